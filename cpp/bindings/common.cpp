@@ -1,0 +1,105 @@
+#include "bindings/common.hpp"
+
+#include <cmath>
+
+namespace kforward::bindings {
+namespace {
+
+template <class Value>
+const Value* contiguous(py::handle object, Index& size) {
+  require(py::array_t<Value, py::array::c_style>::check_(object),
+          "Sparse rows need contiguous float64 values and int64 indices.");
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  size = array.size();
+  return static_cast<const Value*>(array.data());
+}
+
+Rows sparse_rows(const py::tuple& parts) {
+  Index values = 0, columns = 0, starts = 0;
+  const Rows::Sparse sparse{contiguous<double>(parts[0], values),
+                            contiguous<std::int64_t>(parts[1], columns),
+                            contiguous<std::int64_t>(parts[2], starts)};
+  const auto width = parts[3].cast<Index>();
+  bool valid = starts > 0 && sparse.row_starts[0] == 0 &&
+               sparse.row_starts[starts - 1] <= std::min(values, columns);
+  for (Index i = 1; valid && i < starts; ++i) {
+    valid = sparse.row_starts[i - 1] <= sparse.row_starts[i];
+  }
+  for (Index i = 0; valid && i < sparse.row_starts[starts - 1]; ++i) {
+    valid = sparse.columns[i] >= 0 && sparse.columns[i] < width;
+  }
+  require(valid, "The sparse matrix has indices out of range.");
+  return {starts - 1, width, sparse};
+}
+
+Rows dense_rows(py::handle object) {
+  const bool single = py::array_t<float>::check_(object);
+  require(single || py::array_t<double>::check_(object), "Rows must be float32 or float64.");
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  require(array.ndim() == 2, "Rows must be a 2-d array.");
+  return {array.shape(0), array.shape(1),
+          Rows::Dense{static_cast<const char*>(array.data()), array.strides(0), array.strides(1),
+                      single}};
+}
+
+}  // namespace
+
+void require(bool holds, const char* message) {
+  if (!holds) throw std::invalid_argument(message);
+}
+
+Rows as_rows(py::handle object, Index width) {
+  const Rows rows = py::isinstance<py::tuple>(object)
+                        ? sparse_rows(py::reinterpret_borrow<py::tuple>(object))
+                        : dense_rows(object);
+  require(width < 0 || rows.cols() == width, "The rows have the wrong width.");
+  return rows;
+}
+
+Rows as_one_hot(const Integers& columns, Index width) {
+  for (Index i = 0; i < columns.size(); ++i) {
+    require(columns.data()[i] >= 0 && columns.data()[i] < width, "A class is out of range.");
+  }
+  return {columns.size(), width, Rows::OneHot{columns.data()}};
+}
+
+bool read_row(py::handle object, Index width, double* out) {
+  PyObject* raw = object.ptr();
+  // Subclasses, masked arrays among them, need Python's care.
+  if (Py_TYPE(raw) == py::detail::npy_api::get().PyArray_Type_) {
+    const auto array = py::reinterpret_borrow<py::array>(object);
+    if (array.ndim() != 1 || array.shape()[0] != width) return false;
+    const bool doubles = py::array_t<double>::check_(object);
+    if (!doubles && !py::array_t<float>::check_(object)) return false;
+    Rows(1, width,
+         Rows::Dense{static_cast<const char*>(array.data()), width * array.itemsize(),
+                     array.strides()[0], !doubles})
+        .read(0, MatrixMap(out, 1, width));
+  } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+    if (PySequence_Fast_GET_SIZE(raw) != width) return false;
+    for (Index j = 0; j < width; ++j) {
+      if (!read_number(PySequence_Fast_GET_ITEM(raw, j), out[j])) return false;
+    }
+  } else {
+    return false;
+  }
+  return VectorMap(out, width).cwiseAbs().sum() <= kLargestValue;
+}
+
+bool read_number(py::handle object, double& out) {
+  PyObject* raw = object.ptr();
+  if (PyFloat_Check(raw)) {
+    out = PyFloat_AS_DOUBLE(raw);
+  } else if (PyLong_Check(raw)) {
+    out = PyLong_AsDouble(raw);
+    if (out == -1 && PyErr_Occurred()) {
+      PyErr_Clear();
+      return false;
+    }
+  } else {
+    return false;
+  }
+  return std::abs(out) <= kLargestValue;
+}
+
+}  // namespace kforward::bindings

@@ -1,0 +1,67 @@
+// The extension module. It is built once for each instruction set, under the name KFORWARD_MODULE.
+#include "bindings/common.hpp"
+
+#if defined(_MSC_VER) && defined(_M_X64)
+#include <intrin.h>
+#endif
+
+namespace kforward::bindings {
+namespace {
+
+// What the processor and the operating system both support, best first.
+std::vector<std::string> instruction_sets() {
+  bool avx2 = false;
+  bool avx512 = false;
+#if defined(_MSC_VER) && defined(_M_X64)
+  int basic[4], extended[4];
+  __cpuid(basic, 1);
+  __cpuidex(extended, 7, 0);
+  const auto has = [](auto bits, unsigned mask) {
+    return (static_cast<unsigned>(bits) & mask) == mask;
+  };
+  const auto saved_registers = has(basic[2], 1u << 27) ? _xgetbv(0) : 0;
+  avx2 = has(saved_registers, 0x06) && has(basic[2], 1u << 12) && has(extended[1], 1u << 5);
+  avx512 = avx2 && has(saved_registers, 0xe6) && has(extended[1], 0xd0030000);  // F, DQ, CD, BW, VL
+#elif defined(__x86_64__)
+  avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+#endif
+  std::vector<std::string> names;
+  if (avx512) names.emplace_back("avx512");
+  if (avx2) names.emplace_back("avx2");
+  names.emplace_back("baseline");
+  return names;
+}
+
+py::object first_unusable(py::handle object) {
+  const Rows rows = as_rows(object);
+  std::optional<Rows::Cell> cell;
+  {
+    const py::gil_scoped_release release;
+    cell = rows.first_unusable();
+  }
+  if (!cell) return py::none();
+  return py::make_tuple(cell->row, cell->column, cell->value);
+}
+
+void translate_errors(std::exception_ptr error) {
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const NumericalError& failure) {
+    py::set_error(py::module_::import("numpy.linalg").attr("LinAlgError"), failure.what());
+  }
+}
+
+}  // namespace
+}  // namespace kforward::bindings
+
+PYBIND11_MODULE(KFORWARD_MODULE, module) {
+  using namespace kforward::bindings;
+  py::register_local_exception_translator(translate_errors);
+  module.attr("LARGEST_VALUE") = kforward::kLargestValue;
+  module.attr("SMALLEST_ALPHA") = kforward::kSmallestAlpha;
+  module.def("instruction_sets", instruction_sets);
+  module.def("first_unusable", first_unusable);
+  bind_model(module);
+}

@@ -1,0 +1,116 @@
+#include "kforward/evidence.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace kforward {
+namespace {
+
+// Up to this width, trying every power of two is cheap. Raw columns of different sizes can give the
+// cost several minima, and a wide model settles for the one downhill from its current λ.
+constexpr Index kWidestFullScan = 128;
+
+Index first_choice_point(Index features) { return std::max<Index>(8, features / 8); }
+
+class Search {
+ public:
+  Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor()) {}
+
+  // At λ = 2^exponent.
+  double cost(int exponent) {
+    const auto [entry, is_new] = costs_.try_emplace(exponent, HUGE_VAL);
+    if (!is_new) return entry->second;
+    const double alpha = std::ldexp(1.0, exponent);
+    trial_ = ridge_.factor();
+    if (alpha != ridge_.alpha()) trial_.shift_alpha(alpha - ridge_.alpha(), team_);
+    const double residual = trial_.residual().sum();
+    if (trial_.is_definite() && residual > 0) {
+      entry->second = ridge_.degrees_of_freedom() * std::log(residual) +
+                      (trial_.pivots() / alpha).array().log().sum();
+    }
+    return entry->second;
+  }
+
+  int scan(int low, int high) {
+    int best = high;
+    for (int exponent = high; exponent >= low; --exponent) {
+      if (cost(exponent) < cost(best)) best = exponent;
+    }
+    return best;
+  }
+
+  // Steps double while they help, and halve when they overshoot.
+  int descend(int best, int low, int high) {
+    for (int step = 1, direction = 1, misses = 0; step > 1 || misses < 2;) {
+      const int next = std::clamp(best + direction * step, low, high);
+      if (cost(next) < cost(best)) {
+        best = next;
+        step *= 2;
+        misses = 0;
+      } else if (step > 1) {
+        step /= 2;
+      } else {
+        direction = -direction;
+        ++misses;
+      }
+    }
+    return best;
+  }
+
+ private:
+  const Ridge& ridge_;
+  Team& team_;
+  SqrtSolver trial_;
+  std::map<int, double> costs_;
+};
+
+}  // namespace
+
+double typical_value(const Vector& values, double floor) {
+  double logs = 0;
+  double count = 0;
+  for (const double value : values) {
+    if (value > floor) {
+      logs += std::log(value);
+      ++count;
+    }
+  }
+  return count > 0 ? std::exp(logs / count) : 0.0;
+}
+
+double best_alpha(const Ridge& ridge, double least, Team& team) {
+  const double squares = typical_value(ridge.factor().diagonal().array() - ridge.alpha(),
+                                       1e-10 * ridge.largest_alpha());
+  if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver().residual().sum() <= 0) {
+    return ridge.alpha();
+  }
+  // Lowering λ subtracts, and keeps digits only within ten powers of ten of its largest value.
+  least = std::max({least, 1e-10 * ridge.largest_alpha(), kSmallestAlpha});
+  const int low = std::ilogb(least) + 1;
+  const int high = std::max(low, std::ilogb(std::min(100 * squares, kLargestValue)));
+  Search search(ridge, team);
+  const int start = std::clamp(static_cast<int>(std::lround(std::log2(ridge.alpha()))), low, high);
+  const int best = ridge.settings().features <= kWidestFullScan ? search.scan(low, high)
+                                                                : search.descend(start, low, high);
+  const double middle = search.cost(best);
+  if (!std::isfinite(middle)) return ridge.alpha();
+  if (best == low || best == high) return std::ldexp(1.0, best);
+  // The vertex of the parabola through the best power of two and its neighbours.
+  const double below = search.cost(best - 1) - middle;
+  const double above = search.cost(best + 1) - middle;
+  const double shift = 0.5 * (below - above) / (below + above);
+  return std::exp2(best + (std::isfinite(shift) ? shift : 0.0));
+}
+
+Index next_choice_point(Index rows, Index features) {
+  Index point = first_choice_point(features);
+  while (point <= rows) point *= 2;
+  return point;
+}
+
+Index last_choice_point(Index rows, Index features) {
+  return rows < first_choice_point(features) ? 0 : next_choice_point(rows, features) / 2;
+}
+
+}  // namespace kforward

@@ -1,0 +1,102 @@
+#include "kforward/layers.hpp"
+
+#include <algorithm>
+
+#include "kforward/linalg.hpp"
+
+namespace kforward {
+namespace {
+
+constexpr Index kNodesPerTask = 128;
+
+// Leaves the unbounded activations room below kLargestValue.
+constexpr double kLargestScaledInput = 1e60;
+
+void activate(Activation activation, double* values, Index count) {
+  Eigen::Map<Eigen::ArrayXd> z(values, count);
+  switch (activation) {
+    case Activation::kRelu:
+      z = z.max(0.0);
+      break;
+    case Activation::kTanh:
+      z = z.tanh();
+      break;
+    case Activation::kSigmoid:
+      z = 0.5 + 0.5 * (0.5 * z).tanh();
+      break;
+    case Activation::kSelu:  // Klambauer et al. 2017
+      z = 1.0507009873554805 * (z.max(0.0) + 1.6732632423543772 * (z.min(0.0).exp() - 1));
+      break;
+    case Activation::kCosine:
+      z = z.cos();
+      break;
+  }
+}
+
+}  // namespace
+
+InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
+  const Eigen::Map<const RowVector> w(weights, rows.rows());
+  InputScale result{RowVector::Zero(rows.cols()), RowVector::Ones(rows.cols())};
+  if (w.sum() == 0) return result;
+  // Relative to one of the rows, so that a constant column gives exactly zero.
+  Index heaviest;
+  w.maxCoeff(&heaviest);
+  Matrix deviations = rows.rowwise() - rows.row(heaviest);
+  const RowVector shares = w / w.sum();
+  const RowVector offset = shares * deviations;
+  deviations = (deviations.rowwise() - offset).cwiseAbs2();
+  result.centre = rows.row(heaviest) + offset;
+  result.scale = (shares * deviations).cwiseSqrt();
+
+  const RowVector noise = 1e-14 * result.centre.cwiseAbs();
+  std::vector<double> varying;
+  for (Index j = 0; j < rows.cols(); ++j) {
+    if (result.scale[j] > noise[j]) varying.push_back(result.scale[j]);
+  }
+  std::sort(varying.begin(), varying.end());
+  const double typical = varying.empty() ? 1.0 : varying[varying.size() / 2];
+  result.scale = (result.scale.array() > noise.array()).select(result.scale, typical);
+  return result;
+}
+
+RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs)
+    : weights_(std::make_shared<const std::vector<Matrix>>(std::move(weights))),
+      activation_(activation),
+      inputs_(inputs) {
+  for (std::size_t layer = 0; layer < count(); ++layer) {
+    const Matrix& own = (*weights_)[layer];
+    if (own.rows() != (layer == 0 ? inputs : width(layer - 1)) + 1 || own.cols() < 1 ||
+        !own.allFinite()) {
+      throw std::invalid_argument("The random layers' weights are not finite or do not fit.");
+    }
+  }
+}
+
+MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+                                 Team& team) const {
+  const Matrix& weights = (*weights_)[layer];
+  const Index nodes = weights.cols();
+  const Index fan_in = weights.rows() - 1;
+  MatrixMap out = buffers_[layer % 2].matrix(rows.rows(), width(layer));
+  out.rightCols(inputs_) = ((rows.rowwise() - scale.centre).array().rowwise() / scale.scale.array())
+                               .min(kLargestScaledInput)
+                               .max(-kLargestScaledInput);
+  const MatrixIn input = layer == 0
+                             ? MatrixIn(out.rightCols(inputs_))
+                             : MatrixIn(buffers_[(layer - 1) % 2].matrix(rows.rows(), fan_in));
+  const double flops =
+      static_cast<double>(rows.rows() * nodes) * static_cast<double>(2 * fan_in + 80);
+  team.run((nodes + kNodesPerTask - 1) / kNodesPerTask, flops, [&](Index task) {
+    const Index first = task * kNodesPerTask;
+    const Index count = std::min(kNodesPerTask, nodes - first);
+    auto hidden = out.middleCols(first, count);
+    hidden.rowwise() = weights.row(fan_in).segment(first, count);
+    Team alone;
+    add_product(hidden, input, weights.block(0, first, fan_in, count), Form::kPlain, 1.0, alone);
+    for (Index i = 0; i < rows.rows(); ++i) activate(activation_, &hidden(i, 0), count);
+  });
+  return out;
+}
+
+}  // namespace kforward

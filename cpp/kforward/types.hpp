@@ -1,0 +1,66 @@
+// Matrix types, reusable scratch memory and the errors of the core.
+#pragma once
+
+#include <Eigen/Core>
+#include <stdexcept>
+#include <vector>
+
+namespace kforward {
+
+using Index = Eigen::Index;
+
+// Row-major throughout: a stream arrives, and is cut, by rows.
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Vector = Eigen::VectorXd;
+using RowVector = Eigen::RowVectorXd;
+using MatrixIn = Eigen::Ref<const Matrix>;
+using MatrixOut = Eigen::Ref<Matrix>;
+using MatrixMap = Eigen::Map<Matrix>;
+using VectorMap = Eigen::Map<Vector>;
+
+// The state holds sums of weighted squares, which these limits keep finite.
+constexpr double kLargestValue = 1e100;
+constexpr double kSmallestAlpha = 1e-100;
+
+// Rounding has made a result meaningless. Requests that are wrong in themselves throw
+// std::invalid_argument instead.
+struct NumericalError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
+
+// For each new column, the old column that it continues, or −1 for a column of zeros.
+using Selection = std::vector<Index>;
+
+inline Matrix select_columns(const MatrixIn& from, const Selection& selection) {
+  Matrix selected = Matrix::Zero(from.rows(), static_cast<Index>(selection.size()));
+  Index to = 0;
+  for (const Index source : selection) {
+    if (source >= 0) selected.col(to) = from.col(source);
+    ++to;
+  }
+  return selected;
+}
+
+// Memory that is allocated once and reused. It is no part of its owner's state: copies are empty.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(const Scratch&) {}
+  Scratch& operator=(const Scratch&) { return *this; }
+
+  // Both views are uninitialised, and end the life of earlier views.
+  MatrixMap matrix(Index rows, Index cols) { return {reserve(rows * cols), rows, cols}; }
+  VectorMap vector(Index size) { return {reserve(size), size}; }
+
+ private:
+  double* reserve(Index size) {
+    if (storage_.size() < size) storage_.resize(size);
+    return storage_.data();
+  }
+
+  Vector storage_;
+};
+
+}  // namespace kforward
