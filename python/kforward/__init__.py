@@ -1,0 +1,44 @@
+"""Closed-form learning from streams, in one pass and with no replay."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from kforward._core import instruction_set
+
+if TYPE_CHECKING:
+    from kforward._linear import ForwardClassifier, ForwardRegressor
+    from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EdRVFLClassifier",
+    "EdRVFLRegressor",
+    "ForwardClassifier",
+    "ForwardRegressor",
+    "instruction_set",
+]
+
+# Loaded on first use: scikit-learn takes a second to import, and some modules need extras.
+_HOMES = {
+    "EdRVFLClassifier": "_networks",
+    "EdRVFLRegressor": "_networks",
+    "ForwardClassifier": "_linear",
+    "ForwardRegressor": "_linear",
+    "SparseGPRegressor": "_sparse_gp",
+    "load": "_checkpoint",
+}
+_MODULES = ("continual", "dask", "metrics", "plot", "river")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"kforward.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kforward' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"kforward.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,166 @@
+"""Class labels of any type, and their numbers in the core."""
+
+import math
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from kforward._inputs import SKIP_ADVICE, Mask, is_missing
+
+
+def _objects(values: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def as_label_array(y: Any, name: str = "y") -> NDArray[Any]:
+    """A 1-d array in which no label has changed its type."""
+    if isinstance(y, set | frozenset | range):
+        y = list(y)
+    if isinstance(y, list | tuple):
+        types = set(map(type, y))
+        # NumPy would turn [1, "a"] into text, and tuples into a second dimension.
+        plain = all(issubclass(t, int | float | np.number | np.bool_) for t in types)
+        if not (plain or (len(types) == 1 and not issubclass(types.pop(), tuple))):
+            y = _objects(y)
+    elif isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+        y = np.where(np.ma.getmaskarray(y), np.array(None), np.asarray(y).astype(object))
+    elif sparse.issparse(y):
+        y = y.toarray()
+    elif nw.dependencies.is_into_series(y):
+        series = nw.from_native(y, series_only=True)
+        # With gaps, whole numbers would come out as floats.
+        gaps = series.null_count() > 0 and not series.dtype.is_float()
+        y = _objects(series.to_list()) if gaps else series.to_numpy()
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be 1-d, with one label a row; got the shape {labels.shape}.")
+    if labels.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold class labels.")
+    return labels
+
+
+def read_labels(y: Any, skip: bool, name: str = "y") -> tuple[NDArray[Any], Mask | None]:
+    """The labels, and the rows where one is missing."""
+    labels = as_label_array(y, name)
+    missing = np.zeros(len(labels), bool)
+    fractions = np.zeros(len(labels), bool)
+    if labels.dtype.kind == "f":
+        missing = ~np.isfinite(labels)
+        fractions = ~missing & (labels != np.floor(labels))
+    elif labels.dtype.kind in "mM":
+        missing = np.isnat(labels)
+    elif labels.dtype.kind == "O":
+        try:
+            distinct = set(labels)
+        except TypeError as error:
+            raise TypeError(f"{name} has a label that cannot be a class ({error}).") from None
+        if any(map(_is_gap, distinct)):
+            missing = np.fromiter(map(_is_gap, labels), bool, len(labels))
+        if any(map(_is_fraction, distinct)):
+            fractions = np.fromiter(map(_is_fraction, labels), bool, len(labels))
+    if fractions.any():
+        row = int(fractions.argmax())
+        raise ValueError(
+            f"Unknown label type: continuous. {name} has {labels[row]} at row {row}. Use a "
+            "regressor, or pass the classes as whole numbers or text."
+        )
+    if missing.any() and not skip:
+        row = int(missing.argmax())
+        raise ValueError(
+            f"{name} has no label at row {row} ({labels[row]}: None, NaN or infinity). "
+            + (SKIP_ADVICE if name == "y" else "Remove it.")
+        )
+    return labels, missing if missing.any() else None
+
+
+def _is_gap(label: object) -> bool:
+    return is_missing(label) or (isinstance(label, float | np.floating) and math.isinf(label))
+
+
+def _is_fraction(label: object) -> bool:
+    return isinstance(label, float | np.floating) and math.isfinite(label) and bool(label % 1)
+
+
+def _tightened(labels: NDArray[Any]) -> NDArray[Any]:
+    """Numbers that gaps had forced into an object array, in their own dtype again."""
+    if labels.dtype.kind == "O" and all(isinstance(x, int | float | np.number) for x in labels):
+        return np.array(labels.tolist())
+    return labels
+
+
+def _joined(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+    if len(old) == 0:
+        return new
+    kinds = {old.dtype.kind, new.dtype.kind}
+    if len(kinds) == 1 or kinds <= set("iuf"):
+        return np.concatenate([old, new])
+    return _objects([*_keys(old), *_keys(new)])
+
+
+def _keys(labels: NDArray[Any]) -> list[Hashable]:
+    # tolist() would turn dates of nanosecond precision into integers.
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+class Classes:
+    """The classes of a model; never changed once made.
+
+    The core numbers classes in their order of arrival, so that a number keeps its meaning while
+    the model learns. Callers see them sorted.
+    """
+
+    def __init__(self, labels: NDArray[Any] | None = None) -> None:
+        self.labels = np.empty(0) if labels is None else labels
+        self.keys = _keys(self.labels)
+        self.numbers = {key: number for number, key in enumerate(self.keys)}
+        keys: list[Any] = self.keys
+        try:
+            order = sorted(range(len(keys)), key=keys.__getitem__)
+        except TypeError:  # Mixed types have no order of their own.
+            order = sorted(range(len(keys)), key=lambda i: (type(keys[i]).__name__, repr(keys[i])))
+        self.order = np.array(order, dtype=np.intp)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def encode(self, labels: NDArray[Any]) -> tuple["Classes", NDArray[np.int64]]:
+        """These classes plus any new ones among the labels, and each label's number."""
+        if labels.dtype.kind == "O":
+            places = {key: i for i, key in enumerate(dict.fromkeys(labels))}
+            distinct = _tightened(_objects(list(places)))
+            inverse = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
+            arrivals = np.arange(len(distinct))
+        else:
+            distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+            arrivals = np.argsort(first)
+        keys = _keys(distinct)
+        new = [i for i in arrivals if keys[i] not in self.numbers]
+        classes = Classes(_joined(self.labels, distinct[new])) if new else self
+        return classes, np.array([classes.numbers[key] for key in keys], np.int64)[inverse]
+
+    def decode(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
+        """Labels for class numbers; a masked array if some are -1, for no label."""
+        absent = numbers < 0
+        if not absent.any():
+            return self.labels[numbers]
+        labels = np.zeros(len(numbers), self.labels.dtype)
+        labels[~absent] = self.labels[numbers[~absent]]
+        # Code that drops the mask should find something of the same type that is not a class.
+        if labels.dtype.kind in "if":
+            labels[absent] = next(n for n in range(-1, -len(self) - 2, -1) if n not in self.numbers)
+        elif labels.dtype.kind == "O":
+            labels[absent] = "" if all(isinstance(key, str) for key in self.keys) else None
+        return np.ma.masked_array(labels, absent)
