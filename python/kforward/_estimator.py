@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from kforward._files import PathName
 from kforward._inputs import Columns
 
 State = TypeVar("State")
@@ -56,6 +57,30 @@ class StreamEstimator(BaseEstimator, Generic[State]):
                 "learn_one first."
             )
         return self._state
+
+    def _current(self) -> State:
+        """The state, once any change of parameters has taken effect. Hold the lock."""
+        return self._fitted()
+
+    def save(self, path: PathName) -> None:
+        """Write the parameters and all that was learned to a file, which `kforward.load` opens.
+
+        The file holds no pickle, and equal models give equal bytes. It is replaced atomically: a
+        kill or a full disk leaves the old one whole.
+
+        Parameters
+        ----------
+        path : str or path-like
+            By convention it ends in ``.kf``.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is invalid, or a label or parameter is of a type that cannot be saved.
+        """
+        from kforward._checkpoint import write  # It imports the estimators.
+
+        write(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
