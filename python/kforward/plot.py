@@ -1,0 +1,158 @@
+"""Pictures of what `kforward.continual.evaluate` returns.
+
+The curve functions take one evaluation, or a dict of them by name. A list of evaluations in place
+of one, say over class orders, is drawn as its mean in a band of one standard deviation.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import TypeAlias
+
+import numpy as np
+
+from kforward._inputs import Floats
+from kforward.continual import Evaluation
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError(
+        'kforward.plot needs matplotlib. In the folder of kforward, run: pip install ".[plot]"'
+    ) from error
+
+__all__ = ["acc", "accuracy", "k_traces", "kl", "matrix", "regret", "summary"]
+
+_Runs: TypeAlias = Evaluation | Sequence[Evaluation]
+_Results: TypeAlias = _Runs | Mapping[str, _Runs]
+
+# The styles of one network often coincide, and solid lines would hide each other.
+_DASHES = ("-", "--", ":", "-.")
+
+
+def acc(results: _Results, *, ax: Axes | None = None) -> Axes:
+    """ACC (67) after each task, over the tasks so far."""
+    return _curves(results, "acc_curve", "tasks learned", "ACC (%)", ax, factor=100)
+
+
+def accuracy(results: _Results, *, ax: Axes | None = None) -> Axes:
+    """Immediate accuracy (70) after each batch, on all test rows."""
+    return _curves(results, "accuracy", "batches learned", "immediate accuracy (%)", ax, factor=100)
+
+
+def regret(results: _Results, *, cumulative: bool = False, ax: Axes | None = None) -> Axes:
+    """Immediate regret (71) after each batch, or its running sum."""
+    if cumulative:
+        return _curves(results, "cumulative_regret", "batches learned", "cumulative regret", ax)
+    return _curves(results, "regret", "batches learned", "immediate regret", ax)
+
+
+def kl(results: _Results, *, ax: Axes | None = None) -> Axes:
+    """KL divergence after each batch, on the test rows of the classes so far."""
+    return _curves(results, "kl", "batches learned", "KL divergence (nats)", ax)
+
+
+def k_traces(result: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """Each layer's k after each batch. A Bayes rule's recomputed k is dashed."""
+    if _one(result).k.shape[1] == 0:
+        raise ValueError("This evaluation has no k traces: only kforward's estimators have a k.")
+    ax = _axes(ax, "batches learned", "k")
+    steps = np.arange(1, len(result.k) + 1)
+    # A logarithmic axis has no place for a Bayes rule's first k, which is 0.
+    positive = result.k[result.k > 0]
+    recomputes = not np.array_equal(result.k, result.k_recomputed)
+    logarithmic = recomputes or (len(positive) > 0 and positive.max() > 100 * positive.min())
+
+    def shown(values: Floats) -> Floats:
+        return np.where(values > 0, values, np.nan) if logarithmic else values
+
+    handles = []
+    for layer, values in enumerate(result.k.T):
+        handles += ax.plot(steps, shown(values), label=f"layer {layer + 1}")
+        if recomputes:
+            recomputed = shown(result.k_recomputed[:, layer])
+            ax.plot(steps, recomputed, "--", color=handles[-1].get_color())
+    if recomputes:
+        handles.append(Line2D([], [], color="grey", linestyle="--", label="recomputed"))
+    if logarithmic:
+        ax.set_yscale("log")
+    ax.legend(handles=handles, fontsize="small")
+    return ax
+
+
+def matrix(result: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The matrix R: the accuracy on each task, after each task."""
+    edge = len(_one(result).R) + 0.5
+    ax = _axes(ax, "task tested", "tasks learned")
+    image = ax.imshow(100 * result.R, vmin=0, vmax=100, extent=(0.5, edge, edge, 0.5))
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.grid(False)
+    ax.figure.colorbar(image, ax=ax, label="accuracy (%)")
+    return ax
+
+
+def summary(results: _Results) -> Figure:
+    """One figure of the curves, with R and the k traces of the last evaluation."""
+    name, runs = list(_named(results).items())[-1]
+    figure, grid = pyplot.subplots(2, 3, figsize=(13, 7), layout="constrained")
+    panels = list(grid.flat)
+    acc(results, ax=panels[0])
+    accuracy(results, ax=panels[1])
+    matrix(runs[0], ax=panels[2]).set_title(name)
+    regret(results, ax=panels[3])
+    kl(results, ax=panels[4])
+    if runs[0].k.shape[1]:
+        k_traces(runs[0], ax=panels[5]).set_title(name)
+    else:
+        regret(results, cumulative=True, ax=panels[5])
+    return figure
+
+
+def _one(result: object) -> Evaluation:
+    if not isinstance(result, Evaluation):
+        raise TypeError(f"Expected what continual.evaluate returns; got {type(result).__name__}.")
+    return result
+
+
+def _named(results: _Results) -> dict[str, list[Evaluation]]:
+    named = {}
+    for name, runs in results.items() if isinstance(results, Mapping) else [("", results)]:
+        named[name] = [_one(run) for run in runs] if isinstance(runs, Sequence) else [_one(runs)]
+    if not named or not all(named.values()):
+        raise ValueError("There is nothing to draw: pass at least one evaluation for each name.")
+    return named
+
+
+def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    if ax is None:
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.grid(alpha=0.3)
+    return ax
+
+
+def _curves(
+    results: _Results, field: str, xlabel: str, ylabel: str, ax: Axes | None, factor: float = 1
+) -> Axes:
+    tables = {}
+    for name, runs in _named(results).items():
+        curves = [getattr(run, field) for run in runs]
+        if len({len(curve) for curve in curves}) > 1:
+            raise ValueError(f"The runs of {name!r} differ in length, so they have no mean.")
+        tables[name] = factor * np.array(curves)
+    ax = _axes(ax, xlabel, ylabel)
+    for (name, table), dashes in zip(tables.items(), cycle(_DASHES)):
+        steps, mean = np.arange(1, table.shape[1] + 1), table.mean(axis=0)
+        # An empty curve is still drawn, so that a name keeps its colour from panel to panel.
+        label = None if np.isnan(mean).all() else name
+        (line,) = ax.plot(steps, mean, dashes, label=label, marker="o" if len(steps) == 1 else "")
+        if len(table) > 1:
+            low, high = mean - table.std(axis=0), mean + table.std(axis=0)
+            ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small")
+    return ax
