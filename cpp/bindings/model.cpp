@@ -50,6 +50,7 @@ ModelSettings as_settings(const py::dict& values) {
   read("choose_alpha", head.choose_alpha);
   read("seed_alpha", head.seed_alpha);
   read("least_alpha", head.least_alpha);
+  read("alpha_share", head.alpha_share);
   read("k", head.k);
   read("bayes_scale", head.bayes_scale);
   read("bayes_jitter", head.bayes_jitter);
@@ -281,6 +282,11 @@ void bind_model(py::module_& module) {
              const StreamArguments arguments(self.idle(), x, y, std::move(weights));
              const Stream stream = arguments.stream();
              return self.run([&](const Call& call) { return self.model.unlearn(stream, call); });
+           })
+      .def("add_features",
+           [](Handle& self, Index count) {
+             const Claim claim(self.busy);
+             self.model.add_features(count);
            })
       .def("select_targets",
            [](Handle& self, const Selection& selection) {

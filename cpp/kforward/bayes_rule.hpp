@@ -36,6 +36,7 @@ class BayesRule {
   double last_k() const { return k_; }
   double recomputed_k() const { return recomputed_k_; }
 
+  void add_features(Index count) { rows_ = with_zero_columns(rows_, count); }
   void archive(Archive archive);
 
  private:

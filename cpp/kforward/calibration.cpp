@@ -89,8 +89,8 @@ double likelihood_slope(const Matrix& logits, const Vector& own, double sharpnes
 }  // namespace
 
 double calibrated_sharpness(const std::vector<Head>& heads, Team& team) {
-  const RowVector shares = heads.front().leader().target_mean().cwiseMax(0.0);
-  const Index m = shares.size();
+  RowVector shares = heads.front().leader().target_mean().cwiseMax(0.0);
+  Index m = shares.size();
   if ((shares.array() > 0).count() < 2) return 1;
   Moments mean{Matrix::Zero(m, m), Matrix::Zero(m, m)};
   for (const Head& head : heads) {
@@ -98,6 +98,20 @@ double calibrated_sharpness(const std::vector<Head>& heads, Team& team) {
     mean.means += own.means / static_cast<double>(heads.size());
     mean.covariance += own.covariance / static_cast<double>(heads.size());
   }
+  if (!mean.means.allFinite()) return 1;
+  // The simulation must not depend on the order in which classes arrived, nor on empty ones.
+  Selection order;
+  for (Index c = 0; c < m; ++c) {
+    if (shares[c] > 0) order.push_back(c);
+  }
+  std::sort(order.begin(), order.end(),
+            [&](Index a, Index b) { return mean.means(a, a) < mean.means(b, b); });
+  for (Matrix* square : {&mean.means, &mean.covariance}) {
+    *square = select_columns(select_columns(*square, order).transpose(), order).transpose();
+  }
+  shares = select_columns(shares, order);
+  m = shares.size();
+
   // The scores sum to 1, so their covariance is singular.
   Matrix lower;
   for (double lift = 1e-9;; lift *= 100) {
@@ -113,14 +127,15 @@ double calibrated_sharpness(const std::vector<Head>& heads, Team& team) {
   Vector own(samples);
   double below = shares[0];
   for (Index i = 0, label = 0; i < samples; ++i) {
-    const double position = (static_cast<double>(i) + 0.5) / static_cast<double>(samples);
+    // An irrational offset keeps the position off the classes' boundaries, which rounding moves.
+    const double position =
+        (static_cast<double>(i) + std::sqrt(0.2)) / static_cast<double>(samples);
     while (label + 1 < m && below < position * shares.sum()) below += shares[++label];
     const double chi_squared = -2 * std::log(random.uniform() * random.uniform());
     auto row = logits.row(i);
     row = (mean.means.row(label) + std::sqrt(2 / chi_squared) * row).unaryExpr(&logit);
     row.array() -= row.maxCoeff();
     own[i] = row[label];
-    row = (shares.array() > 0).select(row, -1e3);
   }
   double low = std::log(0.05), high = std::log(kSharpest);
   for (int step = 0; step < 12; ++step) {

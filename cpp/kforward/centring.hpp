@@ -38,6 +38,11 @@ class RunningMean {
 
   void move(const RowVector& step) { offset_ += step; }
 
+  void extend(Index count) {
+    origin_ = with_zero_columns(origin_, count);
+    offset_ = with_zero_columns(offset_, count);
+  }
+
   void select(const Selection& selection) {
     origin_ = select_columns(origin_, selection);
     offset_ = select_columns(offset_, selection);

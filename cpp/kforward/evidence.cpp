@@ -18,10 +18,10 @@ class Search {
   Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor()) {}
 
   // At λ = 2^exponent.
-  double cost(int exponent) {
+  double cost(double exponent) {
     const auto [entry, is_new] = costs_.try_emplace(exponent, HUGE_VAL);
     if (!is_new) return entry->second;
-    const double alpha = std::ldexp(1.0, exponent);
+    const double alpha = std::exp2(exponent);
     trial_ = ridge_.factor();
     if (alpha != ridge_.alpha()) trial_.shift_alpha(alpha - ridge_.alpha(), team_);
     const double residual = trial_.residual().sum();
@@ -58,11 +58,22 @@ class Search {
     return best;
   }
 
+  // The vertex of a parabola through the best power of two, its better neighbour and the point
+  // between them. That is within a few percent of the minimum.
+  double refine(int best) {
+    const double half = cost(best - 1) < cost(best + 1) ? -0.5 : 0.5;
+    const double inner = cost(best) - cost(best + half);
+    const double outer = cost(best + 2 * half) - cost(best + half);
+    const double steps = 1 + 0.5 * (inner - outer) / (inner + outer);
+    return inner + outer > 0 && std::isfinite(steps) ? best + half * std::clamp(steps, -1.0, 2.0)
+                                                     : best;
+  }
+
  private:
   const Ridge& ridge_;
   Team& team_;
   SqrtSolver trial_;
-  std::map<int, double> costs_;
+  std::map<double, double> costs_;
 };
 
 }  // namespace
@@ -79,28 +90,24 @@ double typical_value(const Vector& values, double floor) {
   return count > 0 ? std::exp(logs / count) : 0.0;
 }
 
-double best_alpha(const Ridge& ridge, double least, Team& team) {
+std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team) {
   const double squares = typical_value(ridge.factor().diagonal().array() - ridge.alpha(),
                                        1e-10 * ridge.largest_alpha());
   if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver().residual().sum() <= 0) {
-    return ridge.alpha();
+    return std::nullopt;
   }
   // Lowering λ subtracts, and keeps digits only within ten powers of ten of its largest value.
   least = std::max({least, 1e-10 * ridge.largest_alpha(), kSmallestAlpha});
   const int low = std::ilogb(least) + 1;
   const int high = std::max(low, std::ilogb(std::min(100 * squares, kLargestValue)));
   Search search(ridge, team);
-  const int start = std::clamp(static_cast<int>(std::lround(std::log2(ridge.alpha()))), low, high);
+  const int start = std::clamp(static_cast<int>(std::lround(std::log2(guess))), low, high);
   const int best = ridge.settings().features <= kWidestFullScan ? search.scan(low, high)
                                                                 : search.descend(start, low, high);
   const double middle = search.cost(best);
-  if (!std::isfinite(middle)) return ridge.alpha();
+  if (!std::isfinite(middle)) return std::nullopt;
   if (best == low || best == high) return std::ldexp(1.0, best);
-  // The vertex of the parabola through the best power of two and its neighbours.
-  const double below = search.cost(best - 1) - middle;
-  const double above = search.cost(best + 1) - middle;
-  const double shift = 0.5 * (below - above) / (below + above);
-  return std::exp2(best + (std::isfinite(shift) ? shift : 0.0));
+  return std::exp2(search.refine(best));
 }
 
 Index next_choice_point(Index rows, Index features) {

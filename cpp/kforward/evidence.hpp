@@ -11,8 +11,8 @@
 
 namespace kforward {
 
-// Never below `least`. Returns the current λ if the data cannot tell.
-double best_alpha(const Ridge& ridge, double least, Team& team);
+// Searches from `guess`, and never below `least`. Empty if the data cannot tell.
+std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team);
 
 // A stream chooses λ when its row count reaches these values, which double. The first grows with
 // the width, so that the cost is O(d²) a row from the start.

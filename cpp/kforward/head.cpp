@@ -36,13 +36,13 @@ std::vector<std::pair<double, double>> ridge_variants(double forgetting, Index f
   if (forgetting > 0) return {{forgetting, 1.0}};
   // Restoring the prior costs O(d³) every 0.05/(1 − f) rows. Wide models leave out the short
   // memories, which keeps a row at O(d²), and the smaller λs, which keeps their memory in bounds.
+  // A wider model's list is always part of a narrower one's, so that a model can grow.
   const auto width = static_cast<double>(features);
   std::vector<std::pair<double, double>> variants;
   for (const double f : {1.0, 0.9999, 0.999, 0.99, 0.95, 0.8, 0.5}) {
-    if (features > 32 && width * (1 - f) > 1.6) continue;
-    if (f == 0.9999 && features <= 160) continue;
+    if (features > 32 && width * (1 - f) > 1.6 && f < 0.9999) continue;
     for (const double multiple : {1.0, 1e-2, 1e-4}) {
-      if (multiple == 1 || features <= 160) variants.emplace_back(f, multiple);
+      if (multiple == 1 || (features <= 160 && f != 0.9999)) variants.emplace_back(f, multiple);
     }
   }
   return variants;
@@ -259,9 +259,12 @@ Matrix Head::learning_rate(const Matrix* batch, Team& team) const {
 
 void Head::choose_alpha(Team& team) {
   if (!settings_.choose_alpha || unseeded_) return;
+  const std::optional<double> best = best_alpha(
+      only_ridge(), only_ridge().alpha() / settings_.alpha_share, settings_.least_alpha, team);
+  if (!best) return;
   Ridge chosen = only_ridge();
   try {
-    chosen.set_alpha(best_alpha(chosen, settings_.least_alpha, team), team);
+    chosen.set_alpha(*best * settings_.alpha_share, team);
   } catch (const NumericalError&) {
     return;  // The λ in use is still valid, and the next choice may do better.
   }
@@ -284,6 +287,20 @@ void Head::merge(const Head& other, Team& team) {
   only_ridge().merge(other.ridges_.front(), team);
   hedge_.merge(other.hedge_);
   if (settings_.choose_alpha) unseeded_ = 0;
+}
+
+void Head::add_features(Index count) {
+  const auto before = ridge_variants(settings_.forgetting, width());
+  std::vector<Ridge> ridges;
+  Selection kept;
+  for (const auto& variant : ridge_variants(settings_.forgetting, width() + count)) {
+    kept.push_back(std::find(before.begin(), before.end(), variant) - before.begin());
+    ridges.push_back(ridges_[static_cast<std::size_t>(kept.back())]);
+    ridges.back().add_features(count);
+  }
+  if (ridges.size() < ridges_.size()) hedge_.select_states(kept);
+  if (bayes_) bayes_->add_features(count);
+  ridges_ = std::move(ridges);
 }
 
 void Head::select_targets(const Selection& selection) {

@@ -16,6 +16,7 @@ struct HeadSettings {
   // Whether `alpha` is only a placeholder, to be replaced by the size of the first rows.
   bool seed_alpha = false;
   double least_alpha = 0;
+  double alpha_share = 1;  // Of the evidence's λ, which is meant for a head that predicts alone.
   KRule rule = KRule::kFixed;
   double k = 0;
   double bayes_scale = 1;
@@ -62,6 +63,7 @@ class Head {
   // Takes the settings that may change mid-stream.
   void configure(const HeadSettings& settings, Team& team);
   void merge(const Head& other, Team& team);
+  void add_features(Index count);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 

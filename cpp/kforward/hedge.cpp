@@ -44,6 +44,11 @@ void Hedge::refresh() {
   next_refresh_ = rows_ + (rows_ < kEarlyRows ? 1 : interval);
 }
 
+void Hedge::select_states(const Selection& kept) {
+  penalties_ = select_columns(penalties_.matrix().transpose(), kept).transpose();
+  refresh();
+}
+
 void Hedge::merge(const Hedge& other) {
   penalties_ += other.penalties_ - handicaps();
   rows_ += other.rows_;

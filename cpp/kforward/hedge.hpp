@@ -45,6 +45,7 @@ class Hedge {
     if (rows_ >= next_refresh_) refresh();
   }
 
+  void select_states(const Selection& kept);
   void merge(const Hedge& other);
   void archive(Archive archive);
 

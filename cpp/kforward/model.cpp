@@ -134,8 +134,7 @@ void Model::learn_heads(const Block& block, const Outputs& outputs, Team& team) 
   const auto head_count = static_cast<Index>(heads_.size());
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
-  MatrixMap sum = outputs.values ? MatrixMap(outputs.values, count, targets_)
-                                 : sum_scratch_.matrix(count, targets_);
+  MatrixMap sum = sum_scratch_.matrix(count, targets_);
   double* ks = ks_scratch_.vector(count).data();
   const bool answers = outputs.values || outputs.labels;
   if (settings_.classifier) find_arrivals(block);
@@ -150,6 +149,7 @@ void Model::learn_heads(const Block& block, const Outputs& outputs, Team& team) 
     for (Index i = 0; i < count; ++i) outputs.ks[i * head_count + head] = ks[i];
   }
   if (answers) finish_outputs(block.rows, sum, outputs.labels, team);
+  if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);
   if (settings_.classifier) count_classes(block, 1.0);
   rows_seen_ += count;
 }

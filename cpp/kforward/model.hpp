@@ -66,6 +66,8 @@ class Model {
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
 
+  // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
+  void add_features(Index count);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -147,7 +149,7 @@ class Model {
   mutable Arrivals arrivals_;
   mutable std::optional<double> sharpness_;
   mutable Scratch rows_scratch_, targets_scratch_, shifted_scratch_, weights_scratch_, own_scratch_,
-      sum_scratch_, ks_scratch_;
+      sum_scratch_, ks_scratch_, deviations_scratch_;
 };
 
 }  // namespace kforward

@@ -11,6 +11,16 @@ void Model::configure(const ModelSettings& settings, Team& team) {
   settings_ = settings;
 }
 
+void Model::add_features(Index count) {
+  if (count < 0 || layers_ || prior_.size() > 0) {
+    throw std::invalid_argument("Only a linear model without prior_coef can take new features.");
+  }
+  sharpness_.reset();
+  heads_.front().add_features(count);
+  features_ += count;
+  warmup_ = Warmup(0, features_, targets_);
+}
+
 void Model::select_targets(const Selection& selection) {
   if (selection.empty() || *std::max_element(selection.begin(), selection.end()) >= targets_ ||
       prior_.size() > 0) {

@@ -29,9 +29,9 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
     const Index count = std::min(block_rows(), rows.rows() - first);
     const MatrixIn block = rows.view(first, count, rows_scratch_);
     const Outputs out = advanced(outputs, first);
-    MatrixMap sum =
-        out.values ? MatrixMap(out.values, count, targets_) : sum_scratch_.matrix(count, targets_);
-    MatrixMap deviations(out.deviations, out.deviations ? count : 0, targets_);
+    // Not in the caller's arrays: Eigen's rounding depends on alignment, and theirs varies.
+    MatrixMap sum = sum_scratch_.matrix(count, targets_);
+    MatrixMap deviations = deviations_scratch_.matrix(out.deviations ? count : 0, targets_);
     deviations.setZero();
     for (std::size_t head = 0; head < heads_.size(); ++head) {
       const MatrixIn features = features_of(head, block, team);
@@ -45,9 +45,11 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
       if (out.deviations) deviations += heads_[head].variance(features, team);
     }
     finish_outputs(block, sum, out.labels, team);
-    if (out.deviations) deviations = (deviations / static_cast<double>(heads_.size())).cwiseSqrt();
-    if (!calibrates) continue;
-    for (Index i = 0; i < count; ++i) apply_link(sum.row(i), *sharpness_);
+    for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), *sharpness_);
+    if (out.values) std::copy_n(sum.data(), sum.size(), out.values);
+    for (Index i = 0; i < deviations.size(); ++i) {
+      out.deviations[i] = std::sqrt(deviations.data()[i] / static_cast<double>(heads_.size()));
+    }
   }
 }
 

@@ -296,6 +296,14 @@ void Ridge::check_after_unlearning(Team& team) const {
   }
 }
 
+void Ridge::add_features(Index count) {
+  theta_.reset();
+  solver().add_features(count, restored_alpha(alpha(), settings_.forgetting, period_));
+  feature_mean_.extend(count);
+  peak_pivots_ = with_zero_columns(peak_pivots_.transpose(), count).transpose();
+  settings_.features += count;
+}
+
 void Ridge::select_targets(const Selection& selection) {
   theta_.reset();
   solver().select_targets(selection);

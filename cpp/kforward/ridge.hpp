@@ -63,6 +63,8 @@ class Ridge {
   // Replaces λ exactly. Only for a state in which every centred row has been zero.
   void restart_alpha(double alpha);
 
+  // Appends features that have been 0 in every row so far.
+  void add_features(Index count);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 

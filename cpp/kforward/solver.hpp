@@ -47,6 +47,8 @@ class Solver {
   // Σ w·(y − xᵀθ)² + λ‖θ‖², for each target.
   virtual const RowVector& residual() const = 0;
 
+  // Appends features that have been 0 in every row so far, under the prior `alpha`.
+  virtual void add_features(Index count, double alpha) = 0;
   virtual void select_targets(const Selection& selection) = 0;
 
   virtual void archive(Archive archive) = 0;

@@ -376,6 +376,16 @@ void SqrtSolver::set_target_columns(const Matrix& columns) {
   }
 }
 
+void SqrtSolver::add_features(Index count, double alpha) {
+  SqrtSolver wider(features_ + count, targets_, alpha);
+  for (Index i = 0; i < features_; ++i) {
+    for (Index j = i; j < features_; ++j) wider.entry(i, j) = entry(i, j);
+  }
+  wider.set_target_columns(with_zero_columns(target_columns().transpose(), count).transpose());
+  wider.residual_ = residual_;
+  *this = wider;
+}
+
 void SqrtSolver::select_targets(const Selection& selection) {
   set_target_columns(select_columns(target_columns(), selection));
   residual_ = select_columns(residual_, selection);

@@ -26,6 +26,7 @@ class SqrtSolver final : public Solver {
   Matrix inverse(Team& team) const override;
   Matrix explained(Team& team) const override;
   const RowVector& residual() const override { return residual_; }
+  void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
 

@@ -43,6 +43,12 @@ inline Matrix select_columns(const MatrixIn& from, const Selection& selection) {
   return selected;
 }
 
+inline Matrix with_zero_columns(const MatrixIn& from, Index count) {
+  Matrix wider = Matrix::Zero(from.rows(), from.cols() + count);
+  wider.leftCols(from.cols()) = from;
+  return wider;
+}
+
 // Memory that is allocated once and reused. It is no part of its owner's state: copies are empty.
 class Scratch {
  public:

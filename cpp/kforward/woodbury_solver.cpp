@@ -122,6 +122,15 @@ Matrix WoodburySolver::explained(Team& team) const {
   return symmetric_product(root, root, Form::kTransposeLeft, team);
 }
 
+void WoodburySolver::add_features(Index count, double alpha) {
+  const Index features = eta_.rows();
+  WoodburySolver wider(features + count, theta_.cols(), alpha);
+  wider.eta_.topLeftCorner(features, features) = eta_;
+  wider.theta_.topRows(features) = theta_;
+  wider.residual_ = residual_;
+  *this = wider;
+}
+
 void WoodburySolver::select_targets(const Selection& selection) {
   theta_ = select_columns(theta_, selection);
   residual_ = select_columns(residual_, selection);

@@ -22,6 +22,7 @@ class WoodburySolver final : public Solver {
   Matrix inverse(Team&) const override { return eta_; }
   Matrix explained(Team& team) const override;
   const RowVector& residual() const override { return residual_; }
+  void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
 

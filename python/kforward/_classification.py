@@ -64,7 +64,8 @@ class Classification(ClassifierMixin, ForwardEstimator):
         -------
         labels : ndarray of shape (n_rows,)
             Each from before its row was learned. A model's very first batch and skipped rows have
-            no label: the result is then a masked array, whose ``tolist()`` shows None there.
+            no label yet, and get a value that is not in ``classes_``: -1 among numbers (lower, if
+            that is a class), "" among text, NaT among dates, and otherwise None.
         k : ndarray of shape (n_rows,), or (n_rows, n_layers) for a network
             Only with ``return_k``.
         """
@@ -73,7 +74,7 @@ class Classification(ClassifierMixin, ForwardEstimator):
         return (labels, self._k_trace(results["ks"])) if return_k else labels
 
     def predict(self, X: Any, lookahead: Any = "row") -> NDArray[Any]:
-        """The class with the highest score for each row; masked where a row is skipped.
+        """The class with the highest score for each row; skipped rows as in `prequential`.
 
         Parameters
         ----------

@@ -1,5 +1,6 @@
 """From whatever the caller has to rows that the core can read, with errors that name the cell."""
 
+import functools
 import math
 import sys
 from collections.abc import Mapping, Sequence
@@ -348,7 +349,7 @@ def read_targets(
 def rows_kept(*masks: Mask | None) -> Mask | None:
     """The rows that none of the masks marks, or None if that is all of them."""
     marked = [mask for mask in masks if mask is not None]
-    return np.asarray(~np.logical_or.reduce(marked)) if marked else None
+    return ~functools.reduce(np.logical_or, marked) if marked else None
 
 
 def put_back(values: NDArray[Any], kept: Mask | None) -> NDArray[Any]:

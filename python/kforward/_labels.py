@@ -1,5 +1,6 @@
 """Class labels of any type, and their numbers in the core."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Hashable, Sequence
@@ -152,15 +153,20 @@ class Classes:
         return classes, np.array([classes.numbers[key] for key in keys], np.int64)[inverse]
 
     def decode(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
-        """Labels for class numbers; a masked array if some are -1, for no label."""
-        absent = numbers < 0
-        if not absent.any():
+        """Labels for class numbers, where -1 stands for no label."""
+        if (numbers >= 0).all():
             return self.labels[numbers]
-        labels = np.zeros(len(numbers), self.labels.dtype)
-        labels[~absent] = self.labels[numbers[~absent]]
-        # Code that drops the mask should find something of the same type that is not a class.
-        if labels.dtype.kind in "if":
-            labels[absent] = next(n for n in range(-1, -len(self) - 2, -1) if n not in self.numbers)
-        elif labels.dtype.kind == "O":
-            labels[absent] = "" if all(isinstance(key, str) for key in self.keys) else None
-        return np.ma.masked_array(labels, absent)
+        labels = self.labels.astype(np.int64) if self.labels.dtype.kind in "bu" else self.labels
+        return _joined(labels, self._no_label())[numbers]
+
+    def _no_label(self) -> NDArray[Any]:
+        """A value that is no class, of the labels' own type if possible, so that metrics work."""
+        kind = self.labels.dtype.kind
+        if kind in "biuf":
+            return np.array([next(n for n in itertools.count(-1, -1) if n not in self.numbers)])
+        if kind in "mM":
+            return np.array(["NaT"], self.labels.dtype)
+        for empty in ("", b""):
+            if empty not in self.numbers and all(isinstance(k, type(empty)) for k in self.keys):
+                return np.array([empty], self.labels.dtype)
+        return np.array([None])

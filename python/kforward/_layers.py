@@ -12,7 +12,13 @@ from kforward._plan import Plan
 
 ACTIVATIONS = ("cosine", "relu", "selu", "sigmoid", "tanh")
 
-TUNE = {"low": 0.7, "high": 5.0, "deep": 0.3}
+# Small scales fit smooth trends and large ones local detail. With both in every layer, each head
+# takes what the data reward.
+_AUTOMATIC_SCALES = (0.7, 4.0)
+
+# The scale of the weights on the layer below. Its nodes are already nonlinear, and at full scale
+# they make deep layers too rough: 1.0 cost a third of a point of accuracy on tabular sets.
+_DEPTH_SCALE = 0.2
 
 
 def weight_scale_plan(value: Any, layers: int) -> str | list[float] | float:
@@ -44,13 +50,13 @@ def draw_weights(plan: Plan, features: int, random_state: Any) -> list[Floats]:
     for layer in range(plan["n_layers"]):
         scales = plan["weight_scale"]
         if scales == "auto":
-            scales = np.geomspace(TUNE["low"], TUNE["high"], nodes)
+            scales = np.geomspace(*_AUTOMATIC_SCALES, nodes)
         elif isinstance(scales, list):
             scales = scales[layer]
         below = nodes if layer else 0
         weights = np.empty((below + features + 1, nodes))
         weights[:below] = random.uniform(-1, 1, (below, nodes)) * (
-            TUNE["deep"] * np.sqrt(3 / nodes)
+            _DEPTH_SCALE * np.sqrt(3 / nodes)
         )
         weights[below:-1] = random.standard_normal((features, nodes)) * scales / np.sqrt(features)
         weights[-1] = random.uniform(-1, 1, nodes) * (np.pi if periodic else scales)

@@ -27,6 +27,15 @@ class Linear(ForwardEstimator):
             )
         return plan
 
+    def _add_features(self, count: int) -> None:
+        """Append unnamed inputs, exactly as if they had been 0 in every row so far."""
+        with self._lock:
+            state = self._current()
+            columns = Columns(state.columns.count + count, None)
+            self._require_room(state.plan, columns.count, self._output_count(state.outputs))
+            state.core.add_features(count)
+            state.columns = columns
+
     def _prior(self, features: int, targets: int | None) -> Floats | None:
         """θ₀, as features × targets."""
         return None

@@ -85,6 +85,8 @@ def core_settings(plan: Plan, classifier: bool, first_alpha: float | None) -> di
         "seed_alpha": first_alpha is None,
         # With fewer rows than features, duplicate rows would draw the evidence to λ = 0.
         "least_alpha": 1e-5 * (first_alpha or 0.0),
+        # Averaging heads removes variance, so each needs less of a penalty than it would alone.
+        "alpha_share": 1 / min(plan.get("n_layers", 1), 4),
         "rule": k if isinstance(k, str) else "fixed",
         "k": 0.0 if isinstance(k, str) else k,
         "bayes_scale": plan["bayes_scale"],
