@@ -1,0 +1,87 @@
+"""k="auto" and alpha="auto"."""
+
+import numpy as np
+import oracle
+import pytest
+from helpers import assert_close, data_path, linear_data
+from scipy.optimize import minimize_scalar
+
+import kforward as kf
+
+FIXED_KS = [0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 4, 8, 16]
+
+
+def loss(X, y, first=1, **options):
+    return ((kf.ForwardRegressor(**options).prequential(X, y) - y)[first:] ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["barrett_wam", "elevators", "kin40k", "pumadyn32nm", "sarcos_gpml_small", "sarcos_mpi"],
+)
+@pytest.mark.parametrize("rows", [2000, None])
+def test_auto_k_is_close_to_ridge_and_to_the_best_fixed_k(name, rows):
+    with np.load(data_path(f"regression/{name}.npz")) as data:
+        X, y = data["X_train"][:rows], data["y_train"][:rows]
+    fixed = [loss(X, y, k=k) for k in FIXED_KS]
+    automatic = loss(X, y)
+    assert automatic <= 1.01 * fixed[0]
+    assert automatic <= 1.03 * min(fixed)
+
+
+def test_auto_k_rises_with_the_noise():
+    clean = kf.ForwardRegressor().fit(*linear_data(100, 20, noise=0.01))
+    noisy = kf.ForwardRegressor().fit(*linear_data(100, 20, noise=20))
+    assert clean.k_ < 0.05
+    assert noisy.k_ > 1
+
+
+@pytest.mark.parametrize("row", [1, 3, 20])
+def test_auto_k_recovers_from_an_early_outlier(row):
+    X, y = linear_data(40_000, 5)
+    y[row] *= 1000
+    # Ridge itself carries the outlier, so compare with the best that any k can do with it.
+    assert loss(X, y, first=2000) <= 1.05 * min(loss(X, y, first=2000, k=k) for k in FIXED_KS)
+
+
+def best_alpha(X, Y, intercept):
+    def cost(log_alpha):
+        return oracle.evidence_cost(X, Y, np.exp(log_alpha), intercept)
+
+    start = min(np.linspace(-30, 30, 41), key=cost)
+    return np.exp(minimize_scalar(cost, bounds=(start - 2, start + 2)).x)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize(("n", "d", "noise"), [(200, 8, 3.0), (200, 8, 0.05), (300, 150, 10.0)])
+@pytest.mark.parametrize("unit", [1e-4, 1.0, 1e4])
+def test_auto_alpha_maximises_the_evidence(n, d, noise, unit, intercept):
+    X, Y = linear_data(n, d, 2, noise)
+    X *= unit
+    model = kf.ForwardRegressor("auto", fit_intercept=intercept).fit(X, Y)
+    assert model.alpha_ == pytest.approx(best_alpha(X, Y, intercept), rel=0.06)
+    assert_close(model.coef_, oracle.direct_solve(X, Y, model.alpha_, None, intercept)[0].T)
+
+
+@pytest.mark.parametrize("k", [0.5, "auto"])
+def test_a_stream_chooses_alpha_when_its_rows_have_doubled(k):
+    X, y = linear_data(300, 6, noise=4)
+    whole = kf.ForwardRegressor("auto", k=k).partial_fit(X, y)
+    assert whole.alpha_ == pytest.approx(best_alpha(X[:256], y[:256], True), rel=0.06)
+    single = kf.ForwardRegressor("auto", k=k)
+    predictions = []
+    for x, target in zip(X, y, strict=True):
+        predictions.append(single.predict_one(x))
+        single.learn_one(x, target)
+    assert_close(single.predict(X), whole.predict(X))
+    assert_close(kf.ForwardRegressor("auto", k=k).prequential(X, y), predictions)
+
+
+@pytest.mark.parametrize("targets", ["noiseless", "constant"])
+def test_auto_alpha_with_nothing_to_penalise(targets):
+    X, y = linear_data(200, 5, noise=0)
+    y = y if targets == "noiseless" else np.full(200, 3.0)
+    X = np.column_stack([X, X[:, 0], np.ones(200)])
+    for learn in (kf.ForwardRegressor.fit, kf.ForwardRegressor.partial_fit):
+        model = learn(kf.ForwardRegressor("auto", k=0), X, y)
+        assert_close(model.predict(X), y, 1e-6)

@@ -1,0 +1,142 @@
+"""Threads, signals and forks."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import oracle
+import pytest
+from helpers import assert_close, class_data, linear_data, snapshot
+from sklearn.base import clone
+
+import kforward as kf
+from kforward._resources import thread_count
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
+
+
+@pytest.fixture
+def ctrl_c():
+    """Calls work() while another thread sends Ctrl-C, which it can only do without the GIL."""
+
+    def interrupt(work):
+        timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            work()
+        timer.join()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield interrupt
+    signal.signal(signal.SIGINT, previous)
+
+
+def long_stream():
+    return class_data(200_000, 3)
+
+
+@posix
+def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c):
+    X, y = long_stream()
+    y[-1] = 99
+    model = kf.EdRVFLClassifier(1.0, n_layers=1, n_nodes=1500, input_scale=None, random_state=0)
+    model.partial_fit(X[:1], y[:1])
+    ctrl_c(lambda: model.partial_fit(X[1:], y[1:]))
+    kept = model.n_samples_seen_
+    assert 1 <= kept < len(X)
+    prefix = clone(model).partial_fit(X[:kept], y[:kept])
+    np.testing.assert_array_equal(model.classes_, prefix.classes_)
+    assert_close(model.decision_function(X[:9]), prefix.decision_function(X[:9]))
+
+
+@posix
+@pytest.mark.parametrize("method", ["fit", "score"])
+def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
+    X, y = long_stream()
+    model = kf.EdRVFLRegressor(1.0, n_layers=1, n_nodes=2500, input_scale=None).fit(X[:5], y[:5])
+    before = snapshot(model)
+    ctrl_c(lambda: getattr(model, method)(X, y))
+    assert snapshot(model) == before
+
+
+@pytest.mark.parametrize("estimator", [kf.ForwardRegressor, kf.ForwardClassifier])
+def test_threads_that_share_a_model_lose_nothing(estimator):
+    X, _ = linear_data(8000, 40)
+    y = np.arange(8000) // 400  # Classes keep arriving.
+    model = estimator(k=1)
+
+    def work(part):
+        for first in range(part * 100, 8000, 400):
+            if part % 2:
+                model.partial_fit(X[first : first + 100], y[first : first + 100]).predict(X[:50])
+                continue
+            for i in range(first, first + 100):
+                model.predict_one(X[i])
+                model.learn_one(X[i], y[i])
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    targets = y if estimator is kf.ForwardRegressor else np.eye(20)[y]
+    assert model.n_samples_seen_ == 8000
+    assert_close(model.coef_, oracle.direct_solve(X, targets, 1.0, intercept=True)[0].T.squeeze())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        kf.ForwardRegressor("auto"),
+        kf.ForwardRegressor(k="bayes", batch_size=128),
+        kf.ForwardRegressor(solver="woodbury", batch_size=200),
+        kf.EdRVFLRegressor(n_layers=2, n_nodes=300, random_state=0),
+    ],
+    ids=repr,
+)
+def test_two_threads_give_the_same_bits_as_one(model, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    X, Y = linear_data(600, 300, 40)
+    one, two = clone(model), clone(model).set_params(n_jobs=2)
+    np.testing.assert_array_equal(two.prequential(X, Y), one.prequential(X, Y))
+    np.testing.assert_array_equal(two.predict(X), one.predict(X))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
+def test_threads_stay_within_what_the_process_is_allowed(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 2, 4, 6})
+    assert [thread_count(n) for n in (None, 2, 64, -1, -2, -9)] == [1, 2, 4, 4, 3, 1]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert [thread_count(n) for n in (None, 3, -1)] == [1, 2, 2]
+
+
+@posix
+def test_a_forked_child_can_use_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    X, y = linear_data(300, 400)
+    model = kf.ForwardRegressor(n_jobs=2).fit(X, y)
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(False)
+    child = context.Process(target=lambda: sender.send(model.partial_fit(X, y).coef_), daemon=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # About NumPy's BLAS threads.
+        child.start()
+    assert receiver.poll(60)
+    np.testing.assert_array_equal(receiver.recv(), model.partial_fit(X, y).coef_)
+    child.join()
+
+
+def test_joblib_workers_share_the_machine(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    workers = max(2, joblib.cpu_count())
+    with joblib.parallel_config("loky", n_jobs=workers):
+        assert joblib.Parallel()(joblib.delayed(thread_count)(-1) for _ in range(2)) == [1, 1]
