@@ -245,7 +245,7 @@ def find_missing(
     missing = None
     if skip:
         if isinstance(table, np.ndarray):
-            missing = ~np.isfinite(table).all(axis=1)
+            missing = np.asarray(~np.isfinite(table).all(axis=1))
         else:
             missing = np.asarray(~np.isfinite(table @ np.zeros(table.shape[1])))
         kept = np.flatnonzero(~missing)
