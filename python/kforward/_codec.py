@@ -15,6 +15,7 @@ import zoneinfo
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from operator import index
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -230,16 +231,20 @@ def _objects(shape: list[int], items: list[Any]) -> NDArray[Any]:
 
 def _scalar(name: str, value: Any) -> Any:
     dtype = _checked_dtype(name)
-    if not isinstance(value, int | float | str | bytes):
-        raise ValueError("a NumPy scalar is not a single value")
+    kinds: dict[str, Any] = {"b": bool, "f": float, "U": str, "S": bytes}
+    if type(value) is not kinds.get(dtype.kind, int):  # np.bytes_(n) would allocate n bytes.
+        raise ValueError(f"a NumPy scalar is no {name} value")
     with np.errstate(all="raise", under="ignore"):
         return np.int64(value).astype(dtype) if dtype.kind in "mM" else dtype.type(value)
 
 
 def _tzinfo(zone: str | dt.timedelta | None) -> dt.tzinfo | None:
-    if zone is None:
-        return None
-    return zoneinfo.ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(zone)
+    if not isinstance(zone, str):
+        return None if zone is None else dt.timezone(zone)
+    try:
+        return zoneinfo.ZoneInfo(zone)
+    except (OSError, zoneinfo.ZoneInfoNotFoundError):
+        raise ValueError(f"the time zone {zone!r} is unknown on this machine") from None
 
 
 def _moment(kind: Any) -> Callable[[str, Any, int], Any]:
@@ -316,7 +321,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "bytes": bytes.fromhex,
     "decimal": Decimal,
     # Never from text, where an exponent could ask for a billion digits.
-    "fraction": lambda numerator, denominator: Fraction(int(numerator), int(denominator)),
+    "fraction": lambda numerator, denominator: Fraction(index(numerator), index(denominator)),
     "uuid": uuid.UUID,
     "date": dt.date.fromisoformat,
     "datetime": _moment(dt.datetime),
