@@ -1,0 +1,305 @@
+"""The estimators as river models: rows are dicts, and features may come and go."""
+
+import copy
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import repeat
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import is_classifier
+
+from kforward import _inputs
+from kforward._estimator import StreamEstimator
+from kforward._inputs import Columns, Floats, NamedTable
+from kforward._linear import ForwardClassifier, ForwardRegressor, Linear
+
+try:
+    from river import base
+except ImportError as error:
+    raise ImportError(
+        'kforward.river needs river. In the kforward source folder, run: pip install ".[river]"'
+    ) from error
+
+__all__ = ["Classifier", "Regressor"]
+
+Row = Mapping[Any, Any]
+
+
+class _Adapter:
+    """Gives each key a column of an estimator."""
+
+    estimator_: Any
+
+    def _start(self, estimator: Any, features: Sequence[Hashable] | None, default: Any) -> None:
+        self.estimator = estimator
+        self.features = features
+        chosen = default if estimator is None else estimator
+        classifies = is_classifier(default)
+        if not isinstance(chosen, StreamEstimator) or is_classifier(chosen) != classifies:
+            kind = "classifier" if classifies else "regressor"
+            raise TypeError(f"estimator must be a kforward {kind}; got {estimator!r}.")
+        # river clones a model from its parameters, so those must never learn.
+        self.estimator_ = copy.deepcopy(chosen)
+        self._keys = dict.fromkeys(_first_keys(chosen, features))
+
+    @property
+    def features_(self) -> list[Hashable]:
+        """The key of each of ``estimator_``'s columns."""
+        return list(self._keys)
+
+    @property
+    def _is_fitted(self) -> bool:
+        return self.estimator_._state is not None
+
+    def _row(self, x: Row) -> list[Any]:
+        # A model needs a column. Until a key arrives to take it over, it has one of zeros.
+        return list(map(x.get, self._keys, repeat(0.0))) or [0.0]
+
+    def _table(self, X: Any) -> Floats:
+        frame = _frame(X)
+        table = np.zeros((len(frame), max(1, len(self._keys))))
+        present = set(frame.columns)
+        for column, key in enumerate(self._keys):
+            if key in present:
+                values = frame.get_column(key).to_native()
+                table[:, column] = _inputs.as_floats(values, f"Column {key!r} of X")
+        return table
+
+    def _predict_row(self, x: Row) -> Any:
+        try:
+            return self.estimator_.predict_one(self._row(x))
+        except (TypeError, ValueError):
+            self._blame_key(x)
+            raise
+
+    def _learn_row(self, x: Row, y: Any, w: float) -> None:
+        if x.keys() <= self._keys.keys() and self.estimator_._state is not None:
+            try:
+                self.estimator_.learn_one(self._row(x), y, w)
+            except (TypeError, ValueError):
+                self._blame_key(x)
+                raise
+        else:
+            with self._growing(x.keys()):
+                self._blame_key(x)
+                row = NamedTable(np.array([self._row(x)], object), self._names())
+                self.estimator_.learn_one(row, y, w)
+
+    def _learn_table(self, X: Any, y: Any, w: Any) -> None:
+        with self._growing(_frame(X).columns):
+            self.estimator_.partial_fit(NamedTable(self._table(X), self._names()), y, w)
+
+    def _names(self) -> tuple[str, ...] | None:
+        names = tuple(key for key in self._keys if isinstance(key, str))
+        return names if names and len(names) == len(self._keys) else None
+
+    def _blame_key(self, x: Row) -> None:
+        """The estimator would name the column, whose number means nothing to the caller."""
+        for key, value in x.items():
+            if key not in self._keys or _inputs.is_missing(value):
+                continue
+            try:
+                float(value)
+            except OverflowError:
+                continue
+            except (TypeError, ValueError):
+                raise ValueError(
+                    f"x has {value!r} for {key!r}, which is not a number. Encode it first, for "
+                    "example with river.preprocessing.OneHotEncoder."
+                ) from None
+
+    @contextmanager
+    def _growing(self, keys: Iterable[Hashable]) -> Iterator[None]:
+        """Add columns for new keys, and take them back unless the block learns something."""
+        model, old = self.estimator_, self._keys
+        # Sorted, so that the order within a dict changes nothing.
+        new = sorted((key for key in keys if key not in old), key=repr)
+        can_grow = isinstance(model, Linear) and getattr(model, "prior_coef", None) is None
+        if not can_grow and bool(old) == bool(new):
+            found = f"x has the new keys {new[:10]}" if new else "The first x is empty"
+            raise ValueError(
+                f"{found}, but only a linear estimator without prior_coef can add columns. List "
+                "every key in features=."
+            )
+        rows_before = self._rows_seen()
+        backup = model._copy_state() if new and self._is_fitted else None
+        try:
+            self._keys = dict.fromkeys([*old, *new])
+            if backup is not None:
+                if lacking := len(self._keys) - model.n_features_in_:
+                    model._add_features(lacking)
+                model._state.columns = Columns(len(self._keys), self._names())
+            yield
+        finally:
+            if self._rows_seen() == rows_before:
+                self._keys = old
+                if backup is not None:
+                    model._adopt(backup)
+
+    def _rows_seen(self) -> int:
+        return self.estimator_.n_samples_seen_ if self._is_fitted else 0
+
+
+def _first_keys(model: Any, features: Sequence[Hashable] | None) -> Sequence[Hashable]:
+    fitted = model._state is not None
+    names = model._columns(model._state).names if fitted else None
+    if features is None:
+        scale = getattr(model, "input_scale", None)
+        by_position = getattr(model, "prior_coef", None) is not None
+        by_position |= not (scale is None or isinstance(scale, str | int | float))
+        if names is None and (fitted or by_position):
+            reason = "learned from unnamed columns" if fitted else "has a prior_coef or input_scale"
+            raise ValueError(f"The estimator {reason}. Pass its columns' keys as features=.")
+        return names or ()
+    if isinstance(features, str | set | frozenset) or len(set(features)) != len(features):
+        raise ValueError(f"features must be a list of distinct keys; got {features!r}.")
+    if fitted and (len(features) != model.n_features_in_ or (names and names != tuple(features))):
+        raise ValueError(
+            f"features is {list(features)[:10]}, but the estimator has learned the columns "
+            f"{list(names or range(model.n_features_in_))[:10]} ({model.n_features_in_} in all)."
+        )
+    return features
+
+
+def _frame(X: Any) -> Any:
+    return nw.from_native(X, eager_only=True)
+
+
+def _series_like(X: Any, values: Any) -> Any:
+    backend = _frame(X).implementation
+    if backend.is_pandas_like():
+        return backend.to_native_namespace().Series(values, index=X.index)
+    return nw.new_series("", values, backend=backend).to_native()
+
+
+class Regressor(_Adapter, base.MiniBatchRegressor):
+    """A kforward regressor for river.
+
+    An absent key counts as 0. A linear estimator gives a new key a column when it first learns
+    it, as if that had been 0 all along. Predictions ignore keys that were never learned.
+
+    Parameters
+    ----------
+    estimator : kforward regressor, optional
+        ``ForwardRegressor()`` by default. It is copied, with all that it has learned.
+    features : list of keys, optional
+        The keys of the estimator's columns, in order. An estimator with a ``prior_coef`` needs
+        them, and so does a network unless its first row has every key.
+
+    Attributes
+    ----------
+    estimator_ : kforward regressor
+        The copy that learns.
+    features_ : list
+        The key of each of its columns.
+
+    Examples
+    --------
+    >>> import kforward as kf
+    >>> model = kf.river.Regressor(kf.ForwardRegressor(alpha=1e-9, k=0))
+    >>> for x, y in [({}, 1), ({"a": 1}, 3), ({"a": 1, "b": 1}, 7)]:
+    ...     model.learn_one(x, y)
+    >>> round(model.predict_one({"b": 2}), 3)
+    9.0
+    """
+
+    def __init__(self, estimator: Any = None, features: Sequence[Hashable] | None = None) -> None:
+        self._start(estimator, features, ForwardRegressor())
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn one row, with the weight ``w``."""
+        self._learn_row(x, y, w)
+
+    def predict_one(self, x: Row) -> Any:
+        """Predict one row. Before any learning, that is the prior's prediction."""
+        return self._predict_row(x)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a dataframe, whose column names are the keys."""
+        self._learn_table(X, y, w)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series of predictions, from the same library as the dataframe."""
+        model, table = self.estimator_, self._table(X)
+        values = model.predict(table) if self._is_fitted else list(map(model.predict_one, table))
+        return _series_like(X, values)
+
+
+class Classifier(_Adapter, base.MiniBatchClassifier):
+    """A kforward classifier for river. New classes may come at any time.
+
+    Keys are treated as in `Regressor`.
+
+    Parameters
+    ----------
+    estimator : kforward classifier, optional
+        ``ForwardClassifier()`` by default. It is copied, with all that it has learned.
+    features : list of keys, optional
+        As for `Regressor`.
+
+    Attributes
+    ----------
+    estimator_, features_
+        As for `Regressor`.
+
+    Examples
+    --------
+    >>> import kforward as kf
+    >>> model = kf.river.Classifier()
+    >>> for x, y in [({"goal": 2}, "sport"), ({"vote": 3}, "politics")]:
+    ...     model.learn_one(x, y)
+    >>> model.predict_one({"goal": 1})
+    'sport'
+    """
+
+    def __init__(self, estimator: Any = None, features: Sequence[Hashable] | None = None) -> None:
+        self._start(estimator, features, ForwardClassifier())
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn one row, with the weight ``w``."""
+        self._learn_row(x, y, w)
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Any:
+        """The label of one row; None before any learning."""
+        return self._predict_row(x)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
+        """The probability of each class; empty where `predict_one` gives None."""
+        if self._predict_row(x) is None:
+            return {}
+        row = self.estimator_.predict_proba([self._row(x)])[0]
+        return dict(zip(self._labels(), row.tolist(), strict=True))
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a dataframe, whose column names are the keys."""
+        self._learn_table(X, y, w)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series of labels, from the same library as the dataframe."""
+        table = self._table(X)
+        labels: Any = self.estimator_.predict(table) if self._is_fitted else [None] * len(table)
+        known = set(self._labels())
+        if not known.issuperset(labels):  # river's "no label" is None.
+            labels = [label if label in known else None for label in labels]
+        return _series_like(X, labels)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A dataframe with a column for each class. Only pandas keeps names that are not text."""
+        table, labels, backend = self._table(X), self._labels(), _frame(X).implementation
+        values = self.estimator_.predict_proba(table) if labels else table[:, :0]
+        if backend.is_pandas_like():
+            return backend.to_native_namespace().DataFrame(values, X.index, labels)
+        columns = dict(zip(map(str, labels), values.T, strict=True))
+        return nw.from_dict(columns, backend=backend).to_native()
+
+    def _labels(self) -> list[Any]:
+        if not self._is_fitted:
+            return []
+        classes = self.estimator_._state.outputs
+        return [classes.keys[number] for number in classes.order]
