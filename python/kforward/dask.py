@@ -1,0 +1,280 @@
+"""Fit on a Dask array or dataframe: learn each partition, and merge the results in a tree."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar, cast
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from kforward import _checks, _plan
+from kforward._core import native
+from kforward._forward import Batch, ForwardEstimator
+from kforward._inputs import Floats
+from kforward._networks import EdRVFLRegressor, Network
+
+try:
+    import dask.array as da
+    from dask.base import is_dask_collection
+    from dask.delayed import delayed
+    from dask.sizeof import sizeof
+except ImportError as error:
+    raise ImportError(
+        'kforward.dask needs Dask. In the kforward source folder, run: pip install ".[dask]"'
+    ) from error
+
+__all__ = ["fit"]
+
+Model = TypeVar("Model", bound=ForwardEstimator)
+
+_ROWS_FOR_ALPHA = 256
+
+
+class _Result(NamedTuple):
+    model: Any
+    has_weight: bool
+
+
+def fit(
+    estimator: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    split_every: int = 4,
+    scheduler: Any = None,
+) -> Model:
+    """Do what ``estimator.fit`` does, on data that may be spread over many machines.
+
+    The seed and the input scale are fixed first, and ``alpha="auto"`` is chosen last, on all the
+    rows. Only the weights of ``k="auto"`` depend on how the rows are partitioned.
+
+    Parameters
+    ----------
+    estimator : a linear or edRVFL estimator
+        Its settings must allow `merge`. If the call fails, it is as it was.
+    X : Dask array or dataframe of shape (n_rows, n_features)
+    y : Dask array, series or dataframe, or str
+        With the rows of X in each partition. Text names a column of the dataframe X, which is
+        then not a feature. Beside an array of known chunks, it may also be held in memory.
+    sample_weight : like y, optional
+    split_every : int, default=4
+        How many models one task merges.
+    scheduler : str or distributed.Client, optional
+        As for ``dask.compute``: by default the current client, or else threads.
+
+    Returns
+    -------
+    estimator
+        The one that was passed, fitted. Its parameters are unchanged.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import kforward as kf
+    >>> X = da.random.default_rng(0).normal(size=(100_000, 2), chunks=(10_000, 2))
+    >>> kf.dask.fit(kf.ForwardRegressor(), X, X @ [2.0, -1.0]).coef_.round(3)
+    array([ 2., -1.])
+    """
+    if not isinstance(estimator, ForwardEstimator):
+        raise TypeError(
+            "kforward.dask.fit needs a linear or edRVFL estimator, since only those can merge; "
+            f"got {type(estimator).__name__}."
+        )
+    split_every = _checks.integer("split_every", split_every, least=2)
+    plan = estimator._make_plan()
+    _plan.require_exact(plan, "kforward.dask.fit")
+    estimator._check_mergeable(estimator)
+    partitions = _partitions(X, y, sample_weight)
+    template = _template(estimator, partitions, scheduler)
+
+    shared = delayed(template, traverse=False)
+    level = [delayed(_learn)(shared, number, *parts) for number, parts in enumerate(partitions)]
+    while len(level) > 1:
+        groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
+        level = [delayed(_merge)(shared, *group) for group in groups]
+    merged, has_weight = level[0].compute(scheduler=scheduler)
+    if not has_weight or merged._state is None:
+        raise ValueError("No row is complete and of positive weight, so there is nothing to fit.")
+
+    state = merged.set_params(alpha=estimator.alpha)._current()
+    # These layers and this scale are ones that the caller's own parameters could have given.
+    state.plan, state.checked = plan, False
+    with estimator._lock:
+        estimator._adopt(state)
+    return estimator
+
+
+def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
+    """The delayed (X, y, sample_weight) of each partition."""
+    if not (is_dask_collection(X) and getattr(X, "ndim", None) == 2):
+        raise TypeError(
+            f"X must be a 2-d Dask array or a Dask dataframe; got {type(X).__name__}. For data in "
+            "memory, call the estimator's own fit."
+        )
+    if y is None:
+        raise ValueError("y is None. Pass the targets, or the name of X's column that holds them.")
+    tables = _blocks(X)
+    others = []
+    for name, values in (("y", y), ("sample_weight", sample_weight)):
+        if isinstance(values, str) and values not in getattr(X, "columns", ()):
+            raise ValueError(f"{name} is {values!r}, but X has no column of that name.")
+        if values is None or isinstance(values, str):
+            others.append([values] * len(tables))
+            continue
+        others.append(_blocks(_cut_like(X, values, name)))
+        if len(others[-1]) != len(tables):
+            raise ValueError(
+                f"{name} has {len(others[-1])} partitions, but X has {len(tables)}. Partition both "
+                "alike."
+            )
+    return list(zip(tables, others[0], others[1], strict=True))
+
+
+def _has_known_rows(values: Any) -> bool:
+    return isinstance(values, da.Array) and values.ndim > 0 and not math.isnan(values.shape[0])
+
+
+def _cut_like(X: Any, values: Any, name: str) -> Any:
+    if not is_dask_collection(values):
+        if not _has_known_rows(X):
+            raise TypeError(
+                f"{name} is a {type(values).__name__}, and the sizes of X's partitions are "
+                "unknown. Pass a Dask collection that is partitioned like X."
+            )
+        values = cast(Any, da).from_array(np.atleast_1d(values), chunks=-1)
+    if not (_has_known_rows(X) and _has_known_rows(values)):
+        return values
+    if len(values) != len(X):
+        raise ValueError(f"{name} has {len(values)} rows, but X has {len(X)}.")
+    return values.rechunk({0: X.chunks[0]})
+
+
+def _blocks(values: Any) -> list[Any]:
+    if not isinstance(values, da.Array):
+        return list(values.to_delayed())
+    whole_rows = cast(Any, values).rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    return list(whole_rows.to_delayed().ravel())
+
+
+def _template(estimator: Any, partitions: Sequence[Any], scheduler: Any) -> Any:
+    """A copy with nothing left to choose, so that all partitions are learned in the same terms."""
+    template = clone(estimator)
+    plan = estimator._make_plan()
+    if isinstance(estimator, Network):
+        template.set_params(random_state=_seed(estimator.random_state))
+        if plan["input_scale"] == "auto":
+            rows, weights = _first_rows(estimator, partitions, plan["n_warmup"], scheduler)
+            probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=plan["n_warmup"])
+            probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
+            template.set_params(input_scale=probe.input_scale_)
+        template.set_params(alpha=estimator._settings(plan)["alpha"])
+    elif plan["alpha"] == "auto":
+        # A λ far from the size of the rows could not be changed later without losing digits.
+        rows, weights = _first_rows(estimator, partitions, _ROWS_FOR_ALPHA, scheduler)
+        squares = weights @ (rows - rows[0] * plan["fit_intercept"]) ** 2 / len(rows)
+        size = np.median(squares[squares > 0]) if squares.any() else 1.0
+        template.set_params(alpha=np.clip(size, native.SMALLEST_ALPHA, native.LARGEST_VALUE))
+    return template
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
+    return int(random_state)
+
+
+def _first_rows(
+    estimator: Any, partitions: Sequence[Any], count: int, scheduler: Any
+) -> tuple[Floats, Floats]:
+    """The first rows that would be learned, and their weights. Reads no more than it must."""
+    found = []
+    reader = delayed(clone(estimator), traverse=False)
+    for number, parts in enumerate(partitions):
+        head = delayed(_head)(reader, number, count, *parts).compute(scheduler=scheduler)
+        if head is not None:
+            found.append(head)
+            count -= len(head[0])
+        if count == 0:
+            break
+    if not found:
+        raise ValueError("No row is complete, so there is nothing to fit.")
+    return np.vstack([rows for rows, _ in found]), np.hstack([weights for _, weights in found])
+
+
+# The rest runs on the workers. Dask may repeat a task, so none of them changes its arguments.
+
+
+@contextmanager
+def _in_partition(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In partition {number}: {error}") from error
+
+
+def _read(model: ForwardEstimator, X: Any, y: Any, weights: Any) -> Batch | None:
+    """One partition's checked rows, or None if it has none to learn."""
+    columns = [values for values in (y, weights) if isinstance(values, str)]
+    y, weights = (X[values] if isinstance(values, str) else values for values in (y, weights))
+    for name, values in (("y", y), ("sample_weight", weights)):
+        if values is not None and values.shape[0] != X.shape[0]:
+            raise ValueError(
+                f"{name} has {values.shape[0]} rows, but X has {X.shape[0]}. Partition both alike."
+            )
+        indexed = nw.dependencies.is_pandas_dataframe(X) and hasattr(values, "index")
+        if indexed and not X.index.equals(values.index):
+            raise ValueError(f"{name} has another index than X, so their rows may not match.")
+    if X.shape[0] == 0:
+        return None
+    batch = model._read_batch(X.drop(columns=columns) if columns else X, y, weights, None)
+    return batch if batch.rows.shape[0] > 0 else None
+
+
+def _head(model: Any, number: int, count: int, *parts: Any) -> tuple[Floats, Floats] | None:
+    with _in_partition(number):
+        batch = _read(model, *parts)
+    if batch is None:
+        return None
+    rows = batch.rows[:count]
+    rows = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+    return rows, np.ones(len(rows)) if batch.weights is None else batch.weights[:count].copy()
+
+
+def _learn(template: Any, number: int, *parts: Any) -> _Result:
+    model = clone(template)
+    with _in_partition(number):
+        batch = _read(model, *parts)
+    if batch is None:
+        return _Result(model, False)
+    state = model._new_state(model._make_plan(), batch.columns, batch.outputs)
+    model._run(state, batch)
+    model._adopt(state)
+    return _Result(model, batch.weights is None or bool(batch.weights.any()))
+
+
+def _merge(template: Any, *results: _Result) -> _Result:
+    merged = clone(template)
+    for result in results:
+        merged.merge(result.model)
+    return _Result(merged, any(result.has_weight for result in results))
+
+
+def _bytes_held(result: _Result) -> int:
+    """Dask cannot see into the compiled state, and schedules and spills by this figure."""
+    model, state = result.model, result.model._state
+    if state is None:
+        return 0
+    heads, width = model._head_widths(state.plan, state.columns.count)
+    layers = (heads - 1) * width * (width - state.columns.count)
+    return int(8 * (heads * width * (width // 2 + model._output_count(state.outputs)) + layers))
+
+
+cast(Any, sizeof).register(_Result, _bytes_held)

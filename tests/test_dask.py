@@ -1,0 +1,206 @@
+"""kforward.dask."""
+
+import importlib
+import os
+import signal
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, class_data, linear_data, snapshot
+from oracle import direct_solve, evidence_cost
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+
+import kforward as kf
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+SMALL = {"n_nodes": 16, "n_layers": 2, "n_warmup": 50, "random_state": 0}
+
+
+def chunked(values, rows=37):
+    return da.from_array(values, chunks=(rows, *values.shape[1:]))
+
+
+@pytest.mark.parametrize("split_every", [2, 4, 100])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_equals_a_direct_solve(split_every, intercept):
+    X, Y = linear_data(300, 6, m=2)
+    X[:, 0] += np.arange(300)
+    w = np.arange(300.0) % 5
+    w[:37] = 0
+    model = kf.ForwardRegressor(3.0, fit_intercept=intercept)
+    # Chunks that cut rows apart, chunks that differ, and an array in memory.
+    result = kf.dask.fit(
+        model, da.from_array(X, chunks=(37, 4)), chunked(Y, 100), w, split_every=split_every
+    )
+    theta, offset = direct_solve(X, Y, 3.0, w, intercept)
+    assert result is model
+    assert model.n_samples_seen_ == 300
+    assert_close(model.predict(X, lookahead=None), X @ theta + offset)
+
+
+def test_sparse_blocks_and_unknown_chunk_sizes():
+    X, y = linear_data(200)
+    keep = chunked(X[:, 0] > 0)
+    blocks = chunked(X)[keep].map_blocks(sparse.csr_matrix, meta=np.empty((0, 0)))
+    model = kf.dask.fit(kf.ForwardRegressor(), blocks, chunked(y)[keep])
+    assert_close(
+        model.coef_, direct_solve(X[X[:, 0] > 0], y[X[:, 0] > 0], 1.0, None, True)[0][:, 0]
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_alpha_is_chosen_on_all_the_rows(unit):
+    X, y = linear_data(300, 20, noise=5)
+    X *= unit
+    model = kf.dask.fit(kf.ForwardRegressor("auto"), chunked(X, 11), chunked(y, 11))
+    costs = [evidence_cost(X, y, model.alpha_ * factor, True) for factor in (1, 0.8, 1.25)]
+    assert costs[0] == min(costs)
+    assert_close(model.coef_, direct_solve(X, y, model.alpha_, None, True)[0][:, 0])
+    assert model.alpha == "auto"
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"alpha": 2.0}, {"input_scale": None}, {"n_warmup": 999}], ids=str
+)
+def test_a_network_equals_fit_though_partitions_hold_different_classes(options, tmp_path):
+    X, y = class_data(300, classes=5)
+    X, y = X[np.argsort(y)], np.sort(y)
+    model = kf.EdRVFLClassifier(**{**SMALL, **options}, k=0.5, class_weight={0: 3.0})
+    whole = clone(model).fit(X, y)
+    kf.dask.fit(model, chunked(X), chunked(y))
+    assert model.get_params() == whole.get_params()
+    assert_close(model.input_scale_, whole.input_scale_)
+    assert_close(model.alpha_, whole.alpha_, 0.05)  # Each search stops near the flat optimum.
+    whole.set_params(alpha=2.0)
+    model.save(tmp_path / "model.kf")
+    model = kf.load(tmp_path / "model.kf").set_params(alpha=2.0)
+    assert_close(model.decision_function(X), whole.decision_function(X))
+    assert model.partial_fit(X, y).n_samples_seen_ == 600
+
+
+@pytest.mark.parametrize("seed", [None, np.random.RandomState(0), np.random.default_rng(0)])
+def test_all_partitions_get_one_seed(seed):
+    X = np.random.default_rng(0).uniform(-2, 2, (400, 1))
+    model = kf.EdRVFLRegressor(n_nodes=64, n_layers=1, random_state=seed)
+    kf.dask.fit(model, chunked(X), chunked(np.sin(X[:, 0])))
+    assert model.random_state is seed
+    assert_close(model.predict(X), np.sin(X[:, 0]), 0.05)
+
+
+def table():
+    X, y = class_data(200, 3)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    return frame.assign(label=np.array(["u", "v", "w"])[y], weight=1.0 + np.arange(200) % 3)
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+@pytest.mark.parametrize(
+    "model", [kf.ForwardClassifier(k=1), kf.EdRVFLClassifier(1.0, k=1, **SMALL)]
+)
+def test_dataframes_with_empty_and_skipped_partitions(model, by_name):
+    frame = table()
+    frame.loc[40:79, "b"] = np.nan
+    frame["kept"] = frame.index >= 40
+    parts = dd.from_pandas(frame, npartitions=5)
+    parts, frame = (both[both["kept"]].drop(columns="kept") for both in (parts, frame))
+    model = clone(model).set_params(on_missing="skip")
+    X = frame[["a", "b", "c"]]
+    whole = clone(model).fit(X, frame["label"], frame["weight"])
+    if by_name:
+        kf.dask.fit(model, parts, "label", "weight")
+    else:
+        kf.dask.fit(model, parts[["a", "b", "c"]], parts["label"], parts["weight"])
+    assert model.n_samples_seen_ == 120
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert list(model.classes_) == ["u", "v", "w"]
+    assert_close(model.decision_function(X.dropna()), whole.decision_function(X.dropna()))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (kf.ForwardRegressor(forgetting_factor=0.9), "forgetting_factor"),
+        (kf.EdRVFLRegressor(k="bayes"), "bayes"),
+        (kf.ForwardRegressor(solver="woodbury"), "woodbury"),
+        (kf.ForwardClassifier(class_weight="balanced"), "balanced"),
+        (kf.ForwardRegressor(-1), "alpha"),
+        (Ridge(), "Ridge"),
+    ],
+)
+def test_what_cannot_merge_is_refused_before_any_reading(model, message):
+    X = da.ones((4, 2)).map_blocks(lambda block: pytest.fail("read"), meta=np.empty((0, 0)))
+    with pytest.raises((TypeError, ValueError), match=message):
+        kf.dask.fit(model, X, da.ones(4))
+
+
+def test_bad_data_is_named_and_changes_nothing():
+    X, y = linear_data(100, 3)
+    model = kf.ForwardRegressor().fit(X, y)
+    before = snapshot(model)
+    spoiled = X.copy()
+    spoiled[80, 1] = np.nan
+    frame = dd.from_pandas(pd.DataFrame(X), npartitions=2)
+    backwards = frame[0].map_partitions(lambda part: part[::-1])
+    for arguments, message in [
+        ((chunked(spoiled), y), "partition 2: X has NaN.*row 6, column 1"),
+        ((X, y), "Dask array"),
+        ((chunked(X), None), "y is None"),
+        ((chunked(X), y[:99]), "99 rows"),
+        ((chunked(X), y, np.zeros(100)), "nothing to fit"),
+        ((frame, "absent"), "no column"),
+        ((frame, y), "partitioned like X"),
+        ((frame, chunked(y)), "3 partitions"),
+        ((frame, chunked(y, 60)), "Partition both alike"),
+        ((frame, backwards), "another index"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            kf.dask.fit(model, *arguments)
+    assert snapshot(model) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_worker_that_is_killed_loses_no_row_and_repeats_none(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    X, y = linear_data(1200)
+    marker = tmp_path / "killed"
+
+    def read(block):
+        # The first worker to get a third partition dies, with the models that it holds.
+        log = tmp_path / str(os.getpid())
+        with log.open("a") as file:
+            file.write(".")
+        if log.stat().st_size == 3 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    # Otherwise the survivor spends 30 s trying to fetch a model from the dead worker.
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "3s")
+    options = {"n_workers": 2, "threads_per_worker": 1, "local_directory": tmp_path / "work"}
+    with (
+        distributed.LocalCluster(
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            **options,
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        blocks = chunked(X, 100).map_blocks(read, meta=np.empty((0, 0)))
+        model = kf.dask.fit(kf.ForwardRegressor(2.0), blocks, y, scheduler=client)
+    assert marker.exists()
+    assert model.n_samples_seen_ == 1200
+    assert_close(model.coef_, direct_solve(X, y, 2.0, None, True)[0][:, 0])
+
+
+def test_without_dask_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask.array", None)
+    monkeypatch.delitem(sys.modules, "kforward.dask", raising=False)
+    with pytest.raises(ImportError, match=r'pip install "\.\[dask\]"'):
+        importlib.import_module("kforward.dask")
