@@ -1,0 +1,115 @@
+"""Forgetting: accuracy on real streams, cost without drift, long-run error, and speed.
+
+python benchmarks/drift.py [streams] [steady] [million] [speed]
+"""
+
+import sys
+from typing import Any
+
+import common
+
+# isort: split
+import numpy as np
+import pandas as pd
+from river import linear_model
+from river_adapter import narrow_stream, predict_then_learn
+
+import kforward as kf
+
+FACTORS = (1.0, 0.999, 0.99, 0.95, 0.8, 0.5)
+STREAMS = {
+    "trump_approval": "MAE <= 0.25",
+    "bike_hourly": "MAE <= 85",
+    "elec2": "accuracy > 88",
+    "noaa_weather": "none",
+}
+
+
+def streams() -> None:
+    """Predict-then-learn on all rows, with the raw numeric columns. A missing label is a miss."""
+    print("| stream | target | auto | no forgetting | best fixed factor | repeat the last target |")
+    for name, target in STREAMS.items():
+        table = pd.read_csv(common.data_path(f"streams/{name}.csv.gz"))
+        X, y = table.iloc[:, :-1].select_dtypes("number"), table.iloc[:, -1].to_numpy()
+        classifies = table.columns[-1] == "label"
+        kind = kf.ForwardClassifier if classifies else kf.ForwardRegressor
+        guesses = {f: kind(forgetting_factor=f).prequential(X, y) for f in ("auto", *FACTORS)}
+        guesses["last"] = np.r_[-1 if classifies else 0, y[:-1]]
+        scores = {
+            key: 100 * np.mean(guess == y) if classifies else np.abs(guess - y).mean()
+            for key, guess in guesses.items()
+        }
+        best = (max if classifies else min)(FACTORS, key=scores.__getitem__)
+        print(
+            f"| {name} | {target} | {scores['auto']:.3f} | {scores[1.0]:.3f} "
+            f"| {scores[best]:.3f} at {best} | {scores['last']:.3f} |"
+        )
+
+
+def steady() -> None:
+    """Squared error with "auto" over that with no forgetting. Target: at most 1.04."""
+    print("| rows | features | noise | mean ratio of 10 seeds | worst |")
+    for n, d in ((300, 12), (5000, 12), (2000, 40)):
+        for noise in (0.01, 0.3, 3.0):
+            ratios = []
+            for seed in range(10):
+                rng = np.random.default_rng(seed)
+                X = rng.normal(size=(n, d))
+                y = X @ rng.normal(size=d) + noise * rng.normal(size=n)
+                automatic, plain = (
+                    np.sum((kf.ForwardRegressor(forgetting_factor=f).prequential(X, y) - y) ** 2)
+                    for f in ("auto", 1.0)
+                )
+                ratios.append(automatic / plain)
+            print(f"| {n} | {d} | {noise} | {np.mean(ratios):.3f} | {max(ratios):.3f} |")
+
+
+def million() -> None:
+    """Distance from the exact weighted solve, over the spread of its predictions. Target: 1%."""
+    rng, n = np.random.default_rng(0), 1_000_000
+    live = rng.normal(size=(n, 3))
+    y = live.sum(axis=1) + 3 * live[:, 0] * np.sin(np.arange(n) / 5000) + rng.normal(size=n)
+    X = np.column_stack([live, np.zeros(n), np.full(n, 7.0), live[:, 0]])
+    print("| factor | relative RMS error |")
+    for factor in (0.9, 0.98, 0.99, 0.999, 0.9999):
+        model = kf.ForwardRegressor(k=0, forgetting_factor=factor).partial_fit(X, y)
+        w = factor ** np.arange(n)[::-1]
+        x_mean, y_mean = w @ X / w.sum(), w @ y / w.sum()
+        weighted = (X - x_mean).T * w
+        theta = np.linalg.solve(weighted @ (X - x_mean) + np.eye(6), weighted @ (y - y_mean))
+        exact = (X[-1000:] - x_mean) @ theta + y_mean
+        error = np.sqrt(np.mean((model.predict(X[-1000:]) - exact) ** 2)) / exact.std()
+        print(f"| {factor} | {error:.1e} |")
+
+
+def speed() -> None:
+    """Predict-then-learn at d = 12. Target: twice river's rate."""
+    X, y, dicts = narrow_stream()
+    targets, lists = y.tolist(), X.tolist()
+
+    def model(factor: Any = "auto") -> kf.ForwardRegressor:
+        return kf.ForwardRegressor(forgetting_factor=factor)
+
+    runs = {
+        "river BayesianLinearRegression": lambda: predict_then_learn(
+            linear_model.BayesianLinearRegression(), dicts, targets
+        ),
+        "auto, prequential": lambda: model().prequential(X, y),
+        "auto, predict_one and learn_one": lambda: predict_then_learn(model(), lists, targets),
+        "auto, kf.river": lambda: predict_then_learn(kf.river.Regressor(model()), dicts, targets),
+        "0.99, prequential": lambda: model(0.99).prequential(X, y),
+        "no forgetting, prequential": lambda: model(1.0).prequential(X, y),
+    }
+    rates = {name: len(y) / common.best_seconds(run, 5) for name, run in runs.items()}
+    print(f"{common.processor()}, one thread\n| model | rows/s | times river |")
+    for name, rate in rates.items():
+        print(f"| {name} | {rate:,.0f} | {rate / rates['river BayesianLinearRegression']:.1f} |")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (streams, steady, million, speed)}
+    if unknown := set(sys.argv[1:]) - set(parts):
+        raise SystemExit(f"Unknown part {min(unknown)!r}. Choose among {', '.join(parts)}.")
+    for chosen in sys.argv[1:] or parts:
+        print(f"\n{chosen}: {parts[chosen].__doc__}")
+        parts[chosen]()
