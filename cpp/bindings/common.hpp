@@ -85,5 +85,6 @@ void load_state(Object& object, Archive::Fields fields) {
 }
 
 void bind_model(py::module_& module);
+void bind_sparse_gp(py::module_& module);
 
 }  // namespace kforward::bindings

@@ -64,4 +64,5 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("first_unusable", first_unusable);
   bind_model(module);
+  bind_sparse_gp(module);
 }
