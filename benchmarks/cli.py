@@ -1,0 +1,118 @@
+"""The command line's time beside parsing alone, and its memory at ten times the rows.
+
+    python benchmarks/cli.py [--rows 1000000]
+
+The file has 11 inputs and a target, with 6 decimals. "Parsing alone" is pyarrow's streaming CSV
+reader, with its defaults, turning every cell into a double and doing nothing with it. "learn" is
+`kforward learn FILE --target y --model FILE`. Each is timed in two ways:
+
+- work: from opening the file to the end, in a process that has already imported what it needs;
+- process: from the start of Python to its exit. Only learn has to import scikit-learn.
+
+Memory is the peak resident size of the learn process. It needs Linux or macOS.
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import common
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from kforward._cli import main as command_line
+
+PARSE = "import sys, pyarrow.csv\nfor _ in pyarrow.csv.open_csv(sys.argv[1]): pass"
+# A child's peak starts from its parent's size, so a small process has to stand between the two.
+MEASURE = (
+    "import resource, subprocess, sys\n"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)\n"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+GROUP_ROWS = 100_000
+
+
+def write_table(path: Path, rows: int) -> Path:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(min(rows, GROUP_ROWS), 11))
+    y = X.sum(axis=1) + random.normal(size=len(X))
+    group = pa.table([*X.round(6).T, y.round(6)], [f"x{n}" for n in range(11)] + ["y"])
+    writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter
+    with writer(path, group.schema) as file:
+        for start in range(0, rows, GROUP_ROWS):
+            file.write_table(group.slice(0, rows - start))
+    return path
+
+
+def learn_arguments(path: Path) -> list[str]:
+    model = path.with_name("model.kf")
+    model.unlink(missing_ok=True)
+    return ["learn", str(path), "--target", "y", "--model", str(model)]
+
+
+def parse_here(path: Path) -> None:
+    for _ in pyarrow.csv.open_csv(path):
+        pass
+
+
+def learn_here(path: Path) -> None:
+    with contextlib.redirect_stdout(io.StringIO()):
+        if status := command_line(learn_arguments(path)):
+            raise SystemExit(status)
+
+
+def python(*arguments: str | Path) -> str:
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
+
+
+def peak_mebibytes(path: Path) -> float:
+    peak = int(python("-c", MEASURE, sys.executable, "-m", "kforward", *learn_arguments(path)))
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def report_time(path: Path, rows: int, rounds: int) -> None:
+    pairs = {
+        "work": (lambda: parse_here(path), lambda: learn_here(path)),
+        "process": (
+            lambda: python("-c", PARSE, path),
+            lambda: python("-m", "kforward", *learn_arguments(path)),
+        ),
+    }
+    learn_here(path)  # This pays for the imports.
+    for name, sides in pairs.items():
+        parse, learn = (common.best_seconds(side, rounds) for side in sides)
+        print(
+            f"{rows:>11,} rows, {name:<8} parsing {parse:6.2f} s   learn {learn:6.2f} s   "
+            f"ratio {learn / parse:.2f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    rows = parser.parse_args().rows
+    print(f"{common.processor()}, {os.cpu_count()} cores, pyarrow {pa.__version__}")
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in (".csv", ".parquet"):
+            peaks = []
+            for count, rounds in ((rows, 5), (10 * rows, 1)):
+                path = write_table(Path(folder, "table" + suffix), count)
+                if suffix == ".csv":
+                    report_time(path, count, rounds)
+                peaks.append(peak_mebibytes(path))
+                path.unlink()
+            print(
+                f"{suffix[1:]} memory: {peaks[0]:.0f} MiB at {rows:,} rows, {peaks[1]:.0f} MiB at "
+                f"{10 * rows:,}   ratio {peaks[1] / peaks[0]:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""The ``kforward`` command.
+
+Rows flow one way: bytes (``source``) → text (``decoding``) → blocks of cells (``layout``,
+``delimited``, ``table``) → values (``numbers``, ``dates``, ``words``) → features (``columns``,
+``schema``, ``rows``) → a command. scikit-learn is imported only once a model is needed, so that
+help and mistakes in the arguments come back at once.
+"""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    if absent := [name for name in ("pyarrow", "typer") if not importlib.util.find_spec(name)]:
+        print(
+            f"kforward: error: The command line needs {' and '.join(absent)}. In kforward's source "
+            'folder, run: pip install ".[cli]"',
+            file=sys.stderr,
+        )
+        return 1
+    from kforward._cli.app import run
+
+    return run(sys.argv[1:] if arguments is None else list(arguments))

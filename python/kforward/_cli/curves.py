@@ -1,0 +1,71 @@
+"""The picture of learning curves."""
+
+import importlib.util
+import os
+import warnings
+from collections.abc import Mapping
+from typing import BinaryIO
+
+import numpy as np
+
+from kforward._cli.messages import Refusal
+from kforward._cli.scores import Score
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def check_plot(path: str) -> str:
+    """The picture's format. This is asked before the work, and not after it."""
+    kind = os.path.splitext(path)[1][1:].lower()
+    if kind not in _FORMATS:
+        raise Refusal(f"--plot must name a .png, .svg or .pdf file; got {path!r}.")
+    if importlib.util.find_spec("matplotlib") is None:
+        raise Refusal(
+            """--plot needs matplotlib. In kforward's source folder, run: pip install ".[plot]\""""
+        )
+    return kind
+
+
+def draw(
+    file: BinaryIO,
+    kind: str,
+    target: str,
+    classifies: bool,
+    models: Mapping[str, Score],
+    baselines: Mapping[str, Score],
+) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    overall, recent = figure.subplots(1, 2, sharey=True)
+    factor = 100 if classifies else 1
+    settled = []
+    greys = dict(zip(baselines, ("--", ":"), strict=True))
+    for place, (name, score) in enumerate({**models, **baselines}.items()):
+        rows, totals = (np.append(0, part) for part in score.curve())
+        window = max(1, len(rows) // 20)
+        start = np.maximum(0, np.arange(1, len(rows)) - window)
+        so_far = factor * totals[1:] / rows[1:]
+        lately = factor * (totals[1:] - totals[start]) / (rows[1:] - rows[start])
+        colour, dashes = ("grey", greys[name]) if name in baselines else (None, "-")
+        # Styles often coincide, so each line is thinner than the one that it may cover.
+        width = 1.2 + 3 * max(0, 1 - (place + 1) / len(models))
+        overall.plot(rows[1:], so_far, dashes, color=colour, linewidth=width, label=name)
+        recent.plot(rows[1:], lately, dashes, color=colour, linewidth=width)
+        settled += [*so_far[window:], *lately[window:]]
+    if settled and max(settled) > min(settled):  # The first rows' errors would flatten the rest.
+        margin = (max(settled) - min(settled)) / 20
+        overall.set_ylim(max(0, min(settled) - margin), max(settled) + margin)
+    overall.set(
+        title="All rows so far", ylabel="accuracy (%)" if classifies else "mean absolute error"
+    )
+    recent.set(title="Moving window of 5% of the rows")
+    for axes in (overall, recent):
+        axes.set_xlabel("rows")
+        axes.locator_params("x", nbins=5)
+        axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center", fontsize="small")
+    figure.suptitle(f"{target}: each row predicted before it is learned", parse_math=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(file, format=kind, dpi=120)

@@ -1,0 +1,64 @@
+"""kforward info."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from kforward._cli import models, report
+from kforward._cli.messages import listed, shown
+from kforward._cli.target import REGRESSION
+
+_LEARNED = ("alpha_", "k_", "forgetting_factor_")
+
+
+def info(path: str, as_json: bool) -> int:
+    saved = models.load(path)
+    model, schema = saved.model, saved.schema
+    result = {
+        **models.describe(model),
+        "target": schema.target if schema else None,
+        "columns": schema.describe() if schema and not schema.by_position else None,
+        "classes": models.plain(model.classes_) if hasattr(model, "classes_") else None,
+        "n_features_in": model.n_features_in_ if schema else None,
+        "n_samples_seen": int(model.n_samples_seen_) if schema else 0,
+        "learned": {n[:-1]: models.plain(getattr(model, n)) for n in _LEARNED if hasattr(model, n)},
+        "bytes": os.path.getsize(path),
+    }
+    if as_json:
+        report.print_json(result)
+        return 0
+    pairs = [
+        ("Estimator", f"{result['estimator']} ({type(model).__name__})"),
+        ("Task", result["task"] + f" of {shown(result['target'])}" * bool(result["target"])),
+    ]
+    if result["classes"]:
+        pairs.append(("Classes", f"{len(result['classes']):,}: {listed(result['classes'], 12)}"))
+    if schema:
+        if result["task"] == REGRESSION and len(names := models.target_names(model)) > 1:
+            pairs.append(("Targets", listed(names, 12)))
+        pairs += report.column_fields(result["columns"] or [])
+        pairs.append(
+            ("Features", f"{result['n_features_in']:,}" + ", unnamed" * schema.by_position)
+        )
+    defaults = models.plain(type(model)().get_params())
+    chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}
+    pairs += [
+        ("Rows", f"{result['n_samples_seen']:,} learned"),
+        ("Parameters", _settings(chosen) or "the defaults"),
+        *[("In use", _settings(result["learned"]))] * bool(result["learned"]),
+        ("Size", f"{result['bytes']:,} bytes"),
+    ]
+    print(report.fields(pairs))
+    return 0
+
+
+def _settings(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={_brief(value)}" for name, value in values.items())
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        short = len(value) <= 8 and not any(isinstance(part, list) for part in value)
+        return f"[{', '.join(map(_brief, value))}]" if short else "[...]"
+    return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)

@@ -1,0 +1,137 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kforward._cli.block import Array, Floats, Mask, as_mask, distinct
+from kforward._cli.words import Missing, tidy
+from kforward._core import native
+
+_SPACES = " \u00a0\u202f'’"
+_SIGN = r"[-+−($€£¥₹ ]*"
+_AFTER = r"(?:[eE][-+]?\d+)?[^\d.,]*$"
+
+
+def _pattern(mark: str, separator: str) -> str:
+    """The cells that can be read only with this decimal mark."""
+    mark, separator = re.escape(mark), re.escape(separator)
+    return (
+        rf"^{_SIGN}(?:\d*{mark}(?:\d{{1,2}}|\d{{4,}})|(?:0?|\d{{4,}}){mark}\d+|\d{mark}\d+[eE].\d*"
+        rf"|\d{{1,3}}(?:[{separator}{_SPACES}]\d{{3}})+{mark}\d+"
+        rf"|\d{{1,3}}(?:{separator}\d{{3}}){{2,}}){_AFTER}"
+    )
+
+
+_ONLY_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_EITHER = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}[^\d.,]*$"
+_PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+_DRESSED = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+])? ?[$€£¥₹]? ?(?P<inner_sign>-)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?"
+    r" ?[$€£¥₹]?(?P<unit>(?:%|[^\W\d]|°)[^\s()]{0,7})?(?P<minus>-)?(?(open)\))"
+)
+_GROUPED = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def has_marks(cells: Array) -> bool:
+    """A quick look at the bytes, which spares columns of whole numbers the patterns."""
+    data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
+    text = data.to_pybytes() if data else b""
+    return b"." in text or b"," in text
+
+
+def evident_mark(cells: Array) -> str | None:
+    """The decimal mark that most of the telling cells have, if any cell tells."""
+    if not has_marks(cells):
+        return None
+    for part in (cells[:200], cells):
+        votes = {
+            mark: int(as_mask(pc.match_substring_regex(part, pattern)).sum())
+            for mark, pattern in _ONLY_WITH.items()
+        }
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+    return None
+
+
+def first_ambiguous(cells: Array) -> int | None:
+    """The first cell such as 1,234, which is one number in English and another in German."""
+    ambiguous = as_mask(pc.match_substring_regex(cells, _EITHER))
+    return int(ambiguous.argmax()) if ambiguous.any() else None
+
+
+def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
+    """The value and the unit of '$1,200', '(3.5)', '12 kg', '5 %' and the like."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-").replace("’", "'")
+    found = _DRESSED.fullmatch(text)
+    if not found or not _GROUPED[mark].fullmatch(found["digits"]):
+        return None
+    digits = re.sub(rf"[^\d{mark}]", "", found["digits"]).replace(",", ".")
+    value, unit = float(digits + (found["exponent"] or "")), found["unit"] or ""
+    if found["open"] or found["sign"] == "-" or found["inner_sign"] or found["minus"]:
+        value = -value
+    return (value / 100, "") if unit == "%" else (value, unit)
+
+
+def common_unit(cells: Array, mark: str) -> str:
+    """The unit, if the numbers that have one all have the same and most have one."""
+    texts = distinct(cells[:200].drop_null())[0]
+    units = [found[1] for text in texts if (found := read_dressed(tidy(text), mark)) and found[1]]
+    return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
+
+
+def read_numbers(cells: Array, mark: str, unit: str, missing: Missing) -> tuple[Floats, Mask]:
+    """The values, with NaN where there is none, and which of those cells were unreadable."""
+    unreadable = np.zeros(len(cells), bool)
+    values = _cast(cells) if mark == "." or not pa.types.is_string(cells.type) else None
+    if values is None:
+        values = _read_untidy(cells.cast(pa.string()), mark, unit, missing, unreadable)
+    if missing.numbers:
+        values = np.where(np.isin(values, missing.numbers), np.nan, values)
+    huge = np.abs(values) > native.LARGEST_VALUE
+    return (
+        (np.where(huge, np.nan, values), unreadable | huge) if huge.any() else (values, unreadable)
+    )
+
+
+def _cast(cells: Array) -> Floats | None:
+    try:
+        cells[:16].cast(pa.float64(), safe=False)  # A cast that fails is slow, so fail early.
+        return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except pa.ArrowException:
+        return None
+
+
+def _read_untidy(cells: Array, mark: str, unit: str, missing: Missing, unreadable: Mask) -> Floats:
+    bare = pc.utf8_trim_whitespace(cells)
+    if mark == ",":
+        bare = pc.replace_substring(pc.replace_substring(bare, ".", "_"), ",", ".")
+    if (whole := _cast(bare)) is not None:
+        return whole
+    plain = as_mask(pc.match_substring_regex(bare, _PLAIN))
+    values = np.empty(len(cells))
+    values[plain] = bare.filter(plain).cast(pa.float64()).to_numpy()
+    texts, codes = distinct(cells.filter(~plain))
+    others, wrong = np.full(len(texts), math.nan), np.zeros(len(texts), bool)
+    for n, text in enumerate(map(tidy, texts)):
+        if missing.among_values(text):
+            continue
+        if text.lower() in TRUTHS:
+            others[n] = TRUTHS[text.lower()]
+        elif (found := read_dressed(text, mark)) and found[1] in ("", unit):
+            others[n] = found[0]
+        else:
+            wrong[n] = True
+    values[~plain], unreadable[~plain] = others[codes], wrong[codes]
+    return values

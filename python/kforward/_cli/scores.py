@@ -1,0 +1,126 @@
+"""Running scores and naive baselines, in memory that does not grow with the rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._cli.block import Floats
+
+_CURVE_POINTS = 512
+
+
+class Score:
+    """Also keeps the learning curve: the total loss at evenly spaced row counts."""
+
+    def __init__(self, classifies: bool) -> None:
+        self._classifies = classifies
+        self.rows = 0
+        self._total = 0.0  # Of the hits, or of the absolute errors.
+        self._squares = self._mean = self._spread = 0.0
+        self._stride = 1
+        self._totals: Floats = np.empty(0)
+
+    def add(self, targets: NDArray[Any], predictions: NDArray[Any]) -> None:
+        count = len(targets)
+        if not count:
+            return
+        if self._classifies:
+            hits = np.ma.getdata(predictions) == targets
+            losses = (hits & ~np.ma.getmaskarray(predictions)).astype(float)
+        else:
+            losses = np.abs(predictions - targets)
+            self._squares += float(np.square(losses).sum())
+            # Chan's update, which keeps its digits when the targets are far from 0.
+            mean = float(targets.mean())
+            shift, share = mean - self._mean, count / (self.rows + count)
+            self._spread += float(np.square(targets - mean).sum()) + shift**2 * self.rows * share
+            self._mean += shift * share
+        totals = self._total + np.cumsum(losses)
+        self._totals = np.append(
+            self._totals, totals[(-self.rows - 1) % self._stride :: self._stride]
+        )
+        while len(self._totals) > _CURVE_POINTS:
+            self._totals, self._stride = self._totals[1::2], 2 * self._stride
+        self._total, self.rows = float(totals[-1]), self.rows + count
+
+    def curve(self) -> tuple[NDArray[Any], Floats]:
+        """Row counts, and the total loss up to each."""
+        rows = self._stride * np.arange(1, len(self._totals) + 1)
+        if self.rows % self._stride:
+            return np.append(rows, self.rows), np.append(self._totals, self._total)
+        return rows, self._totals
+
+    def values(self) -> dict[str, float | None]:
+        rows = self.rows or math.nan
+        values = {"accuracy": self._total / rows}
+        if not self._classifies:
+            values = {
+                "mae": self._total / rows,
+                "rmse": math.sqrt(self._squares / rows),
+                "r2": 1 - self._squares / (self._spread or math.nan),
+            }
+        return {name: value if math.isfinite(value) else None for name, value in values.items()}
+
+
+class Baselines:
+    """Guesses from the earlier targets alone: the previous one, and their mean or majority."""
+
+    def __init__(self, classifies: bool, saved: dict[str, Any] | None = None) -> None:
+        saved = saved or {}
+        self._classifies = classifies
+        self.rows: int = saved.get("rows", 0)
+        self._previous: Any = saved.get("previous")
+        self._usual: Any = saved.get("usual")
+        self._counts: dict[Any, int] = dict(map(tuple, saved.get("counts", [])))
+        self.names = ("previous", "majority" if classifies else "mean")
+
+    def export(self) -> dict[str, Any]:
+        counts = [list(pair) for pair in self._counts.items()]
+        return {
+            "rows": self.rows,
+            "previous": self._previous,
+            "usual": self._usual,
+            "counts": counts,
+        }
+
+    def prequential(self, targets: NDArray[Any]) -> list[NDArray[Any]]:
+        """Each baseline's guesses. The guess for the very first row means nothing."""
+        usual = self._majorities(targets) if self._classifies else self._means(targets)
+        guesses = [_shifted(self._previous, targets), _shifted(self._usual, usual)]
+        self._previous, self._usual = targets[-1:].tolist()[0], usual[-1:].tolist()[0]
+        self.rows += len(targets)
+        return guesses
+
+    def _means(self, targets: Floats) -> Floats:
+        start = targets[0] if self._usual is None else self._usual
+        counts = np.arange(self.rows + 1, self.rows + len(targets) + 1)
+        return np.asarray(start + np.cumsum(targets - start) / counts)
+
+    def _majorities(self, labels: NDArray[Any]) -> NDArray[Any]:
+        """The most frequent label after each row; of equals, the first to get that far."""
+        keys = labels.tolist()
+        numbers = {key: n for n, key in enumerate(dict.fromkeys(keys))}
+        codes = np.fromiter(map(numbers.__getitem__, keys), np.int16, len(keys))
+        before = np.array([self._counts.get(key, 0) for key in numbers])
+        sizes = np.bincount(codes)
+        # Sorted by label, a row's place within its group counts that label's earlier rows.
+        counts = np.empty(len(codes), np.int64)
+        offsets = np.repeat(before + 1 - (np.cumsum(sizes) - sizes), sizes)
+        counts[np.argsort(codes, kind="stable")] = np.arange(len(codes)) + offsets
+        records = np.maximum.accumulate(np.append(self._counts.get(self._usual, 0), counts))
+        leaders = np.where(np.diff(records) > 0, np.arange(1, len(codes) + 1), 0)
+        self._counts.update(zip(numbers, (before + sizes).tolist(), strict=True))
+        return _preceded(self._usual, labels)[np.maximum.accumulate(leaders)]
+
+
+def _preceded(first: Any, values: NDArray[Any]) -> NDArray[Any]:
+    if first is None:
+        return np.concatenate([values[:1], values])
+    kind = values.dtype if type(first) in (int, float) else object
+    return np.concatenate([np.fromiter([first], kind, 1), values])
+
+
+def _shifted(first: Any, values: NDArray[Any]) -> NDArray[Any]:
+    return _preceded(first, values)[:-1]
