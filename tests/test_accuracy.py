@@ -169,3 +169,20 @@ def test_woodbury_says_when_it_loses_definiteness_and_keeps_a_prefix(b):
     prefix = kf.ForwardRegressor(**options)
     prefix.prequential(X[:kept], y[:kept])
     np.testing.assert_array_equal(model.coef_, prefix.coef_)
+
+
+@pytest.mark.parametrize("spread", [1, 0.03, 0.015, 1e-4, 1e-8])
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_long_calls_sum_a_gram_matrix_only_where_that_keeps_the_digits(spread, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 1)) + spread * rng.normal(size=(3000, 300))
+    Y = X @ rng.normal(size=(300, 3)) + noise * rng.normal(size=(3000, 3))
+    weights = rng.uniform(0, 2, 3000)
+    model = kf.ForwardRegressor(1e-6, k=0.5).fit(X[:50], Y[:50], weights[:50])
+    model.partial_fit(X[50:], Y[50:], weights[50:])
+    rotated = kf.ForwardRegressor(1e-6, k=0.5)
+    rotated.prequential(X, Y, weights)
+    theta, offset = oracle.direct_solve(X, Y, 1e-6, weights, intercept=True)
+    assert_close(model.predict(X, lookahead=None), X @ theta + offset, 1e-12)
+    assert_close(model.coef_, rotated.coef_)
+    assert_close(*(m.predict(X[:9], return_std=True)[1] for m in (model, rotated)))

@@ -42,10 +42,13 @@ def long_stream():
 
 
 @posix
-def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c):
+@pytest.mark.parametrize("k", [0, "auto"])
+def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c, k):
     X, y = long_stream()
     y[-1] = 99
-    model = kf.EdRVFLClassifier(1.0, n_layers=1, n_nodes=1500, input_scale=None, random_state=0)
+    model = kf.EdRVFLClassifier(
+        1.0, k=k, n_layers=1, n_nodes=1500, input_scale=None, random_state=0
+    )
     model.partial_fit(X[:1], y[:1])
     ctrl_c(lambda: model.partial_fit(X[1:], y[1:]))
     kept = model.n_samples_seen_
@@ -96,6 +99,7 @@ def test_threads_that_share_a_model_lose_nothing(estimator):
     "model",
     [
         kf.ForwardRegressor("auto"),
+        kf.EdRVFLRegressor(k=0, n_layers=2, n_nodes=300, random_state=0),
         kf.ForwardRegressor(k="bayes", batch_size=128),
         kf.ForwardRegressor(solver="woodbury", batch_size=200),
         kf.EdRVFLRegressor(n_layers=2, n_nodes=300, random_state=0),
@@ -107,6 +111,8 @@ def test_two_threads_give_the_same_bits_as_one(model, monkeypatch):
     X, Y = linear_data(600, 300, 40)
     one, two = clone(model), clone(model).set_params(n_jobs=2)
     np.testing.assert_array_equal(two.prequential(X, Y), one.prequential(X, Y))
+    for each in (one, two):
+        each.partial_fit(np.tile(X, (4, 1)), np.tile(Y, (4, 1)))
     np.testing.assert_array_equal(two.predict(X), one.predict(X))
 
 

@@ -1,6 +1,7 @@
 #include "bindings/common.hpp"
 
 #include <cmath>
+#include <cstring>
 
 namespace kforward::bindings {
 namespace {
@@ -69,12 +70,18 @@ bool read_row(py::handle object, Index width, double* out) {
   if (Py_TYPE(raw) == py::detail::npy_api::get().PyArray_Type_) {
     const auto array = py::reinterpret_borrow<py::array>(object);
     if (array.ndim() != 1 || array.shape()[0] != width) return false;
-    const bool doubles = py::array_t<double>::check_(object);
-    if (!doubles && !py::array_t<float>::check_(object)) return false;
-    Rows(1, width,
-         Rows::Dense{static_cast<const char*>(array.data()), width * array.itemsize(),
-                     array.strides()[0], !doubles})
-        .read(0, MatrixMap(out, 1, width));
+    // NumPy shares one descriptor for each native type, and comparing addresses is quickest.
+    static const PyObject* const float64 = py::dtype::of<double>().release().ptr();
+    const char* data = static_cast<const char*>(array.data());
+    const Index stride = array.strides()[0];
+    if (py::detail::array_proxy(raw)->descr == float64) {
+      for (Index j = 0; j < width; ++j) std::memcpy(out + j, data + j * stride, sizeof(double));
+    } else {
+      const bool doubles = py::array_t<double>::check_(object);
+      if (!doubles && !py::array_t<float>::check_(object)) return false;
+      Rows(1, width, Rows::Dense{data, width * stride, stride, !doubles})
+          .read(0, MatrixMap(out, 1, width));
+    }
   } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
     if (PySequence_Fast_GET_SIZE(raw) != width) return false;
     for (Index j = 0; j < width; ++j) {

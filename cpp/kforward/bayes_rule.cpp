@@ -41,7 +41,7 @@ double BayesRule::batch_k(const Ridge& ridge, const Lookahead& batch, Team& team
     // With k′ > 1 this is a difference, which rounding can push below zero.
     for (double lift = 0;
          (lower = shifted_factor(gram, nullptr, 1, settings_.jitter + lift)).size() == 0;) {
-      lift = std::max(100 * lift, 1e-14 * (1 + batch.projection().gram.trace()));
+      lift = std::max({1e-14, 100 * lift, 1e-14 * batch.projection().gram.trace()});
       if (!(lift < kLargestValue)) throw_diverged();
     }
   }

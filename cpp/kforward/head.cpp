@@ -11,7 +11,7 @@ namespace {
 
 using PerK = Hedge::PerK;
 
-constexpr std::size_t kMostStates = 21;
+constexpr std::size_t kMostStates = 15;
 
 PerK candidate_ks(const HeadSettings& settings) {
   return settings.rule == KRule::kAuto ? Hedge::automatic_ks() : PerK::Constant(settings.k);
@@ -42,6 +42,8 @@ std::vector<std::pair<double, double>> ridge_variants(double forgetting, Index f
   for (const double f : {1.0, 0.9999, 0.999, 0.99, 0.95, 0.8, 0.5}) {
     if (features > 32 && width * (1 - f) > 1.6 && f < 0.9999) continue;
     for (const double multiple : {1.0, 1e-2, 1e-4}) {
+      // Short memories are the dearest to run, and do as well without the middle value.
+      if (multiple == 1e-2 && f < 0.999) continue;
       if (multiple == 1 || (features <= 160 && f != 0.9999)) variants.emplace_back(f, multiple);
     }
   }
@@ -60,6 +62,10 @@ Head::Head(const HeadSettings& settings, Index features, Index targets)
 void Head::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
                  Index batch_size, MatrixMap predictions, double* ks, Team& team) {
   if (unseeded_) seed_alpha(rows, weights);
+  if (only_ridge().is_summing()) {
+    only_ridge().learn(rows, targets, weights, team);
+    return;
+  }
   if (batch_size == 1 && !bayes_) return learn_rows(rows, targets, weights, predictions, ks, team);
   for (Index first = 0; first < rows.rows(); first += batch_size) {
     const Index count = std::min(batch_size, rows.rows() - first);

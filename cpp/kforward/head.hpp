@@ -45,6 +45,8 @@ class Head {
   // Whether the state depends on its own predictions. If not, batches matter only to outputs.
   bool learns_from_predictions() const { return bayes_ || mixes(); }
 
+  bool is_seeded() const { return unseeded_ == 0; }
+
   // Each row is its own look-ahead.
   void predict_rows(const MatrixIn& rows, MatrixMap out, Team& team) const;
 

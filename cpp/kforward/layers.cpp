@@ -7,7 +7,7 @@
 namespace kforward {
 namespace {
 
-constexpr Index kNodesPerTask = 128;
+constexpr Index kNodesPerTask = 256;
 
 // Leaves the unbounded activations room below kLargestValue.
 constexpr double kLargestScaledInput = 1e60;
@@ -87,9 +87,10 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
                              : MatrixIn(buffers_[(layer - 1) % 2].matrix(rows.rows(), fan_in));
   const double flops =
       static_cast<double>(rows.rows() * nodes) * static_cast<double>(2 * fan_in + 80);
-  team.run((nodes + kNodesPerTask - 1) / kNodesPerTask, flops, [&](Index task) {
-    const Index first = task * kNodesPerTask;
-    const Index count = std::min(kNodesPerTask, nodes - first);
+  const Index step = std::min(kNodesPerTask, round_up(nodes, 16) / 2);
+  team.run((nodes + step - 1) / step, flops, [&](Index task) {
+    const Index first = task * step;
+    const Index count = std::min(step, nodes - first);
     auto hidden = out.middleCols(first, count);
     hidden.rowwise() = weights.row(fan_in).segment(first, count);
     Team alone;

@@ -74,6 +74,11 @@ void mirror_rows(MatrixOut out, Index first, Index count) {
   }
 }
 
+bool factor_in_place(MatrixOut a) {
+  const Eigen::LLT<MatrixOut> factorisation(a);
+  return factorisation.info() == Eigen::Success && a.diagonal().allFinite();
+}
+
 double solve_flops(const MatrixIn& triangle, const MatrixOut& b) {
   return static_cast<double>(triangle.size()) * static_cast<double>(b.cols());
 }
@@ -99,8 +104,7 @@ Matrix product(MatrixIn a, MatrixIn b, Form form, Team& team) {
   return out;
 }
 
-void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale,
-                           Team& team) {
+void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team) {
   const Index size = out.rows();
   const double flops = static_cast<double>(a.size()) * static_cast<double>(size);
   // From the bottom up: the longest panels start first.
@@ -110,8 +114,14 @@ void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, dou
     accumulate(out.block(first, 0, count, first), left, right_part(b, form, 0, first), form, scale);
     accumulate_lower(out.block(first, first, count, count), left, right_part(b, form, first, count),
                      form, scale);
-    mirror_rows(out, first, count);
   });
+}
+
+void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale,
+                           Team& team) {
+  add_lower_product(out, a, b, form, scale, team);
+  for_panels(out.rows(), 30 * static_cast<double>(out.size()), team,
+             [&](Index first, Index count) { mirror_rows(out, first, count); });
 }
 
 Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team) {
@@ -121,11 +131,24 @@ Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team) {
 }
 
 bool cholesky(Matrix& a) {
-  // Eigen factors column-major storage fastest.
-  Eigen::MatrixXd columns = a;
-  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> factorisation(columns);
-  a = columns.triangularView<Eigen::Lower>();
-  return factorisation.info() == Eigen::Success && a.diagonal().allFinite();
+  const bool definite = factor_in_place(a);
+  a.triangularView<Eigen::StrictlyUpper>().setZero();
+  return definite;
+}
+
+bool cholesky_columns(Matrix& a, Index count, Team& team) {
+  for (Index first = 0; first < count; first += kPanel) {
+    const Index width = std::min(kPanel, count - first);
+    const Index rest = a.rows() - first - width;
+    auto corner = a.block(first, first, width, width);
+    if (!factor_in_place(corner)) return false;
+    Matrix panel = a.block(first + width, first, rest, width).transpose();
+    solve_lower(corner, panel, team);
+    a.block(first + width, first, rest, width) = panel.transpose();
+    add_lower_product(a.bottomRightCorner(rest, rest), panel, panel, Form::kTransposeLeft, -1.0,
+                      team);
+  }
+  return true;
 }
 
 void solve_lower(MatrixIn lower, MatrixOut b, Team& team) {

@@ -16,11 +16,17 @@ Matrix product(MatrixIn a, MatrixIn b, Form form, Team& team);
 // `out` and writes both.
 void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale,
                            Team& team);
+// The same, but writes only the lower triangle.
+void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team);
 Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team);
 
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // spoiled, if A is not positive definite.
 [[nodiscard]] bool cholesky(Matrix& a);
+
+// The first `count` columns of that factorisation, in place in the lower triangle. The rest of A
+// becomes its Schur complement.
+[[nodiscard]] bool cholesky_columns(Matrix& a, Index count, Team& team);
 
 // B ← L⁻¹B and B ← L⁻ᵀB for lower triangular L; B ← U⁻¹B for upper triangular U.
 void solve_lower(MatrixIn lower, MatrixOut b, Team& team);

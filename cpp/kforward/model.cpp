@@ -104,17 +104,58 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   };
 
   Index choice = next_choice(span.first);
+  bool may_sum = !predicts;
   for (Index first = span.first; first < span.last;) {
     if (first > span.first && call.poll) call.poll();
-    const Index last = std::min({span.last, choice, first + round_up(block_rows(), batch_size)});
-    learn_block(read_block(stream, first, last - first, batch_size), advanced(outputs, first),
-                call.team);
+    Index last = std::min(span.last, choice);
+    if (may_sum && suits_summing(last - first)) {
+      may_sum = learn_by_summing(stream, first, last, call);
+      if (!may_sum) continue;
+    } else {
+      last = std::min(last, first + round_up(block_rows(), batch_size));
+      learn_block(read_block(stream, first, last - first, batch_size), advanced(outputs, first),
+                  call.team);
+    }
     first = last;
     if (first == choice) {
       choose_alpha(call.team);
       choice = next_choice(first);
     }
   }
+}
+
+// Going to the Gram matrix and back costs as much as about d rows do, and three times the memory.
+bool Model::suits_summing(Index rows) const {
+  const Index width = heads_.front().width();
+  return width >= 96 && width <= 10000 && targets_ <= width / 2 && rows >= 3 * width &&
+         !settings_.head.woodbury && settings_.head.forgetting == 1 &&
+         std::all_of(heads_.begin(), heads_.end(), std::mem_fn(&Head::is_seeded));
+}
+
+// Returns false, with the model as it was, if the rows are too ill-conditioned for this.
+bool Model::learn_by_summing(const Stream& stream, Index first, Index last, const Call& call) {
+  constexpr Index kRowsAtOnce = 512;
+  Model before = *this;
+  std::exception_ptr interruption;
+  bool accurate = true;
+  try {
+    for (Head& head : heads_) head.only_ridge().begin_summing(call.team);
+    for (Index at = first; at < last && !interruption; at += kRowsAtOnce) {
+      learn_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), {}, call.team);
+      try {
+        if (call.poll) call.poll();
+      } catch (...) {
+        interruption = std::current_exception();  // Keep what has been summed.
+      }
+    }
+    for (Head& head : heads_) accurate = accurate && head.only_ridge().end_summing(call.team);
+  } catch (...) {
+    *this = std::move(before);
+    throw;
+  }
+  if (!accurate) *this = std::move(before);
+  if (interruption) std::rethrow_exception(interruption);
+  return accurate;
 }
 
 void Model::learn_block(const Block& block, const Outputs& outputs, Team& team) {

@@ -119,6 +119,8 @@ class Model {
   Outputs advanced(const Outputs& outputs, Index rows) const;
 
   void learn_span(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
+  bool suits_summing(Index rows) const;
+  bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);
   void learn_block(const Block& block, const Outputs& outputs, Team& team);
   void learn_heads(const Block& block, const Outputs& outputs, Team& team);
   void find_arrivals(const Block& block);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "kforward/linalg.hpp"
 
 namespace kforward {
 namespace {
@@ -119,6 +122,15 @@ void Ridge::learn_part(const MatrixIn& all_rows, const MatrixIn& all_targets, co
   auto baseline = forecast.baseline.middleRows(first, count);
   const RowForecast before{forecast.signal.middleRows(first, count), forecast.leverage + first};
   const auto hand_over = [&](const MatrixIn& x, const MatrixIn& y) {
+    if (is_summing()) {
+      MatrixMap z = summands_.matrix(count, sums_.cols());
+      for (Index i = 0; i < count; ++i) {
+        const double root = std::sqrt(effective[i]);
+        z.row(i).head(x.cols()) = root * x.row(i);
+        z.row(i).tail(y.cols()) = root * y.row(i);
+      }
+      return add_lower_product(sums_, z, z, Form::kTransposeLeft, 1.0, team);
+    }
     solver().learn(x, y, effective, before, known, team);
     if (!as_learned) return;
     as_learned->middleRows(first, count) = VectorMap(effective, count).cwiseSqrt().asDiagonal() * x;
@@ -138,6 +150,10 @@ void Ridge::learn_part(const MatrixIn& all_rows, const MatrixIn& all_targets, co
   if (period_ > 0) {
     for (Index i = 0; i < count; ++i) before.leverage[i] *= inflations[i];
   }
+}
+
+bool Ridge::end_summing(Team& team) {
+  return factor().set_moments(std::exchange(sums_, Matrix()), team);
 }
 
 void Ridge::restore_prior(Team& team) {

@@ -60,6 +60,13 @@ class Ridge {
   void unlearn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team);
   void check_after_unlearning(Team& team) const;
 
+  // Between these two calls, learn() only adds rows to a Gram matrix, at half the flops and with
+  // no forecast. If that turns out to have cost digits, the second returns false, and the state is
+  // spoiled.
+  void begin_summing(Team& team) { sums_ = factor().moments(team); }
+  [[nodiscard]] bool end_summing(Team& team);
+  bool is_summing() const { return sums_.size() > 0; }
+
   // Replaces λ exactly. Only for a state in which every centred row has been zero.
   void restart_alpha(double alpha);
 
@@ -103,6 +110,8 @@ class Ridge {
   Vector peak_pivots_;
   RowVector peak_squares_;
 
+  Matrix sums_;
+  Scratch summands_;
   mutable std::optional<Matrix> theta_;
   mutable Scratch baseline_, signal_, leverage_, centred_rows_, centred_targets_, row_weights_;
 };

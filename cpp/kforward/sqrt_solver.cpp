@@ -93,18 +93,37 @@ void SqrtSolver::pass_features(Index strip, const Block& block,
   alignas(64) double x[kRows * kStrip];
   gather(block.rows + left, block.row_stride, block.count, columns, stride, x);
 
-  for (Index pivot = block.first_pivot(); pivot < left; pivot += kPivots) {
-    if (pivot % kStrip == 0) wait_until([&] { return strips_done > pivot / kStrip; });
-    sweep::rotate<kLearn, false>(&stored(pivot, 0), x, x, stride, 0, columns,
-                                 block.rotations_at(pivot), block.count_at(pivot));
+  for (Index top = block.first_pivot(); top < left; top += kStrip) {
+    wait_until([&] { return strips_done > top / kStrip; });
+    if (!kLearn && stride == kStrip) {
+      sweep::substitute_rows(&stored(top, 0), x, kStrip, block.rotations_at(top), kStrip,
+                             block.count);
+      continue;
+    }
+    for (Index pivot = top; pivot < top + kStrip; pivot += kPivots) {
+      sweep::rotate<kLearn, false>(&stored(pivot, 0), x, x, stride, 0, columns,
+                                   block.rotations_at(pivot), block.count_at(pivot));
+    }
   }
   for (Index column = 0; column < columns; column += kPivots) {
     const Index pivot = left + column;
     const Index count = block.count_at(pivot);
     double corner[kPivots][kPivots];
     for (Index j = 0; j < kPivots; ++j) std::copy_n(&stored(pivot + j, column), kPivots, corner[j]);
-    sweep::find_rotations<kLearn>(corner, x + column, stride, block.weights, block.leverages,
-                                  block.rotations_at(pivot), count);
+    if (count == 1) {
+      // On a copy, which stays in registers: a lone row would wait for each of its own stores.
+      double row[kPivots];
+      std::copy_n(x + column, kPivots, row);
+      double weight = kLearn ? *block.weights : 0.0;
+      double leverage = *block.leverages;
+      sweep::find_rotations<kLearn>(corner, row, 0, &weight, &leverage, block.rotations_at(pivot),
+                                    1);
+      if constexpr (kLearn) *block.weights = weight;
+      *block.leverages = leverage;
+    } else {
+      sweep::find_rotations<kLearn>(corner, x + column, stride, block.weights, block.leverages,
+                                    block.rotations_at(pivot), count);
+    }
     if (column + kPivots < columns) {
       // A wide vector may reach back over the corner, which is why that is written afterwards.
       sweep::rotate<kLearn, false>(&stored(pivot, 0), x, x, stride,
@@ -297,6 +316,54 @@ void SqrtSolver::shift_alpha(double change, Team& team) {
                  targets_, leverages, first},
                 weights, team);
   }
+}
+
+// In the rows of R = D^(−1/2)·S, with the targets as further columns.
+Matrix SqrtSolver::moments(Team& team) const {
+  const Index size = features_ + targets_;
+  const Vector scales = pivots().cwiseSqrt().cwiseInverse();
+  const Matrix targets = target_columns();
+  Matrix sums = Matrix::Zero(size, size);
+  sums.diagonal().tail(targets_) = residual_;
+  constexpr Index kStep = 256;
+  for (Index first = 0; first < features_; first += kStep) {
+    const Index count = std::min(kStep, features_ - first);
+    Matrix root = Matrix::Zero(count, size - first);
+    for (Index i = first; i < first + count; ++i) {
+      for (Index j = i; j < features_; ++j) root(i - first, j - first) = entry(i, j) * scales[i];
+      root.row(i - first).tail(targets_) = targets.row(i) * scales[i];
+    }
+    add_lower_product(sums.bottomRightCorner(size - first, size - first), root, root,
+                      Form::kTransposeLeft, 1.0, team);
+  }
+  return sums;
+}
+
+bool SqrtSolver::set_moments(Matrix sums, Team& team) {
+  // A pivot is what its column's sum of squares has left after the columns before it, so their
+  // ratio tells how many digits the sums have lost.
+  constexpr double kSmallestPivotShare = 3e-4;
+  constexpr double kSmallestResidualShare = 1e-6;
+  const Vector squares = sums.diagonal();
+  if (!cholesky_columns(sums, features_, team)) return false;
+  const Vector roots = sums.diagonal().head(features_);
+  const RowVector residual = sums.diagonal().tail(targets_);
+  if (!(roots.array().square() >= kSmallestPivotShare * squares.head(features_).array()).all() ||
+      !(residual.transpose().array() >= kSmallestResidualShare * squares.tail(targets_).array())
+           .all()) {
+    return false;
+  }
+  for (Index strip = 0; strip < strip_count(features_); ++strip) {
+    const Index left = strip * kStrip;
+    MatrixMap stored = feature_strip(strip);
+    const Index end = left + strip_columns(strip, features_);
+    for (Index i = 0; i < end; ++i) {
+      for (Index j = std::max(i, left); j < end; ++j) stored(i, j - left) = sums(j, i) * roots[i];
+    }
+  }
+  set_target_columns(roots.asDiagonal() * sums.bottomLeftCorner(targets_, features_).transpose());
+  residual_ = residual;
+  return true;
 }
 
 void SqrtSolver::restart_alpha(double alpha) {

@@ -42,6 +42,12 @@ class SqrtSolver final : public Solver {
   // Adds the other state, prior included.
   void absorb(const SqrtSolver& other, Team& team);
 
+  // The state as sums over the rows z = [x, y]: the lower triangle of Σ w·zzᵀ, plus the prior.
+  // Between different targets the entries mean nothing.
+  Matrix moments(Team& team) const;
+  // The inverse. Returns false, and changes nothing, if the sums have lost too many digits.
+  [[nodiscard]] bool set_moments(Matrix sums, Team& team);
+
   Vector pivots() const;    // D of A = UᵀDU
   Vector diagonal() const;  // of A
   bool is_definite() const;

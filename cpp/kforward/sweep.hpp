@@ -97,6 +97,45 @@ EIGEN_ALWAYS_INLINE void rotate(double* s, double* x, double* sums, Index stride
   }
 }
 
+// Forward substitution for `pivots` whole rows of S above a strip's diagonal. S is only read, so
+// here it is the block's rows that stay in registers, as in a matrix product.
+template <Index kHeight = (kLanes == 8 ? 6 : 4)>
+void substitute_rows(const double* s, double* x, Index stride, const Rotations* rotations,
+                     Index pivots, Index count, Index first = 0) {
+  for (; first + kHeight <= count; first += kHeight) {
+    for (Index column = 0; column < kStrip; column += kTilePackets * kLanes) {
+      double* corner = x + first * stride + column;
+      Packet tile[kHeight][kTilePackets];
+      for (Index i = 0; i < kHeight; ++i) {
+        for (Index v = 0; v < kTilePackets; ++v) {
+          tile[i][v] = simd::ploadu<Packet>(corner + i * stride + v * kLanes);
+        }
+      }
+      for (Index pivot = 0; pivot < pivots; ++pivot) {
+        const Rotations* group = rotations + pivot / kPivots * count + first;
+        Packet row[kTilePackets];
+        for (Index v = 0; v < kTilePackets; ++v) {
+          row[v] = simd::ploadu<Packet>(s + pivot * stride + column + v * kLanes);
+        }
+        for (Index i = 0; i < kHeight; ++i) {
+          const Packet q = simd::pset1<Packet>(group[i].q[pivot & (kPivots - 1)]);
+          for (Index v = 0; v < kTilePackets; ++v) {
+            tile[i][v] = subtract_product(tile[i][v], q, row[v]);
+          }
+        }
+      }
+      for (Index i = 0; i < kHeight; ++i) {
+        for (Index v = 0; v < kTilePackets; ++v) {
+          simd::pstoreu(corner + i * stride + v * kLanes, tile[i][v]);
+        }
+      }
+    }
+  }
+  if constexpr (kHeight > 1) {
+    substitute_rows<(kHeight > 4 ? 4 : 1)>(s, x, stride, rotations, pivots, count, first);
+  }
+}
+
 // Finds the rotations of one group of pivots. `corner` is the group's triangle of S, and `x` its
 // columns of the block. One pivot at a time over all rows, so that no division waits for another.
 template <bool kLearn, Index kPivot = 0>

@@ -110,6 +110,8 @@ def head_doubles(plan: Plan, width: int, targets: int) -> int:
         copies = 2  # A block that fails is rolled back.
     elif plan["alpha"] == "auto":
         copies = 3  # Other values are tried on copies.
+    if width <= 10_000 and not isinstance(plan["k"], str):
+        copies = 4  # Long calls sum a Gram matrix aside.
     return states * (copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets))
 
 
