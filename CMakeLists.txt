@@ -6,6 +6,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 option(KFORWARD_WERROR "Treat compiler warnings as errors" OFF)
+option(KFORWARD_SANITIZE "Build with AddressSanitizer, UBSan and Eigen's assertions" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -60,5 +61,10 @@ foreach(isa IN LISTS KFORWARD_ISAS)
   set_target_properties(${module} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
                                              COMPILE_WARNING_AS_ERROR ${KFORWARD_WERROR})
   target_link_libraries(${module} PRIVATE Threads::Threads)
+  if(KFORWARD_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${module} PRIVATE ${sanitizers} -O1 -g1 -UNDEBUG)
+    target_link_options(${module} PRIVATE ${sanitizers})
+  endif()
   install(TARGETS ${module} LIBRARY DESTINATION kforward)
 endforeach()

@@ -20,6 +20,7 @@ def python(isa, *arguments, stdin=None):
     return subprocess.run(command, env=environment, input=stdin, capture_output=True, cwd=ROOT)
 
 
+@pytest.mark.full_size
 @pytest.mark.parametrize("isa", OTHERS)
 def test_the_other_builds_agree_with_the_oracles(isa):
     files = ["tests/test_paper.py", "tests/test_accuracy.py", "tests/test_networks.py"]

@@ -38,6 +38,14 @@ class RunningMean {
 
   void move(const RowVector& step) { offset_ += step; }
 
+  // Makes the mean its own origin, exactly (Knuth's two-sum), so that the first row is gone.
+  void rebase() {
+    const RowVector sum = value();
+    const RowVector moved = sum - origin_;
+    offset_ = (origin_ - (sum - moved)) + (offset_ - moved);
+    origin_ = sum;
+  }
+
   void extend(Index count) {
     origin_ = with_zero_columns(origin_, count);
     offset_ = with_zero_columns(offset_, count);

@@ -292,6 +292,8 @@ void Ridge::unlearn(const MatrixIn& rows, const MatrixIn& targets, const double*
   peak_pivots_ = peak_pivots_.cwiseMax(factor().pivots());
   peak_squares_ = peak_squares_.cwiseMax(target_squares(team));
   learn(rows, targets, negated.data(), team);
+  feature_mean_.rebase();
+  target_mean_.rebase();
   if (!factor().is_definite()) throw_not_learned();
 }
 

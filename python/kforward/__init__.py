@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from kforward._core import instruction_set
 
 if TYPE_CHECKING:
+    from kforward._checkpoint import load
     from kforward._linear import ForwardClassifier, ForwardRegressor
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
+    from kforward._sparse_gp import SparseGPRegressor
 
 __version__ = "0.1.0"
 
@@ -16,7 +18,9 @@ __all__ = [
     "EdRVFLRegressor",
     "ForwardClassifier",
     "ForwardRegressor",
+    "SparseGPRegressor",
     "instruction_set",
+    "load",
 ]
 
 # Loaded on first use: scikit-learn takes a second to import, and some modules need extras.

@@ -362,7 +362,7 @@ class ForwardEstimator(StreamEstimator[Learned]):
             plan = self._make_plan()
             _plan.require_exact(plan, "merge")
             _plan.require_exact(their_plan, "merge")
-            _plan.check_mergeable(plan, their_plan)
+            _plan.check_mergeable(plan, their_plan, has_layers=self._state is not None)
             self._check_mergeable(other)
             if theirs is None:
                 return self

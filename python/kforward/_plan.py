@@ -115,12 +115,13 @@ def head_doubles(plan: Plan, width: int, targets: int) -> int:
     return states * (copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets))
 
 
-def check_mergeable(ours: Plan, theirs: Plan) -> None:
+def check_mergeable(ours: Plan, theirs: Plan, has_layers: bool) -> None:
     """Refuse, by name, two models whose rows were not learned in the same terms."""
-    # The layers themselves are compared, whatever seed they came from. A model that chooses its λ
-    # can take any other's.
-    free = {"batch_size", "bayes_scale", "bayes_jitter", "probability", "random_state", "n_warmup"}
-    free |= {"input_scale", "alpha"} if ours["alpha"] == "auto" else {"input_scale"}
+    free = {"batch_size", "bayes_scale", "bayes_jitter", "probability"}
+    if has_layers:  # The layers and the scale themselves are compared, wherever they came from.
+        free |= {"random_state", "n_warmup", "input_scale"}
+    if ours["alpha"] == "auto":  # A model that chooses its λ can take any other's.
+        free.add("alpha")
     for name, value in ours.items():
         if name not in free and theirs[name] != value:
             raise ValueError(
