@@ -1,7 +1,8 @@
 """EdRVFLClassifier's defaults on the paper's eight UCI sets: 4 folds, three seeds.
 
-Each training fold is streamed twice: shuffled, and sorted by class with the input scale taken from
-the start of that stream. Results are kept in build/, so a stopped run goes on where it was.
+Each training fold is learned twice: shuffled in one `fit`, and as a stream of one `partial_fit` for
+each class, which takes the input scale from its start and chooses λ on the way.
+Results are kept in build/, so a stopped run goes on where it was.
 """
 
 import argparse
@@ -47,10 +48,12 @@ def cross_validate(name: str, seed: int, by_class: bool) -> tuple[float, float]:
         train = rng.permutation(train)
         model = kf.EdRVFLClassifier(random_state=seed)
         if by_class:
-            class_order = rng.permutation(y.max() + 1)
-            train = train[np.argsort(class_order[y[train]], kind="stable")]
-        # The same call for both orders, so that they differ in nothing else.
-        probabilities = model.fit(X[train], y[train]).predict_proba(X[test])
+            for label in rng.permutation(np.unique(y[train])):
+                rows = train[y[train] == label]
+                model.partial_fit(X[rows], y[rows])
+        else:
+            model.fit(X[train], y[train])
+        probabilities = model.predict_proba(X[test])
         confidence[test] = probabilities.max(axis=1)
         right[test] = model.classes_[probabilities.argmax(axis=1)] == y[test]
     return 100 * float(right.mean()), calibration_error(confidence, right)

@@ -33,20 +33,11 @@ ORDERED = [
 ]
 
 
-def expected_failures(estimator):
-    if estimator.k == 0.5:
-        return {}
-    reason = "the check shuffles the rows, and these settings depend on their order"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@parametrize_with_checks(
-    ORDER_FREE + ORDERED, expected_failed_checks=expected_failures, xfail_strict=False
-)
+@parametrize_with_checks(ORDER_FREE + ORDERED)
 def test_estimator_checks(estimator, check):
+    if estimator.k != 0.5 and "check_sample_weight_equivalence" in repr(check):
+        pytest.skip("this check shuffles the rows, and these settings depend on their order")
     check(estimator)
 
 

@@ -11,7 +11,7 @@ namespace {
 // cost several minima, and a wide model settles for the one downhill from its current λ.
 constexpr Index kWidestFullScan = 128;
 
-Index first_choice_point(Index features) { return std::max<Index>(8, features / 8); }
+Index first_choice_point(Index features) { return std::max<Index>(8, features / 32); }
 
 class Search {
  public:

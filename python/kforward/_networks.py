@@ -184,9 +184,12 @@ class EdRVFLClassifier(Network, Classification):
     ----------
     alpha, n_layers, n_nodes, activation, weight_scale, input_scale, n_warmup, random_state
         As for `EdRVFLRegressor`.
-    k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
+    k : float, "auto", "bayes" or "bayes-shared", default=0.0
+        As for `ForwardRegressor`; each layer has its own. The default is ridge, because the forward
+        term pulls toward the commonest class and lowered the final accuracy where we measured it.
+    bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
 on_missing, n_jobs
-        As for `ForwardRegressor`. Each layer has its own k.
+        As for `ForwardRegressor`.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows. ``"balanced"`` works only in `fit`.
     probability : "calibrated" or "softmax", default="calibrated"
@@ -217,7 +220,7 @@ on_missing, n_jobs
         input_scale: Any = "auto",
         n_warmup: int = 512,
         random_state: Any = None,
-        k: float | str = "auto",
+        k: float | str = 0.0,
         bayes_scale: float = 1.0,
         bayes_jitter: float = 1e-5,
         fit_intercept: bool = True,

@@ -83,8 +83,9 @@ def core_settings(plan: Plan, classifier: bool, first_alpha: float | None) -> di
         "alpha": max(native.SMALLEST_ALPHA, (first_alpha or 1.0) if chooses else plan["alpha"]),
         "choose_alpha": chooses,
         "seed_alpha": first_alpha is None,
-        # With fewer rows than features, duplicate rows would draw the evidence to λ = 0.
-        "least_alpha": 1e-5 * (first_alpha or 0.0),
+        # With fewer rows than features, duplicate rows would draw the evidence to λ = 0. Only a
+        # regressor's targets can be smooth enough to want a very small one.
+        "least_alpha": (0.03 if classifier else 1e-5) * (first_alpha or 0.0),
         # Averaging heads removes variance, so each needs less of a penalty than it would alone.
         "alpha_share": 1 / min(plan.get("n_layers", 1), 4),
         "rule": k if isinstance(k, str) else "fixed",
