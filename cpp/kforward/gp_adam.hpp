@@ -20,9 +20,7 @@ class Adam {
     const double second_bias = 1 - std::pow(kSecondDecay, static_cast<double>(steps_));
     const auto update = [&](double* slopes, double* first, double* second, Index count) {
       for (Index i = 0; i < count; ++i) {
-        // Unclipped, one wild target would swell the second moment and stall learning.
-        const double limit = kClip * std::max(1.0, std::sqrt(second[i] / second_bias));
-        const double slope = std::clamp(slopes[i] / weight, -limit, limit);
+        const double slope = std::clamp(slopes[i] / weight, -kClip, kClip);
         first[i] += (1 - kFirstDecay) * (slope - first[i]);
         second[i] += (1 - kSecondDecay) * (slope * slope - second[i]);
         slopes[i] = first[i] / first_bias / (std::sqrt(second[i] / second_bias) + 1e-8);
@@ -70,7 +68,9 @@ class Adam {
  private:
   static constexpr double kFirstDecay = 0.9;
   static constexpr double kSecondDecay = 0.99;
-  static constexpr double kClip = 10;
+  // Near an optimum a row adds about 1 to a derivative. Unclipped, one wild target would swell the
+  // second moment and stall learning.
+  static constexpr double kClip = 3;
 
   Parameters first_;
   Parameters second_;

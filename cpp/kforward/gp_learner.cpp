@@ -22,10 +22,14 @@ constexpr double kHalfPaceSteps = 60;
 // The kernel is fitted to a stream's first rows in this many steps, from this rate down.
 constexpr Index kSettlingSteps = 25;
 constexpr double kSettlingRate = 0.3;
+// On so few rows a relevant input can look irrelevant, and a long ℓ has almost no gradient to bring
+// it back (one pass over kin40k, M = 128: nMSE 0.17 without this limit on log ℓ, 0.13 with it).
+constexpr double kSettlingGrowth = 0.25;
 
-// A fit that is left to choose makes at least this many passes and steps.
+// A fit that is left to choose makes this many steps, within these numbers of passes.
+constexpr Index kFitSteps = 300;
 constexpr Index kLeastPasses = 5;
-constexpr Index kLeastSteps = 150;
+constexpr Index kMostPasses = 150;
 
 // The basis learns as if from no more weight than this. With far more, the prior counts for nothing
 // and s collapses.
@@ -36,7 +40,6 @@ constexpr double kUnrepresentative = 5.5;
 
 // A row replaces an inducing point only if it adds this many times the variance that is lost.
 constexpr double kReplacementGain = 100;
-constexpr double kOrderedReplacementGain = 100;
 
 // Rows that forgetting has discounted below this are left out of a fit.
 constexpr double kForgotten = 1e-16;
@@ -72,13 +75,39 @@ void confine(const Settings& settings, Parameters& parameters) {
     log_value = std::clamp(log_value, std::log(first * below), std::log(first * above));
   };
   for (Index d = 0; d < settings.inputs; ++d) {
-    within(parameters.log_lengths[d], settings.lengths.size() ? settings.lengths[d] : 1, 1e-3, 1e4);
+    within(parameters.log_lengths[d], settings.lengths.size() ? settings.lengths[d] : 1, 1e-3, 1e6);
   }
   within(parameters.log_signal, settings.signal, 1e-6, 1e8);
   for (Index j = 0; j < settings.targets; ++j) {
     within(parameters.log_noises[j], settings.noise, 1e-5, 1e9);
   }
   parameters.log_widths = parameters.log_widths.cwiseMax(-5.0).cwiseMin(5.0);
+}
+
+// Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
+// variance (von Neumann's ratio).
+bool is_trajectory(const Batch& batch) {
+  const Index gaps = batch.rows.rows() - 1;
+  const double roughness = (batch.rows.bottomRows(gaps) - batch.rows.topRows(gaps)).squaredNorm();
+  return roughness <
+         static_cast<double>(gaps) * ColumnMoments(batch.rows, batch.weights).variance.sum() / 2;
+}
+
+double quantile(Matrix values, double share) {
+  double* found = values.data() + static_cast<Index>(share * static_cast<double>(values.size()));
+  std::nth_element(values.data(), found, values.data() + values.size());
+  return *found;
+}
+
+// One wild target among a stream's first rows would set a scale that takes hundreds of steps to
+// undo. This pulls in targets that lie ten times as far out as nine in ten do.
+Matrix with_tame_targets(Matrix table, Index inputs) {
+  for (Index j = inputs; j + 1 < table.cols(); ++j) {
+    const double median = quantile(table.col(j), 0.5);
+    const double reach = 10 * quantile((table.col(j).array() - median).abs(), 0.9);
+    if (reach > 0) table.col(j) = table.col(j).cwiseMax(median - reach).cwiseMin(median + reach);
+  }
+  return table;
 }
 
 }  // namespace
@@ -202,7 +231,8 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
   return Learner(std::move(scaling), Process(std::move(*basis)));
 }
 
-Learner Learner::start(const Settings& settings, const Table& table, const Call& call) {
+Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {
+  const Matrix table = with_tame_targets(first_rows, settings.inputs);
   const Index width = table.cols() - 1;
   const Sample sample(
       table.rows(), width, [&](Index row) { return table(row, width); }, 1.0,
@@ -214,15 +244,29 @@ Learner Learner::start(const Settings& settings, const Table& table, const Call&
   const Index steps = std::min(kSettlingSteps, table.rows() / 2);
   const Batch batch = learner.scaled(table);
   learner.weight_ = batch.weights.sum();
+  const Parameters first = learner.process_.basis.parameters();
+  // A short stretch of a trajectory can be interpolated, which says little about the noise.
+  const bool keeps_noise = is_trajectory(batch);
   for (Index step = 0; step < steps; ++step) {
     if (call.poll) call.poll();
     const Features features(learner.process_.basis, batch, call.team);
     learner.process_.evidence = features.evidence;
     const Rates rates{kSettlingRate * settings.rate * (1 - ratio(step, steps)), 0.0};
-    learner.move(learner.ascend(settings, batch, features, 1.0, rates, call.team), false,
-                 call.team);
+    std::optional<Parameters> to =
+        learner.ascend(settings, batch, features, 1.0, learner.weight_, rates, call.team);
+    if (!to) break;
+    to->log_lengths = to->log_lengths.array().min(first.log_lengths.array() + kSettlingGrowth);
+    to->log_signal = std::max(to->log_signal, first.log_signal);
+    if (keeps_noise) to->log_noises = to->log_noises.cwiseMax(first.log_noises);
+    learner.move(std::move(to), false, call.team);
   }
-  return Learner(learner.scaling_, Process(learner.process_.basis));
+  return learner.blank_copy();
+}
+
+Learner Learner::blank_copy() const {
+  Learner copy(scaling_, Process(process_.basis));
+  copy.dropped_moves_ = dropped_moves_;
+  return copy;
 }
 
 void Learner::fit(const Settings& settings, const Stream& stream, Index passes,
@@ -245,7 +289,8 @@ void Learner::fit(const Settings& settings, const Stream& stream, Index passes,
   self.weight_ = std::exchange(self.seen_.weight, sample.discounted_rows());
 
   const Index batches = (rows + settings.step_rows() - 1) / settings.step_rows();
-  if (passes == 0) passes = std::max(kLeastPasses, (kLeastSteps + batches - 1) / batches);
+  if (passes == 0)
+    passes = std::clamp((kFitSteps + batches - 1) / batches, kLeastPasses, kMostPasses);
   passes = settings.learn_basis ? std::min(passes, (Index{1} << 62) / rows - 1) : 0;
   const Index total = (passes + 1) * rows;
   const double length =
@@ -270,8 +315,8 @@ void Learner::fit(const Settings& settings, const Stream& stream, Index passes,
       self.process_.evidence.blend(1 - gamma, gamma * repeats, features.evidence);
       const double rate = settings.rate * pace * std::sqrt(length);
       const Rates rates{kKernelRate * rate, exact ? 0.0 : rate};
-      self.move(self.ascend(settings, batch, features, repeats, rates, call.team), batches > 1,
-                call.team);
+      self.move(self.ascend(settings, batch, features, repeats, self.weight_, rates, call.team),
+                batches > 1, call.team);
       watch(done, total);
     }
   }
@@ -294,27 +339,28 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   const double decay = discount(settings.forgetting, rows);
   const ColumnMoments moments(batch.rows, discounts);
   seen_.weight *= decay;
-  const bool ordered = is_unrepresentative(moments);
-  seen_.add(moments);
+  const bool ordered = follow_inputs(settings, batch, moments, team);
   weight_ = decay * weight_ + batch.weights.sum();
 
   Features features(process_.basis, batch, team);
   const bool may_grow = settings.points.size() == 0 && process_.basis.size() < settings.capacity;
   if (settings.learn_basis || may_grow) {
-    const double gain = ordered ? kOrderedReplacementGain : kReplacementGain;
-    if (const auto origins = process_.recruit(batch, features, settings.capacity,
-                                              settings.learn_basis ? gain : 0.0, team)) {
+    const double gain = settings.learn_basis ? kReplacementGain : 0.0;
+    if (const auto origins = process_.recruit(batch, features, settings.capacity, gain, team)) {
       adam_.follow(*origins);
       features = Features(process_.basis, batch, team);
     }
   }
   if (!settings.learn_basis) return process_.evidence.blend(decay, 1, features.evidence);
 
-  experience_ = decay * experience_ + moments.weight;
+  // While every target has been constant there is nothing to learn, and no reason to slow down.
+  if (!scaling_.scale.tail(settings.targets).isZero(0)) {
+    experience_ = decay * experience_ + moments.weight;
+  }
   const double steps = experience_ / static_cast<double>(std::max(rows, settings.full_step()));
   const double pace = std::max(kSlowestPace, 1 / (1 + steps / kHalfPaceSteps));
   const double length = std::min(1.0, ratio(rows, settings.full_step()));
-  // The floor lets a batch stand for old rows, which only a random sample can.
+  // The floor, and the repeats below, let a batch stand for old rows. Only a random sample can.
   const double floor = settings.step_floor >= 0 ? settings.step_floor : ordered ? 0 : kStepFloor;
   const double share = moments.weight / seen_.weight;
   const double gamma = floor * pace * length;
@@ -325,21 +371,45 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   }
   const double rate = settings.rate * pace * std::sqrt(length);
   const Rates rates{kKernelRate * rate, rate};
-  move(ascend(settings, batch, features, 1 / share, rates, team), true, team);
+  const double repeats = ordered ? 1 : 1 / share;
+  move(ascend(settings, batch, features, repeats, repeats * share * weight_, rates, team), true,
+       team);
 }
 
-bool Learner::is_unrepresentative(const ColumnMoments& batch) const {
-  if (seen_.weight < 1) return false;
-  const double limit =
-      kUnrepresentative * kUnrepresentative * (1 / batch.weight + 1 / seen_.weight);
-  return ((batch.mean - seen_.mean).array().square() >
-          limit * seen_.variance.cwiseMax(batch.variance).array())
-      .any();
+// The first rows of an ordered stream span a sliver of its range, so its scales come out far too
+// small for Adam to repair. Instead ℓ grows with the spread of each input that drifts, and s with
+// the targets, much as if all rows so far had set the scale. One wild row does neither.
+bool Learner::follow_inputs(const Settings& settings, const Batch& batch,
+                            const ColumnMoments& moments, Team& team) {
+  const ColumnMoments before = seen_;
+  seen_.add(moments);
+  if (before.weight == 0) return false;
+  // Forgetting shrinks the weight of the earlier rows, but not the precision of their mean.
+  const double limit = kUnrepresentative * kUnrepresentative *
+                       (1 / moments.weight + 1 / std::max(before.weight, moments.weight));
+  Parameters to = process_.basis.parameters();
+  bool ordered = false;
+  for (Index d = 0; d < settings.inputs; ++d) {
+    const double gap = moments.mean[d] - before.mean[d];
+    if (gap * gap <= limit * std::max(before.variance[d], moments.variance[d])) continue;
+    ordered = true;
+    if (before.variance[d] > 0 && seen_.variance[d] > before.variance[d]) {
+      to.log_lengths[d] += std::log(seen_.variance[d] / before.variance[d]) / 2;
+    }
+  }
+  if (!ordered || !settings.learn_basis) return ordered;
+  to.log_signal = std::max(to.log_signal, std::log(quantile(batch.targets.cwiseAbs2(), 0.5)));
+  confine(settings, to);
+  const Parameters& from = process_.basis.parameters();
+  if (to.log_signal != from.log_signal || to.log_lengths != from.log_lengths) {
+    move(std::move(to), true, team);
+  }
+  return true;
 }
 
 std::optional<Parameters> Learner::ascend(const Settings& settings, const Batch& batch,
-                                          const Features& features, double repeats, Rates rates,
-                                          Team& team) {
+                                          const Features& features, double repeats, double weight,
+                                          Rates rates, Team& team) {
   // A target that has never varied would only drive s and σ² to zero.
   std::vector<bool> varies;
   for (Index j = 0; j < settings.targets; ++j) {
@@ -352,7 +422,7 @@ std::optional<Parameters> Learner::ascend(const Settings& settings, const Batch&
     ++dropped_moves_;
     return std::nullopt;
   }
-  const Parameters up = adam_.direction(std::move(gradient), share * weight_);
+  const Parameters up = adam_.direction(std::move(gradient), share * weight);
   Parameters to = process_.basis.parameters();
   const RowVector strides = kPointRate * rates.points * to.log_lengths.array().exp();
   to.points += up.points * strides.asDiagonal();

@@ -47,7 +47,7 @@ class Learner {
  public:
   // Takes the scale and the inducing points from the first rows of a stream, and fits the kernel to
   // them if the basis is learned. It keeps no evidence from them.
-  static Learner start(const Settings& settings, const Table& table, const Call& call);
+  static Learner start(const Settings& settings, const Table& first_rows, const Call& call);
   // Learns the basis over shuffled passes, then gathers the exact evidence in one more. The work is
   // done in `learner`, where `watch` can see it. `passes` may be 0, to leave it to the model.
   static void fit(const Settings& settings, const Stream& stream, Index passes,
@@ -67,6 +67,9 @@ class Learner {
 
   const Scaling& scaling() const { return scaling_; }
   const Process& process() const { return process_; }
+  bool blank() const { return seen_.weight == 0; }
+  // The same scale and basis, with nothing seen.
+  Learner blank_copy() const;
   Index dropped_moves() const { return dropped_moves_; }
 
  private:
@@ -79,13 +82,15 @@ class Learner {
   Learner(Scaling scaling, Process process);
   static Learner from_sample(const Settings& settings, const Sample& sample, const Call& call);
 
-  // The parameters after one step of Adam. Nothing if there is nothing to learn from, or if the
-  // gradient is not finite.
+  // The parameters after one step of Adam on the bound of `repeats` such batches, which stand for
+  // `weight`. Nothing if there is nothing to learn from, or if the gradient is not finite.
   std::optional<Parameters> ascend(const Settings& settings, const Batch& batch,
-                                   const Features& features, double repeats, Rates rates,
-                                   Team& team);
+                                   const Features& features, double repeats, double weight,
+                                   Rates rates, Team& team);
   void move(std::optional<Parameters> to, bool carry, Team& team);
-  bool is_unrepresentative(const ColumnMoments& batch) const;
+  // Counts a batch as seen. Returns whether it is no random sample of the stream.
+  bool follow_inputs(const Settings& settings, const Batch& batch, const ColumnMoments& moments,
+                     Team& team);
   void archive_progress(Archive archive);
 
   Scaling scaling_;

@@ -21,6 +21,10 @@ Index provisional_rows(Index rows) {
   return point;
 }
 
+double weight_of(const Stream& stream, Index row) {
+  return stream.weights ? stream.weights[row] : 1.0;
+}
+
 }  // namespace
 
 Regressor::Regressor(Settings settings)
@@ -33,6 +37,15 @@ void Regressor::fit(const Stream& stream, Index passes, const Watcher& watch, co
   };
   Learner::fit(settings_, stream, passes, learner_, report, call);
   rows_seen_ = stream.rows.rows();
+  // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
+  // these rows wait, under the fitted basis, and that stream will warm up from them.
+  if (!settings_.learn_basis || 4 * rows_seen_ >= settings_.full_step()) return;
+  learner_ = learner_->blank_copy();
+  for (Index row = 0; row < rows_seen_; ++row) {
+    if (weight_of(stream, row) == 0) continue;
+    stage(stream, row, rows_seen_);
+    ++waiting_;
+  }
 }
 
 void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
@@ -46,20 +59,26 @@ void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& 
   }
 }
 
+void Regressor::stage(const Stream& stream, Index row, Index room) {
+  if (waiting_ == table_.rows()) {
+    table_.conservativeResize(std::max(waiting_ + 1, std::min(2 * waiting_, room)),
+                              Eigen::NoChange);
+  }
+  stream.rows.read(row, table_.block(waiting_, 0, 1, settings_.inputs));
+  stream.targets.read(row, table_.block(waiting_, settings_.inputs, 1, settings_.targets));
+  table_(waiting_, table_.cols() - 1) = weight_of(stream, row);
+}
+
 void Regressor::learn_range(const Stream& stream, Index first, Index count, const Call& call) {
-  const Index inputs = settings_.inputs;
   for (Index row = first; row < first + count; ++row) {
-    const double weight = stream.weights ? stream.weights[row] : 1.0;
-    if (weight > 0) {
+    if (weight_of(stream, row) > 0) {
+      if (learner_ && learner_->blank() && settings_.learn_basis) {
+        learner_.reset();
+        outlook_ = {};
+      }
       const Index step =
           learner_ ? settings_.step_rows() : std::max(settings_.step_rows(), settings_.full_step());
-      if (waiting_ == table_.rows()) {
-        table_.conservativeResize(std::max(waiting_ + 1, std::min(2 * waiting_, step)),
-                                  Eigen::NoChange);
-      }
-      stream.rows.read(row, table_.block(waiting_, 0, 1, inputs));
-      stream.targets.read(row, table_.block(waiting_, inputs, 1, settings_.targets));
-      table_(waiting_, table_.cols() - 1) = weight;
+      stage(stream, row, step);
       if (waiting_ + 1 < step) {
         ++waiting_;
       } else {
@@ -148,7 +167,7 @@ void Regressor::predict_range(const Rows& rows, Index first, Index count, const 
                               bool noisy, const Call& call) const {
   const Index targets = settings_.targets;
   if (!has_evidence()) {
-    // With no scale yet, nothing bounds the error.
+    // If the targets are to be scaled and have no scale yet, nothing bounds the error.
     const double prior = std::sqrt(settings_.signal + (noisy ? settings_.noise : 0.0));
     std::fill_n(outputs.values + first * targets, count * targets, 0.0);
     if (outputs.deviations) {
@@ -187,8 +206,7 @@ double Regressor::bound(const Stream& stream, const Call& call) const {
     const Matrix misfits =
         (source.scaling().apply(targets, settings_.inputs) - f.means).cwiseAbs2() + f.variances;
     for (Index i = 0; i < size; ++i) {
-      const double weight = stream.weights ? stream.weights[start + i] : 1.0;
-      total -= weight * (constant + misfits.row(i).dot(precisions)) / 2;
+      total -= weight_of(stream, start + i) * (constant + misfits.row(i).dot(precisions)) / 2;
     }
   }
   return total;

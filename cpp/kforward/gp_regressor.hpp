@@ -56,6 +56,8 @@ class Regressor {
   void predict_range(const Rows& rows, Index first, Index count, const Outputs& outputs, bool noisy,
                      const Call& call) const;
   void learn_range(const Stream& stream, Index first, Index count, const Call& call);
+  // Writes a row after those that wait, without counting it.
+  void stage(const Stream& stream, Index row, Index room);
   void take_step(Index rows, const Call& call);
 
   Settings settings_;

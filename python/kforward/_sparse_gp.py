@@ -61,8 +61,8 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         steps of ``max(2M, 128)`` rows and predicts row by row. Rows that wait for their step count
         in predictions at once.
     n_passes : int or "auto", default="auto"
-        The shuffled passes in which `fit` learns the basis: ``"auto"`` makes at least 5, and enough
-        for 150 steps. One more, cheaper pass then makes the posterior exact for that basis.
+        The shuffled passes in which `fit` learns the basis: ``"auto"`` makes enough for 300 steps,
+        from 5 to 150. One more, cheaper pass then makes the posterior exact for that basis.
     learn_basis : bool, default=True
         Learn the inducing points, the length scales, the signal variance and the noise. Otherwise
         they stay as they start, and one pass gives Titsias' batch solution [2]_.
