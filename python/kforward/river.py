@@ -4,6 +4,7 @@ import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -42,7 +43,7 @@ class _Adapter:
             raise TypeError(f"estimator must be a kforward {kind}; got {estimator!r}.")
         # river clones a model from its parameters, so those must never learn.
         self.estimator_ = copy.deepcopy(chosen)
-        self._keys = dict.fromkeys(_first_keys(chosen, features))
+        self._set_keys(_first_keys(chosen, features))
 
     @property
     def features_(self) -> list[Hashable]:
@@ -52,6 +53,21 @@ class _Adapter:
     @property
     def _is_fitted(self) -> bool:
         return self.estimator_._state is not None
+
+    def _set_keys(self, keys: Iterable[Hashable]) -> None:
+        self._keys = dict.fromkeys(keys)
+        self._pick = itemgetter(*self._keys) if len(self._keys) > 1 else None
+
+    def _full_row(self, x: Row) -> Sequence[Any] | None:
+        """A short cut for the usual case, where x has the known keys and no others."""
+        # A defaultdict would make up the keys that it lacks.
+        if self._pick is None or type(x) is not dict or len(x) != len(self._keys):
+            return None
+        try:
+            row: Sequence[Any] = self._pick(x)
+        except KeyError:
+            return None
+        return row
 
     def _row(self, x: Row) -> list[Any]:
         # A model needs a column. Until a key arrives to take it over, it has one of zeros.
@@ -69,15 +85,16 @@ class _Adapter:
 
     def _predict_row(self, x: Row) -> Any:
         try:
-            return self.estimator_.predict_one(self._row(x))
+            return self.estimator_.predict_one(self._full_row(x) or self._row(x))
         except (TypeError, ValueError):
             self._blame_key(x)
             raise
 
     def _learn_row(self, x: Row, y: Any, w: float) -> None:
-        if x.keys() <= self._keys.keys() and self.estimator_._state is not None:
+        full = self._full_row(x)
+        if (full or x.keys() <= self._keys.keys()) and self.estimator_._state is not None:
             try:
-                self.estimator_.learn_one(self._row(x), y, w)
+                self.estimator_.learn_one(full or self._row(x), y, w)
             except (TypeError, ValueError):
                 self._blame_key(x)
                 raise
@@ -126,7 +143,7 @@ class _Adapter:
         rows_before = self._rows_seen()
         backup = model._copy_state() if new and self._is_fitted else None
         try:
-            self._keys = dict.fromkeys([*old, *new])
+            self._set_keys([*old, *new])
             if backup is not None:
                 if lacking := len(self._keys) - model.n_features_in_:
                     model._add_features(lacking)
@@ -134,7 +151,7 @@ class _Adapter:
             yield
         finally:
             if self._rows_seen() == rows_before:
-                self._keys = old
+                self._set_keys(old)
                 if backup is not None:
                     model._adopt(backup)
 
