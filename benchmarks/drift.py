@@ -100,7 +100,9 @@ def speed() -> None:
         "0.99, prequential": lambda: model(0.99).prequential(X, y),
         "no forgetting, prequential": lambda: model(1.0).prequential(X, y),
     }
-    rates = {name: len(y) / common.best_seconds(run, 5) for name, run in runs.items()}
+    # In turns, so that a slow spell of the machine falls on all alike.
+    rounds = [[common.best_seconds(run, 1) for run in runs.values()] for _ in range(9)]
+    rates = dict(zip(runs, len(y) / np.min(rounds, axis=0), strict=True))
     print(f"{common.processor()}, one thread\n| model | rows/s | times river |")
     for name, rate in rates.items():
         print(f"| {name} | {rate:,.0f} | {rate / rates['river BayesianLinearRegression']:.1f} |")

@@ -165,7 +165,8 @@ def _first_keys(model: Any, features: Sequence[Hashable] | None) -> Sequence[Has
     if features is None:
         scale = getattr(model, "input_scale", None)
         by_position = getattr(model, "prior_coef", None) is not None
-        by_position |= not (scale is None or isinstance(scale, str | int | float))
+        parts = scale if isinstance(scale, tuple) else (scale,)
+        by_position |= not all(part is None or np.isscalar(part) for part in parts)
         if names is None and (fitted or by_position):
             reason = "learned from unnamed columns" if fitted else "has a prior_coef or input_scale"
             raise ValueError(f"The estimator {reason}. Pass its columns' keys as features=.")
