@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import oracle
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
 from oracle import direct_solve, evidence_cost, exact_fitted_values
@@ -159,6 +160,23 @@ def test_an_outlier_is_removed_accurately_or_refused(model, where, row):
             deviations = full.predict(X[kept], return_std=True)[1]
             assert_close(deviations, ridge_deviations(X[kept], y[kept], 3.0), tolerance)
     assert 1e3 <= max(accepted) <= 1e10
+
+
+@pytest.mark.parametrize("spread", [1, 1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize("size", [1, 30, 300, 3e3, 3e4])
+def test_collinear_columns_keep_six_digits_or_are_refused(spread, size):
+    rng = np.random.default_rng(0)
+    X = 1e3 * (rng.normal(size=(500, 1)) + spread * rng.normal(size=(500, 3)))
+    y = X[:, 0] / 1e3 + rng.normal(size=500)
+    X[100], y[100] = size * X[100], size * y[100]
+    model = kf.ForwardRegressor(k=0).fit(X, y)
+    try:
+        model.unlearn(X[100:101], y[100:101])
+    except np.linalg.LinAlgError:
+        assert size >= 300
+    else:
+        expected = oracle.direct_solve(np.delete(X, 100, 0), np.delete(y, 100), 1.0, None, True)
+        assert_close(model.coef_, expected[0][:, 0], 1e-6)
 
 
 def test_digits_cannot_be_lost_a_little_at_a_time():

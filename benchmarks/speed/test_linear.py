@@ -92,11 +92,11 @@ def test_bayes_batches(rate: Rate, who: str) -> None:
     )
 
 
-@pytest.mark.parametrize("who", ["scikit-learn", "kforward"])
+@pytest.mark.parametrize("who", ["scikit-learn", "k=0", "defaults"])
 def test_fit(rate: Rate, who: str) -> None:
     X, y = stream(100_000, 512)
     theirs = Ridge(solver="cholesky")
-    model = kf.ForwardRegressor() if who == "kforward" else theirs
+    model = {"k=0": kf.ForwardRegressor(k=0), "defaults": kf.ForwardRegressor()}.get(who, theirs)
     rate(f"fit {who}", len(X), lambda: model.fit(X, y), 3)
     agree(model.coef_, theirs.fit(X, y).coef_)
 

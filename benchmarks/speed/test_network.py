@@ -26,35 +26,37 @@ def letters() -> Split:
     return X[:15000], y[:15000], X[15000:], y[15000:]
 
 
-def ours(nodes: int) -> kf.EdRVFLClassifier:
+def ours(nodes: int, activation: str) -> kf.EdRVFLClassifier:
     """What the peers compute: ridge heads at a given λ."""
-    return kf.EdRVFLClassifier(ALPHA, k=0, n_nodes=nodes, input_scale=None, random_state=0)
+    return kf.EdRVFLClassifier(
+        ALPHA, k=0, n_nodes=nodes, activation=activation, input_scale=None, random_state=0
+    )
 
 
 def gfdl(nodes: int) -> Any:
-    """With ReLU, its cheapest nonlinear activation; it has no cosine."""
+    """It has no cosine, so both sides run ReLU."""
     model = pytest.importorskip("gfdl.model", reason="gfdl needs Python 3.12")
     return model.EnsembleGFDLClassifier((nodes,) * 3, "relu", "he_normal", 0, ALPHA)
 
 
-@pytest.mark.parametrize("who", ["kforward", "NumPy", "gfdl"])
+@pytest.mark.parametrize("who", ["cosine", "NumPy", "relu", "gfdl"])
 @pytest.mark.parametrize("nodes", [256, 1024])
 def test_fit_and_predict(rate: Rate, letters: Split, nodes: int, who: str) -> None:
     X, y, unseen, truth = letters
     name, rounds = f"{who} 3x{nodes}", 5 if nodes < 1000 else 2
     if who == "NumPy":
-        model = ours(nodes).fit(X, y)
+        model = ours(nodes, "cosine").fit(X, y)
         work = peers.numpy_network(model._state.core.layer_weights(), ALPHA, X, y, unseen)
         np.testing.assert_array_equal(rate(name, 1, work, rounds), model.predict(unseen))
         return
-    model = ours(nodes) if who == "kforward" else gfdl(nodes)
+    model = gfdl(nodes) if who == "gfdl" else ours(nodes, who)
     assert np.mean(rate(name, 1, lambda: model.fit(X, y).predict(unseen), rounds) == truth) > 0.75
 
 
 @pytest.mark.parametrize("who", ["kforward", "gfdl"])
 def test_row_by_row(rate: Rate, letters: Split, who: str) -> None:
     X, y = letters[:2]
-    model = ours(256) if who == "kforward" else gfdl(256)
+    model = ours(256, "relu") if who == "kforward" else gfdl(256)
     model.partial_fit(X[:1000], y[:1000], classes=np.arange(26))
     rows = range(1000, 2000 if who == "kforward" else 1030)
 

@@ -1,5 +1,6 @@
 #include "bindings/common.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -90,7 +91,7 @@ bool read_row(py::handle object, Index width, double* out) {
   } else {
     return false;
   }
-  return VectorMap(out, width).cwiseAbs().sum() <= kLargestValue;
+  return std::all_of(out, out + width, [](double v) { return std::abs(v) <= kLargestValue; });
 }
 
 bool read_number(py::handle object, double& out) {

@@ -306,7 +306,11 @@ void Ridge::check_after_unlearning(Team& team) const {
   }
   // Targets that end up constant have no squares left, and are judged against their level.
   const RowVector squares = target_squares(team) + weight_ * target_mean().cwiseAbs2();
-  if ((factor().pivots().array() < kSmallestRemainder * peak_pivots_.array()).any() ||
+  // Collinear columns multiply the error that shrinking leaves in θ.
+  const Eigen::ArrayXd pivots = factor().pivots();
+  const double shrinkage = (peak_pivots_.array() / pivots).maxCoeff();
+  const double collinearity = (factor().diagonal().array() / pivots).maxCoeff();
+  if (shrinkage * kSmallestRemainder > 1 || (shrinkage > 10 && shrinkage * collinearity > 1e10) ||
       (squares.array() < kSmallestRemainder * peak_squares_.array()).any()) {
     throw NumericalError(
         "Cannot unlearn these rows: they dwarf what would remain, so the result would lose its "
