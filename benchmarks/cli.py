@@ -1,10 +1,11 @@
 """The command line's time beside parsing alone, and its memory at ten times the rows.
 
-    python benchmarks/cli.py [--rows 1000000]
+    python benchmarks/cli.py [--rows 1000000] [--only time|memory]
 
 The file has 11 inputs and a target, with 6 decimals. "Parsing alone" is pyarrow's streaming CSV
-reader, with its defaults, turning every cell into a double and doing nothing with it. "learn" is
-`kforward learn FILE --target y --model FILE`. Each is timed in two ways:
+reader turning every cell into a double and doing nothing with it. It may use every core, and is
+told the columns' types, which nearly doubles its speed. "learn" is
+`kforward learn FILE --target y --model FILE`. Each is timed in two ways, as the best of three:
 
 - work: from opening the file to the end, in a process that has already imported what it needs;
 - process: from the start of Python to its exit. Only learn has to import scikit-learn.
@@ -29,7 +30,15 @@ import pyarrow.parquet
 
 from kforward._cli import main as command_line
 
-PARSE = "import sys, pyarrow.csv\nfor _ in pyarrow.csv.open_csv(sys.argv[1]): pass"
+os.environ.pop("OMP_NUM_THREADS", None)  # It would also limit pyarrow's threads.
+
+NAMES = [f"x{n}" for n in range(11)] + ["y"]
+PARSE = f"""
+import sys, pyarrow.csv
+types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys({NAMES}, "double"))
+for _ in pyarrow.csv.open_csv(sys.argv[1], convert_options=types):
+    pass
+"""
 # A child's peak starts from its parent's size, so a small process has to stand between the two.
 MEASURE = (
     "import resource, subprocess, sys\n"
@@ -43,7 +52,7 @@ def write_table(path: Path, rows: int) -> Path:
     random = np.random.default_rng(0)
     X = random.normal(size=(min(rows, GROUP_ROWS), 11))
     y = X.sum(axis=1) + random.normal(size=len(X))
-    group = pa.table([*X.round(6).T, y.round(6)], [f"x{n}" for n in range(11)] + ["y"])
+    group = pa.table([*X.round(6).T, y.round(6)], NAMES)
     writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter
     with writer(path, group.schema) as file:
         for start in range(0, rows, GROUP_ROWS):
@@ -58,7 +67,8 @@ def learn_arguments(path: Path) -> list[str]:
 
 
 def parse_here(path: Path) -> None:
-    for _ in pyarrow.csv.open_csv(path):
+    types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(NAMES, "double"))
+    for _ in pyarrow.csv.open_csv(path, convert_options=types):
         pass
 
 
@@ -77,7 +87,7 @@ def peak_mebibytes(path: Path) -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def report_time(path: Path, rows: int, rounds: int) -> None:
+def report_time(path: Path, rows: int) -> None:
     pairs = {
         "work": (lambda: parse_here(path), lambda: learn_here(path)),
         "process": (
@@ -85,33 +95,38 @@ def report_time(path: Path, rows: int, rounds: int) -> None:
             lambda: python("-m", "kforward", *learn_arguments(path)),
         ),
     }
+    with path.open("rb+") as file:  # Otherwise the disk would be catching up during the timing.
+        os.fsync(file.fileno())
     learn_here(path)  # This pays for the imports.
     for name, sides in pairs.items():
-        parse, learn = (common.best_seconds(side, rounds) for side in sides)
+        parse, learn = (common.best_seconds(side) for side in sides)
         print(
             f"{rows:>11,} rows, {name:<8} parsing {parse:6.2f} s   learn {learn:6.2f} s   "
             f"ratio {learn / parse:.2f}"
         )
 
 
+def report_memory(path: Path, rows: int) -> None:
+    small, large = (peak_mebibytes(write_table(path, count)) for count in (rows, 10 * rows))
+    path.unlink()
+    print(
+        f"{path.suffix[1:]} memory: {small:.0f} MiB at {rows:,} rows, {large:.0f} MiB at "
+        f"{10 * rows:,}   ratio {large / small:.2f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--only", choices=["time", "memory"])
+    options = parser.parse_args()
     print(f"{common.processor()}, {os.cpu_count()} cores, pyarrow {pa.__version__}")
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in (".csv", ".parquet"):
-            peaks = []
-            for count, rounds in ((rows, 5), (10 * rows, 1)):
-                path = write_table(Path(folder, "table" + suffix), count)
-                if suffix == ".csv":
-                    report_time(path, count, rounds)
-                peaks.append(peak_mebibytes(path))
-                path.unlink()
-            print(
-                f"{suffix[1:]} memory: {peaks[0]:.0f} MiB at {rows:,} rows, {peaks[1]:.0f} MiB at "
-                f"{10 * rows:,}   ratio {peaks[1] / peaks[0]:.2f}"
-            )
+        if options.only != "memory":
+            report_time(write_table(Path(folder, "table.csv"), options.rows), options.rows)
+        if options.only != "time":
+            for name in ("table.csv", "table.parquet"):
+                report_memory(Path(folder, name), options.rows)
 
 
 if __name__ == "__main__":

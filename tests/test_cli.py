@@ -128,6 +128,11 @@ SCALE = {"input_scale": (X.mean(axis=0), X.std(axis=0)), "random_state": 0}
             "EdRVFLRegressor",
             {"n_nodes": 16, "n_layers": 2, "activation": "relu", "weight_scale": 2, **SCALE},
         ),
+        (
+            "--estimator sparse-gp --n-inducing 8 --batch-size 16 --length-scale 3",
+            "SparseGPRegressor",
+            {"n_inducing": 8, "batch_size": 16, "length_scale": 3, "random_state": 0},
+        ),
     ],
 )
 def test_options_reach_the_estimator(options, name, parameters):
@@ -252,6 +257,17 @@ def test_predict_gives_probabilities():
     assert outcome.err == ""
 
 
+def test_the_sparse_gp_resumes_predicts_and_is_described():
+    run(*LEARN, "--model", "m.kf", "--estimator", "sparse-gp", "--n-inducing", 8)
+    run(*LEARN, "--model", "m.kf")
+    model = kf.SparseGPRegressor(8, random_state=0).partial_fit(X, Y).partial_fit(X, Y)
+    outcome = run("predict", "data.csv", "--model", "m.kf")
+    assert_close([outcome.column(n) for n in ("prediction", "std")], model.predict(X, True))
+    assert "n_inducing=8" in run("info", "m.kf").out
+    write_arrays(POINTS, LABELS)
+    assert "only regression" in refused(*LEARN, "--estimator", "sparse-gp")
+
+
 def test_python_uses_a_model_from_the_command_line():
     run(*LEARN, "--model", "m.kf")
     frame = pd.read_csv("data.csv")[["x2", "x0", "x1"]]
@@ -295,7 +311,7 @@ def test_a_model_that_has_learned_nothing_supplies_its_parameters():
 
 def test_compare_runs_each_style_and_its_advice_repeats_the_best():
     write_arrays(X, y := Y * np.repeat([1, -1], 60))
-    command = ["compare", *LEARN[1:], "--n-nodes", 8]
+    command = ["compare", *LEARN[1:], "--n-nodes", 8, "--n-inducing", 8]
     wanted = {
         ("linear", "ridge"): kf.ForwardRegressor(k=0),
         ("linear", "forward"): kf.ForwardRegressor(k=1),
@@ -303,6 +319,7 @@ def test_compare_runs_each_style_and_its_advice_repeats_the_best():
         ("linear", "auto"): kf.ForwardRegressor(),
         ("linear", "forgetting"): kf.ForwardRegressor(forgetting_factor="auto"),
         ("edrvfl", "auto"): kf.EdRVFLRegressor(n_nodes=8, **SCALE),
+        ("sparse-gp", "auto"): kf.SparseGPRegressor(8, random_state=0),
     }
     results = run(*command, "--json").json["results"]
     scores = {(entry["estimator"], entry["style"]): entry["scores"] for entry in results}
@@ -330,6 +347,7 @@ def test_the_curve_is_bounded_and_exact():
     assert_close(totals, np.cumsum(errors)[rows - 1])
 
 
+@pytest.mark.full_size
 def test_plots():
     write([["x", "$ 价格 ^$"], *zip(X[:, 0], Y, strict=True)])
     arguments = ["data.csv", "--target", "$ 价格 ^$", "--plot"]
@@ -386,6 +404,7 @@ def test_a_signal_ends_a_pipe_that_stays_open(monkeypatch):
     assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().fit(X, Y).coef_)
 
 
+@pytest.mark.full_size
 def test_as_a_process_it_reads_gzip_from_a_pipe():
     command = [sys.executable, "-m", "kforward", "learn", "-", "--target", "y", "--model", "m.kf"]
     data = gzip.compress(Path("data.csv").read_bytes())
@@ -394,6 +413,7 @@ def test_as_a_process_it_reads_gzip_from_a_pipe():
     assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().fit(X, Y).coef_)
 
 
+@pytest.mark.full_size
 def test_the_version_names_the_instruction_set_without_importing_scikit_learn():
     code = "import sys, kforward._cli as c; c.main(['--version']); print('sklearn' in sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", code], text=True, env=child_environment())

@@ -95,6 +95,11 @@ def learn(
     weight_scale: o.WeightScale = None,
     n_inducing: o.NInducing = None,
     learn_basis: o.LearnBasis = None,
+    basis: o.Basis = None,
+    length_scale: o.LengthScale = None,
+    signal_variance: o.SignalVariance = None,
+    noise_variance: o.NoiseVariance = None,
+    learning_rate: o.LearningRate = None,
 ) -> None:
     """Predict each row, then learn it. Ctrl-C keeps what was learned."""
     arguments = dict(locals())
@@ -144,7 +149,7 @@ def compare(
             None,
             "NAME",
             "Every style of linear, edrvfl or sparse-gp. May be repeated. Default: every linear "
-            "style, and one network.",
+            "style, one network and, for regression, the GP.",
         ),
     ] = None,
     task: o.Task = None,
@@ -177,6 +182,11 @@ def compare(
     weight_scale: o.WeightScale = None,
     n_inducing: o.NInducing = None,
     learn_basis: o.LearnBasis = None,
+    basis: o.Basis = None,
+    length_scale: o.LengthScale = None,
+    signal_variance: o.SignalVariance = None,
+    noise_variance: o.NoiseVariance = None,
+    learning_rate: o.LearningRate = None,
 ) -> None:
     """Run the styles side by side, in one pass."""
     arguments = dict(locals())

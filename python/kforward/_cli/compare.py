@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from kforward._cli import curves, models, output, report
+from kforward._cli.block import Block
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.messages import Notes, Refusal
+from kforward._cli.rows import Rows
 from kforward._cli.stream import Contestant, Roles, Stream
 from kforward._cli.table import Reading, open_table
 from kforward._files import replacing
@@ -20,10 +24,13 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _entries(estimators: Sequence[str], given: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _entries(
+    estimators: Sequence[str], classifies: bool, given: Mapping[str, Any]
+) -> list[tuple[str, str]]:
     """The estimator and the style of each model."""
     # A network is a thousand times slower, so unasked it runs in one style only.
     entries = [("linear", style) for style in _STYLES] + [("edrvfl", "auto")]
+    entries += [("sparse-gp", "auto")] * (not classifies)
     if estimators:
         entries = [
             (estimator, style)
@@ -55,8 +62,9 @@ def compare(
     with interrupts.caught(), ExitStack() as files:
         table = files.enter_context(open_table(reading, [roles.target], notes, interrupts))
         stream = Stream(table, reading, roles, notes, None)
-        entries = _entries(estimators, given)
+        entries = _entries(estimators, stream.classifies, given)
         contestants = _contestants(stream, entries, stream.settings(given))
+        _warm_up(stream)
         stream.run(list(contestants.values()), interrupts)
         if plot:
             scores = {name: contestant.score for name, contestant in contestants.items()}
@@ -80,6 +88,13 @@ def compare(
         print(_text(result, stream.reason))
     report.print_notes(notes)
     return interrupts.exit_status
+
+
+def _warm_up(stream: Stream) -> None:
+    """A process's first call is slow, which would count against the first model's rate."""
+    model = models.create("linear", stream.task, stream.schema, {})
+    block = Block([], np.ones(1, np.int64))
+    Contestant(model, ["x"]).prequential(Rows(block, np.ones(1, bool), np.ones((1, 1)), np.ones(1)))
 
 
 def _contestants(

@@ -114,6 +114,8 @@ class Splitter:
             if self._is_data(cells, self._line + done):
                 rows.append(cells[: self._width] + [""] * (self._width - len(cells)))
                 lines.append(self._line + done)
+                if reader.line_num > done + 1:  # Two stray quotes would look just the same.
+                    self._notes.count("Rows with line breaks in quotes", 1, f"line {lines[-1]}")
             done = reader.line_num
         self._line += done
         columns = [

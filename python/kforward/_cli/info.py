@@ -9,7 +9,14 @@ from kforward._cli import models, report
 from kforward._cli.messages import listed, shown
 from kforward._cli.target import REGRESSION
 
-_LEARNED = ("alpha_", "k_", "forgetting_factor_")
+_LEARNED = (
+    "alpha_",
+    "k_",
+    "forgetting_factor_",
+    "length_scale_",
+    "signal_variance_",
+    "noise_variance_",
+)
 
 
 def info(path: str, as_json: bool) -> int:

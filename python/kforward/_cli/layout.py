@@ -65,12 +65,15 @@ def _find_header(records: list[_Record], wanted: set[str]) -> tuple[int, int]:
     """The header's place among the records, and how many of the wanted names it has."""
     widths = sorted(record.filled for record in records[len(records) // 2 :])
     usual = widths[len(widths) // 2]
-    candidates = []
+    candidates: list[tuple[int, bool, int]] = []
+    run = 0  # The full rows just above: after two of them, a wanted name is only a value.
     for place, record in enumerate(records):
         hits = len(wanted.intersection(map(name_key, record.cells)))
         # One name may be absent, above a dataframe's index.
         full = record.filled >= usual or (record.filled == usual - 1 and not record.cells[0])
-        candidates.append((hits, full, -place))
+        run *= place > 0 and records[place - 1].last_line + 1 == record.line
+        candidates.append((hits * (run < 2), full, -place))
+        run = (run + 1) * full
         if full and record.filled > 2 and any(map(_is_number, record.cells)):
             break  # This is data, unless it is the header: no later line can be.
     hits, _, place = max(candidates)

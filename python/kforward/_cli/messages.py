@@ -37,7 +37,8 @@ class Notes:
         self._events[what] = (before + times, first)
 
     def texts(self) -> list[str]:
+        """Sorted, because two threads add them in no fixed order."""
         return [
             f"{what}: {times:,} ({'first ' * (times > 1)}at {first})." if times else what
-            for what, (times, first) in self._events.items()
+            for what, (times, first) in sorted(self._events.items())
         ]

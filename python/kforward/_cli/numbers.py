@@ -121,8 +121,8 @@ def _read_untidy(cells: Array, mark: str, unit: str, missing: Missing, unreadabl
         return whole
     plain = as_mask(pc.match_substring_regex(bare, _PLAIN))
     values = np.empty(len(cells))
-    values[plain] = bare.filter(plain).cast(pa.float64()).to_numpy()
-    texts, codes = distinct(cells.filter(~plain))
+    values[plain] = bare.filter(pa.array(plain)).cast(pa.float64()).to_numpy()
+    texts, codes = distinct(cells.filter(pa.array(~plain)))
     others, wrong = np.full(len(texts), math.nan), np.zeros(len(texts), bool)
     for n, text in enumerate(map(tidy, texts)):
         if missing.among_values(text):

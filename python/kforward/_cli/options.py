@@ -94,7 +94,7 @@ K = Annotated[
     option(_MODEL, "NUMBER", "0 is ridge, 1 forward; or auto (the default), bayes, bayes-shared."),
 ]
 ForgettingFactor = Annotated[
-    str | None, option(_MODEL, "NUMBER", "Below 1, or auto, for data that drifts. Default: 1.")
+    str | None, option(_ALL, "NUMBER", "Below 1, or auto, for data that drifts. Default: 1.")
 ]
 BayesScale = Annotated[float | None, option(_MODEL, "NUMBER", "The Bayes rules' kappa.")]
 BayesJitter = Annotated[float | None, option(_MODEL, "NUMBER", "The Bayes rules' sigma.")]
@@ -122,13 +122,18 @@ LearnBasis = Annotated[
     bool | None,
     option(_GP, " ", "Learn them and the kernel. Default: yes.", "--learn-basis/--no-learn-basis"),
 ]
+Basis = Annotated[str | None, option(_GP, "NAME", "ard (the default) or multiscale.")]
+LengthScale = Annotated[str | None, option(_GP, "NUMBER", "The first length scale, or auto.")]
+SignalVariance = Annotated[float | None, option(_GP, "NUMBER", "Its first value. Default: 1.")]
+NoiseVariance = Annotated[float | None, option(_GP, "NUMBER", "Its first value. Default: 0.1.")]
+LearningRate = Annotated[float | None, option(_GP, "NUMBER", "For the basis. Default: 1.")]
 
-_NUMBERS_OR_WORDS = ("alpha", "k", "forgetting_factor", "weight_scale")
+_NUMBERS_OR_WORDS = ("alpha", "k", "forgetting_factor", "weight_scale", "length_scale")
 PARAMETERS = (
     *_NUMBERS_OR_WORDS,
     *("batch_size", "random_state", "n_jobs", "bayes_scale", "bayes_jitter", "fit_intercept"),
     *("solver", "class_weight", "probability", "n_layers", "n_nodes", "activation"),
-    *("n_inducing", "learn_basis"),
+    *("n_inducing", "learn_basis", "basis", "signal_variance", "noise_variance", "learning_rate"),
 )
 
 

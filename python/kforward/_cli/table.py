@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -97,6 +98,8 @@ class Table:
             names = list(filter(None, self.names))
             close = difflib.get_close_matches(name, names, n=1)
             hint = f"Did you mean {shown(close[0])}?" if close else f"It has {listed(names)}."
+            if not close and any(text.lstrip("-").replace(".", "", 1).isdigit() for text in names):
+                hint += " With --no-header, the columns are called 1, 2, 3 and so on."
             raise Refusal(f"{flag}: {self.name} has no column {shown(name)}. {hint}")
         return column
 
@@ -112,10 +115,12 @@ def open_table(
         if source.magic.startswith((b"PAR1\x15", b"PAR1\x00")):
             yield _parquet_table(source, reading, stack)
         else:
-            yield _text_table(source, reading, wanted, notes)
+            yield _text_table(source, reading, wanted, notes, stack)
 
 
-def _text_table(source: Source, reading: Reading, wanted: Sequence[str], notes: Notes) -> Table:
+def _text_table(
+    source: Source, reading: Reading, wanted: Sequence[str], notes: Notes, stack: ExitStack
+) -> Table:
     delimiter = _DELIMITER_NAMES.get(reading.delimiter or "", reading.delimiter)
     if delimiter is not None and not (delimiter.isascii() and len(delimiter.strip('"\r\n')) == 1):
         raise Refusal(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
@@ -133,9 +138,20 @@ def _text_table(source: Source, reading: Reading, wanted: Sequence[str], notes: 
         raise Refusal(f"{source.name} is empty.")
     rows = head.split(b"\n", found.lines_before_data)[-1]
     blocks = Splitter(found, notes).blocks(chain([rows], chunks))
+    # Only the main thread can be woken from a pipe, and rows beyond a limit must leave no notes.
+    if source.size is not None and reading.max_rows is None:
+        blocks = _read_ahead(blocks, stack.enter_context(ThreadPoolExecutor(1)))
     table = Table(source, found.names, blocks, reading.max_rows)
     table.delimiter = found.delimiter
     return table
+
+
+def _read_ahead(blocks: Iterator[Block], thread: ThreadPoolExecutor) -> Iterator[Block]:
+    """Split the next chunk while this one is learned."""
+    coming = thread.submit(next, blocks, None)
+    while (block := coming.result()) is not None:
+        coming = thread.submit(next, blocks, None)
+        yield block
 
 
 def _parquet_table(source: Source, reading: Reading, stack: ExitStack) -> Table:
