@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import oracle
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
 from oracle import direct_solve, evidence_cost, exact_fitted_values
@@ -175,7 +174,7 @@ def test_collinear_columns_keep_six_digits_or_are_refused(spread, size):
     except np.linalg.LinAlgError:
         assert size >= 300
     else:
-        expected = oracle.direct_solve(np.delete(X, 100, 0), np.delete(y, 100), 1.0, None, True)
+        expected = direct_solve(np.delete(X, 100, 0), np.delete(y, 100), 1.0, None, True)
         assert_close(model.coef_, expected[0][:, 0], 1e-6)
 
 
