@@ -2,6 +2,9 @@ site_name: kforward
 site_description: Closed-form learning from streams, in one pass and with no replay
 # Plain .html links, so that the built manual also opens from a folder.
 use_directory_urls: false
+exclude_docs: |
+  *.py
+  __pycache__/
 watch: [python/kforward]
 
 theme:
@@ -45,6 +48,7 @@ plugins:
             allow_inspection: false
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/signatures.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

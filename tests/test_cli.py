@@ -336,6 +336,12 @@ def test_compare_leaves_out_the_styles_that_an_option_rules_out(options):
     assert {"ridge", "forward", "auto"} <= {entry["style"] for entry in result["results"]}
 
 
+def test_a_style_means_the_same_whatever_the_default():
+    write_arrays(POINTS, LABELS)
+    result = run("compare", *LEARN[1:], "--estimator", "edrvfl", "--n-nodes", 8, "--json").json
+    assert [entry["parameters"]["k"] for entry in result["results"][:4]] == [0, 1, "bayes", "auto"]
+
+
 def test_the_curve_is_bounded_and_exact():
     errors = np.random.default_rng(0).random(5001)
     score = Score(classifies=False)

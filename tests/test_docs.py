@@ -1,8 +1,8 @@
 """The samples in the README and the manual run, each page from top to bottom in an empty folder.
 
 Python blocks share one namespace. In a ``console`` block, each ``$ kforward`` command must succeed
-and print what follows it, apart from timings, sizes and last digits. In other shell blocks, such a command
-names the reader's own files, so only its arguments are checked.
+and print what follows it, apart from timings, sizes and last digits. In other shell blocks, such a
+command names the reader's own files, so only its arguments are checked.
 """
 
 import re

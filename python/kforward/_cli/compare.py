@@ -13,24 +13,27 @@ from kforward._cli.messages import Notes, Refusal
 from kforward._cli.rows import Rows
 from kforward._cli.stream import Contestant, Roles, Stream
 from kforward._cli.table import Reading, open_table
+from kforward._cli.target import REGRESSION
 from kforward._files import replacing
 
 _STYLES: dict[str, dict[str, Any]] = {
     "ridge": {"k": 0.0},
     "forward": {"k": 1.0},
     "bayes": {"k": "bayes"},
-    "auto": {},
+    "auto": {"k": "auto"},
     "forgetting": {"forgetting_factor": "auto"},
 }
 
 
 def _entries(
-    estimators: Sequence[str], classifies: bool, given: Mapping[str, Any]
+    estimators: Sequence[str], task: str, given: Mapping[str, Any]
 ) -> list[tuple[str, str]]:
     """The estimator and the style of each model."""
-    # A network is a thousand times slower, so unasked it runs in one style only.
-    entries = [("linear", style) for style in _STYLES] + [("edrvfl", "auto")]
-    entries += [("sparse-gp", "auto")] * (not classifies)
+    # A network is a thousand times slower, so unasked it runs only in its default style.
+    k = models.defaults("edrvfl", task)["k"]
+    usual = next(style for style, settings in _STYLES.items() if settings.get("k") == k)
+    entries = [("linear", style) for style in _STYLES] + [("edrvfl", usual)]
+    entries += [("sparse-gp", "auto")] * (task == REGRESSION)
     if estimators:
         entries = [
             (estimator, style)
@@ -62,7 +65,7 @@ def compare(
     with interrupts.caught(), ExitStack() as files:
         table = files.enter_context(open_table(reading, [roles.target], notes, interrupts))
         stream = Stream(table, reading, roles, notes, None)
-        entries = _entries(estimators, stream.classifies, given)
+        entries = _entries(estimators, stream.task, given)
         contestants = _contestants(stream, entries, stream.settings(given))
         _warm_up(stream)
         stream.run(list(contestants.values()), interrupts)
@@ -101,13 +104,14 @@ def _contestants(
     stream: Stream, entries: Sequence[tuple[str, str]], given: Mapping[str, Any]
 ) -> dict[str, Contestant]:
     """Each model takes the options that apply to it."""
-    taken = {estimator: models.parameter_names(estimator, stream.task) for estimator, _ in entries}
+    taken = {estimator: set(models.defaults(estimator, stream.task)) for estimator, _ in entries}
     for name in given.keys() - set().union(*taken.values()):
         raise Refusal(f"{models.flag(name)} applies to none of the models for {stream.task}.")
     contestants = {}
     for estimator, style in entries:
-        settings = {name: value for name, value in given.items() if name in taken[estimator]}
-        model = models.create(estimator, stream.task, stream.schema, settings | _STYLES[style])
+        wanted = {**given, **_STYLES[style]}
+        settings = {name: value for name, value in wanted.items() if name in taken[estimator]}
+        model = models.create(estimator, stream.task, stream.schema, settings)
         contestants[f"{estimator}, {style}"] = Contestant(model, stream.schema.features())
     return contestants
 
@@ -123,8 +127,10 @@ def _text(result: Mapping[str, Any], reason: str) -> str:
     if best := report.best(scores):
         entry = entries[best]
         flags = [f"--estimator {entry['estimator']}"] * (entry["estimator"] != "linear")
+        usual = models.defaults(entry["estimator"], result["task"])
         for name, value in _STYLES[entry["style"]].items():
-            flags.append(f"{models.flag(name)} {value if isinstance(value, str) else int(value)}")
+            if usual.get(name, value) != value:
+                flags.append(f"{models.flag(name)} {str(value).removesuffix('.0')}")
         advice = f"Add to 'kforward learn': {' '.join(flags)}" if flags else "It is the default."
         measure = "Lowest MAE" if "mae" in entry["scores"] else "Highest accuracy"
         verdict = f"{measure}: {best}. {advice}"

@@ -39,8 +39,8 @@ def kind_of(model: Any) -> tuple[str, str]:
     return next(kind for kind, name in _CLASSES.items() if name == type(model).__name__)
 
 
-def parameter_names(estimator: str, task: str) -> set[str]:
-    return set(_construct(estimator, task).get_params())
+def defaults(estimator: str, task: str) -> dict[str, Any]:
+    return dict(_construct(estimator, task).get_params())
 
 
 def _construct(estimator: str, task: str) -> Any:
@@ -56,8 +56,8 @@ def create(estimator: str, task: str, schema: Schema, given: Mapping[str, Any]) 
     model = _construct(estimator, task)
     # The same command should give the same model. The rows that settled the columns also settle
     # their scale, which spares the model a warm-up that keeps rows.
-    defaults = {"random_state": 0, "input_scale": schema.input_scale()}
-    model.set_params(**{name: defaults[name] for name in defaults.keys() & model.get_params()})
+    ours = {"random_state": 0, "input_scale": schema.input_scale()}
+    model.set_params(**{name: ours[name] for name in ours.keys() & model.get_params()})
     configure(model, given)
     return model
 

@@ -91,7 +91,7 @@ NJobs = Annotated[int | None, option(_ALL, "N", "Threads; -1 for all. Default: 1
 Alpha = Annotated[str | None, option(_MODEL, "NUMBER", "The ridge penalty, or auto.")]
 K = Annotated[
     str | None,
-    option(_MODEL, "NUMBER", "0 is ridge, 1 forward; or auto (the default), bayes, bayes-shared."),
+    option(_MODEL, "NUMBER", "0 is ridge, 1 forward; or auto, bayes or bayes-shared."),
 ]
 ForgettingFactor = Annotated[
     str | None, option(_ALL, "NUMBER", "Below 1, or auto, for data that drifts. Default: 1.")
