@@ -231,6 +231,14 @@ def test_it_beats_the_linear_learner_along_a_trajectory(name):
     assert np.mean((np.abs(mean - y) < 1.96 * std)[late]) > 0.9
 
 
+def test_rows_that_wait_for_a_step_extend_the_basis():
+    t = np.arange(1000.0)
+    y = np.sin(t / 60)
+    predictions = gp(256).prequential(t[:, None], y)
+    # The only step is at row 512, and later rows lie beyond every point that it chose.
+    assert np.abs(predictions - y)[800:].mean() < 0.1
+
+
 # Awkward data.
 
 

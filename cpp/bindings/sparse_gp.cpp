@@ -149,7 +149,7 @@ bool learn_plain_row(GpHandle& self, py::handle x, py::handle y, py::handle samp
 std::map<std::string, Matrix> describe(GpHandle& self) {
   return self.run([&](const Call& call) {
     const gp::Learner& learner = self.model.learner(call);
-    const gp::Basis& basis = learner.process().basis;
+    const gp::Basis& basis = self.model.basis(call);
     const gp::Parameters& parameters = basis.parameters();
     const RowVector units = learner.scaling().units();
     const RowVector lengths = parameters.log_lengths.array().exp();

@@ -458,10 +458,15 @@ Batch Learner::scaled(const Table& table, double forgetting) const {
   return batch;
 }
 
-void Learner::add_evidence(const Settings& settings, const Table& table, Evidence& evidence,
-                           Team& team) const {
-  const Features features(process_.basis, scaled(table, settings.forgetting), team);
-  evidence.blend(discount(settings.forgetting, table.rows()), 1, features.evidence);
+void Learner::add_evidence(const Settings& settings, const Table& table, bool recruits,
+                           Process& process, Team& team) const {
+  const Batch batch = scaled(table, settings.forgetting);
+  Features features(process.basis, batch, team);
+  if (recruits && settings.learn_basis &&
+      process.recruit(batch, features, settings.capacity, kReplacementGain, team)) {
+    features = Features(process.basis, batch, team);
+  }
+  process.evidence.blend(discount(settings.forgetting, table.rows()), 1, features.evidence);
 }
 
 void Learner::archive_progress(Archive archive) {

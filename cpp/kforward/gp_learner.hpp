@@ -58,8 +58,9 @@ class Learner {
   // One step of a stream.
   void step(const Settings& settings, const Table& table, Team& team);
 
-  // Adds rows to `evidence` exactly, as the latest of a stream.
-  void add_evidence(const Settings& settings, const Table& table, Evidence& evidence,
+  // Adds a stream's latest rows to a copy of the process, with no gradient step. If `recruits` is
+  // set and the basis is learned, it first takes in the rows that it cannot represent.
+  void add_evidence(const Settings& settings, const Table& table, bool recruits, Process& process,
                     Team& team) const;
 
   // The weights are discounted by the rows' ages at the end of the table.

@@ -9,8 +9,9 @@
 namespace kforward::gp {
 namespace {
 
-// The posterior is factored afresh after this many waiting rows, and updated row by row between.
-constexpr Index kRowsPerFactor = 32;
+// After this many waiting rows the basis may take some in, and the posterior is factored afresh.
+// In between it is updated row by row.
+constexpr Index kRowsPerChunk = 32;
 
 constexpr Index kRowsPerPrediction = 512;
 
@@ -111,33 +112,41 @@ const Learner& Regressor::learner(const Call& call) const {
   return *outlook_.provisional;
 }
 
-const Posterior& Regressor::posterior(const Call& call) const {
+const Process& Regressor::process(const Call& call) const {
   const Learner& source = learner(call);
-  const Basis& basis = source.process().basis;
+  Outlook& now = outlook_;
+  if (!now.process) now.process = source.process();
+  while (now.process_rows + kRowsPerChunk <= waiting_) {
+    if (call.poll) call.poll();
+    Process next = *now.process;
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, kRowsPerChunk), true, next,
+                        call.team);
+    now.process = std::move(next);
+    now.process_rows += kRowsPerChunk;
+    now.posterior.reset();
+  }
+  return *now.process;
+}
+
+const Posterior& Regressor::posterior(const Call& call) const {
+  const Process& chunks = process(call);
+  const Learner& source = learner(call);
   Outlook& now = outlook_;
   if (now.posterior && now.posterior_rows == waiting_) return *now.posterior;
 
   // Taken out while it changes, so that an error leaves nothing half done.
   std::optional<Posterior> updated = std::exchange(now.posterior, std::nullopt);
-  if (!now.evidence) now.evidence = source.process().evidence;
-  while (now.evidence_rows + kRowsPerFactor <= waiting_) {
-    source.add_evidence(settings_, table_.middleRows(now.evidence_rows, kRowsPerFactor),
-                        *now.evidence, call.team);
-    now.evidence_rows += kRowsPerFactor;
-    updated.reset();
-  }
-  if (settings_.forgetting < 1 && now.evidence_rows < waiting_) {
+  if (settings_.forgetting < 1 && now.process_rows < waiting_) {
     // Each row discounts all earlier evidence but not the prior, which is no change of rank one.
-    Evidence all = *now.evidence;
-    source.add_evidence(settings_,
-                        table_.middleRows(now.evidence_rows, waiting_ - now.evidence_rows), all,
-                        call.team);
-    updated.emplace(basis, all, 1.0, call.team);
+    Process all = chunks;
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, waiting_ - now.process_rows),
+                        false, all, call.team);
+    updated.emplace(all.basis, all.evidence, 1.0, call.team);
   } else {
-    Index row = updated ? now.posterior_rows : now.evidence_rows;
-    if (!updated) updated.emplace(basis, *now.evidence, 1.0, call.team);
+    Index row = updated ? now.posterior_rows : now.process_rows;
+    if (!updated) updated.emplace(chunks.basis, chunks.evidence, 1.0, call.team);
     for (; row < waiting_; ++row) {
-      updated->observe(basis, source.scaled(table_.middleRows(row, 1)), call.team);
+      updated->observe(chunks.basis, source.scaled(table_.middleRows(row, 1)), call.team);
     }
   }
   now.posterior = std::move(updated);
@@ -150,12 +159,12 @@ Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count
   if (call.poll) call.poll();
   const Posterior& belief = posterior(call);
   const Learner& source = learner(call);
-  const Basis& basis = source.process().basis;
+  const Basis& functions = basis(call);
   Matrix inputs(count, settings_.inputs);
   rows.read(first, inputs);
-  const Matrix covariances = basis.covariances(source.scaling().apply(inputs), call.team);
+  const Matrix covariances = functions.covariances(source.scaling().apply(inputs), call.team);
   return {product(covariances, belief.coefficients(), Form::kPlain, call.team),
-          variances ? belief.variances(basis, covariances, call.team) : Matrix()};
+          variances ? belief.variances(functions, covariances, call.team) : Matrix()};
 }
 
 void Regressor::predict(const Rows& rows, const Outputs& outputs, bool noisy,

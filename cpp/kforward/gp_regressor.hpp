@@ -29,18 +29,20 @@ class Regressor {
 
   // What predictions come from. During the warm-up it is provisional.
   const Learner& learner(const Call& call) const;
+  // Its basis, with any points that the waiting rows have added.
+  const Basis& basis(const Call& call) const { return process(call).basis; }
   const Settings& settings() const { return settings_; }
   Index rows_seen() const { return rows_seen_; }
   bool has_evidence() const { return learner_ || waiting_ > 0; }
 
  private:
-  // The evidence and the posterior with the waiting rows counted. Each depends on the state alone,
+  // The process and the posterior with the waiting rows counted. Each depends on the state alone,
   // and not on when it was last brought up to date, so predicting changes no later result.
   struct Outlook {
     std::optional<Learner> provisional;
     Index provisional_rows = 0;
-    std::optional<Evidence> evidence;
-    Index evidence_rows = 0;
+    std::optional<Process> process;
+    Index process_rows = 0;
     std::optional<Posterior> posterior;
     Index posterior_rows = 0;
   };
@@ -49,6 +51,8 @@ class Regressor {
     Matrix variances;
   };
 
+  // With all whole chunks of the waiting rows.
+  const Process& process(const Call& call) const;
   const Posterior& posterior(const Call& call) const;
   // Of f, in scaled units.
   Moments moments(const Rows& rows, Index first, Index count, bool variances,
