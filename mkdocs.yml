@@ -24,6 +24,8 @@ theme:
       scheme: slate
       primary: blue grey
 
+extra_css: [style.css]
+
 extra:
   generator: false
 
