@@ -74,6 +74,7 @@ nav:
       - Regression: regression.md
       - Classification: classification.md
       - Choosing k and λ: choosing.md
+      - Sparse Gaussian process: sparse-gp.md
       - Drift: drift.md
       - Saving and loading: checkpoints.md
       - Merging and unlearning: merging.md
@@ -84,6 +85,7 @@ nav:
       - Dask: dask.md
   - Background:
       - The method: method.md
+      - The paper's experiments: paper.md
       - Performance: performance.md
       - Limits: limits.md
       - Architecture: architecture.md

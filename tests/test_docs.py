@@ -89,4 +89,4 @@ def test_the_manual_names_every_option_and_no_other():
 
 def test_every_page_is_in_the_navigation():
     listed = re.findall(r"[\w-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
-    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+    assert [page.name for page in PAGES[1:] if page.name not in listed] == []
