@@ -1,0 +1,1 @@
+"""Support for the three commands that repeat the paper's experiments."""

@@ -1,0 +1,103 @@
+"""The methods of Case 3, and the settings that each may choose from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from sklearn.linear_model import SGDClassifier
+
+import kforward as kf
+from paper.heads import NearestMean, RanPACHead
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Method:
+    build: Callable[..., Any]  # Takes random_state and the settings.
+    orders: int
+    fixed: Settings = field(default_factory=dict)
+    # One setting is varied at a time, from the first values, and its best value is kept.
+    choices: dict[str, list[Any]] = field(default_factory=dict)
+    # Tried last, on one fitted model: a closed form can change its λ without learning again.
+    alphas: tuple[float, ...] = ()
+    borrows: str | None = None  # The method whose chosen settings this one starts from.
+    batches_per_task: int = 1
+    has_fwt: bool = True  # Its experts take as long as one more class order.
+
+
+def _network(nodes: list[Any], **settings: Any) -> Any:
+    activation, weight_scale, input_scale = nodes
+    return kf.EdRVFLClassifier(
+        activation=activation,
+        weight_scale=weight_scale,
+        input_scale=input_scale,
+        probability="softmax",
+        **settings,
+    )
+
+
+def _nearest_mean(random_state: int, metric: str) -> NearestMean:
+    return NearestMean(metric)
+
+
+def _gradient_learner(**settings: Any) -> Any:
+    from paper.gradient_baselines import GradientLearner
+
+    return GradientLearner(**settings)
+
+
+def _avalanche(strategy: str, strengths: list[float]) -> Method:
+    choices = {
+        "local_loss": [False, True],
+        "rate": [0.01, 0.001, 0.003, 0.03],
+        "strength": strengths,
+        "hidden": [0, 256],
+        "epochs": [1, 3],
+    }
+    if strategy == "GSS":  # Its single rows have no gradient under a local loss, and it fails.
+        del choices["local_loss"]
+    return Method(_gradient_learner, 2, {"strategy": strategy}, choices)
+
+
+STYLES = ("edRVFL-R", "edRVFL-kF", "edRVFL-kF-Bayes")
+AVALANCHE = ("EWC", "GEM", "GSS")
+
+
+def methods(small: bool) -> dict[str, Method]:
+    shrink = 64 if small else 1
+    # (activation, weight_scale, input_scale). Biases grow with weight_scale, so the second ReLU
+    # has the same weights as the first, in effect, and almost no bias.
+    nodes = [["relu", 1, 1], ["relu", 0.1, 0.1], ["cosine", 0.7, 1], ["selu", 1, 1], ["tanh", 1, 1]]
+    alphas = (10.0, 30.0, 100.0, 300.0, 1000.0)
+    paper = {"n_layers": 2, "n_nodes": 256 // shrink, "fit_intercept": False}
+    style = partial(Method, _network, 10, batches_per_task=2)
+
+    def wide(width: int) -> Settings:
+        return {"n_layers": 1, "n_nodes": width // shrink, "fit_intercept": True}
+
+    return {
+        "edRVFL-R": style({**paper, "k": 0}, {"nodes": nodes}, (0.1, 1.0, *alphas)),
+        "edRVFL-kF": style({**paper, "k": 0.6}, borrows="edRVFL-R"),
+        "edRVFL-kF-Bayes": style({**paper, "k": "bayes", "batch_size": None}, borrows="edRVFL-R"),
+        "edRVFL, defaults": Method(kf.EdRVFLClassifier, 1, {"n_nodes": 16} if small else {}),
+        "edRVFL, 4096 nodes": Method(_network, 2, wide(4096), alphas=alphas, borrows="edRVFL-R"),
+        "edRVFL, 8192 nodes": Method(
+            _network, 1, wide(8192), borrows="edRVFL, 4096 nodes", has_fwt=False
+        ),
+        "RanPAC head": Method(RanPACHead, 1, {"n_nodes": 10_000 // shrink}, alphas=alphas),
+        "nearest class mean": Method(_nearest_mean, 10, {}, {"metric": ["cosine", "euclidean"]}),
+        "SGDClassifier": Method(
+            partial(SGDClassifier, learning_rate="constant"),
+            10,
+            choices={
+                "eta0": [1e-3, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2],
+                "loss": ["hinge", "log_loss"],
+                "average": [False, True],
+            },
+        ),
+        "EWC": _avalanche("EWC", [1, 100, 10_000, 100_000]),
+        "GEM": _avalanche("GEM", [0.5, 0, 1]),
+        "GSS": _avalanche("GSS", [5, 1, 10]),
+    }

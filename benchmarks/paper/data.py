@@ -1,0 +1,66 @@
+"""The data sets: from the data folder, or else from their public sources."""
+
+from pathlib import Path
+
+import common
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.datasets import fetch_openml
+
+Labelled = tuple[NDArray[np.floating], NDArray[np.integer]]
+
+OPENML_IDS = {
+    "page_blocks": 30,
+    "glass": 41,
+    "segmentation": 36,
+    "wine_white": 40498,
+    "pendigits": 32,
+    "yeast": 181,
+    "letters": 6,
+    "plant_margin": 1491,
+}
+CIFAR_FEATURES = "cifar100/dinov2_small.npz"
+
+
+def uci(name: str) -> Labelled:
+    path = common.DATA / f"uci/{name}.csv.gz"
+    if path.exists():
+        table = np.loadtxt(path, delimiter=",", skiprows=1)
+        return table[:, :-1], table[:, -1].astype(int)
+    try:
+        X, labels = fetch_openml(
+            data_id=OPENML_IDS[name], return_X_y=True, as_frame=False, parser="liac-arff"
+        )
+    except OSError as error:
+        raise SystemExit(
+            f"{path} does not exist, and OpenML cannot be reached ({error}). Set KFORWARD_DATA to "
+            f"a folder that has uci/{name}.csv.gz: a header, then rows with a whole number last."
+        ) from None
+    if all(label.isdecimal() for label in labels):  # So that 10 sorts after 9.
+        labels = labels.astype(int)
+    return X, np.unique(labels, return_inverse=True)[1]
+
+
+def cifar_features(path: Path | None) -> tuple[Labelled, Labelled]:
+    """The training and test rows."""
+    made = common.ROOT / "build" / CIFAR_FEATURES
+    places = [path] if path else [common.DATA / CIFAR_FEATURES, made]
+    for place in places:
+        if place.exists():
+            with np.load(place) as arrays:
+                train, test = (
+                    (arrays[f"X_{part}"].astype(np.float32), arrays[f"y_{part}"].astype(int))
+                    for part in ("train", "test")
+                )
+            return train, test
+    raise SystemExit(
+        f"{places[0]} does not exist. Set KFORWARD_DATA to a folder that has {CIFAR_FEATURES}, or "
+        "make the features from the public images with: python benchmarks/cifar_features.py"
+    )
+
+
+def blobs(rows: int, classes: int, features: int = 8) -> Labelled:
+    """What stands in for a data set under --small."""
+    rng = np.random.default_rng(0)
+    y = np.arange(rows) % classes
+    return 1.5 * rng.normal(size=(classes, features))[y] + rng.normal(size=(rows, features)), y

@@ -1,0 +1,74 @@
+"""SMAC3 over the settings of an edRVFL network."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+Settings = dict[str, Any]
+
+# One trial is always the library's own kind of layer.
+START: Settings = {"activation": "cosine", "mixed": True, "n_layers": 2, "scale": 1.7}
+
+
+def best_settings(
+    error: Callable[[Settings], float], trials: int, label: str, remember: Callable[..., Any]
+) -> Settings:
+    """The settings with the least error, of those that SMAC asks for.
+
+    ``remember(step, settings, compute)`` stores each proposal. SMAC does not repeat itself from one
+    process to the next, so a resumed search tells it the earlier trials rather than asking again.
+    """
+    if trials == 1:
+        return START
+    try:
+        from ConfigSpace import Categorical, Configuration, ConfigurationSpace, Float, Integer
+        from smac import HyperparameterOptimizationFacade as Facade
+        from smac import Scenario
+        from smac.runhistory import TrialInfo, TrialValue
+    except ImportError as missing:
+        raise SystemExit(
+            f'The search needs SMAC3 ({missing}). Run: pip install ".[paper]", or pass --trials 1.'
+        ) from None
+
+    space = ConfigurationSpace(seed=0)
+    space.add(
+        Categorical("activation", ["cosine", "relu", "selu"], default=START["activation"]),
+        Categorical("mixed", [False, True], default=START["mixed"]),
+        Integer("n_layers", (1, 4), default=START["n_layers"]),
+        Float("scale", (0.3, 8.0), log=True, default=START["scale"]),
+    )
+    tried = []
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Scenario(
+            space, output_directory=Path(folder), deterministic=True, n_trials=trials, seed=0
+        )
+        smac = Facade(
+            scenario,
+            lambda config, seed=0: 0.0,  # Never called: the loop below asks and tells.
+            initial_design=Facade.get_initial_design(
+                scenario,
+                n_configs=5,
+                max_ratio=0.4,
+                additional_configs=[space.get_default_configuration()],
+            ),
+            acquisition_maximizer=Facade.get_acquisition_maximizer(scenario, challengers=300),
+            config_selector=Facade.get_config_selector(scenario, retrain_after=1),
+            logging_level=False,
+        )
+        asked: list[TrialInfo] = []
+
+        def propose() -> Settings:
+            asked.append(smac.ask())
+            return dict(asked[0].config)
+
+        for number in tqdm(range(trials), label, unit="trial", leave=False):
+            asked.clear()
+            values = remember(f"proposal {number}", trials, propose)
+            settings = {**values, "scale": round(values["scale"], 2)}
+            tried.append((error(settings), settings))
+            trial = asked[0] if asked else TrialInfo(Configuration(space, values), seed=0)
+            smac.tell(trial, TrialValue(cost=tried[-1][0]), save=False)
+    return min(tried, key=lambda pair: pair[0])[1]

@@ -1,0 +1,208 @@
+"""Case 3 of the paper: CIFAR-100 in ten tasks (Figures 5 and 6), on frozen DINOv2-small features.
+
+Each method is tuned on a fifth of the training rows, then learns all of them in several class
+orders. The first order runs in a process of its own, which gives its time and peak memory.
+"""
+
+import argparse
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import common  # isort: skip
+
+import numpy as np
+from matplotlib import pyplot
+from paper import data, report, runs
+from paper.cifar_methods import AVALANCHE, STYLES, Method, Settings, methods
+from sklearn.model_selection import train_test_split
+from tqdm.auto import tqdm
+
+import kforward as kf
+from kforward.continual import Evaluation, Stream
+
+TUNING_SEED = 100  # Not one of the class orders that are reported.
+FINE_BATCHES = 10  # A task's, for Figure 6. They are shorter than a head is wide, as Bayes needs.
+
+
+class Experiment:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.methods = methods(arguments.small)
+        self.store = runs.Store(arguments, "cifar")
+        if arguments.small and not arguments.features:
+            X, y = data.blobs(600, 20, 16)
+            train, test = (X[:400], y[:400]), (X[400:], y[400:])
+        else:
+            train, test = data.cifar_features(arguments.features)
+        # Every method gets the same inputs: centred, and divided by one number. No label is read.
+        centre = train[0].mean(axis=0)
+        scale = np.sqrt(train[0].var(axis=0).mean())
+        self.train, self.test = (((X - centre) / scale, y) for X, y in (train, test))
+        self.data_key = runs.fingerprint(train[0][::50], train[1], test[1])
+
+    def stream(self, rows: data.Labelled, seed: int, batches: int) -> Stream:
+        per_task = -(-len(np.unique(rows[1])) // 10)
+        return kf.continual.class_incremental(
+            *rows, classes_per_task=per_task, batches_per_task=batches, random_state=seed
+        )
+
+    def piece(self, name: str, step: str, settings: Settings, compute: Any) -> Any:
+        return self.store.get(f"{name} {step}", [self.data_key, settings], compute)
+
+    @cached_property
+    def tuning_split(self) -> tuple[data.Labelled, data.Labelled]:
+        X, X_held, y, y_held = train_test_split(
+            *self.train, test_size=0.2, stratify=self.train[1], random_state=TUNING_SEED
+        )
+        return (X, y), (X_held, y_held)
+
+    def validate(self, method: Method, settings: Settings) -> list[float]:
+        """The accuracy on the held-out rows at the end of the stream, for each λ to be tried."""
+        rows, (X_held, y_held) = self.tuning_split
+        model = method.build(random_state=TUNING_SEED, **settings)
+        if method.alphas:
+            model.set_params(alpha=method.alphas[0])
+        for step, batch in enumerate(tqdm(self.stream(rows, TUNING_SEED, 1), leave=False)):
+            model.partial_fit(*batch, **({} if step else {"classes": np.unique(y_held)}))
+        changes = [{"alpha": alpha} for alpha in method.alphas] or [{}]
+        return [np.mean(model.set_params(**c).predict(X_held) == y_held) for c in changes]
+
+    def tune(self, name: str) -> Settings:
+        method = self.methods[name]
+        settings = {**(self.tune(method.borrows) if method.borrows else {}), **method.fixed}
+        settings.update({key: values[0] for key, values in method.choices.items()})
+
+        def scores(tried: Settings) -> list[float]:
+            key = {**tried, "alphas": method.alphas}
+            return self.piece(name, "validation", key, partial(self.validate, method, tried))
+
+        for key, values in method.choices.items():
+            settings = max(({**settings, key: v} for v in values), key=lambda s: max(scores(s)))
+        if method.alphas:
+            settings["alpha"] = method.alphas[np.argmax(scores(settings))]
+        return settings
+
+    def learn(self, name: str, settings: Settings, order: int, batches: int) -> dict[str, Any]:
+        model = self.methods[name].build(random_state=order, **settings)
+        stream = self.stream(self.train, order, batches)
+        label = f"{name}, order {order + 1}"
+        return runs.pack(
+            kf.continual.evaluate(model, stream, *self.test, independent=False, progress=label)
+        )
+
+    def run(self, name: str, order: int, batches: int | None = None) -> dict[str, Any]:
+        settings, is_timed = self.tune(name), order == 0 and batches is None
+        batches = batches or self.methods[name].batches_per_task
+        compute = partial(self.learn, name, settings, order, batches)
+        if is_timed:
+            compute = partial(in_own_process, self.arguments, name, settings, batches)
+        return self.piece(name, f"order {order} in {batches}", settings, compute)
+
+    def experts(self, name: str) -> list[float]:
+        """For FWT: the accuracy on each task of the first order, of a model that learns only it."""
+        method, settings = self.methods[name], self.tune(name)
+        whole = self.stream(self.train, 0, method.batches_per_task)
+
+        def expert(task: int) -> float:
+            alone = Stream(whole.X, whole.y, [whole.tasks[task]], [whole.batches[task]])
+            own = np.isin(self.test[1], whole.tasks[task])
+            model = method.build(random_state=0, **settings)
+            test = (part[own] for part in self.test)
+            return kf.continual.evaluate(model, alone, *test, progress=False).acc
+
+        tasks = tqdm(range(1, len(whole.tasks)), f"{name}, experts", leave=False)
+        return [np.nan] + [
+            self.piece(name, f"expert {task}", settings, partial(expert, task)) for task in tasks
+        ]
+
+
+def peak_bytes() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():  # On Linux, getrusage would count the parent's peak too.
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return np.nan
+
+
+def measure(
+    arguments: argparse.Namespace, name: str, settings: Settings, batches: int
+) -> dict[str, Any]:
+    return {**Experiment(arguments).learn(name, settings, 0, batches), "peak": peak_bytes()}
+
+
+def in_own_process(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:
+    if arguments.small and job[0] != "RanPAC head":  # Starting Python would be most of the check.
+        return measure(arguments, *job)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, arguments, *job).result()
+
+
+def draw(results: dict[str, list[Evaluation]], fine: dict[str, Evaluation]) -> dict[str, Any]:
+    figure, ax = pyplot.subplots(figsize=(9, 5), layout="constrained")
+    ax.set_prop_cycle(color=[*pyplot.colormaps["tab10"].colors, "black", "gold"])
+    kf.plot.acc(results, ax=ax).legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+    figures = {"cifar-acc": figure}
+    if len(fine) == len(STYLES):
+        figures["cifar-regret"] = report.regret_figure(fine)
+    return figures
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = runs.parser(__doc__)
+    parser.add_argument("--features", type=Path, help="a file from cifar_features.py")
+    parser.add_argument("--methods", nargs="+", choices=list(methods(False)), metavar="NAME")
+    parser.add_argument(
+        "--only", choices=["tune", "time"], help="stop after tuning, or after the timed order"
+    )
+    parser.add_argument("--orders", type=int, help="for every method (default: each its own)")
+    arguments = parser.parse_args(argv)
+    if arguments.orders is not None and arguments.orders < 1:
+        parser.error("--orders must be at least 1")
+    experiment = Experiment(arguments)
+    usable = [name for name in experiment.methods if not (arguments.small and name in AVALANCHE)]
+    names = arguments.methods or usable
+
+    chosen = {name: experiment.tune(name) for name in tqdm(names, "tuning", unit="method")}
+    tables = [report.table("Chosen settings", ["method", "settings"], chosen.items())]
+    if arguments.only == "tune":
+        return print(tables[0])
+    timed = {name: experiment.run(name, 0) for name in names}
+    if arguments.only == "time":
+        return None
+
+    results, rows = {}, []
+    for name in names:
+        orders = arguments.orders or (2 if arguments.small else experiment.methods[name].orders)
+        results[name] = [runs.unpack(experiment.run(name, order)) for order in range(orders)]
+        first, fwt = results[name][0], "not run"
+        if experiment.methods[name].has_fwt:
+            fwt = f"{100 * kf.metrics.fwt(first.R, experiment.experts(name)):.2f}"
+        rows.append(
+            [
+                name,
+                orders,
+                report.spread([100 * run.acc for run in results[name]]),
+                report.spread([100 * run.bwt for run in results[name]]),
+                fwt,
+                f"{first.fit_seconds.sum():.1f}",
+                f"{first.predict_seconds.sum():.1f}",
+                f"{timed[name]['peak'] / 1e9:.2f}",
+            ]
+        )
+    header = ["method", "orders", "ACC", "BWT", "FWT", "learning (s)", "testing (s)", "peak (GB)"]
+    tables.append(report.table(f"Results, on {common.processor()}", header, rows))
+    batches = 3 if arguments.small else FINE_BATCHES
+    fine = {name: runs.unpack(experiment.run(name, 0, batches)) for name in STYLES if name in names}
+    tables.append(report.regret_table(f"In {batches} batches a task", fine))
+    return report.publish(experiment.store.folder, tables, draw(results, fine))
+
+
+if __name__ == "__main__":
+    main()
