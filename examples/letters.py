@@ -35,11 +35,11 @@ def load_letters() -> tuple[NDArray, NDArray]:
         ) from None
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--figure", type=Path, default="letters.png", help="where to draw")
     parser.add_argument("--nodes", type=int, default=512, help="in each of the three layers")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
 
     X, y = load_letters()
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)

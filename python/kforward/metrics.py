@@ -79,7 +79,7 @@ def fwt(R: ArrayLike, independent: ArrayLike) -> float:
 def immediate_accuracy(y_true: Any, y_pred: Any) -> float:
     """Immediate accuracy (70): the share of right labels, on the test rows of all tasks.
 
-    A masked or missing prediction, such as the "no label yet" of ``prequential``, is wrong.
+    A missing prediction, such as the "no label yet" of ``prequential``, is wrong.
     """
     truth, predicted = _labels(y_true), as_label_array(y_pred, "y_pred")
     _require_same_rows(predicted, "y_pred", len(truth))
