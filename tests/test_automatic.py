@@ -85,3 +85,20 @@ def test_auto_alpha_with_nothing_to_penalise(targets):
     for learn in (kf.ForwardRegressor.fit, kf.ForwardRegressor.partial_fit):
         model = learn(kf.ForwardRegressor("auto", k=0), X, y)
         assert_close(model.predict(X), y, 1e-6)
+
+
+def test_weights_that_sum_to_one_are_relative():
+    X, y = linear_data(500, noise=2)
+    plain = kf.ForwardRegressor("auto", k=0).fit(X, y)
+    shares = kf.ForwardRegressor("auto", k=0).fit(X, y, np.full(500, 1 / 512))
+    assert shares.alpha_ == pytest.approx(plain.alpha_ / 512)
+    assert_close(shares.predict(X, return_std=True), plain.predict(X, return_std=True))
+
+
+@pytest.mark.parametrize("learn", [kf.ForwardRegressor.fit, kf.ForwardRegressor.partial_fit])
+def test_a_huge_column_does_not_bury_those_that_vary_later(learn):
+    rng = np.random.default_rng(0)
+    flags = rng.integers(2, size=(600, 2)) * (np.arange(600) >= 20)[:, None]
+    X = np.column_stack([1.7e12 + 8.64e7 * np.arange(600), flags])
+    y = flags @ [2, -3] + 0.1 * rng.normal(size=600)
+    assert learn(kf.ForwardRegressor("auto"), X, y).score(X, y) > 0.99

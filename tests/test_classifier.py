@@ -1,6 +1,7 @@
 """Labels, scores and probabilities, for the linear classifier and the network alike."""
 
 import datetime
+import enum
 import pickle
 from functools import partial
 
@@ -21,6 +22,10 @@ both = pytest.mark.parametrize(
     ids=["linear", "network"],
 )
 X, y = class_data()
+
+
+class Animal(str, enum.Enum):
+    CAT, COW, DOG = "cat", "cow", "dog"
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -72,6 +77,11 @@ def test_one_class_is_enough_and_more_may_come(make):
         [("a", 1), ("a", 2), ("b", 0)],
         [1, "1", (1,)],
         [True, "maybe", False],
+        list(Animal),
+        [b"a", b"a\0", b"b"],
+        [2**63 + 1, 2**63 + 2, 5],
+        [2**60 + 1, 2**63 + 7, -1],
+        [np.uint64(2**60 + 1), np.uint64(2**60 + 2), -5],
         [datetime.date(2020, 1, day) for day in (3, 2, 1)],
         list(np.array(["2021", "2020", "2022"], "M8[ns]")),
     ],
@@ -179,3 +189,16 @@ def test_class_weights_on_a_stream():
     for call in (lambda: balanced.partial_fit(X, y), lambda: balanced.learn_one(X[0], 0)):
         with pytest.raises(ValueError, match=r"class_weight='balanced'.*only in fit"):
             call()
+
+
+def test_class_weights_that_name_no_class_are_refused():
+    with pytest.raises(ValueError, match=r"class_weight has the keys \['1'\]"):
+        kf.ForwardClassifier(class_weight={"1": 100}).fit(X, y)
+
+
+def test_calibration_outlives_a_class_that_has_faded():
+    rows, labels = class_data(80_000, classes=2)
+    plain = kf.ForwardClassifier(k=0, forgetting_factor=0.99).fit(rows, labels)
+    faded = kf.ForwardClassifier(k=0, forgetting_factor=0.99).fit(rows, np.r_[2, labels[1:]])
+    confidences = [model.predict_proba(rows[:500]).max(axis=1).mean() for model in (plain, faded)]
+    assert confidences[1] == pytest.approx(confidences[0], abs=0.01)

@@ -62,7 +62,7 @@ def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c, k):
 @pytest.mark.parametrize("method", ["fit", "score"])
 def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
     X, y = long_stream()
-    model = kf.EdRVFLRegressor(1.0, n_layers=1, n_nodes=2500, input_scale=None).fit(X[:5], y[:5])
+    model = kf.EdRVFLRegressor(1.0, n_layers=1, n_nodes=2500).fit(X[:5], y[:5])
     before = snapshot(model)
     ctrl_c(lambda: getattr(model, method)(X, y))
     assert snapshot(model) == before
@@ -146,3 +146,16 @@ def test_joblib_workers_share_the_machine(monkeypatch):
     workers = max(2, joblib.cpu_count())
     with joblib.parallel_config("loky", n_jobs=workers):
         assert joblib.Parallel()(joblib.delayed(thread_count)(-1) for _ in range(2)) == [1, 1]
+
+
+def test_single_rows_are_not_lost_while_another_thread_merges():
+    X, y = linear_data(200, 150)
+    model, other = (kf.ForwardRegressor(k=0).fit(X, y) for _ in range(2))
+    with ThreadPoolExecutor(1) as pool:
+        merging = pool.submit(lambda: [model.merge(other).unlearn(X[:9], y[:9]) for _ in range(10)])
+        learned = 0
+        while not merging.done():
+            model.learn_one(X[learned % 200], y[learned % 200])
+            learned += 1
+        merging.result()
+    assert model.n_samples_seen_ == 200 + 10 * 191 + learned

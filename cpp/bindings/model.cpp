@@ -26,12 +26,13 @@ struct Handle {
   }
 
   bool takes_quick_rows() const {
-    return !busy && model.heads().front().width() <= kWidestQuickRow;
+    return quick && !busy && model.heads().front().width() <= kWidestQuickRow;
   }
 
   Model model;
   int threads = 1;
   bool busy = false;
+  bool quick = true;  // False while a copy is about to replace this model.
   Scratch row, target;
 };
 
@@ -263,6 +264,7 @@ void bind_model(py::module_& module) {
           })
       .def_static("network", make_network)
       .def_readwrite("threads", &Handle::threads)
+      .def_readwrite("quick", &Handle::quick)
       .def("copy", [](Handle& self) { return Handle(self.idle()); })
       .def("learn", learn)
       .def("predict", predict)

@@ -72,7 +72,7 @@ Moments held_out_moments(const Ridge& ridge, const RowVector& shares, Team& team
   add_product(within, theta, theta, Form::kTransposeLeft, -ridge.alpha() / ridge.weight(), team);
 
   const double freedom = fitted_freedom(ridge, team) + (ridge.settings().intercept ? 1 : 0);
-  const double inflation = 1 / std::max(0.05, 1 - freedom / std::max(ridge.rows(), ridge.weight()));
+  const double inflation = 1 / std::max(0.05, 1 - freedom / ridge.observations());
   const Matrix identity = Matrix::Identity(m, m);
   const Matrix means = centred_means.rowwise() + ridge.baseline();
   return {identity - inflation * (identity - means), inflation * inflation * within};
@@ -89,7 +89,9 @@ double likelihood_slope(const Matrix& logits, const Vector& own, double sharpnes
 }  // namespace
 
 double calibrated_sharpness(const std::vector<Head>& heads, Team& team) {
-  RowVector shares = heads.front().leader().target_mean().cwiseMax(0.0);
+  // A class that forgetting has all but erased counts as empty.
+  RowVector shares = heads.front().leader().target_mean();
+  shares = (shares.array() > 1e-12).select(shares, 0.0);
   Index m = shares.size();
   if ((shares.array() > 0).count() < 2) return 1;
   Moments mean{Matrix::Zero(m, m), Matrix::Zero(m, m)};

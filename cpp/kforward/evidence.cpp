@@ -91,15 +91,20 @@ double typical_value(const Vector& values, double floor) {
 }
 
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team) {
-  const double squares = typical_value(ridge.factor().diagonal().array() - ridge.alpha(),
-                                       1e-10 * ridge.largest_alpha());
+  const Vector columns = ridge.factor().diagonal().array() - ridge.alpha();
+  const double noise = 1e-10 * ridge.largest_alpha();
+  const double squares = typical_value(columns, noise);
   if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver().residual().sum() <= 0) {
     return std::nullopt;
   }
   // Lowering λ subtracts, and keeps digits only within ten powers of ten of its largest value.
-  least = std::max({least, 1e-10 * ridge.largest_alpha(), kSmallestAlpha});
+  least = std::max({least * ridge.unit_weight(), noise, kSmallestAlpha});
+  // So λ must not rise to where it buries the smallest column for good. One that has not varied yet
+  // is taken to be of size 1.
+  const double smallest = (columns.array() > noise).select(columns, 1.0).minCoeff();
+  const double most = std::min({100 * squares, 1e6 * smallest, kLargestValue});
   const int low = std::ilogb(least) + 1;
-  const int high = std::max(low, std::ilogb(std::min(100 * squares, kLargestValue)));
+  const int high = std::max(low, std::ilogb(most));
   Search search(ridge, team);
   const int start = std::clamp(static_cast<int>(std::lround(std::log2(guess))), low, high);
   const int best = ridge.settings().features <= kWidestFullScan ? search.scan(low, high)

@@ -78,8 +78,8 @@ void Head::learn(const MatrixIn& rows, const MatrixIn& targets, const double* we
   }
 }
 
-// λ starts at the size of the first centred row that is not zero, so that the automatic choice
-// does not depend on the columns' common unit. No earlier prediction depends on λ.
+// λ starts at the size of the first centred row that is not zero, if that is below 1: raising λ
+// later is harmless, but lowering it far is not. No earlier prediction depends on λ.
 void Head::seed_alpha(const MatrixIn& rows, const double* weights) {
   const double* const end = weights + rows.rows();
   const Index first = std::find_if(weights, end, [](double w) { return w > 0; }) - weights;
@@ -88,7 +88,7 @@ void Head::seed_alpha(const MatrixIn& rows, const double* weights) {
   for (Index i = 0; i < centred.rows(); ++i) {
     const double size = typical_value(weights[first + i] * centred.row(i).cwiseAbs2(), 0.0);
     if (size == 0) continue;
-    only_ridge().restart_alpha(std::clamp(size, kSmallestAlpha, kLargestValue));
+    only_ridge().restart_alpha(std::clamp(size, kSmallestAlpha, 1.0));
     unseeded_ = 0;
     return;
   }

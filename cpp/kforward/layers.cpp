@@ -36,9 +36,10 @@ void activate(Activation activation, double* values, Index count) {
 }  // namespace
 
 InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
-  const Eigen::Map<const RowVector> w(weights, rows.rows());
-  InputScale result{RowVector::Zero(rows.cols()), RowVector::Ones(rows.cols())};
-  if (w.sum() == 0) return result;
+  RowVector w = Eigen::Map<const RowVector>(weights, rows.rows());
+  // Too few rows with weight would give no usable scale, so the others stand in as a sample.
+  if (10 * (w.array() > 0).count() < w.size()) w.setOnes();
+  InputScale result;
   // Relative to one of the rows, so that a constant column gives exactly zero.
   Index heaviest;
   w.maxCoeff(&heaviest);

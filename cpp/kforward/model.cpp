@@ -81,7 +81,7 @@ void Model::learn(const Stream& stream, const Outputs& outputs, bool all_at_once
     const Index stop = outputs.any() ? warmup_.next_point(rows_seen_) : warmup_.length();
     Span part = span;
     part.last = std::min(total, span.first + round_up(stop - rows_seen_, span.batch_size));
-    warm_up(stream, part, outputs, call.team);
+    warm_up(stream, part, outputs, call);
     span.first = part.last;
   }
   learn_span(stream, span, outputs, call);
@@ -221,22 +221,27 @@ void Model::count_classes(const Block& block, double sign) {
   }
 }
 
-void Model::warm_up(const Stream& stream, const Span& span, const Outputs& outputs, Team& team) {
+void Model::warm_up(const Stream& stream, const Span& span, const Outputs& outputs,
+                    const Call& call) {
   const Index count = span.last - span.first;
   const bool rescales = rows_seen_ + count >= warmup_.next_point(rows_seen_);
-  const std::optional<Model> before = can_fail() ? std::optional<Model>(*this) : std::nullopt;
+  // A replay cannot stop halfway, so one that may fail, or that is long enough to need
+  // interrupting, must be undoable.
+  std::optional<Model> before;
+  if (can_fail() || rows_seen_ + count > 4 * block_rows()) before = *this;
+  const Call inner{call.team, before ? call.poll : nullptr};
   try {
-    if (outputs.any() || !rescales) learn_span(stream, span, outputs, {team, nullptr});
+    if (outputs.any() || !rescales) learn_span(stream, span, outputs, inner);
     const Block block = read_block(stream, span.first, count, span.batch_size);
     warmup_.hold(block.rows, block.targets, block.weights, span.batch_size);
-    if (rescales) replay_warmup(span.follow_schedule, team);
+    if (rescales) replay_warmup(span.follow_schedule, inner);
   } catch (...) {
     if (before) *this = *before;
     throw;
   }
 }
 
-void Model::replay_warmup(bool follow_schedule, Team& team) {
+void Model::replay_warmup(bool follow_schedule, const Call& call) {
   const Matrix rows = warmup_.rows();
   const Matrix targets = warmup_.targets();
   const Vector weights = warmup_.weights();
@@ -250,7 +255,7 @@ void Model::replay_warmup(bool follow_schedule, Team& team) {
     const Index count = last - first;
     learn_span({Rows(count, features_, rows.row(first).data()),
                 Rows(count, targets_, targets.row(first).data()), weights.data() + first},
-               {0, count, batch_size, follow_schedule}, {}, {team, nullptr});
+               {0, count, batch_size, follow_schedule}, {}, call);
   }
   if (rows.rows() >= warmup_.length()) warmup_.finish();
 }

@@ -126,8 +126,8 @@ class Model {
   void find_arrivals(const Block& block);
   void count_classes(const Block& block, double sign);
   void choose_alpha(Team& team);
-  void warm_up(const Stream& stream, const Span& span, const Outputs& outputs, Team& team);
-  void replay_warmup(bool follow_schedule, Team& team);
+  void warm_up(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
+  void replay_warmup(bool follow_schedule, const Call& call);
   void unlearn_block(const Block& block, Team& team);
 
   Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;

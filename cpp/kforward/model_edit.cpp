@@ -81,7 +81,7 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
     if (first > 0 && call.poll) call.poll();
     unlearn_block(read_block(stream, first, std::min(block_rows(), total - first), 1), call.team);
   }
-  if (warmup_.active()) replay_warmup(false, call.team);
+  if (warmup_.active()) replay_warmup(false, call);
   if ((class_counts_.array() < 0).any()) {
     throw std::invalid_argument(
         "Cannot unlearn these rows: they hold more rows of a class than the model has learned.");

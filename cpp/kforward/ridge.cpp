@@ -213,18 +213,13 @@ Matrix Ridge::learning_rate(const MatrixIn& batch, double k, Team& team) const {
   return inflation_ * ahead.solver().inverse(team);
 }
 
-// Weights count as repeats of a row. Where they average below 1, the mean costs one average row.
-double Ridge::degrees_of_freedom() const {
-  if (!settings_.intercept || rows_ <= 0) return weight_;
-  return weight_ - std::min(1.0, weight_ / rows_);
-}
-
 Matrix Ridge::variance(const double* leverage, Index count) const {
   const double freedom = degrees_of_freedom();
-  if (freedom <= 1e-12 * weight_) return Matrix::Constant(count, settings_.targets, HUGE_VAL);
-  const double constant = 1 + (settings_.intercept ? 1 / weight_ : 0.0);
-  const Vector spread = Eigen::Map<const Vector>(leverage, count).array() + constant;
-  return spread * (solver().residual().cwiseMax(0.0) / (inflation_ * freedom));
+  if (freedom <= 1e-12) return Matrix::Constant(count, settings_.targets, HUGE_VAL);
+  const double constant = 1 + (settings_.intercept ? 1 / observations() : 0.0);
+  const Vector spread =
+      unit_weight() * Eigen::Map<const Vector>(leverage, count).array() + constant;
+  return spread * (solver().residual().cwiseMax(0.0) / (inflation_ * unit_weight() * freedom));
 }
 
 void Ridge::set_alpha(double alpha, Team& team) {

@@ -81,9 +81,12 @@ class Ridge {
   double alpha() const { return settings_.alpha; }
   double largest_alpha() const { return largest_alpha_; }
   double weight() const { return weight_; }
-  double rows() const { return rows_; }
   RowVector target_mean() const { return target_mean_.value(); }
-  double degrees_of_freedom() const;
+  // Weights count as repeats of a row. Where they average below 1 they can only be relative, and
+  // the mean weight counts as one observation.
+  double unit_weight() const { return rows_ > weight_ && weight_ > 0 ? weight_ / rows_ : 1.0; }
+  double observations() const { return weight_ / unit_weight(); }
+  double degrees_of_freedom() const { return observations() - (settings_.intercept ? 1 : 0); }
 
  private:
   Solver& solver();

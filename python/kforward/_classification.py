@@ -174,6 +174,12 @@ class Classification(ClassifierMixin, ForwardEstimator):
         weights = batch.weights
         if self.class_weight is not None:
             if isinstance(self.class_weight, Mapping):
+                matches = any(key in classes.numbers for key in self.class_weight)
+                if whole and self.class_weight and len(classes) and not matches:
+                    raise ValueError(
+                        f"class_weight has the keys {list(self.class_weight)[:10]}, but the "
+                        f"classes are {classes.keys[:10]}. Use the labels of y as keys."
+                    )
                 factors = np.array([self.class_weight.get(key, 1.0) for key in classes.keys], float)
             elif whole:
                 totals = np.bincount(numbers, weights, len(classes))
@@ -262,11 +268,10 @@ class Classification(ClassifierMixin, ForwardEstimator):
                 f"{other.class_weight!r} in the other model."
             )
 
-    def _align(self, state: Learned, other: Learned) -> Learned:
+    def _align(self, state: Learned, other: Learned) -> None:
         classes = state.outputs.encode(other.outputs.labels)[0]
         self._resize(state, classes)
         other.core.select_targets([other.outputs.numbers.get(key, -1) for key in classes.keys])
-        return state
 
     def _output_count(self, outputs: Classes) -> int:
         return len(outputs)

@@ -18,6 +18,7 @@ def estimate_scale(rows: _Rows, /) -> tuple[_Floats, _Floats]: ...
 
 class Model:
     threads: int
+    quick: bool
     @staticmethod
     def linear(
         settings: Mapping[str, Any], features: int, targets: int, prior: _Floats | None, /

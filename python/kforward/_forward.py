@@ -1,6 +1,7 @@
 """What the forward estimators share, whatever their task and their features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -90,7 +91,7 @@ class ForwardEstimator(StreamEstimator[Learned]):
     def _check_mergeable(self, other: Any) -> None:
         """Refuse, by name, a mismatch in the task's own parameters."""
 
-    def _align(self, state: Learned, other: Learned) -> Learned:
+    def _align(self, state: Learned, other: Learned) -> None:
         """Give two copied states the same outputs, before they are merged."""
         raise NotImplementedError
 
@@ -157,10 +158,9 @@ class ForwardEstimator(StreamEstimator[Learned]):
             _plan.check_changes(state.plan, plan)
             self._check_array_parameters(state)
             if plan != state.plan:
-                core = state.core.copy()
-                core.threads = thread_count(self.n_jobs)
-                core.configure(self._settings(plan))
-                state.core, state.plan = core, plan
+                with self._replacement(state) as changed:
+                    changed.core.configure(self._settings(plan))
+                    state.core, state.plan = changed.core, plan
             state.checked = True
             self._open_quick(state)
         state.core.threads = thread_count(self.n_jobs)
@@ -357,7 +357,7 @@ class ForwardEstimator(StreamEstimator[Learned]):
         # One lock at a time, so that a.merge(b) and b.merge(a) cannot wait for each other.
         with other._lock:
             their_plan = other._make_plan()
-            theirs = None if other._state is None else other._copy_state()
+            theirs = None if other._state is None else other._copy(other._current())
         with self._lock:
             plan = self._make_plan()
             _plan.require_exact(plan, "merge")
@@ -371,12 +371,12 @@ class ForwardEstimator(StreamEstimator[Learned]):
                 self._check_array_parameters(theirs)
                 self._adopt(theirs)
                 return self
-            ours = self._copy_state()
-            _check_same_columns(ours.columns, theirs.columns)
-            self._check_same_body(ours, theirs)
-            ours = self._align(ours, theirs)
-            ours.core.merge(theirs.core)
-            self._adopt(ours)
+            with self._replacement(self._current()) as ours:
+                _check_same_columns(ours.columns, theirs.columns)
+                self._check_same_body(ours, theirs)
+                self._align(ours, theirs)
+                ours.core.merge(theirs.core)
+                self._adopt(ours)
             return self
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> "Self":
@@ -389,8 +389,7 @@ class ForwardEstimator(StreamEstimator[Learned]):
         -------
         self
         """
-        with self._lock:
-            state = self._copy_state()
+        with self._lock, self._replacement(self._current()) as state:
             _plan.require_exact(state.plan, "unlearn")
             batch = self._read_batch(X, y, sample_weight, state)
             if batch.rows.shape[0] > 0:
@@ -401,11 +400,21 @@ class ForwardEstimator(StreamEstimator[Learned]):
         state.core.unlearn(_inputs.for_core(batch.rows), batch.targets, batch.weights)
         return state
 
-    def _copy_state(self) -> Learned:
-        state = self._current()
+    def _copy(self, state: Learned) -> Learned:
         core = state.core.copy()
-        core.threads = state.core.threads
+        core.threads = thread_count(self.n_jobs)
         return replace(state, core=core)
+
+    @contextmanager
+    def _replacement(self, state: Learned) -> Iterator[Learned]:
+        """A copy to edit and swap in. Meanwhile single rows wait for the lock, or they would be
+        learned by a core that is about to be dropped."""
+        core = state.core
+        core.quick = False
+        try:
+            yield self._copy(state)
+        finally:
+            core.quick = self._fitted().core is core
 
     # What was learned.
 

@@ -1,5 +1,6 @@
 """Class labels of any type, and their numbers in the core."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -19,16 +20,30 @@ def _objects(values: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
+def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
+    """An array of NumPy's own type if that changes no label, and otherwise of objects.
+
+    NumPy would turn [1, "a"] into text, tuples into a second dimension, members of an enum into
+    pieces of their names, and large whole numbers into floats.
+    """
+    plain = (bool, int, float, str, bytes)
+    if all(kind in plain or issubclass(kind, np.generic) for kind in set(map(type, labels))):
+        with contextlib.suppress(TypeError, ValueError):
+            array = np.array(labels)
+            # Python's own comparison is exact where NumPy's would round.
+            given = (x.item() if isinstance(x, np.number) else x for x in labels)
+            if all(a == b or (a != a and b != b) for a, b in zip(_keys(array), given, strict=True)):
+                return array
+    return _objects(labels)
+
+
 def as_label_array(y: Any, name: str = "y") -> NDArray[Any]:
     """A 1-d array in which no label has changed its type."""
     if isinstance(y, set | frozenset | range):
         y = list(y)
     if isinstance(y, list | tuple):
-        types = set(map(type, y))
-        # NumPy would turn [1, "a"] into text, and tuples into a second dimension.
-        plain = all(issubclass(t, int | float | np.number | np.bool_) for t in types)
-        if not (plain or (len(types) == 1 and not issubclass(types.pop(), tuple))):
-            y = _objects(y)
+        nested = len(y) > 0 and all(isinstance(label, list | np.ndarray) for label in y)
+        y = y if nested else _tightest(y)
     elif isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = np.where(np.ma.getmaskarray(y), np.array(None), np.asarray(y).astype(object))
     elif sparse.issparse(y):
@@ -95,20 +110,12 @@ def _is_fraction(label: object) -> bool:
     return isinstance(label, float | np.floating) and math.isfinite(label) and bool(label % 1)
 
 
-def _tightened(labels: NDArray[Any]) -> NDArray[Any]:
-    """Numbers that gaps had forced into an object array, in their own dtype again."""
-    if labels.dtype.kind == "O" and all(isinstance(x, int | float | np.number) for x in labels):
-        return np.array(labels.tolist())
-    return labels
-
-
 def _joined(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
     if len(old) == 0:
         return new
-    kinds = {old.dtype.kind, new.dtype.kind}
-    if len(kinds) == 1 or kinds <= set("iuf"):
+    if old.dtype.kind == new.dtype.kind:
         return np.concatenate([old, new])
-    return _objects([*_keys(old), *_keys(new)])
+    return _tightest([*_keys(old), *_keys(new)])
 
 
 def _keys(labels: NDArray[Any]) -> list[Hashable]:
@@ -141,7 +148,9 @@ class Classes:
         """These classes plus any new ones among the labels, and each label's number."""
         if labels.dtype.kind == "O":
             places = {key: i for i, key in enumerate(dict.fromkeys(labels))}
-            distinct = _tightened(_objects(list(places)))
+            # Numbers that gaps had forced into objects get their own dtype again.
+            distinct = _tightest(list(places))
+            distinct = distinct if distinct.dtype.kind in "biuf" else _objects(list(places))
             inverse = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
             arrivals = np.arange(len(distinct))
         else:
@@ -156,8 +165,7 @@ class Classes:
         """Labels for class numbers, where -1 stands for no label."""
         if (numbers >= 0).all():
             return self.labels[numbers]
-        labels = self.labels.astype(np.int64) if self.labels.dtype.kind in "bu" else self.labels
-        return _joined(labels, self._no_label())[numbers]
+        return _joined(self.labels, self._no_label())[numbers]
 
     def _no_label(self) -> NDArray[Any]:
         """A value that is no class, of the labels' own type if possible, so that metrics work."""

@@ -149,7 +149,7 @@ class ForwardRegressor(Linear, Regression):
                 f"prior_coef has the shape {np.shape(self.prior_coef)}, but coef_ needs "
                 f"{shape[1:] if shape[0] == 1 else shape}. Give one weight for each feature."
             )
-        if not (np.abs(prior) <= native.LARGEST_VALUE).all():
+        if not (np.abs(prior) <= native.LARGEST_VALUE**0.5).all():
             raise ValueError("prior_coef has NaN, infinity or a huge value. Give finite weights.")
         return np.array(prior.T, np.float64, order="C")
 

@@ -131,7 +131,7 @@ class Regression(MultiOutputMixin, RegressorMixin, ForwardEstimator):
         if state.outputs.flat or state.outputs.count > 1:  # The core makes one target a float.
             self._quick.predict = predict
 
-    def _align(self, state: Learned, other: Learned) -> Learned:
+    def _align(self, state: Learned, other: Learned) -> None:
         ours, theirs = state.outputs, other.outputs
         if ours.count != theirs.count:
             raise ValueError(
@@ -141,7 +141,6 @@ class Regression(MultiOutputMixin, RegressorMixin, ForwardEstimator):
             raise ValueError(
                 f"Cannot merge: the targets are {ours.names} here and {theirs.names} in the other."
             )
-        return state
 
     def _export_outputs(self, outputs: Targets) -> Exported:
         return outputs.export(), {}

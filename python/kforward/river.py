@@ -141,7 +141,7 @@ class _Adapter:
                 "every key in features=."
             )
         rows_before = self._rows_seen()
-        backup = model._copy_state() if new and self._is_fitted else None
+        backup = model._copy(model._current()) if new and self._is_fitted else None
         try:
             self._set_keys([*old, *new])
             if backup is not None:
