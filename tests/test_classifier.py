@@ -191,11 +191,6 @@ def test_class_weights_on_a_stream():
             call()
 
 
-def test_class_weights_that_name_no_class_are_refused():
-    with pytest.raises(ValueError, match=r"class_weight has the keys \['1'\]"):
-        kf.ForwardClassifier(class_weight={"1": 100}).fit(X, y)
-
-
 def test_calibration_outlives_a_class_that_has_faded():
     rows, labels = class_data(80_000, classes=2)
     plain = kf.ForwardClassifier(k=0, forgetting_factor=0.99).fit(rows, labels)

@@ -174,12 +174,6 @@ class Classification(ClassifierMixin, ForwardEstimator):
         weights = batch.weights
         if self.class_weight is not None:
             if isinstance(self.class_weight, Mapping):
-                matches = any(key in classes.numbers for key in self.class_weight)
-                if whole and self.class_weight and len(classes) and not matches:
-                    raise ValueError(
-                        f"class_weight has the keys {list(self.class_weight)[:10]}, but the "
-                        f"classes are {classes.keys[:10]}. Use the labels of y as keys."
-                    )
                 factors = np.array([self.class_weight.get(key, 1.0) for key in classes.keys], float)
             elif whole:
                 totals = np.bincount(numbers, weights, len(classes))
