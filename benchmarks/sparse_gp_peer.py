@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# The best of eleven settings tried on held-out training rows of kin40k.
+# Chosen for kin40k with 128 points. They overshoot at first, most of all in large batches.
 NATURAL_RATE, KERNEL_RATE, POINT_RATE = 0.5, 0.4, 0.07
 
 torch.set_default_dtype(torch.float64)

@@ -47,8 +47,9 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
     """A variational sparse Gaussian process, learned from a stream at a fixed cost a batch.
 
     The function is summarised at M inducing points. Each step is a closed-form update of their
-    distribution [1]_, followed, if the basis is learned, by a gradient step on the points, the
-    kernel and the noise. A step of n rows costs O(M²n + M³) time and O(M² + Mn) memory.
+    distribution (Cheng and Boots, 2016), followed, if the basis is learned, by a gradient step on
+    the points, the kernel and the noise. A step of n rows costs O(M²n + M³) time and O(M² + Mn)
+    memory.
 
     Several targets share the points and the kernel; each has its own scale and noise.
 
@@ -65,7 +66,7 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         from 5 to 150. One more, cheaper pass then makes the posterior exact for that basis.
     learn_basis : bool, default=True
         Learn the inducing points, the length scales, the signal variance and the noise. Otherwise
-        they stay as they start, and one pass gives Titsias' batch solution [2]_.
+        they stay as they start, and one pass gives Titsias' batch solution.
     basis : "ard" or "multiscale", default="ard"
         The kernel is squared-exponential, with a length scale for each feature. ``"multiscale"``
         also learns a width for each inducing function along each feature.
@@ -103,10 +104,10 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
 
     References
     ----------
-    .. [1] C.-A. Cheng and B. Boots, "Incremental variational sparse Gaussian process regression",
-       NIPS 2016.
-    .. [2] M. Titsias, "Variational learning of inducing variables in sparse Gaussian processes",
-       AISTATS 2009.
+    - C.-A. Cheng and B. Boots, "Incremental variational sparse Gaussian process regression",
+      NIPS 2016.
+    - M. Titsias, "Variational learning of inducing variables in sparse Gaussian processes",
+      AISTATS 2009.
 
     Examples
     --------
