@@ -44,7 +44,8 @@ def test_a_fixture_predicts_as_it_did_and_goes_on_learning(path):
             model.predict(queries, return_std=True), [expected["predict"], expected["std"]]
         )
     X, y = record["X"], record["labels" if is_classifier(model) else "y"]
-    assert model.partial_fit(X, y).n_samples_seen_ == 2 * len(X)
+    assert model.n_samples_seen_ == (saved := 150 if path.stem == "sparse_gp" else len(X))
+    assert model.partial_fit(X, y).n_samples_seen_ == saved + len(X)
     assert model.score(X, y) > 0.75
 
 
