@@ -53,7 +53,7 @@ def load_embedder(name: str) -> Callable[[list[str]], NDArray]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sentences", nargs="*", default=["My new card still hasn't turned up."])
+    parser.add_argument("sentences", nargs="*", default=["When will my new card arrive?"])
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--save", type=Path, help="keep the classifier in this file")
     arguments = parser.parse_args(argv)

@@ -58,7 +58,7 @@ def _avalanche(strategy: str, strengths: list[float]) -> Method:
     }
     if strategy == "GSS":  # Its single rows have no gradient under a local loss, and it fails.
         del choices["local_loss"]
-    return Method(_gradient_learner, 2, {"strategy": strategy}, choices)
+    return Method(_gradient_learner, 1, {"strategy": strategy}, choices)
 
 
 STYLES = ("edRVFL-R", "edRVFL-kF", "edRVFL-kF-Bayes")
@@ -82,7 +82,7 @@ def methods(small: bool) -> dict[str, Method]:
         "edRVFL-kF": style({**paper, "k": 0.6}, borrows="edRVFL-R"),
         "edRVFL-kF-Bayes": style({**paper, "k": "bayes", "batch_size": None}, borrows="edRVFL-R"),
         "edRVFL, defaults": Method(kf.EdRVFLClassifier, 1, {"n_nodes": 16} if small else {}),
-        "edRVFL, 4096 nodes": Method(_network, 2, wide(4096), alphas=alphas, borrows="edRVFL-R"),
+        "edRVFL, 4096 nodes": Method(_network, 1, wide(4096), alphas=alphas, borrows="edRVFL-R"),
         "edRVFL, 8192 nodes": Method(
             _network, 1, wide(8192), borrows="edRVFL, 4096 nodes", has_fwt=False
         ),
@@ -90,7 +90,7 @@ def methods(small: bool) -> dict[str, Method]:
         "nearest class mean": Method(_nearest_mean, 10, {}, {"metric": ["cosine", "euclidean"]}),
         "SGDClassifier": Method(
             partial(SGDClassifier, learning_rate="constant"),
-            10,
+            1,
             choices={
                 "eta0": [1e-3, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2],
                 "loss": ["hinge", "log_loss"],
