@@ -53,20 +53,9 @@ def coverage(model, X, y):
     return np.mean(np.abs(y - mean) < 1.96 * std, axis=0)
 
 
-def shuffles_rows(estimator):
-    if not estimator.learn_basis:
-        return {}
-    reason = "a learned basis depends on the order of the rows, which the check shuffles"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @parametrize_with_checks(
     [gp(24, n_passes=20), gp(64, learn_basis=False, length_scale=6.0)],
-    expected_failed_checks=shuffles_rows,
-    xfail_strict=False,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
