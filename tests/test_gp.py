@@ -202,6 +202,7 @@ def test_learning_raises_the_bound():
     assert bounds[0] + 500 < bounds[1]
 
 
+@pytest.mark.full_size
 def test_kin40k():
     data = np.load(data_path("regression/kin40k.npz"))
     model = gp(256, batch_size=512, n_passes=5).fit(data["X_train"], data["y_train"])
@@ -209,6 +210,7 @@ def test_kin40k():
     assert 0.92 <= coverage(model, data["X_test"], data["y_test"]) <= 0.98
 
 
+@pytest.mark.full_size
 @pytest.mark.parametrize("name", ["sarcos_mpi", "barrett_wam"])
 def test_it_beats_the_linear_learner_along_a_trajectory(name):
     data = np.load(data_path(f"regression/{name}.npz"))
