@@ -222,6 +222,7 @@ def test_it_beats_the_linear_learner_along_a_trajectory(name):
     assert np.mean((np.abs(mean - y) < 1.96 * std)[late]) > 0.9
 
 
+@pytest.mark.full_size
 def test_rows_that_wait_for_a_step_extend_the_basis():
     t = np.arange(1000.0)
     y = np.sin(t / 60)
