@@ -476,25 +476,19 @@ class ForwardEstimator(StreamEstimator[Learned]):
 
     def _export(self, state: Learned) -> Exported:
         values, arrays = self._export_outputs(state.outputs)
-        names = state.columns.names
-        values.update(
-            plan=dict(state.plan),
-            n_features=state.columns.count,
-            feature_names=None if names is None else list(names),
-        )
+        values.update(plan=dict(state.plan), **state.columns.export())
         return values, {**arrays, **self._fixed_arrays(state), **state.core.save_state()}
 
     def _restore(self, values: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Learned:
         arrays = dict(arrays)
-        plan, names = values["plan"], values["feature_names"]
-        columns = Columns(values["n_features"], None if names is None else tuple(names))
+        plan, columns = values["plan"], Columns.restore(values)
         outputs = self._restore_outputs(values, arrays)
         # The sizes are claims until the arrays bear them out: check before allocating.
         heads, width = self._head_widths(plan, columns.count)
         least = heads * width * (width // 2 + self._output_count(outputs))
         if width < 1 or least > sum(array.size for array in arrays.values()):
             raise ValueError("The saved state is damaged: it is too small for its own width.")
-        if names is not None and len(names) != columns.count:
+        if columns.names is not None and len(columns.names) != columns.count:
             raise ValueError("The saved state is damaged: its feature names do not fit its width.")
         self._require_room(plan, columns.count, self._output_count(outputs))
         state = self._build(plan, columns, outputs, arrays)

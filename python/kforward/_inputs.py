@@ -197,6 +197,16 @@ class Columns:
             )
         return table if order is None else table[:, order]
 
+    def export(self) -> dict[str, Any]:
+        names = None if self.names is None else list(self.names)
+        return {"n_features": self.count, "feature_names": names}
+
+    @classmethod
+    def restore(cls, values: Mapping[str, Any]) -> "Columns":
+        """The caller checks the count against the saved arrays, and the names against it."""
+        names = values["feature_names"]
+        return cls(values["n_features"], None if names is None else tuple(names))
+
 
 def one_row(x: Any, name: str = "x") -> tuple[Table, tuple[str, ...] | None]:
     """One row as a table, with the names that a dict, a pandas series or a dataframe gives it."""

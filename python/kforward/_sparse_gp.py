@@ -475,21 +475,19 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         return state.columns
 
     def _export(self, state: Learned) -> Exported:
-        names = state.columns.names
         values = {
             **state.targets.export(),
             "plan": dict(state.plan),
             "seed": state.seed,
-            "n_features": state.columns.count,
-            "feature_names": None if names is None else list(names),
+            **state.columns.export(),
         }
         return values, {"given_points": state.points.copy(), **state.core.save_state()}
 
     def _restore(self, values: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Learned:
         arrays = dict(arrays)
-        plan, names = _sparse_gp_plan.restore_plan(values["plan"]), values["feature_names"]
-        count = _checks.integer("The saved n_features", values["n_features"])
-        columns = Columns(count, None if names is None else tuple(names))
+        plan = _sparse_gp_plan.restore_plan(values["plan"])
+        _checks.integer("The saved n_features", values["n_features"])
+        columns = Columns.restore(values)
         targets = Targets.restore(values)
         seed = _checks.integer("The saved seed", values["seed"], least=0)
         points = np.array(arrays.pop("given_points", np.nan), np.float64)
