@@ -6,9 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("KFORWARD_DATA", ROOT.parent / "shared" / "data"))
+
+ACTIVATIONS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+    "sigmoid": expit,
+    "selu": lambda z: 1.0507009873554805 * np.where(z > 0, z, 1.6732632423543772 * np.expm1(z)),
+    "cosine": np.cos,
+    "square": lambda z: z**2 / 4,
+}
 
 
 def data_path(name):
@@ -52,3 +62,13 @@ def snapshot(model):
     """Bytes that differ if anything that the model has learned does."""
     values, arrays = model._export(model._state)
     return repr(values), {name: pickle.dumps(np.array(array)) for name, array in arrays.items()}
+
+
+def layer_features(model, X):
+    """[H_l, X] for each layer, in NumPy, from the model's random weights."""
+    centre, scale = model.input_scale_
+    features = inputs = (X - centre) / scale
+    for weights in model._state.core.layer_weights():
+        hidden = ACTIVATIONS[model.activation](features @ weights[:-1] + weights[-1])
+        features = np.hstack([hidden, inputs])
+        yield features

@@ -399,3 +399,14 @@ def test_errors_name_the_path_that_was_given(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"model\.kf"):
         kf.load(tmp_path / "model.kf")
     assert os.listdir(tmp_path) == []
+
+
+def test_a_pickle_from_before_a_parameter_existed():
+    X, y = linear_data()
+    model = kf.EdRVFLRegressor(n_nodes=8, random_state=0).fit(X, y)
+    pickled = model.__getstate__()
+    del pickled["precision"], pickled["_exported"][1]["plan"]["precision"]
+    old = kf.EdRVFLRegressor.__new__(kf.EdRVFLRegressor)
+    old.__setstate__(pickled)
+    assert old.get_params() == model.get_params()
+    assert snapshot(old.partial_fit(X, y))[1] == snapshot(model.partial_fit(X, y))[1]

@@ -4,29 +4,20 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from helpers import assert_close, class_data, linear_data, load_uci, snapshot
-from scipy.special import expit, softmax
+from helpers import (
+    ACTIVATIONS,
+    assert_close,
+    class_data,
+    layer_features,
+    linear_data,
+    load_uci,
+    snapshot,
+)
+from scipy.special import softmax
 
 import kforward as kf
 
-ACTIVATIONS = {
-    "relu": lambda z: np.maximum(z, 0),
-    "tanh": np.tanh,
-    "sigmoid": expit,
-    "selu": lambda z: 1.0507009873554805 * np.where(z > 0, z, 1.6732632423543772 * np.expm1(z)),
-    "cosine": np.cos,
-}
 SMALL = {"n_layers": 3, "n_nodes": 21, "random_state": 0}
-
-
-def layer_features(model, X):
-    """[H_l, X] for each layer, in NumPy, from the model's random weights."""
-    centre, scale = model.input_scale_
-    features = inputs = (X - centre) / scale
-    for weights in model._state.core.layer_weights():
-        hidden = ACTIVATIONS[model.activation](features @ weights[:-1] + weights[-1])
-        features = np.hstack([hidden, inputs])
-        yield features
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -66,6 +57,14 @@ def test_order_does_not_matter_once_scale_alpha_and_k_are_fixed():
     shuffled, by_class = models[0].fit(X, y), models[1].fit(X[order], y[order])
     assert_close(by_class.decision_function(X), shuffled.decision_function(X))
     assert_close(by_class.predict_proba(X), shuffled.predict_proba(X))
+
+
+def test_squares_of_squares_stay_finite():
+    X, y = linear_data(60, 3)
+    X[7] = 1e90
+    options = {**SMALL, "n_layers": 5, "activation": "square", "input_scale": None}
+    model = kf.EdRVFLRegressor(1.0, **options).fit(X, y)
+    assert np.isfinite(model.predict(X)).all()
 
 
 def test_five_rows_and_almost_no_penalty():

@@ -26,6 +26,7 @@ BAD = {
     "n_layers": [0],
     "n_nodes": [2.5],
     "activation": ["gelu"],
+    "precision": ["half", np.float32],
     "weight_scale": [0, [1, 2], "wide"],
     "input_scale": ["standard", (0, -1), (0, 1, 2), [1, 2], np.ones((9, 2)), (np.nan, 1), 0],
     "n_warmup": [0],

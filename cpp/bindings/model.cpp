@@ -58,6 +58,7 @@ ModelSettings as_settings(const py::dict& values) {
   read("forgetting", head.forgetting);
   read("intercept", head.intercept);
   read("woodbury", head.woodbury);
+  head.precision = values["single"].cast<bool>() ? Precision::kSingle : Precision::kDouble;
   read("batch_size", settings.batch_size);
   read("classifier", settings.classifier);
   read("softmax", settings.softmax);
@@ -67,11 +68,10 @@ ModelSettings as_settings(const py::dict& values) {
 Handle make_network(const py::dict& settings, Index targets, std::vector<Matrix> weights,
                     const std::string& activation, RowVector centre, RowVector scale,
                     Index warmup) {
-  static const std::map<std::string, Activation> activations{{"relu", Activation::kRelu},
-                                                             {"tanh", Activation::kTanh},
-                                                             {"sigmoid", Activation::kSigmoid},
-                                                             {"selu", Activation::kSelu},
-                                                             {"cosine", Activation::kCosine}};
+  static const std::map<std::string, Activation> activations{
+      {"relu", Activation::kRelu},       {"tanh", Activation::kTanh},
+      {"sigmoid", Activation::kSigmoid}, {"selu", Activation::kSelu},
+      {"cosine", Activation::kCosine},   {"square", Activation::kSquare}};
   require(!weights.empty() && centre.size() == scale.size() && warmup >= 0,
           "The layers, the input scale and the warm-up do not fit together.");
   RandomLayers layers(std::move(weights), activations.at(activation), centre.size());

@@ -97,10 +97,9 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver().residual().sum() <= 0) {
     return std::nullopt;
   }
-  // Lowering λ subtracts, and keeps digits only within ten powers of ten of its largest value.
-  least = std::max({least * ridge.unit_weight(), noise, kSmallestAlpha});
-  // So λ must not rise to where it buries the smallest column for good. One that has not varied yet
-  // is taken to be of size 1.
+  least = std::max({least * ridge.unit_weight(), ridge.lowest_alpha(), kSmallestAlpha});
+  // It can fall only so far, so λ must not rise to where it buries the smallest column for good.
+  // One that has not varied yet is taken to be of size 1.
   const double smallest = (columns.array() > noise).select(columns, 1.0).minCoeff();
   const double most = std::min({100 * squares, 1e6 * smallest, kLargestValue});
   const int low = std::ilogb(least) + 1;

@@ -22,10 +22,12 @@ BayesRule::Settings bayes_settings(const HeadSettings& settings) {
 }
 
 std::vector<Ridge> make_ridges(const HeadSettings& s, Index features, Index targets) {
+  // These two subtract nearly equal matrices, which needs every digit.
+  const Precision precision = s.woodbury || s.is_bayes() ? Precision::kDouble : s.precision;
   std::vector<Ridge> ridges;
   for (const auto& [factor, multiple] : ridge_variants(s.forgetting, features)) {
-    ridges.emplace_back(
-        Ridge::Settings{features, targets, s.alpha * multiple, factor, s.intercept, s.woodbury});
+    ridges.emplace_back(Ridge::Settings{features, targets, s.alpha * multiple, factor, s.intercept,
+                                        s.woodbury, precision});
   }
   return ridges;
 }

@@ -24,6 +24,7 @@ struct HeadSettings {
   double forgetting = 1;  // 0 runs several factors side by side.
   bool intercept = true;
   bool woodbury = false;
+  Precision precision = Precision::kDouble;
 
   bool is_bayes() const { return rule == KRule::kBayes || rule == KRule::kBayesShared; }
 };

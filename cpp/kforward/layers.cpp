@@ -30,6 +30,9 @@ void activate(Activation activation, double* values, Index count) {
     case Activation::kCosine:
       z = z.cos();
       break;
+    case Activation::kSquare:  // Capped, because each layer would square the last one's range.
+      z = (0.25 * z.square()).min(kLargestScaledInput);
+      break;
   }
 }
 
@@ -75,7 +78,7 @@ RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, I
 }
 
 MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
-                                 Team& team) const {
+                                 Precision precision, Team& team) const {
   const Matrix& weights = (*weights_)[layer];
   const Index nodes = weights.cols();
   const Index fan_in = weights.rows() - 1;
@@ -94,8 +97,7 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
     const Index count = std::min(step, nodes - first);
     auto hidden = out.middleCols(first, count);
     hidden.rowwise() = weights.row(fan_in).segment(first, count);
-    Team alone;
-    add_product(hidden, input, weights.block(0, first, fan_in, count), Form::kPlain, 1.0, alone);
+    add_plain_product(hidden, input, weights.block(0, first, fan_in, count), precision);
     for (Index i = 0; i < rows.rows(); ++i) activate(activation_, &hidden(i, 0), count);
   });
   return out;

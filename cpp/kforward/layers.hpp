@@ -13,7 +13,7 @@
 
 namespace kforward {
 
-enum class Activation { kRelu, kTanh, kSigmoid, kSelu, kCosine };
+enum class Activation { kRelu, kTanh, kSigmoid, kSelu, kCosine, kSquare };
 
 struct InputScale {
   RowVector centre;
@@ -34,7 +34,7 @@ class RandomLayers {
 
   // F_l for these rows, valid until the next call but one. Ask for the layers in order.
   MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
-                     Team& team) const;
+                     Precision precision, Team& team) const;
 
  private:
   std::shared_ptr<const std::vector<Matrix>> weights_;  // Fixed, so copies share them.

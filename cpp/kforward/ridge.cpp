@@ -12,6 +12,9 @@ namespace {
 // A sum that has shrunk to this share of its peak has nine digits left.
 constexpr double kSmallestRemainder = 1e-7;
 
+// Beyond this, one more row would change the factor by little more than single precision rounds.
+constexpr double kMostRowsInSingle = 1e6;
+
 // Forgetting fades the data and not the prior, but a factor can only fade as a whole. So the
 // prior is restored once it has lost a twentieth, to a level that makes its mean λ.
 Index restoration_period(double f) {
@@ -129,9 +132,14 @@ void Ridge::learn_part(const MatrixIn& all_rows, const MatrixIn& all_targets, co
         z.row(i).head(x.cols()) = root * x.row(i);
         z.row(i).tail(y.cols()) = root * y.row(i);
       }
+      // Always in double precision: a Gram matrix needs twice the digits that a factor does.
       return add_lower_product(sums_, z, z, Form::kTransposeLeft, 1.0, team);
     }
-    solver().learn(x, y, effective, before, known, team);
+    if (settings_.precision == Precision::kSingle && rows_ < kMostRowsInSingle) {
+      factor().learn_in(Precision::kSingle, x, y, effective, before, team);
+    } else {
+      solver().learn(x, y, effective, before, known, team);
+    }
     if (!as_learned) return;
     as_learned->middleRows(first, count) = VectorMap(effective, count).cwiseSqrt().asDiagonal() * x;
   };
@@ -228,7 +236,7 @@ void Ridge::set_alpha(double alpha, Team& team) {
   factor().shift_alpha(alpha - settings_.alpha, team);
   settings_.alpha = alpha;
   largest_alpha_ = std::max(largest_alpha_, alpha);
-  if (!factor().is_definite() || factor().pivots().minCoeff() < 1e-11 * largest_alpha_) {
+  if (!factor().is_definite() || factor().pivots().minCoeff() < 0.1 * lowest_alpha()) {
     throw NumericalError(
         "alpha cannot be lowered this far mid-stream: the state has held a much larger alpha, "
         "and the difference would lose its digits. Choose a larger alpha, or fit again.");

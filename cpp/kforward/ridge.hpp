@@ -27,6 +27,7 @@ class Ridge {
     double forgetting;
     bool intercept;
     bool woodbury;
+    Precision precision;
   };
 
   explicit Ridge(const Settings& settings);
@@ -80,6 +81,10 @@ class Ridge {
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
   double largest_alpha() const { return largest_alpha_; }
+  // Lowering λ subtracts, and below this the difference would be rounding.
+  double lowest_alpha() const {
+    return (settings_.precision == Precision::kSingle ? 1e-4 : 1e-10) * largest_alpha_;
+  }
   double weight() const { return weight_; }
   RowVector target_mean() const { return target_mean_.value(); }
   // Weights count as repeats of a row. Where they average below 1 they can only be relative, and

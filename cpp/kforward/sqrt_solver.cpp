@@ -13,6 +13,7 @@ using sweep::kPivots;
 using sweep::kRows;
 using sweep::kStrip;
 using sweep::Rotations;
+using SingleRotations = sweep::RotationsOf<float>;
 
 // Strips are padded to the widest vector, so that they have one layout on every processor.
 constexpr Index kPadding = 8;
@@ -37,6 +38,15 @@ void gather(const double* from, Index from_stride, Index count, Index columns, I
   }
 }
 
+float to_single(double value) { return static_cast<float>(value); }
+
+void round_rotations(const Rotations* from, Index count, SingleRotations* to) {
+  for (Index i = 0; i < count; ++i) {
+    std::transform(from[i].q, from[i].q + kPivots, to[i].q, to_single);
+    std::transform(from[i].g, from[i].g + kPivots, to[i].g, to_single);
+  }
+}
+
 }  // namespace
 
 // Up to kRows rows on their way through the factor.
@@ -53,10 +63,15 @@ struct SqrtSolver::Block {
   Index staircase = -kRows;
   double* weights = nullptr;
   Rotations* rotations = nullptr;
+  SingleRotations* single_rotations =
+      nullptr;  // Rounded copies, when learning in single precision.
 
   Index first_pivot() const { return std::max<Index>(0, staircase); }
   Index count_at(Index pivot) const { return std::min(count, pivot + kPivots - staircase); }
   Rotations* rotations_at(Index pivot) const { return rotations + pivot / kPivots * count; }
+  SingleRotations* single_rotations_at(Index pivot) const {
+    return single_rotations + pivot / kPivots * count;
+  }
 };
 
 SqrtSolver::SqrtSolver(Index features, Index targets, double alpha)
@@ -83,6 +98,20 @@ double& SqrtSolver::entry(Index row, Index column) const {
   return feature_strip(column / kStrip)(row, column % kStrip);
 }
 
+// The strip's diagonal, where the divisions are, and the targets stay in double precision.
+void SqrtSolver::pass_above_in_single(Index strip, const Block& block,
+                                      const std::atomic<Index>& strips_done, double* x) const {
+  MatrixMap stored = feature_strip(strip);
+  alignas(64) float rounded[kRows * kStrip];
+  std::transform(x, x + block.count * kStrip, rounded, to_single);
+  for (Index pivot = 0; pivot < strip * kStrip; pivot += kPivots) {
+    if (pivot % kStrip == 0) wait_until([&] { return strips_done > pivot / kStrip; });
+    sweep::rotate_in_single(&stored(pivot, 0), rounded, block.single_rotations_at(pivot),
+                            block.count);
+  }
+  std::copy_n(rounded, block.count * kStrip, x);
+}
+
 template <bool kLearn>
 void SqrtSolver::pass_features(Index strip, const Block& block,
                                std::atomic<Index>& strips_done) const {
@@ -93,7 +122,9 @@ void SqrtSolver::pass_features(Index strip, const Block& block,
   alignas(64) double x[kRows * kStrip];
   gather(block.rows + left, block.row_stride, block.count, columns, stride, x);
 
-  for (Index top = block.first_pivot(); top < left; top += kStrip) {
+  const bool single = kLearn && block.single_rotations && columns == kStrip;
+  if (single) pass_above_in_single(strip, block, strips_done, x);
+  for (Index top = block.first_pivot(); !single && top < left; top += kStrip) {
     wait_until([&] { return strips_done > top / kStrip; });
     if (!kLearn && stride == kStrip) {
       sweep::substitute_rows(&stored(top, 0), x, kStrip, block.rotations_at(top), kStrip,
@@ -135,6 +166,10 @@ void SqrtSolver::pass_features(Index strip, const Block& block,
         std::copy_n(corner[j], kPivots, &stored(pivot + j, column));
       }
     }
+  }
+  if (single) {
+    round_rotations(block.rotations_at(left), kStrip / kPivots * block.count,
+                    block.single_rotations_at(left));
   }
   strips_done.store(strip + 1, std::memory_order_release);
 }
@@ -207,12 +242,40 @@ Rotations* SqrtSolver::reserve_rotations(Index count) const {
 
 void SqrtSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
                        RowForecast before, const Projection*, Team& team) {
+  learn_in(Precision::kDouble, rows, targets, weights, before, team);
+}
+
+void SqrtSolver::learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
+                          const double* weights, RowForecast before, Team& team) {
   for (Index first = 0; first < rows.rows(); first += kRows) {
-    learn_block({std::min(kRows, rows.rows() - first), rows.row(first).data(), rows.outerStride(),
-                 targets.row(first).data(), targets.outerStride(), before.signal.row(first).data(),
-                 before.signal.outerStride(), before.leverage + first},
-                weights + first, team);
+    Block block{std::min(kRows, rows.rows() - first),
+                rows.row(first).data(),
+                rows.outerStride(),
+                targets.row(first).data(),
+                targets.outerStride(),
+                before.signal.row(first).data(),
+                before.signal.outerStride(),
+                before.leverage + first};
+    if (precision == Precision::kSingle &&
+        suits_single(rows.middleRows(first, block.count), weights + first)) {
+      block.single_rotations = reinterpret_cast<SingleRotations*>(
+          single_rotations_.vector(round_up(features_, kPivots) * block.count).data());
+    }
+    learn_block(block, weights + first, team);
   }
+}
+
+// Rounding errors grow with the root of the pivots' ratio, which this keeps to about three of
+// single precision's seven digits. The other limits keep every product inside its range.
+bool SqrtSolver::suits_single(const MatrixIn& rows, const double* weights) const {
+  constexpr Index kFewestRows = 16;  // Fewer do not repay converting S.
+  if (rows.rows() < kFewestRows) return false;
+  const Vector values = pivots();
+  const double value = rows.cwiseAbs().maxCoeff();
+  const double weight = *std::max_element(weights, weights + rows.rows());
+  const double largest = std::max(values.maxCoeff(), weight * value * value);
+  return value < 1e8 && weight > 1e-12 && weight < 1e12 && largest < 1e20 &&
+         values.minCoeff() > std::max(1e-7 * largest, 1e-12);
 }
 
 void SqrtSolver::substitute(const MatrixIn& rows, RowForecast out, Matrix* root, Team& team) const {

@@ -7,7 +7,8 @@
 namespace kforward {
 
 namespace sweep {
-struct Rotations;
+template <class Scalar>
+struct RotationsOf;
 }
 
 class SqrtSolver final : public Solver {
@@ -17,6 +18,9 @@ class SqrtSolver final : public Solver {
   // A negative weight removes a row; check is_definite() afterwards.
   void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
              RowForecast before, const Projection* known, Team& team) override;
+  // The same, in about half the time where single precision has the range and the digits for it.
+  void learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
+                const double* weights, RowForecast before, Team& team);
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
@@ -61,8 +65,11 @@ class SqrtSolver final : public Solver {
   void pass_features(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
   template <bool kLearn>
   void pass_targets(Index strip, const Block& block, const std::atomic<Index>& strips_done) const;
+  void pass_above_in_single(Index strip, const Block& block, const std::atomic<Index>& strips_done,
+                            double* x) const;
+  bool suits_single(const MatrixIn& rows, const double* weights) const;
   void learn_block(Block block, const double* weights, Team& team);
-  sweep::Rotations* reserve_rotations(Index count) const;
+  sweep::RotationsOf<double>* reserve_rotations(Index count) const;
 
   // Fills V = BR⁻¹ for A = RᵀR too, unless `root` is null.
   void substitute(const MatrixIn& rows, RowForecast out, Matrix* root, Team& team) const;
@@ -81,7 +88,7 @@ class SqrtSolver final : public Solver {
   mutable Vector feature_strips_;
   mutable Vector target_strips_;
   mutable RowVector residual_;
-  mutable Scratch rotations_, rows_, signal_;
+  mutable Scratch rotations_, single_rotations_, rows_, signal_;
 };
 
 }  // namespace kforward

@@ -17,13 +17,16 @@
 // With kLearn false, S is only read, and what remains is forward substitution.
 #pragma once
 
+#include <type_traits>
+
 #include "kforward/types.hpp"
 
 namespace kforward::sweep {
 
 namespace simd = Eigen::internal;
-using Packet = simd::packet_traits<double>::type;
-constexpr Index kLanes = simd::packet_traits<double>::size;
+template <class Scalar>
+constexpr Index kLanesOf = simd::packet_traits<Scalar>::size;
+constexpr Index kLanes = kLanesOf<double>;
 
 constexpr Index kPivots = 4;  // The height of a tile.
 constexpr Index kStrip = 32;  // S is stored in strips of this many columns, each row-major.
@@ -33,11 +36,14 @@ constexpr Index kRows = 64;   // Rows in a block; one strip of them fits the L1 
 constexpr Index kTilePackets = kLanes == 8 ? 4 : 2;
 
 // One row's rotations for one group of pivots.
-struct Rotations {
-  double q[kPivots];
-  double g[kPivots];
+template <class Scalar>
+struct RotationsOf {
+  Scalar q[kPivots];
+  Scalar g[kPivots];
 };
+using Rotations = RotationsOf<double>;
 
+template <class Packet>
 EIGEN_ALWAYS_INLINE Packet subtract_product(Packet from, Packet a, Packet b) {
 #if EIGEN_VERSION_AT_LEAST(3, 4, 90)
   return simd::pnmadd(a, b, from);
@@ -46,22 +52,30 @@ EIGEN_ALWAYS_INLINE Packet subtract_product(Packet from, Packet a, Packet b) {
 #endif
 }
 
-// Rotates `count` rows of a strip against the tile at `s`. Both have `stride` doubles a row.
+// Rotates `count` rows of a strip against the tile at `s`. Both have `stride` values a row.
 // For targets, `x` is left alone and `sums` gathers the predictions: forming them as y minus the
 // error would let the rounding of a row's own target into its prediction.
-template <bool kLearn, bool kTargets, Index kPackets>
-EIGEN_ALWAYS_INLINE void rotate_tile(double* s, double* x, double* sums, Index stride,
-                                     const Rotations* rotations, Index count) {
+template <bool kLearn, bool kTargets, Index kPackets, class Scalar>
+EIGEN_ALWAYS_INLINE void rotate_tile(Scalar* s, Scalar* x, Scalar* sums, Index stride,
+                                     const RotationsOf<Scalar>* rotations, Index count,
+                                     const double* next_tile = nullptr) {
+  using Packet = typename simd::packet_traits<Scalar>::type;
+  constexpr Index kWidth = kLanesOf<Scalar>;
   Packet tile[kPivots][kPackets];
   for (Index j = 0; j < kPivots; ++j) {
     for (Index v = 0; v < kPackets; ++v) {
-      tile[j][v] = simd::ploadu<Packet>(s + j * stride + v * kLanes);
+      tile[j][v] = simd::ploadu<Packet>(s + j * stride + v * kWidth);
     }
   }
   for (Index i = 0; i < count; ++i) {
-    double* changing = (kTargets ? sums : x) + i * stride;
+    if constexpr (std::is_same_v<Scalar, float>) {
+      // At twice the speed, the processor's own prefetching falls behind.
+      simd::prefetch(next_tile + i * 8 % (kPivots * kStrip));
+      simd::prefetch(rotations + count + i);
+    }
+    Scalar* changing = (kTargets ? sums : x) + i * stride;
     Packet row[kPackets];
-    for (Index v = 0; v < kPackets; ++v) row[v] = simd::ploadu<Packet>(changing + v * kLanes);
+    for (Index v = 0; v < kPackets; ++v) row[v] = simd::ploadu<Packet>(changing + v * kWidth);
     for (Index j = 0; j < kPivots; ++j) {
       const Packet q = simd::pset1<Packet>(rotations[i].q[j]);
       for (Index v = 0; v < kPackets; ++v) {
@@ -69,17 +83,17 @@ EIGEN_ALWAYS_INLINE void rotate_tile(double* s, double* x, double* sums, Index s
         row[v] = kTargets ? simd::pmadd(q, tile[j][v], old) : subtract_product(old, q, tile[j][v]);
         if constexpr (kLearn) {
           if constexpr (kTargets) {
-            old = simd::psub(simd::ploadu<Packet>(x + i * stride + v * kLanes), old);
+            old = simd::psub(simd::ploadu<Packet>(x + i * stride + v * kWidth), old);
           }
           tile[j][v] = simd::pmadd(simd::pset1<Packet>(rotations[i].g[j]), old, tile[j][v]);
         }
       }
     }
-    for (Index v = 0; v < kPackets; ++v) simd::pstoreu(changing + v * kLanes, row[v]);
+    for (Index v = 0; v < kPackets; ++v) simd::pstoreu(changing + v * kWidth, row[v]);
   }
   if constexpr (kLearn) {
     for (Index j = 0; j < kPivots; ++j) {
-      for (Index v = 0; v < kPackets; ++v) simd::pstoreu(s + j * stride + v * kLanes, tile[j][v]);
+      for (Index v = 0; v < kPackets; ++v) simd::pstoreu(s + j * stride + v * kWidth, tile[j][v]);
     }
   }
 }
@@ -97,11 +111,28 @@ EIGEN_ALWAYS_INLINE void rotate(double* s, double* x, double* sums, Index stride
   }
 }
 
+// Learning, for a group of pivots above a whole strip's diagonal, at twice the lanes. S takes only
+// the change, so that it keeps its own low digits.
+inline void rotate_in_single(double* s, float* x, const RotationsOf<float>* rotations,
+                             Index count) {
+  constexpr Index kPackets = 2;
+  constexpr Index kSize = kPivots * kStrip;
+  Eigen::Map<Eigen::Array<double, kSize, 1>> stored(s);
+  const Eigen::Array<float, kSize, 1> before = stored.cast<float>();
+  Eigen::Array<float, kSize, 1> after = before;
+  for (Index first = 0; first < kStrip; first += kPackets * kLanesOf<float>) {
+    rotate_tile<true, false, kPackets>(after.data() + first, x + first, x, kStrip, rotations, count,
+                                       s + kSize);
+  }
+  stored += (after - before).cast<double>();
+}
+
 // Forward substitution for `pivots` whole rows of S above a strip's diagonal. S is only read, so
 // here it is the block's rows that stay in registers, as in a matrix product.
 template <Index kHeight = (kLanes == 8 ? 6 : 4)>
 void substitute_rows(const double* s, double* x, Index stride, const Rotations* rotations,
                      Index pivots, Index count, Index first = 0) {
+  using Packet = simd::packet_traits<double>::type;
   for (; first + kHeight <= count; first += kHeight) {
     for (Index column = 0; column < kStrip; column += kTilePackets * kLanes) {
       double* corner = x + first * stride + column;

@@ -18,6 +18,9 @@ using MatrixOut = Eigen::Ref<Matrix>;
 using MatrixMap = Eigen::Map<Matrix>;
 using VectorMap = Eigen::Map<Vector>;
 
+// Of the large products. The state is double either way.
+enum class Precision { kDouble, kSingle };
+
 // The state holds sums of weighted squares, which these limits keep finite.
 constexpr double kLargestValue = 1e100;
 constexpr double kSmallestAlpha = 1e-100;

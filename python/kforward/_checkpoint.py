@@ -211,7 +211,8 @@ def _rebuild(header: dict[str, Any]) -> Any:
     if "plan" in values:
         # The core trusts a plan, so it only gets one that has passed the parameters' checks.
         plan = model._make_plan()
-        if plan != values["plan"]:
+        added_since = {key: plan[key] for key in plan.keys() - header["parameters"].keys()}
+        if plan != {**added_since, **values["plan"]}:
             raise ValueError("its parameters are not those that its state was learned with")
         values["plan"] = plan
     with model._lock:

@@ -1,5 +1,6 @@
 """What every estimator shares: its lock, its learned state, and how that state is copied."""
 
+import inspect
 import threading
 from typing import Any, Generic, TypeVar, cast
 
@@ -107,6 +108,10 @@ class StreamEstimator(BaseEstimator, Generic[State]):
             return pickled
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
+        # A parameter that was added after the pickle was made takes its default.
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if name not in pickled and parameter.default is not parameter.empty:
+                self.__dict__[name] = parameter.default
         self.__dict__.update(pickled)
         if exported := self.__dict__.pop("_exported", None):
             version, values, arrays = exported

@@ -390,7 +390,7 @@ class ForwardEstimator(StreamEstimator[Learned]):
         self
         """
         with self._lock, self._replacement(self._current()) as state:
-            _plan.require_exact(state.plan, "unlearn")
+            _plan.require_reversible(state.plan)
             batch = self._read_batch(X, y, sample_weight, state)
             if batch.rows.shape[0] > 0:
                 self._adopt(self._without(state, batch))

@@ -10,7 +10,7 @@ from kforward._core import native
 from kforward._inputs import Columns, Floats
 from kforward._plan import Plan
 
-ACTIVATIONS = ("cosine", "relu", "selu", "sigmoid", "tanh")
+ACTIVATIONS = ("cosine", "relu", "selu", "sigmoid", "square", "tanh")
 
 # Small scales fit smooth trends and large ones local detail. With both in every layer, each head
 # takes what the data reward.

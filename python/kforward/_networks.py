@@ -28,6 +28,7 @@ class Network(ForwardEstimator):
     input_scale: Any
     n_warmup: int
     random_state: Any
+    precision: str
 
     @property
     def input_scale_(self) -> tuple[Floats, Floats]:
@@ -50,6 +51,7 @@ class Network(ForwardEstimator):
             input_scale="auto" if from_stream else "given",
             n_warmup=_checks.integer("n_warmup", self.n_warmup),
             random_state=_layers.seed_plan(self.random_state),
+            precision=_checks.choice("precision", self.precision, ["double", "single"]),
         )
         if plan["alpha"] == "auto" and _plan.obstacle(plan):
             plan["alpha"] = _default_alpha(plan)
@@ -122,7 +124,8 @@ class EdRVFLRegressor(Network, Regression):
     n_layers : int, default=3
     n_nodes : int, default=1024
         In each layer. Time and memory grow with its square.
-    activation : "cosine", "relu", "selu", "sigmoid" or "tanh", default="cosine"
+    activation : "cosine", "relu", "selu", "sigmoid", "square" or "tanh", default="cosine"
+        ``"square"`` is z²/4. In one wide layer it suits the embeddings of pretrained models.
     weight_scale : float, a float for each layer, or "auto", default="auto"
         The standard deviation of a node's input, for scaled columns. Larger values fit finer
         detail. ``"auto"`` gives each layer's nodes a range of scales.
@@ -135,6 +138,9 @@ class EdRVFLRegressor(Network, Regression):
         memory and in saved files, until there are this many. It predicts all the while.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the random layers.
+    precision : "double" or "single", default="double"
+        ``"single"`` does the large products of a long call in single precision, which is faster
+        in wide layers. Scores then keep three to seven digits, and `unlearn` is refused.
     k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
 on_missing, n_jobs
         As for `ForwardRegressor`. Each layer has its own k.
@@ -160,6 +166,7 @@ on_missing, n_jobs
         input_scale: Any = "auto",
         n_warmup: int = 512,
         random_state: Any = None,
+        precision: str = "double",
         k: float | str = "auto",
         bayes_scale: float = 1.0,
         bayes_jitter: float = 1e-5,
@@ -182,7 +189,8 @@ class EdRVFLClassifier(Network, Classification):
 
     Parameters
     ----------
-    alpha, n_layers, n_nodes, activation, weight_scale, input_scale, n_warmup, random_state
+    alpha, n_layers, n_nodes, activation, weight_scale, input_scale, n_warmup, random_state, \
+precision
         As for `EdRVFLRegressor`.
     k : float, "auto", "bayes" or "bayes-shared", default=0.0
         As for `ForwardRegressor`; each layer has its own. The default is ridge, because the forward
@@ -220,6 +228,7 @@ on_missing, n_jobs
         input_scale: Any = "auto",
         n_warmup: int = 512,
         random_state: Any = None,
+        precision: str = "double",
         k: float | str = 0.0,
         bayes_scale: float = 1.0,
         bayes_jitter: float = 1e-5,

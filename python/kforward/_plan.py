@@ -57,6 +57,12 @@ def require_exact(plan: Plan, action: str) -> None:
         raise ValueError(f"{action} cannot be exact with {found[0]}. Use {found[1]}.")
 
 
+def require_reversible(plan: Plan) -> None:
+    require_exact(plan, "unlearn")
+    if plan.get("precision") == "single":
+        raise ValueError("unlearn cannot be exact with precision='single'. Use precision='double'.")
+
+
 def refuse_change(name: str, old: object = ..., new: object = ...) -> None:
     values = "" if old is ... else f" from {old!r} to {new!r}"
     raise ValueError(
@@ -68,7 +74,7 @@ def refuse_change(name: str, old: object = ..., new: object = ...) -> None:
 def check_changes(old: Plan, new: Plan) -> None:
     """Refuse, by name, a change that cannot take effect mid-stream."""
     for name in sorted(new, key=lambda name: name == "alpha"):  # Others may have resolved alpha.
-        if new[name] == old[name]:
+        if name not in old or new[name] == old[name]:  # An older release's plan may lack a name.
             continue
         changes_rule = name == "k" and (old["k"] in BAYES_RULES or new["k"] in BAYES_RULES)
         if name not in _ADJUSTABLE or changes_rule or (name == "alpha" and obstacle(new)):
@@ -95,6 +101,7 @@ def core_settings(plan: Plan, classifier: bool, first_alpha: float | None) -> di
         "forgetting": 0.0 if factor == "auto" else factor,
         "intercept": plan["fit_intercept"],
         "woodbury": plan["solver"] == "woodbury",
+        "single": plan.get("precision") == "single",
         "batch_size": plan["batch_size"] or 0,
         "classifier": classifier,
         "softmax": plan.get("probability") == "softmax",

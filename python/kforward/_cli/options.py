@@ -111,10 +111,14 @@ Probability = Annotated[str | None, option(_MODEL, "NAME", "calibrated or softma
 NLayers = Annotated[int | None, option(_NETWORK, "N", "Layers. Default: 3.")]
 NNodes = Annotated[int | None, option(_NETWORK, "N", "Nodes in each layer. Default: 1024.")]
 Activation = Annotated[
-    str | None, option(_NETWORK, "NAME", "cosine (the default), relu, selu, sigmoid or tanh.")
+    str | None,
+    option(_NETWORK, "NAME", "cosine (the default), relu, selu, sigmoid, square or tanh."),
 ]
 WeightScale = Annotated[
     str | None, option(_NETWORK, "NUMBER", "Larger values fit finer detail. Default: auto.")
+]
+Precision = Annotated[
+    str | None, option(_NETWORK, "NAME", "double (the default), or single for speed.")
 ]
 
 NInducing = Annotated[int | None, option(_GP, "N", "Inducing points. Default: 256.")]
@@ -132,7 +136,7 @@ _NUMBERS_OR_WORDS = ("alpha", "k", "forgetting_factor", "weight_scale", "length_
 PARAMETERS = (
     *_NUMBERS_OR_WORDS,
     *("batch_size", "random_state", "n_jobs", "bayes_scale", "bayes_jitter", "fit_intercept"),
-    *("solver", "class_weight", "probability", "n_layers", "n_nodes", "activation"),
+    *("solver", "class_weight", "probability", "n_layers", "n_nodes", "activation", "precision"),
     *("n_inducing", "learn_basis", "basis", "signal_variance", "noise_variance", "learning_rate"),
 )
 
