@@ -146,7 +146,7 @@ def in_own_process(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:
 
 def draw(results: dict[str, list[Evaluation]], fine: dict[str, Evaluation]) -> dict[str, Any]:
     figure, ax = pyplot.subplots(figsize=(9, 5), layout="constrained")
-    ax.set_prop_cycle(color=[*pyplot.colormaps["tab10"].colors, "black", "gold"])
+    ax.set_prop_cycle(color=[*pyplot.colormaps["tab10"].colors, "black", "gold", "navy"])
     kf.plot.acc(results, ax=ax).legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     figures = {"cifar-acc": figure}
     if len(fine) == len(STYLES):
@@ -181,16 +181,14 @@ def main(argv: list[str] | None = None) -> None:
     for name in names:
         orders = arguments.orders or (2 if arguments.small else experiment.methods[name].orders)
         results[name] = [runs.unpack(experiment.run(name, order)) for order in range(orders)]
-        first, fwt = results[name][0], "not run"
-        if experiment.methods[name].has_fwt:
-            fwt = f"{100 * kf.metrics.fwt(first.R, experiment.experts(name)):.2f}"
+        first = results[name][0]
         rows.append(
             [
                 name,
                 orders,
                 report.spread([100 * run.acc for run in results[name]]),
                 report.spread([100 * run.bwt for run in results[name]]),
-                fwt,
+                f"{100 * kf.metrics.fwt(first.R, experiment.experts(name)):.2f}",
                 f"{first.fit_seconds.sum():.1f}",
                 f"{first.predict_seconds.sum():.1f}",
                 f"{timed[name]['peak'] / 1e9:.2f}",

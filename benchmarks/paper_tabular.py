@@ -39,7 +39,11 @@ STYLES: dict[str, Settings] = {
     "edRVFL-kF-Bayes": {"k": "bayes", "batch_size": None},
 }
 COLUMNS = (*STYLES, "offline", "defaults")
-PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)  # λ for each node
+TRIALS = 100
+FINALISTS = 4
+# What a trial may spend on one fold. Small sets can afford wider networks, up to a limit.
+FIT_FLOPS = 5e10
+MOST_ROW_FLOPS = 2e7
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,10 @@ def make_folds(X: np.ndarray, y: np.ndarray) -> list[Fold]:
 def network(settings: Settings, fold: Fold, **style: Any) -> Any:
     """The paper's method: no intercept, a numeric λ, and the mean of the layers' softmaxes."""
     X, mixed = fold.train[0], settings["mixed"]
+    spread = X.std(axis=0)
+    if settings["scaling"] == "range":  # Columns count by their range, at the same total variance.
+        ranges = np.where(spread > 0, np.ptp(X, axis=0), 1)
+        spread = ranges * np.sqrt(np.mean((spread / ranges) ** 2))
     # weight_scale="auto" mixes scales around 1.7. Scaling the inputs moves the whole range.
     unit = 1.7 / settings["scale"] if mixed else 1.0
     return kf.EdRVFLClassifier(
@@ -75,7 +83,7 @@ def network(settings: Settings, fold: Fold, **style: Any) -> Any:
         n_nodes=settings["n_nodes"],
         activation=settings["activation"],
         weight_scale="auto" if mixed else settings["scale"],
-        input_scale=(X.mean(axis=0), unit * X.std(axis=0)),
+        input_scale=(X.mean(axis=0), unit * spread),
         fit_intercept=False,
         probability="softmax",
         random_state=fold.seed,
@@ -92,39 +100,34 @@ class DataSet:
     def piece(self, step: str, settings: object, compute: Any) -> Any:
         return self.store.get(f"{self.name} {step}", [self.data_key, settings], compute)
 
-    def validate(self, settings: Settings, penalties: list[float]) -> tuple[float, Settings]:
-        """The best mean validation accuracy over λ, and the settings with that λ."""
+    def validate(self, settings: Settings) -> float:
+        """The mean accuracy on the folds' validation rows."""
 
-        def accuracies(fold: Fold) -> list[float]:
-            # One fit serves: with a fixed k, a stream ends at this model, and λ can change after.
-            model = network({**settings, "penalty": penalties[0]}, fold, k=0).fit(*fold.train)
-            alphas = [penalty * settings["n_nodes"] for penalty in penalties]
-            return [model.set_params(alpha=alpha).score(*fold.validation) for alpha in alphas]
+        def accuracy(fold: Fold) -> float:
+            # One fit serves: with a fixed k, a stream ends at this model.
+            return network(settings, fold, k=0).fit(*fold.train).score(*fold.validation)
 
-        key = [settings, penalties]
-        table = self.piece("validation", key, lambda: [accuracies(fold) for fold in self.folds])
-        accuracy, penalty = max(zip(np.mean(table, axis=0).round(12), penalties, strict=True))
-        return float(accuracy), {**settings, "penalty": penalty}
+        table = self.piece("validation", settings, lambda: list(map(accuracy, self.folds)))
+        return float(np.mean(table).round(12))
 
-    def trial(self, settings: Settings) -> tuple[float, Settings]:
-        # Each depth gets the width at which a row costs the same: (4·layers − 2)·nodes² flops.
-        flops = 2e3 if self.small else 4e6
-        nodes = 8 * round((flops / (4 * settings["n_layers"] - 2)) ** 0.5 / 8)
-        return self.validate({**settings, "n_nodes": nodes}, list(PENALTIES))
+    def sized(self, proposal: Settings) -> Settings:
+        """A network whose width is the proposed share of the most that a trial can afford."""
+        flops = 2e3 if self.small else min(MOST_ROW_FLOPS, FIT_FLOPS / len(self.folds[0].train[1]))
+        settings = dict(proposal)
+        widest = (flops / (4 * settings["n_layers"] - 2)) ** 0.5  # A row costs (4L − 2)·N² flops.
+        settings["n_nodes"] = 8 * max(1, round(settings.pop("width") * widest / 8))
+        return settings
 
     def tune(self) -> Settings:
-        def error(settings: Settings) -> float:
-            return 1 - self.trial(settings)[0]
+        def error(proposal: Settings) -> float:
+            return 1 - self.validate(self.sized(proposal))
 
-        find = partial(search.best_settings, error, self.trials, self.name, self.piece)
-        narrow = self.trial(self.piece("search", self.trials, find))
-        found = narrow[1]
-        # Twice the width is too dear to search at. It may want finer detail, and another λ.
-        penalties = [float(f"{found['penalty'] * 10**power:.2g}") for power in (-1, -0.5, 0, 0.5)]
-        wider = {**found, "n_nodes": 2 * found["n_nodes"]}
-        scales = [found["scale"], round(1.4 * found["scale"], 2)]
-        wide = [self.validate({**wider, "scale": scale}, penalties) for scale in scales]
-        return max([*wide, narrow], key=lambda pair: pair[0])[1]
+        ranked = search.ranked_proposals(error, self.trials, self.name, self.piece)
+        finalists = [self.sized(proposal) for proposal in ranked[:FINALISTS]]
+        # Twice the width is too dear to search at. Ties go to the wider network, which depends less
+        # on its seed.
+        wider = [{**settings, "n_nodes": 2 * settings["n_nodes"]} for settings in finalists]
+        return max([*wider, finalists[0]], key=self.validate)
 
     def test(self, column: str, settings: Settings) -> list[float]:
         """The final accuracy on each fold's test rows, in percent."""
@@ -178,9 +181,9 @@ def accuracy_table(accuracies: dict[str, dict[str, list[float]]]) -> str:
 def main(argv: list[str] | None = None) -> None:
     parser = runs.parser(__doc__)
     parser.add_argument("--sets", nargs="+", choices=list(PAPER), metavar="NAME")
-    parser.add_argument("--trials", type=int, help="SMAC's, for each set (default: 16)")
+    parser.add_argument("--trials", type=int, help=f"SMAC's, for each set (default: {TRIALS})")
     arguments = parser.parse_args(argv)
-    trials = (1 if arguments.small else 16) if arguments.trials is None else arguments.trials
+    trials = (1 if arguments.small else TRIALS) if arguments.trials is None else arguments.trials
     if trials < 1:
         parser.error("--trials must be at least 1")
     store = runs.Store(arguments, "tabular")

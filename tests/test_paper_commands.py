@@ -81,7 +81,7 @@ def test_folds_are_60_15_25_and_tuning_reads_no_test_row(load, tmp_path):
     store = runs.Store(runs.parser("").parse_args([f"--output={tmp_path}"]), "case")
     own = tabular.DataSet("letters", store, trials=1, small=True)
     own.folds = [tabular.Fold(f.seed, f.train, f.validation, None) for f in own.folds]
-    assert own.tune()["n_layers"] == 2
+    assert own.tune()["n_layers"] == 3
 
 
 @pytest.mark.full_size

@@ -16,7 +16,6 @@ Settings = dict[str, Any]
 @dataclass(frozen=True)
 class Method:
     build: Callable[..., Any]  # Takes random_state and the settings.
-    orders: int
     fixed: Settings = field(default_factory=dict)
     # One setting is varied at a time, from the first values, and its best value is kept.
     choices: dict[str, list[Any]] = field(default_factory=dict)
@@ -24,7 +23,7 @@ class Method:
     alphas: tuple[float, ...] = ()
     borrows: str | None = None  # The method whose chosen settings this one starts from.
     batches_per_task: int = 1
-    has_fwt: bool = True  # Its experts take as long as one more class order.
+    orders: int = 10
 
 
 def _network(nodes: list[Any], **settings: Any) -> Any:
@@ -58,7 +57,7 @@ def _avalanche(strategy: str, strengths: list[float]) -> Method:
     }
     if strategy == "GSS":  # Its single rows have no gradient under a local loss, and it fails.
         del choices["local_loss"]
-    return Method(_gradient_learner, 1, {"strategy": strategy}, choices)
+    return Method(_gradient_learner, {"strategy": strategy}, choices)
 
 
 STYLES = ("edRVFL-R", "edRVFL-kF", "edRVFL-kF-Bayes")
@@ -67,30 +66,37 @@ AVALANCHE = ("EWC", "GEM", "GSS")
 
 def methods(small: bool) -> dict[str, Method]:
     shrink = 64 if small else 1
-    # (activation, weight_scale, input_scale). Biases grow with weight_scale, so the second ReLU
-    # has the same weights as the first, in effect, and almost no bias.
-    nodes = [["relu", 1, 1], ["relu", 0.1, 0.1], ["cosine", 0.7, 1], ["selu", 1, 1], ["tanh", 1, 1]]
+    # (activation, weight_scale, input_scale). Biases grow with weight_scale, so (0.1, 0.1) has
+    # the same weights as (1, 1), in effect, and almost no bias.
+    nodes = [
+        ["relu", 1, 1],
+        ["relu", 0.1, 0.1],
+        ["cosine", 0.7, 1],
+        ["selu", 1, 1],
+        ["tanh", 1, 1],
+        ["square", 0.1, 0.1],
+    ]
     alphas = (10.0, 30.0, 100.0, 300.0, 1000.0)
     paper = {"n_layers": 2, "n_nodes": 256 // shrink, "fit_intercept": False}
-    style = partial(Method, _network, 10, batches_per_task=2)
+    style = partial(Method, _network, batches_per_task=2)
 
-    def wide(width: int) -> Settings:
-        return {"n_layers": 1, "n_nodes": width // shrink, "fit_intercept": True}
+    def wide(width: int, precision: str = "single") -> Settings:
+        return {"n_layers": 1, "n_nodes": width // shrink, "precision": precision}
 
     return {
         "edRVFL-R": style({**paper, "k": 0}, {"nodes": nodes}, (0.1, 1.0, *alphas)),
         "edRVFL-kF": style({**paper, "k": 0.6}, borrows="edRVFL-R"),
         "edRVFL-kF-Bayes": style({**paper, "k": "bayes", "batch_size": None}, borrows="edRVFL-R"),
-        "edRVFL, defaults": Method(kf.EdRVFLClassifier, 1, {"n_nodes": 16} if small else {}),
-        "edRVFL, 4096 nodes": Method(_network, 1, wide(4096), alphas=alphas, borrows="edRVFL-R"),
-        "edRVFL, 8192 nodes": Method(
-            _network, 1, wide(8192), borrows="edRVFL, 4096 nodes", has_fwt=False
+        "edRVFL, defaults": Method(kf.EdRVFLClassifier, {"n_nodes": 16} if small else {}),
+        "edRVFL, 4096 nodes": Method(_network, wide(4096), {"nodes": nodes}, alphas),
+        "edRVFL, 7168 nodes": Method(_network, wide(7168), {}, alphas, "edRVFL, 4096 nodes"),
+        "edRVFL, 7168 in double": Method(
+            _network, wide(7168, "double"), borrows="edRVFL, 7168 nodes", orders=1
         ),
-        "RanPAC head": Method(RanPACHead, 1, {"n_nodes": 10_000 // shrink}, alphas=alphas),
-        "nearest class mean": Method(_nearest_mean, 10, {}, {"metric": ["cosine", "euclidean"]}),
+        "RanPAC head": Method(RanPACHead, {"n_nodes": 10_000 // shrink}, alphas=alphas),
+        "nearest class mean": Method(_nearest_mean, {}, {"metric": ["cosine", "euclidean"]}),
         "SGDClassifier": Method(
             partial(SGDClassifier, learning_rate="constant"),
-            1,
             choices={
                 "eta0": [1e-3, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2],
                 "loss": ["hinge", "log_loss"],

@@ -10,19 +10,27 @@ from tqdm.auto import tqdm
 Settings = dict[str, Any]
 
 # One trial is always the library's own kind of layer.
-START: Settings = {"activation": "cosine", "mixed": True, "n_layers": 2, "scale": 1.7}
+START: Settings = {
+    "activation": "cosine",
+    "mixed": True,
+    "n_layers": 3,
+    "penalty": 0.01,
+    "scale": 1.7,
+    "scaling": "deviation",
+    "width": 1.0,
+}
 
 
-def best_settings(
+def ranked_proposals(
     error: Callable[[Settings], float], trials: int, label: str, remember: Callable[..., Any]
-) -> Settings:
-    """The settings with the least error, of those that SMAC asks for.
+) -> list[Settings]:
+    """The settings that SMAC asks for, from the least error to the most.
 
     ``remember(step, settings, compute)`` stores each proposal. SMAC does not repeat itself from one
     process to the next, so a resumed search tells it the earlier trials rather than asking again.
     """
     if trials == 1:
-        return START
+        return [START]
     try:
         from ConfigSpace import Categorical, Configuration, ConfigurationSpace, Float, Integer
         from smac import HyperparameterOptimizationFacade as Facade
@@ -37,8 +45,11 @@ def best_settings(
     space.add(
         Categorical("activation", ["cosine", "relu", "selu"], default=START["activation"]),
         Categorical("mixed", [False, True], default=START["mixed"]),
-        Integer("n_layers", (1, 4), default=START["n_layers"]),
+        Integer("n_layers", (1, 8), log=True, default=START["n_layers"]),
         Float("scale", (0.3, 8.0), log=True, default=START["scale"]),
+        Float("penalty", (1e-7, 10.0), log=True, default=START["penalty"]),  # λ for each node
+        Categorical("scaling", ["deviation", "range"], default=START["scaling"]),
+        Float("width", (0.25, 1.0), default=START["width"]),
     )
     tried = []
     with tempfile.TemporaryDirectory() as folder:
@@ -50,12 +61,12 @@ def best_settings(
             lambda config, seed=0: 0.0,  # Never called: the loop below asks and tells.
             initial_design=Facade.get_initial_design(
                 scenario,
-                n_configs=5,
+                n_configs=20,
                 max_ratio=0.4,
                 additional_configs=[space.get_default_configuration()],
             ),
             acquisition_maximizer=Facade.get_acquisition_maximizer(scenario, challengers=300),
-            config_selector=Facade.get_config_selector(scenario, retrain_after=1),
+            config_selector=Facade.get_config_selector(scenario, retrain_after=2),
             logging_level=False,
         )
         asked: list[TrialInfo] = []
@@ -67,8 +78,11 @@ def best_settings(
         for number in tqdm(range(trials), label, unit="trial", leave=False):
             asked.clear()
             values = remember(f"proposal {number}", trials, propose)
-            settings = {**values, "scale": round(values["scale"], 2)}
+            settings = {
+                **values,
+                **{key: float(f"{values[key]:.2g}") for key in ("scale", "penalty")},
+            }
             tried.append((error(settings), settings))
             trial = asked[0] if asked else TrialInfo(Configuration(space, values), seed=0)
             smac.tell(trial, TrialValue(cost=tried[-1][0]), save=False)
-    return min(tried, key=lambda pair: pair[0])[1]
+    return [settings for _, settings in sorted(tried, key=lambda pair: pair[0])]
