@@ -48,14 +48,18 @@ def load_backbone(size: int) -> Embed:
     import torch
     from transformers import AutoImageProcessor, AutoModel
 
-    resize = {"size": {"height": size, "width": size}, "do_center_crop": False}
-    processor = AutoImageProcessor.from_pretrained(MODEL, **resize)
+    normalise = AutoImageProcessor.from_pretrained(
+        MODEL, do_resize=False, do_center_crop=False, do_rescale=False
+    )
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = AutoModel.from_pretrained(MODEL).to(device)
 
     @torch.inference_mode()
     def embed(images: NDArray) -> NDArray:
-        inputs = processor(list(images), return_tensors="pt", input_data_format="channels_last")
+        # Torch's bicubic kernel is not Pillow's, and the features are sensitive to the difference.
+        pixels = torch.from_numpy(images).permute(0, 3, 1, 2) / 255
+        pixels = torch.nn.functional.interpolate(pixels, size, mode="bicubic").clamp(0, 1)
+        inputs = normalise(list(pixels), return_tensors="pt", input_data_format="channels_first")
         return model(**inputs.to(device)).pooler_output.cpu().numpy()
 
     return embed
