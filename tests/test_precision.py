@@ -10,7 +10,7 @@ import kforward as kf
 SINGLE = {
     "precision": "single",
     "n_layers": 2,
-    "n_nodes": 70,
+    "n_nodes": 140,
     "random_state": 0,
     "input_scale": None,
 }
@@ -27,7 +27,7 @@ def direct(model, X, Y, weights=None):
     return np.mean(predictions, axis=0)
 
 
-@pytest.mark.parametrize("nodes", [5, 60, 61, 70, 130])
+@pytest.mark.parametrize("nodes", [5, 123, 124, 125, 160, 200])
 @pytest.mark.parametrize("call", [1, 17, 150])
 @pytest.mark.parametrize("intercept", [False, True])
 def test_the_state_is_ridge(nodes, call, intercept):
@@ -49,7 +49,7 @@ def test_each_row_is_predicted_before_it_is_learned():
 
 def test_the_factor_is_learned_in_single_precision():
     """With zero weights in the layer, the features are exact, and only the head can round."""
-    X, y = linear_data(200, 80)
+    X, y = linear_data(200, 130)
     options = {**SINGLE, "n_layers": 1, "n_nodes": 1, "activation": "relu", "weight_scale": 1e-30}
     model = kf.EdRVFLRegressor(0.5, k=0, **options).partial_fit(X, y)
     error = np.abs(model.predict(X) - direct(model, X, y[:, None])[:, 0]).max() / np.abs(y).max()
@@ -61,7 +61,7 @@ def test_the_factor_is_learned_in_single_precision():
     [(1e40, 1, 1e80), (1e-40, 1, 1e-80), (1, 1e45, 1e45), (1, 1e-45, 1e-45), (1, 1, 1e60)],
 )
 def test_values_beyond_the_range_of_single_precision(size, weight, alpha):
-    X, Y = linear_data(150, 70, 2)
+    X, Y = linear_data(150, 110, 2)
     X, weights = size * X, np.full(150, weight)
     options = {**SINGLE, "n_nodes": 30, "activation": "relu", "weight_scale": min(size, 1)}
     model = kf.EdRVFLRegressor(alpha, k=0, **{**options, "n_layers": 1}).partial_fit(X, Y, weights)
@@ -70,8 +70,8 @@ def test_values_beyond_the_range_of_single_precision(size, weight, alpha):
 
 def test_nearly_equal_columns_are_learned_in_double_precision():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, 1)) + 1e-6 * rng.normal(size=(200, 70))
-    Y = 1e6 * (X[:, 68:69] - X[:, 69:70])
+    X = rng.normal(size=(200, 1)) + 1e-6 * rng.normal(size=(200, 130))
+    Y = 1e6 * (X[:, 100:101] - X[:, 101:102])
     options = {**SINGLE, "n_layers": 1, "n_nodes": 1, "activation": "relu", "weight_scale": 1e-30}
     model = kf.EdRVFLRegressor(1e-20, k=0, **options).partial_fit(X, Y)
     assert_close(model.predict(X), Y, TOLERANCE)

@@ -74,9 +74,11 @@ Handle make_network(const py::dict& settings, Index targets, std::vector<Matrix>
       {"cosine", Activation::kCosine},   {"square", Activation::kSquare}};
   require(!weights.empty() && centre.size() == scale.size() && warmup >= 0,
           "The layers, the input scale and the warm-up do not fit together.");
-  RandomLayers layers(std::move(weights), activations.at(activation), centre.size());
-  return Handle(Model(as_settings(settings), targets, std::move(layers),
-                      {std::move(centre), std::move(scale)}, warmup));
+  const ModelSettings parsed = as_settings(settings);
+  RandomLayers layers(std::move(weights), activations.at(activation), centre.size(),
+                      parsed.head.precision);
+  return Handle(
+      Model(parsed, targets, std::move(layers), {std::move(centre), std::move(scale)}, warmup));
 }
 
 // Keeps a call's arrays alive and checks that they agree.

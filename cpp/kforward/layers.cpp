@@ -12,6 +12,12 @@ constexpr Index kNodesPerTask = 256;
 // Leaves the unbounded activations room below kLargestValue.
 constexpr double kLargestScaledInput = 1e60;
 
+// Sums of products of such values neither overflow nor vanish.
+bool fits_single(const MatrixIn& values) {
+  const double largest = values.cwiseAbs().maxCoeff();
+  return largest > 1e-12 && largest < 1e12;
+}
+
 void activate(Activation activation, double* values, Index count) {
   Eigen::Map<Eigen::ArrayXd> z(values, count);
   switch (activation) {
@@ -64,21 +70,27 @@ InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
   return result;
 }
 
-RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs)
+RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs,
+                           Precision precision)
     : weights_(std::make_shared<const std::vector<Matrix>>(std::move(weights))),
       activation_(activation),
       inputs_(inputs) {
+  std::vector<SingleMatrix> rounded(count());
   for (std::size_t layer = 0; layer < count(); ++layer) {
     const Matrix& own = (*weights_)[layer];
     if (own.rows() != (layer == 0 ? inputs : width(layer - 1)) + 1 || own.cols() < 1 ||
         !own.allFinite()) {
       throw std::invalid_argument("The random layers' weights are not finite or do not fit.");
     }
+    if (precision == Precision::kSingle && fits_single(own)) {
+      rounded[layer] = own.topRows(own.rows() - 1).cast<float>();
+    }
   }
+  rounded_ = std::make_shared<const std::vector<SingleMatrix>>(std::move(rounded));
 }
 
 MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
-                                 Precision precision, Team& team) const {
+                                 Team& team) const {
   const Matrix& weights = (*weights_)[layer];
   const Index nodes = weights.cols();
   const Index fan_in = weights.rows() - 1;
@@ -89,6 +101,9 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
   const MatrixIn input = layer == 0
                              ? MatrixIn(out.rightCols(inputs_))
                              : MatrixIn(buffers_[(layer - 1) % 2].matrix(rows.rows(), fan_in));
+  const SingleMatrix& rounded_weights = (*rounded_)[layer];
+  const bool single = rounded_weights.size() > 0 && fits_single(input);
+  const SingleMatrix rounded_input = single ? SingleMatrix(input.cast<float>()) : SingleMatrix();
   const double flops =
       static_cast<double>(rows.rows() * nodes) * static_cast<double>(2 * fan_in + 80);
   const Index step = std::min(kNodesPerTask, round_up(nodes, 16) / 2);
@@ -96,8 +111,15 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
     const Index first = task * step;
     const Index count = std::min(step, nodes - first);
     auto hidden = out.middleCols(first, count);
-    hidden.rowwise() = weights.row(fan_in).segment(first, count);
-    add_plain_product(hidden, input, weights.block(0, first, fan_in, count), precision);
+    const auto biases = weights.row(fan_in).segment(first, count);
+    if (single) {
+      const SingleMatrix sums = rounded_input * rounded_weights.middleCols(first, count);
+      for (Index i = 0; i < rows.rows(); ++i) hidden.row(i) = sums.row(i).cast<double>() + biases;
+    } else {
+      hidden.rowwise() = biases;
+      Team alone;
+      add_product(hidden, input, weights.block(0, first, fan_in, count), Form::kPlain, 1.0, alone);
+    }
     for (Index i = 0; i < rows.rows(); ++i) activate(activation_, &hidden(i, 0), count);
   });
   return out;

@@ -26,7 +26,8 @@ struct InputScale {
 class RandomLayers {
  public:
   // Each matrix is W with b as a last row: (d + 1) × N for the first layer, then (N + d + 1) × N.
-  RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs);
+  RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs,
+               Precision precision);
 
   std::size_t count() const { return weights_->size(); }
   Index width(std::size_t layer) const { return (*weights_)[layer].cols() + inputs_; }
@@ -34,10 +35,12 @@ class RandomLayers {
 
   // F_l for these rows, valid until the next call but one. Ask for the layers in order.
   MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
-                     Precision precision, Team& team) const;
+                     Team& team) const;
 
  private:
   std::shared_ptr<const std::vector<Matrix>> weights_;  // Fixed, so copies share them.
+  // For each layer, W in single precision, or nothing where it is not to be used.
+  std::shared_ptr<const std::vector<SingleMatrix>> rounded_;
   Activation activation_;
   Index inputs_;
   mutable Scratch buffers_[2];

@@ -79,14 +79,6 @@ bool factor_in_place(MatrixOut a) {
   return factorisation.info() == Eigen::Success && a.diagonal().allFinite();
 }
 
-using SingleMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-// Sums of products of such values neither overflow nor vanish.
-bool fits_single(const MatrixIn& values) {
-  const double largest = values.cwiseAbs().maxCoeff();
-  return largest > 1e-12 && largest < 1e12;
-}
-
 double solve_flops(const MatrixIn& triangle, const MatrixOut& b) {
   return static_cast<double>(triangle.size()) * static_cast<double>(b.cols());
 }
@@ -123,18 +115,6 @@ void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double 
     accumulate_lower(out.block(first, first, count, count), left, right_part(b, form, first, count),
                      form, scale);
   });
-}
-
-void add_plain_product(MatrixOut out, MatrixIn a, MatrixIn b, Precision precision) {
-  constexpr Index kFewestRows = 16;  // Fewer do not repay converting B.
-  if (precision == Precision::kDouble || a.rows() < kFewestRows || !fits_single(a) ||
-      !fits_single(b)) {
-    return accumulate(out, a, b, Form::kPlain, 1.0);
-  }
-  const SingleMatrix left = a.cast<float>(), right = b.cast<float>();
-  SingleMatrix part(out.rows(), out.cols());
-  part.noalias() = left * right;
-  out += part.cast<double>();
 }
 
 void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale,

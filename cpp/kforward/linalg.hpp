@@ -20,9 +20,6 @@ void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, dou
 void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team);
 Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team);
 
-// out += A·B on the calling thread. Single precision is used only where it has the range.
-void add_plain_product(MatrixOut out, MatrixIn a, MatrixIn b, Precision precision);
-
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // spoiled, if A is not positive definite.
 [[nodiscard]] bool cholesky(Matrix& a);

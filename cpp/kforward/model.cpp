@@ -56,7 +56,7 @@ Model::Block Model::read_block(const Stream& stream, Index first, Index count, I
 
 MatrixIn Model::features_of(std::size_t head, const MatrixIn& rows, Team& team) const {
   if (!layers_) return rows;
-  return layers_->features(head, rows, scale_, settings_.head.precision, team);
+  return layers_->features(head, rows, scale_, team);
 }
 
 Outputs Model::advanced(const Outputs& outputs, Index rows) const {

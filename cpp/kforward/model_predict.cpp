@@ -14,8 +14,9 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
   const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && rows.rows() > targets_);
   std::vector<Head::Weights> weights;
   for (std::size_t head = 0; linear && head < heads_.size(); ++head) {
-    const Matrix batch = query.batch ? all_features(head, *query.batch, team) : Matrix();
-    weights.push_back(heads_[head].weights(query.batch ? &batch : nullptr, team));
+    const bool looks_ahead = query.batch && !heads_[head].is_ridge();
+    const Matrix batch = looks_ahead ? all_features(head, *query.batch, team) : Matrix();
+    weights.push_back(heads_[head].weights(looks_ahead ? &batch : nullptr, team));
   }
   if (settings_.classifier) {
     arrivals_.clear();

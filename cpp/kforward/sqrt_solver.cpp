@@ -11,6 +11,7 @@ namespace {
 using sweep::kLanes;
 using sweep::kPivots;
 using sweep::kRows;
+using sweep::kRowsInSingle;
 using sweep::kStrip;
 using sweep::Rotations;
 using SingleRotations = sweep::RotationsOf<float>;
@@ -49,7 +50,7 @@ void round_rotations(const Rotations* from, Index count, SingleRotations* to) {
 
 }  // namespace
 
-// Up to kRows rows on their way through the factor.
+// Up to kRows rows, or kRowsInSingle, on their way through the factor.
 struct SqrtSolver::Block {
   Index count;
   const double* rows;
@@ -60,11 +61,10 @@ struct SqrtSolver::Block {
   Index signal_stride;
   double* leverages;
   // Row i is zero before column staircase + i, and skips those pivots.
-  Index staircase = -kRows;
+  Index staircase = -kRowsInSingle;
   double* weights = nullptr;
   Rotations* rotations = nullptr;
-  SingleRotations* single_rotations =
-      nullptr;  // Rounded copies, when learning in single precision.
+  SingleRotations* single_rotations = nullptr;  // Rounded copies; null in double precision.
 
   Index first_pivot() const { return std::max<Index>(0, staircase); }
   Index count_at(Index pivot) const { return std::min(count, pivot + kPivots - staircase); }
@@ -98,33 +98,53 @@ double& SqrtSolver::entry(Index row, Index column) const {
   return feature_strip(column / kStrip)(row, column % kStrip);
 }
 
-// The strip's diagonal, where the divisions are, and the targets stay in double precision.
-void SqrtSolver::pass_above_in_single(Index strip, const Block& block,
-                                      const std::atomic<Index>& strips_done, double* x) const {
-  MatrixMap stored = feature_strip(strip);
-  alignas(64) float rounded[kRows * kStrip];
-  std::transform(x, x + block.count * kStrip, rounded, to_single);
-  for (Index pivot = 0; pivot < strip * kStrip; pivot += kPivots) {
-    if (pivot % kStrip == 0) wait_until([&] { return strips_done > pivot / kStrip; });
-    sweep::rotate_in_single(&stored(pivot, 0), rounded, block.single_rotations_at(pivot),
-                            block.count);
+// Only the part above both strips. Their diagonals, where the divisions are, stay in double
+// precision, as the targets do.
+void SqrtSolver::pass_pair_in_single(Index strip, const Block& block,
+                                     std::atomic<Index>& strips_done) const {
+  using Pair = Eigen::Matrix<float, Eigen::Dynamic, sweep::kPair, Eigen::RowMajor>;
+  const Index left = strip * kStrip;
+  Pair rounded(block.count, sweep::kPair);
+  for (Index i = 0; i < block.count; ++i) {
+    std::transform(block.rows + i * block.row_stride + left,
+                   block.rows + i * block.row_stride + left + sweep::kPair, rounded.row(i).data(),
+                   to_single);
   }
-  std::copy_n(rounded, block.count * kStrip, x);
+  MatrixMap first = feature_strip(strip), second = feature_strip(strip + 1);
+  for (Index pivot = 0; pivot < left; pivot += kPivots) {
+    if (pivot % kStrip == 0) wait_until([&] { return strips_done > pivot / kStrip; });
+    sweep::rotate_in_single(&first(pivot, 0), &second(pivot, 0), rounded.data(),
+                            block.single_rotations_at(pivot), block.count);
+  }
+  alignas(64) double x[kRowsInSingle * kStrip];
+  for (const Index half : {0, 1}) {
+    MatrixMap(x, block.count, kStrip) = rounded.middleCols<kStrip>(half * kStrip).cast<double>();
+    finish_strip<true>(strip + half, left, block, x, strips_done);
+  }
 }
 
 template <bool kLearn>
 void SqrtSolver::pass_features(Index strip, const Block& block,
                                std::atomic<Index>& strips_done) const {
+  if (kLearn && block.single_rotations && strip / 2 < features_ / sweep::kPair) {
+    if (strip % 2 == 0) pass_pair_in_single(strip, block, strips_done);
+    return;
+  }
+  alignas(64) double x[kRowsInSingle * kStrip];
+  gather(block.rows + strip * kStrip, block.row_stride, block.count,
+         strip_columns(strip, features_), strip_stride(strip, features_), x);
+  finish_strip<kLearn>(strip, block.first_pivot(), block, x, strips_done);
+}
+
+// `x` holds the block's columns of this strip, rotated by the pivots before `top`.
+template <bool kLearn>
+void SqrtSolver::finish_strip(Index strip, Index top, const Block& block, double* x,
+                              std::atomic<Index>& strips_done) const {
   MatrixMap stored = feature_strip(strip);
   const Index left = strip * kStrip;
   const Index columns = strip_columns(strip, features_);
   const Index stride = stored.cols();
-  alignas(64) double x[kRows * kStrip];
-  gather(block.rows + left, block.row_stride, block.count, columns, stride, x);
-
-  const bool single = kLearn && block.single_rotations && columns == kStrip;
-  if (single) pass_above_in_single(strip, block, strips_done, x);
-  for (Index top = block.first_pivot(); !single && top < left; top += kStrip) {
+  for (; top < left; top += kStrip) {
     wait_until([&] { return strips_done > top / kStrip; });
     if (!kLearn && stride == kStrip) {
       sweep::substitute_rows(&stored(top, 0), x, kStrip, block.rotations_at(top), kStrip,
@@ -167,42 +187,46 @@ void SqrtSolver::pass_features(Index strip, const Block& block,
       }
     }
   }
-  if (single) {
+  if (kLearn && block.single_rotations && columns == kStrip) {
     round_rotations(block.rotations_at(left), kStrip / kPivots * block.count,
                     block.single_rotations_at(left));
   }
   strips_done.store(strip + 1, std::memory_order_release);
 }
 
+// For up to kRows rows from `first`, which is all that fit the L1 cache.
 template <bool kLearn>
-void SqrtSolver::pass_targets(Index strip, const Block& block,
+void SqrtSolver::pass_targets(Index strip, Index first, const Block& block,
                               const std::atomic<Index>& strips_done) const {
   MatrixMap stored = target_strip(strip);
   const Index left = strip * kStrip;
   const Index columns = strip_columns(strip, targets_);
+  const Index count = std::min(kRows, block.count - first);
   const Index stride = stored.cols();
   alignas(64) double y[kRows * kStrip];
   alignas(64) double sums[kRows * kStrip];
-  std::fill_n(sums, block.count * stride, 0.0);
+  std::fill_n(sums, count * stride, 0.0);
   if (block.targets) {
-    gather(block.targets + left, block.target_stride, block.count, columns, stride, y);
+    gather(block.targets + first * block.target_stride + left, block.target_stride, count, columns,
+           stride, y);
   } else if (kLearn) {
-    std::fill_n(y, block.count * stride, 0.0);
+    std::fill_n(y, count * stride, 0.0);
   }
 
   for (Index pivot = block.first_pivot(); pivot < features_; pivot += kPivots) {
     if (pivot % kStrip == 0) wait_until([&] { return strips_done > pivot / kStrip; });
     sweep::rotate<kLearn, true>(&stored(pivot, 0), y, sums, stride, 0, columns,
-                                block.rotations_at(pivot), block.count_at(pivot));
+                                block.rotations_at(pivot) + first,
+                                std::min(count, block.count_at(pivot)));
   }
   for (Index j = 0; j < columns; ++j) {
     double residual = residual_[left + j];
-    for (Index i = 0; i < block.count; ++i) {
+    for (Index i = 0; i < count; ++i) {
       const double prediction = sums[i * stride + j];
-      block.signal[i * block.signal_stride + left + j] = prediction;
+      block.signal[(first + i) * block.signal_stride + left + j] = prediction;
       if constexpr (kLearn) {
         const double error = y[i * stride + j] - prediction;
-        residual += block.weights[i] * error * error;
+        residual += block.weights[first + i] * error * error;
       }
     }
     if constexpr (kLearn) residual_[left + j] = residual;
@@ -222,13 +246,15 @@ void SqrtSolver::pass(const Block& block, Team& team) const {
              if (first + task < end) {
                pass_features<kLearn>(first + task, block, strips_done);
              } else {
-               pass_targets<kLearn>(first + task - end, block, strips_done);
+               for (Index row = 0; row < block.count; row += kRows) {
+                 pass_targets<kLearn>(first + task - end, row, block, strips_done);
+               }
              }
            });
 }
 
 void SqrtSolver::learn_block(Block block, const double* weights, Team& team) {
-  double remaining[kRows];
+  double remaining[kRowsInSingle];
   std::copy_n(weights, block.count, remaining);
   block.weights = remaining;
   block.rotations = reserve_rotations(block.count);
@@ -247,8 +273,12 @@ void SqrtSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const doub
 
 void SqrtSolver::learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
                           const double* weights, RowForecast before, Team& team) {
-  for (Index first = 0; first < rows.rows(); first += kRows) {
-    Block block{std::min(kRows, rows.rows() - first),
+  for (Index first = 0, count; first < rows.rows(); first += count) {
+    count = std::min(kRowsInSingle, rows.rows() - first);
+    const bool single = precision == Precision::kSingle &&
+                        suits_single(rows.middleRows(first, count), weights + first);
+    if (!single) count = std::min(kRows, count);
+    Block block{count,
                 rows.row(first).data(),
                 rows.outerStride(),
                 targets.row(first).data(),
@@ -256,8 +286,7 @@ void SqrtSolver::learn_in(Precision precision, const MatrixIn& rows, const Matri
                 before.signal.row(first).data(),
                 before.signal.outerStride(),
                 before.leverage + first};
-    if (precision == Precision::kSingle &&
-        suits_single(rows.middleRows(first, block.count), weights + first)) {
+    if (single) {
       block.single_rotations = reinterpret_cast<SingleRotations*>(
           single_rotations_.vector(round_up(features_, kPivots) * block.count).data());
     }

@@ -64,9 +64,12 @@ class SqrtSolver final : public Solver {
   template <bool kLearn>
   void pass_features(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
   template <bool kLearn>
-  void pass_targets(Index strip, const Block& block, const std::atomic<Index>& strips_done) const;
-  void pass_above_in_single(Index strip, const Block& block, const std::atomic<Index>& strips_done,
-                            double* x) const;
+  void pass_targets(Index strip, Index first, const Block& block,
+                    const std::atomic<Index>& strips_done) const;
+  template <bool kLearn>
+  void finish_strip(Index strip, Index top, const Block& block, double* x,
+                    std::atomic<Index>& strips_done) const;
+  void pass_pair_in_single(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
   bool suits_single(const MatrixIn& rows, const double* weights) const;
   void learn_block(Block block, const double* weights, Team& team);
   sweep::RotationsOf<double>* reserve_rotations(Index count) const;

@@ -17,8 +17,6 @@
 // With kLearn false, S is only read, and what remains is forward substitution.
 #pragma once
 
-#include <type_traits>
-
 #include "kforward/types.hpp"
 
 namespace kforward::sweep {
@@ -31,6 +29,10 @@ constexpr Index kLanes = kLanesOf<double>;
 constexpr Index kPivots = 4;  // The height of a tile.
 constexpr Index kStrip = 32;  // S is stored in strips of this many columns, each row-major.
 constexpr Index kRows = 64;   // Rows in a block; one strip of them fits the L1 cache.
+
+// In single precision, two strips fill a tile, and a block must be taller to hide the traffic of S.
+constexpr Index kPair = 2 * kStrip;
+constexpr Index kRowsInSingle = 128;
 
 // A tile takes half of the vector registers: 16 of AVX-512's 32, else 8.
 constexpr Index kTilePackets = kLanes == 8 ? 4 : 2;
@@ -52,13 +54,32 @@ EIGEN_ALWAYS_INLINE Packet subtract_product(Packet from, Packet a, Packet b) {
 #endif
 }
 
+struct NoPrefetch {
+  void operator()(Index) const {}
+};
+
+// What the next group of pivots will read, a little for each row of this one. At single precision's
+// speed, the processor's own prefetching falls behind.
+struct PrefetchNextGroup {
+  EIGEN_ALWAYS_INLINE void operator()([[maybe_unused]] Index row) const {
+#ifdef __GNUC__  // GCC drops calls of Eigen's wrapper, as having no effect.
+    __builtin_prefetch((row & 1 ? right : left) + (row * 4 & (kPivots * kStrip - 1)));
+    __builtin_prefetch(rotations + row);
+#endif
+  }
+
+  const double* left;
+  const double* right;
+  const RotationsOf<float>* rotations;
+};
+
 // Rotates `count` rows of a strip against the tile at `s`. Both have `stride` values a row.
 // For targets, `x` is left alone and `sums` gathers the predictions: forming them as y minus the
 // error would let the rounding of a row's own target into its prediction.
-template <bool kLearn, bool kTargets, Index kPackets, class Scalar>
+template <bool kLearn, bool kTargets, Index kPackets, class Scalar, class Prefetch = NoPrefetch>
 EIGEN_ALWAYS_INLINE void rotate_tile(Scalar* s, Scalar* x, Scalar* sums, Index stride,
                                      const RotationsOf<Scalar>* rotations, Index count,
-                                     const double* next_tile = nullptr) {
+                                     Prefetch prefetch = {}) {
   using Packet = typename simd::packet_traits<Scalar>::type;
   constexpr Index kWidth = kLanesOf<Scalar>;
   Packet tile[kPivots][kPackets];
@@ -68,11 +89,7 @@ EIGEN_ALWAYS_INLINE void rotate_tile(Scalar* s, Scalar* x, Scalar* sums, Index s
     }
   }
   for (Index i = 0; i < count; ++i) {
-    if constexpr (std::is_same_v<Scalar, float>) {
-      // At twice the speed, the processor's own prefetching falls behind.
-      simd::prefetch(next_tile + i * 8 % (kPivots * kStrip));
-      simd::prefetch(rotations + count + i);
-    }
+    prefetch(i);
     Scalar* changing = (kTargets ? sums : x) + i * stride;
     Packet row[kPackets];
     for (Index v = 0; v < kPackets; ++v) row[v] = simd::ploadu<Packet>(changing + v * kWidth);
@@ -111,20 +128,24 @@ EIGEN_ALWAYS_INLINE void rotate(double* s, double* x, double* sums, Index stride
   }
 }
 
-// Learning, for a group of pivots above a whole strip's diagonal, at twice the lanes. S takes only
-// the change, so that it keeps its own low digits.
-inline void rotate_in_single(double* s, float* x, const RotationsOf<float>* rotations,
-                             Index count) {
-  constexpr Index kPackets = 2;
-  constexpr Index kSize = kPivots * kStrip;
-  Eigen::Map<Eigen::Array<double, kSize, 1>> stored(s);
-  const Eigen::Array<float, kSize, 1> before = stored.cast<float>();
-  Eigen::Array<float, kSize, 1> after = before;
-  for (Index first = 0; first < kStrip; first += kPackets * kLanesOf<float>) {
-    rotate_tile<true, false, kPackets>(after.data() + first, x + first, x, kStrip, rotations, count,
-                                       s + kSize);
+// Learning, for a group of pivots above the diagonals of two whole strips. A row of `x` holds both.
+// S takes only the change, so that it keeps its own low digits.
+inline void rotate_in_single(double* left, double* right, float* x,
+                             const RotationsOf<float>* rotations, Index count) {
+  using Stored = Eigen::Map<Eigen::Array<double, kPivots, kStrip, Eigen::RowMajor>>;
+  Eigen::Array<float, kPivots, kPair, Eigen::RowMajor> tile;
+  tile.leftCols<kStrip>() = Stored(left).cast<float>();
+  tile.rightCols<kStrip>() = Stored(right).cast<float>();
+  const auto before = tile;
+  const PrefetchNextGroup next{left + kPivots * kStrip, right + kPivots * kStrip,
+                               rotations + count};
+  for (Index first = 0; first < kPair; first += kTilePackets * kLanesOf<float>) {
+    rotate_tile<true, false, kTilePackets>(tile.data() + first, x + first, x, kPair, rotations,
+                                           count, next);
   }
-  stored += (after - before).cast<double>();
+  tile -= before;
+  Stored(left) += tile.leftCols<kStrip>().cast<double>();
+  Stored(right) += tile.rightCols<kStrip>().cast<double>();
 }
 
 // Forward substitution for `pivots` whole rows of S above a strip's diagonal. S is only read, so

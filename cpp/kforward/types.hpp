@@ -17,6 +17,7 @@ using MatrixIn = Eigen::Ref<const Matrix>;
 using MatrixOut = Eigen::Ref<Matrix>;
 using MatrixMap = Eigen::Map<Matrix>;
 using VectorMap = Eigen::Map<Vector>;
+using SingleMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 // Of the large products. The state is double either way.
 enum class Precision { kDouble, kSingle };

@@ -139,7 +139,7 @@ class EdRVFLRegressor(Network, Regression):
     random_state : int, RandomState, Generator or None, default=None
         The seed of the random layers.
     precision : "double" or "single", default="double"
-        ``"single"`` does the large products of a long call in single precision, which is faster
+        ``"single"`` does the large products in single precision, which is faster
         in wide layers. Scores then keep three to seven digits, and `unlearn` is refused.
     k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
 on_missing, n_jobs
