@@ -1,7 +1,7 @@
 """Case 3 of the paper: CIFAR-100 in ten tasks (Figures 5 and 6), on frozen DINOv2-small features.
 
 Each method is tuned on a fifth of the training rows, then learns all of them in several class
-orders. The first order runs in a process of its own, which gives its time and peak memory.
+orders. The first three run in processes of their own, which give the time and peak memory.
 """
 
 import argparse
@@ -25,6 +25,7 @@ import kforward as kf
 from kforward.continual import Evaluation, Stream
 
 TUNING_SEED = 100  # Not one of the class orders that are reported.
+TIMED_ORDERS = 3
 FINE_BATCHES = 10  # A task's, for Figure 6. They are shorter than a head is wide, as Bayes needs.
 
 
@@ -95,11 +96,11 @@ class Experiment:
         )
 
     def run(self, name: str, order: int, batches: int | None = None) -> dict[str, Any]:
-        settings, is_timed = self.tune(name), order == 0 and batches is None
+        settings, is_timed = self.tune(name), order < TIMED_ORDERS and batches is None
         batches = batches or self.methods[name].batches_per_task
         compute = partial(self.learn, name, settings, order, batches)
         if is_timed:
-            compute = partial(in_own_process, self.arguments, name, settings, batches)
+            compute = partial(in_own_process, self.arguments, name, settings, order, batches)
         return self.piece(name, f"order {order} in {batches}", settings, compute)
 
     def experts(self, name: str) -> list[float]:
@@ -131,14 +132,12 @@ def peak_bytes() -> float:
     return np.nan
 
 
-def measure(
-    arguments: argparse.Namespace, name: str, settings: Settings, batches: int
-) -> dict[str, Any]:
-    return {**Experiment(arguments).learn(name, settings, 0, batches), "peak": peak_bytes()}
+def measure(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:
+    return {**Experiment(arguments).learn(*job), "peak": peak_bytes()}
 
 
 def in_own_process(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:
-    if arguments.small and job[0] != "RanPAC head":  # Starting Python would be most of the check.
+    if arguments.small and (job[0], job[2]) != ("RanPAC head", 0):  # Starting Python is slow.
         return measure(arguments, *job)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, arguments, *job).result()
@@ -159,7 +158,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--features", type=Path, help="a file from cifar_features.py")
     parser.add_argument("--methods", nargs="+", choices=list(methods(False)), metavar="NAME")
     parser.add_argument(
-        "--only", choices=["tune", "time"], help="stop after tuning, or after the timed order"
+        "--only", choices=["tune", "time"], help="stop after tuning, or after the timed orders"
     )
     parser.add_argument("--orders", type=int, help="for every method (default: each its own)")
     arguments = parser.parse_args(argv)
@@ -173,28 +172,41 @@ def main(argv: list[str] | None = None) -> None:
     tables = [report.table("Chosen settings", ["method", "settings"], chosen.items())]
     if arguments.only == "tune":
         return print(tables[0])
-    timed = {name: experiment.run(name, 0) for name in names}
+    orders = {
+        name: arguments.orders or (2 if arguments.small else experiment.methods[name].orders)
+        for name in names
+    }
+    timed: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    for order in range(TIMED_ORDERS):  # Methods take turns, so that a slow spell falls on all.
+        for name in names:
+            if order < orders[name]:
+                timed[name].append(experiment.run(name, order))
     if arguments.only == "time":
         return None
 
     results, rows = {}, []
     for name in names:
-        orders = arguments.orders or (2 if arguments.small else experiment.methods[name].orders)
-        results[name] = [runs.unpack(experiment.run(name, order)) for order in range(orders)]
+        results[name] = [runs.unpack(experiment.run(name, order)) for order in range(orders[name])]
         first = results[name][0]
+        learning, testing = (
+            np.sum([run[part] for run in timed[name]], axis=1)
+            for part in ("fit_seconds", "predict_seconds")
+        )
         rows.append(
             [
                 name,
-                orders,
+                orders[name],
                 report.spread([100 * run.acc for run in results[name]]),
                 report.spread([100 * run.bwt for run in results[name]]),
                 f"{100 * kf.metrics.fwt(first.R, experiment.experts(name)):.2f}",
-                f"{first.fit_seconds.sum():.1f}",
-                f"{first.predict_seconds.sum():.1f}",
-                f"{timed[name]['peak'] / 1e9:.2f}",
+                f"{np.median(learning):.1f}",
+                f"{np.median(testing):.1f}",
+                f"{np.median(learning + testing):.1f}",
+                f"{max(run['peak'] for run in timed[name]) / 1e9:.2f}",
             ]
         )
-    header = ["method", "orders", "ACC", "BWT", "FWT", "learning (s)", "testing (s)", "peak (GB)"]
+    costs = ["learning (s)", "testing (s)", "both (s)", "peak (GB)"]
+    header = ["method", "orders", "ACC", "BWT", "FWT", *costs]
     tables.append(report.table(f"Results, on {common.processor()}", header, rows))
     batches = 3 if arguments.small else FINE_BATCHES
     fine = {name: runs.unpack(experiment.run(name, 0, batches)) for name in STYLES if name in names}

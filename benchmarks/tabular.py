@@ -10,10 +10,11 @@ import json
 import time
 from pathlib import Path
 
-from common import ROOT, data_path
+from common import ROOT
 
 # isort: split
 import numpy as np
+from paper import data
 from sklearn.model_selection import KFold
 from tqdm import tqdm
 
@@ -40,8 +41,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15)
 
 def cross_validate(name: str, seed: int, by_class: bool) -> tuple[float, float]:
     """Accuracy in percent, and expected calibration error, over the four test folds."""
-    table = np.loadtxt(data_path(f"uci/{name}.csv.gz"), delimiter=",", skiprows=1)
-    X, y = table[:, :-1], table[:, -1].astype(int)
+    X, y = data.uci(name)
     rng = np.random.default_rng(seed)
     confidence, right = np.empty(len(X)), np.empty(len(X), bool)
     for train, test in KFold(4, shuffle=True, random_state=seed).split(X):

@@ -89,9 +89,9 @@ def methods(small: bool) -> dict[str, Method]:
         "edRVFL-kF-Bayes": style({**paper, "k": "bayes", "batch_size": None}, borrows="edRVFL-R"),
         "edRVFL, defaults": Method(kf.EdRVFLClassifier, {"n_nodes": 16} if small else {}),
         "edRVFL, 4096 nodes": Method(_network, wide(4096), {"nodes": nodes}, alphas),
-        "edRVFL, 7168 nodes": Method(_network, wide(7168), {}, alphas, "edRVFL, 4096 nodes"),
-        "edRVFL, 7168 in double": Method(
-            _network, wide(7168, "double"), borrows="edRVFL, 7168 nodes", orders=1
+        "edRVFL, 7680 nodes": Method(_network, wide(7680), {}, alphas, "edRVFL, 4096 nodes"),
+        "edRVFL, 7680 in double": Method(
+            _network, wide(7680, "double"), borrows="edRVFL, 7680 nodes", orders=1
         ),
         "RanPAC head": Method(RanPACHead, {"n_nodes": 10_000 // shrink}, alphas=alphas),
         "nearest class mean": Method(_nearest_mean, {}, {"metric": ["cosine", "euclidean"]}),

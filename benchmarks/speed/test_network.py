@@ -7,6 +7,7 @@ import numpy as np
 import peers
 import pytest
 from common import DATA
+from paper import data
 
 import kforward as kf
 
@@ -20,8 +21,7 @@ def letters() -> Split:
     path = DATA / "uci" / "letters.csv.gz"
     if not path.exists():
         pytest.skip(f"{path} does not exist; set KFORWARD_DATA")
-    table = np.loadtxt(path, delimiter=",", skiprows=1)
-    X, y = table[:, :-1], table[:, -1].astype(int)
+    X, y = data.uci("letters")
     X = (X - X[:15000].mean(axis=0)) / X[:15000].std(axis=0)
     return X[:15000], y[:15000], X[15000:], y[15000:]
 
