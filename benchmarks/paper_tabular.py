@@ -44,6 +44,7 @@ FINALISTS = 4
 # What a trial may spend on one fold. Small sets can afford wider networks, up to a limit.
 FIT_FLOPS = 5e10
 MOST_ROW_FLOPS = 2e7
+KERNEL_NODES = 8192
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,21 @@ class DataSet:
         # Twice the width is too dear to search at. Ties go to the wider network, which depends less
         # on its seed.
         wider = [{**settings, "n_nodes": 2 * settings["n_nodes"]} for settings in finalists]
-        return max([*wider, finalists[0]], key=self.validate)
+        return max([*wider, finalists[0], *self.kernel_like()], key=self.validate)
+
+    def kernel_like(self) -> list[Settings]:
+        """Layers with over twice as many nodes as rows, which act like a kernel machine.
+
+        A narrow network fits worst near as many nodes as rows, so no search is drawn across.
+        """
+        if self.small or 2 * len(self.folds[0].train[1]) > KERNEL_NODES:
+            return []
+        layer = self.sized({**search.START, "n_layers": 1}) | {"n_nodes": KERNEL_NODES}
+        return [
+            {**layer, "scale": scale, "penalty": penalty}
+            for scale in (1.5, 3.0, 6.0)
+            for penalty in (0.01, 0.1, 1.0)
+        ]
 
     def test(self, column: str, settings: Settings) -> list[float]:
         """The final accuracy on each fold's test rows, in percent."""

@@ -30,6 +30,8 @@ AT_LEAST = [
     ('the same with `k="auto"`', "fit defaults", "fit scikit-learn", 1),
     ("edRVFL fit + predict, 3 × 256, beside gfdl", "relu 3x256", "gfdl 3x256", 3),
     ("edRVFL fit + predict, 3 × 1024, beside gfdl", "relu 3x1024", "gfdl 3x1024", 3),
+    ('3 × 256 with `precision="single"`, beside gfdl', "single 3x256", "gfdl 3x256", 3),
+    ('3 × 1024 with `precision="single"`, beside gfdl', "single 3x1024", "gfdl 3x1024", 3),
     ("edRVFL fit + predict, 3 × 256, beside NumPy", "cosine 3x256", "NumPy 3x256", 1),
     ("edRVFL fit + predict, 3 × 1024, beside NumPy", "cosine 3x1024", "NumPy 3x1024", 1),
     ("edRVFL row by row, 3 × 256, beside gfdl", "kforward by row", "gfdl by row", 30),

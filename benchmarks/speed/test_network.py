@@ -39,7 +39,7 @@ def gfdl(nodes: int) -> Any:
     return model.EnsembleGFDLClassifier((nodes,) * 3, "relu", "he_normal", 0, ALPHA)
 
 
-@pytest.mark.parametrize("who", ["cosine", "NumPy", "relu", "gfdl"])
+@pytest.mark.parametrize("who", ["cosine", "NumPy", "relu", "single", "gfdl"])
 @pytest.mark.parametrize("nodes", [256, 1024])
 def test_fit_and_predict(rate: Rate, letters: Split, nodes: int, who: str) -> None:
     X, y, unseen, truth = letters
@@ -49,7 +49,10 @@ def test_fit_and_predict(rate: Rate, letters: Split, nodes: int, who: str) -> No
         work = peers.numpy_network(model._state.core.layer_weights(), ALPHA, X, y, unseen)
         np.testing.assert_array_equal(rate(name, 1, work, rounds), model.predict(unseen))
         return
-    model = gfdl(nodes) if who == "gfdl" else ours(nodes, who)
+    if who == "single":
+        model = ours(nodes, "relu").set_params(precision="single")
+    else:
+        model = gfdl(nodes) if who == "gfdl" else ours(nodes, who)
     assert np.mean(rate(name, 1, lambda: model.fit(X, y).predict(unseen), rounds) == truth) > 0.75
 
 
