@@ -62,7 +62,6 @@ def regret_figure(styles: dict[str, Evaluation]) -> Figure:
         panels[1].plot(np.arange(len(excess)) + 1, excess, dashes, label=name)
     panels[1].set(xlabel="batches learned", ylabel="cumulative regret, less ridge's")
     panels[1].grid(alpha=0.3)
-    panels[1].legend(fontsize="small")
     plot.k_traces(bayes, ax=panels[2]).set_ylabel("Bayes k")
     return figure
 
