@@ -167,6 +167,16 @@ def test_declared_classes_wait_for_their_rows(make):
 
 
 @both
+def test_classes_are_declared_by_a_call_whose_rows_are_all_skipped(make):
+    model = make().set_params(on_missing="skip").partial_fit(X, y)
+    before = model.predict_proba(X)
+    model.partial_fit(np.full_like(X[:2], np.nan), [7, 7], classes=[5])
+    assert model.classes_.tolist() == [0, 1, 2, 5]
+    assert model.n_samples_seen_ == len(X)
+    assert_close(model.predict_proba(X), np.column_stack([before, np.zeros(len(X))]))
+
+
+@both
 @pytest.mark.parametrize("probability", ["calibrated", "softmax"])
 @pytest.mark.parametrize("class_weight", [None, "balanced", {1: 9.0}])
 @pytest.mark.parametrize("lookahead", ["row", None, X[:9]], ids=["row", "none", "batch"])

@@ -39,7 +39,7 @@ class Classification(ClassifierMixin, ForwardEstimator):
             As for `fit`.
         classes : array-like, optional
             Classes to list in ``classes_`` already; never needed. Until one has rows, its
-            probability is 0.
+            probability is 0. A model that has yet to learn a row keeps none.
 
         Returns
         -------
@@ -193,13 +193,17 @@ class Classification(ClassifierMixin, ForwardEstimator):
         declared = read_labels(classes, False, "classes")[0]
         return replace(batch, outputs=batch.outputs.encode(declared)[0])
 
+    def _add_outputs(self, state: Learned, outputs: Classes) -> None:
+        if len(outputs) > len(state.outputs):
+            self._require_room(state.plan, state.columns.count, len(outputs))
+            self._resize(state, outputs)
+
     def _continue(
         self, state: Learned, batch: Batch, wanted: Sequence[str], known: int
     ) -> dict[str, NDArray[Any]]:
         if len(batch.outputs) == known:
             return self._run(state, batch, wanted)
-        self._require_room(state.plan, state.columns.count, len(batch.outputs))
-        self._resize(state, batch.outputs)
+        self._add_outputs(state, batch.outputs)
         before = state.core.rows_seen()
         try:
             return self._run(state, batch, wanted)

@@ -254,6 +254,8 @@ class ForwardEstimator(StreamEstimator[Learned]):
                 results = {name: np.empty((0, widths.get(name, count))) for name in wanted}
                 if "labels" in results:
                     results["labels"] = np.empty(0, np.int64)
+                if state is not None:
+                    self._add_outputs(state, batch.outputs)
             elif state is None:
                 state = self._new_state(plan, batch.columns, batch.outputs)
                 try:
@@ -268,6 +270,9 @@ class ForwardEstimator(StreamEstimator[Learned]):
 
     def _declare(self, batch: Batch, classes: Any = None) -> Batch:
         return batch
+
+    def _add_outputs(self, state: Learned, outputs: Any) -> None:
+        """Make room for those of ``outputs`` that the state lacks."""
 
     def _continue(
         self, state: Learned, batch: Batch, wanted: Sequence[str], known: int
