@@ -132,20 +132,27 @@ EIGEN_ALWAYS_INLINE void rotate(double* s, double* x, double* sums, Index stride
 // S takes only the change, so that it keeps its own low digits.
 inline void rotate_in_single(double* left, double* right, float* x,
                              const RotationsOf<float>* rotations, Index count) {
-  using Stored = Eigen::Map<Eigen::Array<double, kPivots, kStrip, Eigen::RowMajor>>;
-  Eigen::Array<float, kPivots, kPair, Eigen::RowMajor> tile;
-  tile.leftCols<kStrip>() = Stored(left).cast<float>();
-  tile.rightCols<kStrip>() = Stored(right).cast<float>();
-  const auto before = tile;
+  // Plain loops: with AVX2, GCC does not inline Eigen's casts of this size, which costs 5%.
+  alignas(64) float tile[kPivots * kPair];
+  for (Index j = 0; j < kPivots; ++j) {
+    for (Index k = 0; k < kStrip; ++k) {
+      tile[j * kPair + k] = static_cast<float>(left[j * kStrip + k]);
+      tile[j * kPair + kStrip + k] = static_cast<float>(right[j * kStrip + k]);
+    }
+  }
   const PrefetchNextGroup next{left + kPivots * kStrip, right + kPivots * kStrip,
                                rotations + count};
   for (Index first = 0; first < kPair; first += kTilePackets * kLanesOf<float>) {
-    rotate_tile<true, false, kTilePackets>(tile.data() + first, x + first, x, kPair, rotations,
-                                           count, next);
+    rotate_tile<true, false, kTilePackets>(tile + first, x + first, x, kPair, rotations, count,
+                                           next);
   }
-  tile -= before;
-  Stored(left) += tile.leftCols<kStrip>().cast<double>();
-  Stored(right) += tile.rightCols<kStrip>().cast<double>();
+  const auto add_change = [](double* stored, const float* rotated) {
+    for (Index k = 0; k < kStrip; ++k) stored[k] += rotated[k] - static_cast<float>(stored[k]);
+  };
+  for (Index j = 0; j < kPivots; ++j) {
+    add_change(left + j * kStrip, tile + j * kPair);
+    add_change(right + j * kStrip, tile + j * kPair + kStrip);
+  }
 }
 
 // Forward substitution for `pivots` whole rows of S above a strip's diagonal. S is only read, so
