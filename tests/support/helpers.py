@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("KFORWARD_DATA", ROOT.parent / "shared" / "data"))
 
 ACTIVATIONS = {

@@ -23,7 +23,7 @@ def python(isa, *arguments, stdin=None):
 @pytest.mark.full_size
 @pytest.mark.parametrize("isa", OTHERS)
 def test_the_other_builds_agree_with_the_oracles(isa):
-    files = [f"tests/test_{name}.py" for name in ("paper", "accuracy", "networks", "precision")]
+    files = [f"tests/models/test_{n}.py" for n in ("paper", "accuracy", "networks", "precision")]
     result = python(
         isa, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "not full_size", *files
     )

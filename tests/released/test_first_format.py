@@ -1,4 +1,4 @@
-"""Files from every release still open. tests/fixtures/make_checkpoints.py wrote them."""
+"""The files that commit 9955ab0 wrote, in the first checkpoint format, still open."""
 
 import json
 import os
@@ -13,10 +13,9 @@ from oracle import direct_solve
 from sklearn.base import is_classifier
 
 import kforward as kf
-from kforward._checkpoint import _ESTIMATORS
 from kforward._core import available_instruction_sets
 
-FILES = sorted((Path(__file__).parent / "fixtures" / "checkpoints").glob("*/*.kf"))
+FILES = sorted((Path(__file__).parent / "fixtures" / "9955ab0").glob("*.kf"))
 
 
 def record_of(path):
@@ -25,10 +24,6 @@ def record_of(path):
 
 def named(path):
     return f"{path.parent.name}/{path.stem}"
-
-
-def test_every_estimator_has_a_fixture():
-    assert {type(kf.load(path)).__name__ for path in FILES} == set(_ESTIMATORS)
 
 
 @pytest.mark.parametrize("path", FILES, ids=named)
@@ -59,7 +54,15 @@ def test_old_rows_and_new_ones_add_up(path):
 
 @pytest.mark.parametrize("isa", sorted({*available_instruction_sets()} - {kf.instruction_set()}))
 def test_the_other_instruction_sets_open_them(isa):
-    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", __file__]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        "-p",
+        "no:cacheprovider",
+        Path(__file__).parent,
+    ]
     result = subprocess.run(
         [*command, "-k", "not other_instruction_sets"],
         env={**os.environ, "KFORWARD_ISA": isa},

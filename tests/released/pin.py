@@ -1,0 +1,268 @@
+"""Record what the installed kforward offers, so that tests can hold later commits to it.
+
+Run it once for each release, on a build of that release, and never replace a released folder:
+
+python tests/released/pin.py NAME
+
+It uses public names alone. The tests call the same functions on today's code, and compare.
+"""
+
+import contextlib
+import inspect
+import io
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import typer
+from sklearn.base import is_classifier
+
+import kforward as kf
+from kforward._cli import main as command_line
+from kforward._cli.app import app
+
+RELEASES = Path(__file__).parent / "fixtures"
+
+NETWORK = {"n_layers": 2, "n_nodes": 8, "random_state": 0}
+NAMES = ["a", "b", "c"]
+ATTRIBUTES = (
+    *("n_samples_seen_", "n_features_in_", "feature_names_in_", "classes_", "coef_", "intercept_"),
+    *("alpha_", "k_", "k_recomputed_", "forgetting_factor_", "input_scale_", "inducing_points_"),
+    *("length_scale_", "inducing_widths_", "signal_variance_", "noise_variance_"),
+)
+
+
+def data(kind):
+    """600 rows, the last four of which are only asked about. RandomState never changes."""
+    random = np.random.RandomState(0)
+    X = random.normal(size=(600, 3)).round(3)
+    y = (np.sin(X[:, 0]) + X[:, 1] + 0.1 * random.normal(size=600)).round(3)
+    targets = {
+        "values": y,
+        "pairs": np.column_stack([y, X[:, 2] - y]),
+        "labels": np.array(["low", "middle", "high"])[np.digitize(y, [-0.5, 0.5])],
+    }
+    if kind == "frames":
+        return pd.DataFrame(X, columns=NAMES), pd.DataFrame(targets["pairs"], columns=["u", "v"])
+    return X, targets[kind]
+
+
+def streamed(model, X, y):
+    return model.partial_fit(X, y)
+
+
+def fitted(model, X, y):
+    return model.fit(X, y)
+
+
+def on_dask(model, X, y):
+    return kf.dask.fit(model, da.from_array(X, chunks=(40, 3)), y, scheduler="sync")
+
+
+def changed_since(model, X, y):
+    return model.partial_fit(X, y).set_params(alpha=7.0, k=0.5)
+
+
+def untouched(model, X, y):
+    return model
+
+
+def estimators():
+    """By name: an estimator, its kind of data, how many rows it learns, and how."""
+    linear, labels = kf.ForwardRegressor, kf.ForwardClassifier
+    network, classes, gp = kf.EdRVFLRegressor, kf.EdRVFLClassifier, kf.SparseGPRegressor
+    sample = data("frames")[0][:20]
+    wide = {**NETWORK, "n_layers": 1, "n_nodes": 96, "input_scale": None}
+    return {
+        "linear": (linear(), "values", 60, streamed),
+        "linear_new": (linear(3.0, k=1), "values", 0, untouched),
+        "linear_frames": (linear("auto"), "frames", 60, fitted),
+        "linear_prior": (linear(prior_coef=[1.0, 0.0, -1.0], batch_size=4), "values", 60, streamed),
+        "linear_changed": (linear(), "values", 60, changed_since),
+        "linear_forgetting": (linear(forgetting_factor=0.99), "values", 63, streamed),
+        "linear_drift": (linear(forgetting_factor="auto"), "pairs", 63, streamed),
+        "linear_bayes": (linear(k="bayes", batch_size=2), "values", 60, streamed),
+        "linear_shared": (linear(k="bayes-shared", solver="woodbury"), "values", 60, streamed),
+        "linear_dask": (linear("auto", k=0), "values", 120, on_dask),
+        "labels": (labels("auto", class_weight={"high": 2.0}), "labels", 60, streamed),
+        "labels_softmax": (labels(probability="softmax", batch_size=None), "labels", 60, fitted),
+        "network": (network(**NETWORK, n_warmup=20), "pairs", 60, streamed),
+        "network_warming_up": (network(**NETWORK, n_warmup=100), "values", 60, streamed),
+        "network_sample": (network(**NETWORK, input_scale=sample), "frames", 60, streamed),
+        "network_drift": (network(**NETWORK, forgetting_factor="auto"), "values", 60, streamed),
+        "network_dask": (network(**NETWORK, k=0, n_warmup=50), "values", 120, on_dask),
+        "classes": (classes(**NETWORK, input_scale=(0.0, 2.0)), "labels", 60, streamed),
+        "classes_warming_up": (classes(**NETWORK, n_warmup=100), "labels", 60, streamed),
+        "classes_bayes": (classes(**NETWORK, k="bayes", batch_size=5), "labels", 60, streamed),
+        "classes_single": (classes(**NETWORK, precision="single"), "labels", 60, fitted),
+        "classes_summed": (classes(**wide), "labels", 400, fitted),
+        "gp": (gp(6, batch_size=16, random_state=0), "values", 150, streamed),
+        "gp_warming_up": (gp(6, random_state=0), "values", 60, streamed),
+        "gp_fitted": (gp(6, basis="multiscale", n_passes=3, random_state=0), "frames", 150, fitted),
+        "gp_fixed": (
+            gp(inducing_points=np.eye(3), learn_basis=False, forgetting_factor=0.99),
+            "pairs",
+            150,
+            streamed,
+        ),
+    }
+
+
+def adapters():
+    return {
+        "river_regressor": kf.river.Regressor(),
+        "river_classifier": kf.river.Classifier(),
+        "river_network": kf.river.Classifier(kf.EdRVFLClassifier(**NETWORK), NAMES),
+        "river_gp": kf.river.Regressor(kf.SparseGPRegressor(6, random_state=0), NAMES),
+    }
+
+
+def plain(values):
+    return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+
+def answers(model, kind):
+    if not hasattr(model, "n_features_in_"):
+        return {}
+    queries = data(kind)[0][-4:]
+    said = {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
+    said["predict"] = model.predict(queries)
+    said["predict_one"] = model.predict_one(np.asarray(queries)[0])
+    if is_classifier(model):
+        said["decision_function"] = model.decision_function(queries)
+        said["predict_proba"] = model.predict_proba(queries)
+    else:
+        said["std"] = model.predict(queries, return_std=True)[1]
+    return plain(said)
+
+
+def story(model, kind):
+    """Its answers now, while it learns more rows, and after."""
+    X, y = data(kind)
+    before = answers(model, kind)
+    during = model.prequential(X[400:460], y[400:460])[-10:]
+    model.partial_fit(X[460:-4], y[460:-4])
+    return {"before": before, "during": plain({"predict": during}), "after": answers(model, kind)}
+
+
+def teach_adapter(adapter, rows):
+    """Returns the last predictions. Where features may come and go, the third comes late."""
+    X, y = data("labels" if isinstance(adapter, kf.river.Classifier) else "values")
+    predictions = []
+    for row in rows:
+        x = dict(zip(NAMES[: 2 if row < 80 else 3], X[row].tolist(), strict=False))
+        predictions.append(adapter.predict_one(x))
+        adapter.learn_one(x, y[row].item())
+    return predictions[-10:]
+
+
+def adapter_story(adapter):
+    during = {"predict": teach_adapter(adapter, range(60, 100)), "features_": adapter.features_}
+    return {"during": plain(during)}
+
+
+def table(rows):
+    """Sales with a day-first date, a category, a decimal comma and some gaps."""
+    X, y = data("values")
+    lines = ["day;shop;price;sales;level"]
+    for row in rows:
+        day = pd.Timestamp("2024-01-13") + pd.Timedelta(days=row)
+        price = "" if row % 17 == 5 else str(X[row, 1])
+        cells = [f"{day:%d/%m/%Y}", ("north", "south", "Köln")[row % 3], price, str(y[row])]
+        lines.append(";".join([*cells, data("labels")[1][row]]).replace(".", ","))
+    return "\n".join(lines) + "\n"
+
+
+COMMAND_LINE_MODELS = {
+    "cli_sales": ["--target", "sales", "--ignore", "level"],
+    "cli_level": ["--target", "level", "--estimator", "edrvfl", "--n-nodes", "8"],
+}
+
+
+def command(*arguments):
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    with contextlib.redirect_stdout(out):
+        if command_line([str(argument) for argument in arguments]) != 0:
+            raise RuntimeError(f"{arguments} failed.")
+    return out.buffer.getvalue()
+
+
+def learn_file(model, rows, options, folder):
+    (folder / "rows.csv").write_text(table(rows), "utf-8")
+    command("learn", folder / "rows.csv", "--model", model, *options)
+
+
+def command_line_story(saved, folder):
+    model = shutil.copy(saved, folder / "going_on.kf")
+    (folder / "queries.csv").write_text(table(range(200, 206)), "utf-8")
+
+    def predictions():
+        text = command("predict", folder / "queries.csv", "--model", model)
+        return plain(dict(pd.read_csv(io.BytesIO(text))))
+
+    before = predictions()
+    learn_file(model, range(120, 200), [], folder)
+    return {"before": before, "after": predictions()}
+
+
+def signature(function):
+    return [
+        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def interface():
+    """Each public name with its signature, or None; and each command's flags."""
+    names = {}
+    for module in (kf, kf.continual, kf.dask, kf.metrics, kf.plot, kf.river):
+        for name in module.__all__:
+            thing, path = getattr(module, name), f"{module.__name__}.{name}"
+            names[path] = signature(thing)
+            for owner in getattr(thing, "__mro__", ()):
+                if owner.__module__.startswith("kforward"):
+                    for member in (m for m in vars(owner) if not m.startswith("_")):
+                        value = getattr(thing, member)
+                        names[f"{path}.{member}"] = signature(value) if callable(value) else None
+    top = typer.main.get_command(app)
+    flags = {
+        name: {
+            spelling: [getattr(option, "is_flag", False), option.multiple, option.required]
+            for option in found.params
+            for spelling in (*option.opts, *option.secondary_opts)
+        }
+        for name, found in {"kforward": top, **top.commands}.items()
+    }
+    return {"names": names, "flags": flags}
+
+
+def main(release):
+    folder, scratch = RELEASES / release, RELEASES / release / "scratch"
+    folder.mkdir(parents=True)
+    scratch.mkdir()
+    stories = {}
+    for name, (model, kind, rows, teach) in estimators().items():
+        X, y = data(kind)
+        teach(model, X[:rows], y[:rows])
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, 4))
+        model.save(folder / f"{name}.kf")
+        stories[name] = story(model, kind)
+    for name, adapter in adapters().items():
+        teach_adapter(adapter, range(60))
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(adapter, 4))
+        stories[name] = adapter_story(adapter)
+    for name, options in COMMAND_LINE_MODELS.items():
+        learn_file(folder / f"{name}.kf", range(120), options, scratch)
+        stories[name] = command_line_story(folder / f"{name}.kf", scratch)
+    shutil.rmtree(scratch)
+    for name, record in (("answers", stories), ("interface", interface())):
+        (folder / f"{name}.json").write_text(json.dumps(record, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
