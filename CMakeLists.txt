@@ -44,11 +44,11 @@ endif()
 find_package(Threads REQUIRED)
 
 # Parsing Eigen and pybind11 costs more than most of these files do, so they compile in groups.
-file(GLOB numerics CONFIGURE_DEPENDS cpp/kforward/*.cpp)
+file(GLOB numerics CONFIGURE_DEPENDS cpp/kforward/*/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES UNITY_GROUP numerics)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
-set_source_files_properties(cpp/kforward/linalg.cpp PROPERTIES UNITY_GROUP linalg)
+set_source_files_properties(cpp/kforward/base/linalg.cpp PROPERTIES UNITY_GROUP linalg)
 
 foreach(isa IN LISTS KFORWARD_ISAS)
   set(module _core_${isa})

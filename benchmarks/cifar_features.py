@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from paper import data, runs
 from tqdm.auto import tqdm
 
-from kforward._files import replacing
+from kforward._base.files import replacing
 
 MODEL = "facebook/dinov2-small"
 CHUNK = 1000

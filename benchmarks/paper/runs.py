@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from common import ROOT
 
-from kforward._files import replacing
+from kforward._base.files import replacing
 from kforward.continual import Evaluation
 
 PAUSED = 75  # EX_TEMPFAIL: "try again".

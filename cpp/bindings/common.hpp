@@ -9,9 +9,9 @@
 #include <chrono>
 #include <functional>
 
-#include "kforward/archive.hpp"
-#include "kforward/rows.hpp"
-#include "kforward/team.hpp"
+#include "kforward/base/archive.hpp"
+#include "kforward/base/rows.hpp"
+#include "kforward/base/team.hpp"
 
 namespace kforward::bindings {
 

@@ -1,4 +1,4 @@
-#include "kforward/model.hpp"
+#include "kforward/network/model.hpp"
 
 #include "bindings/common.hpp"
 

@@ -1,6 +1,6 @@
 #include "bindings/common.hpp"
-#include "kforward/gp_regressor.hpp"
-#include "kforward/linalg.hpp"
+#include "kforward/base/linalg.hpp"
+#include "kforward/gp/regressor.hpp"
 
 namespace kforward::bindings {
 namespace sparse_gp {

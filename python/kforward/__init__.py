@@ -3,15 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kforward._core import instruction_set
+from kforward._base.core import instruction_set
+from kforward._base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from kforward._checkpoint import load
     from kforward._linear import ForwardClassifier, ForwardRegressor
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
     from kforward._sparse_gp import SparseGPRegressor
-
-__version__ = "0.1.0"
 
 __all__ = [
     "EdRVFLClassifier",

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 import kforward
+from kforward._base.files import PathName, replacing
+from kforward._base.resources import require_memory
 from kforward._codec import ALIGNMENT, Decoder, Encoder, UnsupportedError
 from kforward._estimator import STATE_VERSION, StreamEstimator
-from kforward._files import PathName, replacing
-from kforward._resources import require_memory
 
 # As in PNG, these bytes are spoiled by any transfer that treats the file as text.
 MAGIC = b"\x89KFW\r\n\x1a\n"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from kforward._files import PathName
+from kforward._base.files import PathName
 from kforward._inputs import Columns
 
 State = TypeVar("State")

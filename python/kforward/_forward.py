@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kforward import _inputs, _plan
-from kforward._core import native
+from kforward._base.core import native
+from kforward._base.resources import require_memory, thread_count
 from kforward._estimator import Exported, StreamEstimator
 from kforward._inputs import Columns, Floats, Mask, Table
 from kforward._plan import Plan
-from kforward._resources import require_memory, thread_count
 
 if TYPE_CHECKING:
     from typing_extensions import Self

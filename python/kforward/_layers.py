@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from kforward import _checks, _inputs
-from kforward._core import native
+from kforward._base.core import native
 from kforward._inputs import Columns, Floats
 from kforward._plan import Plan
 

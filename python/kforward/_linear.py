@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kforward import _inputs, _plan
+from kforward._base.core import native
 from kforward._classification import Classification
-from kforward._core import native
 from kforward._forward import ForwardEstimator, Learned
 from kforward._inputs import Columns, Floats
 from kforward._plan import Plan

@@ -7,7 +7,7 @@ which is how a later change of parameters is noticed.
 from typing import Any, TypeAlias
 
 from kforward import _checks
-from kforward._core import native
+from kforward._base.core import native
 
 Plan: TypeAlias = dict[str, Any]
 

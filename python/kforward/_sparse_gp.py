@@ -10,11 +10,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from tqdm import tqdm
 
 from kforward import _checks, _inputs, _sparse_gp_plan
-from kforward._core import native
+from kforward._base.core import native
+from kforward._base.resources import thread_count
 from kforward._estimator import Exported, StreamEstimator
 from kforward._inputs import Columns, Floats, Mask, NamedTable, Targets
 from kforward._plan import Plan, refuse_change
-from kforward._resources import thread_count
 
 if TYPE_CHECKING:
     from typing_extensions import Self

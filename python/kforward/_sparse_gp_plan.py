@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from kforward import _checks, _inputs
+from kforward._base.resources import require_memory
 from kforward._inputs import Columns, Floats
 from kforward._layers import seed_plan
 from kforward._plan import Plan, refuse_change
-from kforward._resources import require_memory
 
 # Changing any other parameter would change what the state means. n_passes is for fit alone.
 _ADJUSTABLE = {

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from kforward import _checks, _plan
-from kforward._core import native
+from kforward._base.core import native
 from kforward._forward import Batch, ForwardEstimator
 from kforward._inputs import Floats
 from kforward._networks import EdRVFLRegressor, Network

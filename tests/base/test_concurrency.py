@@ -16,7 +16,7 @@ from helpers import assert_close, class_data, linear_data, snapshot
 from sklearn.base import clone
 
 import kforward as kf
-from kforward._resources import thread_count
+from kforward._base.resources import thread_count
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 

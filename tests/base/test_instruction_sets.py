@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, assert_close, class_data
 
 import kforward as kf
-from kforward._core import available_instruction_sets
+from kforward._base.core import available_instruction_sets
 
 OTHERS = [name for name in available_instruction_sets() if name != kf.instruction_set()]
 

@@ -8,7 +8,7 @@ from helpers import assert_close
 from numpy.linalg import inv, solve
 
 import kforward as kf
-from kforward._core import native
+from kforward._base.core import native
 
 N, M, D = 240, 12, 3
 JITTER = 1e-6

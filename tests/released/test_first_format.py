@@ -13,7 +13,7 @@ from oracle import direct_solve
 from sklearn.base import is_classifier
 
 import kforward as kf
-from kforward._core import available_instruction_sets
+from kforward._base.core import available_instruction_sets
 
 FILES = sorted((Path(__file__).parent / "fixtures" / "9955ab0").glob("*.kf"))
 

@@ -29,7 +29,7 @@ from sklearn.exceptions import NotFittedError
 
 import kforward as kf
 from kforward import _checkpoint, _codec
-from kforward._files import replacing
+from kforward._base.files import replacing
 
 SMALL = {"n_nodes": 12, "n_layers": 2, "n_warmup": 30, "random_state": 0}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")

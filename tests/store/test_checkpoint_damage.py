@@ -109,7 +109,7 @@ def test_oversized_files_are_refused_unread(path, monkeypatch):
     claim(2**31, 0)
     refused(path, "oversized")
     claim(8, 2**36)
-    monkeypatch.setattr("kforward._resources.memory_limit", lambda: 2**33)
+    monkeypatch.setattr("kforward._base.resources.memory_limit", lambda: 2**33)
     with pytest.raises(ValueError, match=r"model\.kf.* needs 192\.0 GiB"):
         kf.load(path)
     path.unlink()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kforward._base.files import replacing
 from kforward._cli import curves, models, output, report
 from kforward._cli.block import Block
 from kforward._cli.interrupts import Interrupts
@@ -14,7 +15,6 @@ from kforward._cli.rows import Rows
 from kforward._cli.stream import Contestant, Roles, Stream
 from kforward._cli.table import Reading, open_table
 from kforward._cli.target import REGRESSION
-from kforward._files import replacing
 
 _STYLES: dict[str, dict[str, Any]] = {
     "ridge": {"k": 0.0},

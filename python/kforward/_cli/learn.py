@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from kforward._base.files import replacing
 from kforward._cli import curves, models, output, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.messages import Notes, Refusal, listed, shown
@@ -20,7 +21,6 @@ from kforward._cli.stream import Contestant, Roles, Stream
 from kforward._cli.table import Reading, open_table
 from kforward._cli.target import REGRESSION
 from kforward._cli.words import name_key
-from kforward._files import replacing
 
 
 def learn(

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kforward._base.core import native
 from kforward._cli.block import Array, Floats, Mask, as_mask, distinct
 from kforward._cli.words import Missing, tidy
-from kforward._core import native
 
 _SPACES = " \u00a0\u202f'’"
 _SIGN = r"[-+−($€£¥₹ ]*"

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from kforward._base.files import replacing
 from kforward._cli.block import Array, Block, Mask, as_mask
 from kforward._cli.columns import is_nested
 from kforward._cli.messages import Refusal, shown
-from kforward._files import replacing
 
 # A spreadsheet set to another language starts a new cell at a semicolon or a tab, quoted or not.
 _FORMULA = r'(^|[;\t\r\n])([\s"]*[-+=@＝＋－＠])'

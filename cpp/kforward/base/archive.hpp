@@ -1,0 +1,93 @@
+// State as named matrices of doubles, the same on every instruction set and compiler.
+#pragma once
+
+#include <cmath>
+#include <map>
+#include <string>
+
+#include "kforward/base/types.hpp"
+
+namespace kforward {
+
+// A class lists its state once, in `archive(Archive)`, and that list both saves and loads it.
+// Loading trusts nothing: each field must be present, finite and of the shape the object expects.
+// A failed load leaves the object half written, so load into a new one.
+class Archive {
+ public:
+  using Fields = std::map<std::string, Matrix>;
+  enum class Mode { kSave, kLoad };
+
+  // Loading removes from `fields` what it has read.
+  Archive(Fields& fields, Mode mode) : fields_(&fields), mode_(mode) {}
+
+  bool loading() const { return mode_ == Mode::kLoad; }
+
+  Archive section(const std::string& name) const {
+    Archive inner = *this;
+    inner.prefix_ += name + ".";
+    return inner;
+  }
+
+  // A matrix or vector that already has its right shape.
+  template <class Derived>
+  void field(const std::string& name, Eigen::DenseBase<Derived>& value) const {
+    if (!loading()) {
+      (*fields_)[prefix_ + name] = value.derived().matrix();
+      return;
+    }
+    const Matrix stored = take(name);
+    require(stored.rows() == value.rows() && stored.cols() == value.cols(), name,
+            "has the wrong shape");
+    value.derived().matrix() = stored;
+  }
+
+  // A matrix whose width is known and whose height is part of the state.
+  void rows(const std::string& name, Matrix& value) const {
+    if (!loading()) return field(name, value);
+    const Index cols = value.cols();
+    value = take(name);
+    require(value.cols() == cols, name, "has the wrong shape");
+  }
+
+  void number(const std::string& name, double& value, double least = -HUGE_VAL) const {
+    Matrix cell = Matrix::Constant(1, 1, value);
+    field(name, cell);
+    value = cell(0, 0);
+    require(value >= least, name, "is out of range");
+  }
+
+  // Counts are exact in a double up to 2⁵³.
+  void count(const std::string& name, Index& value, Index most = Index{1} << 53) const {
+    auto stored = static_cast<double>(value);
+    number(name, stored, 0.0);
+    require(stored <= static_cast<double>(most) && stored == std::floor(stored), name,
+            "is out of range");
+    value = static_cast<Index>(stored);
+  }
+
+  void require(bool holds, const std::string& name, const char* fault) const {
+    if (loading() && !holds) {
+      throw std::invalid_argument("The saved state is damaged: '" + prefix_ + name + "' " + fault +
+                                  ".");
+    }
+  }
+
+  // Call after loading: a field that nothing read would be lost silently.
+  void require_all_read() const {
+    if (!fields_->empty()) require(false, fields_->begin()->first, "is not part of this model");
+  }
+
+ private:
+  Matrix take(const std::string& name) const {
+    auto node = fields_->extract(prefix_ + name);
+    require(!node.empty(), name, "is missing");
+    require(node.mapped().allFinite(), name, "is not finite");
+    return std::move(node.mapped());
+  }
+
+  Fields* fields_;
+  Mode mode_;
+  std::string prefix_;
+};
+
+}  // namespace kforward

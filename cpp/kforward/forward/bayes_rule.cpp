@@ -1,0 +1,131 @@
+#include "kforward/forward/bayes_rule.hpp"
+
+#include <algorithm>
+
+#include "kforward/base/linalg.hpp"
+
+namespace kforward {
+namespace {
+
+double inverse_trace(const Matrix& lower, Team& team) {
+  return invert_lower(lower, team).squaredNorm();
+}
+
+[[noreturn]] void throw_diverged() {
+  throw NumericalError(
+      "The Bayes rule for k diverged, as it can when leverages are far above 1. Use k='auto', or "
+      "scale the columns, raise alpha or lower bayes_scale.");
+}
+
+}  // namespace
+
+// `trace` covers `rank` directions of the batch; each of the others has the eigenvalue 0.
+double BayesRule::harmonic_mean(double trace, Index rank, Index size) const {
+  return settings_.scale * static_cast<double>(size) /
+         (trace + static_cast<double>(size - rank) / settings_.jitter);
+}
+
+double BayesRule::batch_k(const Ridge& ridge, const Lookahead& batch, Team& team) const {
+  if (settings_.shared || recomputed_k_ == 0) return recomputed_k_;
+  Matrix lower;
+  if (k_ == 0) {
+    // After the first batch, η_t is still the prior's I/λ.
+    const Matrix& rows = batch.rows();
+    lower = shifted_factor(symmetric_product(rows, rows, Form::kTransposeRight, team), &rows,
+                           1 / ridge.alpha(), settings_.jitter);
+  } else {
+    Matrix link = ridge.solver().cross(rows_, batch.rows(), &batch.projection(), team);
+    solve_lower(middle_, link, team);
+    Matrix gram = batch.projection().gram;
+    add_symmetric_product(gram, link, link, Form::kTransposeLeft, 1 - k_, team);
+    // With k′ > 1 this is a difference, which rounding can push below zero.
+    for (double lift = 0;
+         (lower = shifted_factor(gram, nullptr, 1, settings_.jitter + lift)).size() == 0;) {
+      lift = std::max({1e-14, 100 * lift, 1e-14 * batch.projection().gram.trace()});
+      if (!(lift < kLargestValue)) throw_diverged();
+    }
+  }
+  return harmonic_mean(inverse_trace(lower, team), lower.rows(), batch.size());
+}
+
+Vector BayesRule::row_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage,
+                         Team& team) const {
+  if (settings_.shared || recomputed_k_ == 0) return Vector::Constant(rows.rows(), recomputed_k_);
+  const Matrix centred = ridge.centred(rows);
+  Vector spread;
+  if (k_ == 0) {
+    spread = centred.rowwise().squaredNorm() / ridge.alpha();
+  } else {
+    Matrix link = ridge.solver().cross(rows_, centred, nullptr, team);
+    solve_lower(middle_, link, team);
+    spread = Eigen::Map<const Vector>(leverage, rows.rows()) +
+             (1 - k_) * link.colwise().squaredNorm().transpose();
+  }
+  return settings_.scale * (spread.cwiseMax(0.0).array() + settings_.jitter);
+}
+
+// Each eigenvalue h of H adds 1 / (h/(1 + kh) + σ) = (k + 1/(a·h + σ)) / a, where a = 1 + σk.
+double BayesRule::recompute(const Lookahead& batch, double k, Team& team) const {
+  const double a = 1 + settings_.jitter * k;
+  const Index rank = batch.rows().rows();
+  const double trace = inverse_trace(batch.factor(a, settings_.jitter), team);
+  return harmonic_mean((k * static_cast<double>(rank) + trace) / a, rank, batch.size());
+}
+
+double BayesRule::step(Ridge& ridge, const MatrixIn& rows, const MatrixIn& targets,
+                       const double* weights, MatrixOut predictions, Team& team) {
+  const Lookahead batch(ridge, rows, team);
+  const double k = batch_k(ridge, batch, team);
+  const Matrix signal = batch.predictions(k);
+  predictions = signal.rowwise() + ridge.baseline();
+
+  const Eigen::Map<const Eigen::ArrayXd> w(weights, rows.rows());
+  if ((w == 0).all()) return k;
+  const double recomputed = recompute(batch, k, team);
+  const Matrix corrected = targets + (recomputed - k) * signal;
+  if (!(corrected.array().abs() <= kLargestValue).all() || !(recomputed > 0) ||
+      !(std::max(k, recomputed) <= kLargestValue)) {
+    throw_diverged();
+  }
+
+  const bool unchanged = !ridge.settings().intercept && !batch.is_tall() && (w == 1).all();
+  Matrix learned;
+  ridge.learn(rows, corrected, weights, team, unchanged ? &batch.projection() : nullptr,
+              settings_.shared ? nullptr : &learned);
+  k_ = k;
+  recomputed_k_ = recomputed;
+  if (!settings_.shared && k > 0) {
+    remember(ridge, std::move(learned), unchanged ? &batch : nullptr, team);
+  }
+  return k;
+}
+
+void BayesRule::remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows,
+                         Team& team) {
+  rows_ = at_most_square(std::move(learned));
+  const Matrix identity = Matrix::Identity(rows_.rows(), rows_.rows());
+  Matrix after;  // B′η†B′ᵀ, now that B′ is learned
+  if (same_rows) {
+    const Matrix root = invert_lower(same_rows->factor(1.0, 1.0), team);
+    after = identity - symmetric_product(root, root, Form::kTransposeLeft, team);
+  } else {
+    after = ridge.solver().project(rows_, team).gram;
+  }
+  middle_ = identity - (1 - k_) * after;
+  if (cholesky(middle_)) return;
+  if (ridge.settings().woodbury) throw_lost_definiteness();
+  throw_diverged();
+}
+
+void BayesRule::archive(Archive archive) {
+  archive.number("k", k_, 0.0);
+  archive.number("recomputed_k", recomputed_k_, 0.0);
+  archive.rows("rows", rows_);
+  archive.require(rows_.rows() <= rows_.cols() && (settings_.shared || k_ == 0 || rows_.rows() > 0),
+                  "rows", "has the wrong shape");
+  if (archive.loading()) middle_.resize(rows_.rows(), rows_.rows());
+  archive.field("middle", middle_);
+  archive.require((middle_.diagonal().array() > 0).all(), "middle", "is not positive definite");
+}
+
+}  // namespace kforward

@@ -1,0 +1,71 @@
+#include "kforward/forward/lookahead.hpp"
+
+#include "kforward/base/linalg.hpp"
+
+namespace kforward {
+
+Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift) {
+  const Index size = gram.rows();
+  const double largest = scale * gram.diagonal().maxCoeff();
+  Matrix lower = scale * gram;
+  lower.diagonal().array() += shift;
+  // Each pivot carries an error of about ε·largest. Above this share it keeps eleven digits.
+  const double smallest_safe_pivot = 1e-5 * largest;
+  const bool factored = cholesky(lower);
+  if (factored && (!root || lower.diagonal().cwiseAbs2().minCoeff() >= smallest_safe_pivot)) {
+    return lower;
+  }
+  if (root) {
+    Matrix stacked(root->cols() + size, size);
+    stacked << std::sqrt(scale) * root->transpose(),
+        std::sqrt(shift) * Matrix::Identity(size, size);
+    return triangular_factor(stacked).transpose();
+  }
+  // With no root, the best that can be done is to lift H clear of its own rounding errors.
+  lower = scale * gram;
+  lower.diagonal().array() += shift + 1e-12 * largest;
+  if (!cholesky(lower)) lower.resize(0, 0);
+  return lower;
+}
+
+Matrix at_most_square(Matrix rows) {
+  if (rows.rows() > rows.cols()) return triangular_factor(rows);
+  return rows;
+}
+
+Lookahead::Lookahead(const Ridge& ridge, const MatrixIn& batch, Team& team)
+    : ridge_(ridge), team_(team), size_(batch.rows()), rows_(ridge.centred(batch)) {
+  if (rows_.rows() > rows_.cols()) {
+    tall_rows_ = std::move(rows_);
+    rows_ = triangular_factor(tall_rows_);
+  }
+  projection_ = ridge.solver().project(rows_, team);
+}
+
+Matrix Lookahead::factor(double scale, double shift) const {
+  Matrix lower =
+      shifted_factor(projection_.gram, projection_.image_is_root ? &projection_.image : nullptr,
+                     scale * ridge_.inflation(), shift);
+  if (lower.size() == 0) throw_lost_definiteness();
+  return lower;
+}
+
+Matrix Lookahead::filtered(double k) const {
+  Matrix signal = projection_.signal;
+  if (k == 0) return signal;
+  const Matrix lower = factor(k, 1.0);
+  solve_lower(lower, signal, team_);
+  solve_lower_transposed(lower, signal, team_);
+  return signal;
+}
+
+Matrix Lookahead::correction(double k) const {
+  return -k * ridge_.inflation() * ridge_.solver().gain(projection_, filtered(k), team_);
+}
+
+Matrix Lookahead::predictions(double k) const {
+  if (!is_tall()) return filtered(k);
+  return product(tall_rows_, ridge_.coefficients(team_) + correction(k), Form::kPlain, team_);
+}
+
+}  // namespace kforward

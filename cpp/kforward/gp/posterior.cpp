@@ -1,0 +1,110 @@
+#include "kforward/gp/posterior.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kforward/gp/triangles.hpp"
+
+namespace kforward::gp {
+namespace {
+
+// The Cholesky factor of I + scale·G. Once scale·G nears 1e16, its rounding errors outweigh I, and
+// the diagonal is raised to their size.
+Matrix precision_factor(const Matrix& gram, double scale) {
+  const double trace = scale * gram.trace();
+  for (double rounding = 1e-17; rounding < 1e-6; rounding *= 100) {
+    Matrix factor = scale * gram;
+    factor.diagonal().array() += std::max(1.0, rounding * trace);
+    if (cholesky(factor)) return factor;
+  }
+  throw NumericalError(
+      "The posterior has lost its positive definiteness. Call fit to start again.");
+}
+
+}  // namespace
+
+Features::Features(const Basis& basis, const Batch& batch, Team& team)
+    : covariances(basis.covariances(batch.rows, team)), targets(batch.targets) {
+  for (Index n = 0; n < targets.rows(); ++n) {
+    if (batch.weights[n] == 1) continue;
+    covariances.row(n) *= std::sqrt(batch.weights[n]);
+    targets.row(n) *= std::sqrt(batch.weights[n]);
+  }
+  whitened = times_lower(covariances, basis.whitener(), true, team);
+  evidence = {symmetric_product(whitened, whitened, Form::kTransposeLeft, team),
+              product(whitened, targets, Form::kTransposeLeft, team)};
+}
+
+Posterior::Posterior(const Basis& basis, const Evidence& evidence, double share, Team& team)
+    : means_(evidence.cross) {
+  const RowVector& log_noises = basis.parameters().log_noises;
+  for (Index j = 0; j < log_noises.size(); ++j) {
+    if (j == 0 || log_noises[j] != log_noises[j - 1]) {
+      groups_.push_back({j, 0, std::exp(log_noises[j]), Matrix(), 0.0});
+    }
+    ++groups_.back().count;
+  }
+  const auto count = static_cast<Index>(groups_.size());
+  team.run(count, static_cast<double>(count * evidence.gram.size() * basis.size()), [&](Index i) {
+    Group& group = groups_[static_cast<std::size_t>(i)];
+    const Matrix factor = precision_factor(evidence.gram, share / group.noise);
+    Matrix means = share / group.noise * evidence.cross.middleCols(group.first, group.count);
+    solve_lower(factor, means, team);
+    solve_lower_transposed(factor, means, team);
+    means_.middleCols(group.first, group.count) = means;
+    group.root = invert_lower(factor, team);
+    for (Index j = 0; j < factor.rows(); ++j) group.log_determinant -= 2 * std::log(factor(j, j));
+  });
+  coefficients_ = lower_times(basis.whitener(), true, means_, team);
+}
+
+// Potter's update of a square root, which keeps S positive.
+void Posterior::observe(const Basis& basis, const Batch& row, Team& team) {
+  const Matrix a = times_lower(basis.covariances(row.rows, team), basis.whitener(), true, team);
+  const Matrix errors = row.targets - product(a, means_, Form::kPlain, team);
+  for (Group& group : groups_) {
+    const Matrix f = product(a, group.root, Form::kTransposeRight, team);
+    const Matrix gain = product(f, group.root, Form::kPlain, team);  // (Sa)ᵀ
+    const double precision = row.weights[0] / group.noise;
+    const double surprise = 1 + precision * f.squaredNorm();
+    const double shrinkage = precision / (surprise + std::sqrt(surprise));
+    for (Index i = 0; i < basis.size(); ++i) {
+      group.root.row(i) -= shrinkage * f(0, i) * gain;
+      means_.row(i).segment(group.first, group.count) +=
+          precision / surprise * gain(0, i) * errors.row(0).segment(group.first, group.count);
+    }
+    group.log_determinant -= std::log(surprise);
+  }
+  triangular_ = false;
+  coefficients_ = lower_times(basis.whitener(), true, means_, team);
+}
+
+Matrix Posterior::covariance(Index target, Team& team) const {
+  const Group& group = *std::find_if(groups_.begin(), groups_.end(), [&](const Group& candidate) {
+    return target < candidate.first + candidate.count;
+  });
+  return symmetric_product(group.root, group.root, Form::kTransposeLeft, team);
+}
+
+Matrix Posterior::variances(const Basis& basis, const Matrix& covariances, Team& team) const {
+  const Matrix a = times_lower(covariances, basis.whitener(), true, team);
+  const Vector unexplained = (basis.signal() - a.rowwise().squaredNorm().array()).max(0.0);
+  Matrix out(a.rows(), means_.cols());
+  for (const Group& group : groups_) {
+    const Matrix spread = triangular_ ? times_lower(a, group.root, true, team)
+                                      : product(a, group.root, Form::kTransposeRight, team);
+    const Vector variance = unexplained + spread.rowwise().squaredNorm();
+    for (Index j = 0; j < group.count; ++j) out.col(group.first + j) = variance;
+  }
+  return out;
+}
+
+double Posterior::divergence() const {
+  double twice = means_.squaredNorm() - static_cast<double>(means_.size());
+  for (const Group& group : groups_) {
+    twice += static_cast<double>(group.count) * (group.root.squaredNorm() - group.log_determinant);
+  }
+  return twice / 2;
+}
+
+}  // namespace kforward::gp

@@ -1,0 +1,251 @@
+#include "kforward/gp/regressor.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "kforward/base/linalg.hpp"
+
+namespace kforward::gp {
+namespace {
+
+// After this many waiting rows the basis may take some in, and the posterior is factored afresh.
+// In between it is updated row by row.
+constexpr Index kRowsPerChunk = 32;
+
+constexpr Index kRowsPerPrediction = 512;
+
+// During the warm-up the provisional basis is made again whenever the rows have grown by a third.
+Index provisional_rows(Index rows) {
+  Index point = 1;
+  while (point + 1 + point / 3 <= rows) point += 1 + point / 3;
+  return point;
+}
+
+double weight_of(const Stream& stream, Index row) {
+  return stream.weights ? stream.weights[row] : 1.0;
+}
+
+}  // namespace
+
+Regressor::Regressor(Settings settings)
+    : settings_(std::move(settings)), table_(0, settings_.inputs + settings_.targets + 1) {}
+
+void Regressor::fit(const Stream& stream, Index passes, const Watcher& watch, const Call& call) {
+  const Watcher report = [&](Index done, Index total) {
+    outlook_ = {};
+    if (watch) watch(done, total);
+  };
+  Learner::fit(settings_, stream, passes, learner_, report, call);
+  rows_seen_ = stream.rows.rows();
+  // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
+  // these rows wait, under the fitted basis, and that stream will warm up from them.
+  if (!settings_.learn_basis || 4 * rows_seen_ >= settings_.full_step()) return;
+  learner_ = learner_->blank_copy();
+  for (Index row = 0; row < rows_seen_; ++row) {
+    if (weight_of(stream, row) == 0) continue;
+    stage(stream, row, rows_seen_);
+    ++waiting_;
+  }
+}
+
+void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
+  const Index rows = stream.rows.rows();
+  if (!outputs.values) return learn_range(stream, 0, rows, call);
+  const Index batch = std::max<Index>(settings_.batch_size, 1);
+  for (Index first = 0; first < rows; first += batch) {
+    const Index count = std::min(batch, rows - first);
+    predict_range(stream.rows, first, count, outputs, true, call);
+    learn_range(stream, first, count, call);
+  }
+}
+
+void Regressor::stage(const Stream& stream, Index row, Index room) {
+  if (waiting_ == table_.rows()) {
+    table_.conservativeResize(std::max(waiting_ + 1, std::min(2 * waiting_, room)),
+                              Eigen::NoChange);
+  }
+  stream.rows.read(row, table_.block(waiting_, 0, 1, settings_.inputs));
+  stream.targets.read(row, table_.block(waiting_, settings_.inputs, 1, settings_.targets));
+  table_(waiting_, table_.cols() - 1) = weight_of(stream, row);
+}
+
+void Regressor::learn_range(const Stream& stream, Index first, Index count, const Call& call) {
+  for (Index row = first; row < first + count; ++row) {
+    if (weight_of(stream, row) > 0) {
+      if (learner_ && learner_->blank() && settings_.learn_basis) {
+        learner_.reset();
+        outlook_ = {};
+      }
+      const Index step =
+          learner_ ? settings_.step_rows() : std::max(settings_.step_rows(), settings_.full_step());
+      stage(stream, row, step);
+      if (waiting_ + 1 < step) {
+        ++waiting_;
+      } else {
+        take_step(waiting_ + 1, call);
+      }
+    }
+    ++rows_seen_;
+  }
+}
+
+void Regressor::take_step(Index rows, const Call& call) {
+  if (call.poll) call.poll();
+  const Table table = table_.topRows(rows);
+  Learner next = learner_ ? *learner_ : Learner::start(settings_, table, call);
+  next.step(settings_, table, call.team);
+  learner_ = std::move(next);
+  waiting_ = 0;
+  outlook_ = {};
+}
+
+const Learner& Regressor::learner(const Call& call) const {
+  if (learner_) return *learner_;
+  if (waiting_ == 0) throw std::invalid_argument("Every row so far has had a weight of zero.");
+  const Index rows = provisional_rows(waiting_);
+  if (outlook_.provisional_rows != rows) {
+    outlook_ = {};
+    outlook_.provisional = Learner::start(settings_, table_.topRows(rows), call);
+    outlook_.provisional_rows = rows;
+  }
+  return *outlook_.provisional;
+}
+
+const Process& Regressor::process(const Call& call) const {
+  const Learner& source = learner(call);
+  Outlook& now = outlook_;
+  if (!now.process) now.process = source.process();
+  while (now.process_rows + kRowsPerChunk <= waiting_) {
+    if (call.poll) call.poll();
+    Process next = *now.process;
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, kRowsPerChunk), true, next,
+                        call.team);
+    now.process = std::move(next);
+    now.process_rows += kRowsPerChunk;
+    now.posterior.reset();
+  }
+  return *now.process;
+}
+
+const Posterior& Regressor::posterior(const Call& call) const {
+  const Process& chunks = process(call);
+  const Learner& source = learner(call);
+  Outlook& now = outlook_;
+  if (now.posterior && now.posterior_rows == waiting_) return *now.posterior;
+
+  // Taken out while it changes, so that an error leaves nothing half done.
+  std::optional<Posterior> updated = std::exchange(now.posterior, std::nullopt);
+  if (settings_.forgetting < 1 && now.process_rows < waiting_) {
+    // Each row discounts all earlier evidence but not the prior, which is no change of rank one.
+    Process all = chunks;
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, waiting_ - now.process_rows),
+                        false, all, call.team);
+    updated.emplace(all.basis, all.evidence, 1.0, call.team);
+  } else {
+    Index row = updated ? now.posterior_rows : now.process_rows;
+    if (!updated) updated.emplace(chunks.basis, chunks.evidence, 1.0, call.team);
+    for (; row < waiting_; ++row) {
+      updated->observe(chunks.basis, source.scaled(table_.middleRows(row, 1)), call.team);
+    }
+  }
+  now.posterior = std::move(updated);
+  now.posterior_rows = waiting_;
+  return *now.posterior;
+}
+
+Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count, bool variances,
+                                      const Call& call) const {
+  if (call.poll) call.poll();
+  const Posterior& belief = posterior(call);
+  const Learner& source = learner(call);
+  const Basis& functions = basis(call);
+  Matrix inputs(count, settings_.inputs);
+  rows.read(first, inputs);
+  const Matrix covariances = functions.covariances(source.scaling().apply(inputs), call.team);
+  return {product(covariances, belief.coefficients(), Form::kPlain, call.team),
+          variances ? belief.variances(functions, covariances, call.team) : Matrix()};
+}
+
+void Regressor::predict(const Rows& rows, const Outputs& outputs, bool noisy,
+                        const Call& call) const {
+  predict_range(rows, 0, rows.rows(), outputs, noisy, call);
+}
+
+void Regressor::predict_range(const Rows& rows, Index first, Index count, const Outputs& outputs,
+                              bool noisy, const Call& call) const {
+  const Index targets = settings_.targets;
+  if (!has_evidence()) {
+    // If the targets are to be scaled and have no scale yet, nothing bounds the error.
+    const double prior = std::sqrt(settings_.signal + (noisy ? settings_.noise : 0.0));
+    std::fill_n(outputs.values + first * targets, count * targets, 0.0);
+    if (outputs.deviations) {
+      std::fill_n(outputs.deviations + first * targets, count * targets,
+                  settings_.normalize ? HUGE_VAL : prior);
+    }
+    return;
+  }
+  for (Index start = first; start < first + count; start += kRowsPerPrediction) {
+    const Index size = std::min(kRowsPerPrediction, first + count - start);
+    Moments f = moments(rows, start, size, outputs.deviations != nullptr, call);
+    const Learner& source = learner(call);
+    MatrixMap(outputs.values + start * targets, size, targets) =
+        source.scaling().undo(f.means, settings_.inputs);
+    if (!outputs.deviations) continue;
+    const RowVector noises = source.process().basis.parameters().log_noises.array().exp();
+    if (noisy) f.variances.rowwise() += noises;
+    MatrixMap(outputs.deviations + start * targets, size, targets) =
+        f.variances.cwiseSqrt() * source.scaling().units().tail(targets).asDiagonal();
+  }
+}
+
+double Regressor::bound(const Stream& stream, const Call& call) const {
+  constexpr double kLogTwoPi = 1.8378770664093453;
+  double total = -posterior(call).divergence();
+  const Learner& source = learner(call);
+  const RowVector& log_noises = source.process().basis.parameters().log_noises;
+  const RowVector precisions = (-log_noises).array().exp();
+  const RowVector log_units = source.scaling().units().tail(settings_.targets).array().log();
+  const double constant = ((log_noises + 2 * log_units).array() + kLogTwoPi).sum();
+  for (Index start = 0; start < stream.rows.rows(); start += kRowsPerPrediction) {
+    const Index size = std::min(kRowsPerPrediction, stream.rows.rows() - start);
+    const Moments f = moments(stream.rows, start, size, true, call);
+    Matrix targets(size, settings_.targets);
+    stream.targets.read(start, targets);
+    const Matrix misfits =
+        (source.scaling().apply(targets, settings_.inputs) - f.means).cwiseAbs2() + f.variances;
+    for (Index i = 0; i < size; ++i) {
+      total -= weight_of(stream, start + i) * (constant + misfits.row(i).dot(precisions)) / 2;
+    }
+  }
+  return total;
+}
+
+void Regressor::configure(const Settings& settings) {
+  settings_.learn_basis = settings.learn_basis;
+  settings_.batch_size = settings.batch_size;
+  settings_.rate = settings.rate;
+  settings_.step_floor = settings.step_floor;
+  settings_.forgetting = settings.forgetting;
+  outlook_ = {};
+}
+
+void Regressor::archive(Archive archive) {
+  archive.count("rows_seen", rows_seen_);
+  Matrix waiting = table_.topRows(waiting_);
+  archive.rows("waiting", waiting);
+  Index started = learner_.has_value();
+  archive.count("started", started, 1);
+  if (!archive.loading()) {
+    if (learner_) learner_->save(archive);
+    return;
+  }
+  archive.require(waiting.rows() <= rows_seen_ && (waiting.rightCols(1).array() > 0).all() &&
+                      (waiting.array().abs() <= kLargestValue).all(),
+                  "waiting", "is out of range");
+  waiting_ = waiting.rows();
+  table_ = std::move(waiting);
+  if (started) learner_ = Learner::load(settings_, archive);
+}
+
+}  // namespace kforward::gp

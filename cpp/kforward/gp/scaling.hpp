@@ -1,0 +1,92 @@
+// Column statistics, and the standardisation of inputs and targets.
+#pragma once
+
+#include "kforward/base/archive.hpp"
+
+namespace kforward::gp {
+
+// Weighted means and variances, gathered a block at a time. A constant column has a variance of
+// exactly 0.
+struct ColumnMoments {
+  explicit ColumnMoments(Index columns)
+      : mean(RowVector::Zero(columns)), variance(RowVector::Zero(columns)) {}
+
+  ColumnMoments(const MatrixIn& rows, const Vector& weights) : ColumnMoments(rows.cols()) {
+    weight = weights.sum();
+    Index heaviest = 0;
+    weights.maxCoeff(&heaviest);
+    for (Index n = 0; n < rows.rows(); ++n) {
+      mean += weights[n] / weight * (rows.row(n) - rows.row(heaviest));
+    }
+    mean += rows.row(heaviest);
+    for (Index n = 0; n < rows.rows(); ++n) {
+      variance += weights[n] / weight * (rows.row(n) - mean).cwiseAbs2();
+    }
+  }
+
+  void add(const ColumnMoments& other) {
+    weight += other.weight;
+    const double share = other.weight / weight;
+    const RowVector gap = other.mean - mean;
+    variance = (1 - share) * (variance + share * gap.cwiseAbs2()) + share * other.variance;
+    mean = share == 1 ? other.mean : RowVector(mean + share * gap);
+  }
+
+  void archive(Archive archive) {
+    archive.number("weight", weight, 0.0);
+    archive.field("mean", mean);
+    archive.field("variance", variance);
+    archive.require((variance.array() >= 0).all(), "variance", "is negative");
+  }
+
+  double weight = 0;
+  RowVector mean;
+  RowVector variance;
+};
+
+// A scale cannot change under evidence that was gathered with it, except for a column that has been
+// constant: all its scaled values were 0. Such a column has the scale 0, and counts in its own
+// units until it varies.
+struct Scaling {
+  explicit Scaling(Index columns)
+      : centre(RowVector::Zero(columns)), scale(RowVector::Ones(columns)) {}
+  explicit Scaling(const ColumnMoments& moments)
+      : centre(moments.mean), scale(moments.variance.cwiseSqrt()) {}
+
+  RowVector units() const { return (scale.array() > 0).select(scale, 1.0); }
+
+  // For the columns from `first` on.
+  Matrix apply(const MatrixIn& values, Index first = 0) const {
+    Matrix scaled = values.rowwise() - centre.segment(first, values.cols());
+    const RowVector divisors = units().segment(first, values.cols());
+    scaled.array().rowwise() /= divisors.array();
+    return scaled.cwiseMax(-kLargestValue).cwiseMin(kLargestValue);
+  }
+
+  Matrix undo(const MatrixIn& scaled, Index first = 0) const {
+    Matrix values = scaled * units().segment(first, scaled.cols()).asDiagonal();
+    values.rowwise() += centre.segment(first, scaled.cols());
+    return values;
+  }
+
+  // Gives a scale to the columns that vary for the first time in these rows.
+  void notice(const MatrixIn& values) {
+    for (Index j = 0; j < scale.size(); ++j) {
+      if (scale[j] > 0) continue;
+      const auto gaps = values.col(j).array() - centre[j];
+      const auto moved = static_cast<double>((gaps != 0).count());
+      if (moved > 0) scale[j] = std::sqrt(gaps.square().sum() / moved);
+    }
+  }
+
+  void archive(Archive archive) {
+    archive.field("centre", centre);
+    archive.field("scale", scale);
+    archive.require((scale.array() >= 0).all(), "scale", "is negative");
+  }
+
+  RowVector centre;
+  RowVector scale;
+};
+
+}  // namespace kforward::gp

@@ -1,0 +1,157 @@
+// Every forward estimator: rows → features (the rows themselves, or random layers) → one head for
+// each set of features → the mean of their outputs.
+#pragma once
+
+#include <functional>
+
+#include "kforward/base/rows.hpp"
+#include "kforward/forward/head.hpp"
+#include "kforward/network/layers.hpp"
+#include "kforward/network/warmup.hpp"
+
+namespace kforward {
+
+struct ModelSettings {
+  HeadSettings head;
+  Index batch_size = 1;  // 0 makes each call one batch.
+  bool classifier = false;
+  bool softmax = false;  // Average the heads' softmaxes, as in (71), rather than their scores.
+};
+
+// What a call may use. `poll` runs between blocks, and may throw to end the call.
+struct Call {
+  Team& team;
+  std::function<void()> poll;
+};
+
+struct Stream {
+  const Rows& rows;
+  const Rows& targets;
+  const double* weights;  // Null for ones.
+};
+
+// Contiguous destinations, each of which may be null.
+struct Outputs {
+  double* values = nullptr;        // n × m. A class with no rows yet scores −∞, or 0 under softmax.
+  std::int64_t* labels = nullptr;  // n: the best class, or −1 while there is none
+  double* deviations = nullptr;    // n × m
+  double* ks = nullptr;            // n × heads
+
+  bool any() const { return values || labels || ks; }
+};
+
+struct Query {
+  bool own_lookahead = true;    // Each row is its own look-ahead.
+  const Rows* batch = nullptr;  // Otherwise this batch is, or nothing.
+  bool probabilities = false;
+};
+
+class Model {
+ public:
+  // A linear model. `prior` is θ₀ of (33), d × m, or empty.
+  Model(const ModelSettings& settings, Index features, Index targets, Matrix prior);
+  // A network. With a positive `warmup`, the scale comes from that many rows of the stream.
+  Model(const ModelSettings& settings, Index targets, RandomLayers layers, InputScale scale,
+        Index warmup);
+
+  // Predicts each batch, then learns it. If it throws, a prefix of whole blocks has been learned.
+  // With `all_at_once`, alpha="auto" is chosen at the end rather than on the way.
+  void learn(const Stream& stream, const Outputs& outputs, bool all_at_once, const Call& call);
+  void predict(const Rows& rows, const Query& query, const Outputs& outputs,
+               const Call& call) const;
+
+  // These leave the model spoiled if they throw, so call them on a copy.
+  void configure(const ModelSettings& settings, Team& team);
+  void merge(const Model& other, Team& team);
+  // Returns the classes that remain, whose columns are the only ones kept.
+  Selection unlearn(const Stream& stream, const Call& call);
+
+  // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
+  void add_features(Index count);
+  void select_targets(const Selection& selection);
+  void archive(Archive archive);
+
+  std::pair<Matrix, RowVector> coefficients(std::size_t head, Team& team) const;
+  // η for this batch, or η† for none.
+  Matrix learning_rate(std::size_t head, const Rows* batch, Team& team) const;
+
+  const ModelSettings& settings() const { return settings_; }
+  const std::vector<Head>& heads() const { return heads_; }
+  const std::optional<RandomLayers>& layers() const { return layers_; }
+  const InputScale& input_scale() const { return scale_; }
+  const RowVector& class_counts() const { return class_counts_; }
+  bool warming_up() const { return warmup_.active(); }
+  Index features() const { return features_; }
+  Index targets() const { return targets_; }
+  Index rows_seen() const { return rows_seen_; }
+
+ private:
+  struct Block {
+    MatrixIn rows;
+    MatrixIn targets;
+    const double* weights;
+    Index batch_size;
+  };
+
+  // Rows [first, last) of a stream, where `first` is a multiple of the batch size.
+  struct Span {
+    Index first;
+    Index last;
+    Index batch_size;
+    bool follow_schedule;
+  };
+  // The heads before the current block. It is no part of the state: copies are empty.
+  struct Backup {
+    Backup() = default;
+    Backup(const Backup&) {}
+    Backup& operator=(const Backup&) { return *this; }
+    std::vector<Head> heads;
+  };
+  // For each class, the first row of a block at which it can be predicted.
+  using Arrivals = std::vector<Index>;
+
+  bool can_fail() const { return settings_.head.woodbury || settings_.head.is_bayes(); }
+  void reset_heads();
+  Index block_rows() const;
+  Block read_block(const Stream& stream, Index first, Index count, Index batch_size);
+  MatrixIn features_of(std::size_t head, const MatrixIn& rows, Team& team) const;
+  MatrixIn without_prior(const Block& block, MatrixMap scratch, Team& team) const;
+  Outputs advanced(const Outputs& outputs, Index rows) const;
+
+  void learn_span(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
+  bool suits_summing(Index rows) const;
+  bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);
+  void learn_block(const Block& block, const Outputs& outputs, Team& team);
+  void learn_heads(const Block& block, const Outputs& outputs, Team& team);
+  void find_arrivals(const Block& block);
+  void count_classes(const Block& block, double sign);
+  void choose_alpha(Team& team);
+  void warm_up(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
+  void replay_warmup(bool follow_schedule, const Call& call);
+  void unlearn_block(const Block& block, Team& team);
+
+  Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;
+  // Head 0's output must already be in `sum`.
+  void add_head_output(MatrixMap sum, MatrixMap own, const Arrivals& arrivals,
+                       std::size_t head) const;
+  void finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* labels, Team& team) const;
+
+  ModelSettings settings_;
+  Index features_;
+  Index targets_;
+  Matrix prior_;
+  std::optional<RandomLayers> layers_;
+  InputScale scale_;
+  Warmup warmup_;
+  std::vector<Head> heads_;
+  RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
+  Index rows_seen_ = 0;
+
+  Backup backup_;
+  mutable Arrivals arrivals_;
+  mutable std::optional<double> sharpness_;
+  mutable Scratch rows_scratch_, targets_scratch_, shifted_scratch_, weights_scratch_, own_scratch_,
+      sum_scratch_, ks_scratch_, deviations_scratch_;
+};
+
+}  // namespace kforward

@@ -1,0 +1,115 @@
+// Changes to a model other than learning: settings, classes, merging, unlearning, loading.
+#include <algorithm>
+
+#include "kforward/network/model.hpp"
+
+namespace kforward {
+
+void Model::configure(const ModelSettings& settings, Team& team) {
+  sharpness_.reset();
+  for (Head& head : heads_) head.configure(settings.head, team);
+  settings_ = settings;
+}
+
+void Model::add_features(Index count) {
+  if (count < 0 || layers_ || prior_.size() > 0) {
+    throw std::invalid_argument("Only a linear model without prior_coef can take new features.");
+  }
+  sharpness_.reset();
+  heads_.front().add_features(count);
+  features_ += count;
+  warmup_ = Warmup(0, features_, targets_);
+}
+
+void Model::select_targets(const Selection& selection) {
+  if (selection.empty() || *std::max_element(selection.begin(), selection.end()) >= targets_ ||
+      prior_.size() > 0) {
+    throw std::invalid_argument("These targets cannot be selected.");
+  }
+  sharpness_.reset();
+  for (Head& head : heads_) head.select_targets(selection);
+  warmup_.select_targets(selection);
+  class_counts_ = select_columns(class_counts_, selection);
+  targets_ = static_cast<Index>(selection.size());
+}
+
+void Model::merge(const Model& other, Team& team) {
+  if (other.heads_.size() != heads_.size() || other.targets_ != targets_ || warming_up() ||
+      other.warming_up()) {
+    throw std::invalid_argument("These models cannot be merged.");
+  }
+  for (std::size_t head = 0; head < heads_.size(); ++head) {
+    if (other.heads_[head].width() != heads_[head].width()) {
+      throw std::invalid_argument("These models differ in width.");
+    }
+    heads_[head].merge(other.heads_[head], team);
+  }
+  class_counts_ += other.class_counts_;
+  rows_seen_ += other.rows_seen_;
+  choose_alpha(team);
+}
+
+void Model::unlearn_block(const Block& block, Team& team) {
+  if (warmup_.active()) {
+    for (Index i = 0; i < block.rows.rows(); ++i) {
+      if (!warmup_.drop(block.rows.row(i), block.targets.row(i), block.weights[i])) {
+        throw std::invalid_argument(
+            "Cannot unlearn these rows: one of them was not learned with these values and weight.");
+      }
+    }
+    return;
+  }
+  MatrixMap shifted = shifted_scratch_.matrix(block.rows.rows(), targets_);
+  const MatrixIn targets = without_prior(block, shifted, team);
+  for (std::size_t head = 0; head < heads_.size(); ++head) {
+    heads_[head].only_ridge().unlearn(features_of(head, block.rows, team), targets, block.weights,
+                                      team);
+  }
+  if (settings_.classifier) count_classes(block, -1.0);
+  rows_seen_ -= block.rows.rows();
+}
+
+Selection Model::unlearn(const Stream& stream, const Call& call) {
+  const Index total = stream.rows.rows();
+  if (total >= rows_seen_) {
+    throw std::invalid_argument(
+        "Cannot unlearn " + std::to_string(total) + " rows from a model that has learned " +
+        std::to_string(rows_seen_) + ". To forget everything, start a new model.");
+  }
+  const RowVector counts_before = class_counts_;
+  for (Index first = 0; first < total; first += block_rows()) {
+    if (first > 0 && call.poll) call.poll();
+    unlearn_block(read_block(stream, first, std::min(block_rows(), total - first), 1), call.team);
+  }
+  if (warmup_.active()) replay_warmup(false, call);
+  if ((class_counts_.array() < 0).any()) {
+    throw std::invalid_argument(
+        "Cannot unlearn these rows: they hold more rows of a class than the model has learned.");
+  }
+  Selection kept;
+  for (Index c = 0; c < targets_; ++c) {
+    if (class_counts_[c] > 0 || counts_before[c] == 0) kept.push_back(c);
+  }
+  if (static_cast<Index>(kept.size()) < targets_) select_targets(kept);
+  for (Head& head : heads_) head.only_ridge().check_after_unlearning(call.team);
+  choose_alpha(call.team);
+  return kept;
+}
+
+void Model::archive(Archive archive) {
+  archive.count("rows_seen", rows_seen_);
+  archive.field("class_counts", class_counts_);
+  if (layers_) {
+    archive.field("input_centre", scale_.centre);
+    archive.field("input_scale", scale_.scale);
+    archive.require((scale_.scale.array() > 0).all(), "input_scale", "is not positive");
+    warmup_.archive(archive.section("warmup"));
+    archive.require(!warmup_.active() || warmup_.size() == rows_seen_, "rows_seen",
+                    "differs from the rows held");
+  }
+  for (std::size_t head = 0; head < heads_.size(); ++head) {
+    heads_[head].archive(archive.section("head" + std::to_string(head)));
+  }
+}
+
+}  // namespace kforward

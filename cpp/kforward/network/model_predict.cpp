@@ -1,0 +1,106 @@
+// What a model says. Nothing here changes its state.
+#include <algorithm>
+
+#include "kforward/base/linalg.hpp"
+#include "kforward/forward/calibration.hpp"
+#include "kforward/network/model.hpp"
+
+namespace kforward {
+
+void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs,
+                    const Call& call) const {
+  Team& team = call.team;
+  // Solving for θ costs as much as substituting one row for each target.
+  const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && rows.rows() > targets_);
+  std::vector<Head::Weights> weights;
+  for (std::size_t head = 0; linear && head < heads_.size(); ++head) {
+    const bool looks_ahead = query.batch && !heads_[head].is_ridge();
+    const Matrix batch = looks_ahead ? all_features(head, *query.batch, team) : Matrix();
+    weights.push_back(heads_[head].weights(looks_ahead ? &batch : nullptr, team));
+  }
+  if (settings_.classifier) {
+    arrivals_.clear();
+    for (const double count : class_counts_) arrivals_.push_back(count > 0 ? 0 : block_rows());
+  }
+  const bool calibrates = query.probabilities && !settings_.softmax;
+  if (calibrates && !sharpness_) sharpness_ = calibrated_sharpness(heads_, team);
+
+  for (Index first = 0; first < rows.rows(); first += block_rows()) {
+    if (first > 0 && call.poll) call.poll();
+    const Index count = std::min(block_rows(), rows.rows() - first);
+    const MatrixIn block = rows.view(first, count, rows_scratch_);
+    const Outputs out = advanced(outputs, first);
+    // Not in the caller's arrays: Eigen's rounding depends on alignment, and theirs varies.
+    MatrixMap sum = sum_scratch_.matrix(count, targets_);
+    MatrixMap deviations = deviations_scratch_.matrix(out.deviations ? count : 0, targets_);
+    deviations.setZero();
+    for (std::size_t head = 0; head < heads_.size(); ++head) {
+      const MatrixIn features = features_of(head, block, team);
+      MatrixMap own = head == 0 ? sum : own_scratch_.matrix(count, targets_);
+      if (linear) {
+        heads_[head].predict_linear(weights[head], features, own, team);
+      } else {
+        heads_[head].predict_rows(features, own, team);
+      }
+      add_head_output(sum, own, arrivals_, head);
+      if (out.deviations) deviations += heads_[head].variance(features, team);
+    }
+    finish_outputs(block, sum, out.labels, team);
+    for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), *sharpness_);
+    if (out.values) std::copy_n(sum.data(), sum.size(), out.values);
+    for (Index i = 0; i < deviations.size(); ++i) {
+      out.deviations[i] = std::sqrt(deviations.data()[i] / static_cast<double>(heads_.size()));
+    }
+  }
+}
+
+void Model::add_head_output(MatrixMap sum, MatrixMap own, const Arrivals& arrivals,
+                            std::size_t head) const {
+  if (settings_.classifier) {
+    for (Index c = 0; c < targets_; ++c) {
+      own.col(c).head(std::min(own.rows(), arrivals[static_cast<std::size_t>(c)])).fill(-HUGE_VAL);
+    }
+  }
+  if (settings_.softmax) {
+    for (Index i = 0; i < own.rows(); ++i) softmax(own.row(i));
+  }
+  if (head > 0) sum += own;
+}
+
+void Model::finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* labels,
+                           Team& team) const {
+  if (heads_.size() > 1) sum /= static_cast<double>(heads_.size());
+  if (prior_.size() > 0) add_product(sum, rows, prior_, Form::kPlain, 1.0, team);
+  if (!labels) return;
+  const Index earliest = *std::min_element(arrivals_.begin(), arrivals_.end());
+  for (Index i = 0; i < sum.rows(); ++i) {
+    const double* scores = sum.row(i).data();
+    labels[i] = i < earliest ? -1 : std::max_element(scores, scores + targets_) - scores;
+  }
+}
+
+Matrix Model::all_features(std::size_t head, const Rows& rows, Team& team) const {
+  Matrix features(rows.rows(), heads_[head].width());
+  for (Index first = 0; first < rows.rows(); first += block_rows()) {
+    const Index count = std::min(block_rows(), rows.rows() - first);
+    const MatrixIn block = rows.view(first, count, rows_scratch_);
+    for (std::size_t below = 0; below < head; ++below) features_of(below, block, team);
+    features.middleRows(first, count) = features_of(head, block, team);
+  }
+  return features;
+}
+
+std::pair<Matrix, RowVector> Model::coefficients(std::size_t head, Team& team) const {
+  auto linear = heads_.at(head).coefficients(team);
+  if (prior_.size() > 0) linear.first += prior_;
+  return linear;
+}
+
+Matrix Model::learning_rate(std::size_t head, const Rows* batch, Team& team) const {
+  const Head& own = heads_.at(head);
+  if (!batch) return own.learning_rate(nullptr, team);
+  const Matrix features = all_features(head, *batch, team);
+  return own.learning_rate(&features, team);
+}
+
+}  // namespace kforward

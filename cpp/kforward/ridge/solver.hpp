@@ -1,0 +1,62 @@
+// The ridge state A = λI + Σ w·xxᵀ, θ = A⁻¹ Σ w·xyᵀ, for d features and m targets.
+// The paper's η† is A⁻¹.
+#pragma once
+
+#include "kforward/base/archive.hpp"
+#include "kforward/base/team.hpp"
+
+namespace kforward {
+
+// What the state says about a batch B (b × d) that it has not learned.
+struct Projection {
+  Matrix signal;  // Bθ, b × m
+  Matrix gram;    // H = Bη†Bᵀ, b × b
+  Matrix image;   // b × d, in the solver's own terms: V with VVᵀ = H, or Bη†
+  bool image_is_root = false;
+};
+
+// For row i of a block, the ridge prediction xᵀθ (n × m) and the leverage xᵀη†x (n).
+struct RowForecast {
+  MatrixOut signal;
+  double* leverage;
+};
+
+class Solver {
+ public:
+  virtual ~Solver() = default;
+
+  // Learns rows (n × d) and targets (n × m) in order. `before` describes each row just before it
+  // was learned, and never depends on that row's target. `known` may hold project(rows).
+  virtual void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+                     RowForecast before, const Projection* known, Team& team) = 0;
+
+  virtual void forecast(const MatrixIn& rows, RowForecast out, Team& team) const = 0;
+  virtual Projection project(const MatrixIn& rows, Team& team) const = 0;
+
+  // left·η†·rightᵀ. `known` may hold project(right).
+  virtual Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
+                       Team& team) const = 0;
+
+  // η†BᵀZ (d × c), for Z of b × c.
+  virtual Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const = 0;
+
+  virtual Matrix coefficients(Team& team) const = 0;  // θ, d × m
+  virtual Matrix inverse(Team& team) const = 0;       // η†, d × d
+  virtual Matrix explained(Team& team) const = 0;     // θᵀAθ, m × m
+
+  // Σ w·(y − xᵀθ)² + λ‖θ‖², for each target.
+  virtual const RowVector& residual() const = 0;
+
+  // Appends features that have been 0 in every row so far, under the prior `alpha`.
+  virtual void add_features(Index count, double alpha) = 0;
+  virtual void select_targets(const Selection& selection) = 0;
+
+  virtual void archive(Archive archive) = 0;
+
+ protected:
+  Solver() = default;
+  Solver(const Solver&) = default;
+  Solver& operator=(const Solver&) = default;
+};
+
+}  // namespace kforward

@@ -1,0 +1,97 @@
+// The ridge state as a triangular factor of A. It never squares the condition number, and one
+// kernel (sweep.hpp) learns, unlearns, merges and changes λ.
+#pragma once
+
+#include "kforward/ridge/solver.hpp"
+
+namespace kforward {
+
+namespace sweep {
+template <class Scalar>
+struct RotationsOf;
+}
+
+class SqrtSolver final : public Solver {
+ public:
+  SqrtSolver(Index features, Index targets, double alpha);
+
+  // A negative weight removes a row; check is_definite() afterwards.
+  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+             RowForecast before, const Projection* known, Team& team) override;
+  // The same, in about half the time where single precision has the range and the digits for it.
+  void learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
+                const double* weights, RowForecast before, Team& team);
+  void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
+  Projection project(const MatrixIn& rows, Team& team) const override;
+  Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
+               Team& team) const override;
+  Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
+  Matrix coefficients(Team& team) const override;
+  Matrix inverse(Team& team) const override;
+  Matrix explained(Team& team) const override;
+  const RowVector& residual() const override { return residual_; }
+  void add_features(Index count, double alpha) override;
+  void select_targets(const Selection& selection) override;
+  void archive(Archive archive) override;
+
+  // λ ← λ + change, in 2d³/3 flops.
+  void shift_alpha(double change, Team& team);
+
+  // Sets A to αI and leaves the targets alone: exact while A is a multiple of I.
+  void restart_alpha(double alpha);
+
+  // Multiplies A, prior included, and every other sum by `factor`. θ stays.
+  void fade(double factor);
+
+  // Adds the other state, prior included.
+  void absorb(const SqrtSolver& other, Team& team);
+
+  // The state as sums over the rows z = [x, y]: the lower triangle of Σ w·zzᵀ, plus the prior.
+  // Between different targets the entries mean nothing.
+  Matrix moments(Team& team) const;
+  // The inverse. Returns false, and changes nothing, if the sums have lost too many digits.
+  [[nodiscard]] bool set_moments(Matrix sums, Team& team);
+
+  Vector pivots() const;    // D of A = UᵀDU
+  Vector diagonal() const;  // of A
+  bool is_definite() const;
+
+ private:
+  struct Block;
+
+  template <bool kLearn>
+  void pass(const Block& block, Team& team) const;
+  template <bool kLearn>
+  void pass_features(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
+  template <bool kLearn>
+  void pass_targets(Index strip, Index first, const Block& block,
+                    const std::atomic<Index>& strips_done) const;
+  template <bool kLearn>
+  void finish_strip(Index strip, Index top, const Block& block, double* x,
+                    std::atomic<Index>& strips_done) const;
+  void pass_pair_in_single(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
+  bool suits_single(const MatrixIn& rows, const double* weights) const;
+  void learn_block(Block block, const double* weights, Team& team);
+  sweep::RotationsOf<double>* reserve_rotations(Index count) const;
+
+  // Fills V = BR⁻¹ for A = RᵀR too, unless `root` is null.
+  void substitute(const MatrixIn& rows, RowForecast out, Matrix* root, Team& team) const;
+  Matrix root_of(const MatrixIn& rows, Team& team) const;
+  Matrix back_substitute(Matrix right, Team& team) const;  // S⁻¹·right
+
+  MatrixMap feature_strip(Index strip) const;
+  MatrixMap target_strip(Index strip) const;
+  double& entry(Index row, Index column) const;
+  Matrix target_columns() const;
+  void set_target_columns(const Matrix& columns);
+
+  Index features_;
+  Index targets_;
+  // Mutable because reading and learning share their kernels; a const method never writes them.
+  mutable Vector feature_strips_;
+  mutable Vector target_strips_;
+  mutable RowVector residual_;
+  mutable Scratch rotations_, single_rotations_, rows_, signal_;
+};
+
+}  // namespace kforward

@@ -1,0 +1,40 @@
+// The ridge state as the paper keeps it: θ and an explicit η†, updated by (9).
+// Subtracting from η† cancels digits when leverages are large; SqrtSolver does not.
+#pragma once
+
+#include "kforward/ridge/solver.hpp"
+
+namespace kforward {
+
+class WoodburySolver final : public Solver {
+ public:
+  WoodburySolver(Index features, Index targets, double alpha);
+
+  // Throws NumericalError, with the state spoiled, when η† stops being positive definite.
+  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+             RowForecast before, const Projection* known, Team& team) override;
+  void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
+  Projection project(const MatrixIn& rows, Team& team) const override;
+  Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
+               Team& team) const override;
+  Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
+  Matrix coefficients(Team&) const override { return theta_; }
+  Matrix inverse(Team&) const override { return eta_; }
+  Matrix explained(Team& team) const override;
+  const RowVector& residual() const override { return residual_; }
+  void add_features(Index count, double alpha) override;
+  void select_targets(const Selection& selection) override;
+  void archive(Archive archive) override;
+
+ private:
+  void learn_projected(Projection batch, const MatrixIn& targets, const double* weights,
+                       RowForecast before, Team& team);
+
+  Matrix eta_;  // Both triangles are valid.
+  Matrix theta_;
+  RowVector residual_;
+};
+
+[[noreturn]] void throw_lost_definiteness();
+
+}  // namespace kforward

@@ -1,0 +1,1 @@
+"""What every layer stands on: the compiled module, errors, parameters, files and resources."""

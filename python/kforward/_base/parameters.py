@@ -1,0 +1,205 @@
+"""Every parameter of the estimators, declared once: its default, range, role and flag.
+
+The constructors take their defaults from here, the command line its flags, and docs/limits.md its
+list of what may change. The core reads a parameter under the same name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Generic, TypeAlias, TypeVar, cast
+
+from kforward._base.ranges import (
+    Choice,
+    ClassWeights,
+    Data,
+    Jobs,
+    Number,
+    Numbers,
+    Range,
+    Seed,
+    Switch,
+    Value,
+    Whole,
+)
+
+T_co = TypeVar("T_co", covariant=True)
+
+# The checked parameters by name. A model keeps the plan that it learned under, which is how a later
+# change is noticed.
+Plan: TypeAlias = Mapping[str, Value]
+
+
+class Role(Enum):
+    FIXED = auto()  # What was learned depends on it, so a change mid-stream is refused.
+    ADJUSTABLE = auto()  # A change takes effect at the next call.
+    PER_CALL = auto()  # Each call reads it afresh. It is no part of the plan.
+    ARRAY = auto()  # Fixed, but too large for the plan: the body compares it.
+
+
+class Merging(Enum):
+    """Whether two models that merge must agree on it."""
+
+    SAME = auto()
+    FREE = auto()
+    BY_RESULT = auto()  # The body compares what it led to, such as the random layers.
+
+
+@dataclass(frozen=True)
+class Parameter(Generic[T_co]):
+    name: str
+    default: T_co
+    range: Range
+    flag: str | None = None  # The help of its flag, if it has one.
+    role: Role = Role.FIXED
+    merging: Merging = Merging.SAME
+
+    def of(self, plan: Plan) -> T_co:
+        return cast(T_co, plan[self.name])
+
+
+Table: TypeAlias = tuple[Parameter[object], ...]
+
+_AUTO = ("auto",)
+_ADJUSTABLE, _FREE = Role.ADJUSTABLE, Merging.FREE
+BAYES_RULES = ("bayes", "bayes-shared")
+
+ON_MISSING = Parameter("on_missing", "raise", Choice(("raise", "skip")), role=Role.PER_CALL)
+N_JOBS = Parameter[int | None](
+    "n_jobs", None, Jobs(), "Threads; -1 for all. Default: 1.", Role.PER_CALL
+)
+RANDOM_STATE = Parameter[int | None](
+    "random_state",
+    None,
+    Seed(),
+    "The seed, where one is used. Default: 0.",
+    merging=Merging.BY_RESULT,
+)
+COMMON: Table = (ON_MISSING, N_JOBS)
+
+# Linear models, and each head of a network.
+
+ALPHA = Parameter[float | str](
+    "alpha", 1.0, Number(words=_AUTO), "The ridge penalty, or auto.", _ADJUSTABLE
+)
+K = Parameter[float | str](
+    "k",
+    "auto",
+    Number(0, words=("auto", *BAYES_RULES)),
+    "0 is ridge, 1 forward; or auto, bayes or bayes-shared.",
+    _ADJUSTABLE,
+)
+BAYES_SCALE = Parameter("bayes_scale", 1.0, Number(), "The Bayes rules' kappa.", _ADJUSTABLE, _FREE)
+BAYES_JITTER = Parameter(
+    "bayes_jitter", 1e-5, Number(), "The Bayes rules' sigma.", _ADJUSTABLE, _FREE
+)
+FIT_INTERCEPT = Parameter("fit_intercept", True, Switch(), "Learn an intercept. Default: yes.")
+FORGETTING_FACTOR = Parameter[float | str](
+    "forgetting_factor",
+    1.0,
+    Number(1e-6, 1, _AUTO),
+    "Below 1, or auto, for data that drifts. Default: {default:g}.",
+)
+BATCH_SIZE = Parameter[int | None](
+    "batch_size", 1, Whole(words=(None,)), "Rows that are predicted together.", _ADJUSTABLE, _FREE
+)
+SOLVER = Parameter(
+    "solver", "auto", Choice(("auto", "sqrt", "woodbury")), "auto, sqrt or woodbury."
+)
+HEAD: Table = (
+    *(ALPHA, K, BAYES_SCALE, BAYES_JITTER),
+    *(FIT_INTERCEPT, FORGETTING_FACTOR, BATCH_SIZE, SOLVER),
+)
+
+PRIOR_COEF = Parameter("prior_coef", None, Data(), role=Role.ARRAY)
+
+# Classifiers.
+
+CLASS_WEIGHT = Parameter(
+    "class_weight", None, ClassWeights(), "A class's weight. May be repeated.", Role.PER_CALL
+)
+PROBABILITY = Parameter(
+    "probability",
+    "calibrated",
+    Choice(("calibrated", "softmax")),
+    "calibrated or softmax.",
+    _ADJUSTABLE,
+    _FREE,
+)
+LABELS: Table = (CLASS_WEIGHT, PROBABILITY)
+
+# Networks.
+
+N_LAYERS = Parameter("n_layers", 3, Whole(), "Layers. Default: {default}.")
+N_NODES = Parameter("n_nodes", 1024, Whole(), "Nodes in each layer. Default: {default}.")
+ACTIVATION = Parameter(
+    "activation",
+    "cosine",
+    Choice(("cosine", "relu", "selu", "sigmoid", "square", "tanh")),
+    "cosine (the default), relu, selu, sigmoid, square or tanh.",
+)
+WEIGHT_SCALE = Parameter[float | list[float] | str](
+    "weight_scale",
+    "auto",
+    Numbers(Number(most=1e6, words=_AUTO)),
+    "Larger values fit finer detail. Default: {default}.",
+)
+INPUT_SCALE = Parameter(
+    "input_scale",
+    "auto",
+    Data("a tuple (centre, scale), a sample of rows", ("auto", None)),
+    merging=Merging.BY_RESULT,
+)
+N_WARMUP = Parameter("n_warmup", 512, Whole(), merging=Merging.BY_RESULT)
+PRECISION = Parameter(
+    "precision",
+    "double",
+    Choice(("double", "single")),
+    "double (the default), or single for speed.",
+)
+LAYERS: Table = (
+    *(N_LAYERS, N_NODES, ACTIVATION, WEIGHT_SCALE),
+    *(INPUT_SCALE, N_WARMUP, RANDOM_STATE, PRECISION),
+)
+
+# The sparse Gaussian process.
+
+_SCALE = Number(1e-30, 1e30)
+
+N_INDUCING = Parameter("n_inducing", 256, Whole(), "Inducing points. Default: {default}.")
+GP_BATCH_SIZE = Parameter[int | str]("batch_size", "auto", Whole(words=_AUTO), role=_ADJUSTABLE)
+N_PASSES = Parameter[int | str]("n_passes", "auto", Whole(words=_AUTO), role=_ADJUSTABLE)
+LEARN_BASIS = Parameter(
+    "learn_basis", True, Switch(), "Learn them and the kernel. Default: yes.", _ADJUSTABLE
+)
+BASIS = Parameter("basis", "ard", Choice(("ard", "multiscale")), "ard (the default) or multiscale.")
+INDUCING_POINTS = Parameter("inducing_points", None, Data(), role=Role.ARRAY)
+LENGTH_SCALE = Parameter[float | list[float] | str](
+    "length_scale",
+    "auto",
+    Numbers(replace(_SCALE, words=_AUTO)),
+    "The first length scale, or auto.",
+)
+SIGNAL_VARIANCE = Parameter(
+    "signal_variance", 1.0, _SCALE, "Its first value. Default: {default:g}."
+)
+NOISE_VARIANCE = Parameter("noise_variance", 0.1, _SCALE, "Its first value. Default: {default:g}.")
+NORMALIZE = Parameter("normalize", True, Switch())
+GP_FORGETTING_FACTOR = Parameter("forgetting_factor", 1.0, Number(1e-6, 1), role=_ADJUSTABLE)
+LEARNING_RATE = Parameter(
+    "learning_rate", 1.0, Number(most=100), "For the basis. Default: {default:g}.", _ADJUSTABLE
+)
+STEP_FLOOR = Parameter[float | str]("step_floor", "auto", Number(0, 1, _AUTO), role=_ADJUSTABLE)
+JITTER = Parameter("jitter", 1e-6, Number(1e-12, 1))
+PROGRESS = Parameter[bool | str]("progress", "auto", Switch(_AUTO), role=Role.PER_CALL)
+PROCESS: Table = (
+    *(N_INDUCING, GP_BATCH_SIZE, N_PASSES, LEARN_BASIS, BASIS, INDUCING_POINTS, LENGTH_SCALE),
+    *(SIGNAL_VARIANCE, NOISE_VARIANCE, NORMALIZE, GP_FORGETTING_FACTOR, LEARNING_RATE),
+    *(STEP_FLOOR, JITTER, PROGRESS, RANDOM_STATE),
+)
+
+FAMILIES: Mapping[str, Table] = {
+    "Linear and edRVFL": (*HEAD, *LABELS, *COMMON),
+    "edRVFL": LAYERS,
+    "Sparse GP": (*PROCESS, *COMMON),
+}
