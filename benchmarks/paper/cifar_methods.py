@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.linear_model import SGDClassifier
 
 import kforward as kf
-from paper.heads import NearestMean, RanPACHead
+from benchmarks.paper.heads import NearestMean, RanPACHead
 
 Settings = dict[str, Any]
 

@@ -1,11 +1,14 @@
 """The data sets: from the data folder, or else from their public sources."""
 
+import contextlib
 from pathlib import Path
 
-import common
+import data_sets
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.datasets import fetch_openml
+
+from benchmarks import common
 
 Labelled = tuple[NDArray[np.floating], NDArray[np.integer]]
 
@@ -23,10 +26,9 @@ CIFAR_FEATURES = "cifar100/dinov2_small.npz"
 
 
 def uci(name: str) -> Labelled:
-    path = common.DATA / f"uci/{name}.csv.gz"
-    if path.exists():
-        table = np.loadtxt(path, delimiter=",", skiprows=1)
-        return table[:, :-1], table[:, -1].astype(int)
+    with contextlib.suppress(data_sets.MissingData):
+        return data_sets.uci(name)
+    path = data_sets.DATA / f"uci/{name}.csv.gz"
     try:
         X, labels = fetch_openml(
             data_id=OPENML_IDS[name], return_X_y=True, as_frame=False, parser="liac-arff"
@@ -44,7 +46,7 @@ def uci(name: str) -> Labelled:
 def cifar_features(path: Path | None) -> tuple[Labelled, Labelled]:
     """The training and test rows."""
     made = common.ROOT / "build" / CIFAR_FEATURES
-    places = [path] if path else [common.DATA / CIFAR_FEATURES, made]
+    places = [path] if path else [data_sets.DATA / CIFAR_FEATURES, made]
     for place in places:
         if place.exists():
             with np.load(place) as arrays:
@@ -55,7 +57,7 @@ def cifar_features(path: Path | None) -> tuple[Labelled, Labelled]:
             return train, test
     raise SystemExit(
         f"{places[0]} does not exist. Set KFORWARD_DATA to a folder that has {CIFAR_FEATURES}, or "
-        "make the features from the public images with: python benchmarks/cifar_features.py"
+        "make the features from the public images with: python -m benchmarks.paper.cifar_features"
     )
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ROOT
 
+from benchmarks.common import ROOT
 from kforward._base.files import replacing
 from kforward.continual import Evaluation
 

@@ -1,15 +1,11 @@
 """Collects every rate of a run, and reports the targets at its end."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-import common  # Before NumPy.
+from benchmarks import common  # isort: skip  (Before NumPy.)
 
-# isort: split
 import pytest
 import report
 from threadpoolctl import threadpool_limits

@@ -5,10 +5,10 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-import common
 from threadpoolctl import threadpool_info
 
 import kforward as kf
+from benchmarks import common
 
 PEERS = ["polars-ols", "NumPy loop", "padasip", "river", "statsmodels"]
 WIDTHS = [2, 4, 12, 32, 64, 128, 256, 512, 1024, 2048, 4096]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import peers
 import pytest
-from common import DATA
-from paper import data
+from helpers import load_uci
 
 import kforward as kf
 
@@ -18,10 +17,7 @@ ALPHA = 10.0
 
 @pytest.fixture(scope="module")
 def letters() -> Split:
-    path = DATA / "uci" / "letters.csv.gz"
-    if not path.exists():
-        pytest.skip(f"{path} does not exist; set KFORWARD_DATA")
-    X, y = data.uci("letters")
+    X, y = load_uci("letters")
     X = (X - X[:15000].mean(axis=0)) / X[:15000].std(axis=0)
     return X[:15000], y[:15000], X[15000:], y[15000:]
 

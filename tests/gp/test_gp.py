@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, data_path, snapshot
+from helpers import assert_close, load_regression, snapshot
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
@@ -204,17 +204,17 @@ def test_learning_raises_the_bound():
 
 @pytest.mark.full_size
 def test_kin40k():
-    data = np.load(data_path("regression/kin40k.npz"))
-    model = gp(256, batch_size=512, n_passes=5).fit(data["X_train"], data["y_train"])
-    assert 1 - model.score(data["X_test"], data["y_test"]) <= 0.058
-    assert 0.92 <= coverage(model, data["X_test"], data["y_test"]) <= 0.98
+    X, y, X_test, y_test = load_regression("kin40k")
+    model = gp(256, batch_size=512, n_passes=5).fit(X, y)
+    assert 1 - model.score(X_test, y_test) <= 0.058
+    assert 0.92 <= coverage(model, X_test, y_test) <= 0.98
 
 
 @pytest.mark.full_size
 @pytest.mark.parametrize("name", ["sarcos_mpi", "barrett_wam"])
 def test_it_beats_the_linear_learner_along_a_trajectory(name):
-    data = np.load(data_path(f"regression/{name}.npz"))
-    X, y = data["X_train"], data["y_train"][:, 0]
+    X, Y, _, _ = load_regression(name)
+    y = Y[:, 0]
     mean, std = gp(128, batch_size=256).prequential(X, y, return_std=True)
     linear = kf.ForwardRegressor(batch_size=256, k=0).prequential(X, y)
     late = slice(len(y) // 4, None)

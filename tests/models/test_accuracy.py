@@ -1,12 +1,10 @@
 """Digits kept on hard inputs."""
 
-import json
-
 import mpmath
 import numpy as np
 import oracle
 import pytest
-from helpers import assert_close, data_path
+from helpers import assert_close, load_nist
 
 import kforward as kf
 
@@ -112,9 +110,7 @@ def test_adaptive_k_survives_hard_columns(name, b, k):
 @pytest.mark.parametrize("name", NIST)
 @pytest.mark.parametrize("learn", [kf.ForwardRegressor.fit, by_row])
 def test_nist_loses_at_most_two_digits_against_householder(name, learn):
-    certified = json.loads(data_path("nist/certified.json").read_text())[name]
-    table = np.loadtxt(data_path(f"nist/{name}.csv"), delimiter=",", skiprows=1)
-    X, y = table[:, :-1], table[:, -1]
+    X, y, certified = load_nist(name)
     if X.shape[1] == 1:
         X = X ** np.arange(1, certified["degree"] + 1)
     design = np.column_stack([np.ones(len(X)), X]) if certified["intercept"] else X

@@ -3,7 +3,7 @@
 import numpy as np
 import oracle
 import pytest
-from helpers import assert_close, data_path, linear_data
+from helpers import assert_close, linear_data, load_regression
 from scipy.optimize import minimize_scalar
 
 import kforward as kf
@@ -21,8 +21,7 @@ def loss(X, y, first=1, **options):
 )
 @pytest.mark.parametrize("rows", [2000, None])
 def test_auto_k_is_close_to_ridge_and_to_the_best_fixed_k(name, rows):
-    with np.load(data_path(f"regression/{name}.npz")) as data:
-        X, y = data["X_train"][:rows], data["y_train"][:rows]
+    X, y = (part[:rows] for part in load_regression(name)[:2])
     fixed = [loss(X, y, k=k) for k in FIXED_KS]
     automatic = loss(X, y)
     assert automatic <= 1.01 * fixed[0]

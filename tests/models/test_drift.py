@@ -1,9 +1,8 @@
 """Forgetting fades the data and never the prior, and "auto" needs no tuning."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import assert_close, class_data, data_path, linear_data, snapshot
+from helpers import assert_close, class_data, linear_data, load_stream, snapshot
 from oracle import direct_solve, direct_stream
 from sklearn.base import clone
 from sklearn.metrics import r2_score
@@ -251,18 +250,13 @@ def test_auto_costs_at_most_four_percent_without_drift(n, d, noise):
     assert automatic <= 1.04 * plain
 
 
-def stream(name):
-    table = pd.read_csv(data_path(f"streams/{name}.csv.gz"))
-    return table.iloc[:, :-1].select_dtypes("number"), table.iloc[:, -1].to_numpy()
-
-
 @pytest.mark.parametrize(("name", "target"), [("trump_approval", 0.25), ("bike_hourly", 85)])
 def test_auto_on_real_regression_streams(name, target):
-    X, y = stream(name)
+    X, y = load_stream(name)
     predictions = kf.ForwardRegressor(forgetting_factor="auto").prequential(X, y)
     assert np.abs(predictions - y).mean() <= target
 
 
 def test_auto_on_elec2():
-    X, y = stream("elec2")
+    X, y = load_stream("elec2")
     assert (kf.ForwardClassifier(forgetting_factor="auto").prequential(X, y) == y).mean() > 0.88

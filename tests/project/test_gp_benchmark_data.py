@@ -5,16 +5,16 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, data_path
+from helpers import ROOT, assert_close, load_regression
 from scipy.io import savemat
 
 
 @pytest.fixture
 def data(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT)
     with mock.patch.dict(os.environ):
-        import sparse_gp_data
-    return sparse_gp_data
+        from benchmarks.gp import splits
+    return splits
 
 
 @pytest.mark.parametrize("source", ["one.mat", "two.mat:train", "arm.npy", "arm.csv", "arm.txt"])
@@ -35,6 +35,6 @@ def test_arm_files_are_read_and_copies_of_test_rows_left_out(data, source, tmp_p
 
 @pytest.mark.parametrize("name", ["sarcos_mpi", "barrett_wam"])
 def test_a_trajectory_is_tested_on_its_last_fifth(data, name):
-    X = np.load(data_path(f"regression/{name}.npz"))["X_train"]
+    X = load_regression(name)[0]
     last = X[len(X) * 4 // 5 :]
     assert np.corrcoef(data.supplied(name).X_test[:, 0], last[:, 0])[0, 1] > 1 - 1e-9

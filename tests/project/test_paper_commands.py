@@ -13,12 +13,12 @@ from sklearn.neighbors import NearestCentroid
 
 @pytest.fixture
 def load(monkeypatch, tmp_path):
-    """Imports from benchmarks/, with an empty data folder."""
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    common = importlib.import_module("common")
-    monkeypatch.setattr(common, "DATA", tmp_path / "data")
+    """Imports from benchmarks/paper, with an empty data folder."""
+    monkeypatch.syspath_prepend(ROOT)
+    common = importlib.import_module("benchmarks.common")
+    monkeypatch.setattr("data_sets.DATA", tmp_path / "data")
     monkeypatch.setattr(common, "ROOT", tmp_path)
-    return importlib.import_module
+    return lambda name: importlib.import_module(f"benchmarks.paper.{name}")
 
 
 def results(folder, figures):
@@ -33,7 +33,7 @@ def results(folder, figures):
 
 @pytest.mark.full_size
 def test_the_simulation(load, tmp_path):
-    load("paper_simulation").main(["--small", f"--output={tmp_path}"])
+    load("simulation").main(["--small", f"--output={tmp_path}"])
     figures = ["simulation-k", "simulation-regret", "simulation-sweep"]
     rows = results(tmp_path / "simulation-small", figures)
     assert [len(rows["mean 6"]), len(rows["variance 6"])] == [5, 5]
@@ -47,13 +47,13 @@ def test_simulated_regret_against_direct_solves(load):
     for t, x in enumerate(X):
         A = 0.5 * np.eye(12) + X[:t].T @ X[:t] + 0.6 * np.outer(x, x)
         total += (x @ np.linalg.solve(A, X[:t].T @ y[:t]) - y[t]) ** 2 - (oracle[t] - y[t]) ** 2
-    summary = load("paper_simulation").simulate("mean 6", 0.5, 3, seeds=1, rows=30)
+    summary = load("simulation").simulate("mean 6", 0.5, 3, seeds=1, rows=30)
     assert_close(summary["k = 0.6"]["totals"], [total / 2])
 
 
 @pytest.mark.full_size
 def test_the_tabular_command_pauses_and_resumes(load, tmp_path):
-    main, arguments = load("paper_tabular").main, ["--small", f"--output={tmp_path}"]
+    main, arguments = load("tabular").main, ["--small", f"--output={tmp_path}"]
     folder = tmp_path / "tabular-small"
     for count in (1, 2):
         with pytest.raises(SystemExit, match="75"):
@@ -70,7 +70,7 @@ def test_the_tabular_command_pauses_and_resumes(load, tmp_path):
 
 
 def test_folds_are_60_15_25_and_tuning_reads_no_test_row(load, tmp_path):
-    tabular, runs = load("paper_tabular"), load("paper.runs")
+    tabular, runs = load("tabular"), load("runs")
     folds = tabular.make_folds(np.arange(200)[:, None], np.arange(200) % 5)
     for fold in folds:
         parts = [rows[:, 0] for rows, _ in (fold.train, fold.validation, fold.test)]
@@ -86,7 +86,7 @@ def test_folds_are_60_15_25_and_tuning_reads_no_test_row(load, tmp_path):
 
 @pytest.mark.full_size
 def test_the_cifar_command(load, tmp_path):
-    load("paper_cifar").main(["--small", f"--output={tmp_path}"])
+    load("cifar").main(["--small", f"--output={tmp_path}"])
     rows = results(tmp_path / "cifar-small", ["cifar-acc", "cifar-regret"])
     for name in ("edRVFL-kF-Bayes", "edRVFL, 4096 nodes", "RanPAC head", "nearest class mean"):
         assert float(rows[name][1][1].split()[0]) > 90
@@ -94,7 +94,7 @@ def test_the_cifar_command(load, tmp_path):
 
 
 def test_the_closed_form_baselines_against_scikit_learn(load):
-    heads = load("paper.heads")
+    heads = load("heads")
     X, y = class_data(300, classes=4)
     ranpac, means = heads.RanPACHead(40, alpha=5.0), heads.NearestMean("euclidean")
     for model in (ranpac, means):
@@ -109,7 +109,7 @@ def test_the_closed_form_baselines_against_scikit_learn(load):
 
 def test_a_piece_is_reused_only_for_its_own_settings(load, tmp_path):
     arguments = argparse.Namespace(output=tmp_path, small=False, pause_after=60)
-    store = load("paper.runs").Store(arguments, "case")
+    store = load("runs").Store(arguments, "case")
     assert store.get("a", {"k": 1}, lambda: np.arange(2)) == [0, 1]
     assert store.get("a", {"k": 1}, lambda: "again") == [0, 1]
     assert store.get("a", {"k": 2}, lambda: "other") == "other"
@@ -120,7 +120,7 @@ def test_a_piece_is_reused_only_for_its_own_settings(load, tmp_path):
 
 
 def test_missing_data_is_fetched_or_explained(load, monkeypatch):
-    data = load("paper.data")
+    data = load("data")
 
     def answer(data_id, **options):
         return np.full((3, 1), data_id), np.array(["10", "9", "10"], object)
@@ -134,7 +134,7 @@ def test_missing_data_is_fetched_or_explained(load, monkeypatch):
     monkeypatch.setattr(data, "fetch_openml", refuse)
     with pytest.raises(SystemExit, match=r"glass.csv.gz does not exist.*no route.*KFORWARD_DATA"):
         data.uci("glass")
-    with pytest.raises(SystemExit, match=r"KFORWARD_DATA.*cifar_features.py"):
+    with pytest.raises(SystemExit, match=r"KFORWARD_DATA.*cifar_features"):
         data.cifar_features(None)
 
 
@@ -157,6 +157,6 @@ def test_the_feature_script_resumes(load, monkeypatch, tmp_path):
         script.main([f"--images={source}"])
     script.main([f"--images={source}"])
     assert sizes == [3, 2, 2, 2]
-    train, test = load("paper.data").cifar_features(None)
+    train, test = load("data").cifar_features(None)
     np.testing.assert_array_equal(np.vstack([train[0], test[0]]), images[:, 0, 0])
     assert test[1].tolist() == [5, 6]

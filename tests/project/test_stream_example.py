@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import oracle
 import pytest
-from helpers import ROOT, data_path
+from helpers import ROOT, data_path, load_stream
 from sklearn.datasets import load_diabetes
 
 
@@ -31,7 +31,7 @@ def test_on_the_data_that_scikit_learn_ships(losses):
 
 def test_on_a_file_with_a_date_column(losses):
     path = data_path("streams/bike_hourly.csv.gz")
-    rentals = np.loadtxt(path, delimiter=",", skiprows=1, usecols=-1)
+    rentals = load_stream("bike_hourly")[1]
     printed = losses(path)
     assert len(printed) == 6
     assert max(printed.values()) < rentals.var()

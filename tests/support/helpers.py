@@ -2,14 +2,13 @@
 
 import os
 import pickle
-from pathlib import Path
 
+import data_sets
 import numpy as np
 import pytest
 from scipy.special import expit
 
-ROOT = Path(__file__).resolve().parents[2]
-DATA = Path(os.environ.get("KFORWARD_DATA", ROOT.parent / "shared" / "data"))
+ROOT = data_sets.ROOT
 
 ACTIVATIONS = {
     "relu": lambda z: np.maximum(z, 0),
@@ -21,20 +20,23 @@ ACTIVATIONS = {
 }
 
 
-def data_path(name):
-    """A file of the data folder. Without it the test skips, unless the data is required."""
-    path = DATA / name
-    if not path.exists():
-        reason = f"{name} is not in the data folder; set KFORWARD_DATA"
-        if os.environ.get("KFORWARD_REQUIRE_DATA"):
-            pytest.fail(reason)
-        pytest.skip(reason)
-    return path
+def or_skip(read):
+    """Without its file the test skips, unless the data is required."""
+
+    def load(name):
+        try:
+            return read(name)
+        except data_sets.MissingData as error:
+            (pytest.fail if os.environ.get("KFORWARD_REQUIRE_DATA") else pytest.skip)(str(error))
+
+    return load
 
 
-def load_uci(name):
-    table = np.loadtxt(data_path(f"uci/{name}.csv.gz"), delimiter=",", skiprows=1)
-    return table[:, :-1], table[:, -1].astype(int)
+data_path = or_skip(data_sets.path)
+load_uci = or_skip(data_sets.uci)
+load_nist = or_skip(data_sets.nist)
+load_regression = or_skip(data_sets.regression)
+load_stream = or_skip(data_sets.stream)
 
 
 def linear_data(n=120, d=5, m=None, noise=0.3, seed=0):

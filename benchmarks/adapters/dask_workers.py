@@ -2,19 +2,17 @@
 
 The rows are already in the workers' memory, so the times are those of learning and merging.
 
-python benchmarks/dask_workers.py
+python -m benchmarks.adapters.dask_workers
 """
 
 from typing import Any
 
-import common
-
-# isort: split
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
 
 import kforward as kf
+from benchmarks import common
 
 PARTITIONS = 8
 CASES = {

@@ -1,6 +1,6 @@
 """The command line's time beside parsing alone, and its memory at ten times the rows.
 
-    python benchmarks/cli.py [--rows 1000000] [--only time|memory]
+    python -m benchmarks.cli.learn [--rows 1000000] [--only time|memory]
 
 The file has 11 inputs and a target, with 6 decimals. "Parsing alone" is pyarrow's streaming CSV
 reader turning every cell into a double and doing nothing with it. It may use every core, and is
@@ -22,12 +22,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import common
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from benchmarks import common
 from kforward._cli import main as command_line
 
 os.environ.pop("OMP_NUM_THREADS", None)  # It would also limit pyarrow's threads.

@@ -10,15 +10,13 @@ import json
 import time
 from pathlib import Path
 
-from common import ROOT
-
-# isort: split
 import numpy as np
-from paper import data
 from sklearn.model_selection import KFold
 from tqdm import tqdm
 
 import kforward as kf
+from benchmarks.common import ROOT
+from benchmarks.paper import data
 
 # The best of the paper's three columns in its Table 2.
 PAPER = {

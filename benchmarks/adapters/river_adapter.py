@@ -1,19 +1,17 @@
 """kf.river against river's own linear models: predict-then-learn on dicts of 12 features.
 
-python benchmarks/river_adapter.py
+python -m benchmarks.adapters.river_adapter
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-import common
-
-# isort: split
 import numpy as np
 from numpy.typing import NDArray
 from river import linear_model
 
 import kforward as kf
+from benchmarks import common
 
 
 def narrow_stream(n: int = 20_000) -> tuple[NDArray[Any], NDArray[Any], list[dict[str, float]]]:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import data_path
-
-# isort: split
+import data_sets
 import numpy as np
 from numpy.typing import NDArray
 from scipy.io import loadmat
@@ -47,13 +45,8 @@ def make_split(X: Floats, Y: Floats, X_test: Floats, Y_test: Floats) -> Split:
     return Split(X, Y, X_test, Y_test)
 
 
-def supplied_arrays(name: str) -> list[Floats]:
-    with np.load(data_path(f"regression/{name}.npz")) as data:
-        return [data[key].astype(float) for key in ("X_train", "y_train", "X_test", "y_test")]
-
-
 def supplied(name: str) -> Split:
-    X, Y, X_test, Y_test = supplied_arrays(name)
+    X, Y, X_test, Y_test = data_sets.regression(name, float)
     if name in TRAJECTORIES:
         cut = len(X) * 4 // 5
         return make_split(X[:cut], Y[:cut], X[cut:], Y[cut:])

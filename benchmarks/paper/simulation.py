@@ -8,15 +8,13 @@ mean 1 and standard deviation 2. A sweep then varies the length of θ*.
 from functools import partial
 from typing import Any
 
-import common  # noqa: F401  # isort: skip
-
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-from paper import report, runs
 from tqdm.auto import tqdm
 
 import kforward as kf
+from benchmarks.paper import report, runs
 
 FEATURES = 12
 ALPHAS = (0.2, 0.5, 0.8, 1.0, 1.5, 2.0, 3.0)

@@ -1,8 +1,6 @@
 """The loss of k="auto" on real regression streams, beside ridge and the best fixed k."""
 
-from common import data_path
-
-# isort: split
+import data_sets
 import numpy as np
 
 import kforward as kf
@@ -20,8 +18,7 @@ def main() -> None:
     print("| set | best fixed k | k = 1 over ridge | auto over ridge | auto over the best |")
     print("|---|---|---|---|---|")
     for name in SETS:
-        with np.load(data_path(f"regression/{name}.npz")) as data:
-            X, y = data["X_train"], data["y_train"]
+        X, y, _, _ = data_sets.regression(name)
         fixed = {k: loss(X, y, k) for k in FIXED_KS}
         best, auto = min(fixed, key=fixed.__getitem__), loss(X, y, "auto")
         ratios = [fixed[1] / fixed[0], auto / fixed[0], auto / fixed[best]]

@@ -12,16 +12,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import common  # isort: skip
-
 import numpy as np
 from matplotlib import pyplot
-from paper import data, report, runs
-from paper.cifar_methods import AVALANCHE, STYLES, Method, Settings, methods
 from sklearn.model_selection import train_test_split
 from tqdm.auto import tqdm
 
 import kforward as kf
+from benchmarks import common
+from benchmarks.paper import data, report, runs
+from benchmarks.paper.cifar_methods import AVALANCHE, STYLES, Method, Settings, methods
 from kforward.continual import Evaluation, Stream
 
 TUNING_SEED = 100  # Not one of the class orders that are reported.

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import common  # noqa: F401  # isort: skip
-
 import numpy as np
 from matplotlib import pyplot
-from paper import data, report, runs, search
-from paper.search import Settings
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from tqdm.auto import tqdm
 
 import kforward as kf
+from benchmarks.paper import data, report, runs, search
+from benchmarks.paper.search import Settings
 from kforward.continual import Evaluation, Stream
 
 # Table 2: edRVFL-R, edRVFL-kF and edRVFL-kF-Bayes.

@@ -1,4 +1,4 @@
-"""Make the frozen DINOv2-small features that paper_cifar.py learns from.
+"""Make the frozen DINOv2-small features that cifar.py learns from.
 
 Each image is enlarged to 112 × 112, and its feature is the model's pooled output, in half
 precision. The images come from their authors' site, through torchvision, or from --images. A run
@@ -9,13 +9,12 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-import common  # isort: skip
-
 import numpy as np
 from numpy.typing import NDArray
-from paper import data, runs
 from tqdm.auto import tqdm
 
+from benchmarks import common
+from benchmarks.paper import data, runs
 from kforward._base.files import replacing
 
 MODEL = "facebook/dinov2-small"

@@ -1,20 +1,18 @@
 """Forgetting: accuracy on real streams, cost without drift, long-run error, and speed.
 
-python benchmarks/drift.py [streams] [steady] [million] [speed]
+python -m benchmarks.models.drift [streams] [steady] [million] [speed]
 """
 
 import sys
 from typing import Any
 
-import common
-
-# isort: split
+import data_sets
 import numpy as np
-import pandas as pd
 from river import linear_model
-from river_adapter import narrow_stream, predict_then_learn
 
 import kforward as kf
+from benchmarks import common
+from benchmarks.adapters.river_adapter import narrow_stream, predict_then_learn
 
 FACTORS = (1.0, 0.999, 0.99, 0.95, 0.8, 0.5)
 STREAMS = {
@@ -23,15 +21,15 @@ STREAMS = {
     "elec2": "accuracy > 88",
     "noaa_weather": "none",
 }
+LABELLED = ("elec2", "noaa_weather")
 
 
 def streams() -> None:
     """Predict-then-learn on all rows, with the raw numeric columns. A missing label is a miss."""
     print("| stream | target | auto | no forgetting | best fixed factor | repeat the last target |")
     for name, target in STREAMS.items():
-        table = pd.read_csv(common.data_path(f"streams/{name}.csv.gz"))
-        X, y = table.iloc[:, :-1].select_dtypes("number"), table.iloc[:, -1].to_numpy()
-        classifies = table.columns[-1] == "label"
+        X, y = data_sets.stream(name)
+        classifies = name in LABELLED
         kind = kf.ForwardClassifier if classifies else kf.ForwardRegressor
         guesses = {f: kind(forgetting_factor=f).prequential(X, y) for f in ("auto", *FACTORS)}
         guesses["last"] = np.r_[-1 if classifies else 0, y[:-1]]

@@ -1,6 +1,6 @@
 """Learning curves of SparseGPRegressor, GPyTorch's SVGP and ForwardRegressor, on one thread.
 
-    python benchmarks/sparse_gp.py [--data NAME ...] [--arm NAME TRAIN TEST] [--out FOLDER]
+    python -m benchmarks.gp.sparse_gp [--data NAME ...] [--arm NAME TRAIN TEST] [--out FOLDER]
 
 It draws test nMSE against rows and against seconds, for batches of 512 and 2048, on kin40k and on
 each joint of the robot arms. Then it measures single passes in stream order, and memory. It needs
@@ -18,17 +18,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import best_seconds, processor
-
-# isort: split
+import data_sets
 import numpy as np
-import sparse_gp_data as data
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
-from sparse_gp_data import Floats, Split
 from threadpoolctl import threadpool_limits
 
 import kforward as kf
+from benchmarks.common import best_seconds, processor
+from benchmarks.gp import splits as data
+from benchmarks.gp.splits import Floats, Split
 
 BATCHES = {512: "-", 2048: "--"}  # With their line styles.
 COLOURS = {
@@ -118,7 +117,7 @@ def run_ours(task: Task, **parameters: Any) -> list[Result]:
 
 
 def run_gpytorch(task: Task, learn_basis: bool = True) -> list[Result]:
-    from sparse_gp_peer import Svgp
+    from benchmarks.gp.peer import Svgp
 
     X, y = task.split.X, task.y
     points = task.model(learn_basis=False).fit(X, y).inducing_points_
@@ -176,7 +175,7 @@ def comparisons(name: str, split: Split, seed: int) -> Iterator[tuple[str, Calla
 
 def single_passes(name: str, seed: int) -> Result:
     """Streams in a given order, with default settings."""
-    X, Y, X_test, Y_test = data.supplied_arrays(name)
+    X, Y, X_test, Y_test = data_sets.regression(name, float)
     new = partial(kf.SparseGPRegressor, random_state=seed)
     if name == "kin40k":
         orders = {

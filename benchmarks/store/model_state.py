@@ -1,6 +1,6 @@
 """What saving, loading, merging and unlearning cost, and how exact the last two are (target 1e-9).
 
-python benchmarks/model_state.py
+python -m benchmarks.store.model_state
 """
 
 import copy
@@ -9,13 +9,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import common
-
-# isort: split
 import numpy as np
 from sklearn.base import clone
 
 import kforward as kf
+from benchmarks import common
 
 ROWS = 4000
 CASES = {

@@ -1,1 +1,0 @@
-"""Support for the three commands that repeat the paper's experiments."""
