@@ -4,17 +4,19 @@ import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def best_seconds(work: Callable[[], object], rounds: int = 3) -> float:
-    """The fastest of several runs: noise only ever adds time."""
+def best_seconds(work: Callable[[], Any], check: Callable[[Any], None], rounds: int = 3) -> float:
+    """The fastest of several runs: noise only ever adds time. Each result is checked, untimed."""
     times = []
     for _ in range(rounds):
         start = time.perf_counter()
-        work()
+        result = work()
         times.append(time.perf_counter() - start)
+        check(result)
     return min(times)
 
 

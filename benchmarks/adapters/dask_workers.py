@@ -5,6 +5,7 @@ The rows are already in the workers' memory, so the times are those of learning 
 python -m benchmarks.adapters.dask_workers
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -12,7 +13,7 @@ import numpy as np
 from distributed import Client, LocalCluster, wait
 
 import kforward as kf
-from benchmarks import common
+from benchmarks import answers, common
 
 PARTITIONS = 8
 CASES = {
@@ -28,19 +29,34 @@ def make_data(rows: int, features: int) -> tuple[Any, Any]:
     return X, np.sin(X[:, 0]) + X[:, 1] + rng.standard_normal(rows, chunks=chunk)
 
 
-def local_seconds(model: Any, rows: int, features: int) -> float:
+def make_check(model: Any, rows: int, features: int) -> Callable[[Any], None]:
+    """One direct solve serves every run: they share their layers, scale and nearly their λ."""
     X, y = da.compute(*make_data(rows, features))
-    return common.best_seconds(lambda: model.fit(X, y), 2)
+    unseen = np.random.default_rng(1).normal(size=(100, features))
+    expected = answers.outputs(model.fit(X, y), X, y, unseen)
+
+    def check(fitted: Any) -> None:
+        assert fitted.n_samples_seen_ == rows
+        tolerance = 1e-3 if fitted.alpha == "auto" else 1e-7
+        answers.agree(fitted.predict(unseen, lookahead=None), expected, tolerance)
+
+    return check
 
 
-def cluster_seconds(client: Client, model: Any, rows: int, features: int) -> float:
+def local_seconds(check: Any, model: Any, rows: int, features: int) -> float:
+    X, y = da.compute(*make_data(rows, features))
+    return common.best_seconds(lambda: model.fit(X, y), check, 2)
+
+
+def cluster_seconds(client: Client, check: Any, model: Any, rows: int, features: int) -> float:
     X, y = client.persist(list(make_data(rows, features)))
     wait([X, y])
-    return common.best_seconds(lambda: kf.dask.fit(model, X, y), 2)
+    return common.best_seconds(lambda: kf.dask.fit(model, X, y), check, 2)
 
 
 def main() -> None:
-    seconds = {name: [local_seconds(*case)] for name, case in CASES.items()}
+    checks = {name: make_check(*case) for name, case in CASES.items()}
+    seconds = {name: [local_seconds(checks[name], *case)] for name, case in CASES.items()}
     for workers in (1, 2):
         with (
             LocalCluster(
@@ -53,7 +69,7 @@ def main() -> None:
             Client(cluster) as client,
         ):
             for name, case in CASES.items():
-                seconds[name].append(cluster_seconds(client, *case))
+                seconds[name].append(cluster_seconds(client, checks[name], *case))
     print(f"{common.processor()}, {PARTITIONS} partitions, one thread a worker")
     print("| model | rows | fit, s | 1 worker | 2 workers | speed-up | worker-hours for 1e9 rows |")
     for name, (local, one, two) in seconds.items():

@@ -4,6 +4,7 @@ python -m benchmarks.adapters.river_adapter
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from river import linear_model
 
 import kforward as kf
-from benchmarks import common
+from benchmarks import answers, common
 
 
 def narrow_stream(n: int = 20_000) -> tuple[NDArray[Any], NDArray[Any], list[dict[str, float]]]:
@@ -24,32 +25,53 @@ def narrow_stream(n: int = 20_000) -> tuple[NDArray[Any], NDArray[Any], list[dic
 
 def predict_then_learn(
     model: Any, rows: Sequence[Any], targets: Sequence[Any], method: str = "predict_one"
-) -> None:
-    predict = getattr(model, method)
+) -> list[Any]:
+    predict, predictions = getattr(model, method), []
     for x, y in zip(rows, targets, strict=True):
-        predict(x)
+        predictions.append(predict(x))
         model.learn_one(x, y)
-
-
-def rate(make: Any, rows: Sequence[Any], y: Sequence[Any], method: str = "predict_one") -> float:
-    return len(y) / common.best_seconds(lambda: predict_then_learn(make(), rows, y, method), 5)
+    return predictions
 
 
 def main() -> None:
-    _, y, dicts = narrow_stream()
+    X, y, dicts = narrow_stream()
     values, labels = y.tolist(), (y > 0).tolist()
+    signs = answers.ridge_outputs(X, y, X) > 0
+
+    def check_labels(guesses: list[Any]) -> None:
+        late = slice(len(guesses) // 2, len(guesses))
+        assert np.mean(guesses[late] == signs[late]) > 0.9
+
+    def check_probabilities(guesses: list[dict[bool, float]]) -> None:
+        answers.agree([sum(guess.values()) for guess in guesses[1:]], 1)
+        check_labels([guess.get(True, 0) > 0.5 for guess in guesses])
+
+    def rate(make: Any, targets: list[Any], check: Any, method: str = "predict_one") -> float:
+        rows = dicts[: len(targets)]
+        seconds = common.best_seconds(
+            lambda: predict_then_learn(make(), rows, targets, method), check, 5
+        )
+        return len(rows) / seconds
+
+    exact = partial(answers.check_stream, X=X, y=y)
     rates = {
         "river BayesianLinearRegression": rate(
-            linear_model.BayesianLinearRegression, dicts, values
+            linear_model.BayesianLinearRegression, values, partial(exact, k=0, intercept=False)
         ),
-        "kf.river.Regressor (target: 3)": rate(kf.river.Regressor, dicts, values),
-        "river LinearRegression (SGD)": rate(linear_model.LinearRegression, dicts, values),
-        "kf.river.Classifier": rate(kf.river.Classifier, dicts, labels),
+        "kf.river.Regressor (target: 3)": rate(
+            kf.river.Regressor, values, partial(exact, k="auto", intercept=True)
+        ),
+        "river LinearRegression (SGD)": rate(
+            linear_model.LinearRegression,
+            values,
+            partial(answers.check_near_ridge, X=X, y=y, share=0.2),
+        ),
+        "kf.river.Classifier": rate(kf.river.Classifier, labels, check_labels),
         "kf.river.Classifier, probabilities": rate(
-            kf.river.Classifier, dicts[:1000], labels[:1000], "predict_proba_one"
+            kf.river.Classifier, labels[:1000], check_probabilities, "predict_proba_one"
         ),
         "river LogisticRegression (SGD), probabilities": rate(
-            linear_model.LogisticRegression, dicts, labels, "predict_proba_one"
+            linear_model.LogisticRegression, labels, check_probabilities, "predict_proba_one"
         ),
     }
     print(f"{common.processor()}, one thread\n| model | rows/s | times the first |")

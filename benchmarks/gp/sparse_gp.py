@@ -225,16 +225,24 @@ def long_stream(seed: int) -> Result:
                 "pickle MiB": len(pickle.dumps(model)) / 2**20,
             }
 
-    def alternate() -> None:
+    def alternate() -> list[float]:
+        predictions = []
         for x, target in zip(X, y, strict=True):
-            model.predict_one(x)
+            predictions.append(model.predict_one(x))
             model.learn_one(x, target)
+        return predictions
+
+    def check(predictions: list[float]) -> None:
+        """Nearer to the true function than the noisy targets are."""
+        assert np.mean((predictions - np.sin(X.sum(axis=1) / 2)) ** 2) < 0.1**2
 
     timed = {
         "predict_one, learn_one": alternate,
         "predict_one": lambda: [*map(model.predict_one, X)],
     }
-    results["µs a row"] = {name: 1e6 * best_seconds(work) / len(X) for name, work in timed.items()}
+    results["µs a row"] = {
+        name: 1e6 * best_seconds(work, check) / len(X) for name, work in timed.items()
+    }
     return results
 
 

@@ -4,6 +4,7 @@ python -m benchmarks.models.drift [streams] [steady] [million] [speed]
 """
 
 import sys
+from functools import partial
 from typing import Any
 
 import data_sets
@@ -11,7 +12,7 @@ import numpy as np
 from river import linear_model
 
 import kforward as kf
-from benchmarks import common
+from benchmarks import answers, common
 from benchmarks.adapters.river_adapter import narrow_stream, predict_then_learn
 
 FACTORS = (1.0, 0.999, 0.99, 0.95, 0.8, 0.5)
@@ -88,18 +89,30 @@ def speed() -> None:
     def model(factor: Any = "auto") -> kf.ForwardRegressor:
         return kf.ForwardRegressor(forgetting_factor=factor)
 
+    exact = partial(answers.check_stream, X=X, y=y, k="auto", intercept=True)
+    near = partial(answers.check_near_ridge, X=X, y=y, share=0.02)
     runs = {
-        "river BayesianLinearRegression": lambda: predict_then_learn(
-            linear_model.BayesianLinearRegression(), dicts, targets
+        "river BayesianLinearRegression": (
+            lambda: predict_then_learn(linear_model.BayesianLinearRegression(), dicts, targets),
+            partial(exact, k=0, intercept=False),
         ),
-        "auto, prequential": lambda: model().prequential(X, y),
-        "auto, predict_one and learn_one": lambda: predict_then_learn(model(), lists, targets),
-        "auto, kf.river": lambda: predict_then_learn(kf.river.Regressor(model()), dicts, targets),
-        "0.99, prequential": lambda: model(0.99).prequential(X, y),
-        "no forgetting, prequential": lambda: model(1.0).prequential(X, y),
+        "auto, prequential": (lambda: model().prequential(X, y), near),
+        "auto, predict_one and learn_one": (
+            lambda: predict_then_learn(model(), lists, targets),
+            near,
+        ),
+        "auto, kf.river": (
+            lambda: predict_then_learn(kf.river.Regressor(model()), dicts, targets),
+            near,
+        ),
+        "0.99, prequential": (
+            lambda: model(0.99).prequential(X, y),
+            partial(exact, forgetting=0.99),
+        ),
+        "no forgetting, prequential": (lambda: model(1.0).prequential(X, y), exact),
     }
     # In turns, so that a slow spell of the machine falls on all alike.
-    rounds = [[common.best_seconds(run, 1) for run in runs.values()] for _ in range(9)]
+    rounds = [[common.best_seconds(*run, 1) for run in runs.values()] for _ in range(9)]
     rates = dict(zip(runs, len(y) / np.min(rounds, axis=0), strict=True))
     print(f"{common.processor()}, one thread\n| model | rows/s | times river |")
     for name, rate in rates.items():

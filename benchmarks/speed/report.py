@@ -53,9 +53,10 @@ def _row(work: str, ratio: float, target: float, at_least: bool) -> str:
     return f"| {work} | {sign} {target:g} | {ratio:.2f} | {'met' if met else '**missed**'} |"
 
 
-def _targets(figures: dict[str, float]) -> list[str]:
+def ratios(figures: dict[str, float]) -> list[tuple[str, float, float, bool]]:
+    """The work, its ratio, its target, and whether that target is a least value."""
     rows = [
-        _row(work, figures[ours] / figures[theirs], target, targets is AT_LEAST)
+        (work, figures[ours] / figures[theirs], target, targets is AT_LEAST)
         for targets in (AT_LEAST, AT_MOST)
         for work, ours, theirs, target in targets
         if ours in figures and theirs in figures
@@ -66,14 +67,19 @@ def _targets(figures: dict[str, float]) -> list[str]:
         if f"kforward {d}" in figures and f"{peer} {d}" in figures
     ]
     if leads:
-        rows.append(_row("least lead over any peer at any width", min(leads), 1, True))
+        rows.append(("least lead over any peer at any width", min(leads), 1, True))
     widths = sorted(d for d in WIDTHS + ODD_WIDTHS if f"kforward {d}" in figures)
     steps = [
         figures[f"kforward {a}"] / figures[f"kforward {b}"] / (b / a) ** 2
         for a, b in itertools.pairwise(widths)
     ]
     if steps:
-        rows.append(_row("no cliff: worst step in time, over that in d²", max(steps), 1.5, False))
+        rows.append(("no cliff: worst step in time, over that in d²", max(steps), 1.5, False))
+    return rows
+
+
+def _targets(figures: dict[str, float]) -> list[str]:
+    rows = itertools.starmap(_row, ratios(figures))
     return ["| work | target | ratio | |", "|---|---|---|---|", *rows]
 
 

@@ -1,15 +1,19 @@
 """The linear learner beside its peers. Each test times one of them, and checks its answers."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import oracle
 import peers
 import pytest
 from report import ODD_WIDTHS, WIDTHS
 from sklearn.linear_model import Ridge
 
 import kforward as kf
+from benchmarks import answers
+from benchmarks.answers import agree, check_stream
 
 Rate = Callable[..., Any]
 
@@ -22,10 +26,6 @@ def stream(rows: int, d: int) -> tuple[np.ndarray, np.ndarray]:
 
 def ridge() -> kf.ForwardRegressor:
     return kf.ForwardRegressor(k=0, fit_intercept=False)
-
-
-def agree(actual: Any, expected: Any) -> None:
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-7)
 
 
 def rows_for(seconds_a_row: float, least: int) -> int:
@@ -42,11 +42,12 @@ def test_predict_then_learn(rate: Rate, d: int, who: str) -> None:
     if who == "kforward":
         X, y = stream(rows_for(1e-7 + 4e-11 * d**2, 1024), d)
         model = kf.ForwardRegressor(k=1, fit_intercept=False)
-        rate(
+        predictions = rate(
             f"kforward {d}",
             len(X),
             lambda: kf.ForwardRegressor(**model.get_params()).prequential(X, y),
         )
+        check_stream(predictions, X, y, k=1, intercept=False)
         return
     cost = (1e-6 if who == "polars-ols" else 1e-5) + 2e-9 * d**2
     cubic = who in ("padasip", "statsmodels")
@@ -54,8 +55,9 @@ def test_predict_then_learn(rate: Rate, d: int, who: str) -> None:
     rounds = 5 if d <= 256 else 2 if d <= 1024 else 1
     predictions = rate(f"{who} {d}", len(X), peers.ONLINE[who](X, y), rounds)
     if who == "polars-ols":
-        agree(predictions[-1], ridge().fit(X, y).predict_one(X[-1]))
+        agree(predictions[-1], X[-1] @ answers.ridge(X, y))
     else:
+        check_stream(predictions, X, y, k=0, intercept=False)
         agree(predictions, ridge().prequential(X, y))
 
 
@@ -63,32 +65,41 @@ def test_all_defaults(rate: Rate) -> None:
     X, y = stream(1_000_000, 12)
     predictions = rate("defaults 12", len(X), lambda: kf.ForwardRegressor().prequential(X, y))
     assert np.mean((predictions - y) ** 2) == pytest.approx(0.01, rel=0.01)
+    check_stream(predictions, X, y, k="auto", intercept=True)
 
 
 def test_single_rows(rate: Rate) -> None:
     X, y = stream(100_000, 12)
     work = peers.row_by_row(ridge, list(zip(X, y.tolist(), strict=True)))
-    agree(rate("single rows", len(X), work), ridge().prequential(X, y))
+    predictions = rate("single rows", len(X), work)
+    check_stream(predictions, X, y, k=0, intercept=False)
+    agree(predictions, ridge().prequential(X, y))
 
 
 def test_gemm(rate: Rate, figures: dict[str, float]) -> None:
     A, out = stream(2048, 2048)[0], np.empty((2048, 2048))
     rate("GEMM", 2 * 2048**3, lambda: np.matmul(A, A, out=out))
+    agree(out.sum(axis=1), A @ A.sum(axis=1))
     for d in (1024, 4096):
         figures[f"GEMM {d}"] = figures["GEMM"] / (3 * d**2)
 
 
+@functools.cache
+def bayes_case() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    X, y = stream(16 * 256, 1024)
+    return X, y, oracle.paper_stream(X, y, 1.0, "bayes", 256)[0][:, 0]
+
+
 @pytest.mark.parametrize("who", ["NumPy", "sqrt", "woodbury"])
 def test_bayes_batches(rate: Rate, who: str) -> None:
-    X, y = stream(16 * 256, 1024)
-    recursion = peers.bayes_recursion(X, y, 256)
+    X, y, expected = bayes_case()
     if who == "NumPy":
-        rate("bayes NumPy", 15, recursion, 3)  # It has no batch to look ahead to after the last.
+        # It has no batch to look ahead to after the last.
+        agree(rate("bayes NumPy", 15, peers.bayes_recursion(X, y, 256), 3), expected)
         return
     options = {"k": "bayes", "batch_size": 256, "fit_intercept": False, "solver": who}
     agree(
-        rate(f"bayes {who}", 16, lambda: kf.ForwardRegressor(**options).prequential(X, y)),
-        recursion(),
+        rate(f"bayes {who}", 16, lambda: kf.ForwardRegressor(**options).prequential(X, y)), expected
     )
 
 
@@ -98,15 +109,16 @@ def test_fit(rate: Rate, who: str) -> None:
     theirs = Ridge(solver="cholesky")
     model = {"k=0": kf.ForwardRegressor(k=0), "defaults": kf.ForwardRegressor()}.get(who, theirs)
     rate(f"fit {who}", len(X), lambda: model.fit(X, y), 3)
-    agree(model.coef_, theirs.fit(X, y).coef_)
+    agree(model.coef_, answers.ridge(X - X.mean(axis=0), y - y.mean()))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads(rate: Rate, threads: int) -> None:
     X, y = stream(4096, 2048)
     options = {"k": 1, "n_jobs": threads}
-    rate(
+    predictions = rate(
         f"linear {threads} threads",
         len(X),
         lambda: kf.ForwardRegressor(**options).prequential(X, y),
     )
+    check_stream(predictions, X, y, k=1, intercept=True)

@@ -9,6 +9,7 @@ import pytest
 from helpers import load_uci
 
 import kforward as kf
+from benchmarks import answers
 
 Rate = Callable[..., Any]
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -35,6 +36,14 @@ def gfdl(nodes: int) -> Any:
     return model.EnsembleGFDLClassifier((nodes,) * 3, "relu", "he_normal", 0, ALPHA)
 
 
+def check_labels(
+    labels: np.ndarray, model: Any, X: Any, y: Any, unseen: Any, tie: float = 1e-7
+) -> None:
+    """Each has the top score of a direct solve, or one within `tie` of it."""
+    scores = answers.outputs(model, X, y, unseen)
+    answers.agree(scores[np.arange(len(scores)), labels], scores.max(axis=1), tie)
+
+
 @pytest.mark.parametrize("who", ["cosine", "NumPy", "relu", "single", "gfdl"])
 @pytest.mark.parametrize("nodes", [256, 1024])
 def test_fit_and_predict(rate: Rate, letters: Split, nodes: int, who: str) -> None:
@@ -42,14 +51,17 @@ def test_fit_and_predict(rate: Rate, letters: Split, nodes: int, who: str) -> No
     name, rounds = f"{who} 3x{nodes}", 5 if nodes < 1000 else 2
     if who == "NumPy":
         model = ours(nodes, "cosine").fit(X, y)
-        work = peers.numpy_network(model._state.core.layer_weights(), ALPHA, X, y, unseen)
+        work = peers.numpy_network(answers.layer_weights(model), ALPHA, X, y, unseen)
         np.testing.assert_array_equal(rate(name, 1, work, rounds), model.predict(unseen))
         return
     if who == "single":
         model = ours(nodes, "relu").set_params(precision="single")
     else:
         model = gfdl(nodes) if who == "gfdl" else ours(nodes, who)
-    assert np.mean(rate(name, 1, lambda: model.fit(X, y).predict(unseen), rounds) == truth) > 0.75
+    labels = rate(name, 1, lambda: model.fit(X, y).predict(unseen), rounds)
+    assert np.mean(labels == truth) > 0.75
+    if who != "gfdl":  # Its random layers are its own.
+        check_labels(labels, model, X, y, unseen, 1e-3 if who == "single" else 1e-7)
 
 
 @pytest.mark.parametrize("who", ["kforward", "gfdl"])
@@ -59,20 +71,31 @@ def test_row_by_row(rate: Rate, letters: Split, who: str) -> None:
     model.partial_fit(X[:1000], y[:1000], classes=np.arange(26))
     rows = range(1000, 2000 if who == "kforward" else 1030)
 
-    def work() -> None:
+    rounds = 3
+
+    def work() -> list[Any]:
+        labels = []
         for i in rows:
             if who == "kforward":
-                model.predict_one(X[i])
+                labels.append(model.predict_one(X[i]))
                 model.learn_one(X[i], y[i])
             else:
-                model.predict(X[i : i + 1])
+                labels.append(model.predict(X[i : i + 1])[0])
                 model.partial_fit(X[i : i + 1], y[i : i + 1])
+        return labels
 
-    rate(f"{who} by row", len(rows), work, 3)
+    labels = rate(f"{who} by row", len(rows), work, rounds)
+    assert np.mean(labels == y[rows]) > 0.5
+    if who == "kforward":
+        learned = np.r_[:1000, np.tile(rows, rounds)]
+        check_labels(labels[-1:], model, X[learned[:-1]], y[learned[:-1]], X[rows[-1:]])
+        expected = answers.outputs(model, X[learned], y[learned], X[-100:])
+        answers.agree(model.decision_function(X[-100:]), expected)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads(rate: Rate, letters: Split, threads: int) -> None:
     X, y, unseen, _ = letters
     model = kf.EdRVFLClassifier(random_state=0, n_jobs=threads)
-    rate(f"network {threads} threads", 1, lambda: model.fit(X, y).predict(unseen), 2)
+    labels = rate(f"network {threads} threads", 1, lambda: model.fit(X, y).predict(unseen), 2)
+    check_labels(labels, model, X, y, unseen)

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 import kforward as kf
-from benchmarks import common
+from benchmarks import answers, common
 
 ROWS = 4000
 CASES = {
@@ -26,16 +26,22 @@ CASES = {
 }
 
 
+def error(model: Any, expected: Any, X: Any) -> float:
+    """The largest difference in scores, relative to the largest score."""
+    scores = expected.decision_function(X)
+    return np.abs(model.decision_function(X) - scores).max() / np.abs(scores).max()
+
+
 def edit(model: Any, method: str, arguments: tuple[Any, ...], X: Any, expected: Any) -> str:
-    times = []
+    times, errors = [], []
     for _ in range(3):
         edited = copy.deepcopy(model)
         start = time.perf_counter()
         getattr(edited, method)(*arguments)
         times.append(time.perf_counter() - start)
-    scores = expected.decision_function(X)
-    error = np.abs(edited.decision_function(X) - scores).max() / np.abs(scores).max()
-    return f"{1e3 * min(times):.2f} | {error:.0e}"
+        errors.append(error(edited, expected, X))
+    answers.agree(errors, 0, 1e-9)
+    return f"{1e3 * min(times):.2f} | {max(errors):.0e}"
 
 
 def measure(model: Any, features: int, path: Path) -> str:
@@ -47,8 +53,15 @@ def measure(model: Any, features: int, path: Path) -> str:
         clone(model).fit(X[rows], y[rows])
         for rows in (slice(half), slice(half, None), slice(None), slice(100, None))
     )
-    save = common.best_seconds(lambda: whole.save(path))
-    load = common.best_seconds(lambda: kf.load(path))
+    for fresh, rows in ((whole, slice(None)), (rest, slice(100, None))):
+        expected = answers.outputs(fresh, X[rows], y[rows], X[::20])
+        answers.agree(fresh.decision_function(X[::20], lookahead=None), expected)
+
+    def check(loaded: Any) -> None:
+        assert error(loaded, whole, X[::20]) == 0
+
+    save = common.best_seconds(lambda: whole.save(path), lambda _: check(kf.load(path)))
+    load = common.best_seconds(lambda: kf.load(path), check)
     return (
         f"{path.stat().st_size:,} | {1e3 * save:.1f} | {1e3 * load:.1f} "
         f"| {edit(first, 'merge', (second,), X[::20], whole)} "
