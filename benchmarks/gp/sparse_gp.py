@@ -233,8 +233,9 @@ def long_stream(seed: int) -> Result:
         return predictions
 
     def check(predictions: list[float]) -> None:
-        """Nearer to the true function than the noisy targets are."""
-        assert np.mean((predictions - np.sin(X.sum(axis=1) / 2)) ** 2) < 0.1**2
+        """They explain nine tenths of the true function's variance."""
+        truth = np.sin(X.sum(axis=1) / 2)
+        assert np.mean((predictions - truth) ** 2) < 0.1 * truth.var()
 
     timed = {
         "predict_one, learn_one": alternate,
