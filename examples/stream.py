@@ -1,4 +1,4 @@
-"""Predict each row of a stream before learning it, in every style.
+"""Predict each row of a stream before learning it, with several choices of k.
 
 python examples/stream.py                  scikit-learn's diabetes data
 python examples/stream.py FILE.csv[.gz]    a file with a header and the target in its last column
@@ -13,12 +13,12 @@ from sklearn.datasets import load_diabetes
 
 import kforward as kf
 
+# "bayes-shared" is left out: it diverges on raw columns like these. See docs/choosing.md.
 STYLES: dict[str, float | str] = {
     "ridge (k=0)": 0,
     "forward (k=1)": 1,
     "k=0.2": 0.2,
     "bayes": "bayes",
-    "bayes-shared": "bayes-shared",
     "auto (default)": "auto",
 }
 
