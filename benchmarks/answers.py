@@ -72,7 +72,7 @@ def check_near_ridge(predictions: Any, X: np.ndarray, y: np.ndarray, share: floa
 
 def layer_weights(model: Any) -> list[np.ndarray]:
     """The random weights are the one thing here that has no public name."""
-    return model._state.core.layer_weights()
+    return model._state.body.core.describe("layers")
 
 
 def head_features(model: Any, X: np.ndarray) -> Iterator[np.ndarray]:

@@ -108,8 +108,10 @@ def run_ours(task: Task, **parameters: Any) -> list[Result]:
     model = task.model(**parameters)
     curve = Curve(task, task.passes if model.learn_basis else 1)
 
-    def watch(state: Any, done: int, total: int) -> None:
-        curve.see(done, lambda X: tuple(part[:, 0] for part in state.core.predict(X, True, True)))
+    moments = ["values", "deviations"]
+
+    def watch(body: Any, done: int, total: int) -> None:
+        curve.see(done, lambda X: tuple(part[:, 0] for part in body.core.predict(X, moments)))
 
     # This is fit, with a view of the unfinished model. Its closing pass counts in the seconds.
     model._fit(task.split.X, task.y, None, watch)

@@ -1,5 +1,5 @@
 // The extension module. It is built once for each instruction set, under the name KFORWARD_MODULE.
-#include "bindings/common.hpp"
+#include "bindings/learner.hpp"
 
 #if defined(_MSC_VER) && defined(_M_X64)
 #include <intrin.h>
@@ -45,11 +45,24 @@ py::object first_unusable(py::handle object) {
   return py::make_tuple(cell->row, cell->column, cell->value);
 }
 
+py::object python_name(const std::string& module, const char* name) {
+  return py::module_::import(("kforward._base." + module).c_str()).attr(name);
+}
+
 void translate_errors(std::exception_ptr error) {
   try {
     if (error) std::rethrow_exception(error);
   } catch (const NumericalError& failure) {
-    py::set_error(py::module_::import("numpy.linalg").attr("LinAlgError"), failure.what());
+    const py::object setting = python_name("errors", "Setting");
+    py::list parts;
+    for (const MessagePart& part : failure.parts) {
+      parts.append(part.parameter.empty() ? py::cast(part.text)
+                                          : setting(part.parameter, part.text));
+    }
+    const py::object type = python_name("numerical", "NumericalError");
+    py::set_error(type, type(*parts));
+  } catch (const DamageError& damage) {
+    py::set_error(python_name("errors", "DamageError"), damage.what());
   }
 }
 

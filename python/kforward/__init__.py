@@ -7,8 +7,8 @@ from kforward._base.core import instruction_set
 from kforward._base.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from kforward._checkpoint import load
     from kforward._linear import ForwardClassifier, ForwardRegressor
+    from kforward._loading import load
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
     from kforward._sparse_gp import SparseGPRegressor
 
@@ -29,7 +29,7 @@ _HOMES = {
     "ForwardClassifier": "_linear",
     "ForwardRegressor": "_linear",
     "SparseGPRegressor": "_sparse_gp",
-    "load": "_checkpoint",
+    "load": "_loading",
 }
 _MODULES = ("continual", "dask", "metrics", "plot", "river")
 

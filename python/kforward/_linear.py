@@ -1,80 +1,19 @@
 """The linear estimators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from kforward import _inputs, _plan
-from kforward._base.core import native
-from kforward._classification import Classification
-from kforward._forward import ForwardEstimator, Learned
-from kforward._inputs import Columns, Floats
-from kforward._plan import Plan
-from kforward._regression import Regression
+from kforward._base import parameters as p
+from kforward._data.arrays import Floats
+from kforward._models.classifier import Classifier
+from kforward._models.linear import Linear, read_prior
+from kforward._models.regressor import Regressor
 
 
-class Linear(ForwardEstimator):
-    """One head, on the columns as they are."""
-
-    def _make_plan(self) -> Plan:
-        plan = super()._make_plan()
-        if plan["alpha"] == "auto" and (found := _plan.obstacle(plan)):
-            raise ValueError(
-                f"alpha='auto' cannot change λ under {found[0]}. Give alpha as a number, or use "
-                f"{found[1]}."
-            )
-        return plan
-
-    def _add_features(self, count: int) -> None:
-        """Append unnamed inputs, exactly as if they had been 0 in every row so far."""
-        with self._lock:
-            state = self._current()
-            columns = Columns(state.columns.count + count, None)
-            self._require_room(state.plan, columns.count, self._output_count(state.outputs))
-            state.core.add_features(count)
-            state.columns = columns
-
-    def _prior(self, features: int, targets: int | None) -> Floats | None:
-        """θ₀, as features × targets."""
-        return None
-
-    def _head_widths(self, plan: Plan, features: int) -> tuple[int, int]:
-        return 1, features
-
-    def _settings(self, plan: Plan) -> dict[str, Any]:
-        return _plan.core_settings(plan, self._is_classifier, None)
-
-    def _build(
-        self, plan: Plan, columns: Columns, outputs: Any, saved: dict[str, NDArray[Any]] | None
-    ) -> Learned:
-        targets = self._output_count(outputs)
-        prior = self._prior(columns.count, targets) if saved is None else saved.pop("prior", None)
-        core = native.Model.linear(self._settings(plan), columns.count, targets, prior)
-        return Learned(core, plan, columns, outputs, prior)
-
-    def _fixed_arrays(self, state: Learned) -> dict[str, NDArray[Any]]:
-        return {} if state.prior is None else {"prior": state.prior}
-
-    def _check_array_parameters(self, state: Learned) -> None:
-        prior = self._prior(state.columns.count, self._output_count(state.outputs))
-        if not _same_prior(prior, state.prior):
-            _plan.refuse_change("prior_coef")
-
-    def _check_same_body(self, state: Learned, other: Learned) -> None:
-        if not _same_prior(state.prior, other.prior):
-            raise ValueError("Cannot merge: the models have different prior_coef.")
-
-    def _per_head(self, values: Sequence[Any]) -> Any:
-        return values[0]
-
-
-def _same_prior(one: Floats | None, other: Floats | None) -> bool:
-    return one is other if one is None or other is None else np.array_equal(one, other)
-
-
-class ForwardRegressor(Linear, Regression):
+class ForwardRegressor(Regressor):
     """Online linear regression with variable forward regularization.
 
     The model is exact ridge regression on all the rows so far. The forward term then shrinks each
@@ -120,47 +59,34 @@ class ForwardRegressor(Linear, Regression):
     21.0
     """
 
+    _body = Linear
+
     def __init__(
         self,
-        alpha: float | str = 1.0,
+        alpha: float | str = p.ALPHA.default,
         *,
-        k: float | str = "auto",
-        bayes_scale: float = 1.0,
-        bayes_jitter: float = 1e-5,
-        fit_intercept: bool = True,
-        prior_coef: ArrayLike | None = None,
-        forgetting_factor: float | str = 1.0,
-        batch_size: int | None = 1,
-        solver: str = "auto",
-        on_missing: str = "raise",
-        n_jobs: int | None = None,
+        k: float | str = p.K.default,
+        bayes_scale: float = p.BAYES_SCALE.default,
+        bayes_jitter: float = p.BAYES_JITTER.default,
+        fit_intercept: bool = p.FIT_INTERCEPT.default,
+        prior_coef: ArrayLike | None = p.PRIOR_COEF.default,
+        forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
+        batch_size: int | None = p.BATCH_SIZE.default,
+        solver: str = p.SOLVER.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
 
-    prior_coef: ArrayLike | None
-
-    def _prior(self, features: int, targets: int | None) -> Floats | None:
-        if self.prior_coef is None:
-            return None
-        prior = np.atleast_2d(_inputs.as_floats(self.prior_coef, "prior_coef"))
-        shape = (targets or len(prior), features)
-        if prior.shape != shape:
-            raise ValueError(
-                f"prior_coef has the shape {np.shape(self.prior_coef)}, but coef_ needs "
-                f"{shape[1:] if shape[0] == 1 else shape}. Give one weight for each feature."
-            )
-        if not (np.abs(prior) <= native.LARGEST_VALUE**0.5).all():
-            raise ValueError("prior_coef has NaN, infinity or a huge value. Give finite weights.")
-        return np.array(prior.T, np.float64, order="C")
-
-    def _prior_prediction(self, rows: Floats) -> Floats:
-        prior = self._prior(rows.shape[1], None)
-        if self.prior_coef is None or prior is None:
-            return super()._prior_prediction(rows)
-        return np.asarray(np.dot(rows, prior[:, 0] if np.ndim(self.prior_coef) < 2 else prior))
+    def _prior_answer(self, row: Floats, skipped: bool) -> object:
+        prior = read_prior(self.prior_coef, len(row))
+        if prior is None:
+            return super()._prior_answer(row, skipped)
+        answers = np.full(prior.shape[1], np.nan) if skipped else row @ prior
+        return float(answers[0]) if np.ndim(self.prior_coef) < 2 else answers
 
 
-class ForwardClassifier(Linear, Classification):
+class ForwardClassifier(Classifier):
     """Online linear classification, in which a new class may arrive at any time.
 
     It is `ForwardRegressor` on one-hot targets. Labels may be of any hashable type, and one class
@@ -188,20 +114,22 @@ on_missing, n_jobs
     'b'
     """
 
+    _body = Linear
+
     def __init__(
         self,
-        alpha: float | str = 1.0,
+        alpha: float | str = p.ALPHA.default,
         *,
-        k: float | str = "auto",
-        bayes_scale: float = 1.0,
-        bayes_jitter: float = 1e-5,
-        fit_intercept: bool = True,
-        class_weight: Mapping[Any, float] | str | None = None,
-        probability: str = "calibrated",
-        forgetting_factor: float | str = 1.0,
-        batch_size: int | None = 1,
-        solver: str = "auto",
-        on_missing: str = "raise",
-        n_jobs: int | None = None,
+        k: float | str = p.K.default,
+        bayes_scale: float = p.BAYES_SCALE.default,
+        bayes_jitter: float = p.BAYES_JITTER.default,
+        fit_intercept: bool = p.FIT_INTERCEPT.default,
+        class_weight: Mapping[Any, float] | str | None = p.CLASS_WEIGHT.default,
+        probability: str = p.PROBABILITY.default,
+        forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
+        batch_size: int | None = p.BATCH_SIZE.default,
+        solver: str = p.SOLVER.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())

@@ -3,114 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kforward import _checks, _layers, _plan
-from kforward._base.core import native
-from kforward._classification import Classification
-from kforward._forward import ForwardEstimator, Learned
-from kforward._inputs import Columns, Floats
-from kforward._plan import Plan
-from kforward._regression import Regression
+from kforward._base import parameters as p
+from kforward._data.arrays import Tabular
+from kforward._models.body import Seed
+from kforward._models.classifier import Classifier
+from kforward._models.forward import AnyForward
+from kforward._models.layers import Scale
+from kforward._models.network import Network, scale_of
+from kforward._models.regressor import Regressor
 
 
-def _default_alpha(plan: Plan) -> float:
-    """The squares of a row's features add up in proportion to the nodes, so λ must too."""
-    return float(plan["n_nodes"] / 100)
+def _input_scale(model: AnyForward) -> Scale:
+    """The (centre, scale) in use. Pass it as ``input_scale`` to give another model the same."""
+    return scale_of(model._describe("input_scale"))
 
 
-class Network(ForwardEstimator):
-    n_layers: int
-    n_nodes: int
-    activation: str
-    weight_scale: Any
-    input_scale: Any
-    n_warmup: int
-    random_state: Any
-    precision: str
-
-    @property
-    def input_scale_(self) -> tuple[Floats, Floats]:
-        """The (centre, scale) in use. Pass it as ``input_scale`` to give another model the same."""
-        with self._lock:
-            return self._current().core.input_scale()
-
-    def _make_plan(self) -> Plan:
-        plan = super()._make_plan()
-        layers = _checks.integer("n_layers", self.n_layers)
-        from_stream = isinstance(self.input_scale, str)
-        if from_stream and self.input_scale != "auto":
-            allowed = "a tuple (centre, scale), a sample of rows"
-            _checks.refuse("input_scale", self.input_scale, allowed, ["auto", None])
-        plan.update(
-            n_layers=layers,
-            n_nodes=_checks.integer("n_nodes", self.n_nodes),
-            activation=_checks.choice("activation", self.activation, _layers.ACTIVATIONS),
-            weight_scale=_layers.weight_scale_plan(self.weight_scale, layers),
-            input_scale="auto" if from_stream else "given",
-            n_warmup=_checks.integer("n_warmup", self.n_warmup),
-            random_state=_layers.seed_plan(self.random_state),
-            precision=_checks.choice("precision", self.precision, ["double", "single"]),
-        )
-        if plan["alpha"] == "auto" and _plan.obstacle(plan):
-            plan["alpha"] = _default_alpha(plan)
-        return plan
-
-    def _head_widths(self, plan: Plan, features: int) -> tuple[int, int]:
-        return plan["n_layers"], plan["n_nodes"] + features
-
-    def _settings(self, plan: Plan) -> dict[str, Any]:
-        return _plan.core_settings(plan, self._is_classifier, _default_alpha(plan))
-
-    def _build(
-        self, plan: Plan, columns: Columns, outputs: Any, saved: dict[str, NDArray[Any]] | None
-    ) -> Learned:
-        warmup = plan["n_warmup"] if plan["input_scale"] == "auto" else 0
-        centre, scale = np.zeros(columns.count), np.ones(columns.count)
-        if saved is None:
-            if not warmup:
-                centre, scale = _layers.given_scale(self.input_scale, columns, type(self).__name__)
-            weights = _layers.draw_weights(plan, columns.count, self.random_state)
-        else:
-            weights = [saved.pop(f"layer{layer}") for layer in range(plan["n_layers"])]
-            if any(layer.shape[1:] != (plan["n_nodes"],) for layer in weights):
-                raise ValueError("The saved state is damaged: its layers have the wrong width.")
-        settings, targets = self._settings(plan), self._output_count(outputs)
-        core = native.Model.network(
-            settings, targets, weights, plan["activation"], centre, scale, warmup
-        )
-        return Learned(core, plan, columns, outputs)
-
-    def _fixed_arrays(self, state: Learned) -> dict[str, NDArray[Any]]:
-        return {f"layer{i}": weights for i, weights in enumerate(state.core.layer_weights())}
-
-    def _check_array_parameters(self, state: Learned) -> None:
-        if isinstance(self.input_scale, str):
-            return
-        scale = _layers.given_scale(self.input_scale, state.columns, type(self).__name__)
-        if not _layers.same_scale(scale, state.core.input_scale()):
-            _plan.refuse_change("input_scale")
-
-    def _check_same_body(self, state: Learned, other: Learned) -> None:
-        pairs = zip(state.core.layer_weights(), other.core.layer_weights(), strict=True)
-        if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
-            raise ValueError(
-                "Cannot merge: the models have different random layers. Give both the same whole "
-                "number as random_state."
-            )
-        warming_up = state.core.warming_up() or other.core.warming_up()
-        if warming_up or not _layers.same_scale(state.core.input_scale(), other.core.input_scale()):
-            raise ValueError(
-                "Cannot merge: the models do not share one final input scale. Give both the same "
-                "input_scale: a tuple (centre, scale) or a sample of rows."
-            )
-
-    def _per_head(self, values: Sequence[Any]) -> Any:
-        return np.array(values)
-
-
-class EdRVFLRegressor(Network, Regression):
+class EdRVFLRegressor(Regressor):
     """An ensemble deep random vector functional link network for regression on a stream.
 
     Each layer has fixed random weights, sees the layer before it and the input, and has its own
@@ -155,32 +63,35 @@ on_missing, n_jobs
     1.0
     """
 
+    _body = Network
+    input_scale_ = property(_input_scale)
+
     def __init__(
         self,
         alpha: float | str = "auto",
         *,
-        n_layers: int = 3,
-        n_nodes: int = 1024,
-        activation: str = "cosine",
-        weight_scale: float | Sequence[float] | str = "auto",
-        input_scale: Any = "auto",
-        n_warmup: int = 512,
-        random_state: Any = None,
-        precision: str = "double",
-        k: float | str = "auto",
-        bayes_scale: float = 1.0,
-        bayes_jitter: float = 1e-5,
-        fit_intercept: bool = True,
-        forgetting_factor: float | str = 1.0,
-        batch_size: int | None = 1,
-        solver: str = "auto",
-        on_missing: str = "raise",
-        n_jobs: int | None = None,
+        n_layers: int = p.N_LAYERS.default,
+        n_nodes: int = p.N_NODES.default,
+        activation: str = p.ACTIVATION.default,
+        weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,
+        input_scale: Tabular = p.INPUT_SCALE.default,
+        n_warmup: int = p.N_WARMUP.default,
+        random_state: Seed = p.RANDOM_STATE.default,
+        precision: str = p.PRECISION.default,
+        k: float | str = p.K.default,
+        bayes_scale: float = p.BAYES_SCALE.default,
+        bayes_jitter: float = p.BAYES_JITTER.default,
+        fit_intercept: bool = p.FIT_INTERCEPT.default,
+        forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
+        batch_size: int | None = p.BATCH_SIZE.default,
+        solver: str = p.SOLVER.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
 
 
-class EdRVFLClassifier(Network, Classification):
+class EdRVFLClassifier(Classifier):
     """An edRVFL network for classes that arrive over time, with no task boundaries and no replay.
 
     It is `EdRVFLRegressor` on one-hot targets: the paper's edRVFL-R with ``k=0``, edRVFL-kF with a
@@ -217,28 +128,31 @@ on_missing, n_jobs
     True
     """
 
+    _body = Network
+    input_scale_ = property(_input_scale)
+
     def __init__(
         self,
         alpha: float | str = "auto",
         *,
-        n_layers: int = 3,
-        n_nodes: int = 1024,
-        activation: str = "cosine",
-        weight_scale: float | Sequence[float] | str = "auto",
-        input_scale: Any = "auto",
-        n_warmup: int = 512,
-        random_state: Any = None,
-        precision: str = "double",
+        n_layers: int = p.N_LAYERS.default,
+        n_nodes: int = p.N_NODES.default,
+        activation: str = p.ACTIVATION.default,
+        weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,
+        input_scale: Tabular = p.INPUT_SCALE.default,
+        n_warmup: int = p.N_WARMUP.default,
+        random_state: Seed = p.RANDOM_STATE.default,
+        precision: str = p.PRECISION.default,
         k: float | str = 0.0,
-        bayes_scale: float = 1.0,
-        bayes_jitter: float = 1e-5,
-        fit_intercept: bool = True,
-        class_weight: Mapping[Any, float] | str | None = None,
-        probability: str = "calibrated",
-        forgetting_factor: float | str = 1.0,
-        batch_size: int | None = 1,
-        solver: str = "auto",
-        on_missing: str = "raise",
-        n_jobs: int | None = None,
+        bayes_scale: float = p.BAYES_SCALE.default,
+        bayes_jitter: float = p.BAYES_JITTER.default,
+        fit_intercept: bool = p.FIT_INTERCEPT.default,
+        class_weight: Mapping[Any, float] | str | None = p.CLASS_WEIGHT.default,
+        probability: str = p.PROBABILITY.default,
+        forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
+        batch_size: int | None = p.BATCH_SIZE.default,
+        solver: str = p.SOLVER.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())

@@ -1,49 +1,24 @@
 """Incremental variational sparse Gaussian process regression."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from tqdm import tqdm
 
-from kforward import _checks, _inputs, _sparse_gp_plan
-from kforward._base.core import native
-from kforward._base.resources import thread_count
-from kforward._estimator import Exported, StreamEstimator
-from kforward._inputs import Columns, Floats, Mask, NamedTable, Targets
-from kforward._plan import Plan, refuse_change
+from kforward._base import parameters as p
+from kforward._base.errors import InputError
+from kforward._base.ranges import Switch
+from kforward._data.arrays import Floats, Tabular
+from kforward._models.body import Seed
+from kforward._models.estimator import Estimator
+from kforward._models.process import Process
+from kforward._models.targets import Targets
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-@dataclass
-class Learned:
-    core: "native.SparseGp"
-    plan: Plan
-    columns: Columns
-    targets: Targets
-    points: Floats  # The given inducing points; no rows if none were given.
-    seed: int
-    checked: bool = True  # False from the moment a parameter is set until it is compared.
-
-
-@dataclass
-class Batch:
-    """One call's rows, checked, without those that are skipped."""
-
-    rows: Any  # As the core takes them.
-    values: NDArray[Any]  # n × m
-    weights: Floats | None
-    kept: Mask | None
-    columns: Columns
-    targets: Targets
-
-
-class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learned]):
+class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Targets]):
     """A variational sparse Gaussian process, learned from a stream at a fixed cost a batch.
 
     The function is summarised at M inducing points. Each step is a closed-form update of their
@@ -51,7 +26,8 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
     the points, the kernel and the noise. A step of n rows costs O(M²n + M³) time and O(M² + Mn)
     memory.
 
-    Several targets share the points and the kernel; each has its own scale and noise.
+    The result depends on the rows and their order, and not on how calls cut them. Several targets
+    share the points and the kernel; each has its own scale and noise.
 
     Parameters
     ----------
@@ -122,113 +98,34 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
     [1.] [0.1]
     """
 
-    on_missing: str
-    progress: bool | str
-    n_jobs: int | None
-    inducing_points: Any
-    random_state: Any
+    _body = Process
+    _outputs = Targets
 
     def __init__(
         self,
-        n_inducing: int = 256,
+        n_inducing: int = p.N_INDUCING.default,
         *,
-        batch_size: int | str = "auto",
-        n_passes: int | str = "auto",
-        learn_basis: bool = True,
-        basis: str = "ard",
-        inducing_points: Any = None,
-        length_scale: Any = "auto",
-        signal_variance: float = 1.0,
-        noise_variance: float = 0.1,
-        normalize: bool = True,
-        forgetting_factor: float = 1.0,
-        learning_rate: float = 1.0,
-        step_floor: float | str = "auto",
-        jitter: float = 1e-6,
-        progress: bool | str = "auto",
-        on_missing: str = "raise",
-        n_jobs: int | None = None,
-        random_state: Any = None,
+        batch_size: int | str = p.GP_BATCH_SIZE.default,
+        n_passes: int | str = p.N_PASSES.default,
+        learn_basis: bool = p.LEARN_BASIS.default,
+        basis: str = p.BASIS.default,
+        inducing_points: Tabular = p.INDUCING_POINTS.default,
+        length_scale: Tabular = p.LENGTH_SCALE.default,
+        signal_variance: float = p.SIGNAL_VARIANCE.default,
+        noise_variance: float = p.NOISE_VARIANCE.default,
+        normalize: bool = p.NORMALIZE.default,
+        forgetting_factor: float = p.GP_FORGETTING_FACTOR.default,
+        learning_rate: float = p.LEARNING_RATE.default,
+        step_floor: float | str = p.STEP_FLOOR.default,
+        jitter: float = p.JITTER.default,
+        progress: bool | str = p.PROGRESS.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
+        random_state: Seed = p.RANDOM_STATE.default,
     ) -> None:
         self._set_parameters(locals())
 
-    # Parameters.
-
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if self._state is not None and not name.startswith("_"):
-            self._state.checked = False
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self._skips
-        return tags
-
-    @property
-    def _skips(self) -> bool:
-        return isinstance(self.on_missing, str) and self.on_missing == "skip"
-
-    def _make_plan(self) -> Plan:
-        _checks.choice("on_missing", self.on_missing, ["raise", "skip"])
-        _checks.jobs(self.n_jobs)
-        if not (isinstance(self.progress, bool | np.bool_) or str(self.progress) == "auto"):
-            _checks.refuse("progress", self.progress, "", [True, False, "auto"])
-        return _sparse_gp_plan.make_plan(vars(self))
-
-    def _given_points(self, columns: Columns) -> Floats:
-        return _sparse_gp_plan.read_points(self.inducing_points, columns, type(self).__name__)
-
-    def _current(self) -> Learned:
-        """The state, once any change of parameters has taken effect. Hold the lock."""
-        state = self._fitted()
-        if not state.checked:
-            plan = self._make_plan()
-            _sparse_gp_plan.check_changes(state.plan, plan)
-            if not np.array_equal(self._given_points(state.columns), state.points):
-                refuse_change("inducing_points")
-            if plan != state.plan:
-                settings = _sparse_gp_plan.core_settings(
-                    plan, state.points, state.targets.count, state.seed
-                )
-                _sparse_gp_plan.require_room(settings)
-                state.core.configure(settings)
-                state.plan = plan
-            state.core.threads = thread_count(self.n_jobs)
-            state.checked = True
-        return state
-
-    def _new_state(self, plan: Plan, batch: Batch, rows: int | None = None) -> Learned:
-        points = self._given_points(batch.columns)
-        seed = _sparse_gp_plan.draw_seed(self.random_state)
-        settings = _sparse_gp_plan.core_settings(plan, points, batch.targets.count, seed)
-        _sparse_gp_plan.require_room(settings, rows)
-        core = native.SparseGp(settings)
-        core.threads = thread_count(self.n_jobs)
-        return Learned(core, plan, batch.columns, batch.targets, points, seed)
-
-    # Learning.
-
-    def _read_batch(self, X: Any, y: Any, sample_weight: Any, state: Learned | None) -> Batch:
-        owner = type(self).__name__
-        if state is None:
-            rows = _inputs.as_table(X)
-            columns = Columns(rows.shape[1], _inputs.column_names(X))
-        else:
-            columns = state.columns
-            rows = columns.read(X, owner)
-        _inputs.require_targets(y, owner)
-        no_row = _inputs.find_missing(rows, "X", self._skips, columns.names)
-        known = state.targets if state else None
-        targets, values, no_target = _inputs.read_targets(y, rows.shape[0], self._skips, known)
-        weights, no_weight = _inputs.read_weights(sample_weight, rows.shape[0], self._skips)
-        kept = _inputs.rows_kept(no_row, no_target, no_weight)
-        if kept is not None:
-            rows, values = rows[kept], values[kept]
-            weights = None if weights is None else weights[kept]
-        return Batch(_inputs.for_core(rows), values, weights, kept, columns, targets)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Self":
+    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
         """Forget everything, then learn these rows in ``n_passes`` shuffled passes.
 
         Parameters
@@ -243,7 +140,7 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         self
             If the call fails or is interrupted, the model is as it was.
         """
-        self._make_plan()
+        self._plan()
         automatic = isinstance(self.progress, str)
         with tqdm(
             desc=type(self).__name__,
@@ -253,62 +150,14 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
             delay=1 if automatic else 1e-9,  # The total is known only after the first step.
         ) as bar:
 
-            def show(state: Learned, done: int, total: int) -> None:
+            def show(body: Process, done: int, total: int) -> None:
                 bar.total = total
                 bar.update(done - bar.n)
 
             return self._fit(X, y, sample_weight, None if bar.disable else show)
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, watch: Callable[[Learned, int, int], None] | None
-    ) -> "Self":
-        """``watch`` gets the unfinished state after each step, the rows done and their total."""
-        with self._lock:
-            plan = self._make_plan()
-            batch = self._read_batch(X, y, sample_weight, None)
-            if len(batch.values) == 0:
-                raise ValueError("Every row has a missing value, so there is nothing to fit.")
-            if batch.weights is not None and not batch.weights.any():
-                raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
-            state = self._new_state(plan, batch, len(batch.values))
-            passes = 0 if plan["n_passes"] == "auto" else plan["n_passes"]
-            report = None if watch is None else lambda done, total: watch(state, done, total)
-            state.core.fit(batch.rows, batch.values, batch.weights, passes, report)
-            self._adopt(state)
-            return self
-
-    def _learn(self, X: Any, y: Any, sample_weight: Any, moments: int = 0) -> list[Floats]:
-        """Go on learning. Returns that many of the prior predictions' means and deviations."""
-        with self._lock:
-            state = None if self._state is None else self._current()
-            plan = state.plan if state else self._make_plan()
-            batch = self._read_batch(X, y, sample_weight, state)
-            if len(batch.values) == 0:
-                results = [np.empty((0, batch.targets.count))] * moments
-            else:
-                state = state or self._new_state(plan, batch)
-                try:
-                    results = state.core.learn(batch.rows, batch.values, batch.weights, moments)
-                finally:
-                    if state.core.rows_seen() > 0:
-                        self._adopt(state)
-            return [batch.targets.shaped(_inputs.put_back(part, batch.kept)) for part in results]
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Self":
-        """Go on learning, from any number of rows. The arguments are those of `fit`.
-
-        The result depends on the rows and their order, and not on how calls cut them. Bad input
-        changes nothing. An interrupted call keeps its first rows, which ``n_samples_seen_`` counts.
-
-        Returns
-        -------
-        self
-        """
-        self._learn(X, y, sample_weight)
-        return self
-
     def prequential(
-        self, X: Any, y: Any, sample_weight: Any = None, *, return_std: bool = False
+        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, return_std: bool = False
     ) -> Any:
         """Predict each batch of ``batch_size`` rows (by default each row), then learn it.
 
@@ -327,40 +176,25 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        results = self._learn(X, y, sample_weight, 2 if return_std else 1)
-        return tuple(results) if return_std else results[0]
+        results, targets = self._learn(X, y, sample_weight, _moments(return_std))
+        shaped = tuple(map(targets.shaped, results))
+        return shaped if return_std else shaped[0]
 
-    def learn_one(self, x: Any, y: Any, sample_weight: float = 1.0) -> "Self":
-        """Learn one row, given as for `predict_one`, and its target or targets.
-
-        Returns
-        -------
-        self
-        """
-        with self._lock:
-            if self._state is None or not self._current().core.learn_row(x, y, sample_weight):
-                several = hasattr(y, "keys") or np.ndim(y) > 0
-                targets = NamedTable(*_inputs.one_row(y, "y")) if several else [y]
-                self._learn(NamedTable(*_inputs.one_row(x)), targets, [sample_weight])
-            return self
-
-    def merge(self, other: Any) -> NoReturn:
+    def merge(self, other: object) -> NoReturn:
         """Refused: two processes hold their evidence in different bases."""
-        raise ValueError(
+        raise InputError(
             "SparseGPRegressor cannot merge: each model holds its evidence in its own basis and "
             "scale, so the sum would not be exact. Give one model both streams with partial_fit."
         )
 
-    def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> NoReturn:
+    def unlearn(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> NoReturn:
         """Refused: rows have shaped the basis, and cannot be taken out of it."""
-        raise ValueError(
+        raise InputError(
             "SparseGPRegressor cannot unlearn: the rows have shaped its basis and scale, so their "
             "removal would not be exact. Call fit on the rows that remain."
         )
 
-    # Predicting.
-
-    def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
+    def predict(self, X: Tabular, return_std: bool = False, *, include_noise: bool = True) -> Any:
         """Predict, and learn nothing.
 
         Parameters
@@ -377,37 +211,13 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        deviations = _checks.flag("return_std", return_std)
-        noisy = _checks.flag("include_noise", include_noise)
-        with self._lock:
-            state = self._current()
-            rows = state.columns.read(X, type(self).__name__)
-            kept = _inputs.rows_kept(
-                _inputs.find_missing(rows, "X", self._skips, state.columns.names)
-            )
-            rows = _inputs.for_core(rows if kept is None else rows[kept])
-            results = state.core.predict(rows, deviations, noisy)
-        shaped = tuple(state.targets.shaped(_inputs.put_back(part, kept)) for part in results)
-        return shaped if deviations else shaped[0]
+        wanted = _moments(Switch().check("return_std", return_std))
+        noisy = Switch().check("include_noise", include_noise)
+        results, targets = self._predict(X, wanted, noisy=noisy)
+        shaped = tuple(map(targets.shaped, results))
+        return shaped if return_std else shaped[0]
 
-    def predict_one(self, x: Any) -> Any:
-        """Predict one row: a 1-d array, a list, or a dict by feature name.
-
-        Returns a float, or an array for several targets. Before any learning, that is 0.
-        """
-        with self._lock:
-            if self._state is None:
-                self._make_plan()
-                values, names = _inputs.one_row(x)
-                missing = _inputs.find_missing(values, "x", self._skips, names)
-                return 0.0 if missing is None else np.nan
-            state = self._current()
-            prediction = state.core.predict_row(x, state.targets.flat)
-            if prediction is None:
-                prediction = self.predict(NamedTable(*_inputs.one_row(x)))[0]
-            return float(prediction) if state.targets.flat else prediction
-
-    def elbo(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def elbo(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """The variational lower bound on the log marginal likelihood of these rows, in nats.
 
         It is ``Σ w·E[log p(y | f)] − KL(q‖p)`` for the model's present posterior q, in the units of
@@ -416,37 +226,29 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
         with self._lock:
             state = self._current()
             batch = self._read_batch(X, y, sample_weight, state)
-            return state.core.bound(batch.rows, batch.values, batch.weights)
+            return state.body.core.bound(*batch.for_core())
 
     # What was learned.
 
-    def _described(self, name: str) -> Floats:
-        with self._lock:
-            return self._current().core.describe()[name]
-
     def _by_target(self, name: str) -> Any:
         with self._lock:
-            values = self._described(name)[0]
-            return float(values[0]) if self._fitted().targets.flat else values
+            values = self._describe(name)[0][0]
+            return float(values[0]) if self._fitted().outputs.flat else values
 
     @property
     def inducing_points_(self) -> Floats:
         """The inducing points, in the units of X: at most ``n_inducing`` rows."""
-        return self._described("points")
+        return self._describe("points")[0]
 
     @property
     def length_scale_(self) -> Floats:
         """Each feature's length scale, in its own units. A long one marks it as irrelevant."""
-        return np.asarray(self._described("lengths")[0])
+        return self._describe("lengths")[0].ravel()
 
     @property
     def inducing_widths_(self) -> Floats:
         """Each inducing function's own length scales; they differ only in a multi-scale basis."""
-        with self._lock:
-            parts = self._current().core.describe()
-        if parts["log_widths"].size == 0:
-            return np.repeat(parts["lengths"], len(parts["points"]), axis=0)
-        return parts["lengths"] * np.exp(parts["log_widths"])
+        return self._describe("widths")[0]
 
     @property
     def signal_variance_(self) -> Any:
@@ -461,66 +263,8 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, StreamEstimator[Learne
     @property
     def n_dropped_moves_(self) -> int:
         """The moves of the basis that failed numerically, and were left out."""
-        return int(self._described("dropped_moves")[0, 0])
-
-    @property
-    def n_samples_seen_(self) -> int:
-        """The rows learned, counting those of weight 0 but not those skipped, and each once."""
-        with self._lock:
-            return self._fitted().core.rows_seen()
-
-    # Copying.
-
-    def _columns(self, state: Learned) -> Columns:
-        return state.columns
-
-    def _export(self, state: Learned) -> Exported:
-        values = {
-            **state.targets.export(),
-            "plan": dict(state.plan),
-            "seed": state.seed,
-            **state.columns.export(),
-        }
-        return values, {"given_points": state.points.copy(), **state.core.save_state()}
-
-    def _restore(self, values: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Learned:
-        arrays = dict(arrays)
-        plan = _sparse_gp_plan.restore_plan(values["plan"])
-        _checks.integer("The saved n_features", values["n_features"])
-        columns = Columns.restore(values)
-        targets = Targets.restore(values)
-        seed = _checks.integer("The saved seed", values["seed"], least=0)
-        points = np.array(arrays.pop("given_points", np.nan), np.float64)
-        _check_sizes(columns, targets, points, arrays)
-        settings = _sparse_gp_plan.core_settings(plan, points, targets.count, seed)
-        _sparse_gp_plan.require_room(settings, len(arrays.get("evidence.gram", arrays["waiting"])))
-        core = native.SparseGp(settings)
-        core.load_state(arrays)
-        return Learned(core, plan, columns, targets, points, seed, checked=False)
+        return int(self._describe("dropped_moves")[0].item())
 
 
-def _check_sizes(
-    columns: Columns, targets: Targets, points: Floats, arrays: dict[str, NDArray[Any]]
-) -> None:
-    """Saved sizes are claims until the arrays bear them out, so check them before allocating."""
-
-    def require(holds: bool, name: str) -> None:
-        if not holds:
-            raise ValueError(f"The saved state is damaged: '{name}' does not fit the rest.")
-
-    def shape(name: str) -> tuple[int, ...]:
-        return np.shape(arrays.get(name, 0.0))
-
-    for name, array in arrays.items():
-        require(np.ndim(array) == 2, name)
-    require(columns.names is None or len(columns.names) == columns.count, "feature_names")
-    require(
-        points.shape[1:] == (columns.count,) and bool(np.isfinite(points).all()), "given_points"
-    )
-    require(shape("waiting")[1:] == (columns.count + targets.count + 1,), "waiting")
-    if "basis.size" in arrays:
-        require(shape("basis.size") == (1, 1), "basis.size")
-        size = arrays["basis.size"][0, 0]
-        require(shape("basis.points") == (size, columns.count), "basis.points")
-        require(shape("evidence.gram") == (size, size), "evidence.gram")
-        require(shape("evidence.cross") == (size, targets.count), "evidence.cross")
+def _moments(with_std: object) -> list[str]:
+    return ["values", "deviations"] if with_std else ["values"]

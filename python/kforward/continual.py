@@ -13,10 +13,11 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import _safe_indexing, check_random_state
 from tqdm.auto import tqdm
 
-from kforward import _checks, _inputs, metrics
-from kforward._classification import Classification
-from kforward._inputs import Floats
-from kforward._labels import Classes, read_labels
+from kforward import metrics
+from kforward._base.ranges import Choice, Switch, Whole
+from kforward._data.arrays import Floats, Tabular, as_table
+from kforward._data.labels import Classes, read_labels
+from kforward._models.classifier import Classifier
 
 __all__ = ["Evaluation", "Stream", "class_incremental", "evaluate"]
 
@@ -39,7 +40,7 @@ class Stream:
         For each task, the row numbers of each of its batches.
     """
 
-    X: Any
+    X: Tabular
     y: NDArray[Any]
     tasks: list[NDArray[Any]]
     batches: list[list[_Indices]]
@@ -125,8 +126,8 @@ class Evaluation:
 
 
 def class_incremental(
-    X: Any,
-    y: Any,
+    X: Tabular,
+    y: Tabular,
     *,
     classes_per_task: int = 1,
     batches_per_task: int = 1,
@@ -153,15 +154,15 @@ def class_incremental(
     >>> [labels.tolist() for rows, labels in stream]
     [['a'], ['b', 'b']]
     """
-    per_task = _checks.integer("classes_per_task", classes_per_task)
-    pieces = _checks.integer("batches_per_task", batches_per_task)
+    per_task = Whole().number("classes_per_task", classes_per_task)
+    pieces = Whole().number("batches_per_task", batches_per_task)
     X, labels = _labelled_rows(X, y, "X", "y")
     is_generator = isinstance(random_state, np.random.Generator)
     random = random_state if is_generator else check_random_state(random_state)
     classes, numbers = Classes().encode(labels)
     if not isinstance(class_order, str):
         order = _given_order(classes, class_order)
-    elif _checks.choice("class_order", class_order, ["random", "sorted"]) == "random":
+    elif Choice(("random", "sorted")).check("class_order", class_order) == "random":
         order = random.permutation(classes.order)
     else:
         order = classes.order
@@ -177,8 +178,8 @@ def class_incremental(
 def evaluate(
     estimator: Any,
     stream: Stream,
-    X_test: Any,
-    y_test: Any,
+    X_test: Tabular,
+    y_test: Tabular,
     *,
     lookahead: str | None = "next",
     independent: bool = True,
@@ -224,7 +225,7 @@ def evaluate(
     if not isinstance(stream, Stream):
         raise TypeError(f"stream must come from class_incremental; got {type(stream).__name__}.")
     if lookahead is not None:
-        _checks.choice("lookahead", lookahead, ["next", "row"])
+        Choice(("next", "row")).check("lookahead", lookahead)
     X_test, y_test = _labelled_rows(X_test, y_test, "X_test", "y_test")
     classes = Classes(np.concatenate(stream.tasks))
     test_numbers = classes.encode(y_test)[1]
@@ -236,7 +237,7 @@ def evaluate(
                 "Split the data with stratify=y."
             )
 
-    independent = _checks.flag("independent", independent)
+    Switch().check("independent", independent)
     experts = [t for t in range(1, len(task_rows)) if independent and len(stream.tasks[t]) > 1]
     alone = np.full(len(task_rows), 1.0 if independent else np.nan)
     alone[0] = np.nan
@@ -265,20 +266,20 @@ class _Learner:
     def __init__(self, estimator: Any, stream: Stream) -> None:
         self.stream = stream
         self.model = clone(estimator, safe=False)
-        self.is_ours = isinstance(self.model, Classification)
+        self.is_ours = isinstance(self.model, Classifier)
         self.first_arguments = {}
         if not self.is_ours and _takes_classes(self.model):
             classes = Classes(np.concatenate(stream.tasks))
             self.first_arguments = {"classes": classes.labels[classes.order]}
 
-    def learn(self, X: Any, y: NDArray[Any]) -> None:
+    def learn(self, X: Tabular, y: NDArray[Any]) -> None:
         self.model.partial_fit(X, y, **self.first_arguments)
         self.first_arguments = {}
 
-    def predict(self, X: Any, lookahead: Any) -> Any:
+    def predict(self, X: Tabular, lookahead: Any) -> Any:
         return self.model.predict(X, lookahead) if self.is_ours else self.model.predict(X)
 
-    def test(self, X: Any, lookahead: Any) -> tuple[Any, Floats | None]:
+    def test(self, X: Tabular, lookahead: Any) -> tuple[Any, Floats | None]:
         """Labels, and probabilities if the model has them."""
         if self.is_ours:  # One pass gives both: our probabilities rank classes as predict does.
             probabilities = self.model.predict_proba(X, lookahead)
@@ -301,7 +302,7 @@ class _Learner:
 
 def _follow(
     learner: _Learner,
-    X_test: Any,
+    X_test: Tabular,
     y_test: NDArray[Any],
     task_rows: Sequence[_Indices],
     lookahead: str | None,
@@ -363,12 +364,12 @@ def _takes_classes(model: Any) -> bool:
     return "classes" in parameters or forwards
 
 
-def _labelled_rows(X: Any, y: Any, X_name: str, y_name: str) -> tuple[Any, NDArray[Any]]:
+def _labelled_rows(X: Tabular, y: Tabular, X_name: str, y_name: str) -> tuple[Any, NDArray[Any]]:
     """Rows that can be picked by number, and their labels. Dataframes keep their column names."""
     if sparse.issparse(X):
         X = X.tocsr()
     elif not hasattr(X, "shape"):
-        X = _inputs.as_table(X, X_name)
+        X = as_table(X, X_name)
     labels, missing = read_labels(y, True, y_name)
     if missing is not None:
         raise ValueError(f"{y_name} has no label at row {missing.argmax()}. Remove such rows.")

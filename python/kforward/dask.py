@@ -1,6 +1,7 @@
 """Fit on a Dask array or dataframe: learn each partition, and merge the results in a tree."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar, cast
@@ -9,13 +10,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
-from kforward import _checks, _plan
+from kforward._base import parameters as p
 from kforward._base.core import native
-from kforward._forward import Batch, ForwardEstimator
-from kforward._inputs import Floats
-from kforward._networks import EdRVFLRegressor, Network
+from kforward._base.ranges import Whole
+from kforward._data.arrays import Floats, Tabular
+from kforward._models.forward import AnyForward, ForwardEstimator
+from kforward._models.network import first_alpha
+from kforward._models.process import draw_seed
+from kforward._models.state import Batch
+from kforward._networks import EdRVFLRegressor
 
 try:
     import dask.array as da
@@ -29,24 +33,24 @@ except ImportError as error:
 
 __all__ = ["fit"]
 
-Model = TypeVar("Model", bound=ForwardEstimator)
+Model = TypeVar("Model", bound=AnyForward)
 
 _ROWS_FOR_ALPHA = 256
 
 
 class _Result(NamedTuple):
-    model: Any
+    model: AnyForward
     has_weight: bool
 
 
 def fit(
     estimator: Model,
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: Tabular,
+    y: Tabular,
+    sample_weight: Tabular = None,
     *,
     split_every: int = 4,
-    scheduler: Any = None,
+    scheduler: object = None,
 ) -> Model:
     """Do what ``estimator.fit`` does, on data that may be spread over many machines.
 
@@ -85,10 +89,8 @@ def fit(
             "kforward.dask.fit needs a linear or edRVFL estimator, since only those can merge; "
             f"got {type(estimator).__name__}."
         )
-    split_every = _checks.integer("split_every", split_every, least=2)
-    plan = estimator._make_plan()
-    _plan.require_exact(plan, "kforward.dask.fit")
-    estimator._check_mergeable(estimator)
+    split_every = Whole(least=2).number("split_every", split_every)
+    estimator._require_mergeable("kforward.dask.fit")
     partitions = _partitions(X, y, sample_weight)
     template = _template(estimator, partitions, scheduler)
 
@@ -98,18 +100,14 @@ def fit(
         groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
         level = [delayed(_merge)(shared, *group) for group in groups]
     merged, has_weight = level[0].compute(scheduler=scheduler)
-    if not has_weight or merged._state is None:
+    if not has_weight:
         raise ValueError("No row is complete and of positive weight, so there is nothing to fit.")
 
-    state = merged.set_params(alpha=estimator.alpha)._current()
-    # These layers and this scale are ones that the caller's own parameters could have given.
-    state.plan, state.checked = plan, False
-    with estimator._lock:
-        estimator._adopt(state)
+    estimator._take_over(merged.set_params(alpha=estimator.alpha))
     return estimator
 
 
-def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
+def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[tuple[Any, Any, Any]]:
     """The delayed (X, y, sample_weight) of each partition."""
     if not (is_dask_collection(X) and getattr(X, "ndim", None) == 2):
         raise TypeError(
@@ -135,11 +133,11 @@ def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]
     return list(zip(tables, others[0], others[1], strict=True))
 
 
-def _has_known_rows(values: Any) -> bool:
+def _has_known_rows(values: Tabular) -> bool:
     return isinstance(values, da.Array) and values.ndim > 0 and not math.isnan(values.shape[0])
 
 
-def _cut_like(X: Any, values: Any, name: str) -> Any:
+def _cut_like(X: Tabular, values: Tabular, name: str) -> Any:
     if not is_dask_collection(values):
         if not _has_known_rows(X):
             raise TypeError(
@@ -154,44 +152,38 @@ def _cut_like(X: Any, values: Any, name: str) -> Any:
     return values.rechunk({0: X.chunks[0]})
 
 
-def _blocks(values: Any) -> list[Any]:
+def _blocks(values: Tabular) -> list[Any]:
     if not isinstance(values, da.Array):
         return list(values.to_delayed())
     whole_rows = cast(Any, values).rechunk(dict.fromkeys(range(1, values.ndim), -1))
     return list(whole_rows.to_delayed().ravel())
 
 
-def _template(estimator: Any, partitions: Sequence[Any], scheduler: Any) -> Any:
+def _template(estimator: AnyForward, partitions: Sequence[Any], scheduler: object) -> AnyForward:
     """A copy with nothing left to choose, so that all partitions are learned in the same terms."""
-    template = clone(estimator)
-    plan = estimator._make_plan()
-    if isinstance(estimator, Network):
-        template.set_params(random_state=_seed(estimator.random_state))
+    template: AnyForward = clone(estimator)
+    plan = estimator._plan()
+    if "n_layers" in plan:
+        if not isinstance(p.RANDOM_STATE.of(plan), int):
+            template.set_params(random_state=draw_seed(estimator.random_state))
         if plan["input_scale"] == "auto":
-            rows, weights = _first_rows(estimator, partitions, plan["n_warmup"], scheduler)
-            probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=plan["n_warmup"])
+            rows, weights = _first_rows(estimator, partitions, p.N_WARMUP.of(plan), scheduler)
+            probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=p.N_WARMUP.of(plan))
             probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
             template.set_params(input_scale=probe.input_scale_)
-        template.set_params(alpha=estimator._settings(plan)["alpha"])
+        if plan["alpha"] == "auto":
+            template.set_params(alpha=first_alpha(plan))
     elif plan["alpha"] == "auto":
         # A λ far from the size of the rows could not be changed later without losing digits.
         rows, weights = _first_rows(estimator, partitions, _ROWS_FOR_ALPHA, scheduler)
-        squares = weights @ (rows - rows[0] * plan["fit_intercept"]) ** 2 / len(rows)
+        squares = weights @ (rows - rows[0] * p.FIT_INTERCEPT.of(plan)) ** 2 / len(rows)
         size = np.median(squares[squares > 0]) if squares.any() else 1.0
         template.set_params(alpha=np.clip(size, native.SMALLEST_ALPHA, native.LARGEST_VALUE))
     return template
 
 
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**32))
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
-    return int(random_state)
-
-
 def _first_rows(
-    estimator: Any, partitions: Sequence[Any], count: int, scheduler: Any
+    estimator: AnyForward, partitions: Sequence[Any], count: int, scheduler: object
 ) -> tuple[Floats, Floats]:
     """The first rows that would be learned, and their weights. Reads no more than it must."""
     found = []
@@ -220,7 +212,7 @@ def _in_partition(number: int) -> Iterator[None]:
         raise kind(f"In partition {number}: {error}") from error
 
 
-def _read(model: ForwardEstimator, X: Any, y: Any, weights: Any) -> Batch | None:
+def _read(model: AnyForward, X: Tabular, y: Tabular, weights: Tabular) -> Batch[Any] | None:
     """One partition's checked rows, or None if it has none to learn."""
     columns = [values for values in (y, weights) if isinstance(values, str)]
     y, weights = (X[values] if isinstance(values, str) else values for values in (y, weights))
@@ -234,11 +226,13 @@ def _read(model: ForwardEstimator, X: Any, y: Any, weights: Any) -> Batch | None
             raise ValueError(f"{name} has another index than X, so their rows may not match.")
     if X.shape[0] == 0:
         return None
-    batch = model._read_batch(X.drop(columns=columns) if columns else X, y, weights, None)
-    return batch if batch.rows.shape[0] > 0 else None
+    batch = model._read_batch(X.drop(columns=columns) if columns else X, y, weights)
+    return None if batch.is_empty else batch
 
 
-def _head(model: Any, number: int, count: int, *parts: Any) -> tuple[Floats, Floats] | None:
+def _head(
+    model: AnyForward, number: int, count: int, *parts: Tabular
+) -> tuple[Floats, Floats] | None:
     with _in_partition(number):
         batch = _read(model, *parts)
     if batch is None:
@@ -248,33 +242,22 @@ def _head(model: Any, number: int, count: int, *parts: Any) -> tuple[Floats, Flo
     return rows, np.ones(len(rows)) if batch.weights is None else batch.weights[:count].copy()
 
 
-def _learn(template: Any, number: int, *parts: Any) -> _Result:
+def _learn(template: AnyForward, number: int, *parts: Tabular) -> _Result:
     model = clone(template)
     with _in_partition(number):
         batch = _read(model, *parts)
     if batch is None:
         return _Result(model, False)
-    state = model._new_state(model._make_plan(), batch.columns, batch.outputs)
-    model._run(state, batch)
-    model._adopt(state)
-    return _Result(model, batch.weights is None or bool(batch.weights.any()))
+    model._learn_batch(batch)
+    return _Result(model, batch.has_weight)
 
 
-def _merge(template: Any, *results: _Result) -> _Result:
+def _merge(template: AnyForward, *results: _Result) -> _Result:
     merged = clone(template)
     for result in results:
         merged.merge(result.model)
     return _Result(merged, any(result.has_weight for result in results))
 
 
-def _bytes_held(result: _Result) -> int:
-    """Dask cannot see into the compiled state, and schedules and spills by this figure."""
-    model, state = result.model, result.model._state
-    if state is None:
-        return 0
-    heads, width = model._head_widths(state.plan, state.columns.count)
-    layers = (heads - 1) * width * (width - state.columns.count)
-    return int(8 * (heads * width * (width // 2 + model._output_count(state.outputs)) + layers))
-
-
-cast(Any, sizeof).register(_Result, _bytes_held)
+# Dask schedules and spills by this figure.
+cast(Any, sizeof).register(_Result, lambda result: sys.getsizeof(result.model))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kforward import _checks, _inputs
-from kforward._inputs import Floats
-from kforward._labels import Classes, as_label_array, read_labels
+from kforward._base.ranges import Number, Switch
+from kforward._data.arrays import Floats, Tabular, as_floats, as_table
+from kforward._data.labels import Classes, as_label_array, read_labels
 
 __all__ = [
     "acc",
@@ -67,7 +67,7 @@ def fwt(R: ArrayLike, independent: ArrayLike) -> float:
         The accuracy on each task of a model that learned only that task. The first is not read.
     """
     matrix = _task_matrix(R, least=2)
-    experts = _inputs.as_floats(independent, "independent")
+    experts = as_floats(independent, "independent")
     if experts.shape != (len(matrix),) or not np.isfinite(experts[1:]).all():
         raise ValueError(
             f"independent must hold a finite accuracy for each of the {len(matrix)} tasks; got "
@@ -76,7 +76,7 @@ def fwt(R: ArrayLike, independent: ArrayLike) -> float:
     return float((matrix.diagonal() - experts)[1:].mean())
 
 
-def immediate_accuracy(y_true: Any, y_pred: Any) -> float:
+def immediate_accuracy(y_true: Tabular, y_pred: Tabular) -> float:
     """Immediate accuracy (70): the share of right labels, on the test rows of all tasks.
 
     A missing prediction, such as the "no label yet" of ``prequential``, is wrong.
@@ -87,7 +87,7 @@ def immediate_accuracy(y_true: Any, y_pred: Any) -> float:
     return float(np.mean(_numbers_among(classes, predicted) == numbers))
 
 
-def immediate_regret(y_true: Any, probabilities: ArrayLike, classes: Any = None) -> float:
+def immediate_regret(y_true: Tabular, probabilities: ArrayLike, classes: Tabular = None) -> float:
     """Immediate regret (71): ``‖(probabilities − one-hot labels) / n_rows‖²``.
 
     As printed in the paper, it divides by the square of the row count, so it is the Brier score
@@ -109,13 +109,13 @@ def immediate_regret(y_true: Any, probabilities: ArrayLike, classes: Any = None)
 
 def cumulative_regret(regrets: ArrayLike) -> Floats:
     """The running sum of a sequence of regrets."""
-    values = _inputs.as_floats(regrets, "regrets")
+    values = as_floats(regrets, "regrets")
     if values.ndim != 1:
         raise ValueError(f"regrets must be 1-d, one for each step; got the shape {values.shape}.")
     return np.cumsum(values, dtype=np.float64)
 
 
-def kl_divergence(y_true: Any, probabilities: ArrayLike, classes: Any = None) -> float:
+def kl_divergence(y_true: Tabular, probabilities: ArrayLike, classes: Tabular = None) -> float:
     """The mean over rows of ``KL(one-hot label ‖ probabilities)``, in nats: the log loss.
 
     The paper names this measure but gives no formula. A probability below 2⁻⁵² counts as 2⁻⁵², so
@@ -126,7 +126,7 @@ def kl_divergence(y_true: Any, probabilities: ArrayLike, classes: Any = None) ->
 
 
 def offline_regret(
-    X: Any,
+    X: Tabular,
     y: ArrayLike,
     predictions: ArrayLike,
     alpha: float = 1.0,
@@ -150,20 +150,20 @@ def offline_regret(
     prior_coef : array-like of shape (n_features,) or (n_targets, n_features), optional
         θ₀; by default 0.
     """
-    alpha = _checks.number("alpha", alpha)
+    alpha = Number().number("alpha", alpha)
     targets = _table(y, "y")
     loss = np.square(_like(predictions, "predictions", targets) - targets).sum()
     rows = _rows(X, len(targets))
     features = rows.shape[1]
     if prior_coef is not None:
-        prior = _table(np.atleast_2d(_inputs.as_floats(prior_coef, "prior_coef")), "prior_coef")
+        prior = _table(np.atleast_2d(as_floats(prior_coef, "prior_coef")), "prior_coef")
         if prior.shape != (targets.shape[1], features):
             raise ValueError(
                 f"prior_coef has the shape {np.shape(prior_coef)}, but needs {features} weights "
                 f"for each of the {targets.shape[1]} targets."
             )
         targets = targets - rows @ prior.T
-    if _checks.flag("fit_intercept", fit_intercept):
+    if Switch().check("fit_intercept", fit_intercept):
         rows, targets = rows - rows.mean(axis=0), targets - targets.mean(axis=0)
     # The corner of this QR factor is the residual of ridge regression, penalty included. Unlike
     # the normal equations, it keeps its digits on columns such as timestamps.
@@ -192,7 +192,7 @@ def oracle_regret(y: ArrayLike, predictions: ArrayLike, oracle: ArrayLike) -> Fl
     return np.asarray((ours - theirs).sum(axis=1) / 2)
 
 
-def ridge_bound(X: Any, y: ArrayLike, predictions: ArrayLike, alpha: float = 1.0) -> float:
+def ridge_bound(X: Tabular, y: ArrayLike, predictions: ArrayLike, alpha: float = 1.0) -> float:
     """Bound (4) on the `offline_regret` of online ridge: ``2·Y²·d·ln(T·X²/λ + 1)``.
 
     X is the largest input in size, and Y the largest target or prediction. It holds for any rows,
@@ -203,7 +203,7 @@ def ridge_bound(X: Any, y: ArrayLike, predictions: ArrayLike, alpha: float = 1.0
     return 4 * _bound(X, sizes, alpha)
 
 
-def forward_bound(X: Any, y: ArrayLike, alpha: float = 1.0) -> float:
+def forward_bound(X: Tabular, y: ArrayLike, alpha: float = 1.0) -> float:
     """Bound (5) on the `offline_regret` of the forward algorithm: ``½·Y²·d·ln(T·X²/λ + 1)``.
 
     X is the largest input in size, and Y the largest target. It holds for any rows, with ``k=1``,
@@ -229,18 +229,18 @@ def nmse(y_true: ArrayLike, y_pred: ArrayLike, *, average: bool = True) -> Any:
             f"y_true is constant in column {constant.argmax()}, so it has no variance to divide by."
         )
     ratios = errors / targets.var(axis=0)
-    return float(ratios.mean()) if _checks.flag("average", average) else ratios
+    return float(ratios.mean()) if Switch().check("average", average) else ratios
 
 
-def _bound(X: Any, sizes: Floats, alpha: float) -> float:
+def _bound(X: Tabular, sizes: Floats, alpha: float) -> float:
     rows = _rows(X, len(sizes))
     count, features = rows.shape
-    growth = np.log1p(count * np.abs(rows).max() ** 2 / _checks.number("alpha", alpha))
+    growth = np.log1p(count * np.abs(rows).max() ** 2 / Number().number("alpha", alpha))
     return float(np.square(sizes.max(axis=0)).sum() * features * growth / 2)
 
 
 def _task_matrix(R: ArrayLike, least: int) -> Floats:
-    matrix = _inputs.as_floats(R, "R").astype(np.float64)
+    matrix = as_floats(R, "R").astype(np.float64)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or len(matrix) < least:
         raise ValueError(
             f"R must be square, with a row and a column for each of at least {least} task(s); got "
@@ -250,9 +250,9 @@ def _task_matrix(R: ArrayLike, least: int) -> Floats:
     return matrix
 
 
-def _table(values: Any, name: str) -> Floats:
+def _table(values: Tabular, name: str) -> Floats:
     """Finite numbers, as rows × columns."""
-    array = _inputs.as_floats(values, name).astype(np.float64, copy=False)
+    array = as_floats(values, name).astype(np.float64, copy=False)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(f"{name} must be 1-d or 2-d, and not empty; got the shape {array.shape}.")
     table = array.reshape(len(array), -1)
@@ -272,8 +272,8 @@ def _like(values: ArrayLike, name: str, targets: Floats) -> Floats:
     return table
 
 
-def _rows(X: Any, count: int) -> Floats:
-    rows = _table(_inputs.as_table(X), "X")
+def _rows(X: Tabular, count: int) -> Floats:
+    rows = _table(as_table(X), "X")
     _require_same_rows(rows, "X", count)
     return rows
 
@@ -283,7 +283,7 @@ def _require_same_rows(values: NDArray[Any], name: str, count: int) -> None:
         raise ValueError(f"{name} has {len(values)} rows, but the true values have {count}.")
 
 
-def _labels(y_true: Any) -> NDArray[Any]:
+def _labels(y_true: Tabular) -> NDArray[Any]:
     labels = read_labels(y_true, False, "y_true")[0]
     if len(labels) == 0:
         raise ValueError("y_true has no rows. Pass at least one label.")
@@ -299,7 +299,9 @@ def _numbers_among(classes: Classes, labels: NDArray[Any]) -> NDArray[np.int64]:
     return np.where(numbers < len(classes), numbers, -1)
 
 
-def _probabilities(y_true: Any, probabilities: ArrayLike, classes: Any) -> tuple[Floats, Floats]:
+def _probabilities(
+    y_true: Tabular, probabilities: ArrayLike, classes: Tabular
+) -> tuple[Floats, Floats]:
     """The checked table, and the probability that it gives to each row's label."""
     truth, table = _labels(y_true), _table(probabilities, "probabilities")
     _require_same_rows(table, "probabilities", len(truth))

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kforward._inputs import Floats
+from kforward._data.arrays import Floats
 from kforward.continual import Evaluation
 
 try:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -11,10 +11,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import is_classifier
 
-from kforward import _inputs
-from kforward._estimator import StreamEstimator
-from kforward._inputs import Columns, Floats, NamedTable
-from kforward._linear import ForwardClassifier, ForwardRegressor, Linear
+from kforward._data.arrays import Floats, Tabular, as_floats, is_missing
+from kforward._data.columns import Columns
+from kforward._data.frames import NamedTable
+from kforward._data.labels import label_keys
+from kforward._linear import ForwardClassifier, ForwardRegressor
+from kforward._models.estimator import AnyEstimator, Estimator
 
 try:
     from river import base
@@ -31,14 +33,19 @@ Row = Mapping[Any, Any]
 class _Adapter:
     """Gives each key a column of an estimator."""
 
-    estimator_: Any
+    estimator_: AnyEstimator
 
-    def _start(self, estimator: Any, features: Sequence[Hashable] | None, default: Any) -> None:
+    def _start(
+        self,
+        estimator: AnyEstimator | None,
+        features: Sequence[Hashable] | None,
+        default: AnyEstimator,
+    ) -> None:
         self.estimator = estimator
         self.features = features
         chosen = default if estimator is None else estimator
         classifies = is_classifier(default)
-        if not isinstance(chosen, StreamEstimator) or is_classifier(chosen) != classifies:
+        if not isinstance(chosen, Estimator) or is_classifier(chosen) != classifies:
             kind = "classifier" if classifies else "regressor"
             raise TypeError(f"estimator must be a kforward {kind}; got {estimator!r}.")
         # river clones a model from its parameters, so those must never learn.
@@ -52,7 +59,7 @@ class _Adapter:
 
     @property
     def _is_fitted(self) -> bool:
-        return self.estimator_._state is not None
+        return self.estimator_.__sklearn_is_fitted__()
 
     def _set_keys(self, keys: Iterable[Hashable]) -> None:
         self._keys = dict.fromkeys(keys)
@@ -73,14 +80,14 @@ class _Adapter:
         # A model needs a column. Until a key arrives to take it over, it has one of zeros.
         return list(map(x.get, self._keys, repeat(0.0))) or [0.0]
 
-    def _table(self, X: Any) -> Floats:
+    def _table(self, X: Tabular) -> Floats:
         frame = _frame(X)
         table = np.zeros((len(frame), max(1, len(self._keys))))
         present = set(frame.columns)
         for column, key in enumerate(self._keys):
             if key in present:
                 values = frame.get_column(key).to_native()
-                table[:, column] = _inputs.as_floats(values, f"Column {key!r} of X")
+                table[:, column] = as_floats(values, f"Column {key!r} of X")
         return table
 
     def _predict_row(self, x: Row) -> Any:
@@ -92,7 +99,7 @@ class _Adapter:
 
     def _learn_row(self, x: Row, y: Any, w: float) -> None:
         full = self._full_row(x)
-        if (full or x.keys() <= self._keys.keys()) and self.estimator_._state is not None:
+        if (full or x.keys() <= self._keys.keys()) and self.estimator_.__sklearn_is_fitted__():
             try:
                 self.estimator_.learn_one(full or self._row(x), y, w)
             except (TypeError, ValueError):
@@ -104,7 +111,7 @@ class _Adapter:
                 row = NamedTable(np.array([self._row(x)], object), self._names())
                 self.estimator_.learn_one(row, y, w)
 
-    def _learn_table(self, X: Any, y: Any, w: Any) -> None:
+    def _learn_table(self, X: Tabular, y: Tabular, w: Tabular) -> None:
         with self._growing(_frame(X).columns):
             self.estimator_.partial_fit(NamedTable(self._table(X), self._names()), y, w)
 
@@ -115,7 +122,7 @@ class _Adapter:
     def _blame_key(self, x: Row) -> None:
         """The estimator would name the column, whose number means nothing to the caller."""
         for key, value in x.items():
-            if key not in self._keys or _inputs.is_missing(value):
+            if key not in self._keys or is_missing(value):
                 continue
             try:
                 float(value)
@@ -133,7 +140,8 @@ class _Adapter:
         model, old = self.estimator_, self._keys
         # Sorted, so that the order within a dict changes nothing.
         new = sorted((key for key in keys if key not in old), key=repr)
-        can_grow = isinstance(model, Linear) and getattr(model, "prior_coef", None) is None
+        is_linear = isinstance(model, ForwardRegressor | ForwardClassifier)
+        can_grow = is_linear and getattr(model, "prior_coef", None) is None
         if not can_grow and bool(old) == bool(new):
             found = f"x has the new keys {new[:10]}" if new else "The first x is empty"
             raise ValueError(
@@ -141,27 +149,22 @@ class _Adapter:
                 "every key in features=."
             )
         rows_before = self._rows_seen()
-        backup = model._copy(model._current()) if new and self._is_fitted else None
         try:
             self._set_keys([*old, *new])
-            if backup is not None:
-                if lacking := len(self._keys) - model.n_features_in_:
-                    model._add_features(lacking)
-                model._state.columns = Columns(len(self._keys), self._names())
-            yield
+            columns = Columns(len(self._keys), self._names())
+            with model._widened(columns) if new and self._is_fitted else nullcontext():
+                yield
         finally:
             if self._rows_seen() == rows_before:
                 self._set_keys(old)
-                if backup is not None:
-                    model._adopt(backup)
 
     def _rows_seen(self) -> int:
         return self.estimator_.n_samples_seen_ if self._is_fitted else 0
 
 
-def _first_keys(model: Any, features: Sequence[Hashable] | None) -> Sequence[Hashable]:
-    fitted = model._state is not None
-    names = model._columns(model._state).names if fitted else None
+def _first_keys(model: AnyEstimator, features: Sequence[Hashable] | None) -> Sequence[Hashable]:
+    fitted = model.__sklearn_is_fitted__()
+    names = tuple(getattr(model, "feature_names_in_", ())) or None
     if features is None:
         scale = getattr(model, "input_scale", None)
         by_position = getattr(model, "prior_coef", None) is not None
@@ -181,11 +184,11 @@ def _first_keys(model: Any, features: Sequence[Hashable] | None) -> Sequence[Has
     return features
 
 
-def _frame(X: Any) -> Any:
+def _frame(X: Tabular) -> Any:
     return nw.from_native(X, eager_only=True)
 
 
-def _series_like(X: Any, values: Any) -> Any:
+def _series_like(X: Tabular, values: Any) -> Any:
     backend = _frame(X).implementation
     if backend.is_pandas_like():
         return backend.to_native_namespace().Series(values, index=X.index)
@@ -223,7 +226,9 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
     9.0
     """
 
-    def __init__(self, estimator: Any = None, features: Sequence[Hashable] | None = None) -> None:
+    def __init__(
+        self, estimator: AnyEstimator | None = None, features: Sequence[Hashable] | None = None
+    ) -> None:
         self._start(estimator, features, ForwardRegressor())
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
@@ -234,11 +239,11 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
         """Predict one row. Before any learning, that is the prior's prediction."""
         return self._predict_row(x)
 
-    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+    def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
         """Learn the rows of a dataframe, whose column names are the keys."""
         self._learn_table(X, y, w)
 
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Tabular) -> Any:
         """A series of predictions, from the same library as the dataframe."""
         model, table = self.estimator_, self._table(X)
         values = model.predict(table) if self._is_fitted else list(map(model.predict_one, table))
@@ -272,7 +277,9 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     'sport'
     """
 
-    def __init__(self, estimator: Any = None, features: Sequence[Hashable] | None = None) -> None:
+    def __init__(
+        self, estimator: AnyEstimator | None = None, features: Sequence[Hashable] | None = None
+    ) -> None:
         self._start(estimator, features, ForwardClassifier())
 
     @property
@@ -283,22 +290,22 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
         """Learn one row, with the weight ``w``."""
         self._learn_row(x, y, w)
 
-    def predict_one(self, x: Row, **kwargs: Any) -> Any:
+    def predict_one(self, x: Row, **kwargs: object) -> Any:
         """The label of one row; None before any learning."""
         return self._predict_row(x)
 
-    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Any, float]:
         """The probability of each class; empty where `predict_one` gives None."""
         if self._predict_row(x) is None:
             return {}
         row = self.estimator_.predict_proba([self._row(x)])[0]
         return dict(zip(self._labels(), row.tolist(), strict=True))
 
-    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+    def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
         """Learn the rows of a dataframe, whose column names are the keys."""
         self._learn_table(X, y, w)
 
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Tabular) -> Any:
         """A series of labels, from the same library as the dataframe."""
         table = self._table(X)
         labels: Any = self.estimator_.predict(table) if self._is_fitted else [None] * len(table)
@@ -307,7 +314,7 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
             labels = [label if label in known else None for label in labels]
         return _series_like(X, labels)
 
-    def predict_proba_many(self, X: Any) -> Any:
+    def predict_proba_many(self, X: Tabular) -> Any:
         """A dataframe with a column for each class. Only pandas keeps names that are not text."""
         table, labels, backend = self._table(X), self._labels(), _frame(X).implementation
         values = self.estimator_.predict_proba(table) if labels else table[:, :0]
@@ -317,7 +324,4 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
         return nw.from_dict(columns, backend=backend).to_native()
 
     def _labels(self) -> list[Any]:
-        if not self._is_fitted:
-            return []
-        classes = self.estimator_._state.outputs
-        return [classes.keys[number] for number in classes.order]
+        return label_keys(self.estimator_.classes_) if self._is_fitted else []

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, load_regression, snapshot
+from helpers import assert_close, exported, load_regression, snapshot
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kforward as kf
 from kforward import _sparse_gp
+from kforward._store.saved import Saved
 
 KINDS = pytest.mark.parametrize(
     "kind",
@@ -330,13 +331,17 @@ def test_the_largest_values_leave_a_valid_model(kind, wild):
     assert np.isfinite(pickle.loads(pickle.dumps(model)).predict(X, return_std=True)).all()
 
 
+def restore(model, values, arrays):
+    model._restore(Saved(values, arrays), values["plan"])
+
+
 def test_a_move_that_fails_is_dropped_and_counted():
     X, y = waves(640)
     model = gp().partial_fit(X[:128], y[:128])
     assert model.n_dropped_moves_ == 0
-    values, arrays = model._export(model._state)
+    values, arrays = exported(model)
     arrays["evidence.cross"] *= 1e200  # The squared errors in the gradient overflow.
-    model._adopt(model._restore(values, arrays))
+    restore(model, values, arrays)
     lengths = model.length_scale_
     model.partial_fit(X[128:], y[128:])
     assert model.n_dropped_moves_ == 4
@@ -540,7 +545,7 @@ def test_a_restored_model_goes_on_bit_for_bit(kind, stop, tmp_path):
 
 def test_a_damaged_state_is_refused():
     model = gp(basis="multiscale").partial_fit(*waves(200))
-    values, arrays = model._export(model._state)
+    values, arrays = exported(model)
     for name, array in arrays.items():
         damaged = [{**arrays, name: np.c_[array, array]}, {**arrays}]
         del damaged[1][name]
@@ -548,7 +553,7 @@ def test_a_damaged_state_is_refused():
             damaged.append({**arrays, name: array * np.nan})
         for each in damaged:
             with pytest.raises(ValueError, match="damaged"):
-                model._restore(values, each)
+                restore(model, values, each)
     huge = {**values, "plan": {**values["plan"], "n_inducing": 10**9}}
     for claims, each in [
         ({**values, "n_features": 10**9}, arrays),
@@ -556,7 +561,7 @@ def test_a_damaged_state_is_refused():
         (huge, {**arrays, "basis.size": np.array([[1e9]])}),
     ]:
         with pytest.raises(ValueError, match="damaged"):
-            model._restore(claims, each)
+            restore(model, claims, each)
 
 
 def test_one_seed_gives_one_model_in_another_process():
@@ -581,7 +586,7 @@ def test_one_seed_gives_one_model_in_another_process():
 @METHODS
 @pytest.mark.parametrize("basis", ["ard", "multiscale"])
 def test_results_do_not_depend_on_n_jobs(method, basis, monkeypatch):
-    monkeypatch.setattr(_sparse_gp, "thread_count", lambda n_jobs: n_jobs)
+    monkeypatch.setattr("kforward._models.estimator.thread_count", lambda n_jobs: n_jobs)
     X, y = waves(900, d=8)
     models = [
         getattr(gp(130, basis=basis, n_passes=1, n_jobs=n_jobs), method)(X, np.c_[y, y**2])

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import kforward as kf
+from kforward._data.columns import Columns
 
 
 @pytest.mark.parametrize("k", [0, 1, "auto", "bayes"])
@@ -96,7 +97,7 @@ def test_the_state_does_not_grow_with_the_stream():
     X, y = linear_data(5000)
     for options in ({}, {"k": "bayes", "batch_size": 50}, {"forgetting_factor": "auto"}):
         models = [kf.ForwardRegressor(**options).fit(X[:n], y[:n]) for n in (500, 5000)]
-        short, long = ({k: a.shape for k, a in m._export(m._state)[1].items()} for m in models)
+        short, long = ({k: a.shape for k, a in m._state.export().arrays.items()} for m in models)
         assert short == long
 
 
@@ -115,6 +116,6 @@ def test_a_new_feature_is_one_that_was_always_zero(options):
     X, y = linear_data(d=11)
     X[:47, 3:] = 0
     model = kf.ForwardRegressor(**options).fit(X[:47, :3], y[:47])
-    model._add_features(8)
     expected = kf.ForwardRegressor(**options).prequential(X, y)
-    assert_close(model.prequential(X[47:], y[47:]), expected[47:])
+    with model._widened(Columns(11, None)):
+        assert_close(model.prequential(X[47:], y[47:]), expected[47:])

@@ -107,9 +107,9 @@ def test_the_warm_up_takes_the_scale_and_then_lets_the_rows_go():
     X, y = linear_data(100, 3)
     X[:, 2] = 7.25
     model = kf.EdRVFLRegressor(1.0, k=0.5, n_warmup=60, **SMALL).partial_fit(X[:59], y[:59])
-    assert model._export(model._state)[1]["warmup.held"].shape[0] == 59
+    assert model._state.export().arrays["warmup.held"].shape[0] == 59
     model.partial_fit(X[59:], y[59:])
-    assert model._export(model._state)[1]["warmup.held"].size == 0
+    assert model._state.export().arrays["warmup.held"].size == 0
     centre, scale = model.input_scale_
     assert_close(centre, X[:60].mean(0))
     assert_close(scale, [*X[:60, :2].std(0), X[:60, :2].std(0).max()])

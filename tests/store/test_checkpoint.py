@@ -28,8 +28,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 import kforward as kf
-from kforward import _checkpoint, _codec
 from kforward._base.files import replacing
+from kforward._loading import load_with_metadata
+from kforward._store import codec
 
 SMALL = {"n_nodes": 12, "n_layers": 2, "n_warmup": 30, "random_state": 0}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
@@ -170,12 +171,12 @@ def test_a_parameter_set_before_saving_takes_effect(path):
 def test_metadata_travels_with_the_model(path):
     metadata = {"rows": 2**70, "$": [None, True, 0.1, float("inf")], "nested": {"é": "\ud800"}}
     model = kf.ForwardRegressor().fit(*linear_data())
-    _checkpoint.write(model, path, metadata)
-    resumed, found = _checkpoint.read(path)
+    model._save_with(path, metadata)
+    resumed, found = load_with_metadata(path)
     assert found == metadata
     assert snapshot(resumed) == snapshot(kf.load(path)) == snapshot(model)
     model.save(path)
-    assert _checkpoint.read(path)[1] is None
+    assert load_with_metadata(path)[1] is None
 
 
 PARIS = zoneinfo.ZoneInfo("Europe/Paris")
@@ -311,7 +312,7 @@ def test_a_file_opens_without_the_dataframe_library(model, path, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [np.random.RandomState, np.random.Generator])
-@pytest.mark.parametrize("bits", _codec._BIT_GENERATORS)
+@pytest.mark.parametrize("bits", codec._BIT_GENERATORS)
 def test_a_random_generator_goes_on_where_it_was(kind, bits, path):
     random = kind(getattr(np.random, bits)(5))
     model = kf.EdRVFLRegressor(n_nodes=3, n_layers=1, random_state=random).fit(*linear_data(9))

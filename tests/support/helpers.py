@@ -60,9 +60,14 @@ def assert_close(actual, expected, tolerance=1e-9):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
+def exported(model):
+    saved = model._state.export()
+    return saved.values, saved.arrays
+
+
 def snapshot(model):
     """Bytes that differ if anything that the model has learned does."""
-    values, arrays = model._export(model._state)
+    values, arrays = exported(model)
     return repr(values), {name: pickle.dumps(np.array(array)) for name, array in arrays.items()}
 
 
@@ -70,7 +75,7 @@ def layer_features(model, X):
     """[H_l, X] for each layer, in NumPy, from the model's random weights."""
     centre, scale = model.input_scale_
     features = inputs = (X - centre) / scale
-    for weights in model._state.core.layer_weights():
+    for weights in model._state.body.core.describe("layers"):
         hidden = ACTIVATIONS[model.activation](features @ weights[:-1] + weights[-1])
         features = np.hstack([hidden, inputs])
         yield features

@@ -18,7 +18,7 @@ def head_features(model, X):
     centre, scale = model.input_scale_
     inputs = below = (X - centre) / scale
     heads = []
-    for weights in model._state.core.layer_weights():
+    for weights in model._state.body.core.describe("layers"):
         below = np.column_stack([np.cos(below @ weights[:-1] + weights[-1]), inputs])
         heads.append(below)
     return heads

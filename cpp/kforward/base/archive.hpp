@@ -66,10 +66,7 @@ class Archive {
   }
 
   void require(bool holds, const std::string& name, const char* fault) const {
-    if (loading() && !holds) {
-      throw std::invalid_argument("The saved state is damaged: '" + prefix_ + name + "' " + fault +
-                                  ".");
-    }
+    if (loading() && !holds) throw DamageError("'" + prefix_ + name + "' " + fault);
   }
 
   // Call after loading: a field that nothing read would be lost silently.

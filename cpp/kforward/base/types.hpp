@@ -1,9 +1,10 @@
-// Matrix types, reusable scratch memory and the errors of the core.
+// Matrix types, and reusable scratch memory.
 #pragma once
 
 #include <Eigen/Core>
-#include <stdexcept>
 #include <vector>
+
+#include "kforward/base/errors.hpp"
 
 namespace kforward {
 
@@ -25,12 +26,6 @@ enum class Precision { kDouble, kSingle };
 // The state holds sums of weighted squares, which these limits keep finite.
 constexpr double kLargestValue = 1e100;
 constexpr double kSmallestAlpha = 1e-100;
-
-// Rounding has made a result meaningless. Requests that are wrong in themselves throw
-// std::invalid_argument instead.
-struct NumericalError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
 

@@ -13,8 +13,8 @@ double inverse_trace(const Matrix& lower, Team& team) {
 
 [[noreturn]] void throw_diverged() {
   throw NumericalError(
-      "The Bayes rule for k diverged, as it can when leverages are far above 1. Use k='auto', or "
-      "scale the columns, raise alpha or lower bayes_scale.");
+      {"The Bayes rule for k diverged, as it can when leverages are far above 1. Use ",
+       MessagePart("k", "auto"), ", or scale the columns, raise alpha or lower bayes_scale."});
 }
 
 }  // namespace

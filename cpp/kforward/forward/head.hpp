@@ -5,29 +5,9 @@
 
 #include "kforward/forward/bayes_rule.hpp"
 #include "kforward/forward/hedge.hpp"
+#include "kforward/forward/settings.hpp"
 
 namespace kforward {
-
-enum class KRule { kFixed, kAuto, kBayes, kBayesShared };
-
-struct HeadSettings {
-  double alpha = 1;
-  bool choose_alpha = false;
-  // Whether `alpha` is only a placeholder, to be replaced by the size of the first rows.
-  bool seed_alpha = false;
-  double least_alpha = 0;
-  double alpha_share = 1;  // Of the evidence's λ, which is meant for a head that predicts alone.
-  KRule rule = KRule::kFixed;
-  double k = 0;
-  double bayes_scale = 1;
-  double bayes_jitter = 1e-5;
-  double forgetting = 1;  // 0 runs several factors side by side.
-  bool intercept = true;
-  bool woodbury = false;
-  Precision precision = Precision::kDouble;
-
-  bool is_bayes() const { return rule == KRule::kBayes || rule == KRule::kBayesShared; }
-};
 
 // The (forgetting factor, multiple of λ) of each state that a head of this width runs.
 std::vector<std::pair<double, double>> ridge_variants(double forgetting, Index features);

@@ -269,8 +269,8 @@ Learner Learner::blank_copy() const {
   return copy;
 }
 
-void Learner::fit(const Settings& settings, const Stream& stream, Index passes,
-                  std::optional<Learner>& learner, const Watcher& watch, const Call& call) {
+void Learner::fit(const Settings& settings, const Stream& stream, std::optional<Learner>& learner,
+                  const Watcher& watch, const Call& call) {
   Sample sample(
       stream.rows.rows(), settings.inputs + settings.targets,
       [&](Index row) { return stream.weights ? stream.weights[row] : 1.0; }, settings.forgetting,
@@ -280,6 +280,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, Index passes,
       });
   const Index rows = sample.size();
   if (rows == 0) throw std::invalid_argument("Every sample_weight is zero.");
+  Index passes = settings.passes;
   learner = from_sample(settings, sample, call);
   Learner& self = *learner;
   sample.for_tables(1024, call, [&](const Matrix& table) {

@@ -2,46 +2,15 @@
 // passes of a fit.
 #pragma once
 
-#include <cstdint>
-
+#include "kforward/base/call.hpp"
 #include "kforward/gp/adam.hpp"
 #include "kforward/gp/scaling.hpp"
-#include "kforward/network/model.hpp"
+#include "kforward/gp/settings.hpp"
 
 namespace kforward::gp {
 
-struct Settings {
-  Index inputs = 0;
-  Index targets = 0;
-  Index capacity = 0;  // The most inducing points.
-  Matrix points;       // Given inducing points, unscaled; or none, to take them from the rows.
-  bool multiscale = false;
-  bool normalize = true;
-  RowVector lengths;  // The first ℓ; or none, for the root of the number of inputs that vary.
-  double signal = 1;
-  double noise = 0.1;
-  double jitter = 1e-6;
-  std::uint64_t seed = 0;
-
-  // These may change mid-stream.
-  bool learn_basis = true;
-  Index batch_size = 0;    // 0 leaves it to the model.
-  double rate = 1;         // A factor on Adam's rates.
-  double step_floor = -1;  // The least γ at the full rate. Negative leaves it to the model.
-  double forgetting = 1;
-
-  // Learned steps on many fewer rows than this overfit, unless they are shortened.
-  Index full_step() const { return std::max<Index>(2 * capacity, 128); }
-  Index step_rows() const {
-    return learn_basis && batch_size > 0 ? batch_size : std::max(batch_size, full_step());
-  }
-};
-
 // A table has a row [x, y, weight] for each sample, unscaled, and with a positive weight.
 using Table = MatrixIn;
-
-// Called after each step of a fit with the rows done, and the rows of all passes.
-using Watcher = std::function<void(Index, Index)>;
 
 class Learner {
  public:
@@ -49,9 +18,9 @@ class Learner {
   // them if the basis is learned. It keeps no evidence from them.
   static Learner start(const Settings& settings, const Table& first_rows, const Call& call);
   // Learns the basis over shuffled passes, then gathers the exact evidence in one more. The work is
-  // done in `learner`, where `watch` can see it. `passes` may be 0, to leave it to the model.
-  static void fit(const Settings& settings, const Stream& stream, Index passes,
-                  std::optional<Learner>& learner, const Watcher& watch, const Call& call);
+  // done in `learner`, where `watch` can see it.
+  static void fit(const Settings& settings, const Stream& stream, std::optional<Learner>& learner,
+                  const Watcher& watch, const Call& call);
   static Learner load(const Settings& settings, Archive archive);
   void save(Archive archive);
 

@@ -28,15 +28,16 @@ double weight_of(const Stream& stream, Index row) {
 
 }  // namespace
 
-Regressor::Regressor(Settings settings)
-    : settings_(std::move(settings)), table_(0, settings_.inputs + settings_.targets + 1) {}
+Regressor::Regressor(const Options& options)
+    : settings_(options), table_(0, settings_.inputs + settings_.targets + 1) {}
 
-void Regressor::fit(const Stream& stream, Index passes, const Watcher& watch, const Call& call) {
+void Regressor::fit(const Stream& stream, const Call& call) {
+  require(rows_seen_ == 0, "Only a new model can be fitted.");
   const Watcher report = [&](Index done, Index total) {
     outlook_ = {};
-    if (watch) watch(done, total);
+    if (call.watch) call.watch(done, total);
   };
-  Learner::fit(settings_, stream, passes, learner_, report, call);
+  Learner::fit(settings_, stream, learner_, report, call);
   rows_seen_ = stream.rows.rows();
   // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
   // these rows wait, under the fitted basis, and that stream will warm up from them.
@@ -73,12 +74,11 @@ void Regressor::stage(const Stream& stream, Index row, Index room) {
 void Regressor::learn_range(const Stream& stream, Index first, Index count, const Call& call) {
   for (Index row = first; row < first + count; ++row) {
     if (weight_of(stream, row) > 0) {
-      if (learner_ && learner_->blank() && settings_.learn_basis) {
+      if (restarts()) {
         learner_.reset();
         outlook_ = {};
       }
-      const Index step =
-          learner_ ? settings_.step_rows() : std::max(settings_.step_rows(), settings_.full_step());
+      const Index step = step_rows();
       stage(stream, row, step);
       if (waiting_ + 1 < step) {
         ++waiting_;
@@ -167,9 +167,17 @@ Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count
           variances ? belief.variances(functions, covariances, call.team) : Matrix()};
 }
 
-void Regressor::predict(const Rows& rows, const Outputs& outputs, bool noisy,
+// Only updates of rank one may be due, and the basis must be small.
+bool Regressor::predicts_row_quickly() const {
+  return settings_.capacity <= 1024 && outlook_.posterior &&
+         waiting_ < outlook_.process_rows + kRowsPerChunk &&
+         (learner_ || outlook_.provisional_rows == provisional_rows(waiting_)) &&
+         (settings_.forgetting == 1 || outlook_.posterior_rows == waiting_);
+}
+
+void Regressor::predict(const Rows& rows, const Query& query, const Outputs& outputs,
                         const Call& call) const {
-  predict_range(rows, 0, rows.rows(), outputs, noisy, call);
+  predict_range(rows, 0, rows.rows(), outputs, query.noisy, call);
 }
 
 void Regressor::predict_range(const Rows& rows, Index first, Index count, const Outputs& outputs,
@@ -221,12 +229,29 @@ double Regressor::bound(const Stream& stream, const Call& call) const {
   return total;
 }
 
-void Regressor::configure(const Settings& settings) {
-  settings_.learn_basis = settings.learn_basis;
-  settings_.batch_size = settings.batch_size;
-  settings_.rate = settings.rate;
-  settings_.step_floor = settings.step_floor;
-  settings_.forgetting = settings.forgetting;
+Description Regressor::describe(const std::string& name, const Call& call) const {
+  const Learner& source = learner(call);
+  const Parameters& parameters = basis(call).parameters();
+  const RowVector units = source.scaling().units();
+  const RowVector lengths = parameters.log_lengths.array().exp();
+  const RowVector noises = parameters.log_noises.array().exp();
+  const RowVector squares = units.tail(targets()).cwiseAbs2();
+  const RowVector own_lengths = lengths.cwiseProduct(units.head(features()));
+  if (name == "points") return {source.scaling().undo(parameters.points)};
+  if (name == "lengths") return {own_lengths};
+  if (name == "signals") return {basis(call).signal() * squares};
+  if (name == "noises") return {noises.cwiseProduct(squares)};
+  if (name == "dropped_moves") {
+    return {Matrix::Constant(1, 1, static_cast<double>(source.dropped_moves()))};
+  }
+  require(name == "widths", "The process has no such description.");
+  Matrix widths = own_lengths.replicate(parameters.points.rows(), 1);
+  if (parameters.multiscale()) widths.array() *= parameters.log_widths.array().exp();
+  return {widths};
+}
+
+void Regressor::configure(const Options& options, const Call&) {
+  settings_.adjust(options);
   outlook_ = {};
 }
 

@@ -8,32 +8,35 @@ namespace kforward::gp {
 
 class Regressor {
  public:
-  explicit Regressor(Settings settings);
+  explicit Regressor(const Options& options);
 
   // Call this on a new object.
-  void fit(const Stream& stream, Index passes, const Watcher& watch, const Call& call);
+  void fit(const Stream& stream, const Call& call);
 
   // If it throws, a prefix of the rows has been learned. With `outputs.values`, it predicts each
   // batch before learning it.
   void learn(const Stream& stream, const Outputs& outputs, const Call& call);
 
-  // `outputs.deviations` are those of a new observation, or without `noisy` those of f.
-  void predict(const Rows& rows, const Outputs& outputs, bool noisy, const Call& call) const;
+  void predict(const Rows& rows, const Query& query, const Outputs& outputs,
+               const Call& call) const;
 
   // Σ w·E_q log p(y | f) − KL(q‖p), in the targets' own units.
   double bound(const Stream& stream, const Call& call) const;
 
   // Takes the settings that may change mid-stream.
-  void configure(const Settings& settings);
+  void configure(const Options& options, const Call& call);
   void archive(Archive archive);
 
-  // What predictions come from. During the warm-up it is provisional.
-  const Learner& learner(const Call& call) const;
-  // Its basis, with any points that the waiting rows have added.
-  const Basis& basis(const Call& call) const { return process(call).basis; }
-  const Settings& settings() const { return settings_; }
+  // In the units of the data.
+  Description describe(const std::string& name, const Call& call) const;
+
+  Index features() const { return settings_.inputs; }
+  Index targets() const { return settings_.targets; }
+  Index head_count() const { return 0; }
+  bool classifies() const { return false; }
   Index rows_seen() const { return rows_seen_; }
-  bool has_evidence() const { return learner_ || waiting_ > 0; }
+  bool learns_row_quickly() const { return waiting_ + 1 < step_rows() && !restarts(); }
+  bool predicts_row_quickly() const;
 
  private:
   // The process and the posterior with the waiting rows counted. Each depends on the state alone,
@@ -51,6 +54,18 @@ class Regressor {
     Matrix variances;
   };
 
+  bool has_evidence() const { return learner_ || waiting_ > 0; }
+  // Whether the next row drops a basis that was fitted to a handful of rows.
+  bool restarts() const { return learner_ && learner_->blank() && settings_.learn_basis; }
+  Index step_rows() const {
+    return learner_ ? settings_.step_rows()
+                    : std::max(settings_.step_rows(), settings_.full_step());
+  }
+
+  // What predictions come from. During the warm-up it is provisional.
+  const Learner& learner(const Call& call) const;
+  // Its basis, with any points that the waiting rows have added.
+  const Basis& basis(const Call& call) const { return process(call).basis; }
   // With all whole chunks of the waiting rows.
   const Process& process(const Call& call) const;
   const Posterior& posterior(const Call& call) const;

@@ -44,6 +44,14 @@ void activate(Activation activation, double* values, Index count) {
 
 }  // namespace
 
+Activation activation_named(const std::string& name) {
+  static const std::map<std::string, Activation> activations{
+      {"relu", Activation::kRelu},       {"tanh", Activation::kTanh},
+      {"sigmoid", Activation::kSigmoid}, {"selu", Activation::kSelu},
+      {"cosine", Activation::kCosine},   {"square", Activation::kSquare}};
+  return activations.at(name);
+}
+
 InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
   RowVector w = Eigen::Map<const RowVector>(weights, rows.rows());
   // Too few rows with weight would give no usable scale, so the others stand in as a sample.
@@ -75,6 +83,7 @@ RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, I
     : weights_(std::make_shared<const std::vector<Matrix>>(std::move(weights))),
       activation_(activation),
       inputs_(inputs) {
+  require(count() > 0, "A network needs a layer.");
   std::vector<SingleMatrix> rounded(count());
   for (std::size_t layer = 0; layer < count(); ++layer) {
     const Matrix& own = (*weights_)[layer];

@@ -15,6 +15,8 @@ namespace kforward {
 
 enum class Activation { kRelu, kTanh, kSigmoid, kSelu, kCosine, kSquare };
 
+Activation activation_named(const std::string& name);
+
 struct InputScale {
   RowVector centre;
   RowVector scale;

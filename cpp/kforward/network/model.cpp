@@ -8,31 +8,29 @@
 
 namespace kforward {
 
-Model::Model(const ModelSettings& settings, Index features, Index targets, Matrix prior)
-    : settings_(settings),
-      features_(features),
-      targets_(targets),
-      prior_(std::move(prior)),
-      warmup_(0, features, targets) {
-  if (prior_.size() > 0 && (prior_.rows() != features || prior_.cols() != targets)) {
-    throw std::invalid_argument("The prior has the wrong shape.");
+Model::Model(Options options)
+    : settings_(options),
+      features_(options.whole("n_features")),
+      targets_(options.whole("n_outputs")),
+      prior_(options.take<Matrix>("prior")),
+      warmup_(options.is("input_scale", "auto") ? options.whole("n_warmup") : 0, features_,
+              targets_) {
+  require(prior_.size() == 0 || (prior_.rows() == features_ && prior_.cols() == targets_),
+          "The prior has the wrong shape.");
+  if (options.holds<std::vector<Matrix>>("layers")) {
+    scale_ = {options.get<Matrix>("centre").reshaped().transpose(),
+              options.get<Matrix>("scale").reshaped().transpose()};
+    require(scale_.centre.size() == features_ && scale_.scale.size() == features_,
+            "The input scale has the wrong shape.");
+    layers_.emplace(options.take<std::vector<Matrix>>("layers"),
+                    activation_named(options.get<std::string>("activation")), features_,
+                    settings_.head.precision);
   }
   reset_heads();
 }
 
-Model::Model(const ModelSettings& settings, Index targets, RandomLayers layers, InputScale scale,
-             Index warmup)
-    : settings_(settings),
-      features_(scale.centre.size()),
-      targets_(targets),
-      layers_(std::move(layers)),
-      scale_(std::move(scale)),
-      warmup_(warmup, features_, targets) {
-  reset_heads();
-}
-
 void Model::reset_heads() {
-  if (features_ < 1 || targets_ < 1) throw std::invalid_argument("A model needs columns.");
+  require(features_ > 0 && targets_ > 0, "A model needs columns.");
   heads_.clear();
   for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
     heads_.emplace_back(settings_.head, layers_ ? layers_->width(head) : features_, targets_);
@@ -62,7 +60,7 @@ MatrixIn Model::features_of(std::size_t head, const MatrixIn& rows, Team& team) 
 Outputs Model::advanced(const Outputs& outputs, Index rows) const {
   const auto skip = [rows](auto* data, Index width) { return data ? data + rows * width : data; };
   return {skip(outputs.values, targets_), skip(outputs.labels, 1),
-          skip(outputs.deviations, targets_), skip(outputs.ks, static_cast<Index>(heads_.size()))};
+          skip(outputs.deviations, targets_), skip(outputs.ks, head_count())};
 }
 
 void Model::choose_alpha(Team& team) {
@@ -70,11 +68,21 @@ void Model::choose_alpha(Team& team) {
   for (Head& head : heads_) head.choose_alpha(team);
 }
 
-void Model::learn(const Stream& stream, const Outputs& outputs, bool all_at_once,
-                  const Call& call) {
+void Model::fit(const Stream& stream, const Call& call) {
+  learn_stream(stream, {}, false, call);
+  choose_alpha(call.team);
+}
+
+void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
+  require(!outputs.deviations, "This model gives no deviations while it learns.");
+  learn_stream(stream, outputs, settings_.head.choose_alpha, call);
+}
+
+void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
+                         const Call& call) {
   const Index total = stream.rows.rows();
   Span span{0, total, settings_.batch_size > 0 ? std::min(settings_.batch_size, total) : total,
-            settings_.head.choose_alpha && !all_at_once};
+            follow_schedule};
   while (warmup_.active() && span.first < total) {
     if (span.first > 0 && call.poll) call.poll();
     // Unless predictions are wanted, only the last scale of this call matters.
@@ -85,7 +93,6 @@ void Model::learn(const Stream& stream, const Outputs& outputs, bool all_at_once
     span.first = part.last;
   }
   learn_span(stream, span, outputs, call);
-  if (all_at_once) choose_alpha(call.team);
 }
 
 void Model::learn_span(const Stream& stream, const Span& span, const Outputs& outputs,
@@ -172,7 +179,6 @@ void Model::learn_block(const Block& block, const Outputs& outputs, Team& team) 
 
 void Model::learn_heads(const Block& block, const Outputs& outputs, Team& team) {
   const Index count = block.rows.rows();
-  const auto head_count = static_cast<Index>(heads_.size());
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
   MatrixMap sum = sum_scratch_.matrix(count, targets_);
@@ -180,14 +186,14 @@ void Model::learn_heads(const Block& block, const Outputs& outputs, Team& team) 
   const bool answers = outputs.values || outputs.labels;
   if (settings_.classifier) find_arrivals(block);
 
-  for (Index head = 0; head < head_count; ++head) {
+  for (Index head = 0; head < head_count(); ++head) {
     const auto at = static_cast<std::size_t>(head);
     MatrixMap own = head == 0 ? sum : own_scratch_.matrix(count, targets_);
     heads_[at].learn(features_of(at, block.rows, team), targets, block.weights, block.batch_size,
                      own, ks, team);
     if (answers) add_head_output(sum, own, arrivals_, at);
     if (!outputs.ks) continue;
-    for (Index i = 0; i < count; ++i) outputs.ks[i * head_count + head] = ks[i];
+    for (Index i = 0; i < count; ++i) outputs.ks[i * head_count() + head] = ks[i];
   }
   if (answers) finish_outputs(block.rows, sum, outputs.labels, team);
   if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);

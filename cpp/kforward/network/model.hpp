@@ -2,9 +2,7 @@
 // each set of features → the mean of their outputs.
 #pragma once
 
-#include <functional>
-
-#include "kforward/base/rows.hpp"
+#include "kforward/base/call.hpp"
 #include "kforward/forward/head.hpp"
 #include "kforward/network/layers.hpp"
 #include "kforward/network/warmup.hpp"
@@ -12,56 +10,33 @@
 namespace kforward {
 
 struct ModelSettings {
+  explicit ModelSettings(const Options& given)
+      : head(given),
+        batch_size(given.whole_or("batch_size", 0)),
+        classifier(given.flag("classifier")),
+        softmax(given.is("probability", "softmax")) {}
+
   HeadSettings head;
-  Index batch_size = 1;  // 0 makes each call one batch.
-  bool classifier = false;
-  bool softmax = false;  // Average the heads' softmaxes, as in (71), rather than their scores.
-};
-
-// What a call may use. `poll` runs between blocks, and may throw to end the call.
-struct Call {
-  Team& team;
-  std::function<void()> poll;
-};
-
-struct Stream {
-  const Rows& rows;
-  const Rows& targets;
-  const double* weights;  // Null for ones.
-};
-
-// Contiguous destinations, each of which may be null.
-struct Outputs {
-  double* values = nullptr;        // n × m. A class with no rows yet scores −∞, or 0 under softmax.
-  std::int64_t* labels = nullptr;  // n: the best class, or −1 while there is none
-  double* deviations = nullptr;    // n × m
-  double* ks = nullptr;            // n × heads
-
-  bool any() const { return values || labels || ks; }
-};
-
-struct Query {
-  bool own_lookahead = true;    // Each row is its own look-ahead.
-  const Rows* batch = nullptr;  // Otherwise this batch is, or nothing.
-  bool probabilities = false;
+  Index batch_size;  // 0 makes each call one batch.
+  bool classifier;
+  bool softmax;  // Average the heads' softmaxes, as in (71), rather than their scores.
 };
 
 class Model {
  public:
-  // A linear model. `prior` is θ₀ of (33), d × m, or empty.
-  Model(const ModelSettings& settings, Index features, Index targets, Matrix prior);
-  // A network. With a positive `warmup`, the scale comes from that many rows of the stream.
-  Model(const ModelSettings& settings, Index targets, RandomLayers layers, InputScale scale,
-        Index warmup);
+  // A linear model may have a "prior", θ₀ of (33). A network has "layers", a "centre" and a
+  // "scale".
+  explicit Model(Options options);
 
+  // As `learn`, but alpha="auto" is chosen at the end rather than on the way.
+  void fit(const Stream& stream, const Call& call);
   // Predicts each batch, then learns it. If it throws, a prefix of whole blocks has been learned.
-  // With `all_at_once`, alpha="auto" is chosen at the end rather than on the way.
-  void learn(const Stream& stream, const Outputs& outputs, bool all_at_once, const Call& call);
+  void learn(const Stream& stream, const Outputs& outputs, const Call& call);
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const;
 
   // These leave the model spoiled if they throw, so call them on a copy.
-  void configure(const ModelSettings& settings, Team& team);
+  void configure(const Options& options, const Call& call);
   void merge(const Model& other, Team& team);
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
@@ -71,19 +46,18 @@ class Model {
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
-  std::pair<Matrix, RowVector> coefficients(std::size_t head, Team& team) const;
+  Description describe(const std::string& name, const Call& call) const;
   // η for this batch, or η† for none.
   Matrix learning_rate(std::size_t head, const Rows* batch, Team& team) const;
 
-  const ModelSettings& settings() const { return settings_; }
-  const std::vector<Head>& heads() const { return heads_; }
-  const std::optional<RandomLayers>& layers() const { return layers_; }
-  const InputScale& input_scale() const { return scale_; }
-  const RowVector& class_counts() const { return class_counts_; }
   bool warming_up() const { return warmup_.active(); }
   Index features() const { return features_; }
   Index targets() const { return targets_; }
+  Index head_count() const { return static_cast<Index>(heads_.size()); }
+  bool classifies() const { return settings_.classifier; }
   Index rows_seen() const { return rows_seen_; }
+  bool learns_row_quickly() const { return heads_.front().width() <= 512; }
+  bool predicts_row_quickly() const { return learns_row_quickly(); }
 
  private:
   struct Block {
@@ -118,6 +92,8 @@ class Model {
   MatrixIn without_prior(const Block& block, MatrixMap scratch, Team& team) const;
   Outputs advanced(const Outputs& outputs, Index rows) const;
 
+  void learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
+                    const Call& call);
   void learn_span(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
   bool suits_summing(Index rows) const;
   bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);

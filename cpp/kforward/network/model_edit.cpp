@@ -5,9 +5,10 @@
 
 namespace kforward {
 
-void Model::configure(const ModelSettings& settings, Team& team) {
+void Model::configure(const Options& options, const Call& call) {
+  const ModelSettings settings(options);
   sharpness_.reset();
-  for (Head& head : heads_) head.configure(settings.head, team);
+  for (Head& head : heads_) head.configure(settings.head, call.team);
   settings_ = settings;
 }
 

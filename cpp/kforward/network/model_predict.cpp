@@ -90,10 +90,24 @@ Matrix Model::all_features(std::size_t head, const Rows& rows, Team& team) const
   return features;
 }
 
-std::pair<Matrix, RowVector> Model::coefficients(std::size_t head, Team& team) const {
-  auto linear = heads_.at(head).coefficients(team);
-  if (prior_.size() > 0) linear.first += prior_;
-  return linear;
+Description Model::describe(const std::string& name, const Call& call) const {
+  if (name == "layers") return layers_ ? layers_->weights() : Description();
+  if (name == "input_scale") return {scale_.centre, scale_.scale};
+  const auto of_head = [&](const Head& head) -> Matrix {
+    const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
+    if (name == "alpha") return cell(head.leader().alpha());
+    if (name == "forgetting_factor") return cell(head.leader().settings().forgetting);
+    if (name == "k") return cell(head.k());
+    if (name == "recomputed_k") return cell(head.recomputed_k());
+    if (name == "intercepts") return head.coefficients(call.team).second;
+    require(name == "coefficients", "The model has no such description.");
+    Matrix theta = head.coefficients(call.team).first;
+    if (prior_.size() > 0) theta += prior_;
+    return theta;
+  };
+  Description parts;
+  for (const Head& head : heads_) parts.push_back(of_head(head));
+  return parts;
 }
 
 Matrix Model::learning_rate(std::size_t head, const Rows* batch, Team& team) const {

@@ -20,9 +20,10 @@ bool suits_one_block(const Projection& batch, const double* weights) {
 }  // namespace
 
 void throw_lost_definiteness() {
-  throw NumericalError(
-      "solver='woodbury' lost positive definiteness: these columns are too ill-conditioned for an "
-      "explicit inverse. Use solver='sqrt', or scale the columns or raise alpha.");
+  throw NumericalError({MessagePart("solver", "woodbury"),
+                        " lost positive definiteness: these columns are too ill-conditioned for an "
+                        "explicit inverse. Use ",
+                        MessagePart("solver", "sqrt"), ", or scale the columns or raise alpha."});
 }
 
 WoodburySolver::WoodburySolver(Index features, Index targets, double alpha)

@@ -81,9 +81,9 @@ def pace(model: Any, features: int) -> tuple[int, int]:
 
 
 def load(path: str) -> Saved:
-    from kforward._checkpoint import read
+    from kforward._loading import load_with_metadata
 
-    model, metadata = read(path)
+    model, metadata = load_with_metadata(path)
     if not model.__sklearn_is_fitted__():
         return Saved(model, None)
     if not (isinstance(metadata, dict) and "command_line" in metadata):
@@ -101,17 +101,14 @@ def load(path: str) -> Saved:
 
 
 def save(path: str, model: Any, schema: Schema, baselines: Baselines) -> None:
-    from kforward._checkpoint import write
-
-    write(
-        model, path, {"command_line": {"schema": schema.export(), "baselines": baselines.export()}}
+    model._save_with(
+        path, {"command_line": {"schema": schema.export(), "baselines": baselines.export()}}
     )
 
 
 def target_names(model: Any) -> list[str]:
     """A fitted regressor's targets: by name if it knows them, and otherwise by number."""
-    values = model._export(model._fitted())[0]
-    return list(values["target_names"] or map(str, range(1, values["n_targets"] + 1)))
+    return list(model._target_names())
 
 
 def plain(value: Any) -> Any:

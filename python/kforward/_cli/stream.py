@@ -62,7 +62,7 @@ class Contestant:
         self.seconds = 0.0
 
     def prequential(self, rows: Rows) -> NDArray[Any]:
-        from kforward._inputs import NamedTable
+        from kforward._data.frames import NamedTable
 
         # Only the first call names the features: a spare slot's name must not change later.
         is_new = not self.model.__sklearn_is_fitted__()

@@ -1,4 +1,4 @@
-#include "bindings/common.hpp"
+#include "bindings/arrays.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -46,15 +46,18 @@ Rows dense_rows(py::handle object) {
 
 }  // namespace
 
-void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
-}
-
 Rows as_rows(py::handle object, Index width) {
   const Rows rows = py::isinstance<py::tuple>(object)
                         ? sparse_rows(py::reinterpret_borrow<py::tuple>(object))
                         : dense_rows(object);
   require(width < 0 || rows.cols() == width, "The rows have the wrong width.");
+  return rows;
+}
+
+std::optional<Rows> optional_rows(py::handle object, Index width) {
+  if (object.is_none()) return std::nullopt;
+  const Rows rows = as_rows(object, width);
+  require(rows.rows() > 0, "The batch is empty.");
   return rows;
 }
 
@@ -108,6 +111,24 @@ bool read_number(py::handle object, double& out) {
     return false;
   }
   return std::abs(out) <= kLargestValue;
+}
+
+// A tuple holds several matrices. A list of numbers is one.
+Options as_options(const py::dict& values) {
+  Options options;
+  for (const auto& [key, value] : values) {
+    const auto name = key.cast<std::string>();
+    if (py::isinstance<py::str>(value)) {
+      options.set(name, value.cast<std::string>());
+    } else if (py::isinstance<py::tuple>(value)) {
+      options.set(name, value.cast<std::vector<Matrix>>());
+    } else if (py::isinstance<py::array>(value) || py::isinstance<py::list>(value)) {
+      options.set(name, value.cast<Matrix>());
+    } else if (!value.is_none()) {
+      options.set(name, value.cast<double>());
+    }
+  }
+  return options;
 }
 
 }  // namespace kforward::bindings

@@ -5,7 +5,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,7 +13,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from kforward._inputs import SKIP_ADVICE, Mask, is_missing
+from kforward._base.errors import InputError
+from kforward._data.arrays import SKIP_ADVICE, Mask, Tabular, is_missing
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def _objects(values: Sequence[Any]) -> NDArray[Any]:
@@ -32,12 +36,14 @@ def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
             array = np.array(labels)
             # Python's own comparison is exact where NumPy's would round.
             given = (x.item() if isinstance(x, np.number) else x for x in labels)
-            if all(a == b or (a != a and b != b) for a, b in zip(_keys(array), given, strict=True)):
+            if all(
+                a == b or (a != a and b != b) for a, b in zip(label_keys(array), given, strict=True)
+            ):
                 return array
     return _objects(labels)
 
 
-def as_label_array(y: Any, name: str = "y") -> NDArray[Any]:
+def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
     """A 1-d array in which no label has changed its type."""
     if isinstance(y, set | frozenset | range):
         y = list(y)
@@ -62,13 +68,13 @@ def as_label_array(y: Any, name: str = "y") -> NDArray[Any]:
         )
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"{name} must be 1-d, with one label a row; got the shape {labels.shape}.")
+        raise InputError(f"{name} must be 1-d, with one label a row; got the shape {labels.shape}.")
     if labels.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold class labels.")
+        raise InputError(f"Complex data not supported: {name} must hold class labels.")
     return labels
 
 
-def read_labels(y: Any, skip: bool, name: str = "y") -> tuple[NDArray[Any], Mask | None]:
+def read_labels(y: Tabular, skip: bool, name: str = "y") -> tuple[NDArray[Any], Mask | None]:
     """The labels, and the rows where one is missing."""
     labels = as_label_array(y, name)
     missing = np.zeros(len(labels), bool)
@@ -89,15 +95,17 @@ def read_labels(y: Any, skip: bool, name: str = "y") -> tuple[NDArray[Any], Mask
             fractions = np.fromiter(map(_is_fraction, labels), bool, len(labels))
     if fractions.any():
         row = int(fractions.argmax())
-        raise ValueError(
+        raise InputError(
             f"Unknown label type: continuous. {name} has {labels[row]} at row {row}. Use a "
-            "regressor, or pass the classes as whole numbers or text."
+            "regressor, or pass the classes as whole numbers or text.",
+            row=row,
         )
     if missing.any() and not skip:
         row = int(missing.argmax())
-        raise ValueError(
+        raise InputError(
             f"{name} has no label at row {row} ({labels[row]}: None, NaN or infinity). "
-            + (SKIP_ADVICE if name == "y" else "Remove it.")
+            + (SKIP_ADVICE if name == "y" else "Remove it."),
+            row=row,
         )
     return labels, missing if missing.any() else None
 
@@ -115,10 +123,10 @@ def _joined(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
         return new
     if old.dtype.kind == new.dtype.kind:
         return np.concatenate([old, new])
-    return _tightest([*_keys(old), *_keys(new)])
+    return _tightest([*label_keys(old), *label_keys(new)])
 
 
-def _keys(labels: NDArray[Any]) -> list[Hashable]:
+def label_keys(labels: NDArray[Any]) -> list[Hashable]:
     # tolist() would turn dates of nanosecond precision into integers.
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
@@ -132,7 +140,7 @@ class Classes:
 
     def __init__(self, labels: NDArray[Any] | None = None) -> None:
         self.labels = np.empty(0) if labels is None else labels
-        self.keys = _keys(self.labels)
+        self.keys = label_keys(self.labels)
         self.numbers = {key: number for number, key in enumerate(self.keys)}
         keys: list[Any] = self.keys
         try:
@@ -144,7 +152,7 @@ class Classes:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def encode(self, labels: NDArray[Any]) -> tuple["Classes", NDArray[np.int64]]:
+    def encode(self, labels: NDArray[Any]) -> tuple["Self", NDArray[np.int64]]:
         """These classes plus any new ones among the labels, and each label's number."""
         if labels.dtype.kind == "O":
             places = {key: i for i, key in enumerate(dict.fromkeys(labels))}
@@ -156,9 +164,9 @@ class Classes:
         else:
             distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
             arrivals = np.argsort(first)
-        keys = _keys(distinct)
+        keys = label_keys(distinct)
         new = [i for i in arrivals if keys[i] not in self.numbers]
-        classes = Classes(_joined(self.labels, distinct[new])) if new else self
+        classes = type(self)(_joined(self.labels, distinct[new])) if new else self
         return classes, np.array([classes.numbers[key] for key in keys], np.int64)[inverse]
 
     def decode(self, numbers: NDArray[np.int64]) -> NDArray[Any]:

@@ -1,0 +1,62 @@
+// A learner as Python holds it, and long calls without the GIL.
+#pragma once
+
+#include <chrono>
+
+#include "bindings/arrays.hpp"
+#include "kforward/base/call.hpp"
+
+namespace kforward::bindings {
+
+// Marks an object as in use. The GIL guards the flag. Python's own lock makes other threads wait,
+// so this catches only a signal handler that calls back into the same model.
+class Claim {
+ public:
+  explicit Claim(bool& busy) : busy_(busy) {
+    if (busy) throw std::runtime_error("The model is in the middle of another call.");
+    busy = true;
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { busy_ = false; }
+
+ private:
+  bool& busy_;
+};
+
+template <class Learner>
+struct Handle {
+  explicit Handle(Learner initial) : learner(std::move(initial)) {}
+
+  // Runs work(call) without the GIL. Its poll throws if a signal handler has raised, as the one for
+  // Ctrl-C does.
+  template <class Work>
+  auto run(const Work& work) {
+    using Clock = std::chrono::steady_clock;
+    const Claim claim(busy);
+    const py::gil_scoped_release release;
+    Team team(threads);
+    Clock::time_point last = Clock::now();
+    const auto poll = [&last] {
+      if (Clock::now() - last < std::chrono::milliseconds(50)) return;
+      const py::gil_scoped_acquire acquire;
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      last = Clock::now();
+    };
+    return work(Call{team, poll});
+  }
+
+  // For short work that holds the GIL.
+  Learner& idle() {
+    const Claim claim(busy);
+    return learner;
+  }
+
+  Learner learner;
+  int threads = 1;
+  bool busy = false;
+  bool quick = true;  // False while a copy is about to replace this learner.
+  Scratch row, target;
+};
+
+}  // namespace kforward::bindings

@@ -1,0 +1,97 @@
+// Single rows, with the GIL held and none of Python's checks. Anything unusual returns None or
+// False, and Python then takes its time.
+#pragma once
+
+#include "bindings/handle.hpp"
+
+namespace kforward::bindings {
+
+template <class Learner>
+py::object predict_row(Handle<Learner>& self, py::handle x) {
+  const Learner& model = self.learner;
+  if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
+  double* row = self.row.vector(model.features()).data();
+  if (!read_row(x, model.features(), row)) return py::none();
+  Team team;
+  std::int64_t label = -1;
+  double* values = self.target.vector(model.targets()).data();
+  model.predict(Rows(1, model.features(), row), {}, {values, model.classifies() ? &label : nullptr},
+                {team, nullptr});
+  if (model.classifies()) return py::int_(label);
+  if (model.targets() == 1) return py::float_(values[0]);
+  return Doubles(model.targets(), values);
+}
+
+template <class Learner>
+bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sample_weight) {
+  Learner& model = self.learner;
+  if (!self.quick || self.busy || !model.learns_row_quickly()) return false;
+  double* row = self.row.vector(model.features()).data();
+  VectorMap target = self.target.vector(model.targets());
+  double weight = 0;
+  double number = 0;
+  if (!read_row(x, model.features(), row) || !read_number(sample_weight, weight) ||
+      !(weight > 0 && weight <= 1e50)) {
+    return false;
+  }
+  if (model.classifies()) {
+    if (!read_number(y, number) || number < 0 || number >= static_cast<double>(target.size())) {
+      return false;
+    }
+    target.setUnit(static_cast<Index>(number));
+  } else if (!(target.size() == 1 ? read_number(y, target[0])
+                                  : read_row(y, target.size(), target.data()))) {
+    return false;
+  }
+  Team team;
+  model.learn({Rows(1, model.features(), row), Rows(1, target.size(), target.data()), &weight}, {},
+              {team, nullptr});
+  return true;
+}
+
+// pybind11's dispatch costs as much as a narrow row does, so these two are plain CPython functions
+// bound to a capsule that holds the model.
+template <class Learner, class Body>
+PyObject* quick_call(PyObject* capsule, const Body& body) {
+  try {
+    return body(*static_cast<Handle<Learner>*>(PyCapsule_GetPointer(capsule, nullptr)))
+        .release()
+        .ptr();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+template <class Learner>
+PyObject* quick_predict(PyObject* capsule, PyObject* x) {
+  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) { return predict_row(self, x); });
+}
+
+template <class Learner>
+PyObject* quick_learn(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
+  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) {
+    require(count == 3, "Expected a row, a target and a weight.");
+    return py::bool_(learn_row(self, arguments[0], arguments[1], arguments[2]));
+  });
+}
+
+template <class Learner>
+py::tuple quick_functions(const py::object& owner) {
+  static PyMethodDef definitions[] = {
+      {"predict_row", quick_predict<Learner>, METH_O, nullptr},
+      {"learn_row",
+       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&quick_learn<Learner>)),
+       METH_FASTCALL, nullptr}};
+  const auto capsule = py::reinterpret_steal<py::object>(PyCapsule_New(
+      owner.cast<Handle<Learner>*>(), nullptr,
+      [](PyObject* dying) { Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(dying))); }));
+  if (!capsule) throw py::error_already_set();
+  PyCapsule_SetContext(capsule.ptr(), owner.inc_ref().ptr());
+  const auto bind = [&](PyMethodDef& definition) {
+    return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, capsule.ptr()));
+  };
+  return py::make_tuple(bind(definitions[0]), bind(definitions[1]));
+}
+
+}  // namespace kforward::bindings

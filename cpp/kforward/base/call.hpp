@@ -1,0 +1,47 @@
+// The terms in which every learner is called. bindings/learner.hpp lists the methods.
+#pragma once
+
+#include <functional>
+
+#include "kforward/base/rows.hpp"
+#include "kforward/base/team.hpp"
+
+namespace kforward {
+
+// Told the rows done, and the rows of all passes, whenever a fit has a model to show.
+using Watcher = std::function<void(Index, Index)>;
+
+// What a call may use. `poll` runs between blocks, and may throw to end the call.
+struct Call {
+  Team& team;
+  std::function<void()> poll;
+  Watcher watch = nullptr;
+};
+
+struct Stream {
+  const Rows& rows;
+  const Rows& targets;
+  const double* weights;  // Null for ones.
+};
+
+// Contiguous destinations, each of which may be null.
+struct Outputs {
+  double* values = nullptr;        // n × m. A class with no rows yet scores −∞, or 0 under softmax.
+  std::int64_t* labels = nullptr;  // n: the best class, or −1 while there is none
+  double* deviations = nullptr;    // n × m
+  double* ks = nullptr;            // n × heads
+
+  bool any() const { return values || labels || ks; }
+};
+
+struct Query {
+  bool own_lookahead = true;    // Each row is its own look-ahead.
+  const Rows* batch = nullptr;  // Otherwise this batch is, or nothing.
+  bool probabilities = false;   // In place of a classifier's scores.
+  bool noisy = true;            // Deviations are a new observation's, not the function's.
+};
+
+// What a learner has to say under one name: a matrix for each head, or for each part.
+using Description = std::vector<Matrix>;
+
+}  // namespace kforward

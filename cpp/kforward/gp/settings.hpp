@@ -1,0 +1,70 @@
+// The parameters of the sparse Gaussian process, as the core uses them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kforward/base/options.hpp"
+
+namespace kforward::gp {
+
+struct Settings {
+  explicit Settings(const Options& given)
+      : inputs(given.whole("n_features")),
+        targets(given.whole("n_outputs")),
+        points(given.get<Matrix>("points")),
+        capacity(points.rows() > 0 ? points.rows() : given.whole("n_inducing")),
+        multiscale(given.is("basis", "multiscale")),
+        normalize(given.flag("normalize")),
+        signal(given.number("signal_variance")),
+        noise(given.number("noise_variance")),
+        jitter(given.number("jitter")),
+        seed(static_cast<std::uint64_t>(given.number("seed"))) {
+    if (given.holds<double>("length_scale")) {
+      lengths.setConstant(inputs, given.number("length_scale"));
+    } else if (given.holds<Matrix>("length_scale")) {
+      lengths = given.get<Matrix>("length_scale").reshaped().transpose();
+    }
+    require(inputs > 0 && targets > 0 && capacity > 0 && points.cols() == inputs &&
+                (lengths.size() == 0 || lengths.size() == inputs),
+            "The settings of the Gaussian process do not fit together.");
+    adjust(given);
+  }
+
+  // Reads those that may change mid-stream.
+  void adjust(const Options& given) {
+    learn_basis = given.flag("learn_basis");
+    batch_size = given.whole_or("batch_size", 0);
+    passes = given.whole_or("n_passes", 0);
+    rate = given.number("learning_rate");
+    step_floor = given.number_or("step_floor", -1);
+    forgetting = given.number("forgetting_factor");
+  }
+
+  // Learned steps on many fewer rows than this overfit, unless they are shortened.
+  Index full_step() const { return std::max<Index>(2 * capacity, 128); }
+  Index step_rows() const {
+    return learn_basis && batch_size > 0 ? batch_size : std::max(batch_size, full_step());
+  }
+
+  Index inputs;
+  Index targets;
+  Matrix points;   // Given inducing points, unscaled; or none, to take them from the rows.
+  Index capacity;  // The most inducing points.
+  bool multiscale;
+  bool normalize;
+  RowVector lengths;  // The first ℓ; or none, for the root of the number of inputs that vary.
+  double signal;
+  double noise;
+  double jitter;
+  std::uint64_t seed;
+
+  bool learn_basis;
+  Index batch_size;   // 0 leaves it to the model.
+  Index passes;       // Likewise.
+  double rate;        // A factor on Adam's rates.
+  double step_floor;  // The least γ at the full rate. Negative leaves it to the model.
+  double forgetting;
+};
+
+}  // namespace kforward::gp

@@ -1,0 +1,57 @@
+"""Plans: a model's parameters, checked one by one, against each other, and against another plan."""
+
+from collections.abc import Mapping
+from typing import NoReturn
+
+from kforward._base import conflicts
+from kforward._base.conflicts import Ability
+from kforward._base.errors import InputError, Remedy, Setting
+from kforward._base.parameters import BAYES_RULES, Merging, Plan, Role, Table
+
+_PLANNED = (Role.FIXED, Role.ADJUSTABLE)
+
+
+def make_plan(table: Table, given: Mapping[str, object]) -> Plan:
+    """A parameter that is not given takes its default."""
+    checked = {p.name: p.range.check(p.name, given.get(p.name, p.default)) for p in table}
+    plan = {p.name: checked[p.name] for p in table if p.role in _PLANNED}
+    if (factor := plan["forgetting_factor"]) != 1:
+        conflicts.require(plan, Ability.FORGET, Setting("forgetting_factor", factor))
+    return plan
+
+
+def refuse_change(name: str, values: str = "") -> NoReturn:
+    raise InputError(
+        Setting(name),
+        f" changed{values} after learning began, and what was learned cannot follow. Set it back, "
+        "or ",
+        Remedy.START_AGAIN,
+        ".",
+    )
+
+
+def check_changes(table: Table, old: Plan, new: Plan) -> None:
+    """Refuse, by name, a change that cannot take effect mid-stream."""
+    adjustable = {p.name for p in table if p.role is Role.ADJUSTABLE}
+    if old.get("k") in BAYES_RULES or new.get("k") in BAYES_RULES:
+        adjustable.remove("k")
+    if conflicts.obstacle(new, Ability.CHANGE_ALPHA):
+        adjustable.discard("alpha")
+    for name in sorted(new, key=lambda name: name == "alpha"):  # Others may have settled alpha.
+        if new[name] != old[name] and name not in adjustable:
+            refuse_change(name, f" from {old[name]!r} to {new[name]!r}")
+
+
+def check_mergeable(table: Table, ours: Plan, theirs: Plan, has_learned: bool) -> None:
+    """Refuse, by name, two models whose rows were not learned in the same terms."""
+    for plan in (ours, theirs):
+        conflicts.require(plan, Ability.MERGE, "merge")
+    compared = {Merging.SAME} if has_learned else {Merging.SAME, Merging.BY_RESULT}
+    for name in (p.name for p in table if p.role in _PLANNED and p.merging in compared):
+        # A model that chooses its λ can take any other's.
+        if ours[name] != theirs[name] and (name, ours[name]) != ("alpha", "auto"):
+            raise InputError(
+                "Cannot merge: ",
+                Setting(name),
+                f" is {ours[name]!r} here and {theirs[name]!r} in the other model.",
+            )

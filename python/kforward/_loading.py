@@ -1,0 +1,50 @@
+"""From a checkpoint to the estimator that it names."""
+
+from typing import Any
+
+from kforward._base.files import PathName
+from kforward._linear import ForwardClassifier, ForwardRegressor
+from kforward._models.estimator import AnyEstimator
+from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
+from kforward._sparse_gp import SparseGPRegressor
+from kforward._store import checkpoint
+
+_ESTIMATORS: tuple[type[AnyEstimator], ...] = (
+    *(ForwardRegressor, ForwardClassifier),
+    *(EdRVFLRegressor, EdRVFLClassifier),
+    SparseGPRegressor,
+)
+
+
+def load(path: PathName) -> Any:
+    """Open a model that ``save`` wrote. It goes on exactly as the saved one would have.
+
+    Loading runs no code from the file, and checks everything in it.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, truncated, too large, from a newer release, or no checkpoint.
+    """
+    return load_with_metadata(path)[0]
+
+
+def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
+    known = {kind.__name__: kind for kind in _ESTIMATORS}
+    with checkpoint.reading(path, known.keys()) as record:
+        model = known[record.estimator]()
+        for name in sorted(record.parameters.keys() - model.get_params(deep=False).keys()):
+            checkpoint.refuse_unknown("parameter", name)
+        model.set_params(**record.parameters)
+        if record.state is not None:
+            model._load(record.state)
+        return model, record.metadata

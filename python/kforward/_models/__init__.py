@@ -1,0 +1,1 @@
+"""One estimator, composed of a body (linear, network or GP) and outputs (targets or labels)."""

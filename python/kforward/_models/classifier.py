@@ -1,0 +1,144 @@
+"""Classification as regression on one-hot targets, for a linear or a network body."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from kforward._data.arrays import Floats, Tabular
+from kforward._data.labels import read_labels
+from kforward._models.estimator import Results
+from kforward._models.forward import ForwardEstimator
+from kforward._models.heads import Heads
+from kforward._models.labels import Labels
+from kforward._models.state import Batch, State
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
+    _outputs = Labels
+
+    def partial_fit(
+        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, classes: Tabular = None
+    ) -> "Self":
+        """Go on learning. A new class may come at any time.
+
+        Bad input changes nothing. An interrupted call keeps its first rows, which
+        ``n_samples_seen_`` counts.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array-like, optional
+            Classes to list in ``classes_`` already; never needed. Until one has rows, its
+            probability is 0. A model that has yet to learn a row keeps none.
+
+        Returns
+        -------
+        self
+        """
+        with self._lock:
+            batch = self._read_batch(X, y, sample_weight, self._continued())
+            if classes is not None:
+                batch.outputs = batch.outputs.encode(read_labels(classes, False, "classes")[0])[0]
+            if batch.is_empty and self._state is not None:
+                self._resize(self._state, batch.outputs)
+            self._learn_batch(batch)
+        return self
+
+    def prequential(
+        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, return_k: bool = False
+    ) -> Any:
+        """Predict each batch of ``batch_size`` rows, then learn it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        return_k : bool, default=False
+            Also return the k of each row's prediction.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            Each from before its row was learned. A model's very first batch and skipped rows have
+            no label yet, and get a value that is not in ``classes_``: -1 among numbers (lower, if
+            that is a class), "" among text, NaT among dates, and otherwise None.
+        k : ndarray of shape (n_rows,), or (n_rows, n_layers) for a network
+            Only with ``return_k``.
+        """
+        numbers, ks, classes = self._prequential(X, y, sample_weight, return_k)
+        return (classes.decode(numbers), ks) if return_k else classes.decode(numbers)
+
+    def predict(self, X: Tabular, lookahead: Tabular = "row") -> NDArray[Any]:
+        """The class with the highest score for each row; skipped rows as in `prequential`.
+
+        Parameters
+        ----------
+        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
+        lookahead : "row", None or a batch of rows, default="row"
+            What the forward term looks at. With ``"row"`` each row is its own look-ahead, so rows
+            never affect each other. A batch gives the paper's weights for that batch. ``None``
+            gives plain ridge.
+        """
+        (numbers,), classes = self._look_ahead(X, lookahead, ["labels"])
+        return classes.decode(numbers)
+
+    def decision_function(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
+        """Scores, in the order of ``classes_``. The arguments are those of `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            With exactly two classes, shape (n_rows,): the second score less the first.
+        """
+        (values,), classes = self._look_ahead(X, lookahead, ["values"])
+        scores: Floats = values[:, classes.order]
+        unseen = np.isneginf(scores)
+        if unseen.any():
+            lowest = np.where(unseen, 0.0, scores).min(axis=1, keepdims=True)
+            scores = np.where(unseen, lowest - 1, scores)
+        return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
+
+    def predict_proba(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
+        """Probabilities, in the order of ``classes_``. The arguments are those of `predict`.
+
+        They rank the classes as `decision_function` does.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        (values,), classes = self._look_ahead(X, lookahead, ["values"], probabilities=True)
+        return values[:, classes.order]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes so far, sorted. Columns of scores move when a new one arrives."""
+        classes = self._fitted().outputs
+        return classes.labels[classes.order]
+
+    def _prior_answer(self, row: Floats, skipped: bool) -> None:
+        return None
+
+    def _run(
+        self, state: State[Heads, Labels], batch: Batch[Labels], wanted: Sequence[str]
+    ) -> Results:
+        known = len(state.outputs) if state is self._state else 0
+        if len(batch.outputs) == known:
+            return super()._run(state, batch, wanted)
+        self._resize(state, batch.outputs)
+        before = state.core.rows_seen()
+        try:
+            return super()._run(state, batch, wanted)
+        except BaseException:
+            # Keep only the classes of the rows that were learned.
+            learned = batch.targets[: state.core.rows_seen() - before]
+            count = max(known, int(learned.max(initial=0)) + 1)
+            self._resize(state, batch.outputs.select(range(count)))
+            raise

@@ -1,0 +1,436 @@
+"""The one estimator: it checks parameters and rows, guards its state, and calls the core.
+
+Adapters and the command line may call the methods under "For adapters", and no other private name.
+"""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from kforward._base import parameters as p
+from kforward._base import plans
+from kforward._base.errors import DamageError, InputError
+from kforward._base.files import PathName
+from kforward._base.parameters import Plan
+from kforward._base.resources import thread_count
+from kforward._data import arrays
+from kforward._data.arrays import Floats, Mask, Tabular
+from kforward._data.columns import Columns, one_row
+from kforward._data.frames import column_names
+from kforward._models.body import Spec
+from kforward._models.outputs import Quick
+from kforward._models.state import B, Batch, O, State
+from kforward._store import checkpoint
+from kforward._store.migrations import STATE_VERSION, migrate
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Results: TypeAlias = list[NDArray[Any]]
+
+_CLOSED = Quick()
+
+
+class Estimator(BaseEstimator, Generic[B, O]):
+    """A public class names its ``_body`` and ``_outputs``, and lists its parameters."""
+
+    _body: type[B]
+    _outputs: type[O]
+    _state: State[B, O] | None = None
+    _quick = _CLOSED
+
+    on_missing: str
+    n_jobs: int | None
+
+    # Parameters.
+
+    def _set_parameters(self, arguments: dict[str, object]) -> None:
+        """Store a constructor's ``locals()`` unchanged, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if self._state is not None and not name.startswith("_"):
+            self._state.checked = False
+            self._quick = _CLOSED
+
+    @property
+    def _table(self) -> p.Table:
+        return (*self._body.parameters, *self._outputs.parameters, *p.COMMON)
+
+    def _given(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name, each.default) for each in self._table}
+
+    def _spec(self, plan: Plan, columns: Columns, n_outputs: int) -> Spec:
+        classifier = self._outputs.answer == "labels"
+        return Spec(type(self).__name__, self._given(), plan, columns, n_outputs, classifier)
+
+    @property
+    def _skips(self) -> bool:
+        return isinstance(self.on_missing, str) and self.on_missing == "skip"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._skips
+        return tags
+
+    # The state.
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        # scikit-learn forbids other state in __init__. setdefault is atomic, so two threads that
+        # race for the first call still get one lock.
+        return cast("threading.RLock", self.__dict__.setdefault("_rlock", threading.RLock()))
+
+    def _fitted(self) -> State[B, O]:
+        if self._state is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call fit, partial_fit or "
+                "learn_one first."
+            )
+        return self._state
+
+    def _current(self) -> State[B, O]:
+        """The state, once any change of parameters has taken effect. Hold the lock."""
+        state = self._fitted()
+        if not state.checked:
+            spec = self._spec(self._plan(), state.columns, len(state.outputs))
+            plans.check_changes(self._table, state.plan, spec.plan)
+            state.body.check_arrays(spec)
+            if spec.plan != state.plan:
+                self._body.require_room(spec)
+                with self._replacement(state) as changed:
+                    changed.body.configure(spec)
+                    state.body, state.plan = changed.body, spec.plan
+            state.checked = True
+            self._adopt(state)
+        state.core.threads = thread_count(self.n_jobs)
+        return state
+
+    def _adopt(self, state: State[B, O]) -> None:
+        self._quick = _CLOSED
+        self._state = state
+        if state.checked:
+            core = Quick(*state.core.quick_functions())
+            self._quick = state.outputs.quick(core, self._given())
+
+    @contextmanager
+    def _replacement(self, state: State[B, O]) -> Iterator[State[B, O]]:
+        """A copy to edit and swap in. Meanwhile single rows wait for the lock, or they would be
+        learned by a core that is about to be dropped."""
+        core = state.core
+        core.quick = False
+        try:
+            yield state.copy()
+        finally:
+            core.quick = self._fitted().core is core
+
+    def _new_state(self, batch: Batch[O], whole: bool = False) -> State[B, O]:
+        spec = self._spec(self._plan(), batch.columns, len(batch.outputs))
+        self._body.require_room(spec, len(batch.targets) if whole else None)
+        body = self._body.start(spec)
+        body.core.threads = thread_count(self.n_jobs)
+        return State(body, batch.outputs, spec.plan, batch.columns)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sizeof__(self) -> int:
+        """Dask and river measure a model by this, and cannot see into the core."""
+        with self._lock:
+            if (state := self._state) is None:
+                return object.__sizeof__(self)
+            spec = self._spec(state.plan, state.columns, len(state.outputs))
+            return object.__sizeof__(self) + 8 * state.body.doubles_held(spec)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of input columns."""
+        return self._fitted().columns.count
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The input columns' names, if the model first learned from a dataframe."""
+        names = self._fitted().columns.names
+        if names is None:
+            raise AttributeError("feature_names_in_: the model learned from unnamed columns.")
+        return np.array(names, dtype=object)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows learned, counting those of weight 0 but not those skipped, and each once."""
+        with self._lock:
+            return self._fitted().core.rows_seen()
+
+    # Learning.
+
+    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+        """Forget everything, then learn these rows in order.
+
+        Parameters
+        ----------
+        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,), or (n_rows, n_targets) for a regressor
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 2 counts as two such rows.
+
+        Returns
+        -------
+        self
+            If the call fails or is interrupted, the model is as it was.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        watch: Callable[[B, int, int], None] | None = None,
+    ) -> "Self":
+        """``watch`` gets the unfinished body after each step, the rows done and their total."""
+        with self._lock:
+            batch = self._read_batch(X, y, sample_weight, whole=True)
+            if batch.is_empty:
+                raise InputError("Every row has a missing value, so there is nothing to fit.")
+            if not batch.has_weight:
+                raise InputError("Every sample_weight is zero, so there is nothing to fit.")
+            state = self._new_state(batch, whole=True)
+            report = None if watch is None else lambda done, total: watch(state.body, done, total)
+            state.core.fit(*batch.for_core(), report)
+            self._adopt(state)
+            return self
+
+    def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+        """Go on learning, from any number of rows. The arguments are those of `fit`.
+
+        Bad input changes nothing. An interrupted call keeps its first rows, which
+        ``n_samples_seen_`` counts.
+
+        Returns
+        -------
+        self
+        """
+        self._learn(X, y, sample_weight)
+        return self
+
+    def learn_one(self, x: Tabular, y: Any, sample_weight: float = 1.0) -> "Self":
+        """Learn one row, given as for `predict_one`, and its label, target or targets.
+
+        Returns
+        -------
+        self
+        """
+        if not self._quick.learn(x, y, sample_weight):
+            self._learn(one_row(x), self._outputs.as_batch(y), [sample_weight])
+        return self
+
+    def _learn(
+        self, X: Tabular, y: Tabular, sample_weight: Tabular, wanted: Sequence[str] = ()
+    ) -> tuple[Results, O]:
+        """Returns the wanted outputs of the core, with a row for each of X."""
+        with self._lock:
+            batch = self._read_batch(X, y, sample_weight, self._continued())
+            return self._learn_batch(batch, wanted), batch.outputs
+
+    def _continued(self) -> State[B, O] | None:
+        return None if self._state is None else self._current()
+
+    def _run(self, state: State[B, O], batch: Batch[O], wanted: Sequence[str]) -> Results:
+        return state.core.learn(*batch.for_core(), wanted)
+
+    def _no_results(self, name: str, outputs: O) -> NDArray[Any]:
+        """What the core would give for no rows."""
+        return np.empty(0, np.int64) if name == "labels" else np.empty((0, len(outputs)))
+
+    # Predicting.
+
+    def predict_one(self, x: Tabular) -> Any:
+        """Predict one row: a 1-d array, a list, or a dict by feature name.
+
+        Returns a label, a float, or an array for several targets. Before any learning, a
+        classifier gives None, for "no label yet", and a regressor its prior's prediction.
+        """
+        answer = self._quick.predict(x)
+        if answer is not None:
+            return answer
+        row = one_row(x)
+        with self._lock:
+            if self._state is None:
+                self._plan()
+                missing = arrays.find_missing(row.values, "x", self._skips, row.columns)
+                return self._prior_answer(row.values[0], missing is not None)
+            (answers,), outputs = self._predict(row, [self._outputs.answer])
+        return outputs.one_answer(answers)
+
+    def _prior_answer(self, row: Floats, skipped: bool) -> object:
+        return np.nan if skipped else 0.0
+
+    def _read_rows(self, X: Tabular, name: str = "X") -> tuple[Any, Mask | None]:
+        """The rows that are not skipped, for the core, and which those are. Hold the lock."""
+        columns = self._fitted().columns
+        rows = columns.read(X, type(self).__name__, name)
+        kept = arrays.rows_kept(arrays.find_missing(rows, name, self._skips, columns.names))
+        return arrays.for_core(rows if kept is None else rows[kept]), kept
+
+    def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, O]:
+        with self._lock:
+            state = self._current()
+            rows, kept = self._read_rows(X)
+            results = state.core.predict(rows, wanted, **query)
+            return [arrays.put_back(part, kept) for part in results], state.outputs
+
+    def _describe(self, name: str) -> list[Floats]:
+        with self._lock:
+            return self._current().core.describe(name)
+
+    # Saving and copying.
+
+    def save(self, path: PathName) -> None:
+        """Write the parameters and all that was learned to a file, which `kforward.load` opens.
+
+        The file holds no pickle, and equal models give equal bytes. It is replaced atomically: a
+        kill or a full disk leaves the old one whole.
+
+        Parameters
+        ----------
+        path : str or path-like
+            By convention it ends in ``.kf``.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is invalid, or a label or parameter is of a type that cannot be saved.
+        """
+        self._save_with(path, None)
+
+    def _load(self, saved: Saved) -> None:
+        """Take a file's state. The core trusts a plan, so it gets only one that was checked."""
+        with self._lock:
+            plan = self._plan()
+            if plan != self._saved_plan(saved):
+                raise DamageError("its parameters are not those that its state was learned with")
+            self._restore(saved, plan)
+            self._current()
+
+    def _saved_plan(self, saved: Saved) -> Plan:
+        """A parameter that was added since takes its default."""
+        return {**plans.make_plan(self._table, {}), **saved.values["plan"]}
+
+    def _restore(self, saved: Saved, plan: Plan) -> None:
+        rest = Saved(saved.values, dict(saved.arrays))
+        count = rest.count("n_features")
+        columns = Columns(count, rest.names("feature_names", count))
+        outputs = self._outputs.restore(rest)
+        body = self._body.restore(self._spec(plan, columns, len(outputs)), rest)
+        body.core.load_state(rest.arrays)
+        self._adopt(State(body, outputs, plan, columns, checked=False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            private = ("_rlock", "_state", "_quick")
+            pickled = {key: value for key, value in self.__dict__.items() if key not in private}
+            if self._state is not None:
+                saved = self._state.export()
+                pickled["_exported"] = (STATE_VERSION, saved.values, saved.arrays)
+            return pickled
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        # A parameter that was added after the pickle was made takes its default.
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if name not in pickled and parameter.default is not parameter.empty:
+                self.__dict__[name] = parameter.default
+        self.__dict__.update(pickled)
+        if exported := self.__dict__.pop("_exported", None):
+            version, *parts = exported
+            if version > STATE_VERSION:
+                raise InputError("This model was pickled by a newer kforward. Upgrade to open it.")
+            saved = migrate(version, Saved(*parts))
+            self._restore(saved, self._saved_plan(saved))
+        self._lock  # noqa: B018  (Made now, so that a first prediction leaves __dict__ alone.)
+
+    # For adapters.
+
+    def _plan(self) -> Plan:
+        """The parameters, checked."""
+        return self._body.settle(plans.make_plan(self._table, self._given()))
+
+    def _read_batch(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        state: State[B, O] | None = None,
+        whole: bool = False,
+    ) -> Batch[O]:
+        """Check rows for that state or a new one. With ``whole``, they are all of a fit's."""
+        owner, skips = type(self).__name__, self._skips
+        if state is None:
+            plan, rows = self._plan(), arrays.as_table(X)
+            columns = Columns(rows.shape[1], column_names(X))
+            # Already here, since merely looking through a very wide sparse X would take ages.
+            self._body.require_room(self._spec(plan, columns, 1), rows.shape[0] if whole else None)
+        else:
+            columns, rows = state.columns, state.columns.read(X, owner)
+        if y is None:
+            raise InputError(f"{owner} requires y to be passed, but the target y is None.")
+        no_row = arrays.find_missing(rows, "X", skips, columns.names)
+        known = state.outputs if state else None
+        outputs, targets, no_target = self._outputs.read(y, rows.shape[0], skips, known)
+        weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
+        kept = arrays.rows_kept(no_row, no_target, no_weight)
+        if kept is not None:
+            rows, targets = rows[kept], targets[kept]
+            weights = None if weights is None else weights[kept]
+        outputs, targets, weights = outputs.prepare(targets, weights, vars(self), whole)
+        return Batch(rows, targets, weights, kept, columns, outputs)
+
+    def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
+        """Learn what `_read_batch` gave. Hold the lock between the two if the model is shared."""
+        if batch.is_empty:
+            results = [self._no_results(name, batch.outputs) for name in wanted]
+        elif self._state is not None:
+            results = self._run(self._state, batch, wanted)
+        else:
+            state = self._new_state(batch)
+            try:
+                results = self._run(state, batch, wanted)
+            finally:
+                if state.core.rows_seen() > 0:
+                    self._adopt(state)
+        return [arrays.put_back(part, batch.kept) for part in results]
+
+    def _save_with(self, path: PathName, metadata: object) -> None:
+        """Save, with any JSON-able metadata in the same atomic step."""
+        kind = type(self)
+        if not kind.__module__.startswith("kforward."):
+            raise InputError(
+                f"Cannot save a {kind.__name__}: a checkpoint holds no code, so it can only name "
+                "kforward's own estimators. Use pickle for a subclass."
+            )
+        with self._lock:
+            # A parameter that was just set takes effect first, so that predicting changes no byte.
+            state = self._continued()
+            saved = None if state is None else state.export()
+            record = checkpoint.Record(kind.__name__, self.get_params(deep=False), saved, metadata)
+            content = checkpoint.encode(record)
+        checkpoint.write(path, content)
+
+    def _target_names(self) -> list[str]:
+        """A fitted regressor's targets: by name if it knows them, and otherwise by number."""
+        values = self._fitted().outputs.export().values
+        return list(values["target_names"] or map(str, range(1, values["n_targets"] + 1)))
+
+
+AnyEstimator: TypeAlias = Estimator[Any, Any]

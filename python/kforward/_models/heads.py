@@ -1,0 +1,88 @@
+"""What the linear and the network bodies share: one or more linear heads."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kforward._base import parameters as p
+from kforward._base.core import native
+from kforward._base.errors import DamageError
+from kforward._base.parameters import Plan
+from kforward._base.resources import require_memory
+from kforward._data.arrays import Floats
+from kforward._models.body import Body, Spec
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Heads(Body["native.Model"]):
+    @staticmethod
+    @abstractmethod
+    def layout(plan: Plan) -> tuple[int, int]:
+        """The number of heads, and the features that each has beside the inputs."""
+
+    @staticmethod
+    @abstractmethod
+    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
+        """A value for each head, as callers see them."""
+
+    @abstractmethod
+    def check_same(self, other: "Self") -> None:
+        """Refuse to merge with a body whose features mean something else."""
+
+    @classmethod
+    def settle(cls, plan: Plan) -> Plan:
+        return {**plan, "solver": "sqrt"} if p.SOLVER.of(plan) == "auto" else plan
+
+    @classmethod
+    def _sizes(cls, spec: Spec) -> tuple[int, int, int]:
+        """The heads, their width, and the weights between layers."""
+        heads, nodes = cls.layout(spec.plan)
+        width = nodes + spec.columns.count
+        return heads, width, (heads - 1) * width * nodes
+
+    @classmethod
+    def require_room(cls, spec: Spec, rows: int | None = None) -> None:
+        heads, width, layers = cls._sizes(spec)
+        require_memory(
+            heads * _peak_doubles(spec.plan, width, spec.n_outputs) + 2 * layers,
+            f"A model with {width:,} features a head (X has {spec.columns.count:,}) and "
+            f"{spec.n_outputs:,} outputs",
+            "The state grows with the square of the width: use fewer columns or nodes, for "
+            "example by hashing or projecting X.",
+        )
+
+    @classmethod
+    def _check_saved_size(cls, spec: Spec, saved: Saved) -> None:
+        heads, width, _ = cls._sizes(spec)
+        if heads * width * (width // 2 + spec.n_outputs) > sum(
+            a.size for a in saved.arrays.values()
+        ):
+            raise DamageError("it is too small for its own width")
+        cls.require_room(spec)
+
+    def doubles_held(self, spec: Spec) -> int:
+        heads, width, layers = self._sizes(spec)
+        return heads * _states(spec.plan, width) * width * (width // 2 + spec.n_outputs) + layers
+
+
+def _states(plan: Plan, width: int) -> int:
+    factor = p.FORGETTING_FACTOR.of(plan)
+    return native.ridge_states(0.0 if isinstance(factor, str) else factor, min(width, 2**40))
+
+
+def _peak_doubles(plan: Plan, width: int, targets: int) -> int:
+    """About the most that one head needs at once."""
+    woodbury, k = p.SOLVER.of(plan) == "woodbury", p.K.of(plan)
+    matrix = width * width if woodbury else width * (width + 32) // 2
+    copies = 1
+    if woodbury or k in p.BAYES_RULES:
+        copies = 2  # A block that fails is rolled back.
+    elif p.ALPHA.of(plan) == "auto":
+        copies = 3  # Other values are tried on copies.
+    if width <= 10_000 and not isinstance(k, str):
+        copies = 4  # Long calls sum a Gram matrix aside.
+    state = copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets)
+    return _states(plan, width) * state

@@ -1,0 +1,94 @@
+"""The linear body: one head, on the columns as they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kforward._base import conflicts, plans
+from kforward._base import parameters as p
+from kforward._base.core import native
+from kforward._base.errors import InputError, Setting
+from kforward._base.parameters import Plan
+from kforward._data.arrays import Floats, as_floats
+from kforward._models.body import Spec
+from kforward._models.heads import Heads
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@dataclass
+class Linear(Heads):
+    prior: Floats | None  # θ₀, as features × targets.
+
+    parameters = (*p.HEAD, p.PRIOR_COEF)
+
+    @staticmethod
+    def layout(plan: Plan) -> tuple[int, int]:
+        return 1, 0
+
+    @staticmethod
+    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
+        return values[0]
+
+    @classmethod
+    def settle(cls, plan: Plan) -> Plan:
+        found = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
+        if found and p.ALPHA.of(plan) == "auto":
+            raise InputError(
+                *(Setting("alpha", "auto"), " cannot change λ under ", found[0], ". Give "),
+                *(Setting("alpha"), " as a number, or use ", *found[1], "."),
+            )
+        return super().settle(plan)
+
+    @classmethod
+    def start(cls, spec: Spec) -> "Self":
+        prior = _given_prior(spec)
+        return cls(native.Model(spec.options(prior=prior)), prior)
+
+    @classmethod
+    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+        cls._check_saved_size(spec, saved)
+        prior = saved.arrays.pop("prior", None)
+        return cls(native.Model(spec.options(prior=prior)), prior)
+
+    def export(self) -> Saved:
+        return Saved(arrays={} if self.prior is None else {"prior": self.prior})
+
+    def check_arrays(self, spec: Spec) -> None:
+        if not self._has_prior(_given_prior(spec)):
+            plans.refuse_change("prior_coef")
+
+    def check_same(self, other: "Self") -> None:
+        if not self._has_prior(other.prior):
+            raise InputError("Cannot merge: the models have different ", Setting("prior_coef"), ".")
+
+    def _has_prior(self, prior: Floats | None) -> bool:
+        if prior is None or self.prior is None:
+            return prior is self.prior
+        return np.array_equal(prior, self.prior)
+
+
+def _given_prior(spec: Spec) -> Floats | None:
+    return read_prior(spec.given["prior_coef"], spec.columns.count, spec.n_outputs)
+
+
+def read_prior(given: Any, features: int, targets: int | None = None) -> Floats | None:
+    if given is None:
+        return None
+    prior = np.atleast_2d(as_floats(given, "prior_coef"))
+    shape = (targets or len(prior), features)
+    if prior.shape != shape:
+        raise InputError(
+            Setting("prior_coef"),
+            f" has the shape {np.shape(given)}, but coef_ needs "
+            f"{shape[1:] if shape[0] == 1 else shape}. Give one weight for each feature.",
+        )
+    if not (np.abs(prior) <= native.LARGEST_VALUE**0.5).all():
+        raise InputError(
+            Setting("prior_coef"), " has NaN, infinity or a huge value. Give finite weights."
+        )
+    return np.array(prior.T, np.float64, order="C")

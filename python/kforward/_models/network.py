@@ -1,0 +1,100 @@
+"""The network body: fixed random layers, each with a linear head of its own."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kforward._base import conflicts, plans, ranges
+from kforward._base import parameters as p
+from kforward._base.core import native
+from kforward._base.errors import DamageError, InputError
+from kforward._base.parameters import Plan
+from kforward._data.arrays import Floats
+from kforward._models import layers
+from kforward._models.body import Spec
+from kforward._models.heads import Heads
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def first_alpha(plan: Plan) -> float:
+    """The squares of a row's features add up in proportion to the nodes, so λ must too."""
+    return p.N_NODES.of(plan) / 100
+
+
+def scale_of(description: list[Floats]) -> layers.Scale:
+    return description[0][0], description[1][0]
+
+
+class Network(Heads):
+    parameters = (*p.HEAD, *p.LAYERS)
+
+    @staticmethod
+    def layout(plan: Plan) -> tuple[int, int]:
+        return p.N_LAYERS.of(plan), p.N_NODES.of(plan)
+
+    @staticmethod
+    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
+        return np.array(values)
+
+    @classmethod
+    def settle(cls, plan: Plan) -> Plan:
+        scales, count = p.WEIGHT_SCALE.of(plan), p.N_LAYERS.of(plan)
+        if isinstance(scales, list) and len(scales) != count:
+            ranges.refuse("weight_scale", scales, f"one number for each of the {count} layers")
+        if p.ALPHA.of(plan) == "auto" and conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
+            plan = {**plan, "alpha": first_alpha(plan)}
+        return super().settle(plan)
+
+    @classmethod
+    def start(cls, spec: Spec) -> "Self":
+        scale = None if p.INPUT_SCALE.of(spec.plan) == "auto" else layers.given_scale(spec)
+        return cls._made_of(spec, layers.draw_weights(spec), scale)
+
+    @classmethod
+    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+        cls._check_saved_size(spec, saved)
+        count, nodes = cls.layout(spec.plan)
+        weights = [saved.arrays.pop(f"layer{layer}") for layer in range(count)]
+        if any(layer.shape[1:] != (nodes,) for layer in weights):
+            raise DamageError("its layers have the wrong width")
+        return cls._made_of(spec, weights, None)
+
+    @classmethod
+    def _made_of(cls, spec: Spec, weights: list[Floats], scale: layers.Scale | None) -> "Self":
+        centre, spread = scale or (np.zeros(spec.columns.count), np.ones(spec.columns.count))
+        options = spec.options(
+            first_alpha=first_alpha(spec.plan), layers=tuple(weights), centre=centre, scale=spread
+        )
+        return cls(native.Model(options))
+
+    def export(self) -> Saved:
+        return Saved(arrays={f"layer{i}": w for i, w in enumerate(self.core.describe("layers"))})
+
+    def configure(self, spec: Spec) -> None:
+        self.core.configure(spec.options(first_alpha=first_alpha(spec.plan)))
+
+    def scale(self) -> layers.Scale:
+        return scale_of(self.core.describe("input_scale"))
+
+    def check_arrays(self, spec: Spec) -> None:
+        is_given = p.INPUT_SCALE.of(spec.plan) != "auto"
+        if is_given and not layers.same_scale(layers.given_scale(spec), self.scale()):
+            plans.refuse_change("input_scale")
+
+    def check_same(self, other: "Self") -> None:
+        pairs = zip(self.core.describe("layers"), other.core.describe("layers"), strict=True)
+        if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
+            raise InputError(
+                "Cannot merge: the models have different random layers. Give both the same whole "
+                "number as random_state."
+            )
+        warming_up = self.core.warming_up() or other.core.warming_up()
+        if warming_up or not layers.same_scale(self.scale(), other.scale()):
+            raise InputError(
+                "Cannot merge: the models do not share one final input scale. Give both the same "
+                "input_scale: a tuple (centre, scale) or a sample of rows."
+            )

@@ -1,0 +1,74 @@
+"""What an estimator needs of its outputs: from the caller's y to the core's columns, and back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from numpy.typing import NDArray
+
+from kforward._base.parameters import Table
+from kforward._data.arrays import Floats, Mask
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def _decline(*arguments: object) -> None:
+    return None
+
+
+@dataclass
+class Quick:
+    """The compiled single-row calls. Each returns None or False to ask for the checked path."""
+
+    predict: Callable[[object], Any] = _decline
+    learn: Callable[[object, Any, Any], bool | None] = _decline
+
+
+class Outputs(Protocol):
+    """Never changed once made. ``given`` holds the estimator's parameters."""
+
+    parameters: ClassVar[Table]
+    answer: ClassVar[str]  # The core's name for the output that `predict` gives.
+
+    def __len__(self) -> int: ...
+
+    @classmethod
+    def read(
+        cls, y: object, rows: int, skip: bool, known: "Self | None"
+    ) -> tuple["Self", NDArray[Any], Mask | None]:
+        """The outputs as far as known, y as an array, and the rows where it is missing."""
+
+    @staticmethod
+    def as_batch(y: object) -> object:
+        """One row's y, as `read` takes it."""
+
+    def prepare(
+        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
+    ) -> tuple["Self", NDArray[Any], Floats | None]:
+        """The outputs once these rows are learned, and their targets and weights for the core."""
+
+    def one_answer(self, answers: NDArray[Any]) -> object:
+        """What `predict_one` returns for the core's answer to one row."""
+
+    def quick(self, core: Quick, given: Mapping[str, object]) -> Quick:
+        """The core's single-row calls, in the caller's terms."""
+
+    def by_output(self, values: Floats) -> Any:
+        """An array whose first axis is the core's outputs, as callers expect it."""
+
+    def joined(self, other: "Self") -> tuple["Self", list[int]]:
+        """The outputs of a merged model, and for each its place in the other, or -1."""
+
+    def require_known(self, removed: "Self") -> None:
+        """Refuse to unlearn rows whose outputs were never learned."""
+
+    def select(self, kept: Sequence[int]) -> "Self":
+        """Those that remain after unlearning."""
+
+    def export(self) -> Saved: ...
+
+    @classmethod
+    def restore(cls, saved: Saved) -> "Self":
+        """Takes its arrays out of ``saved``."""

@@ -1,0 +1,102 @@
+"""A regressor's outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._base.errors import DamageError, InputError, Remedy
+from kforward._base.parameters import Table
+from kforward._data.arrays import Floats, Mask, as_floats, find_missing, require_length
+from kforward._data.columns import column_order, one_row
+from kforward._data.frames import column_names
+from kforward._models.outputs import Quick
+from kforward._store.saved import Saved
+
+
+@dataclass(frozen=True)
+class Targets:
+    count: int
+    flat: bool  # Whether y came as a 1-d array, and so predictions leave as one.
+    names: tuple[str, ...] | None
+
+    parameters: ClassVar[Table] = ()
+    answer: ClassVar[str] = "values"
+
+    def __len__(self) -> int:
+        return self.count
+
+    @classmethod
+    def read(
+        cls, y: object, rows: int, skip: bool, known: "Targets | None"
+    ) -> tuple["Targets", NDArray[Any], Mask | None]:
+        names, values = column_names(y), as_floats(y, "y")
+        require_length(values, rows, "y")
+        if values.ndim > 2 or values.size == 0:
+            raise InputError(
+                f"y must have the shape (rows,) or (rows, targets); got {values.shape}."
+            )
+        table = values.reshape(rows, -1)
+        targets = known or cls(table.shape[1], values.ndim == 1, names)
+        if table.shape[1] != targets.count:
+            raise InputError(
+                f"y has {table.shape[1]} targets, but the model has learned {targets.count}. Pass "
+                "the same targets, or ",
+                Remedy.START_AGAIN,
+                ".",
+            )
+        if targets.count > 1 and (order := column_order(names, targets.names, "y")):
+            table = table[:, order]
+        return targets, table, find_missing(table, "y", skip, targets.names)
+
+    @staticmethod
+    def as_batch(y: Any) -> object:
+        return one_row(y, "y") if hasattr(y, "keys") or np.ndim(y) > 0 else [y]
+
+    def prepare(
+        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
+    ) -> tuple["Targets", NDArray[Any], Floats | None]:
+        return self, y, weights
+
+    def shaped(self, values: Floats) -> Floats:
+        return values[:, 0] if self.flat else values
+
+    def one_answer(self, answers: Floats) -> object:
+        return float(answers[0, 0]) if self.flat else answers[0]
+
+    def quick(self, core: Quick, given: Mapping[str, object]) -> Quick:
+        # The core makes a lone target a float.
+        return core if self.flat or self.count > 1 else Quick(learn=core.learn)
+
+    def by_output(self, values: Floats) -> Any:
+        return values[0] if self.flat else values
+
+    def joined(self, other: "Targets") -> tuple["Targets", list[int]]:
+        if self.count != other.count:
+            raise InputError(
+                f"Cannot merge: this model has {self.count} targets and the other {other.count}."
+            )
+        if self.count > 1 and self.names and other.names and self.names != other.names:
+            raise InputError(
+                f"Cannot merge: the targets are {self.names} here and {other.names} in the other."
+            )
+        return self, list(range(self.count))
+
+    def require_known(self, removed: "Targets") -> None:
+        pass  # `read` has compared them.
+
+    def select(self, kept: Sequence[int]) -> "Targets":
+        return self  # Unlearning removes no target.
+
+    def export(self) -> Saved:
+        names = None if self.names is None else list(self.names)
+        return Saved({"n_targets": self.count, "flat_targets": self.flat, "target_names": names})
+
+    @classmethod
+    def restore(cls, saved: Saved) -> "Targets":
+        count, flat = saved.count("n_targets"), bool(saved.values["flat_targets"])
+        if flat and count > 1:
+            raise DamageError("its targets do not fit together")
+        return cls(count, flat, saved.names("target_names", count))
