@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from kforward._base import parameters as p
 from kforward._data.arrays import Floats
 from kforward._models.classifier import Classifier
-from kforward._models.linear import Linear, read_prior
+from kforward._models.linear import Linear, LinearWithPrior, read_prior
 from kforward._models.regressor import Regressor
 
 
@@ -59,7 +59,7 @@ class ForwardRegressor(Regressor):
     21.0
     """
 
-    _body = Linear
+    _body = LinearWithPrior
 
     def __init__(
         self,

@@ -62,6 +62,13 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.full_size
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks([kf.SparseGPRegressor()])
+def test_estimator_checks_on_the_defaults(estimator, check):
+    check(estimator)
+
+
 def test_docstring_example():
     result = doctest.testmod(_sparse_gp)
     assert result.attempted > 0

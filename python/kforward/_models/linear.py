@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Linear(Heads):
     prior: Floats | None  # θ₀, as features × targets.
 
-    parameters = (*p.HEAD, p.PRIOR_COEF)
+    parameters = p.HEAD
 
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
@@ -72,8 +72,12 @@ class Linear(Heads):
         return np.array_equal(prior, self.prior)
 
 
+class LinearWithPrior(Linear):
+    parameters = (*p.HEAD, p.PRIOR_COEF)
+
+
 def _given_prior(spec: Spec) -> Floats | None:
-    return read_prior(spec.given["prior_coef"], spec.columns.count, spec.n_outputs)
+    return read_prior(spec.given.get("prior_coef"), spec.columns.count, spec.n_outputs)
 
 
 def read_prior(given: Any, features: int, targets: int | None = None) -> Floats | None:
