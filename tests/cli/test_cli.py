@@ -19,8 +19,13 @@ from scipy import stats
 from sklearn import metrics
 
 import kforward as kf
-from kforward._cli import models, schema, source
+from kforward._base.parameters import FAMILIES, Parameter
+from kforward._base.ranges import Switch, Whole
+from kforward._cli import app, models
+from kforward._cli.options import Learn
+from kforward._cli.reading import source
 from kforward._cli.scores import Score
+from kforward._table import schema
 
 LEARN = ("learn", "data.csv", "--target", "y")
 X, Y = linear_data(120, 3)
@@ -138,6 +143,27 @@ SCALE = {"input_scale": (X.mean(axis=0), X.std(axis=0)), "random_state": 0}
 def test_options_reach_the_estimator(options, name, parameters):
     outcome = run(*LEARN, "--predictions", "-", *options.split())
     assert_close(outcome.column("prediction"), getattr(kf, name)(**parameters).prequential(X, Y))
+
+
+def test_a_new_parameter_gets_its_flag_from_its_declaration(monkeypatch):
+    added = (
+        Parameter("n_rounds", 2, Whole(words=("auto",)), "Rounds. Default: {default}."),
+        Parameter("robust", False, Switch(), "Distrust wild targets."),
+    )
+    monkeypatch.setitem(FAMILIES, "New", added)
+    monkeypatch.setattr(app.app, "registered_commands", [])
+    app._register(Learn)
+    given = []
+    monkeypatch.setattr("kforward._cli.commands.learn.learn", lambda o: given.append(o.given))
+    assert "Rounds. Default: 2." in run("learn", "--help").out
+    run(*LEARN, "--n-rounds", 3, "--no-robust")
+    run(*LEARN, "--n-rounds", "auto")
+    assert given == [{"n_rounds": 3, "robust": False}, {"n_rounds": "auto"}]
+
+
+def test_a_name_that_looks_like_a_parameter_is_not_reworded():
+    write([["a", "k=1", "y"], [1, 1, 1.5], [2, "", 2.5]])
+    assert "Column 'k=1' has no" in refused(*LEARN, "--on-missing", "raise")
 
 
 def test_class_weights_follow_their_labels():
@@ -424,6 +450,14 @@ def test_the_version_names_the_instruction_set_without_importing_scikit_learn():
     code = "import sys, kforward._cli as c; c.main(['--version']); print('sklearn' in sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", code], text=True, env=child_environment())
     assert out.splitlines() == [f"kforward {kf.__version__} ({kf.instruction_set()})", "False"]
+
+
+@pytest.mark.full_size
+def test_help_imports_no_heavy_library():
+    code = "import sys, kforward._cli as c; c.main(['learn', '--help']); print(*sys.modules)"
+    out = subprocess.check_output([sys.executable, "-c", code], env=child_environment())
+    assert b"--n-nodes" in out
+    assert not {b"numpy", b"pyarrow", b"sklearn"} & set(out.split())
 
 
 @pytest.mark.parametrize(

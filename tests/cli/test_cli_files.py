@@ -16,8 +16,8 @@ from cli_helpers import as_text, refused, run, write, write_arrays
 from helpers import assert_close, linear_data
 
 import kforward as kf
-from kforward._cli import dates, numbers, schema, source
-from kforward._cli.words import Missing
+from kforward._cli.reading import source
+from kforward._table import schema
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +86,7 @@ VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "cp1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-32": CLEAN.encode("utf-32"),
     "utf-16 with no mark": CLEAN.encode("utf-16-be"),
     "separate accents": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
     "a value in capitals": CLEAN.replace("Bern", "BERN", 1),
@@ -118,6 +119,8 @@ VARIANTS = {
     "serial dates": respelled(date, lambda d: (d - date(1899, 12, 30)).days).replace("day", "date"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2, fastest": bz2.compress(CLEAN.encode(), 1),
+    "gzip in two parts": gzip.compress(CLEAN[:99].encode()) + gzip.compress(CLEAN[99:].encode()),
     "xz": lzma.compress(CLEAN.encode()),
 }
 
@@ -126,7 +129,7 @@ VARIANTS = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_way_to_save_a_table_gives_its_result(name, chunk, monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", chunk)
-    monkeypatch.setattr("kforward._cli.layout.HEAD_RECORDS", 8)
+    monkeypatch.setattr("kforward._cli.reading.layout.HEAD_RECORDS", 8)
     outcome = learned(write(VARIANTS[name]))
     assert_close(outcome.column("target"), Y, 0)
     assert_close(outcome.column("prediction"), expected())
@@ -146,6 +149,25 @@ def test_every_way_to_save_a_table_gives_its_result(name, chunk, monkeypatch):
 )
 def test_whatever_is_skipped_or_guessed_is_said(name, note):
     assert note in learned(write(VARIANTS[name])).err
+
+
+def test_another_code_page_is_not_misread_in_silence():
+    outcome = learned(write("a,y\nx,1\nПривет,2\n".encode("cp1251")))
+    assert "was read as Windows-1252. --encoding names another." in outcome.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("cut", range(4))
+def test_the_first_accent_may_come_late_and_at_the_end_of_a_chunk(encoding, cut, monkeypatch):
+    start = "x,y\n" + "1,plain\n" * 100 + "2,"
+    monkeypatch.setattr(source, "CHUNK_BYTES", len(start) + cut)
+    outcome = learned(write((start + "é€\n3,ß\n").encode(encoding)))
+    assert [row["target"] for row in outcome.table[-3:]] == ["plain", "é€", "ß"]
+    assert ("Windows-1252" in outcome.err) == (encoding == "cp1252")
+
+
+def test_a_name_does_not_make_a_file_compressed():
+    assert_close(learned(write(CLEAN, "data.csv.gz")).column("prediction"), expected())
 
 
 def test_a_clean_file_has_no_notes():
@@ -198,7 +220,7 @@ def test_parquet_timestamps_and_booleans_read_like_their_text():
         ("a;y\n1.234;5\n2;6\n", "line 2: '1.234'. Pass --decimal"),
         ('a,y\n7,5\n"1,234",6\n', "line 3: '1,234'. Pass --decimal"),
         ("a,y\n01/01/2024,1.5\n01/02/2024,2\n", "line 3: '01/02/2024'. Pass --date-order"),
-        ("a,y\nx,1\nПривет,2\n".encode("cp1251"), "Line 3 is not text"),
+        ("a,y\nx,1\n東京、大阪,2\n".encode("shift_jis"), "Line 3 is not text"),
         ("a,y\nü,1\n".encode() + b"\xfc,2\n", "Line 3 is not text"),
         (gzip.compress(CLEAN.encode())[:-30], "cut short"),
         (b"PAR1\x15" + bytes(50), "damaged Parquet"),
@@ -233,60 +255,6 @@ def test_an_ambiguous_cell_is_read_like_the_file_that_the_model_learned_from():
     assert predicted("01/02/2024").out == predicted("2024-02-01").out != predicted("2024-01-02").out
     assert "--date-order day-first" in predicted("01/02/2024").err
     assert predicted("01/02/2024", "--date-order", "month-first").out == predicted("2024-01-02").out
-
-
-@pytest.mark.parametrize(
-    ("text", "mark", "value"),
-    [
-        ("1,234.5", ".", 1234.5),
-        ("12,34,567", ".", 1234567),
-        ("1'234.5", ".", 1234.5),
-        ("-1.234,5 €", ",", -1234.5),
-        ("3.5-", ".", -3.5),
-        ("12.5 %", ".", 0.125),
-        ("１２", ".", 12),
-        ("TRUE", ".", 1),
-        ("1,5", ".", None),
-        ("1.5", ",", None),
-        ("1.2.3", ".", None),
-        ("3-4", ".", None),
-        ("12 kg", ".", None),
-        ("(3", ".", None),
-        ("inf", ".", None),
-        ("1e300", ".", None),
-    ],
-)
-def test_numbers(text, mark, value):
-    values, unreadable = numbers.read_numbers(pa.array([text, "7"]), mark, "", Missing())
-    np.testing.assert_array_equal(values, [np.nan if value is None else value, 7])
-    assert unreadable.tolist() == [value is None, False]
-
-
-@pytest.mark.parametrize(
-    ("text", "moment"),
-    [
-        ("2024-03-05 13:45:10.5", "2024-03-05T13:45:10.500+00:00"),
-        ("2024-03-05T13:45:10-05:30", "2024-03-05T13:45:10-05:30"),
-        ("2024/3/5 13:45 +0100", "2024-03-05T13:45+01:00"),
-        ("5/3/24 12:05 AM", "2024-03-05T00:05+00:00"),
-        ("Mar 5, 2024 1:45 p.m.", "2024-03-05T13:45+00:00"),
-        ("Tue, 05 Mar 2024 13:45:10 GMT", "2024-03-05T13:45:10+00:00"),
-        ("5-Mar-99", "1999-03-05T00:00+00:00"),
-        ("2024-03", "2024-03-01T00:00+00:00"),
-        ("13:45", "1970-01-01T13:45+00:00"),
-        ("45356.5", "2024-03-05T12:00+00:00"),
-        ("1709640000", "2024-03-05T12:00+00:00"),
-        ("1709640000000", "2024-03-05T12:00+00:00"),
-        ("30/02/2024", None),
-        ("2024-03-05 25:00", None),
-    ],
-)
-def test_dates(text, moment):
-    seconds = datetime.fromisoformat(moment).timestamp() if moment else np.nan
-    for cells in ([text], [text, "n/a"]):  # Arrow reads the first, if it can, but not the second.
-        values, unreadable = dates.read_dates(pa.array(cells), "day-first", Missing())
-        np.testing.assert_array_equal(values[0], seconds)
-        assert unreadable.sum() == (moment is None)
 
 
 @pytest.mark.parametrize("gap", ["", " ", "NA", "n/a", "NaN", "null", "None", "?", "-", "#DIV/0!"])

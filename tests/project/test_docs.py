@@ -15,6 +15,7 @@ from cli_helpers import run
 from helpers import ROOT
 
 from kforward._cli.app import app
+from kforward._cli.flags import estimator_options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.M | re.S)
@@ -76,15 +77,17 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_manual_names_every_option_and_no_other():
+    """The estimators' flags are listed by --help, from the table of parameters."""
+    parameters = {option.name for option in estimator_options()}
     named = set(re.findall(r"--[a-z][a-z-]*", (ROOT / "docs" / "cli.md").read_text("utf-8")))
     spellings = [
-        {*option.opts, *option.secondary_opts}
+        (option.name, {*option.opts, *option.secondary_opts})
         for command in COMMANDS.values()
         for option in command.params
         if option.opts[0].startswith("--")
     ]
-    assert [names for names in spellings if not names & named] == []
-    assert named - set().union(*spellings) == {"--help", "--version"}
+    assert [name for name, flags in spellings if name not in parameters and not flags & named] == []
+    assert named.difference(*(flags for _, flags in spellings)) == {"--help", "--version"}
 
 
 def test_every_page_is_in_the_navigation():

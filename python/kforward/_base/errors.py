@@ -22,6 +22,7 @@ class Setting:
 
 
 class Remedy(Enum):
+    MORE_COLUMNS = "Give it at least one more"
     START_AGAIN = "call fit to start again"
 
     def __str__(self) -> str:

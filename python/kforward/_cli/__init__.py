@@ -1,19 +1,20 @@
 """The ``kforward`` command.
 
-Rows flow one way: bytes (``source``) → text (``decoding``) → blocks of cells (``layout``,
-``delimited``, ``table``) → values (``numbers``, ``dates``, ``words``) → features (``columns``,
-``schema``, ``rows``) → a command. scikit-learn is imported only once a model is needed, so that
-help and mistakes in the arguments come back at once.
+Rows flow one way: ``reading`` makes blocks of cells, ``kforward._table`` makes features of them,
+and one of the ``commands`` hands those to a model. scikit-learn is imported only once a model is
+needed, so that help and mistakes in the arguments come back at once.
 """
 
 import importlib.util
 import sys
 from collections.abc import Sequence
 
+_EXTRA = ("chardet", "pyarrow", "typer", "xopen")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    if absent := [name for name in ("pyarrow", "typer") if not importlib.util.find_spec(name)]:
+    if absent := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
         print(
             f"kforward: error: The command line needs {' and '.join(absent)}. In kforward's source "
             'folder, run: pip install ".[cli]"',

@@ -4,40 +4,36 @@ import importlib.util
 import os
 import warnings
 from collections.abc import Mapping
-from typing import BinaryIO
+from contextlib import ExitStack
 
 import numpy as np
 
-from kforward._cli.messages import Refusal
+from kforward._base.errors import InputError
+from kforward._base.files import replacing
 from kforward._cli.scores import Score
 
-_FORMATS = ("png", "svg", "pdf")
+_Scores = Mapping[str, Score]
 
 
-def check_plot(path: str) -> str:
-    """The picture's format. This is asked before the work, and not after it."""
-    kind = os.path.splitext(path)[1][1:].lower()
-    if kind not in _FORMATS:
-        raise Refusal(f"--plot must name a .png, .svg or .pdf file; got {path!r}.")
+def check_plot(path: str | None) -> None:
+    """This is asked before the work, and not after it."""
+    if path is None:
+        return
+    if os.path.splitext(path)[1].lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plot must name a .png, .svg or .pdf file; got {path!r}.")
     if importlib.util.find_spec("matplotlib") is None:
-        raise Refusal(
+        raise InputError(
             """--plot needs matplotlib. In kforward's source folder, run: pip install ".[plot]\""""
         )
-    return kind
 
 
-def draw(
-    file: BinaryIO,
-    kind: str,
-    target: str,
-    classifies: bool,
-    models: Mapping[str, Score],
-    baselines: Mapping[str, Score],
-) -> None:
+def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: ExitStack) -> None:
+    """The picture takes its place when ``files`` closes."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     overall, recent = figure.subplots(1, 2, sharey=True)
+    classifies = any(score.classifies for score in models.values())
     factor = 100 if classifies else 1
     settled = []
     greys = dict(zip(baselines, ("--", ":"), strict=True))
@@ -68,4 +64,6 @@ def draw(
     figure.suptitle(f"{target}: each row predicted before it is learned", parse_math=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(file, format=kind, dpi=120)
+        file = files.enter_context(replacing(path))
+        figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=120)
+        file.flush()

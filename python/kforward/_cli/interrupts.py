@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
 
 
 class InputCut(KeyboardInterrupt):
@@ -13,7 +12,7 @@ class InputCut(KeyboardInterrupt):
 
 
 @contextmanager
-def _handling(numbers: Sequence[int], handler: Callable[[int, Any], Any]) -> Iterator[None]:
+def _handling(numbers: Sequence[int], handler: Callable[[int, object], None]) -> Iterator[None]:
     # A shell ignores SIGINT in background jobs on purpose, and only the main thread may listen.
     listens = threading.current_thread() is threading.main_thread()
     earlier = {

@@ -1,23 +1,31 @@
 """Estimators from options, and models from files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 import kforward
-from kforward._cli.messages import Refusal, shown
-from kforward._cli.schema import Schema
+from kforward._base.errors import InputError
+from kforward._cli.flags import flag
+from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
-from kforward._cli.target import CLASSIFICATION, REGRESSION
+from kforward._table.choices import Task
+from kforward._table.notes import shown
+from kforward._table.schema import Schema
 
-_CLASSES = {
-    ("linear", REGRESSION): "ForwardRegressor",
-    ("linear", CLASSIFICATION): "ForwardClassifier",
-    ("edrvfl", REGRESSION): "EdRVFLRegressor",
-    ("edrvfl", CLASSIFICATION): "EdRVFLClassifier",
-    ("sparse-gp", REGRESSION): "SparseGPRegressor",
+if TYPE_CHECKING:
+    from kforward._models.estimator import Estimator
+
+Model: TypeAlias = "Estimator[Any, Any]"  # Of any body and any outputs.
+
+_CLASSES: dict[tuple[str, Task], str] = {
+    ("linear", "regression"): "ForwardRegressor",
+    ("linear", "classification"): "ForwardClassifier",
+    ("edrvfl", "regression"): "EdRVFLRegressor",
+    ("edrvfl", "classification"): "EdRVFLClassifier",
+    ("sparse-gp", "regression"): "SparseGPRegressor",
 }
 # The operations in one step: about a third of a second, which is how long Ctrl-C has to wait.
 _STEP_WORK = 2 * 10**9
@@ -25,52 +33,49 @@ _STEP_WORK = 2 * 10**9
 
 @dataclass
 class Saved:
-    model: Any
+    model: Model
     schema: Schema | None  # None if the model has learned nothing.
-    baselines: dict[str, Any] | None = None
+    baselines: Mapping[str, Any] = field(default_factory=dict)  # As JSON held them.
 
 
-def flag(parameter: str) -> str:
-    return "--" + parameter.replace("_", "-")
-
-
-def kind_of(model: Any) -> tuple[str, str]:
+def kind_of(model: Model) -> tuple[str, Task]:
     """The estimator, as --estimator names it, and the task."""
     return next(kind for kind, name in _CLASSES.items() if name == type(model).__name__)
 
 
-def defaults(estimator: str, task: str) -> dict[str, Any]:
+def defaults(estimator: str, task: Task) -> dict[str, object]:
     return dict(_construct(estimator, task).get_params())
 
 
-def _construct(estimator: str, task: str) -> Any:
+def _construct(estimator: str, task: Task) -> Model:
     if (estimator, task) not in _CLASSES:
-        raise Refusal(
+        raise InputError(
             f"--estimator {estimator} does only regression, and the task is {task}. Use linear or "
             "edrvfl or, for a target of numbers, --task regression."
         )
-    return getattr(kforward, _CLASSES[estimator, task])()
+    model: Model = getattr(kforward, _CLASSES[estimator, task])()
+    return model
 
 
-def create(estimator: str, task: str, schema: Schema, given: Mapping[str, Any]) -> Any:
+def create(estimator: str, task: Task, schema: Schema, given: Given) -> Model:
     model = _construct(estimator, task)
     # The same command should give the same model. The rows that settled the columns also settle
     # their scale, which spares the model a warm-up that keeps rows.
     ours = {"random_state": 0, "input_scale": schema.input_scale()}
     model.set_params(**{name: ours[name] for name in ours.keys() & model.get_params()})
-    configure(model, given)
-    return model
+    return configure(model, given)
 
 
-def configure(model: Any, given: Mapping[str, Any]) -> None:
+def configure(model: Model, given: Given) -> Model:
     """A model that has learned takes a change or refuses it, when it next learns."""
     for name in given.keys() - model.get_params().keys():
         estimator, task = kind_of(model)
-        raise Refusal(f"{flag(name)} does not apply to --estimator {estimator} for {task}.")
+        raise InputError(f"{flag(name)} does not apply to --estimator {estimator} for {task}.")
     model.set_params(**given)
+    return model
 
 
-def pace(model: Any, features: int) -> tuple[int, int]:
+def pace(model: Model, features: int) -> tuple[int, int]:
     """The rows of one step, and the batch that a step must not cut."""
     settings = model.get_params()
     width = features + settings.get("n_nodes", 0) + 2 * settings.get("n_inducing", 0)
@@ -87,7 +92,8 @@ def load(path: str) -> Saved:
     if not model.__sklearn_is_fitted__():
         return Saved(model, None)
     if not (isinstance(metadata, dict) and "command_line" in metadata):
-        return Saved(model, Schema.of_python_model(model))
+        names = getattr(model, "feature_names_in_", None)
+        return Saved(model, Schema.of_numbers(model.n_features_in_, names))
     try:
         saved = metadata["command_line"]
         schema = Schema.restore(saved["schema"])
@@ -96,22 +102,16 @@ def load(path: str) -> Saved:
     except (AttributeError, LookupError, TypeError):
         fits = False
     if not fits:
-        raise Refusal(f"Cannot load {shown(path)}: its description of the columns is damaged.")
+        raise InputError(f"Cannot load {shown(path)}: its description of the columns is damaged.")
     return Saved(model, schema, saved["baselines"])
 
 
-def save(path: str, model: Any, schema: Schema, baselines: Baselines) -> None:
-    model._save_with(
-        path, {"command_line": {"schema": schema.export(), "baselines": baselines.export()}}
-    )
+def save(path: str, model: Model, schema: Schema, baselines: Baselines) -> None:
+    described = {"schema": schema.export(), "baselines": baselines.export()}
+    model._save_with(path, {"command_line": described})
 
 
-def target_names(model: Any) -> list[str]:
-    """A fitted regressor's targets: by name if it knows them, and otherwise by number."""
-    return list(model._target_names())
-
-
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """A parameter or a label, as JSON can hold it."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM":
         value = value.tolist()
@@ -122,6 +122,6 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, bool | int | float | str) else str(value)
 
 
-def describe(model: Any) -> dict[str, Any]:
+def describe(model: Model) -> dict[str, object]:
     estimator, task = kind_of(model)
     return {"task": task, "estimator": estimator, "parameters": plain(model.get_params())}

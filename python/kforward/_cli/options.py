@@ -1,170 +1,112 @@
-"""The options that several commands share. None stands for "not given"."""
+"""Each command's options. A class's docstring is its help, and None stands for "not given"."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, Any
+from typing import Annotated, TypeAlias
 
 import typer
 
-from kforward._cli.messages import Refusal
+from kforward._table.choices import DateOrder, DecimalMark, OnMissing, Task
+
+Given: TypeAlias = Mapping[str, object]  # The estimator's parameters by name. It checks them.
+# typer cannot repeat an option whose type is a Literal.
+EstimatorName = Enum("EstimatorName", {"LINEAR": "linear", "EDRVFL": "edrvfl", "GP": "sparse-gp"})
 
 
-class TaskName(Enum):
-    REGRESSION = "regression"
-    CLASSIFICATION = "classification"
-
-
-class EstimatorName(Enum):
-    LINEAR = "linear"
-    EDRVFL = "edrvfl"
-    SPARSE_GP = "sparse-gp"
-
-
-class _Policy(Enum):
-    FILL = "fill"
-    SKIP = "skip"
-    RAISE = "raise"
-
-
-class _Mark(Enum):
-    POINT = "."
-    COMMA = ","
-
-
-class _Order(Enum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
-
-
-def option(panel: str | None, metavar: str, text: str, *names: str, **more: Any) -> Any:
+def option(
+    metavar: str, text: str, *names: str, panel: str | None = None, least: int | None = None
+) -> object:
     return typer.Option(
-        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, min=least
     )
 
 
-_COLUMNS, _FILE, _MODEL, _NETWORK = "Columns", "Reading the file", "Linear and edRVFL", "edRVFL"
-_ALL, _GP = "All estimators", "Sparse GP"
+def _of_file(metavar: str, text: str, *names: str, least: int | None = None) -> object:
+    return option(metavar, text, *names, panel="Reading the file", least=least)
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA", help="A CSV, TSV or Parquet file, gzipped or not; - for standard input."
-    ),
-]
-Json = Annotated[bool, option(None, " ", "Print the result as JSON.", "--json")]
-Plot = Annotated[str | None, option(None, "FILE", "Draw the learning curve: .png, .svg or .pdf.")]
-Task = Annotated[
-    TaskName | None,
-    option(None, "TASK", "regression or classification. Default: inferred from the target."),
-]
 
-Ignore = Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Do not use it. May be repeated.")]
-Categorical = Annotated[
-    list[str] | None,
-    option(_COLUMNS, "COLUMN", "Its numbers are codes for categories. May be repeated."),
-]
-Keep = Annotated[
-    list[str] | None, option(_COLUMNS, "COLUMN", "Copy it into the predictions. May be repeated.")
-]
-OnMissing = Annotated[
-    _Policy | None,
-    option(
-        _COLUMNS, "ACTION", "fill a missing input (the default), skip its row, or raise an error."
-    ),
-]
+def _columns(text: str) -> object:
+    return option("COLUMN", f"{text} May be repeated.", panel="Columns")
 
-Delimiter = Annotated[str | None, option(_FILE, "CHAR", "A character, tab or space.")]
-Decimal = Annotated[_Mark | None, option(_FILE, "MARK", "The decimal mark: '.' or ','.")]
-DateOrder = Annotated[_Order | None, option(_FILE, "ORDER", "day-first or month-first.")]
-Encoding = Annotated[str | None, option(_FILE, "NAME", "Such as utf-8, cp1251 or shift_jis.")]
-MissingWords = Annotated[
-    list[str] | None,
-    option(_FILE, "TEXT", "A missing value, in place of NA and the like. May be repeated."),
-]
-NoHeader = Annotated[bool, option(_FILE, " ", "Call the columns 1, 2, 3...", "--no-header")]
-MaxRows = Annotated[int | None, option(_FILE, "N", "Read only the first N rows.", min=1)]
 
-BatchSize = Annotated[int | None, option(_ALL, "N", "Rows that are predicted together.", min=1)]
-RandomState = Annotated[int | None, option(_ALL, "N", "The seed, where one is used. Default: 0.")]
-NJobs = Annotated[int | None, option(_ALL, "N", "Threads; -1 for all. Default: 1.")]
-
-Alpha = Annotated[str | None, option(_MODEL, "NUMBER", "The ridge penalty, or auto.")]
-K = Annotated[
-    str | None,
-    option(_MODEL, "NUMBER", "0 is ridge, 1 forward; or auto, bayes or bayes-shared."),
-]
-ForgettingFactor = Annotated[
-    str | None, option(_ALL, "NUMBER", "Below 1, or auto, for data that drifts. Default: 1.")
-]
-BayesScale = Annotated[float | None, option(_MODEL, "NUMBER", "The Bayes rules' kappa.")]
-BayesJitter = Annotated[float | None, option(_MODEL, "NUMBER", "The Bayes rules' sigma.")]
-FitIntercept = Annotated[
-    bool | None,
-    option(_MODEL, " ", "Learn an intercept. Default: yes.", "--fit-intercept/--no-fit-intercept"),
-]
-Solver = Annotated[str | None, option(_MODEL, "NAME", "auto, sqrt or woodbury.")]
-ClassWeight = Annotated[
-    list[str] | None, option(_MODEL, "LABEL=W", "A class's weight. May be repeated.")
-]
-Probability = Annotated[str | None, option(_MODEL, "NAME", "calibrated or softmax.")]
-
-NLayers = Annotated[int | None, option(_NETWORK, "N", "Layers. Default: 3.")]
-NNodes = Annotated[int | None, option(_NETWORK, "N", "Nodes in each layer. Default: 1024.")]
-Activation = Annotated[
-    str | None,
-    option(_NETWORK, "NAME", "cosine (the default), relu, selu, sigmoid, square or tanh."),
-]
-WeightScale = Annotated[
-    str | None, option(_NETWORK, "NUMBER", "Larger values fit finer detail. Default: auto.")
-]
-Precision = Annotated[
-    str | None, option(_NETWORK, "NAME", "double (the default), or single for speed.")
-]
-
-NInducing = Annotated[int | None, option(_GP, "N", "Inducing points. Default: 256.")]
-LearnBasis = Annotated[
-    bool | None,
-    option(_GP, " ", "Learn them and the kernel. Default: yes.", "--learn-basis/--no-learn-basis"),
-]
-Basis = Annotated[str | None, option(_GP, "NAME", "ard (the default) or multiscale.")]
-LengthScale = Annotated[str | None, option(_GP, "NUMBER", "The first length scale, or auto.")]
-SignalVariance = Annotated[float | None, option(_GP, "NUMBER", "Its first value. Default: 1.")]
-NoiseVariance = Annotated[float | None, option(_GP, "NUMBER", "Its first value. Default: 0.1.")]
-LearningRate = Annotated[float | None, option(_GP, "NUMBER", "For the basis. Default: 1.")]
-
-_NUMBERS_OR_WORDS = ("alpha", "k", "forgetting_factor", "weight_scale", "length_scale")
-PARAMETERS = (
-    *_NUMBERS_OR_WORDS,
-    *("batch_size", "random_state", "n_jobs", "bayes_scale", "bayes_jitter", "fit_intercept"),
-    *("solver", "class_weight", "probability", "n_layers", "n_nodes", "activation", "precision"),
-    *("n_inducing", "learn_basis", "basis", "signal_variance", "noise_variance", "learning_rate"),
+_Text: TypeAlias = str | None
+_Texts: TypeAlias = list[str] | None
+_Json = Annotated[bool, option(" ", "Print the result as JSON.", "--json")]
+_DATA = "A CSV, TSV or Parquet file, gzipped or not; - for standard input."
+_MISSING = "A missing value, in place of NA and the like. May be repeated."
+_ON_MISSING = "fill a missing input (the default), skip its row, or raise an error."
+_TASK = "regression or classification. Default: inferred from the target."
+_ESTIMATOR = "linear (the default), edrvfl or sparse-gp."
+_ESTIMATORS = (
+    "Every style of linear, edrvfl or sparse-gp. May be repeated. Default: every linear style, one "
+    "network and, for regression, the GP."
 )
+_TARGET = "The column to predict."
+_MODEL = "Resume from this file if it exists, and save to it."
+_PREDICTIONS = "Write each row's prediction; - for standard output."
+_OUTPUT = "Where to write. Default: standard output."
+_LEVEL = "The intervals' probability. Default: 0.95."
 
 
-def word(choice: Enum | None) -> Any:
-    return None if choice is None else choice.value
+@dataclass(kw_only=True)
+class Reading:
+    """What the user says about the file and its columns."""
+
+    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
+    ignore: Annotated[_Texts, _columns("Do not use it.")] = None
+    categorical: Annotated[_Texts, _columns("Its numbers are codes for categories.")] = None
+    keep: Annotated[_Texts, _columns("Copy it into the predictions.")] = None
+    on_missing: Annotated[OnMissing, option("ACTION", _ON_MISSING, panel="Columns")] = "fill"
+    delimiter: Annotated[_Text, _of_file("CHAR", "A character, tab or space.")] = None
+    decimal: Annotated[DecimalMark | None, _of_file("MARK", "The decimal mark: '.' or ','.")] = None
+    date_order: Annotated[DateOrder | None, _of_file("ORDER", "day-first or month-first.")] = None
+    encoding: Annotated[_Text, _of_file("NAME", "Such as utf-8, cp1251 or shift_jis.")] = None
+    missing: Annotated[_Texts, _of_file("TEXT", _MISSING)] = None
+    no_header: Annotated[bool, _of_file(" ", "Call the columns 1, 2, 3...", "--no-header")] = False
+    max_rows: Annotated[int | None, _of_file("N", "Read only the first N rows.", least=1)] = None
 
 
-def parameters(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The estimator's parameters among a command's arguments. The estimator checks them."""
-    given = {name: arguments[name] for name in PARAMETERS if arguments.get(name) not in (None, [])}
-    for name in given.keys() & _NUMBERS_OR_WORDS:
-        given[name] = _number_or_word(given[name])
-    if "class_weight" in given:
-        given["class_weight"] = dict(map(_class_weight, given["class_weight"]))
-    return given
+@dataclass(kw_only=True)
+class Learning(Reading):
+    """What learn and compare share. ``given`` stands for all of the estimators' flags."""
+
+    task: Annotated[Task | None, option("TASK", _TASK)] = None
+    plot: Annotated[_Text, option("FILE", "Draw the learning curve: .png, .svg or .pdf.")] = None
+    as_json: _Json = False
+    given: Given
 
 
-def _number_or_word(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
+@dataclass(kw_only=True)
+class Learn(Learning):
+    """Predict each row, then learn it. Ctrl-C keeps what was learned."""
+
+    target: Annotated[_Text, option("COLUMN", f"{_TARGET} A saved model knows its own.")] = None
+    model: Annotated[_Text, option("FILE", _MODEL)] = None
+    predictions: Annotated[_Text, option("FILE", _PREDICTIONS)] = None
+    estimator: Annotated[EstimatorName | None, option("NAME", _ESTIMATOR)] = None
 
 
-def _class_weight(text: str) -> tuple[str, float]:
-    label, _, weight = text.rpartition("=")
-    number = _number_or_word(weight)
-    if not label or isinstance(number, str):
-        raise Refusal(f"--class-weight must be LABEL=NUMBER, such as rain=3; got {text!r}.")
-    return label, number
+@dataclass(kw_only=True)
+class Predict(Reading):
+    """Write predictions, with intervals or probabilities, and learn nothing."""
+
+    model: Annotated[str, option("FILE", "A saved model.")]
+    output: Annotated[str, option("FILE", _OUTPUT, "--output", "-o")] = "-"
+    level: Annotated[float | None, option("NUMBER", _LEVEL)] = None
+
+
+@dataclass(kw_only=True)
+class Compare(Learning):
+    """Run the styles side by side, in one pass."""
+
+    target: Annotated[str, option("COLUMN", _TARGET)]
+    estimator: Annotated[list[EstimatorName] | None, option("NAME", _ESTIMATORS)] = None
+
+
+@dataclass(kw_only=True)
+class Info:
+    """Describe a saved model."""
+
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A saved model.")]
+    as_json: _Json = False

@@ -1,22 +1,24 @@
-"""Results for people to read. They are made from the dicts that --json prints."""
+"""Results for people to read."""
 
 import json
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from kforward._cli.messages import Notes, counted, listed, shown
+from kforward._cli.scores import Score
+from kforward._cli.stream import Stream
+from kforward._table.columns import Category, Column, Date, Number, Unused
+from kforward._table.notes import Notes, counted, listed, shown
 
 _HEADINGS = {"mae": "MAE", "rmse": "RMSE", "r2": "R2", "accuracy": "accuracy"}
-BASELINES = {
+_BASELINES = {
     "previous": "baseline: previous target",
     "mean": "baseline: mean so far",
     "majority": "baseline: majority so far",
 }
 
 
-def print_json(result: Mapping[str, Any]) -> None:
+def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, indent=2))
 
 
@@ -45,39 +47,37 @@ def fields(pairs: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<{width}}{text}" for label, text in pairs)
 
 
-def column_fields(columns: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
+def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
     pairs = []
-    for kind, label in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
-        if names := [column["name"] for column in columns if column["kind"] == kind]:
+    for kind, label in ((Number, "Numbers"), (Date, "Dates"), (Category, "Categories")):
+        if names := [column.name for column in columns if isinstance(column, kind)]:
             pairs.append((label, listed(names, 12)))
-    unused = [f"{shown(c['name'])} ({c['reason']})" for c in columns if c["kind"] == "unused"]
-    return pairs + [("Unused", text) for text in unused]
+    return pairs + [("Unused", str(column)) for column in columns if isinstance(column, Unused)]
 
 
-def stream_fields(result: Mapping[str, Any], reason: str) -> list[tuple[str, str]]:
-    rows = result["rows"]
-    count = f"{rows['learned']:,} learned" + f", {rows['skipped']:,} skipped" * bool(
-        rows["skipped"]
-    )
-    if "seconds" in result:
-        count += f" in {result['seconds']:.2f} s, {rate(result['rows_per_second'])} rows a second"
-    if result["interrupted"]:
-        count += f"; interrupted after {counted(rows['read'], 'row')}"
+def stream_fields(stream: Stream, reason: str, seconds: float = 0) -> list[tuple[str, str]]:
+    count = f"{stream.learned:,} learned"
+    if skipped := stream.read - stream.learned:
+        count += f", {skipped:,} skipped"
+    if seconds:
+        count += f" in {seconds:.2f} s, {rate(stream.read / seconds)} rows a second"
+    if stream.table.interrupts.signal:
+        count += f"; interrupted after {counted(stream.read, 'row')}"
     return [
-        ("Task", f"{result['task']} of {shown(result['target'])} ({reason})"),
-        *column_fields(result["columns"]),
+        ("Task", f"{stream.target.task} of {shown(stream.schema.target)} ({reason})"),
+        *column_fields(stream.schema.columns),
         ("Rows", count),
     ]
 
 
-def score_table(
-    scores: Mapping[str, Mapping[str, Any]],
-    baselines: Mapping[str, Mapping[str, Any]],
-    rates: Sequence[float] = (),
-) -> str:
-    """``scores`` are the models' by name, and ``rates`` their rows a second."""
-    names = list(baselines["previous"])
-    everyone = {**scores, **{BASELINES[name]: values for name, values in baselines.items()}}
+def baselines(stream: Stream) -> dict[str, Score]:
+    return {_BASELINES[name]: score for name, score in stream.baseline_scores.items()}
+
+
+def score_table(scores: Mapping[str, Score], rates: Sequence[float] = ()) -> str:
+    """``scores`` are the models' and then the baselines'; ``rates`` the models' rows a second."""
+    everyone = {who: score.values() for who, score in scores.items()}
+    names = next(iter(everyone.values()))
     table = [["Predicted, then learned", *(_HEADINGS[name] for name in names)]]
     table += [[who, *(_figure(n, values[n]) for n in names)] for who, values in everyone.items()]
     if rates:
@@ -92,11 +92,7 @@ def score_table(
     return "\n".join(line.rstrip() for line in lines)
 
 
-def best(scores: Mapping[str, Mapping[str, Any]]) -> str | None:
-    """Who has the highest accuracy or the lowest MAE; of equals, the first."""
-    losses = {
-        name: values["mae"] if "mae" in values else -values["accuracy"]
-        for name, values in scores.items()
-        if values.get("mae", values.get("accuracy")) is not None
-    }
+def best(scores: Mapping[str, Score]) -> str | None:
+    """Of equals, the first."""
+    losses = {name: loss for name, score in scores.items() if (loss := score.loss()) is not None}
     return min(losses, key=losses.__getitem__, default=None)

@@ -1,12 +1,13 @@
 """Running scores and naive baselines, in memory that does not grow with the rows."""
 
 import math
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kforward._cli.block import Floats
+from kforward._table.block import Floats, Values
 
 _CURVE_POINTS = 512
 
@@ -15,18 +16,18 @@ class Score:
     """Also keeps the learning curve: the total loss at evenly spaced row counts."""
 
     def __init__(self, classifies: bool) -> None:
-        self._classifies = classifies
+        self.classifies = classifies
         self.rows = 0
         self._total = 0.0  # Of the hits, or of the absolute errors.
         self._squares = self._mean = self._spread = 0.0
         self._stride = 1
         self._totals: Floats = np.empty(0)
 
-    def add(self, targets: NDArray[Any], predictions: NDArray[Any]) -> None:
+    def add(self, targets: Values, predictions: Values) -> None:
         count = len(targets)
         if not count:
             return
-        if self._classifies:
+        if self.classifies:
             hits = np.ma.getdata(predictions) == targets
             losses = (hits & ~np.ma.getmaskarray(predictions)).astype(float)
         else:
@@ -45,7 +46,7 @@ class Score:
             self._totals, self._stride = self._totals[1::2], 2 * self._stride
         self._total, self.rows = float(totals[-1]), self.rows + count
 
-    def curve(self) -> tuple[NDArray[Any], Floats]:
+    def curve(self) -> tuple[NDArray[np.int64], Floats]:
         """Row counts, and the total loss up to each."""
         rows = self._stride * np.arange(1, len(self._totals) + 1)
         if self.rows % self._stride:
@@ -55,7 +56,7 @@ class Score:
     def values(self) -> dict[str, float | None]:
         rows = self.rows or math.nan
         values = {"accuracy": self._total / rows}
-        if not self._classifies:
+        if not self.classifies:
             values = {
                 "mae": self._total / rows,
                 "rmse": math.sqrt(self._squares / rows),
@@ -63,32 +64,30 @@ class Score:
             }
         return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
+    def loss(self) -> float | None:
+        """What ranks models: the MAE, or minus the accuracy."""
+        loss = (-1 if self.classifies else 1) * self._total / (self.rows or math.nan)
+        return loss if math.isfinite(loss) else None
+
 
 class Baselines:
     """Guesses from the earlier targets alone: the previous one, and their mean or majority."""
 
-    def __init__(self, classifies: bool, saved: dict[str, Any] | None = None) -> None:
-        saved = saved or {}
+    def __init__(self, classifies: bool, saved: Mapping[str, Any]) -> None:
         self._classifies = classifies
         self.rows: int = saved.get("rows", 0)
-        self._previous: Any = saved.get("previous")
-        self._usual: Any = saved.get("usual")
-        self._counts: dict[Any, int] = dict(map(tuple, saved.get("counts", [])))
+        self._previous, self._usual = saved.get("previous"), saved.get("usual")
+        self._counts: dict[Hashable, int] = dict(saved.get("counts", []))
         self.names = ("previous", "majority" if classifies else "mean")
 
-    def export(self) -> dict[str, Any]:
-        counts = [list(pair) for pair in self._counts.items()]
-        return {
-            "rows": self.rows,
-            "previous": self._previous,
-            "usual": self._usual,
-            "counts": counts,
-        }
+    def export(self) -> dict[str, object]:
+        guesses = {"previous": self._previous, "usual": self._usual}
+        return {"rows": self.rows, **guesses, "counts": list(self._counts.items())}
 
-    def prequential(self, targets: NDArray[Any]) -> list[NDArray[Any]]:
+    def prequential(self, targets: Values) -> list[Values]:
         """Each baseline's guesses. The guess for the very first row means nothing."""
         usual = self._majorities(targets) if self._classifies else self._means(targets)
-        guesses = [_shifted(self._previous, targets), _shifted(self._usual, usual)]
+        guesses = [_preceded(self._previous, targets)[:-1], _preceded(self._usual, usual)[:-1]]
         self._previous, self._usual = targets[-1:].tolist()[0], usual[-1:].tolist()[0]
         self.rows += len(targets)
         return guesses
@@ -98,7 +97,7 @@ class Baselines:
         counts = np.arange(self.rows + 1, self.rows + len(targets) + 1)
         return np.asarray(start + np.cumsum(targets - start) / counts)
 
-    def _majorities(self, labels: NDArray[Any]) -> NDArray[Any]:
+    def _majorities(self, labels: Values) -> Values:
         """The most frequent label after each row; of equals, the first to get that far."""
         keys = labels.tolist()
         numbers = {key: n for n, key in enumerate(dict.fromkeys(keys))}
@@ -115,12 +114,8 @@ class Baselines:
         return _preceded(self._usual, labels)[np.maximum.accumulate(leaders)]
 
 
-def _preceded(first: Any, values: NDArray[Any]) -> NDArray[Any]:
+def _preceded(first: Hashable, values: Values) -> Values:
     if first is None:
         return np.concatenate([values[:1], values])
     kind = values.dtype if type(first) in (int, float) else object
     return np.concatenate([np.fromiter([first], kind, 1), values])
-
-
-def _shifted(first: Any, values: NDArray[Any]) -> NDArray[Any]:
-    return _preceded(first, values)[:-1]

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kforward._cli.block import Block, as_mask
-from kforward._cli.decoding import MAX_LINE_BYTES, count_lines
-from kforward._cli.layout import Layout, is_remark
-from kforward._cli.messages import Notes, Refusal, counted, shown
-from kforward._cli.words import tidy
+from kforward._base.errors import InputError
+from kforward._cli.reading.decoding import MAX_LINE_BYTES, count_lines
+from kforward._cli.reading.layout import Layout, is_remark
+from kforward._table.block import Block, as_mask
+from kforward._table.notes import Notes, counted, shown
+from kforward._table.words import tidy
 
 _TOTALS = re.compile(rb"\W*(grand total|totals?|sum|summe|gesamt)\s*:?\"?\s*[,;|\t]", re.I)
 
@@ -42,7 +43,7 @@ class Splitter:
             if len(block):
                 yield block
         if held:
-            raise Refusal(f"Line {self._line} opens a quote that is never closed.")
+            raise InputError(f"Line {self._line} opens a quote that is never closed.")
         if totals:
             row = shown(totals.decode().splitlines()[0])
             self._notes.add(f"Line {self._line} was skipped as a row of totals: {row}.")
@@ -89,7 +90,7 @@ class Splitter:
         if "\n" in (columns[-1][-1].as_py() or "") or self._has_rows_without_data(columns):
             return None
         self._line += len(table)
-        return Block(columns, np.arange(self._line - len(table), self._line))
+        return Block(columns, np.arange(self._line - len(table), self._line), "line")
 
     def _has_rows_without_data(self, columns: list[pa.Array]) -> bool:
         """Whether a row may be empty, or the header again. The first column mostly settles it."""
@@ -122,7 +123,7 @@ class Splitter:
             pa.array([cell or None for cell in column], pa.string())
             for column in zip(*rows, strict=True)
         ]
-        return Block(columns, np.array(lines, np.int64)), "".join(source[done:]).encode()
+        return Block(columns, np.array(lines, np.int64), "line"), "".join(source[done:]).encode()
 
     def _is_data(self, cells: list[str], line: int) -> bool:
         names = self._layout.names
@@ -136,7 +137,7 @@ class Splitter:
             advice = "Complete or remove it."
             if len(cells) > self._width:
                 advice = f"Put quotes around cells that contain {self._layout.delimiter!r}."
-            raise Refusal(
+            raise InputError(
                 f"Line {line} has {counted(len(cells), 'cell')}, but the table has "
                 f"{counted(self._least, 'column')}: {text}. {advice}"
             )

@@ -1,4 +1,8 @@
-"""Dates and times as people write them, as seconds since 1970 in UTC. No zone means UTC."""
+"""Dates and times as people write them, as seconds since 1970 in UTC. No zone means UTC.
+
+Arrow reads ISO 8601. The other forms are listed here because dateutil makes a date of "12", "May"
+or "1.5" and turns the sign of GMT+0100, and pandas finds no format for "5/3/24 12:05 AM".
+"""
 
 import math
 import re
@@ -7,8 +11,8 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from kforward._cli.block import Array, Floats, Mask, distinct
-from kforward._cli.words import Missing, tidy
+from kforward._table.block import Floats, Mask, distinct
+from kforward._table.words import Missing, tidy
 
 DAY = 86_400
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
@@ -85,7 +89,7 @@ def _seconds(text: str, order: str | None) -> float:
     return (day.toordinal() - _EPOCH) * DAY + hour * 3600 + minute * 60 + second
 
 
-def evident_order(cells: Array) -> tuple[str | None, int | None]:
+def evident_order(cells: pa.Array) -> tuple[str | None, int | None]:
     """The order that a day above 12 shows or, failing that, the first cell that needs to know."""
     if not pa.types.is_string(cells.type) or _cast(cells) is not None:
         return None, None
@@ -102,7 +106,7 @@ def evident_order(cells: Array) -> tuple[str | None, int | None]:
     return None, doubtful
 
 
-def looks_like_dates(cells: Array, missing: Missing, name: str = "") -> bool:
+def looks_like_dates(cells: pa.Array, missing: Missing, name: str = "") -> bool:
     if pa.types.is_timestamp(cells.type):
         return True
     texts = [tidy(text) for text in distinct(cells.drop_null()[:200])[0][:40]]
@@ -118,7 +122,7 @@ def looks_like_dates(cells: Array, missing: Missing, name: str = "") -> bool:
     return bool(texts) and all((named or _parts(text)) and is_date(text) for text in texts)
 
 
-def _cast(cells: Array) -> Floats | None:
+def _cast(cells: pa.Array) -> Floats | None:
     """Arrow reads ISO 8601, if all cells have a zone or none has."""
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
@@ -130,7 +134,7 @@ def _cast(cells: Array) -> Floats | None:
     return None
 
 
-def read_dates(cells: Array, order: str | None, missing: Missing) -> tuple[Floats, Mask]:
+def read_dates(cells: pa.Array, order: str | None, missing: Missing) -> tuple[Floats, Mask]:
     """The values, with NaN where there is none, and which of those cells were unreadable."""
     if not pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.string())

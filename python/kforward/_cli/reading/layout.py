@@ -1,4 +1,9 @@
-"""Where the header of a text table is, and what separates its cells."""
+"""Where the header of a text table is, and what separates its cells.
+
+This is by hand because the names that the header should have are the best evidence, and no sniffer
+takes them: those of csv, CleverCSV and DuckDB all choose the comma in a tab-separated file with
+decimal commas and commas in its names, and DuckDB's takes a padded title for the header.
+"""
 
 import csv
 import io
@@ -7,8 +12,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from kforward._cli.messages import Notes, Refusal, shown
-from kforward._cli.words import Missing, name_key, tidy
+from kforward._base.errors import InputError
+from kforward._table.notes import Notes, shown
+from kforward._table.words import Missing, name_key, tidy
 
 HEAD_RECORDS = 60
 MAX_COLUMNS = 10_000
@@ -122,7 +128,7 @@ def find_layout(
     place, _ = _find_header(records, keys)
     header = records[place]
     if len(header.cells) > MAX_COLUMNS:
-        raise Refusal(f"Line {header.line} has more than the limit of {MAX_COLUMNS:,} columns.")
+        raise InputError(f"Line {header.line} has more than the limit of {MAX_COLUMNS:,} columns.")
     if place:
         above = delimiter.join(filter(None, records[0].cells))
         notes.count(
@@ -133,7 +139,7 @@ def find_layout(
         return Layout(delimiter, names, header.line - 1, has_header=False)
     numbered = [cell for cell in header.cells if cell] == [str(n) for n in range(header.filled)]
     if all(map(_is_number, filter(None, header.cells))) and not numbered:
-        raise Refusal(
+        raise InputError(
             f"Line {header.line} holds numbers where the column names should be. With "
             "--no-header, the columns are called 1, 2, 3 and so on."
         )

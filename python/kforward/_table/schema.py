@@ -1,17 +1,17 @@
-"""How a file's columns become a model's features. It is saved with the model."""
+"""How a table's columns become a model's features. It is saved with the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from kforward._cli import columns
-from kforward._cli.block import Block, Floats
-from kforward._cli.cells import Cells
-from kforward._cli.columns import Column, Input, Number, Unused
-from kforward._cli.messages import Refusal, listed, shown
-from kforward._cli.table import Table
+from kforward._base.errors import InputError, Remedy, Setting
+from kforward._table import columns
+from kforward._table.block import Block, Floats, Header
+from kforward._table.cells import Cells
+from kforward._table.columns import Column, Input, Number, Unused
+from kforward._table.notes import listed
 
 SAMPLE_ROWS = 10_000
 MAX_FEATURES = 4096
@@ -39,7 +39,7 @@ class Schema:
         centre, scale = np.array([pair for column in self.inputs for pair in column.scales()]).T
         return centre.copy(), scale.copy()
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[dict[str, object]]:
         return [
             {
                 "name": column.name,
@@ -50,7 +50,7 @@ class Schema:
             for column in self.columns
         ]
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> dict[str, object]:
         kinds = [{"kind": column.kind, **asdict(column)} for column in self.columns]
         return {**asdict(self), "version": _VERSION, "columns": kinds}
 
@@ -58,85 +58,77 @@ class Schema:
     def restore(cls, saved: dict[str, Any]) -> "Schema":
         saved = dict(saved)
         if saved.pop("version") != _VERSION:
-            raise Refusal("The model's columns were saved by a newer kforward. Upgrade to open it.")
+            raise InputError(
+                "The model's columns were saved by a newer kforward. Upgrade to open it."
+            )
         parts = [dict(column) for column in saved.pop("columns")]
         return cls([columns.KINDS[part.pop("kind")](**part) for part in parts], **saved)
 
     @classmethod
-    def of_python_model(cls, model: Any) -> "Schema":
-        names = getattr(model, "feature_names_in_", None)
+    def of_numbers(cls, width: int, names: Iterable[str] | None) -> "Schema":
+        """For a model that was given its features as they are."""
         if names is None:
-            numbered = range(1, model.n_features_in_ + 1)
-            return cls([Number(str(n)) for n in numbered], by_position=True)
+            return cls([Number(str(n + 1)) for n in range(width)], by_position=True)
         return cls([Number(name) for name in names])
 
-    def match(self, table: Table, others: Sequence[int]) -> list[int]:
+    def match(self, header: Header, others: Sequence[int]) -> list[int]:
         """Where each input is in the table. ``others`` are the columns that have another use."""
         if self.by_position:
-            places = [n for n, name in enumerate(table.names) if name and n not in others]
+            places = [n for n, name in enumerate(header.names) if name and n not in others]
             if len(places) != len(self.inputs):
-                raise Refusal(
+                cause = (
                     f"The model learned from {len(self.inputs)} columns with no names, so they are "
-                    f"matched by position, but {table.name} has {len(places)}. Name the others "
-                    "with --ignore."
+                    f"matched by position, but {header.title} has {len(places)}."
                 )
+                raise InputError(cause, " Name the others with ", Setting("ignore"), ".")
             return places
-        found = [table.find(column.name) for column in self.inputs]
+        found = [header.find(column.name) for column in self.inputs]
         # If "T" is absent, it must not fall back on a "t" that is an input of its own.
-        exact = {p for c, p in zip(self.inputs, found, strict=True) if _is_exact(table, c, p)}
-        absent = [
-            column.name
-            for column, place in zip(self.inputs, found, strict=True)
-            if place is None or (place in exact and not _is_exact(table, column, place))
-        ]
+        pairs = [(column.name, place) for column, place in zip(self.inputs, found, strict=True)]
+        exact = {p: name for name, p in pairs if p is not None and header.names[p] == name}
+        absent = [name for name, p in pairs if p is None or exact.get(p, name) != name]
         if absent:
-            raise Refusal(
-                f"{table.name} lacks columns that the model needs: {listed(absent)}. It has "
-                f"{listed([name for name in table.names if name])}."
+            raise InputError(
+                f"{header.title} lacks columns that the model needs: {listed(absent)}. It has "
+                f"{listed([name for name in header.names if name])}.",
+                column=absent[0],
             )
         return [place for place in found if place is not None]
 
 
-def _is_exact(table: Table, column: Input, place: int | None) -> bool:
-    return place is not None and table.names[place] == column.name
-
-
-def sample_size(table: Table) -> int:
-    return min(SAMPLE_ROWS, _SAMPLE_CELLS // len(table.names))
+def sample_size(header: Header) -> int:
+    return min(SAMPLE_ROWS, _SAMPLE_CELLS // len(header.names))
 
 
 def infer_columns(
-    table: Table,
     cells: Cells,
     sample: Block,
-    target: int,
+    target: int | None,
     ignored: Sequence[int],
     categorical: Sequence[int],
 ) -> list[Column]:
-    wanted = [n for n, name in enumerate(table.names) if name and n != target and n not in ignored]
+    header = cells.header
+    wanted = [n for n, name in enumerate(header.names) if name and n != target and n not in ignored]
     _require_width(len(wanted), "columns")
-    whole = len(sample) < sample_size(table)
+    whole = len(sample) < sample_size(header)
     found: list[Column] = []
-    for place, name in enumerate(table.names):
+    for place, name in enumerate(header.names):
         if place in ignored:
             found.append(Unused(name, "ignored, as asked"))
         elif name and place != target:
-            table.find(name)  # This refuses a name that two columns have.
+            header.find(name)  # This refuses a name that two columns have.
             found.append(columns.infer(cells, sample, place, place in categorical, whole))
     schema = Schema(found)
     if not schema.inputs:
-        reasons = [
-            f" Unused: {shown(c.name)} ({c.reason})." for c in found if isinstance(c, Unused)
-        ]
-        advice = "".join(reasons[:10]) or " If the file has more columns, pass --delimiter."
-        raise Refusal(f"{table.name} has no column to learn from, besides the target.{advice}")
+        reasons = [f" Unused: {column}." for column in found]
+        cause = f"{header.title} has no column to learn from, besides the target."
+        raise InputError(cause, *(reasons[:10] or (" ", Remedy.MORE_COLUMNS, ".")))
     _require_width(len(schema.features()), "features")
     return found
 
 
 def _require_width(count: int, what: str) -> None:
     if count > MAX_FEATURES:
-        raise Refusal(
-            f"The inputs are {count:,} {what}, and the limit is {MAX_FEATURES:,}, since time and "
-            "memory grow with the square of that. Drop some, or name them with --ignore."
-        )
+        cause = f"The inputs are {count:,} {what}, and the limit is {MAX_FEATURES:,}, since time"
+        advice = "and memory grow with the square of that. Drop some, or name them with"
+        raise InputError(f"{cause} {advice} ", Setting("ignore"), ".")

@@ -1,4 +1,8 @@
-"""Numbers as people and spreadsheets write them."""
+"""Numbers as people and spreadsheets write them.
+
+Arrow reads the plain ones. The rest is by hand because Babel must be told the locale, which is
+the very question, and reads no currency, per cent, unit or trailing minus.
+"""
 
 import math
 import re
@@ -9,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kforward._base.core import native
-from kforward._cli.block import Array, Floats, Mask, as_mask, distinct
-from kforward._cli.words import Missing, tidy
+from kforward._table.block import Floats, Mask, as_mask, distinct
+from kforward._table.words import Missing, tidy
 
 _SPACES = " \u00a0\u202f'’"
 _SIGN = r"[-+−($€£¥₹ ]*"
@@ -44,16 +48,16 @@ _GROUPED = {
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def has_marks(cells: Array) -> bool:
+def _has_marks(cells: pa.Array) -> bool:
     """A quick look at the bytes, which spares columns of whole numbers the patterns."""
     data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
     text = data.to_pybytes() if data else b""
     return b"." in text or b"," in text
 
 
-def evident_mark(cells: Array) -> str | None:
+def evident_mark(cells: pa.Array) -> str | None:
     """The decimal mark that most of the telling cells have, if any cell tells."""
-    if not has_marks(cells):
+    if not _has_marks(cells):
         return None
     for part in (cells[:200], cells):
         votes = {
@@ -65,8 +69,10 @@ def evident_mark(cells: Array) -> str | None:
     return None
 
 
-def first_ambiguous(cells: Array) -> int | None:
+def first_ambiguous(cells: pa.Array) -> int | None:
     """The first cell such as 1,234, which is one number in English and another in German."""
+    if not _has_marks(cells):
+        return None
     ambiguous = as_mask(pc.match_substring_regex(cells, _EITHER))
     return int(ambiguous.argmax()) if ambiguous.any() else None
 
@@ -84,14 +90,14 @@ def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
     return (value / 100, "") if unit == "%" else (value, unit)
 
 
-def common_unit(cells: Array, mark: str) -> str:
+def common_unit(cells: pa.Array, mark: str) -> str:
     """The unit, if the numbers that have one all have the same and most have one."""
     texts = distinct(cells[:200].drop_null())[0]
     units = [found[1] for text in texts if (found := read_dressed(tidy(text), mark)) and found[1]]
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
 
 
-def read_numbers(cells: Array, mark: str, unit: str, missing: Missing) -> tuple[Floats, Mask]:
+def read_numbers(cells: pa.Array, mark: str, unit: str, missing: Missing) -> tuple[Floats, Mask]:
     """The values, with NaN where there is none, and which of those cells were unreadable."""
     unreadable = np.zeros(len(cells), bool)
     values = _cast(cells) if mark == "." or not pa.types.is_string(cells.type) else None
@@ -100,12 +106,10 @@ def read_numbers(cells: Array, mark: str, unit: str, missing: Missing) -> tuple[
     if missing.numbers:
         values = np.where(np.isin(values, missing.numbers), np.nan, values)
     huge = np.abs(values) > native.LARGEST_VALUE
-    return (
-        (np.where(huge, np.nan, values), unreadable | huge) if huge.any() else (values, unreadable)
-    )
+    return np.where(huge, np.nan, values) if huge.any() else values, unreadable | huge
 
 
-def _cast(cells: Array) -> Floats | None:
+def _cast(cells: pa.Array) -> Floats | None:
     try:
         cells[:16].cast(pa.float64(), safe=False)  # A cast that fails is slow, so fail early.
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
@@ -113,7 +117,9 @@ def _cast(cells: Array) -> Floats | None:
         return None
 
 
-def _read_untidy(cells: Array, mark: str, unit: str, missing: Missing, unreadable: Mask) -> Floats:
+def _read_untidy(
+    cells: pa.Array, mark: str, unit: str, missing: Missing, unreadable: Mask
+) -> Floats:
     bare = pc.utf8_trim_whitespace(cells)
     if mark == ",":
         bare = pc.replace_substring(pc.replace_substring(bare, ".", "_"), ",", ".")

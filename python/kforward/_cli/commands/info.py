@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from kforward._cli import models, report
-from kforward._cli.messages import listed, shown
-from kforward._cli.target import REGRESSION
+from kforward._cli.options import Info
+from kforward._table.notes import listed, shown
 
 _LEARNED = (
     "alpha_",
@@ -19,10 +19,11 @@ _LEARNED = (
 )
 
 
-def info(path: str, as_json: bool) -> int:
-    saved = models.load(path)
+def info(options: Info) -> int:
+    saved = models.load(options.file)
     model, schema = saved.model, saved.schema
-    result = {
+    estimator, task = models.kind_of(model)
+    result: dict[str, Any] = {
         **models.describe(model),
         "target": schema.target if schema else None,
         "columns": schema.describe() if schema and not schema.by_position else None,
@@ -30,21 +31,21 @@ def info(path: str, as_json: bool) -> int:
         "n_features_in": model.n_features_in_ if schema else None,
         "n_samples_seen": int(model.n_samples_seen_) if schema else 0,
         "learned": {n[:-1]: models.plain(getattr(model, n)) for n in _LEARNED if hasattr(model, n)},
-        "bytes": os.path.getsize(path),
+        "bytes": os.path.getsize(options.file),
     }
-    if as_json:
+    if options.as_json:
         report.print_json(result)
         return 0
     pairs = [
-        ("Estimator", f"{result['estimator']} ({type(model).__name__})"),
-        ("Task", result["task"] + f" of {shown(result['target'])}" * bool(result["target"])),
+        ("Estimator", f"{estimator} ({type(model).__name__})"),
+        ("Task", task + f" of {shown(result['target'])}" * bool(result["target"])),
     ]
     if result["classes"]:
         pairs.append(("Classes", f"{len(result['classes']):,}: {listed(result['classes'], 12)}"))
     if schema:
-        if result["task"] == REGRESSION and len(names := models.target_names(model)) > 1:
+        if task == "regression" and len(names := model._target_names()) > 1:
             pairs.append(("Targets", listed(names, 12)))
-        pairs += report.column_fields(result["columns"] or [])
+        pairs += report.column_fields([] if schema.by_position else schema.columns)
         pairs.append(
             ("Features", f"{result['n_features_in']:,}" + ", unnamed" * schema.by_position)
         )
@@ -60,11 +61,11 @@ def info(path: str, as_json: bool) -> int:
     return 0
 
 
-def _settings(values: dict[str, Any]) -> str:
+def _settings(values: dict[str, object]) -> str:
     return ", ".join(f"{name}={_brief(value)}" for name, value in values.items())
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if isinstance(value, list):
         short = len(value) <= 8 and not any(isinstance(part, list) for part in value)
         return f"[{', '.join(map(_brief, value))}]" if short else "[...]"

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
-from kforward._cli import dates, numbers
-from kforward._cli.block import Block, Floats, Mask
-from kforward._cli.cells import Cells
-from kforward._cli.messages import Refusal, shown
-from kforward._cli.words import value_key
+from kforward._base.errors import InputError, Setting
+from kforward._table import dates
+from kforward._table.block import Block, Floats, Mask, is_nested
+from kforward._table.cells import Cells
+from kforward._table.notes import shown
+from kforward._table.words import value_key
 
 MAX_CATEGORIES = 200
 SPARE_CATEGORIES = 8
@@ -105,7 +105,8 @@ class Category:
         out[:] = np.arange(self.slots)[:, None] == slots[codes]
         gaps = np.array([text is None for text in texts])[codes]
         unknown = (slots[codes] < 0) & ~gaps
-        cells.note("Categories of {} that the model has no feature for", block, column, unknown)
+        what = f"Categories of {shown(cells.names[column])} that the model has no feature for"
+        cells.note(what, block, column, unknown)
         return gaps, np.zeros(len(block), bool)
 
 
@@ -113,7 +114,10 @@ class Category:
 class Unused:
     kind: ClassVar[str] = "unused"
     name: str
-    reason: str
+    reason: str  # For people to read.
+
+    def __str__(self) -> str:
+        return f"{shown(self.name)} ({self.reason})"
 
 
 Input: TypeAlias = Number | Date | Category
@@ -121,38 +125,20 @@ Column: TypeAlias = Input | Unused
 KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, Category, Unused)}
 
 
-def is_nested(sample: Block, column: int) -> bool:
-    kind = sample.columns[column].type
-    return not (pa.types.is_string(kind) or pa.types.is_primitive(kind))
-
-
-def read_sample_numbers(cells: Cells, sample: Block, column: int) -> tuple[Floats, Mask, str]:
-    """The values, the cells that are neither numbers nor missing, and the numbers' unit."""
-    values, unreadable = cells.numbers(sample, column)
-    if unreadable.any():
-        unit = numbers.common_unit(sample.columns[column], cells.decimal_mark(sample, column))
-        if unit:
-            return *cells.numbers(sample, column, unit), unit
-    return values, unreadable, ""
-
-
 def infer(cells: Cells, sample: Block, column: int, categorical: bool, whole: bool) -> Column:
-    """``whole`` says that the sample is all of the file."""
+    """``whole`` says that the sample is all of the table."""
     name = cells.names[column]
-    if is_nested(sample, column):
+    if is_nested(sample.columns[column]):
         return Unused(name, f"its type is {sample.columns[column].type!s:.40}")
     if categorical:
         found = _as_category(cells, sample, column, forced=True)
         if isinstance(found, Unused):
-            raise Refusal(
-                f"--categorical: column {shown(name)} has {found.reason}; the limit is "
-                f"{MAX_CATEGORIES}."
-            )
+            cause = f": column {shown(name)} has {found.reason}; the limit is {MAX_CATEGORIES}."
+            raise InputError(Setting("categorical"), cause, column=name)
         return found
     if dates.looks_like_dates(sample.columns[column], cells.missing, name):
         return _as_date(name, cells.dates(sample, column)[0])
-    values, unreadable, unit = read_sample_numbers(cells, sample, column)
-    values, words = values[~np.isnan(values)], int(unreadable.sum())
+    values, words, unit = cells.numbers_and_unit(sample, column)
     if words >= max(1, len(values)):
         return _as_category(cells, sample, column)
     # Words that are common among a few numbers, as in "2, 3, 4, more", are values and not slips.

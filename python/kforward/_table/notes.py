@@ -1,11 +1,8 @@
-"""What the user is told besides results: refusals, and notes on how the file was read."""
+"""What the user is told about how a table was read, and how a user's own text is quoted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 
-
-class Refusal(ValueError):
-    """Its message names the cause and the remedy, and is shown as it is."""
+from kforward._base.errors import Part, Remedy, Setting
 
 
 def shown(text: object) -> str:
@@ -23,13 +20,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-@dataclass
 class Notes:
-    """One note for each kind of event, however often it happens."""
+    """One note for each kind of event, however often it happens. ``word`` spells a setting."""
 
-    _events: dict[str, tuple[int, str]] = field(default_factory=dict)
+    def __init__(self, word: Callable[[Setting | Remedy], str] = str) -> None:
+        self._word = word
+        self._events: dict[str, tuple[int, str]] = {}
 
-    def add(self, text: str) -> None:
+    def add(self, *parts: Part) -> None:
+        text = "".join(part if isinstance(part, str) else self._word(part) for part in parts)
         self._events.setdefault(text, (0, ""))
 
     def count(self, what: str, times: int, place: str) -> None:
@@ -37,7 +36,7 @@ class Notes:
         self._events[what] = (before + times, first)
 
     def texts(self) -> list[str]:
-        """Sorted, because two threads add them in no fixed order."""
+        """Sorted, because two threads may add them in no fixed order."""
         return [
             f"{what}: {times:,} ({'first ' * (times > 1)}at {first})." if times else what
             for what, (times, first) in sorted(self._events.items())

@@ -1,0 +1,134 @@
+"""kforward learn."""
+
+import importlib
+import os
+import sys
+import time
+from contextlib import ExitStack
+
+import pyarrow as pa
+
+from kforward._base.errors import InputError
+from kforward._cli import curves, models, output, report
+from kforward._cli.interrupts import Interrupts
+from kforward._cli.options import Learn
+from kforward._cli.reading.table import Table
+from kforward._cli.stream import Contestant, Stream
+from kforward._table.notes import Notes, listed, shown
+from kforward._table.words import name_key
+
+
+def learn(options: Learn) -> int:
+    _check_outputs(options)
+    saved = models.load(options.model) if options.model and os.path.exists(options.model) else None
+    target = _resumed_target(saved, options) if saved else options.target
+    if target is None:
+        raise InputError("Name the column to predict with --target.")
+    interrupts = Interrupts()
+    with interrupts.caught(), ExitStack() as files:
+        start = time.perf_counter()
+        table = Table(options, [target], interrupts, files)
+        table.require(target, "--target")  # A slip of the keys need not wait for imports.
+        start += _seconds_importing()
+        stream = Stream(table, options, target, saved)
+        if saved:
+            model = models.configure(saved.model, stream.settings)
+        else:
+            estimator = options.estimator.value if options.estimator else "linear"
+            model = models.create(estimator, stream.target.task, stream.schema, stream.settings)
+        contestant = Contestant(model, stream.schema.features())
+        writer = None
+        if options.predictions:
+            writer = output.Writer(
+                options.predictions, stream.kept, ["target", "prediction"], files
+            )
+        stream.run([contestant], writer)
+        seconds = time.perf_counter() - start
+        if options.plot:
+            scores = {models.kind_of(model)[0]: contestant.score}
+            curves.draw(options.plot, target, scores, report.baselines(stream), files)
+        # The other files are written but not yet in place, so a failure here changes none.
+        if options.model:
+            models.save(options.model, model, stream.schema, stream.baselines)
+    _note_unseen_classes(contestant, table.notes)
+    if options.as_json:
+        result = {
+            **models.describe(model),
+            "resumed": saved is not None,
+            "n_samples_seen": int(model.n_samples_seen_),
+            "scores": contestant.score.values(),
+            **stream.summary(),
+            "seconds": seconds,
+            "rows_per_second": stream.read / seconds,
+        }
+        report.print_json(result)
+    else:
+        text = _text(stream, contestant, seconds, options.model, resumed=saved is not None)
+        print(text, file=sys.stderr if options.predictions == "-" else sys.stdout)
+    report.print_notes(table.notes)
+    return interrupts.exit_status
+
+
+def _seconds_importing() -> float:
+    """Imports are no part of the rate."""
+    start = time.perf_counter()
+    importlib.import_module("kforward._linear")
+    pa.array([0])  # Its first call imports pandas, if that is installed.
+    return time.perf_counter() - start
+
+
+def _check_outputs(options: Learn) -> None:
+    if options.keep and not options.predictions:
+        raise InputError("--keep copies columns into the file of --predictions. Name that too.")
+    if options.predictions == "-" and options.as_json:
+        raise InputError("--json and --predictions - would share standard output. Name a file.")
+    if options.model == "-":
+        raise InputError("--model must name a file.")
+    curves.check_plot(options.plot)
+    output.check_format("--predictions", options.predictions)
+    paths = {"--model": options.model, "--predictions": options.predictions, "--plot": options.plot}
+    output.check_paths({"DATA": options.data}, paths)
+
+
+def _resumed_target(saved: models.Saved, options: Learn) -> str | None:
+    old_estimator, old_task = models.kind_of(saved.model)
+    old_target = saved.schema.target if saved.schema else None
+    for flag, old, new in (
+        ("--estimator", old_estimator, options.estimator and options.estimator.value),
+        ("--task", old_task, options.task),
+        ("--target", old_target, options.target),
+    ):
+        if old and new and name_key(old) != name_key(new):
+            raise InputError(
+                f"The saved model has {flag} {shown(old)}, so it cannot go on with {shown(new)}. "
+                "Name a new file with --model."
+            )
+    if saved.schema and not old_target and old_task == "regression":
+        names = saved.model._target_names()
+        if len(names) > 1:
+            raise InputError(f"The saved model has {len(names)} targets, and learn takes only one.")
+    return options.target or old_target
+
+
+def _note_unseen_classes(contestant: Contestant, notes: Notes) -> None:
+    weights = getattr(contestant.model, "class_weight", None)
+    if isinstance(weights, dict):
+        classes = contestant.model.classes_.tolist()
+        if unseen := [label for label in weights if label not in classes]:
+            notes.add(f"--class-weight names classes that have not come: {listed(unseen)}.")
+
+
+def _text(
+    stream: Stream, contestant: Contestant, seconds: float, path: str | None, resumed: bool
+) -> str:
+    reason = "as in the saved model" if resumed else stream.target.reason
+    pairs = report.stream_fields(stream, reason, seconds)
+    if path:
+        state = f"resumed and saved, {int(contestant.model.n_samples_seen_):,} rows in all"
+        pairs.append(("Model", f"{path} ({state if resumed else 'new'})"))
+    baselines = report.baselines(stream)
+    scores = {models.kind_of(contestant.model)[0]: contestant.score, **baselines}
+    parts = [report.fields(pairs), report.score_table(scores)]
+    if report.best(scores) in baselines:
+        parts.append("A baseline does better. 'kforward compare' tries other settings.")
+    return "\n\n".join(parts)

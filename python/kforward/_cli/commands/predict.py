@@ -1,0 +1,76 @@
+"""kforward predict."""
+
+from contextlib import ExitStack
+from statistics import NormalDist
+
+import numpy as np
+
+from kforward._base.errors import InputError
+from kforward._cli import models, output, report
+from kforward._cli.interrupts import Interrupts
+from kforward._cli.options import Predict
+from kforward._cli.reading.table import Table
+from kforward._cli.steps import STEP_VALUES, steps
+from kforward._table.block import Floats, Values
+from kforward._table.encoder import Encoder
+from kforward._table.notes import shown
+from kforward._table.schema import sample_size
+
+
+def predict(options: Predict) -> int:
+    level, path = options.level, options.output
+    if level is not None and not 0 < level < 1:
+        raise InputError(f"--level must be between 0 and 1, such as 0.95; got {level:g}.")
+    output.check_format("--output", path)
+    output.check_paths({"DATA": options.data, "--model": options.model}, {"--output": path})
+    saved = models.load(options.model)
+    model, schema = saved.model, saved.schema
+    if schema is None:
+        raise InputError(f"The model in {shown(options.model)} has not learned anything yet.")
+    classifies = models.kind_of(model)[1] == "classification"
+    if classifies and level is not None:
+        raise InputError("--level is for regression; this model gives probabilities instead.")
+    names = _class_columns(model) if classifies else _value_columns(model)
+    wanted = [] if schema.by_position else [column.name for column in schema.inputs]
+    with ExitStack() as files:
+        # A signal is left to end the command: half a file of predictions must not replace a whole.
+        table = Table(options, wanted, Interrupts(), files)
+        kept = table.kept()
+        others = [*kept.values()] * (not schema.by_position)
+        others += table.places(options.ignore, "--ignore")
+        encoder = Encoder(table.cells(schema.habits), schema, options.on_missing, others)
+        # A pipe may be live, so it is not kept waiting for a sample.
+        encoder.check(table.sample(1 if options.data == "-" else sample_size(table)))
+        size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
+        writer = output.Writer(path, kept, names, files)
+        for rows in steps(table, encoder, size):
+            results: list[Values] = [np.empty(0)] * len(names)
+            if len(X := rows.X):
+                results = _classes(model, X) if classifies else _values(model, X, level or 0.95)
+            writer.write(rows, results)
+    report.print_notes(table.notes)
+    return 0
+
+
+def _class_columns(model: models.Model) -> list[str]:
+    return ["prediction", *(f"probability_{label}" for label in model.classes_)]
+
+
+def _classes(model: models.Model, X: Floats) -> list[Values]:
+    return [model.predict(X), *model.predict_proba(X).T]
+
+
+def _value_columns(model: models.Model) -> list[str]:
+    targets = model._target_names()
+    endings = [f"_{name}" for name in targets] if len(targets) > 1 else [""]
+    return [part + ending for ending in endings for part in ("prediction", "std", "lower", "upper")]
+
+
+def _values(model: models.Model, X: Floats, level: float) -> list[Values]:
+    means, deviations = (part.reshape(len(X), -1).T for part in model.predict(X, return_std=True))
+    reach = -NormalDist().inv_cdf((1 - level) / 2)
+    return [
+        part
+        for mean, std in zip(means, deviations, strict=True)
+        for part in (mean, std, mean - reach * std, mean + reach * std)
+    ]

@@ -1,0 +1,87 @@
+"""The bytes of a file or of standard input, unpacked if they are compressed."""
+
+import io
+import os
+import select
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from xopen import xopen
+
+from kforward._base.errors import InputError
+from kforward._cli.interrupts import InputCut, Interrupts
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+CHUNK_BYTES = 2**20
+
+
+class Source(io.RawIOBase):
+    """It has no ``name``, so that its content alone says how it is compressed."""
+
+    def __init__(self, file: io.BufferedReader, title: str, interrupts: Interrupts) -> None:
+        self.file, self.title, self.interrupts = file, title, interrupts
+        status = os.fstat(file.fileno())
+        self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        self.position = 0
+        self._ahead = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int) -> bytes:
+        while len(self._ahead) < size and (more := self._take(size)):
+            self._ahead += more
+        return self._ahead
+
+    def read(self, size: int = CHUNK_BYTES) -> bytes:
+        """Up to ``size`` bytes; fewer if a pipe has no more at present."""
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        parts = [data or self._take(size)]
+        length = len(parts[0])
+        try:
+            while parts[-1] and length < size and self._has_more():
+                parts.append(self._take(size - length))
+                length += len(parts[-1])
+        except InputCut:
+            pass  # The next read raises it again, once these bytes are used.
+        self.position += length
+        return b"".join(parts)
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        return io.BytesIO(self.read(len(view))).readinto(view)
+
+    def _take(self, size: int) -> bytes:
+        if self.size is not None:
+            return self.file.read(size)
+        return self.interrupts.wait_for(lambda: self.file.read1(size))
+
+    def _has_more(self) -> bool:
+        if self.size is not None:
+            return True
+        return sys.platform != "win32" and bool(select.select([self.file], [], [], 0.01)[0])
+
+    def chunks(self) -> Iterator[bytes]:
+        # With threads, the reading would be out of a signal's reach.
+        stream = xopen(cast(BinaryIO, self), "rb", threads=0)
+        try:
+            while chunk := stream.read(CHUNK_BYTES):
+                yield chunk
+        except Exception as error:  # Each unpacker has errors of its own.
+            raise InputError(f"{self.title} is damaged or cut short: {error}.") from None
+
+
+@contextmanager
+def open_source(path: str, interrupts: Interrupts) -> Iterator[Source]:
+    if path != "-":
+        with open(path, "rb") as file:
+            yield Source(file, path, interrupts)
+    elif sys.stdin is None or sys.stdin.isatty():
+        raise InputError("'-' means standard input, but nothing is piped into it.")
+    else:
+        yield Source(cast(io.BufferedReader, sys.stdin.buffer), "Standard input", interrupts)

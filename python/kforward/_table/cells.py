@@ -1,0 +1,104 @@
+"""Reads a table's cells, and keeps what it has found out about how the table spells them."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError, Part, Setting
+from kforward._table import dates, numbers
+from kforward._table.block import Block, Floats, Header, Mask, distinct
+from kforward._table.choices import Spelling
+from kforward._table.notes import Notes, shown
+from kforward._table.words import Missing, tidy
+
+_ALTERNATIVES: Mapping[str, tuple[Part, ...]] = {
+    "decimal": (Setting("decimal", "."), " or ", Setting("decimal", ",")),
+    "date_order": (Setting("date_order", dates.DAY_FIRST), f" or {dates.MONTH_FIRST}"),
+}
+
+
+class Cells:
+    """A column's own cells decide its decimal mark and its order of day and month. If they do not
+    tell, the other columns do, and then the table that the model learned from (``habits``).
+    """
+
+    def __init__(
+        self, header: Header, spelling: Spelling, habits: Mapping[str, str], notes: Notes
+    ) -> None:
+        self.header, self.names, self.notes = header, header.names, notes
+        self.missing = Missing(spelling.missing)
+        self.habits: dict[str, str] = {}
+        self._earlier_habits, self._spelling = habits, spelling
+        self._marks: dict[int, str] = {}
+        self._orders: dict[int, str] = {}
+
+    def numbers(self, block: Block, column: int, unit: str = "") -> tuple[Floats, Mask]:
+        mark = self._decimal_mark(block, column)
+        return numbers.read_numbers(block.columns[column], mark, unit, self.missing)
+
+    def numbers_and_unit(self, sample: Block, column: int) -> tuple[Floats, int, str]:
+        """The numbers that it has, how many cells are neither that nor missing, and the unit."""
+        (values, unreadable), unit = self.numbers(sample, column), ""
+        if unreadable.any():
+            unit = numbers.common_unit(sample.columns[column], self._decimal_mark(sample, column))
+            if unit:
+                values, unreadable = self.numbers(sample, column, unit)
+        return values[~np.isnan(values)], int(unreadable.sum()), unit
+
+    def dates(self, block: Block, column: int) -> tuple[Floats, Mask]:
+        order = self._date_order(block, column)
+        return dates.read_dates(block.columns[column], order, self.missing)
+
+    def words(self, block: Block, column: int) -> tuple[list[str | None], NDArray[np.intp]]:
+        """The different texts, with None for a missing one, and each cell's number among them."""
+        texts, codes = distinct(block.columns[column])
+        return [None if self.missing.among_words(t) else t for t in map(tidy, texts)], codes
+
+    def note(self, what: str, block: Block, column: int, rows: Mask) -> None:
+        if rows.any():
+            self.notes.count(what, int(rows.sum()), block.cite(column, int(rows.argmax())))
+
+    def _decimal_mark(self, block: Block, column: int) -> str:
+        cells = block.columns[column]
+        mark = self._spelling.decimal or self._marks.get(column) or numbers.evident_mark(cells)
+        if mark is None:
+            if (row := numbers.first_ambiguous(cells)) is None:
+                return "."
+            mark = _only(self._marks.values() or map(numbers.evident_mark, block.columns))
+            if not mark and "." in cells[row].as_py() and not self._spelling.points_may_group:
+                mark = "."
+            mark = mark or self._habit("decimal", block, column, row)
+        self._marks[column] = mark
+        self.habits.setdefault("decimal", mark)
+        return mark
+
+    def _date_order(self, block: Block, column: int) -> str | None:
+        order = self._spelling.date_order or self._orders.get(column)
+        if order is None:
+            order, row = dates.evident_order(block.columns[column])
+            if row is not None:
+                texts = (cells for cells in block.columns if pa.types.is_string(cells.type))
+                others = (cells for cells in texts if dates.looks_like_dates(cells, self.missing))
+                order = _only(self._orders.values() or (dates.evident_order(c)[0] for c in others))
+                order = order or self._habit("date_order", block, column, row)
+        if order:
+            self._orders[column] = order
+            self.habits.setdefault("date_order", order)
+        return order
+
+    def _habit(self, setting: str, block: Block, column: int, row: int) -> str:
+        name = self.names[column]
+        doubt = f"Column {shown(name)} can be read in two ways at {block.cite(column, row)}."
+        if (habit := self._earlier_habits.get(setting)) is None:
+            raise InputError(f"{doubt} Pass ", *_ALTERNATIVES[setting], row=row, column=name)
+        outcome = f"It was read like the {self.header.noun} that the model learned from"
+        self.notes.add(f"{doubt} {outcome}, as with ", Setting(setting, habit))
+        return habit
+
+
+def _only(answers: Iterable[str | None]) -> str | None:
+    """The answer, if all who have one agree."""
+    known = set(filter(None, answers))
+    return known.pop() if len(known) == 1 else None

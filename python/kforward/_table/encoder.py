@@ -1,0 +1,142 @@
+"""Blocks of cells as features and targets, with every gap accounted for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kforward._base.errors import InputError, Setting
+from kforward._table.block import Block, Floats, Mask, Values, as_mask, joined
+from kforward._table.cells import Cells
+from kforward._table.choices import OnMissing
+from kforward._table.columns import Category, Number
+from kforward._table.notes import listed, shown
+from kforward._table.schema import Schema
+from kforward._table.target import Target
+
+
+@dataclass(frozen=True)
+class Rows:
+    """``X`` and ``y`` hold only the rows of ``block`` that are ``usable``."""
+
+    block: Block
+    usable: Mask
+    X: Floats
+    y: Values
+
+    def split(self, count: int) -> tuple["Rows", "Rows"]:
+        """Before the usable row of this number, or at the end."""
+        end = len(self.block)
+        at = end if count >= len(self.X) else int(np.flatnonzero(self.usable)[count])
+        return (
+            Rows(self.block.cut(0, at), self.usable[:at], self.X[:count], self.y[:count]),
+            Rows(self.block.cut(at, end), self.usable[at:], self.X[count:], self.y[count:]),
+        )
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        return Rows(
+            joined([self.block, other.block]),
+            np.concatenate([self.usable, other.usable]),
+            np.concatenate([self.X, other.X]),
+            np.concatenate([self.y, other.y]),
+        )
+
+
+class Encoder:
+    """``others`` are the columns, the target among them, that the caller has another use for.
+
+    Only with a ``target`` are the rows being learned, and may new categories take spare slots.
+    """
+
+    def __init__(
+        self,
+        cells: Cells,
+        schema: Schema,
+        on_missing: OnMissing,
+        others: Sequence[int] = (),
+        target: Target | None = None,
+    ) -> None:
+        self._cells, self._schema = cells, schema
+        self._on_missing, self._target = on_missing, target
+        places = schema.match(cells.header, others)
+        self._inputs = list(zip(schema.inputs, places, strict=True))
+        self._edges = np.cumsum([0] + [len(column.features()) for column in schema.inputs])
+        self.width = int(self._edges[-1])
+        spare = sorted({*range(len(cells.names))} - {*places, *others})
+        self._unnamed = [place for place in spare if not cells.names[place]]
+        known = {c.name.casefold() for c in schema.columns} | {"", (schema.target or "").casefold()}
+        if unknown := [cells.names[p] for p in spare if cells.names[p].casefold() not in known]:
+            cells.notes.add(f"Not used, as the model did not learn from them: {listed(unknown)}.")
+        if schema.by_position:
+            names = [cells.names[place] for place in places]
+            cells.notes.add(f"The model has no column names; it got, in order, {listed(names)}.")
+
+    def check(self, sample: Block) -> None:
+        """Refuse a column that is not at all what the model learned: filling it would mislead."""
+        for column, place in self._inputs:
+            if isinstance(column, Category) or (isinstance(column, Number) and column.guessed):
+                continue
+            out = np.empty((len(column.features()), len(sample)))
+            gaps, unreadable = column.encode(self._cells, sample, place, out)
+            if unreadable.sum() > (~gaps).sum():
+                name, row = self._cells.names[place], int(unreadable.argmax())
+                need = f"The model needs a {column.kind} in column {shown(name)}"
+                found = sample.cite(place, row)
+                raise InputError(f"{need}, but finds at {found}.", row=row, column=name)
+
+    def encode(self, block: Block) -> Rows:
+        X = np.empty((self.width, len(block)))
+        y, usable = self._read_target(block)
+        for n, (column, place) in enumerate(self._inputs):
+            out = X[self._edges[n] : self._edges[n + 1]]
+            if isinstance(column, Category):
+                found = column.encode(self._cells, block, place, out, self._target is not None)
+            else:
+                found = column.encode(self._cells, block, place, out)
+            fills = self._on_missing == "fill"
+            fills &= not (isinstance(column, Number) and column.mean is None)
+            self._account(block, place, *found, column.kind, fills)
+            if not fills:
+                usable &= ~found[0]
+        self._note_unnamed(block)
+        if usable.all():
+            return Rows(block, usable, X.T, y)
+        return Rows(block, usable, X.T[usable], y[usable])
+
+    def _read_target(self, block: Block) -> tuple[Values, Mask]:
+        y: Values = np.zeros(len(block))
+        gaps = unreadable = np.zeros(len(block), bool)
+        if target := self._target:
+            if target.labels:
+                y, gaps = target.labels.read(self._cells, block, target.column)
+            else:
+                y, unreadable = self._cells.numbers(block, target.column, self._schema.target_unit)
+                gaps = np.isnan(y)
+            self._account(block, target.column, gaps, unreadable, Number.kind, fills=False)
+        return y, ~gaps
+
+    def _account(
+        self, block: Block, place: int, gaps: Mask, unreadable: Mask, kind: str, fills: bool
+    ) -> None:
+        if not gaps.any():
+            return
+        name, row = self._cells.names[place], int(gaps.argmax())
+        if self._on_missing == "raise":
+            cause = f"Column {shown(name)} has no usable value at {block.cite(place, row)}. "
+            advice = ("Correct it, or pass ", Setting("on_missing", "fill"), " or skip.")
+            raise InputError(cause, *advice, row=row, column=name)
+        outcome = f"in {shown(name)}, {'filled in' if fills else 'rows skipped'}"
+        self._cells.note(f"Missing values {outcome}", block, place, gaps & ~unreadable)
+        self._cells.note(f"Not a usable {kind} {outcome}", block, place, unreadable)
+
+    def _note_unnamed(self, block: Block) -> None:
+        for place in self._unnamed:
+            cells = block.columns[place]
+            if pa.types.is_string(cells.type):
+                cells = pc.not_equal(pc.utf8_trim_whitespace(cells), "")
+            else:
+                cells = cells.is_valid()
+            if as_mask(cells).any():
+                self._cells.notes.add(f"Column {place + 1} has no name, and is not used.")
