@@ -6,7 +6,7 @@ namespace kforward::bindings {
 
 void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
-    return ridge_variants(forgetting, features).size();
+    return Grid(forgetting, features).states.size();
   });
   module.def("estimate_scale", [](py::handle x) {
     const Rows rows = as_rows(x);
@@ -36,7 +36,10 @@ void bind_model(py::module_& module) {
                return self.learner.learning_rate(head, batch ? &*batch : nullptr, call.team);
              });
            })
-      .def("add_features", [](Self& self, Index count) { self.idle().add_features(count); })
+      .def("add_features",
+           [](Self& self, Index count) {
+             self.run([&](const Call& call) { self.learner.add_features(count, call.team); });
+           })
       .def("select_targets",
            [](Self& self, const Selection& selection) { self.idle().select_targets(selection); })
       .def("warming_up", [](Self& self) { return self.idle().warming_up(); });

@@ -4,11 +4,11 @@ import gp_oracle as oracle
 import numpy as np
 import pytest
 from gp_oracle import Parameters
+from gp_steering import Steered
 from helpers import assert_close
 from numpy.linalg import inv, solve
 
 import kforward as kf
-from kforward._base.core import native
 
 N, M, D = 240, 12, 3
 JITTER = 1e-6
@@ -44,15 +44,16 @@ def latent(model, X):
     return mean, std**2
 
 
-def step(process, X, Y, gamma, total=N, w=None):
-    process.blend(X, Y, np.ones(len(X)) if w is None else w, 1 - gamma, gamma * total / len(X))
-
-
-def half_taught(p, X, Y, jitter=JITTER):
-    """A process, and its q(u), after one full step on the first 60 rows."""
-    process = native.GpProcess(p, jitter)
-    step(process, X[:60], Y[:60], 1.0)
+def half_taught(p, X, Y, jitter=JITTER, **options):
+    """A learner whose 60 rows stand for the N − 40 before a batch, and their q(u) for all N."""
+    process = Steered(p, jitter, **options)
+    process.step(X[:60], Y[:60], np.full(60, (N - 40) / 60), total=60)
     return process, oracle.titsias(p, X[:60], Y[:60], np.full(60, N / 60), jitter)
+
+
+def weightless_step(process, X, Y, **options):
+    """A step whose batch adds no evidence, which leaves the basis' move alone to act."""
+    return process.step(X, Y, np.full(len(X), 1e-30), total=N, **options)
 
 
 def assert_moments(actual, expected, tolerance=1e-9):
@@ -69,9 +70,9 @@ def numerical_gradient(p, objective, name):
 @pytest.mark.parametrize("cuts", [[60, 120, 180], [1, 8, 100]])
 def test_1_a_pass_of_steps_gives_titsias(multiscale, cuts):
     p, X, Y, queries = problem(multiscale, targets=2)
-    process = native.GpProcess(p, JITTER)
+    process = Steered(p, JITTER)
     for rows in np.split(np.arange(N), cuts):
-        step(process, X[rows], Y[rows], len(rows) / (rows[-1] + 1))
+        process.step(X[rows], Y[rows], total=rows[-1] + 1)
     q = oracle.titsias(p, X, Y, np.ones(N), JITTER)
     assert_moments(process.predict(queries), oracle.predict(p, q, queries, JITTER))
 
@@ -110,7 +111,7 @@ def test_3_a_step_conditions_the_modified_prior():
     p, X, Y, queries = problem()
     process, (q,) = half_taught(p, X, Y)
     gamma, rows = 0.35, slice(60, 100)
-    step(process, X[rows], Y[rows], gamma)
+    process.step(X[rows], Y[rows], total=N, gamma=gamma)
     prior = oracle.modified_prior(q, oracle.gram(p, JITTER), gamma)
     noises = np.full(40, 40 * np.exp(p.log_noises[0]) / (N * gamma))
     q = oracle.condition(prior, oracle.projection(p, X[rows], JITTER), Y[rows, 0], noises)
@@ -121,7 +122,7 @@ def test_4_a_step_is_a_natural_gradient_step():
     p, X, Y, queries = problem()
     process, ((mean, covariance),) = half_taught(p, X, Y)
     gamma, rows = 0.35, slice(60, 100)
-    step(process, X[rows], Y[rows], gamma)
+    process.step(X[rows], Y[rows], total=N, gamma=gamma)
     # The natural gradient is the plain gradient in the moments E[u] and E[uuᵀ].
     H, beta = oracle.projection(p, X[rows], JITTER), N / 40 / np.exp(p.log_noises[0])
     prior_precision = inv(oracle.gram(p, JITTER))
@@ -141,9 +142,7 @@ def test_4_a_step_is_a_natural_gradient_step():
 @BASES
 def test_5_full_batch_gradients_are_those_of_the_collapsed_bound(multiscale):
     p, X, Y, _ = problem(multiscale, targets=2, rows=80)
-    process = native.GpProcess(p, JITTER)
-    step(process, X, Y, 1.0, total=80)
-    gradient = Parameters(*process.gradient(X, Y, np.ones(80), 1.0))
+    gradient = Steered(p, JITTER).step(X, Y, total=80).gradient
     for name in Parameters._fields:
         if np.size(getattr(p, name)):
             expected = numerical_gradient(
@@ -157,7 +156,7 @@ def test_6_the_gradient_in_the_points_is_that_of_the_collapsed_subproblem(multis
     p, X, Y, _ = problem(multiscale)
     process, old = half_taught(p, X, Y)
     gamma, X, Y = 0.35, X[60:100], Y[60:100]
-    step(process, X, Y, gamma)
+    gradient = process.step(X, Y, total=N, gamma=gamma).gradient
     noise = 40 * np.exp(p.log_noises[0]) / (N * gamma)
     K = oracle.gram(p, JITTER)
     modified = oracle.modified_prior(old[0], K, gamma)
@@ -169,25 +168,31 @@ def test_6_the_gradient_in_the_points_is_that_of_the_collapsed_subproblem(multis
         marginal = H @ covariance @ H.T + noise * np.eye(40)
         return oracle.log_density(Y[:, 0], H @ mean, marginal) - lost / (2 * noise)
 
-    gradient = Parameters(*process.gradient(X, Y, np.ones(40), N / 40))
     assert_close(gamma * gradient.points, numerical_gradient(p, subproblem, "points"))
 
 
 @BASES
-@pytest.mark.parametrize("change", ["none", "permute", "extend"])
-def test_7_a_move_that_loses_nothing_preserves_predictions(multiscale, change):
+@pytest.mark.parametrize("added", [0, 3])
+def test_7_a_move_that_loses_nothing_preserves_predictions(multiscale, added):
     p, X, Y, queries = problem(multiscale, targets=2)
-    process, _ = half_taught(p, X, Y, JITTER if change == "none" else 0.0)
+    process, _ = half_taught(p, X, Y, 0.0 if added else JITTER)
     before = process.predict(queries)
-    origins = {
-        "none": np.arange(M),
-        "permute": np.random.default_rng(1).permutation(M),
-        "extend": np.r_[np.arange(M), -1, -1, -1],
-    }[change]
-    points = p.points[origins]
-    points[M:] = X[: len(origins) - M]
-    assert process.move(p._replace(points=points, log_widths=p.log_widths[origins]), list(origins))
+    process.options["n_inducing"] += added
+    weightless_step(process, X[60:100], Y[60:100])
+    assert len(process.basis.points) == M + added
     assert_moments(process.predict(queries), before)
+
+
+@BASES
+def test_7_a_point_that_is_replaced_hands_on_its_evidence(multiscale):
+    p, X, Y, queries = problem(multiscale, targets=2)
+    p.points[5], p.log_widths[5] = p.points[2] + 0.05, p.log_widths[2]
+    process = Steered(p, 0.0).step(p.points, Y[:M], np.full(M, 5.0), total=M, learn_basis=False)
+    q = oracle.titsias(p, p.points, Y[:M], np.full(M, 5.0), 0.0)
+    moved = weightless_step(process, X[60:100], Y[60:100]).basis
+    assert list(np.flatnonzero((moved.points != p.points).any(axis=1))) in ([2], [5])
+    expected = oracle.predict(moved, oracle.carry(p, moved, q, 0.0), queries, 0.0)
+    assert_moments(process.predict(queries), expected)
 
 
 @pytest.mark.parametrize("rows", [50, 128, 391])
@@ -204,9 +209,11 @@ def test_8_forgetting_is_exponentially_weighted_ridge(method, rows):
 @BASES
 def test_every_gradient_of_a_weighted_minibatch_matches_finite_differences(multiscale):
     p, X, Y, _ = problem(multiscale, targets=2)
-    process, q = half_taught(p, X, Y)
-    X, Y, w = X[60:100], Y[60:100], np.linspace(0.2, 3, 40)
-    gradient = Parameters(*process.gradient(X, Y, w, 6.0))
+    process, _ = half_taught(p, X, Y)
+    w = np.linspace(0.2, 3, 40)
+    q = oracle.titsias(p, X[:100], Y[:100], np.r_[np.full(60, (N - 40) / 60), w], JITTER)
+    X, Y = X[60:100], Y[60:100]
+    gradient = process.step(X, Y, w, total=N).gradient
 
     def holding(moved):
         return oracle.bound(moved, q, X, Y, 6 * w, JITTER)
@@ -224,9 +231,7 @@ def test_every_gradient_of_a_weighted_minibatch_matches_finite_differences(multi
 def test_gradients_across_panels_match_a_directional_difference(multiscale):
     p, X, Y, _ = problem(multiscale, rows=200, size=140)
     p = p._replace(log_lengths=np.log([0.3, 0.4, 0.3]))
-    process = native.GpProcess(p, JITTER)
-    step(process, X, Y, 1.0, total=200)
-    gradient = Parameters(*process.gradient(X, Y, np.ones(200), 1.0))
+    gradient = Steered(p, JITTER).step(X, Y, total=200).gradient
     gradient = gradient._replace(points=gradient.points / np.exp(p.log_lengths))
     rng = np.random.default_rng(2)
     direction = [0.1 * rng.normal(size=np.shape(part)) for part in p]
@@ -242,11 +247,12 @@ def test_gradients_across_panels_match_a_directional_difference(multiscale):
 @BASES
 def test_a_real_move_carries_the_likelihood_factor(multiscale):
     p, X, Y, queries = problem(multiscale, targets=2)
-    process, q = half_taught(p, X, Y)
-    moved = Parameters(
-        p.points + 0.1 * X[:M], 0.8 * p.log_widths, p.log_lengths + 0.1, 0.2, p.log_noises
-    )
-    assert process.move(moved, list(range(M)))
+    process, _ = half_taught(p, X, Y)
+    q = oracle.titsias(p, X[:60], Y[:60], np.full(60, (N - 40) / 60), JITTER)
+    process.push(Parameters(5 * X[:M], -7 * p.log_widths, np.ones(D), -1.0, np.zeros(2)))
+    moved = weightless_step(process, X[60:100], Y[60:100], learning_rate=1).basis
+    for name in ("points", "log_lengths", "log_signal", *["log_widths"] * multiscale):
+        assert np.abs(getattr(moved, name) - getattr(p, name)).max() > 0.05
     expected = oracle.predict(moved, oracle.carry(p, moved, q, JITTER), queries, JITTER)
     assert_moments(process.predict(queries), expected)
 
@@ -255,13 +261,15 @@ def test_a_real_move_carries_the_likelihood_factor(multiscale):
 def test_a_move_that_fails_changes_nothing(fault):
     p, X, Y, queries = problem()
     process, _ = half_taught(p, X, Y, jitter=0.0)
-    before = process.predict(queries)
-    bad = {
-        "singular": p._replace(points=np.zeros((M, D)), log_signal=0.0),
-        "nan": p._replace(points=np.full((M, D), np.nan)),
-        "overflow": p._replace(log_signal=800.0),
+    before, still = process.predict(queries), Parameters(*(0 * part for part in p))
+    direction, options = {
+        "singular": (still._replace(log_lengths=np.full(D, 1e3)), {}),
+        "nan": (still, {"learning_rate": np.nan}),
+        "overflow": (still._replace(log_signal=1e4), {"signal_variance": 1e305}),
     }[fault]
-    assert not process.move(bad, list(range(M)))
+    process.push(direction)
+    weightless_step(process, X[60:100], Y[60:100], **{"learning_rate": 1, **options})
+    assert process.state["dropped_moves"] == 1
     np.testing.assert_array_equal(process.predict(queries), before)
 
 

@@ -12,10 +12,18 @@ namespace kforward {
 // A class lists its state once, in `archive(Archive)`, and that list both saves and loads it.
 // Loading trusts nothing: each field must be present, finite and of the shape the object expects.
 // A failed load leaves the object half written, so load into a new one.
+//
+// A tuning constant that a saved number depends on for its meaning is itself state, and is saved.
 class Archive {
  public:
   using Fields = std::map<std::string, Matrix>;
   enum class Mode { kSave, kLoad };
+
+  // Counts are exact in a double up to here.
+  static constexpr Index kLargestCount = Index{1} << 53;
+  static bool is_count(double value, Index most = kLargestCount) {
+    return value >= 0 && value <= static_cast<double>(most) && value == std::floor(value);
+  }
 
   // Loading removes from `fields` what it has read.
   Archive(Fields& fields, Mode mode) : fields_(&fields), mode_(mode) {}
@@ -56,12 +64,10 @@ class Archive {
     require(value >= least, name, "is out of range");
   }
 
-  // Counts are exact in a double up to 2⁵³.
-  void count(const std::string& name, Index& value, Index most = Index{1} << 53) const {
+  void count(const std::string& name, Index& value, Index most = kLargestCount) const {
     auto stored = static_cast<double>(value);
-    number(name, stored, 0.0);
-    require(stored <= static_cast<double>(most) && stored == std::floor(stored), name,
-            "is out of range");
+    number(name, stored);
+    require(is_count(stored, most), name, "is out of range");
     value = static_cast<Index>(stored);
   }
 

@@ -130,6 +130,43 @@ Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team) {
   return out;
 }
 
+LowerPanels::LowerPanels(const MatrixIn& lower) {
+  Team alone;
+  for_panels(lower.rows(), 0, alone, [&](Index below, Index count) {
+    const Index end = lower.rows() - below;
+    panels_.emplace_back(lower.block(end - count, 0, count, end));
+  });
+}
+
+void LowerPanels::add_squares(MatrixIn rows, Team& team) {
+  const double flops = static_cast<double>(rows.size()) * static_cast<double>(rows.cols());
+  team.run(static_cast<Index>(panels_.size()), flops, [&](Index i) {
+    Matrix& panel = panels_[static_cast<std::size_t>(i)];
+    const Index first = panel.cols() - panel.rows();
+    const MatrixIn own = rows.middleCols(first, panel.rows());
+    accumulate(panel.leftCols(first), own, rows.leftCols(first), Form::kTransposeLeft, 1.0);
+    accumulate_lower(panel.rightCols(panel.rows()), own, own, Form::kTransposeLeft, 1.0);
+  });
+}
+
+Vector LowerPanels::diagonal() const {
+  Vector values(panels_.front().cols());
+  for (const Matrix& panel : panels_) {
+    values.segment(panel.cols() - panel.rows(), panel.rows()) =
+        panel.rightCols(panel.rows()).diagonal();
+  }
+  return values;
+}
+
+Matrix LowerPanels::dense() const {
+  Matrix lower(panels_.front().cols(), panels_.front().cols());
+  for (const Matrix& panel : panels_) {
+    lower.block(panel.cols() - panel.rows(), 0, panel.rows(), panel.cols()) = panel;
+  }
+  lower.triangularView<Eigen::StrictlyUpper>().setZero();
+  return lower;
+}
+
 bool cholesky(Matrix& a) {
   const bool definite = factor_in_place(a);
   a.triangularView<Eigen::StrictlyUpper>().setZero();

@@ -20,6 +20,20 @@ void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, dou
 void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team);
 Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team);
 
+// The lower triangle of a symmetric matrix, in about half the memory of a square.
+class LowerPanels {
+ public:
+  explicit LowerPanels(const MatrixIn& lower);
+
+  void add_squares(MatrixIn rows, Team& team);  // += rowsᵀ·rows
+  Vector diagonal() const;
+  Matrix dense() const;  // Zero above the diagonal.
+
+ private:
+  // From the bottom up, each holds some rows as far as the last one's diagonal.
+  std::vector<Matrix> panels_;
+};
+
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // spoiled, if A is not positive definite.
 [[nodiscard]] bool cholesky(Matrix& a);

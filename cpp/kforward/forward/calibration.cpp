@@ -1,9 +1,9 @@
 #include "kforward/forward/calibration.hpp"
 
 #include <algorithm>
-#include <cstdint>
 
 #include "kforward/base/linalg.hpp"
+#include "kforward/base/random.hpp"
 
 namespace kforward {
 namespace {
@@ -12,33 +12,6 @@ namespace {
 constexpr double kKnee = 0.02;
 constexpr Index kProbes = 32;
 constexpr double kSharpest = 30;
-
-// SplitMix64, because the standard distributions differ between compilers.
-class Random {
- public:
-  double uniform() {
-    std::uint64_t z = state_ += 0x9e3779b97f4a7c15;
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-    return (static_cast<double>((z ^ (z >> 31)) >> 12) + 0.5) * 0x1p-52;
-  }
-
-  Eigen::ArrayXd uniform(Index count) {
-    Eigen::ArrayXd values(count);
-    for (double& value : values) value = uniform();
-    return values;
-  }
-
-  Matrix normal(Index rows, Index cols) {
-    const Eigen::ArrayXd radii = (-2 * uniform(rows * cols).log()).sqrt();
-    Eigen::ArrayXd values =
-        radii * (2 * static_cast<double>(EIGEN_PI) * uniform(rows * cols)).cos();
-    return MatrixMap(values.data(), rows, cols);
-  }
-
- private:
-  std::uint64_t state_ = 0;
-};
 
 // log((s + √(s² + 4c²)) / 2c): like log s for large scores, and rising strictly everywhere.
 double logit(double score) { return std::asinh(score / (2 * kKnee)); }
@@ -52,7 +25,7 @@ double fitted_freedom(const Ridge& ridge, Team& team) {
     const double size = 1 / std::sqrt(static_cast<double>(kProbes));
     for (double& value : probes.reshaped()) value = random.uniform() < 0.5 ? -size : size;
   }
-  const double trace = ridge.inflation() * ridge.solver().project(probes, team).gram.trace();
+  const double trace = ridge.inflation() * ridge.solver(team).project(probes, team).gram.trace();
   return std::max(0.0, static_cast<double>(d) - ridge.alpha() * trace);
 }
 
@@ -65,7 +38,8 @@ struct Moments {
 Moments held_out_moments(const Ridge& ridge, const RowVector& shares, Team& team) {
   const Index m = shares.size();
   const Matrix& theta = ridge.coefficients(team);
-  const Matrix explained = ridge.solver().explained(team) / (ridge.inflation() * ridge.weight());
+  const Matrix explained =
+      ridge.solver(team).explained(team) / (ridge.inflation() * ridge.weight());
   const Vector inverse_shares = (shares.array() > 0).select(shares.cwiseInverse(), 0.0);
   const Matrix centred_means = inverse_shares.asDiagonal() * explained;
   Matrix within = explained - product(centred_means, explained, Form::kTransposeLeft, team);

@@ -1,16 +1,13 @@
-// One linear learner: ridge states, and the rule that turns them into forward predictions.
+// One linear learner: ridge states, a rule for k that turns them into forward predictions, and a
+// hedge that weighs the candidates. head_step.cpp has the step by which it learns.
 #pragma once
 
 #include <vector>
 
-#include "kforward/forward/bayes_rule.hpp"
 #include "kforward/forward/hedge.hpp"
 #include "kforward/forward/settings.hpp"
 
 namespace kforward {
-
-// The (forgetting factor, multiple of λ) of each state that a head of this width runs.
-std::vector<std::pair<double, double>> ridge_variants(double forgetting, Index features);
 
 class Head {
  public:
@@ -18,15 +15,23 @@ class Head {
   using Weights = std::vector<Matrix>;
 
   Head(const HeadSettings& settings, Index features, Index targets);
+  // Forgets every row, and keeps the grid.
+  void restart();
 
   // Predicts each batch of rows into `predictions` (n × m) and `ks` (n), then learns it.
-  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Index batch_size,
-             MatrixMap predictions, double* ks, Team& team);
+  void learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team);
 
   // Whether the state depends on its own predictions. If not, batches matter only to outputs.
-  bool learns_from_predictions() const { return bayes_ || mixes(); }
+  bool learns_from_predictions() const;
+  // Whether learn() may throw, and spoil the head.
+  bool can_fail() const { return !is_plain(rule_) || ridges_.front().can_fail(); }
 
-  bool is_seeded() const { return unseeded_ == 0; }
+  // For a head that does not learn from its predictions, when none are wanted: see Ridge::sum.
+  bool prefers_sums(Index rows) const { return !unseeded_ && ridges_.front().prefers_sums(rows); }
+  void sum(const Lesson& lesson, Team& team) {
+    only_ridge().sum(lesson.rows, lesson.targets, lesson.weights, team);
+  }
+  [[nodiscard]] bool certify(Team& team) { return only_ridge().certify(team); }
 
   // Each row is its own look-ahead.
   void predict_rows(const MatrixIn& rows, MatrixMap out, Team& team) const;
@@ -34,7 +39,9 @@ class Head {
   // The forward weights for a look-ahead batch, or plain ridge's for none.
   Weights weights(const Matrix* batch, Team& team) const;
   // Whether predict_linear(weights(nullptr)) gives the same as predict_rows.
-  bool is_ridge() const { return settings_.rule == KRule::kFixed && settings_.k == 0; }
+  bool is_ridge() const {
+    return std::visit([](const auto& rule) { return rule.is_ridge(); }, rule_);
+  }
   void predict_linear(const Weights& weights, const MatrixIn& rows, MatrixMap out,
                       Team& team) const;
   std::pair<Matrix, RowVector> coefficients(Team& team) const;
@@ -46,34 +53,45 @@ class Head {
   // Takes the settings that may change mid-stream.
   void configure(const HeadSettings& settings, Team& team);
   void merge(const Head& other, Team& team);
-  void add_features(Index count);
+  void add_features(Index count, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
   // The state with the most weight in the mixture.
-  const Ridge& leader() const;
+  const Ridge& leader() const { return ridge(hedge_.leader()); }
   Ridge& only_ridge() { return ridges_.front(); }
   Index width() const { return ridges_.front().settings().features; }
   double k() const;
-  double recomputed_k() const { return bayes_ ? bayes_->recomputed_k() : k(); }
+  double recomputed_k() const;
 
  private:
-  bool mixes() const { return settings_.rule == KRule::kAuto || ridges_.size() > 1; }
-  double share(std::size_t state) const;
-  void seed_alpha(const MatrixIn& rows, const double* weights);
-  void learn_rows(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                  MatrixMap predictions, double* ks, Team& team);
-  double learn_batch(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                     MatrixOut predictions, Team& team);
-  // Each candidate's factor on the signal, at this leverage.
-  Hedge::PerK shrinkage(double leverage) const { return (1 + leverage * ks_).inverse(); }
+  // A state's forecast of the rows in hand, and its candidates' losses on one of them.
+  struct RowsInHand {
+    PerK losses;
+    const double *baseline, *signal, *leverage;
+  };
+
+  Index states() const { return static_cast<Index>(ridges_.size()); }
+  const Ridge& ridge(Index state) const { return ridges_[static_cast<std::size_t>(state)]; }
+  Ridge new_ridge(const Grid::State& state, Index features, Index targets) const;
+  void start(Index features, Index targets);
+  void start_rule(Index features);
+  void seed_alpha(const Lesson& lesson, Team& team);
+
+  template <class Rule>
+  double step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team);
+  void reweight(const Lesson& batch, const MatrixIn& predictions, const MatrixIn& losses);
+  template <class Ks>
+  void step_rows(const Ks& offer, const Lesson& lesson, MatrixMap predictions, double* ks,
+                 Team& team);
 
   HeadSettings settings_;
-  Hedge::PerK ks_;
-  std::vector<Ridge> ridges_;
+  Grid grid_;
+  std::vector<Ridge> ridges_;  // One for each of the grid's states.
+  KRule rule_;
   Hedge hedge_;
-  std::optional<BayesRule> bayes_;
-  Index unseeded_;  // 1 while alpha is a placeholder.
+  Index unseeded_ = 0;  // 1 while alpha is a placeholder.
+  std::vector<RowsInHand> in_hand_;
   Scratch losses_;
 };
 

@@ -39,15 +39,16 @@ Lookahead::Lookahead(const Ridge& ridge, const MatrixIn& batch, Team& team)
     tall_rows_ = std::move(rows_);
     rows_ = triangular_factor(tall_rows_);
   }
-  projection_ = ridge.solver().project(rows_, team);
+  projection_ = ridge.solver(team).project(rows_, team);
 }
 
 Matrix Lookahead::factor(double scale, double shift) const {
   Matrix lower =
       shifted_factor(projection_.gram, projection_.image_is_root ? &projection_.image : nullptr,
                      scale * ridge_.inflation(), shift);
-  if (lower.size() == 0) throw_lost_definiteness();
-  return lower;
+  if (lower.size() > 0) return lower;
+  ridge_.solver(team_).take_blame();
+  throw NumericalError("The look-ahead batch is too large for this model. Scale the columns.");
 }
 
 Matrix Lookahead::filtered(double k) const {
@@ -60,7 +61,7 @@ Matrix Lookahead::filtered(double k) const {
 }
 
 Matrix Lookahead::correction(double k) const {
-  return -k * ridge_.inflation() * ridge_.solver().gain(projection_, filtered(k), team_);
+  return -k * ridge_.inflation() * ridge_.solver(team_).gain(projection_, filtered(k), team_);
 }
 
 Matrix Lookahead::predictions(double k) const {

@@ -25,6 +25,9 @@ class Lookahead {
   // Ŷ (b × m), without the baseline.
   Matrix predictions(double k) const;
 
+  // Frees what only predictions() needs, which is as large as the batch.
+  void end_predictions() { tall_rows_ = Matrix(); }
+
   // θ_k − θ (d × m).
   Matrix correction(double k) const;
 
@@ -37,6 +40,8 @@ class Lookahead {
   bool is_tall() const { return size_ > rows_.rows(); }
   const Matrix& rows() const { return rows_; }
   const Projection& projection() const { return projection_; }
+  // Null if that is not the projection of the batch's own rows.
+  const Projection* own_projection() const { return is_tall() ? nullptr : &projection_; }
 
  private:
   Matrix filtered(double k) const;
@@ -47,6 +52,21 @@ class Lookahead {
   Matrix rows_;
   Matrix tall_rows_;
   Projection projection_;
+};
+
+// The factor on the signal of a row that is its own look-ahead, for one k or for an array of them.
+template <class Ks>
+Ks shrinkage(const Ks& ks, double leverage) {
+  return 1 / (1 + leverage * ks);
+}
+
+// How one ridge state predicted a batch that it is about to learn.
+struct Attempt {
+  Attempt(const Ridge& ridge, const MatrixIn& rows, Team& team) : batch(ridge, rows, team) {}
+
+  Lookahead batch;
+  double k = 0;   // The mean, if there were several.
+  Matrix signal;  // Ŷ, of the last k that was tried
 };
 
 }  // namespace kforward

@@ -3,11 +3,9 @@
 
 #include <algorithm>
 
-#include "kforward/base/options.hpp"
+#include "kforward/forward/k_rule.hpp"
 
 namespace kforward {
-
-enum class KRule { kFixed, kAuto, kBayes, kBayesShared };
 
 struct HeadSettings {
   // "first_alpha" is where alpha="auto" starts. Without it, the size of the first rows is.
@@ -21,32 +19,21 @@ struct HeadSettings {
         least_alpha((given.flag("classifier") ? 0.03 : 1e-5) * given.number_or("first_alpha", 0)),
         // Averaging heads removes variance, so each needs less of a penalty than it would alone.
         alpha_share(1 / std::min(given.number_or("n_layers", 1), 4.0)),
-        rule(given.is("k", "auto")           ? KRule::kAuto
-             : given.is("k", "bayes")        ? KRule::kBayes
-             : given.is("k", "bayes-shared") ? KRule::kBayesShared
-                                             : KRule::kFixed),
-        k(given.number_or("k", 0)),
-        bayes_scale(given.number("bayes_scale")),
-        bayes_jitter(given.number("bayes_jitter")),
+        rule(named_rule(given)),
         forgetting(given.number_or("forgetting_factor", 0)),
         intercept(given.flag("fit_intercept")),
-        woodbury(given.is("solver", "woodbury")),
+        solver(given.is("solver", "woodbury") ? SolverKind::kWoodbury : SolverKind::kSquareRoot),
         precision(given.is("precision", "single") ? Precision::kSingle : Precision::kDouble) {}
-
-  bool is_bayes() const { return rule == KRule::kBayes || rule == KRule::kBayesShared; }
 
   double alpha;
   bool choose_alpha;
   bool seed_alpha;  // Whether `alpha` is only a placeholder.
   double least_alpha;
   double alpha_share;  // Of the evidence's λ, which is meant for a head that predicts alone.
-  KRule rule;
-  double k;
-  double bayes_scale;
-  double bayes_jitter;
-  double forgetting;  // 0 runs several factors side by side.
+  KRule rule;          // As it is before any features and rows.
+  double forgetting;   // 0 runs several factors side by side.
   bool intercept;
-  bool woodbury;
+  SolverKind solver;
   Precision precision;
 };
 

@@ -16,13 +16,13 @@ class Adam {
   // total weight.
   Parameters direction(Parameters gradient, double weight) {
     ++steps_;
-    const double first_bias = 1 - std::pow(kFirstDecay, static_cast<double>(steps_));
-    const double second_bias = 1 - std::pow(kSecondDecay, static_cast<double>(steps_));
+    const double first_bias = 1 - std::pow(first_decay_, static_cast<double>(steps_));
+    const double second_bias = 1 - std::pow(second_decay_, static_cast<double>(steps_));
     const auto update = [&](double* slopes, double* first, double* second, Index count) {
       for (Index i = 0; i < count; ++i) {
         const double slope = std::clamp(slopes[i] / weight, -kClip, kClip);
-        first[i] += (1 - kFirstDecay) * (slope - first[i]);
-        second[i] += (1 - kSecondDecay) * (slope * slope - second[i]);
+        first[i] += (1 - first_decay_) * (slope - first[i]);
+        second[i] += (1 - second_decay_) * (slope * slope - second[i]);
         slopes[i] = first[i] / first_bias / (std::sqrt(second[i] / second_bias) + 1e-8);
       }
     };
@@ -48,6 +48,10 @@ class Adam {
 
   void archive(Archive archive) {
     archive.count("steps", steps_);
+    archive.number("first_decay", first_decay_, 0.0);
+    archive.number("second_decay", second_decay_, 0.0);
+    archive.require(first_decay_ < 1, "first_decay", "is out of range");
+    archive.require(second_decay_ < 1, "second_decay", "is out of range");
     archive_parameters(archive.section("first"), first_);
     archive_parameters(archive.section("second"), second_);
     archive.require((second_.points.array() >= 0).all() &&
@@ -66,12 +70,13 @@ class Adam {
   }
 
  private:
-  static constexpr double kFirstDecay = 0.9;
-  static constexpr double kSecondDecay = 0.99;
   // Near an optimum a row adds about 1 to a derivative. Unclipped, one wild target would swell the
   // second moment and stall learning.
   static constexpr double kClip = 3;
 
+  // Saved, because the moments' bias depends on them.
+  double first_decay_ = 0.9;
+  double second_decay_ = 0.99;
   Parameters first_;
   Parameters second_;
   Index steps_ = 0;

@@ -12,6 +12,8 @@ namespace kforward::gp {
 // A table has a row [x, y, weight] for each sample, unscaled, and with a positive weight.
 using Table = MatrixIn;
 
+class Sample;
+
 class Learner {
  public:
   // Takes the scale and the inducing points from the first rows of a stream, and fits the kernel to
@@ -43,7 +45,6 @@ class Learner {
   Index dropped_moves() const { return dropped_moves_; }
 
  private:
-  class Sample;
   struct Rates {
     double kernel;
     double points;

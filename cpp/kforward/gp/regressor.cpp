@@ -9,18 +9,7 @@
 namespace kforward::gp {
 namespace {
 
-// After this many waiting rows the basis may take some in, and the posterior is factored afresh.
-// In between it is updated row by row.
-constexpr Index kRowsPerChunk = 32;
-
 constexpr Index kRowsPerPrediction = 512;
-
-// During the warm-up the provisional basis is made again whenever the rows have grown by a third.
-Index provisional_rows(Index rows) {
-  Index point = 1;
-  while (point + 1 + point / 3 <= rows) point += 1 + point / 3;
-  return point;
-}
 
 double weight_of(const Stream& stream, Index row) {
   return stream.weights ? stream.weights[row] : 1.0;
@@ -103,7 +92,7 @@ void Regressor::take_step(Index rows, const Call& call) {
 const Learner& Regressor::learner(const Call& call) const {
   if (learner_) return *learner_;
   if (waiting_ == 0) throw std::invalid_argument("Every row so far has had a weight of zero.");
-  const Index rows = provisional_rows(waiting_);
+  const Index rows = settings_.grid.provisional_rows(waiting_);
   if (outlook_.provisional_rows != rows) {
     outlook_ = {};
     outlook_.provisional = Learner::start(settings_, table_.topRows(rows), call);
@@ -116,13 +105,13 @@ const Process& Regressor::process(const Call& call) const {
   const Learner& source = learner(call);
   Outlook& now = outlook_;
   if (!now.process) now.process = source.process();
-  while (now.process_rows + kRowsPerChunk <= waiting_) {
+  while (now.process_rows + settings_.grid.chunk <= waiting_) {
     if (call.poll) call.poll();
     Process next = *now.process;
-    source.add_evidence(settings_, table_.middleRows(now.process_rows, kRowsPerChunk), true, next,
-                        call.team);
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, settings_.grid.chunk), true,
+                        next, call.team);
     now.process = std::move(next);
-    now.process_rows += kRowsPerChunk;
+    now.process_rows += settings_.grid.chunk;
     now.posterior.reset();
   }
   return *now.process;
@@ -170,8 +159,8 @@ Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count
 // Only updates of rank one may be due, and the basis must be small.
 bool Regressor::predicts_row_quickly() const {
   return settings_.capacity <= 1024 && outlook_.posterior &&
-         waiting_ < outlook_.process_rows + kRowsPerChunk &&
-         (learner_ || outlook_.provisional_rows == provisional_rows(waiting_)) &&
+         waiting_ < outlook_.process_rows + settings_.grid.chunk &&
+         (learner_ || outlook_.provisional_rows == settings_.grid.provisional_rows(waiting_)) &&
          (settings_.forgetting == 1 || outlook_.posterior_rows == waiting_);
 }
 
@@ -256,6 +245,7 @@ void Regressor::configure(const Options& options, const Call&) {
 }
 
 void Regressor::archive(Archive archive) {
+  settings_.grid.archive(archive.section("grid"));
   archive.count("rows_seen", rows_seen_);
   Matrix waiting = table_.topRows(waiting_);
   archive.rows("waiting", waiting);

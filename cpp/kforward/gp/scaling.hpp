@@ -1,6 +1,8 @@
 // Column statistics, and the standardisation of inputs and targets.
 #pragma once
 
+#include <algorithm>
+
 #include "kforward/base/archive.hpp"
 
 namespace kforward::gp {
@@ -43,6 +45,12 @@ struct ColumnMoments {
   RowVector mean;
   RowVector variance;
 };
+
+inline double quantile(Matrix values, double share) {
+  double* found = values.data() + static_cast<Index>(share * static_cast<double>(values.size()));
+  std::nth_element(values.data(), found, values.data() + values.size());
+  return *found;
+}
 
 // A scale cannot change under evidence that was gathered with it, except for a column that has been
 // constant: all its scaled values were 0. Such a column has the scale 0, and counts in its own

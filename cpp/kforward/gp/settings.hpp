@@ -4,9 +4,40 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kforward/base/archive.hpp"
 #include "kforward/base/options.hpp"
 
 namespace kforward::gp {
+
+// The counts of rows by which a stream is cut. They are saved, because they decide what the waiting
+// rows predict, and are the unit of a learner's experience.
+struct Grid {
+  explicit Grid(Index capacity) : full_step(std::max<Index>(2 * capacity, 128)) {}
+
+  // The count of waiting rows from which a warm-up's provisional basis is made.
+  Index provisional_rows(Index rows) const {
+    Index point = 1;
+    while (point + 1 + point / growth_divisor <= rows) point += 1 + point / growth_divisor;
+    return point;
+  }
+
+  void archive(Archive archive) {
+    for (const auto& [name, value] : {std::pair{"full_step", &full_step},
+                                      {"chunk", &chunk},
+                                      {"growth_divisor", &growth_divisor}}) {
+      archive.count(name, *value);
+      archive.require(*value > 0, name, "is out of range");
+    }
+  }
+
+  // Learned steps on many fewer rows than this overfit, unless they are shortened.
+  Index full_step;
+  // After this many waiting rows the basis may take some in, and the posterior is factored afresh.
+  // In between it is updated row by row.
+  Index chunk = 32;
+  // The provisional basis is made again whenever the rows have grown by one part in this many.
+  Index growth_divisor = 3;
+};
 
 struct Settings {
   explicit Settings(const Options& given)
@@ -14,6 +45,7 @@ struct Settings {
         targets(given.whole("n_outputs")),
         points(given.get<Matrix>("points")),
         capacity(points.rows() > 0 ? points.rows() : given.whole("n_inducing")),
+        grid(capacity),
         multiscale(given.is("basis", "multiscale")),
         normalize(given.flag("normalize")),
         signal(given.number("signal_variance")),
@@ -41,8 +73,7 @@ struct Settings {
     forgetting = given.number("forgetting_factor");
   }
 
-  // Learned steps on many fewer rows than this overfit, unless they are shortened.
-  Index full_step() const { return std::max<Index>(2 * capacity, 128); }
+  Index full_step() const { return grid.full_step; }
   Index step_rows() const {
     return learn_basis && batch_size > 0 ? batch_size : std::max(batch_size, full_step());
   }
@@ -51,6 +82,7 @@ struct Settings {
   Index targets;
   Matrix points;   // Given inducing points, unscaled; or none, to take them from the rows.
   Index capacity;  // The most inducing points.
+  Grid grid;
   bool multiscale;
   bool normalize;
   RowVector lengths;  // The first ℓ; or none, for the root of the number of inputs that vary.

@@ -1,4 +1,4 @@
-// How a model learns. Predictions are in model_predict.cpp, edits of the state in model_edit.cpp.
+// How a model learns. Its warm-up, its predictions and the edits of its state have their own files.
 #include "kforward/network/model.hpp"
 
 #include <algorithm>
@@ -26,17 +26,11 @@ Model::Model(Options options)
                     activation_named(options.get<std::string>("activation")), features_,
                     settings_.head.precision);
   }
-  reset_heads();
-}
-
-void Model::reset_heads() {
   require(features_ > 0 && targets_ > 0, "A model needs columns.");
-  heads_.clear();
   for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
     heads_.emplace_back(settings_.head, layers_ ? layers_->width(head) : features_, targets_);
   }
   class_counts_.setZero(targets_);
-  rows_seen_ = 0;
 }
 
 // Narrow blocks stay in the L1 cache; wide ones must be tall enough to fill a matrix product.
@@ -45,7 +39,7 @@ Index Model::block_rows() const {
   return features_ > 4096 ? 64 : 128;
 }
 
-Model::Block Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
+Lesson Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
   const double* weights =
       stream.weights ? stream.weights + first : weights_scratch_.vector(count).setOnes().data();
   return {stream.rows.view(first, count, rows_scratch_),
@@ -115,7 +109,7 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   for (Index first = span.first; first < span.last;) {
     if (first > span.first && call.poll) call.poll();
     Index last = std::min(span.last, choice);
-    if (may_sum && suits_summing(last - first)) {
+    if (may_sum && prefers_sums(last - first)) {
       may_sum = learn_by_summing(stream, first, last, call);
       if (!may_sum) continue;
     } else {
@@ -131,12 +125,9 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   }
 }
 
-// Going to the Gram matrix and back costs as much as about d rows do, and three times the memory.
-bool Model::suits_summing(Index rows) const {
-  const Index width = heads_.front().width();
-  return width >= 96 && width <= 10000 && targets_ <= width / 2 && rows >= 3 * width &&
-         !settings_.head.woodbury && settings_.head.forgetting == 1 &&
-         std::all_of(heads_.begin(), heads_.end(), std::mem_fn(&Head::is_seeded));
+bool Model::prefers_sums(Index rows) const {
+  return std::all_of(heads_.begin(), heads_.end(),
+                     [rows](const Head& head) { return head.prefers_sums(rows); });
 }
 
 // Returns false, with the model as it was, if the rows are too ill-conditioned for this.
@@ -146,16 +137,15 @@ bool Model::learn_by_summing(const Stream& stream, Index first, Index last, cons
   std::exception_ptr interruption;
   bool accurate = true;
   try {
-    for (Head& head : heads_) head.only_ridge().begin_summing(call.team);
     for (Index at = first; at < last && !interruption; at += kRowsAtOnce) {
-      learn_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), {}, call.team);
+      sum_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), call.team);
       try {
         if (call.poll) call.poll();
       } catch (...) {
         interruption = std::current_exception();  // Keep what has been summed.
       }
     }
-    for (Head& head : heads_) accurate = accurate && head.only_ridge().end_summing(call.team);
+    for (Head& head : heads_) accurate = accurate && head.certify(call.team);
   } catch (...) {
     *this = std::move(before);
     throw;
@@ -165,7 +155,17 @@ bool Model::learn_by_summing(const Stream& stream, Index first, Index last, cons
   return accurate;
 }
 
-void Model::learn_block(const Block& block, const Outputs& outputs, Team& team) {
+void Model::sum_block(const Lesson& block, Team& team) {
+  sharpness_.reset();
+  MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? block.size() : 0, targets_);
+  const MatrixIn targets = without_prior(block, shifted, team);
+  for (std::size_t head = 0; head < heads_.size(); ++head) {
+    heads_[head].sum({features_of(head, block.rows, team), targets, block.weights, 1}, team);
+  }
+  count_rows(block, 1);
+}
+
+void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team) {
   sharpness_.reset();
   if (!can_fail()) return learn_heads(block, outputs, team);
   backup_.heads = heads_;
@@ -177,93 +177,40 @@ void Model::learn_block(const Block& block, const Outputs& outputs, Team& team) 
   }
 }
 
-void Model::learn_heads(const Block& block, const Outputs& outputs, Team& team) {
+void Model::learn_heads(const Lesson& block, const Outputs& outputs, Team& team) {
   const Index count = block.rows.rows();
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
   MatrixMap sum = sum_scratch_.matrix(count, targets_);
   double* ks = ks_scratch_.vector(count).data();
   const bool answers = outputs.values || outputs.labels;
-  if (settings_.classifier) find_arrivals(block);
+  if (settings_.classifier) arrivals_.find(class_counts_, block);
 
   for (Index head = 0; head < head_count(); ++head) {
     const auto at = static_cast<std::size_t>(head);
     MatrixMap own = head == 0 ? sum : own_scratch_.matrix(count, targets_);
-    heads_[at].learn(features_of(at, block.rows, team), targets, block.weights, block.batch_size,
+    heads_[at].learn({features_of(at, block.rows, team), targets, block.weights, block.batch_size},
                      own, ks, team);
-    if (answers) add_head_output(sum, own, arrivals_, at);
+    if (answers) add_head_output(sum, own, at);
     if (!outputs.ks) continue;
     for (Index i = 0; i < count; ++i) outputs.ks[i * head_count() + head] = ks[i];
   }
   if (answers) finish_outputs(block.rows, sum, outputs.labels, team);
   if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);
-  if (settings_.classifier) count_classes(block, 1.0);
-  rows_seen_ += count;
+  count_rows(block, 1);
 }
 
 // (33) is the same recursion on θ − θ₀, with the targets Y − Xθ₀.
-MatrixIn Model::without_prior(const Block& block, MatrixMap scratch, Team& team) const {
+MatrixIn Model::without_prior(const Lesson& block, MatrixMap scratch, Team& team) const {
   if (prior_.size() == 0) return block.targets;
   scratch = block.targets;
   add_product(scratch, block.rows, prior_, Form::kPlain, -1.0, team);
   return scratch;
 }
 
-// A class can be predicted from the batch after its first row on.
-void Model::find_arrivals(const Block& block) {
-  const Index count = block.rows.rows();
-  arrivals_.assign(static_cast<std::size_t>(targets_), 0);
-  for (Index c = 0; c < targets_; ++c) {
-    if (class_counts_[c] > 0) continue;
-    Index row = 0;
-    while (row < count && !(block.targets(row, c) > 0 && block.weights[row] > 0)) ++row;
-    arrivals_[static_cast<std::size_t>(c)] = round_up(row + 1, block.batch_size);
-  }
-}
-
-void Model::count_classes(const Block& block, double sign) {
-  for (Index i = 0; i < block.rows.rows(); ++i) {
-    if (block.weights[i] > 0) class_counts_ += sign * block.targets.row(i);
-  }
-}
-
-void Model::warm_up(const Stream& stream, const Span& span, const Outputs& outputs,
-                    const Call& call) {
-  const Index count = span.last - span.first;
-  const bool rescales = rows_seen_ + count >= warmup_.next_point(rows_seen_);
-  // A replay cannot stop halfway, so one that may fail, or that is long enough to need
-  // interrupting, must be undoable.
-  std::optional<Model> before;
-  if (can_fail() || rows_seen_ + count > 4 * block_rows()) before = *this;
-  const Call inner{call.team, before ? call.poll : nullptr};
-  try {
-    if (outputs.any() || !rescales) learn_span(stream, span, outputs, inner);
-    const Block block = read_block(stream, span.first, count, span.batch_size);
-    warmup_.hold(block.rows, block.targets, block.weights, span.batch_size);
-    if (rescales) replay_warmup(span.follow_schedule, inner);
-  } catch (...) {
-    if (before) *this = *before;
-    throw;
-  }
-}
-
-void Model::replay_warmup(bool follow_schedule, const Call& call) {
-  const Matrix rows = warmup_.rows();
-  const Matrix targets = warmup_.targets();
-  const Vector weights = warmup_.weights();
-  const Vector sizes = warmup_.batch_sizes();
-  scale_ = InputScale::estimate(rows.topRows(warmup_.last_point(rows.rows())), weights.data());
-  reset_heads();
-  // Each run of equal batches is one span.
-  for (Index first = 0, last = 0; first < rows.rows(); first = last) {
-    const auto batch_size = static_cast<Index>(sizes[first]);
-    while (last < rows.rows() && sizes[last] == sizes[first]) last += batch_size;
-    const Index count = last - first;
-    learn_span({Rows(count, features_, rows.row(first).data()),
-                Rows(count, targets_, targets.row(first).data()), weights.data() + first},
-               {0, count, batch_size, follow_schedule}, {}, call);
-  }
-  if (rows.rows() >= warmup_.length()) warmup_.finish();
+void Model::count_rows(const Lesson& block, Index sign) {
+  if (settings_.classifier) count_classes(class_counts_, block, static_cast<double>(sign));
+  rows_seen_ += sign * block.size();
 }
 
 }  // namespace kforward

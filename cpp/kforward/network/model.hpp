@@ -4,6 +4,7 @@
 
 #include "kforward/base/call.hpp"
 #include "kforward/forward/head.hpp"
+#include "kforward/network/classes.hpp"
 #include "kforward/network/layers.hpp"
 #include "kforward/network/warmup.hpp"
 
@@ -42,7 +43,7 @@ class Model {
   Selection unlearn(const Stream& stream, const Call& call);
 
   // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
-  void add_features(Index count);
+  void add_features(Index count, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -60,13 +61,6 @@ class Model {
   bool predicts_row_quickly() const { return learns_row_quickly(); }
 
  private:
-  struct Block {
-    MatrixIn rows;
-    MatrixIn targets;
-    const double* weights;
-    Index batch_size;
-  };
-
   // Rows [first, last) of a stream, where `first` is a multiple of the batch size.
   struct Span {
     Index first;
@@ -81,35 +75,31 @@ class Model {
     Backup& operator=(const Backup&) { return *this; }
     std::vector<Head> heads;
   };
-  // For each class, the first row of a block at which it can be predicted.
-  using Arrivals = std::vector<Index>;
 
-  bool can_fail() const { return settings_.head.woodbury || settings_.head.is_bayes(); }
-  void reset_heads();
+  bool can_fail() const { return heads_.front().can_fail(); }
   Index block_rows() const;
-  Block read_block(const Stream& stream, Index first, Index count, Index batch_size);
+  Lesson read_block(const Stream& stream, Index first, Index count, Index batch_size);
   MatrixIn features_of(std::size_t head, const MatrixIn& rows, Team& team) const;
-  MatrixIn without_prior(const Block& block, MatrixMap scratch, Team& team) const;
+  MatrixIn without_prior(const Lesson& block, MatrixMap scratch, Team& team) const;
   Outputs advanced(const Outputs& outputs, Index rows) const;
 
   void learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
                     const Call& call);
   void learn_span(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
-  bool suits_summing(Index rows) const;
+  bool prefers_sums(Index rows) const;
   bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);
-  void learn_block(const Block& block, const Outputs& outputs, Team& team);
-  void learn_heads(const Block& block, const Outputs& outputs, Team& team);
-  void find_arrivals(const Block& block);
-  void count_classes(const Block& block, double sign);
+  void learn_block(const Lesson& block, const Outputs& outputs, Team& team);
+  void learn_heads(const Lesson& block, const Outputs& outputs, Team& team);
+  void sum_block(const Lesson& block, Team& team);
+  void count_rows(const Lesson& block, Index sign);
   void choose_alpha(Team& team);
   void warm_up(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
   void replay_warmup(bool follow_schedule, const Call& call);
-  void unlearn_block(const Block& block, Team& team);
+  void unlearn_block(const Lesson& block, Team& team);
 
   Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;
   // Head 0's output must already be in `sum`.
-  void add_head_output(MatrixMap sum, MatrixMap own, const Arrivals& arrivals,
-                       std::size_t head) const;
+  void add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) const;
   void finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* labels, Team& team) const;
 
   ModelSettings settings_;

@@ -12,12 +12,12 @@ void Model::configure(const Options& options, const Call& call) {
   settings_ = settings;
 }
 
-void Model::add_features(Index count) {
+void Model::add_features(Index count, Team& team) {
   if (count < 0 || layers_ || prior_.size() > 0) {
     throw std::invalid_argument("Only a linear model without prior_coef can take new features.");
   }
   sharpness_.reset();
-  heads_.front().add_features(count);
+  heads_.front().add_features(count, team);
   features_ += count;
   warmup_ = Warmup(0, features_, targets_);
 }
@@ -50,7 +50,7 @@ void Model::merge(const Model& other, Team& team) {
   choose_alpha(team);
 }
 
-void Model::unlearn_block(const Block& block, Team& team) {
+void Model::unlearn_block(const Lesson& block, Team& team) {
   if (warmup_.active()) {
     for (Index i = 0; i < block.rows.rows(); ++i) {
       if (!warmup_.drop(block.rows.row(i), block.targets.row(i), block.weights[i])) {
@@ -66,8 +66,7 @@ void Model::unlearn_block(const Block& block, Team& team) {
     heads_[head].only_ridge().unlearn(features_of(head, block.rows, team), targets, block.weights,
                                       team);
   }
-  if (settings_.classifier) count_classes(block, -1.0);
-  rows_seen_ -= block.rows.rows();
+  count_rows(block, -1);
 }
 
 Selection Model::unlearn(const Stream& stream, const Call& call) {

@@ -18,10 +18,7 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
     const Matrix batch = looks_ahead ? all_features(head, *query.batch, team) : Matrix();
     weights.push_back(heads_[head].weights(looks_ahead ? &batch : nullptr, team));
   }
-  if (settings_.classifier) {
-    arrivals_.clear();
-    for (const double count : class_counts_) arrivals_.push_back(count > 0 ? 0 : block_rows());
-  }
+  if (settings_.classifier) arrivals_.expect_none(class_counts_);
   const bool calibrates = query.probabilities && !settings_.softmax;
   if (calibrates && !sharpness_) sharpness_ = calibrated_sharpness(heads_, team);
 
@@ -42,7 +39,7 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
       } else {
         heads_[head].predict_rows(features, own, team);
       }
-      add_head_output(sum, own, arrivals_, head);
+      add_head_output(sum, own, head);
       if (out.deviations) deviations += heads_[head].variance(features, team);
     }
     finish_outputs(block, sum, out.labels, team);
@@ -54,13 +51,8 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
   }
 }
 
-void Model::add_head_output(MatrixMap sum, MatrixMap own, const Arrivals& arrivals,
-                            std::size_t head) const {
-  if (settings_.classifier) {
-    for (Index c = 0; c < targets_; ++c) {
-      own.col(c).head(std::min(own.rows(), arrivals[static_cast<std::size_t>(c)])).fill(-HUGE_VAL);
-    }
-  }
+void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) const {
+  if (settings_.classifier) arrivals_.hide_absent(own);
   if (settings_.softmax) {
     for (Index i = 0; i < own.rows(); ++i) softmax(own.row(i));
   }
@@ -71,12 +63,7 @@ void Model::finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* la
                            Team& team) const {
   if (heads_.size() > 1) sum /= static_cast<double>(heads_.size());
   if (prior_.size() > 0) add_product(sum, rows, prior_, Form::kPlain, 1.0, team);
-  if (!labels) return;
-  const Index earliest = *std::min_element(arrivals_.begin(), arrivals_.end());
-  for (Index i = 0; i < sum.rows(); ++i) {
-    const double* scores = sum.row(i).data();
-    labels[i] = i < earliest ? -1 : std::max_element(scores, scores + targets_) - scores;
-  }
+  if (labels) arrivals_.label(sum, labels);
 }
 
 Matrix Model::all_features(std::size_t head, const Rows& rows, Team& team) const {
@@ -96,7 +83,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
   const auto of_head = [&](const Head& head) -> Matrix {
     const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
     if (name == "alpha") return cell(head.leader().alpha());
-    if (name == "forgetting_factor") return cell(head.leader().settings().forgetting);
+    if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
     if (name == "k") return cell(head.k());
     if (name == "recomputed_k") return cell(head.recomputed_k());
     if (name == "intercepts") return head.coefficients(call.team).second;

@@ -12,23 +12,24 @@ namespace kforward {
 
 class Warmup {
  public:
+  // The scale is taken at the full length, and at two thirds of it, and so on.
   Warmup(Index length, Index features, Index targets)
-      : length_(length), features_(features), held_(0, features + targets + 2) {}
+      : features_(features), held_(0, features + targets + 2) {
+    for (Index point = length; point > 0; point = point * 2 / 3)
+      points_.insert(points_.begin(), point);
+  }
 
-  bool active() const { return length_ > 0; }
-  Index length() const { return length_; }
+  bool active() const { return !points_.empty(); }
+  Index length() const { return active() ? points_.back() : 0; }
   Index size() const { return held_.rows(); }
 
-  // The counts at which the scale is taken: the full length, and two thirds of it, and so on.
+  // For a count of rows that is at least 1.
   Index last_point(Index rows) const {
-    Index point = length_;
-    while (point > rows) point = point * 2 / 3;
-    return point;
+    return std::upper_bound(points_.begin(), points_.end(), rows)[-1];
   }
+  // For one below the length.
   Index next_point(Index rows) const {
-    Index point = length_;
-    while (point * 2 / 3 > rows) point = point * 2 / 3;
-    return point;
+    return *std::upper_bound(points_.begin(), points_.end(), rows);
   }
 
   auto rows() const { return held_.leftCols(features_); }
@@ -64,7 +65,7 @@ class Warmup {
   }
 
   void finish() {
-    length_ = 0;
+    points_.clear();
     held_.resize(0, held_.cols());
   }
 
@@ -77,7 +78,7 @@ class Warmup {
   }
 
   void archive(Archive archive) {
-    archive.count("length", length_, length_);
+    archive_points(archive);
     archive.rows("held", held_);
     const Vector sizes = batch_sizes();
     Index at = 0;
@@ -85,12 +86,29 @@ class Warmup {
       at += static_cast<Index>(sizes[at]);
     }
     archive.require(
-        at == size() && size() < std::max<Index>(length_, 1) && (weights().array() >= 0).all(),
+        at == size() && size() < std::max<Index>(length(), 1) && (weights().array() >= 0).all(),
         "held", "is inconsistent");
   }
 
  private:
-  Index length_;  // 0 once the scale is final.
+  void archive_points(Archive archive) {
+    const Index longest = length();
+    Matrix points =
+        Eigen::Map<Eigen::VectorX<Index>>(points_.data(), static_cast<Index>(points_.size()))
+            .cast<double>();
+    archive.rows("points", points);
+    if (!archive.loading()) return;
+    points_.clear();
+    for (const double point : points.reshaped()) {
+      archive.require(Archive::is_count(point, longest) &&
+                          (active() ? point > static_cast<double>(length()) : point == 1),
+                      "points", "is out of range");
+      points_.push_back(static_cast<Index>(point));
+    }
+  }
+
+  // The counts of rows at which the scale is taken, rising from 1. None once it is final.
+  std::vector<Index> points_;
   Index features_;
   Matrix held_;  // A row is [x, y, weight, batch size].
 };

@@ -15,14 +15,14 @@ Index first_choice_point(Index features) { return std::max<Index>(8, features / 
 
 class Search {
  public:
-  Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor()) {}
+  Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor(team)) {}
 
   // At λ = 2^exponent.
   double cost(double exponent) {
     const auto [entry, is_new] = costs_.try_emplace(exponent, HUGE_VAL);
     if (!is_new) return entry->second;
     const double alpha = std::exp2(exponent);
-    trial_ = ridge_.factor();
+    trial_ = ridge_.factor(team_);
     if (alpha != ridge_.alpha()) trial_.shift_alpha(alpha - ridge_.alpha(), team_);
     const double residual = trial_.residual().sum();
     if (trial_.is_definite() && residual > 0) {
@@ -91,10 +91,10 @@ double typical_value(const Vector& values, double floor) {
 }
 
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team) {
-  const Vector columns = ridge.factor().diagonal().array() - ridge.alpha();
+  const Vector columns = ridge.factor(team).diagonal().array() - ridge.alpha();
   const double noise = 1e-10 * ridge.largest_alpha();
   const double squares = typical_value(columns, noise);
-  if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver().residual().sum() <= 0) {
+  if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver(team).residual().sum() <= 0) {
     return std::nullopt;
   }
   least = std::max({least * ridge.unit_weight(), ridge.lowest_alpha(), kSmallestAlpha});

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
-
-#include "kforward/base/linalg.hpp"
 
 namespace kforward {
 namespace {
@@ -15,23 +12,6 @@ constexpr double kSmallestRemainder = 1e-7;
 // Beyond this, one more row would change the factor by little more than single precision rounds.
 constexpr double kMostRowsInSingle = 1e6;
 
-// Forgetting fades the data and not the prior, but a factor can only fade as a whole. So the
-// prior is restored once it has lost a twentieth, to a level that makes its mean λ.
-Index restoration_period(double f) {
-  return f == 1 ? 0 : static_cast<Index>(std::clamp(0.05 / (1 - f), 1.0, 1e15));
-}
-
-double restored_alpha(double alpha, double f, Index period) {
-  if (period <= 1) return alpha;
-  const auto rows = static_cast<double>(period);
-  return alpha * rows * (1 - f) / -std::expm1(rows * std::log(f));
-}
-
-std::variant<SqrtSolver, WoodburySolver> make_solver(const Ridge::Settings& s, Index period) {
-  if (s.woodbury) return WoodburySolver(s.features, s.targets, s.alpha);
-  return SqrtSolver(s.features, s.targets, restored_alpha(s.alpha, s.forgetting, period));
-}
-
 [[noreturn]] void throw_not_learned() {
   throw std::invalid_argument(
       "Cannot unlearn these rows: what would remain is not the state of any data set. They were "
@@ -40,69 +20,41 @@ std::variant<SqrtSolver, WoodburySolver> make_solver(const Ridge::Settings& s, I
 
 }  // namespace
 
-Ridge::Ridge(const Settings& settings)
+Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
     : settings_(settings),
-      period_(restoration_period(settings.forgetting)),
-      solver_(make_solver(settings, period_)),
+      forgetting_(forgetting),
+      state_(settings.solver, settings.features, settings.targets,
+             forgetting.prior(settings.alpha)),
       feature_mean_(settings.features),
       target_mean_(settings.targets),
       largest_alpha_(settings.alpha),
       peak_pivots_(Vector::Zero(settings.features)),
       peak_squares_(RowVector::Zero(settings.targets)) {}
 
-const Solver& Ridge::solver() const {
-  return std::visit([](const Solver& solver) -> const Solver& { return solver; }, solver_);
-}
-
-Solver& Ridge::solver() {
-  return std::visit([](Solver& solver) -> Solver& { return solver; }, solver_);
-}
-
 Forecast Ridge::reserve_forecast(Index count) const {
   return {baseline_.matrix(count, settings_.targets), signal_.matrix(count, settings_.targets),
           leverage_.vector(count).data()};
 }
 
-Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                      Team& team, const Projection* known, Matrix* as_learned) {
-  theta_.reset();
-  Forecast forecast = reserve_forecast(rows.rows());
-  if (as_learned) as_learned->resize(rows.rows(), rows.cols());
-  for (Index first = 0, count; first < rows.rows(); first += count) {
-    count = rows.rows() - first;
-    if (period_ > 0) count = std::min(count, period_ - age_);
-    if (weight_ == 0) {
-      // The means start at the first row that has weight.
-      if (!known) count = 1;
-      if (weights[first] > 0) {
-        if (settings_.intercept) feature_mean_.start_at(rows.row(first).data());
-        target_mean_.start_at(targets.row(first).data());
-      }
-    }
-    const bool had_mean = weight_ > 0;
-    learn_part(rows, targets, weights, first, count, forecast, team, known, as_learned);
-    if (!had_mean) {
-      forecast.baseline.row(first).setZero();
-      if (settings_.intercept) forecast.leverage[first] = 0;
-    }
-    if (period_ > 0 && (age_ += count) == period_) restore_prior(team);
-  }
-  return forecast;
+// The means start at the first row that has weight.
+void Ridge::start_means(const double* row, const double* target) {
+  if (settings_.intercept) feature_mean_.start_at(row);
+  target_mean_.start_at(target);
 }
 
-void Ridge::learn_part(const MatrixIn& all_rows, const MatrixIn& all_targets, const double* weights,
-                       Index first, Index count, Forecast& forecast, Team& team,
-                       const Projection* known, Matrix* as_learned) {
-  const MatrixIn rows = all_rows.middleRows(first, count);
-  const MatrixIn targets = all_targets.middleRows(first, count);
-  double* shares = row_weights_.vector(3 * count).data();
+// Moves the means and the totals past these rows, and calls take(x, y, weights) with them as the
+// state must learn them. `baseline` (n × m), unless null, receives each row's.
+template <class Take>
+void Ridge::centre_and_count(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+                             double* baseline, const Take& take) {
+  const Index count = rows.rows();
+  double* shares = row_weights_.vector(2 * count).data();
   double* effective = shares + count;
-  double* inflations = effective + count;
-  const double f = settings_.forgetting;
+  const double f = forgetting_.factor();
   double total = weight_;
   double positive = rows_;
   for (Index i = 0; i < count; ++i) {
-    const double w = weights[first + i];
+    const double w = weights[i];
     // Long runs of weightless rows must not fade the total into subnormal numbers.
     const double earlier = total > 1e-200 ? f * total : total;
     total = earlier + w;
@@ -112,64 +64,77 @@ void Ridge::learn_part(const MatrixIn& all_rows, const MatrixIn& all_targets, co
   }
   weight_ = total;
   rows_ = positive;
-  if (period_ > 0) {
-    // Rather than fade the state at every row, give later rows more weight.
-    for (Index i = 0; i < count; ++i) {
-      inflations[i] = inflation_;
-      inflation_ /= f;
-      effective[i] *= inflation_;
-    }
-  }
 
   MatrixMap centred_targets = centred_targets_.matrix(count, settings_.targets);
-  auto baseline = forecast.baseline.middleRows(first, count);
-  const RowForecast before{forecast.signal.middleRows(first, count), forecast.leverage + first};
-  const auto hand_over = [&](const MatrixIn& x, const MatrixIn& y) {
-    if (is_summing()) {
-      MatrixMap z = summands_.matrix(count, sums_.cols());
-      for (Index i = 0; i < count; ++i) {
-        const double root = std::sqrt(effective[i]);
-        z.row(i).head(x.cols()) = root * x.row(i);
-        z.row(i).tail(y.cols()) = root * y.row(i);
-      }
-      // Always in double precision: a Gram matrix needs twice the digits that a factor does.
-      return add_lower_product(sums_, z, z, Form::kTransposeLeft, 1.0, team);
-    }
-    if (settings_.precision == Precision::kSingle && rows_ < kMostRowsInSingle) {
-      factor().learn_in(Precision::kSingle, x, y, effective, before, team);
-    } else {
-      solver().learn(x, y, effective, before, known, team);
-    }
-    if (!as_learned) return;
-    as_learned->middleRows(first, count) = VectorMap(effective, count).cwiseSqrt().asDiagonal() * x;
-  };
   if (settings_.intercept) {
     MatrixMap centred_rows = centred_rows_.matrix(count, settings_.features);
     feature_mean_.centre_and_move(rows, shares, centred_rows);
     // The baseline follows the same steps as the mean, never y minus the centred y, whose
     // rounding would depend on the row's own target.
-    target_mean_.centre_and_move(targets, shares, centred_targets, baseline.data());
-    hand_over(centred_rows, centred_targets);
+    target_mean_.centre_and_move(targets, shares, centred_targets, baseline);
+    take(centred_rows, centred_targets, effective);
   } else {
     target_mean_.centre_and_move(targets, shares, centred_targets);
-    baseline.setZero();
-    hand_over(rows, targets);
-  }
-  if (period_ > 0) {
-    for (Index i = 0; i < count; ++i) before.leverage[i] *= inflations[i];
+    if (baseline) std::fill_n(baseline, targets.size(), 0.0);
+    take(rows, targets, effective);
   }
 }
 
-bool Ridge::end_summing(Team& team) {
-  return factor().set_moments(std::exchange(sums_, Matrix()), team);
+Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+                      Team& team, const Projection* known, Matrix* as_learned) {
+  Solver& solver = state_.as_solver(team);
+  theta_.reset();
+  Forecast forecast = reserve_forecast(rows.rows());
+  if (as_learned) as_learned->resize(rows.rows(), rows.cols());
+  if (settings_.intercept) known = nullptr;  // Each row is centred on a mean of its own.
+  for (Index first = 0, count; first < rows.rows(); first += count) {
+    const bool had_mean = weight_ > 0;
+    count = had_mean || known ? forgetting_.room_for(rows.rows() - first) : 1;
+    if (count < rows.rows()) known = nullptr;
+    if (!had_mean && weights[first] > 0) {
+      start_means(rows.row(first).data(), targets.row(first).data());
+    }
+    const auto take = [&](const MatrixIn& x, const MatrixIn& y, double* effective) {
+      const RowForecast before{forecast.signal.middleRows(first, count), forecast.leverage + first};
+      double* inflations = inflations_.vector(count).data();
+      forgetting_.inflate(effective, inflations, count);
+      solver.learn(x, y, effective, before, known,
+                   rows_ < kMostRowsInSingle ? settings_.precision : Precision::kDouble, team);
+      forgetting_.correct(before.leverage, inflations, count);
+      if (!as_learned) return;
+      as_learned->middleRows(first, count) =
+          VectorMap(effective, count).cwiseSqrt().asDiagonal() * x;
+    };
+    centre_and_count(rows.middleRows(first, count), targets.middleRows(first, count),
+                     weights + first, forecast.baseline.row(first).data(), take);
+    if (!had_mean) {
+      forecast.baseline.row(first).setZero();
+      if (settings_.intercept) forecast.leverage[first] = 0;
+    }
+    if (forgetting_.restoration_is_due()) restore_prior(team);
+  }
+  return forecast;
+}
+
+void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team) {
+  GramSums& sums = state_.as_sums(team);
+  theta_.reset();
+  if (weight_ == 0) {
+    const Index first =
+        std::find_if(weights, weights + rows.rows(), [](double w) { return w > 0; }) - weights;
+    if (first < rows.rows()) start_means(rows.row(first).data(), targets.row(first).data());
+  }
+  centre_and_count(rows, targets, weights, nullptr,
+                   [&](const MatrixIn& x, const MatrixIn& y, const double* effective) {
+                     sums.learn(x, y, effective, team);
+                   });
 }
 
 void Ridge::restore_prior(Team& team) {
-  const double kept = 1 / inflation_;
-  factor().fade(kept);
-  factor().shift_alpha(restored_alpha(alpha(), settings_.forgetting, period_) * (1 - kept), team);
-  age_ = 0;
-  inflation_ = 1;
+  const Forgetting::Restoration change = forgetting_.restore(alpha());
+  SqrtSolver& own = state_.as_factor(team);
+  own.fade(change.kept);
+  own.shift_alpha(change.prior, team);
 }
 
 Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
@@ -177,15 +142,15 @@ Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
   if (settings_.intercept) {
     MatrixMap centred_rows = centred_rows_.matrix(rows.rows(), rows.cols());
     feature_mean_.centre(rows, centred_rows);
-    solver().forecast(centred_rows, {forecast.signal, forecast.leverage}, team);
+    solver(team).forecast(centred_rows, {forecast.signal, forecast.leverage}, team);
     for (Index j = 0; j < settings_.targets; ++j) {
       forecast.baseline.col(j).setConstant(target_mean_.value(j));
     }
   } else {
-    solver().forecast(rows, {forecast.signal, forecast.leverage}, team);
+    solver(team).forecast(rows, {forecast.signal, forecast.leverage}, team);
     forecast.baseline.setZero();
   }
-  if (period_ > 0) VectorMap(forecast.leverage, rows.rows()) *= inflation_;
+  forgetting_.correct(forecast.leverage, rows.rows());
   return forecast;
 }
 
@@ -206,45 +171,46 @@ RowVector Ridge::intercept(const Matrix& theta) const {
 }
 
 const Matrix& Ridge::coefficients(Team& team) const {
-  if (!theta_) theta_ = solver().coefficients(team);
+  if (!theta_) theta_ = solver(team).coefficients(team);
   return *theta_;
 }
 
 // The forward term is the batch, learned with weight k and targets of zero.
 Matrix Ridge::learning_rate(const MatrixIn& batch, double k, Team& team) const {
-  if (k == 0) return inflation_ * solver().inverse(team);
+  if (k == 0) return inflation() * solver(team).inverse(team);
   Ridge ahead = *this;
   Forecast unused = ahead.reserve_forecast(batch.rows());
-  const Vector weights = Vector::Constant(batch.rows(), k * inflation_);
-  ahead.solver().learn(centred(batch), Matrix::Zero(batch.rows(), settings_.targets),
-                       weights.data(), {unused.signal, unused.leverage}, nullptr, team);
-  return inflation_ * ahead.solver().inverse(team);
+  const Vector weights = Vector::Constant(batch.rows(), k * inflation());
+  ahead.state_.as_solver(team).learn(centred(batch), Matrix::Zero(batch.rows(), settings_.targets),
+                                     weights.data(), {unused.signal, unused.leverage}, nullptr,
+                                     Precision::kDouble, team);
+  return inflation() * ahead.solver(team).inverse(team);
 }
 
-Matrix Ridge::variance(const double* leverage, Index count) const {
+Matrix Ridge::variance(const double* leverage, Index count, Team& team) const {
   const double freedom = degrees_of_freedom();
   if (freedom <= 1e-12) return Matrix::Constant(count, settings_.targets, HUGE_VAL);
   const double constant = 1 + (settings_.intercept ? 1 / observations() : 0.0);
   const Vector spread =
       unit_weight() * Eigen::Map<const Vector>(leverage, count).array() + constant;
-  return spread * (solver().residual().cwiseMax(0.0) / (inflation_ * unit_weight() * freedom));
+  return spread * (solver(team).residual().cwiseMax(0.0) / (inflation() * unit_weight() * freedom));
 }
 
 void Ridge::set_alpha(double alpha, Team& team) {
   if (alpha == settings_.alpha) return;
   theta_.reset();
-  factor().shift_alpha(alpha - settings_.alpha, team);
+  state_.as_factor(team).shift_alpha(alpha - settings_.alpha, team);
   settings_.alpha = alpha;
   largest_alpha_ = std::max(largest_alpha_, alpha);
-  if (!factor().is_definite() || factor().pivots().minCoeff() < 0.1 * lowest_alpha()) {
+  if (!factor(team).is_definite() || factor(team).pivots().minCoeff() < 0.1 * lowest_alpha()) {
     throw NumericalError(
         "alpha cannot be lowered this far mid-stream: the state has held a much larger alpha, "
         "and the difference would lose its digits. Choose a larger alpha, or fit again.");
   }
 }
 
-void Ridge::restart_alpha(double alpha) {
-  factor().restart_alpha(alpha);
+void Ridge::restart_alpha(double alpha, Team& team) {
+  state_.as_factor(team).restart_alpha(alpha);
   settings_.alpha = largest_alpha_ = alpha;
   theta_.reset();
 }
@@ -261,11 +227,12 @@ void Ridge::merge(const Ridge& other, Team& team) {
   const double share = other.weight_ / (weight_ + other.weight_);
   const RowVector row = other.feature_mean_.distance_from(feature_mean_);
   const RowVector target = other.target_mean_.distance_from(target_mean_);
-  factor().absorb(other.factor(), team);
+  state_.as_factor(team).absorb(other.factor(team), team);
   if (settings_.intercept) {
     const double weight = weight_ * share;
     Forecast unused = reserve_forecast(1);
-    factor().learn(row, target, &weight, {unused.signal, unused.leverage}, nullptr, team);
+    state_.as_factor(team).learn(row, target, &weight, {unused.signal, unused.leverage}, nullptr,
+                                 Precision::kDouble, team);
   }
   feature_mean_.move(share * row);
   target_mean_.move(share * target);
@@ -274,14 +241,14 @@ void Ridge::merge(const Ridge& other, Team& team) {
   peak_pivots_ = peak_pivots_.cwiseMax(other.peak_pivots_);
   peak_squares_ = peak_squares_.cwiseMax(other.peak_squares_);
   largest_alpha_ = std::max(largest_alpha_, other.largest_alpha_);
-  factor().shift_alpha(-other.alpha(), team);  // The prior counts once.
-  if (!factor().is_definite()) {
+  state_.as_factor(team).shift_alpha(-other.alpha(), team);  // The prior counts once.
+  if (!factor(team).is_definite()) {
     throw NumericalError("Cannot merge: the sum would lose its digits. Use a larger alpha.");
   }
 }
 
 RowVector Ridge::target_squares(Team& team) const {
-  return solver().residual() + solver().explained(team).diagonal().transpose();
+  return solver(team).residual() + solver(team).explained(team).diagonal().transpose();
 }
 
 void Ridge::unlearn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
@@ -292,17 +259,17 @@ void Ridge::unlearn(const MatrixIn& rows, const MatrixIn& targets, const double*
         "Cannot unlearn these rows: they carry all the weight that the model has learned, or "
         "more. To forget everything, start a new model.");
   }
-  peak_pivots_ = peak_pivots_.cwiseMax(factor().pivots());
+  peak_pivots_ = peak_pivots_.cwiseMax(factor(team).pivots());
   peak_squares_ = peak_squares_.cwiseMax(target_squares(team));
   learn(rows, targets, negated.data(), team);
   feature_mean_.rebase();
   target_mean_.rebase();
-  if (!factor().is_definite()) throw_not_learned();
+  if (!factor(team).is_definite()) throw_not_learned();
 }
 
 void Ridge::check_after_unlearning(Team& team) const {
   // What remains must be λI plus a sum of squares, with the targets as further columns.
-  SqrtSolver data = factor();
+  SqrtSolver data = factor(team);
   data.shift_alpha(-0.99 * alpha(), team);
   if (!data.is_definite() || (data.residual().array() < -1e-9 * peak_squares_.array()).any()) {
     throw_not_learned();
@@ -310,9 +277,9 @@ void Ridge::check_after_unlearning(Team& team) const {
   // Targets that end up constant have no squares left, and are judged against their level.
   const RowVector squares = target_squares(team) + weight_ * target_mean().cwiseAbs2();
   // Collinear columns multiply the error that shrinking leaves in θ.
-  const Eigen::ArrayXd pivots = factor().pivots();
+  const Eigen::ArrayXd pivots = factor(team).pivots();
   const double shrinkage = (peak_pivots_.array() / pivots).maxCoeff();
-  const double collinearity = (factor().diagonal().array() / pivots).maxCoeff();
+  const double collinearity = (factor(team).diagonal().array() / pivots).maxCoeff();
   if (shrinkage * kSmallestRemainder > 1 || (shrinkage > 10 && shrinkage * collinearity > 1e10) ||
       (squares.array() < kSmallestRemainder * peak_squares_.array()).any()) {
     throw NumericalError(
@@ -321,9 +288,9 @@ void Ridge::check_after_unlearning(Team& team) const {
   }
 }
 
-void Ridge::add_features(Index count) {
+void Ridge::add_features(Index count, Team& team) {
   theta_.reset();
-  solver().add_features(count, restored_alpha(alpha(), settings_.forgetting, period_));
+  state_.add_features(count, forgetting_.prior(alpha()), team);
   feature_mean_.extend(count);
   peak_pivots_ = with_zero_columns(peak_pivots_.transpose(), count).transpose();
   settings_.features += count;
@@ -331,7 +298,7 @@ void Ridge::add_features(Index count) {
 
 void Ridge::select_targets(const Selection& selection) {
   theta_.reset();
-  solver().select_targets(selection);
+  state_.select_targets(selection);
   target_mean_.select(selection);
   peak_squares_ = select_columns(peak_squares_, selection);
   settings_.targets = static_cast<Index>(selection.size());
@@ -342,13 +309,12 @@ void Ridge::archive(Archive archive) {
   archive.number("largest_alpha", largest_alpha_, settings_.alpha);
   archive.number("weight", weight_, 0.0);
   archive.number("rows", rows_, 0.0);
-  archive.count("age", age_, std::max<Index>(0, period_ - 1));
-  archive.number("inflation", inflation_, 1.0);
   archive.field("peak_pivots", peak_pivots_);
   archive.field("peak_squares", peak_squares_);
   feature_mean_.archive(archive.section("feature_mean"));
   target_mean_.archive(archive.section("target_mean"));
-  solver().archive(archive);
+  forgetting_.archive(archive);
+  state_.archive(archive);
 }
 
 }  // namespace kforward

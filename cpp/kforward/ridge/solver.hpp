@@ -1,5 +1,5 @@
-// The ridge state A = λI + Σ w·xxᵀ, θ = A⁻¹ Σ w·xyᵀ, for d features and m targets.
-// The paper's η† is A⁻¹.
+// A ridge state that can answer at any time: A = λI + Σ w·xxᵀ, θ = A⁻¹ Σ w·xyᵀ, for d features
+// and m targets. The paper's η† is A⁻¹.
 #pragma once
 
 #include "kforward/base/archive.hpp"
@@ -26,9 +26,11 @@ class Solver {
   virtual ~Solver() = default;
 
   // Learns rows (n × d) and targets (n × m) in order. `before` describes each row just before it
-  // was learned, and never depends on that row's target. `known` may hold project(rows).
+  // was learned, and never depends on that row's target. `known` may hold project(rows), and
+  // `allowed` is the least precision that may be used: a solver is free to ignore both.
   virtual void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                     RowForecast before, const Projection* known, Team& team) = 0;
+                     RowForecast before, const Projection* known, Precision allowed,
+                     Team& team) = 0;
 
   virtual void forecast(const MatrixIn& rows, RowForecast out, Team& team) const = 0;
   virtual Projection project(const MatrixIn& rows, Team& team) const = 0;
@@ -46,6 +48,10 @@ class Solver {
 
   // Σ w·(y − xᵀθ)² + λ‖θ‖², for each target.
   virtual const RowVector& residual() const = 0;
+
+  // Call when a matrix made from η† turns out indefinite. Throws if this solver is the likely
+  // cause.
+  virtual void take_blame() const {}
 
   // Appends features that have been 0 in every row so far, under the prior `alpha`.
   virtual void add_features(Index count, double alpha) = 0;

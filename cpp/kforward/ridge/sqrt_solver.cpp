@@ -267,15 +267,10 @@ Rotations* SqrtSolver::reserve_rotations(Index count) const {
 }
 
 void SqrtSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                       RowForecast before, const Projection*, Team& team) {
-  learn_in(Precision::kDouble, rows, targets, weights, before, team);
-}
-
-void SqrtSolver::learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
-                          const double* weights, RowForecast before, Team& team) {
+                       RowForecast before, const Projection*, Precision allowed, Team& team) {
   for (Index first = 0, count; first < rows.rows(); first += count) {
     count = std::min(kRowsInSingle, rows.rows() - first);
-    const bool single = precision == Precision::kSingle &&
+    const bool single = allowed == Precision::kSingle &&
                         suits_single(rows.middleRows(first, count), weights + first);
     if (!single) count = std::min(kRows, count);
     Block block{count,
@@ -431,31 +426,22 @@ Matrix SqrtSolver::moments(Team& team) const {
   return sums;
 }
 
-bool SqrtSolver::set_moments(Matrix sums, Team& team) {
-  // A pivot is what its column's sum of squares has left after the columns before it, so their
-  // ratio tells how many digits the sums have lost.
-  constexpr double kSmallestPivotShare = 3e-4;
-  constexpr double kSmallestResidualShare = 1e-6;
-  const Vector squares = sums.diagonal();
-  if (!cholesky_columns(sums, features_, team)) return false;
-  const Vector roots = sums.diagonal().head(features_);
-  const RowVector residual = sums.diagonal().tail(targets_);
-  if (!(roots.array().square() >= kSmallestPivotShare * squares.head(features_).array()).all() ||
-      !(residual.transpose().array() >= kSmallestResidualShare * squares.tail(targets_).array())
-           .all()) {
-    return false;
-  }
-  for (Index strip = 0; strip < strip_count(features_); ++strip) {
+SqrtSolver SqrtSolver::from_cholesky(Index features, const Matrix& lower) {
+  const Index targets = lower.rows() - features;
+  const Vector roots = lower.diagonal().head(features);
+  SqrtSolver made(features, targets, 1.0);
+  for (Index strip = 0; strip < strip_count(features); ++strip) {
     const Index left = strip * kStrip;
-    MatrixMap stored = feature_strip(strip);
-    const Index end = left + strip_columns(strip, features_);
+    MatrixMap stored = made.feature_strip(strip);
+    const Index end = left + strip_columns(strip, features);
     for (Index i = 0; i < end; ++i) {
-      for (Index j = std::max(i, left); j < end; ++j) stored(i, j - left) = sums(j, i) * roots[i];
+      for (Index j = std::max(i, left); j < end; ++j) stored(i, j - left) = lower(j, i) * roots[i];
     }
   }
-  set_target_columns(roots.asDiagonal() * sums.bottomLeftCorner(targets_, features_).transpose());
-  residual_ = residual;
-  return true;
+  made.set_target_columns(roots.asDiagonal() *
+                          lower.bottomLeftCorner(targets, features).transpose());
+  made.residual_ = lower.diagonal().tail(targets);
+  return made;
 }
 
 void SqrtSolver::restart_alpha(double alpha) {

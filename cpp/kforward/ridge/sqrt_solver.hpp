@@ -15,12 +15,13 @@ class SqrtSolver final : public Solver {
  public:
   SqrtSolver(Index features, Index targets, double alpha);
 
-  // A negative weight removes a row; check is_definite() afterwards.
+  // From the first d columns of the Cholesky factor of moments(), and the rest's diagonal.
+  static SqrtSolver from_cholesky(Index features, const Matrix& lower);
+
+  // A negative weight removes a row; check is_definite() afterwards. Single precision takes about
+  // half the time, and is used where it has the range and the digits.
   void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-             RowForecast before, const Projection* known, Team& team) override;
-  // The same, in about half the time where single precision has the range and the digits for it.
-  void learn_in(Precision precision, const MatrixIn& rows, const MatrixIn& targets,
-                const double* weights, RowForecast before, Team& team);
+             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
@@ -49,8 +50,6 @@ class SqrtSolver final : public Solver {
   // The state as sums over the rows z = [x, y]: the lower triangle of Σ w·zzᵀ, plus the prior.
   // Between different targets the entries mean nothing.
   Matrix moments(Team& team) const;
-  // The inverse. Returns false, and changes nothing, if the sums have lost too many digits.
-  [[nodiscard]] bool set_moments(Matrix sums, Team& team);
 
   Vector pivots() const;    // D of A = UᵀDU
   Vector diagonal() const;  // of A

@@ -17,14 +17,16 @@ bool suits_one_block(const Projection& batch, const double* weights) {
   return w.size() == 1 || batch.gram.diagonal().cwiseProduct(w).maxCoeff() < kLargestBlockLeverage;
 }
 
-}  // namespace
-
-void throw_lost_definiteness() {
+[[noreturn]] void throw_lost_definiteness() {
   throw NumericalError({MessagePart("solver", "woodbury"),
                         " lost positive definiteness: these columns are too ill-conditioned for an "
                         "explicit inverse. Use ",
                         MessagePart("solver", "sqrt"), ", or scale the columns or raise alpha."});
 }
+
+}  // namespace
+
+void WoodburySolver::take_blame() const { throw_lost_definiteness(); }
 
 WoodburySolver::WoodburySolver(Index features, Index targets, double alpha)
     : eta_(Matrix::Identity(features, features) / alpha),
@@ -32,7 +34,7 @@ WoodburySolver::WoodburySolver(Index features, Index targets, double alpha)
       residual_(RowVector::Zero(targets)) {}
 
 void WoodburySolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                           RowForecast before, const Projection* known, Team& team) {
+                           RowForecast before, const Projection* known, Precision, Team& team) {
   if (known && suits_one_block(*known, weights)) {
     return learn_projected(*known, targets, weights, before, team);
   }

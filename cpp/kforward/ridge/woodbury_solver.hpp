@@ -1,5 +1,5 @@
 // The ridge state as the paper keeps it: θ and an explicit η†, updated by (9).
-// Subtracting from η† cancels digits when leverages are large; SqrtSolver does not.
+// Subtracting from η† cancels digits when leverages are large.
 #pragma once
 
 #include "kforward/ridge/solver.hpp"
@@ -12,7 +12,7 @@ class WoodburySolver final : public Solver {
 
   // Throws NumericalError, with the state spoiled, when η† stops being positive definite.
   void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-             RowForecast before, const Projection* known, Team& team) override;
+             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
@@ -22,6 +22,7 @@ class WoodburySolver final : public Solver {
   Matrix inverse(Team&) const override { return eta_; }
   Matrix explained(Team& team) const override;
   const RowVector& residual() const override { return residual_; }
+  void take_blame() const override;
   void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
@@ -34,7 +35,5 @@ class WoodburySolver final : public Solver {
   Matrix theta_;
   RowVector residual_;
 };
-
-[[noreturn]] void throw_lost_definiteness();
 
 }  // namespace kforward

@@ -83,6 +83,8 @@ def _peak_doubles(plan: Plan, width: int, targets: int) -> int:
     elif p.ALPHA.of(plan) == "auto":
         copies = 3  # Other values are tried on copies.
     if width <= 10_000 and not isinstance(k, str):
-        copies = 4  # Long calls sum a Gram matrix aside.
+        copies = (
+            6  # Gram sums and their factor, before and after a call, and a square to factor in.
+        )
     state = copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets)
     return _states(plan, width) * state

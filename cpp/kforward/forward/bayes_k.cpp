@@ -1,4 +1,4 @@
-#include "kforward/forward/bayes_rule.hpp"
+#include "kforward/forward/bayes_k.hpp"
 
 #include <algorithm>
 
@@ -19,13 +19,19 @@ double inverse_trace(const Matrix& lower, Team& team) {
 
 }  // namespace
 
+std::optional<BayesK> BayesK::from(const Options& given) {
+  const bool shared = given.is("k", "bayes-shared");
+  if (!shared && !given.is("k", "bayes")) return std::nullopt;
+  return BayesK({shared, given.number("bayes_scale"), given.number("bayes_jitter")});
+}
+
 // `trace` covers `rank` directions of the batch; each of the others has the eigenvalue 0.
-double BayesRule::harmonic_mean(double trace, Index rank, Index size) const {
+double BayesK::harmonic_mean(double trace, Index rank, Index size) const {
   return settings_.scale * static_cast<double>(size) /
          (trace + static_cast<double>(size - rank) / settings_.jitter);
 }
 
-double BayesRule::batch_k(const Ridge& ridge, const Lookahead& batch, Team& team) const {
+double BayesK::batch_ks(const PerK&, const Ridge& ridge, const Lookahead& batch, Team& team) const {
   if (settings_.shared || recomputed_k_ == 0) return recomputed_k_;
   Matrix lower;
   if (k_ == 0) {
@@ -34,7 +40,7 @@ double BayesRule::batch_k(const Ridge& ridge, const Lookahead& batch, Team& team
     lower = shifted_factor(symmetric_product(rows, rows, Form::kTransposeRight, team), &rows,
                            1 / ridge.alpha(), settings_.jitter);
   } else {
-    Matrix link = ridge.solver().cross(rows_, batch.rows(), &batch.projection(), team);
+    Matrix link = ridge.solver(team).cross(rows_, batch.rows(), &batch.projection(), team);
     solve_lower(middle_, link, team);
     Matrix gram = batch.projection().gram;
     add_symmetric_product(gram, link, link, Form::kTransposeLeft, 1 - k_, team);
@@ -48,15 +54,15 @@ double BayesRule::batch_k(const Ridge& ridge, const Lookahead& batch, Team& team
   return harmonic_mean(inverse_trace(lower, team), lower.rows(), batch.size());
 }
 
-Vector BayesRule::row_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage,
-                         Team& team) const {
+Vector BayesK::own_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage,
+                      Team& team) const {
   if (settings_.shared || recomputed_k_ == 0) return Vector::Constant(rows.rows(), recomputed_k_);
   const Matrix centred = ridge.centred(rows);
   Vector spread;
   if (k_ == 0) {
     spread = centred.rowwise().squaredNorm() / ridge.alpha();
   } else {
-    Matrix link = ridge.solver().cross(rows_, centred, nullptr, team);
+    Matrix link = ridge.solver(team).cross(rows_, centred, nullptr, team);
     solve_lower(middle_, link, team);
     spread = Eigen::Map<const Vector>(leverage, rows.rows()) +
              (1 - k_) * link.colwise().squaredNorm().transpose();
@@ -65,24 +71,19 @@ Vector BayesRule::row_ks(const Ridge& ridge, const MatrixIn& rows, const double*
 }
 
 // Each eigenvalue h of H adds 1 / (h/(1 + kh) + σ) = (k + 1/(a·h + σ)) / a, where a = 1 + σk.
-double BayesRule::recompute(const Lookahead& batch, double k, Team& team) const {
+double BayesK::recompute(const Lookahead& batch, double k, Team& team) const {
   const double a = 1 + settings_.jitter * k;
   const Index rank = batch.rows().rows();
   const double trace = inverse_trace(batch.factor(a, settings_.jitter), team);
   return harmonic_mean((k * static_cast<double>(rank) + trace) / a, rank, batch.size());
 }
 
-double BayesRule::step(Ridge& ridge, const MatrixIn& rows, const MatrixIn& targets,
-                       const double* weights, MatrixOut predictions, Team& team) {
-  const Lookahead batch(ridge, rows, team);
-  const double k = batch_k(ridge, batch, team);
-  const Matrix signal = batch.predictions(k);
-  predictions = signal.rowwise() + ridge.baseline();
-
-  const Eigen::Map<const Eigen::ArrayXd> w(weights, rows.rows());
-  if ((w == 0).all()) return k;
+void BayesK::teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, Team& team) {
+  const auto& [batch, k, signal] = attempt;
+  const Eigen::Map<const Eigen::ArrayXd> w(lesson.weights, lesson.size());
+  if ((w == 0).all()) return;
   const double recomputed = recompute(batch, k, team);
-  const Matrix corrected = targets + (recomputed - k) * signal;
+  const Matrix corrected = lesson.targets + (recomputed - k) * signal;
   if (!(corrected.array().abs() <= kLargestValue).all() || !(recomputed > 0) ||
       !(std::max(k, recomputed) <= kLargestValue)) {
     throw_diverged();
@@ -90,18 +91,16 @@ double BayesRule::step(Ridge& ridge, const MatrixIn& rows, const MatrixIn& targe
 
   const bool unchanged = !ridge.settings().intercept && !batch.is_tall() && (w == 1).all();
   Matrix learned;
-  ridge.learn(rows, corrected, weights, team, unchanged ? &batch.projection() : nullptr,
-              settings_.shared ? nullptr : &learned);
+  ridge.learn(lesson.rows, corrected, lesson.weights, team,
+              unchanged ? &batch.projection() : nullptr, settings_.shared ? nullptr : &learned);
   k_ = k;
   recomputed_k_ = recomputed;
   if (!settings_.shared && k > 0) {
     remember(ridge, std::move(learned), unchanged ? &batch : nullptr, team);
   }
-  return k;
 }
 
-void BayesRule::remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows,
-                         Team& team) {
+void BayesK::remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows, Team& team) {
   rows_ = at_most_square(std::move(learned));
   const Matrix identity = Matrix::Identity(rows_.rows(), rows_.rows());
   Matrix after;  // B′η†B′ᵀ, now that B′ is learned
@@ -109,15 +108,16 @@ void BayesRule::remember(const Ridge& ridge, Matrix learned, const Lookahead* sa
     const Matrix root = invert_lower(same_rows->factor(1.0, 1.0), team);
     after = identity - symmetric_product(root, root, Form::kTransposeLeft, team);
   } else {
-    after = ridge.solver().project(rows_, team).gram;
+    after = ridge.solver(team).project(rows_, team).gram;
   }
   middle_ = identity - (1 - k_) * after;
   if (cholesky(middle_)) return;
-  if (ridge.settings().woodbury) throw_lost_definiteness();
+  ridge.solver(team).take_blame();
   throw_diverged();
 }
 
-void BayesRule::archive(Archive archive) {
+void BayesK::archive(Archive head) {
+  const Archive archive = head.section("bayes");
   archive.number("k", k_, 0.0);
   archive.number("recomputed_k", recomputed_k_, 0.0);
   archive.rows("rows", rows_);

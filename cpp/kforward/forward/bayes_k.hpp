@@ -8,38 +8,44 @@
 // the batch by ridge with the targets Y + (k″ − k)·Ŷ. The first batch has k = 0.
 #pragma once
 
+#include "kforward/base/options.hpp"
+#include "kforward/forward/grid.hpp"
+#include "kforward/forward/lesson.hpp"
 #include "kforward/forward/lookahead.hpp"
 
 namespace kforward {
 
-class BayesRule {
+class BayesK {
  public:
+  static constexpr bool kPlain = false;
+  static std::optional<BayesK> from(const Options& given);
+
+  double batch_ks(const PerK& grid, const Ridge& ridge, const Lookahead& batch, Team& team) const;
+  auto row_ks(const PerK&, const Ridge& ridge, const MatrixIn& rows, const double* leverage,
+              Team& team) const {
+    return [ks = own_ks(ridge, rows, leverage, team)](Index i) { return ks[i]; };
+  }
+  void teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, Team& team);
+
+  double last_ks(const PerK&) const { return k_; }
+  double recomputed_ks(const PerK&) const { return recomputed_k_; }
+
+  bool is_ridge() const { return false; }
+  void configure(const BayesK& fresh) { settings_ = fresh.settings_; }
+  void add_features(Index count) { rows_ = with_zero_columns(rows_, count); }
+  void archive(Archive head);
+
+ private:
   struct Settings {
     bool shared;
     double scale;   // κ
     double jitter;  // σ
   };
 
-  BayesRule(const Settings& settings, Index features) : settings_(settings), rows_(0, features) {}
-
-  void configure(const Settings& settings) { settings_ = settings; }
-
-  double batch_k(const Ridge& ridge, const Lookahead& batch, Team& team) const;
+  explicit BayesK(const Settings& settings) : settings_(settings) {}
 
   // The k of each row as its own look-ahead.
-  Vector row_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage, Team& team) const;
-
-  // Predicts one batch into `predictions`, learns it, and returns the k it was predicted with.
-  double step(Ridge& ridge, const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-              MatrixOut predictions, Team& team);
-
-  double last_k() const { return k_; }
-  double recomputed_k() const { return recomputed_k_; }
-
-  void add_features(Index count) { rows_ = with_zero_columns(rows_, count); }
-  void archive(Archive archive);
-
- private:
+  Vector own_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage, Team& team) const;
   double harmonic_mean(double trace, Index rank, Index size) const;
   double recompute(const Lookahead& batch, double k, Team& team) const;
   void remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows, Team& team);

@@ -1,0 +1,153 @@
+// How a head learns. For each batch:
+//
+//   forecast   every candidate predicts it, and the hedge mixes their predictions;
+//   reweight   the hedge judges the candidates by their errors;
+//   learn      the k rule teaches it to every ridge state.
+//
+// Whatever judges a row by its own forecast belongs in the second stage, and whatever makes a label
+// wait belongs between the first and the second.
+#include <algorithm>
+#include <utility>
+
+#include "kforward/forward/head.hpp"
+
+namespace kforward {
+
+void Head::learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team) {
+  if (unseeded_) seed_alpha(lesson, team);
+  const auto learn_by = [&](auto& rule) {
+    if constexpr (std::decay_t<decltype(rule)>::kPlain) {
+      if (lesson.batch_size == 1) {
+        return step_rows(rule.ks(hedge_.ks()), lesson, predictions, ks, team);
+      }
+    }
+    for (Index first = 0; first < lesson.size(); first += lesson.batch_size) {
+      const Index count = std::min(lesson.batch_size, lesson.size() - first);
+      const double k =
+          step(rule, lesson.part(first, count), predictions.middleRows(first, count), team);
+      std::fill_n(ks + first, count, k);
+    }
+  };
+  std::visit(learn_by, rule_);
+}
+
+bool Head::learns_from_predictions() const {
+  return std::visit(
+      [&](const auto& rule) {
+        return !rule.kPlain || hedge_.has_choice(rule.last_ks(hedge_.ks()));
+      },
+      rule_);
+}
+
+// Returns the k that the batch was predicted with.
+template <class Rule>
+double Head::step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team) {
+  // Until there is a mean, all candidates predict alike, and their error is only the targets'
+  // level.
+  const bool judges = hedge_.has_choice(rule.last_ks(hedge_.ks())) && ridges_.front().weight() > 0;
+  MatrixMap losses = losses_.matrix(judges ? batch.size() : 0, states() * kMostKs);
+  losses.setZero();
+  predictions.setZero();
+  std::vector<Attempt> attempts;
+  attempts.reserve(ridges_.size());
+  for (Index s = 0; s < states(); ++s) {
+    Attempt& attempt = attempts.emplace_back(ridge(s), batch.rows, team);
+    const auto offer = rule.batch_ks(hedge_.ks(), ridge(s), attempt.batch, team);
+    attempt.k = hedge_.mean(offer);
+    hedge_.for_candidates(s, offer, [&](double k, double weight, Index first, Index count) {
+      attempt.signal = attempt.batch.predictions(k);
+      const Matrix candidate = attempt.signal.rowwise() + ridge(s).baseline();
+      predictions += weight * candidate;
+      if (!judges) return;
+      const Vector errors = (batch.targets - candidate).rowwise().squaredNorm();
+      losses.middleCols(s * kMostKs + first, count).colwise() = errors;
+    });
+    attempt.batch.end_predictions();
+  }
+
+  if (judges) reweight(batch, predictions, losses);
+
+  for (std::size_t s = 0; s < ridges_.size(); ++s) rule.teach(ridges_[s], attempts[s], batch, team);
+  return attempts.front().k;
+}
+
+void Head::reweight(const Lesson& batch, const MatrixIn& predictions, const MatrixIn& losses) {
+  Index counted = 0;
+  for (Index i = 0; i < batch.size(); ++i) {
+    const double weight = batch.weights[i];
+    if (weight == 0) continue;
+    hedge_.open_row(weight * (batch.targets.row(i) - predictions.row(i)).squaredNorm());
+    for (Index s = 0; s < states(); ++s) {
+      hedge_.charge(s, weight * PerK::Map(losses.row(i).data() + s * kMostKs));
+    }
+    ++counted;
+  }
+  hedge_.advance(counted);
+}
+
+// The same step for batches of one row under a plain rule. What a ridge learns then depends on
+// nothing here, so it takes the whole block first, and tells what it would have forecast.
+template <class Ks>
+void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap predictions, double* ks,
+                     Team& team) {
+  const Index rows = lesson.size();
+  const Index m = lesson.targets.cols();
+  const Index count = states();
+  const double* const weights = lesson.weights;
+  bool informed = ridges_.front().weight() > 0;
+  in_hand_.resize(ridges_.size());
+  RowsInHand* const hand = in_hand_.data();
+  for (Index s = 0; s < count; ++s) {
+    const Forecast forecast =
+        ridges_[static_cast<std::size_t>(s)].learn(lesson.rows, lesson.targets, weights, team);
+    hand[s].baseline = forecast.baseline.data();
+    hand[s].signal = forecast.signal.data();
+    hand[s].leverage = forecast.leverage;
+  }
+
+  if (!hedge_.has_choice(offer)) {
+    const double k = hedge_.mean(offer);
+    const double *baseline = hand->baseline, *signal = hand->signal, *leverage = hand->leverage;
+    double* out = predictions.data();
+    for (Index i = 0; i < rows; ++i) {
+      const double shrink = shrinkage(k, leverage[i]);
+      for (Index at = i * m; at < (i + 1) * m; ++at) out[at] = baseline[at] + shrink * signal[at];
+      ks[i] = k;
+    }
+    return;
+  }
+
+  for (Index i = 0; i < rows; ++i) {
+    const double* y = lesson.targets.row(i).data();
+    double* out = predictions.row(i).data();
+    const double weight = weights[i];
+    for (Index s = 0; s < count; ++s) {
+      const double* baseline = hand[s].baseline + i * m;
+      const double* signal = hand[s].signal + i * m;
+      const Ks shrink = shrinkage(offer, hand[s].leverage[i]);
+      const double mean_shrink = hedge_.weighted(s, shrink);
+      const double share = hedge_.share(s);
+      // A candidate's error is ridge's error plus (1 − shrink)·signal.
+      double errors = 0, crossed = 0, signals = 0;
+      for (Index j = 0; j < m; ++j) {
+        const double part = share * baseline[j] + mean_shrink * signal[j];
+        out[j] = s == 0 ? part : out[j] + part;
+        const double error = y[j] - baseline[j] - signal[j];
+        errors += error * error;
+        crossed += error * signal[j];
+        signals += signal[j] * signal[j];
+      }
+      const Ks cut = 1 - shrink;
+      hand[s].losses = weight * (errors + cut * (2 * crossed + cut * signals));
+    }
+    ks[i] = hedge_.mean(offer);
+    if (weight == 0 || !std::exchange(informed, true)) continue;
+    double loss = 0;
+    for (Index j = 0; j < m; ++j) loss += (y[j] - out[j]) * (y[j] - out[j]);
+    hedge_.open_row(weight * loss);
+    for (Index s = 0; s < count; ++s) hedge_.charge(s, hand[s].losses);
+    hedge_.advance(1);
+  }
+}
+
+}  // namespace kforward

@@ -1,0 +1,105 @@
+// The first scale, basis and kernel of a learner.
+#include <algorithm>
+#include <utility>
+
+#include "kforward/gp/learner.hpp"
+#include "kforward/gp/sample.hpp"
+
+namespace kforward::gp {
+namespace {
+
+// The kernel is fitted to a stream's first rows in this many steps, from this rate down.
+constexpr Index kSettlingSteps = 25;
+constexpr double kSettlingRate = 0.3;
+// On so few rows a relevant input can look irrelevant, and a long ℓ has almost no gradient to bring
+// it back (one pass over kin40k, M = 128: nMSE 0.17 without this limit on log ℓ, 0.13 with it).
+constexpr double kSettlingGrowth = 0.25;
+
+// Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
+// variance (von Neumann's ratio).
+bool is_trajectory(const Batch& batch) {
+  const Index gaps = batch.rows.rows() - 1;
+  const double roughness = (batch.rows.bottomRows(gaps) - batch.rows.topRows(gaps)).squaredNorm();
+  return roughness <
+         static_cast<double>(gaps) * ColumnMoments(batch.rows, batch.weights).variance.sum() / 2;
+}
+
+// One wild target among a stream's first rows would set a scale that takes hundreds of steps to
+// undo. This pulls in targets that lie ten times as far out as nine in ten do.
+Matrix with_tame_targets(Matrix table, Index inputs) {
+  for (Index j = inputs; j + 1 < table.cols(); ++j) {
+    const double median = quantile(table.col(j), 0.5);
+    const double reach = 10 * quantile((table.col(j).array() - median).abs(), 0.9);
+    if (reach > 0) table.col(j) = table.col(j).cwiseMax(median - reach).cwiseMin(median + reach);
+  }
+  return table;
+}
+
+}  // namespace
+
+Learner Learner::from_sample(const Settings& settings, const Sample& sample, const Call& call) {
+  const Index inputs = settings.inputs;
+  const Index width = inputs + settings.targets;
+  ColumnMoments moments(width);
+  sample.for_tables(1024, call, [&](const Matrix& table) {
+    moments.add(ColumnMoments(table.leftCols(width), table.col(width)));
+  });
+  Scaling scaling = settings.normalize ? Scaling(moments) : Scaling(width);
+
+  Parameters parameters;
+  Random draws(settings.seed);
+  parameters.points = scaling.apply(settings.points.size() > 0
+                                        ? settings.points
+                                        : sample.draw_inputs(settings.capacity, inputs, draws));
+  for (Index d = 0; d < inputs; ++d) {
+    // Given points may vary where the rows do not, which settles that column's unit.
+    if (scaling.scale[d] == 0 && !parameters.points.col(d).isZero(0)) scaling.scale[d] = 1;
+  }
+  const Index varying = std::max<Index>(1, (scaling.scale.head(inputs).array() > 0).count());
+  parameters.log_widths = Matrix::Zero(parameters.points.rows(), settings.multiscale ? inputs : 0);
+  parameters.log_lengths = RowVector::Constant(inputs, std::log(static_cast<double>(varying)) / 2);
+  for (Index d = 0; d < settings.lengths.size(); ++d) {
+    parameters.log_lengths[d] = std::log(settings.lengths[d]);
+  }
+  parameters.log_signal = std::log(settings.signal);
+  parameters.log_noises = RowVector::Constant(settings.targets, std::log(settings.noise));
+  std::optional<Basis> basis = Basis::make(std::move(parameters), settings.jitter, call.team);
+  if (!basis) {
+    throw NumericalError("The inducing points' kernel matrix cannot be factored. Raise jitter.");
+  }
+  return Learner(std::move(scaling), Process(std::move(*basis)));
+}
+
+Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {
+  const Matrix table = with_tame_targets(first_rows, settings.inputs);
+  const Index width = table.cols() - 1;
+  const Sample sample(
+      table.rows(), width, [&](Index row) { return table(row, width); }, 1.0,
+      [&](Index row, double* values) { std::copy_n(table.row(row).data(), width, values); });
+  Learner learner = from_sample(settings, sample, call);
+  if (!settings.learn_basis) return learner;
+
+  // Moving the points would overfit so few rows, and so would many steps on a handful.
+  const Index steps = std::min(kSettlingSteps, table.rows() / 2);
+  const Batch batch = learner.scaled(table);
+  learner.weight_ = batch.weights.sum();
+  const Parameters first = learner.process_.basis.parameters();
+  // A short stretch of a trajectory can be interpolated, which says little about the noise.
+  const bool keeps_noise = is_trajectory(batch);
+  for (Index step = 0; step < steps; ++step) {
+    if (call.poll) call.poll();
+    const Features features(learner.process_.basis, batch, call.team);
+    learner.process_.evidence = features.evidence;
+    const Rates rates{kSettlingRate * settings.rate * (1 - ratio(step, steps)), 0.0};
+    std::optional<Parameters> to =
+        learner.ascend(settings, batch, features, 1.0, learner.weight_, rates, call.team);
+    if (!to) break;
+    to->log_lengths = to->log_lengths.array().min(first.log_lengths.array() + kSettlingGrowth);
+    to->log_signal = std::max(to->log_signal, first.log_signal);
+    if (keeps_noise) to->log_noises = to->log_noises.cwiseMax(first.log_noises);
+    learner.move(std::move(to), false, call.team);
+  }
+  return learner.blank_copy();
+}
+
+}  // namespace kforward::gp

@@ -1,0 +1,96 @@
+// The rows of a fit, or of a warm-up.
+#pragma once
+
+#include <algorithm>
+#include <set>
+
+#include "kforward/base/call.hpp"
+#include "kforward/base/random.hpp"
+#include "kforward/gp/pace.hpp"
+
+namespace kforward::gp {
+
+// Rows that can be read in any order, with their weights discounted by age.
+class Sample {
+ public:
+  using Reader = std::function<void(Index row, double* values)>;
+
+  Sample(Index rows, Index width, const std::function<double(Index)>& weight, double forgetting,
+         Reader read)
+      : width_(width), read_(std::move(read)) {
+    Index age = 0;
+    for (Index row = rows - 1; row >= 0 && discount(forgetting, age) >= kForgotten; --row) {
+      if (weight(row) == 0) continue;
+      const double factor = discount(forgetting, age++);
+      if (weight(row) * factor > 0) entries_.push_back({row, weight(row) * factor});
+      discounted_rows_ += factor;
+    }
+    std::reverse(entries_.begin(), entries_.end());
+  }
+
+  Index size() const { return static_cast<Index>(entries_.size()); }
+  double discounted_rows() const { return discounted_rows_; }
+
+  Matrix table(Index first, Index count) const {
+    Matrix out(count, width_ + 1);
+    for (Index i = 0; i < count; ++i) {
+      read_(entry(first + i).row, &out(i, 0));
+      out(i, width_) = entry(first + i).weight;
+    }
+    return out;
+  }
+
+  template <class Work>
+  void for_tables(Index rows, const Call& call, const Work& work) const {
+    for (Index first = 0; first < size(); first += rows) {
+      if (call.poll) call.poll();
+      work(table(first, std::min(rows, size() - first)));
+    }
+  }
+
+  void shuffle(Random& draws) {
+    for (std::size_t i = entries_.size(); i > 1; --i) {
+      std::swap(entries_[i - 1], entries_[draws.next() % i]);
+    }
+  }
+
+  // Up to `most` distinct inputs, drawn by weight (Efraimidis and Spirakis 2006).
+  Matrix draw_inputs(Index most, Index inputs, Random& draws) const {
+    std::vector<std::pair<double, Index>> keys;
+    keys.reserve(entries_.size());
+    for (const Entry& candidate : entries_) {
+      keys.emplace_back(std::log(draws.uniform()) / candidate.weight, candidate.row);
+    }
+    std::make_heap(keys.begin(), keys.end());
+    std::set<std::vector<double>> drawn;
+    std::vector<double> values(static_cast<std::size_t>(width_));
+    for (; !keys.empty() && static_cast<Index>(drawn.size()) < most; keys.pop_back()) {
+      std::pop_heap(keys.begin(), keys.end());
+      read_(keys.back().second, values.data());
+      drawn.emplace(values.begin(), values.begin() + inputs);
+    }
+    Matrix points(static_cast<Index>(drawn.size()), inputs);
+    double* next = points.data();
+    for (const std::vector<double>& point : drawn)
+      next = std::copy(point.begin(), point.end(), next);
+    return points;
+  }
+
+ private:
+  // Rows that forgetting has discounted below this are left out of a fit.
+  static constexpr double kForgotten = 1e-16;
+
+  struct Entry {
+    Index row;
+    double weight;
+  };
+
+  const Entry& entry(Index i) const { return entries_[static_cast<std::size_t>(i)]; }
+
+  Index width_;
+  Reader read_;
+  std::vector<Entry> entries_;
+  double discounted_rows_ = 0;
+};
+
+}  // namespace kforward::gp
