@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Iterator
 
-import chardet
 import numpy as np
 
 from kforward._base.errors import InputError
@@ -22,17 +21,18 @@ _LINE_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*[\r\n]?")
 def _recoded(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> Iterator[bytes]:
     """Unless the encoding is named, the first line beyond ASCII decides, wherever it is."""
     decoder = codecs.getincrementaldecoder(encoding or "ascii")()
-    candidates: tuple[str, ...] = _AT_THE_START
-    for chunk in chunks:
-        if not encoding and (candidates is _AT_THE_START or not chunk.isascii()):
+    for n, chunk in enumerate(chunks):
+        # Plain ASCII is the same in every candidate, and is spared the detector's 0.1 s and 27 MiB.
+        if not encoding and (not chunk.isascii() or (n == 0 and b"\0" in chunk)):
+            import chardet
+
             if not chunk[-1:].isascii():  # It may end in the middle of a character.
                 chunk += next(chunks, b"")
-            line = None if chunk.isascii() else _LINE_BEYOND_ASCII.search(chunk)
-            sample = chunk[: line.end()] if line else chunk
+            sample = chunk[: line.end()] if (line := _LINE_BEYOND_ASCII.search(chunk)) else chunk
+            candidates = _AFTER_ASCII if n else _AT_THE_START
             found = chardet.detect(
                 sample, max_bytes=len(sample), include_encodings=candidates, compat_names=False
             )["encoding"]
-            candidates = _AFTER_ASCII
             if found and found != "ascii":
                 encoding, decoder = found, codecs.getincrementaldecoder(found)()
             if found == "cp1252":
