@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kforward._base import parameters as p
-from kforward._data.arrays import Tabular
+from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.classifier import Classifier
 from kforward._models.forward import AnyForward

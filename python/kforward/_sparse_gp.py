@@ -8,7 +8,8 @@ from tqdm import tqdm
 from kforward._base import parameters as p
 from kforward._base.errors import InputError
 from kforward._base.ranges import Switch
-from kforward._data.arrays import Floats, Tabular
+from kforward._data.arrays import Floats
+from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.estimator import Estimator
 from kforward._models.process import Process

@@ -15,7 +15,8 @@ from tqdm.auto import tqdm
 
 from kforward import metrics
 from kforward._base.ranges import Choice, Switch, Whole
-from kforward._data.arrays import Floats, Tabular, as_table
+from kforward._data.arrays import Floats, as_table
+from kforward._data.frames import Tabular
 from kforward._data.labels import Classes, read_labels
 from kforward._models.classifier import Classifier
 

@@ -14,7 +14,8 @@ from sklearn.base import clone
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.ranges import Whole
-from kforward._data.arrays import Floats, Tabular
+from kforward._data.arrays import Floats
+from kforward._data.frames import Tabular
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha
 from kforward._models.process import draw_seed

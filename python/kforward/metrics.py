@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kforward._base.ranges import Number, Switch
-from kforward._data.arrays import Floats, Tabular, as_floats, as_table
+from kforward._data.arrays import Floats, as_floats, as_table
+from kforward._data.frames import Tabular
 from kforward._data.labels import Classes, as_label_array, read_labels
 
 __all__ = [

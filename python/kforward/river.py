@@ -11,9 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import is_classifier
 
-from kforward._data.arrays import Floats, Tabular, as_floats, is_missing
+from kforward._data.arrays import Floats, as_floats, is_missing
 from kforward._data.columns import Columns
-from kforward._data.frames import NamedTable
+from kforward._data.frames import NamedTable, Tabular
 from kforward._data.labels import label_keys
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator, Estimator

@@ -16,6 +16,7 @@ from helpers import assert_close, class_data, linear_data, snapshot
 from sklearn.base import clone
 
 import kforward as kf
+from kforward._base import resources
 from kforward._base.resources import thread_count
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
@@ -116,10 +117,12 @@ def test_two_threads_give_the_same_bits_as_one(model, monkeypatch):
     np.testing.assert_array_equal(two.predict(X), one.predict(X))
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
 def test_threads_stay_within_what_the_process_is_allowed(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 2, 4, 6})
+    # joblib knows the affinity and a container's quota.
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 4)
+    monkeypatch.setattr(resources, "_cpu_count", resources._cpu_count.__wrapped__)
     assert [thread_count(n) for n in (None, 2, 64, -1, -2, -9)] == [1, 2, 4, 4, 3, 1]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert [thread_count(n) for n in (None, 3, -1)] == [1, 2, 2]
@@ -139,6 +142,68 @@ def test_a_forked_child_can_use_threads(monkeypatch):
     assert receiver.poll(60)
     np.testing.assert_array_equal(receiver.recv(), model.partial_fit(X, y).coef_)
     child.join()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
+@pytest.mark.parametrize(
+    ("listing", "files"),
+    [
+        ("0::/pod/job", {"pod/job/memory.max": "max", "pod/memory.max": 2**26}),
+        ("0::/pod/job", {"pod/job/memory.max": 2**26, "memory.max": 2**30}),
+        ("5:cpu:/\n4:memory:/pod", {"memory/pod/memory.limit_in_bytes": 2**26}),
+        ("4:memory:/seen/from/the/host", {"memory/memory.limit_in_bytes": 2**26}),
+    ],
+)
+def test_a_memory_limit_counts_at_any_depth(listing, files, tmp_path, monkeypatch):
+    paths = {f"sys/fs/cgroup/{name}": value for name, value in files.items()}
+    for name, value in {"proc/self/cgroup": listing, **paths}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value}\n")
+    monkeypatch.setattr(resources, "_ROOT", tmp_path)
+    monkeypatch.setattr(resources, "_machine_memory", resources._machine_memory.__wrapped__)
+    assert resources.memory_limit() == 2**26
+
+
+def test_a_merge_that_cannot_fit_in_memory_is_refused(monkeypatch):
+    X, _ = linear_data(600)
+    ours = kf.ForwardClassifier().fit(X[:300], np.arange(300))
+    theirs = kf.ForwardClassifier().fit(X[300:], np.arange(300, 600))
+    monkeypatch.setattr(resources, "memory_limit", lambda: 4 * 10**6)
+    ours.partial_fit(X[:1], [0], [0.0]).unlearn(X[:1], [0], [0.0])  # It fits as it is.
+    before = snapshot(ours)
+    with pytest.raises(MemoryError, match="600 outputs"):
+        ours.merge(theirs)
+    assert snapshot(ours) == before
+
+
+@posix
+@pytest.mark.parametrize("kind", [kf.ForwardRegressor, kf.SparseGPRegressor])
+def test_a_fork_while_another_thread_learns_raises_and_spares_idle_models(kind):
+    X, y = linear_data()
+    busy, idle = (kind().partial_fit(X, y) for _ in range(2))
+    inside, forked = threading.Event(), threading.Event()
+
+    class SlowRows:
+        def __array__(self, dtype=None, copy=None):
+            inside.set()
+            forked.wait(60)
+            return X
+
+    def child():
+        with pytest.raises(RuntimeError, match="forked while another thread"):
+            busy.partial_fit(X, y)
+        assert idle.partial_fit(X, y).n_samples_seen_ == 2 * len(X)
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # About forking beside threads.
+        pool.submit(busy.partial_fit, SlowRows(), y)
+        assert inside.wait(60)
+        process.start()
+        forked.set()
+    process.join(60)
+    assert process.exitcode == 0
+    assert busy.n_samples_seen_ == 2 * len(X)
 
 
 def test_joblib_workers_share_the_machine(monkeypatch):

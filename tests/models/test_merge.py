@@ -53,6 +53,7 @@ def test_a_merged_model_goes_on_learning_and_the_other_is_untouched(model):
 
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
 @pytest.mark.parametrize("groups", [["ab", "cd"], ["d", "c", "b", "a"], ["dab", "bc"]], ids=str)
+@pytest.mark.filterwarnings("ignore:class_weight has the keys")  # Some shards lack its class.
 def test_models_that_saw_different_classes(model, groups):
     X, numbers = class_data(classes=4)
     y = np.array(list("abcd"))[numbers]

@@ -4,7 +4,7 @@ A message is a sequence of parts. Those that depend on how the library is called
 parameter with its value, are objects, and each front end words them in its own terms.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
@@ -35,9 +35,7 @@ Part: TypeAlias = str | Setting | Remedy
 class InputError(ValueError):
     """A request that cannot be met. ``row`` counts from 0; ``column`` is a name or a number."""
 
-    def __init__(
-        self, *parts: Part, row: int | None = None, column: str | int | None = None
-    ) -> None:
+    def __init__(self, *parts: Part, row: int | None = None, column: Hashable = None) -> None:
         super().__init__("".join(map(str, parts)))
         self.parts, self.row, self.column = parts, row, column
 

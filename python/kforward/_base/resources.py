@@ -3,27 +3,50 @@
 import functools
 import os
 import sys
-from pathlib import Path
+import time
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 from kforward._base.errors import TooLargeError
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ROOT = Path("/")
+
+
+@functools.lru_cache(1)
+def _cpu_count(second: int) -> int:
+    """Within the affinity and a container's quota. It reads files, so it is asked once a second."""
+    import joblib  # It is slow to import, and most callers want one thread.
+
+    return int(joblib.cpu_count())
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve ``n_jobs`` as scikit-learn does, within the CPU affinity and OMP_NUM_THREADS.
+    """Resolve ``n_jobs`` as scikit-learn does, within the CPUs allowed and OMP_NUM_THREADS.
 
     joblib sets that variable in its workers, which keeps nested use from oversubscribing.
     """
     if n_jobs is None or n_jobs == 1:
         return 1
-    allowed = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        allowed = len(os.sched_getaffinity(0))
+    allowed = _cpu_count(int(time.monotonic()))
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         allowed = min(allowed, int(limit))
     return min(n_jobs, allowed) if n_jobs > 0 else max(1, allowed + 1 + n_jobs)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Of this process's control group and each above it, in either version of the interface."""
+    listing = _ROOT / "proc/self/cgroup"
+    for line in (
+        listing.read_text(errors="surrogateescape").splitlines() if listing.exists() else []
+    ):
+        _, controllers, group = line.split(":", 2)
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            if not controllers:
+                yield _ROOT / "sys/fs/cgroup" / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _ROOT / "sys/fs/cgroup/memory" / folder / "memory.limit_in_bytes"
 
 
 @functools.cache
@@ -35,9 +58,9 @@ def _machine_memory() -> int:
         known = ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kibibytes))
         return kibibytes.value * 1024 if known else sys.maxsize
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CGROUP_LIMITS:
+    for path in _cgroup_limit_files():
         try:
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
         except (OSError, ValueError):  # No such controller, or "max".
             continue
     return min(limits)

@@ -3,7 +3,8 @@
 import functools
 import math
 import sys
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +13,10 @@ from scipy import sparse
 
 from kforward._base.core import native
 from kforward._base.errors import InputError
-from kforward._data.frames import frame_values
+from kforward._data.frames import NamedTable, Tabular, frame_values
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
-# What a caller may hand over: an array, a list, a sparse matrix, or any library's frame or series.
-Tabular: TypeAlias = Any
 # A 2-d float32 or float64 array in any layout, or a SciPy CSR matrix of float64.
 Table: TypeAlias = Any
 
@@ -43,7 +42,9 @@ def is_missing(value: object) -> bool:
     return isinstance(differs, bool | np.bool_) and bool(differs)
 
 
-def _convert_cell_by_cell(values: NDArray[Any], name: str) -> Floats:
+def _convert_cell_by_cell(
+    values: NDArray[Any], name: str, names: Sequence[Hashable] | None
+) -> Floats:
     """The slow way, for arrays that NumPy could not convert: fills gaps or finds the culprit."""
     converted = np.empty(values.shape)
     for index, value in np.ndenumerate(values):
@@ -52,31 +53,37 @@ def _convert_cell_by_cell(values: NDArray[Any], name: str) -> Floats:
         except OverflowError:
             converted[index] = math.inf
         except (TypeError, ValueError) as error:
-            place = ", ".join(f"{a} {i}" for a, i in zip(("row", "column"), index, strict=False))
+            row, number = (*index, 0, 0)[:2]
+            column = names[number] if names else number if values.ndim > 1 else None
+            place = f"row {row}" + f", column {column!r}" * (column is not None)
             shown = value.item() if isinstance(value, np.generic) else value
             message = (
-                f"{name} has {shown!r} at {place or 'row 0'}, which is not a number ({error}). "
+                f"{name} has {shown!r} at {place}, which is not a number ({error}). "
                 "Encode text, categories and dates as numbers."
             )
             if isinstance(error, TypeError):
                 raise TypeError(message) from None
-            row, column = (*index, None, None)[:2]
             raise InputError(message, row=row, column=column) from None
     return converted
 
 
-def as_floats(values: Tabular, name: str) -> NDArray[Any]:
+def as_floats(values: Tabular, name: str, names: Sequence[Hashable] | None = None) -> NDArray[Any]:
     """A float32 or float64 array, with NaN for missing values. Copies only if it must."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, as_floats(values.filled(0), name))
+    names = values.columns if isinstance(values, NamedTable) else names
     if sparse.issparse(values):
         values = values.toarray()
-    elif not isinstance(values, np.ndarray):
-        values = frame_values(values, name)
+    elif not isinstance(values, np.ndarray | list | NamedTable):
+        values = frame_values(values, name, lambda cells, column: _floats(cells, name, [column]))
     try:
         array = np.asarray(values)
     except ValueError:
         raise InputError(_describe_ragged(values, name)) from None
+    return _floats(array, name, names)
+
+
+def _floats(array: NDArray[Any], name: str, names: Sequence[Hashable] | None) -> NDArray[Any]:
     if array.dtype in (np.float64, np.float32):
         return array
     if array.dtype.kind == "c":
@@ -89,7 +96,7 @@ def as_floats(values: Tabular, name: str) -> NDArray[Any]:
         with np.errstate(over="ignore"):
             return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
-        return _convert_cell_by_cell(array, name)
+        return _convert_cell_by_cell(array, name, names)
 
 
 def _describe_ragged(rows: Any, name: str) -> str:
@@ -103,7 +110,7 @@ def _describe_ragged(rows: Any, name: str) -> str:
     )
 
 
-def as_table(values: Tabular, name: str = "X") -> Table:
+def as_table(values: Tabular, name: str = "X", may_be_empty: bool = False) -> Table:
     if sparse.issparse(values) and values.ndim == 2:
         if values.dtype.kind == "c":
             raise InputError(f"Complex data not supported: {name} must hold real numbers.")
@@ -112,7 +119,7 @@ def as_table(values: Tabular, name: str = "X") -> Table:
         raise TypeError(f"{name} must be an array or a dataframe; got {type(values).__name__}.")
     else:
         table = as_floats(values, name)
-    if table.ndim > 0 and table.shape[0] == 0:
+    if table.ndim > 0 and table.shape[0] == 0 and not (may_be_empty and table.ndim == 2):
         raise InputError(f"{name} has no rows (shape={table.shape}). Pass at least one row.")
     if table.ndim != 2:
         raise InputError(
@@ -195,6 +202,16 @@ def read_weights(
             row=row,
         )
     return weights, missing
+
+
+def warn_of_shares(weights: Floats | None) -> None:
+    """Weights that were made to add up to 1 leave the prior in charge."""
+    if weights is not None and (rows := np.count_nonzero(weights)) >= 10 and weights.sum() < 3:
+        warnings.warn(
+            f"The weights of these {rows:,} rows add up to {weights.sum():.3g}. A weight counts "
+            "rows, so the model takes them for next to no data. Divide sample_weight by its mean.",
+            stacklevel=2,
+        )
 
 
 def rows_kept(*masks: Mask | None) -> Mask | None:

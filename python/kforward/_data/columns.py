@@ -7,8 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from kforward._base.errors import InputError, Remedy
-from kforward._data.arrays import Table, Tabular, as_floats, as_table
-from kforward._data.frames import NamedTable, column_names
+from kforward._data.arrays import Table, as_floats, as_table
+from kforward._data.frames import NamedTable, Tabular, column_names
 
 
 def column_order(
@@ -42,10 +42,12 @@ class Columns:
     count: int
     names: tuple[str, ...] | None
 
-    def read(self, values: Tabular, owner: str, name: str = "X") -> Table:
+    def read(
+        self, values: Tabular, owner: str, name: str = "X", may_be_empty: bool = False
+    ) -> Table:
         """A table in the learned order. Dataframes are matched by name, the rest by position."""
         order = column_order(column_names(values), self.names, name)
-        table = as_table(values, name)
+        table = as_table(values, name, may_be_empty)
         if table.shape[1] != self.count:
             raise InputError(
                 f"{name} has {table.shape[1]} features, but {owner} is expecting {self.count} "
@@ -81,7 +83,7 @@ def one_row(x: Tabular, name: str = "x") -> NamedTable:
         x = [[value for _, value in x.items()]]
     elif isinstance(x, list | tuple) and not (x and np.ndim(x[0]) > 0):
         x = [x]
-    row = as_floats(x, name)
+    row = as_floats(x, name, names)
     if row.ndim == 0 or row.size == 0 or (row.ndim > 1 and row.shape != (1, row.size)):
         raise InputError(
             f"{name} must be one row of numbers; got the shape {row.shape}. For many rows, use "

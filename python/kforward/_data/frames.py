@@ -1,13 +1,22 @@
-"""The one way in for dataframes and series, of any library."""
+"""The one way in for dataframes and series, so that each library's nulls, categories and chunks
+mean the same."""
 
+import sys
+import warnings
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_lazyframe
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
+
+# What a caller may hand over: an array, a list, a sparse matrix, or any library's frame or series.
+Tabular: TypeAlias = Any
+Series: TypeAlias = "nw.Series[Any]"
 
 
 @dataclass(frozen=True)
@@ -21,36 +30,101 @@ class NamedTable:
         return np.asarray(self.values, dtype)
 
 
-def frame_values(values: Any, name: str) -> Any:
-    """The cells of a dataframe or series of any library; anything else as it came."""
-    if nw.dependencies.is_pandas_dataframe(values) or nw.dependencies.is_pandas_series(values):
-        # pandas allows repeated and unnamed columns, which narwhals does not.
-        dtypes = values.dtypes.items() if values.ndim == 2 else [(values.name, values.dtype)]
-        dates = [column for column, dtype in dtypes if dtype.kind in "mM"]
-        frame = values
-    else:
-        frame = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
-        if isinstance(frame, nw.Series):
-            schema = {frame.name: frame.dtype}
-        elif isinstance(frame, nw.DataFrame):
-            schema = dict(frame.schema)
-        else:
-            return values
-        dates = [column for column, dtype in schema.items() if dtype.is_temporal()]
-    if dates:
-        raise InputError(
-            f"{name} has dates or durations in column {dates[0]!r}. Convert them to numbers, such "
-            "as seconds.",
-            column=dates[0],
-        )
-    return frame.to_numpy()
+def objects(values: Sequence[object]) -> NDArray[np.object_]:
+    return np.fromiter(values, dtype=object, count=len(values))
 
 
-def column_names(table: Any) -> tuple[str, ...] | None:
+def column_names(table: Tabular) -> tuple[str, ...] | None:
     """A dataframe's column names if they are all text, and otherwise None."""
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) or is_pandas_series(table) or is_polars_lazyframe(table):
         return None
-    names = getattr(table, "column_names", None) or getattr(table, "columns", None)
+    # On the type, since pandas offers each column as an attribute.
+    attribute = "column_names" if hasattr(type(table), "column_names") else "columns"
+    names = getattr(table, attribute, None)
     if names is None or len(names) == 0 or not all(isinstance(name, str) for name in names):
         return None
     return tuple(str(name) for name in names)
+
+
+def _wrapped(values: Tabular, name: str) -> Any:
+    """A narwhals frame or series; anything else as it came."""
+    if is_polars_lazyframe(values):
+        raise TypeError(f"{name} is a LazyFrame, which has no rows yet. Pass {name}.collect().")
+    if arrow := sys.modules.get("pyarrow"):
+        if isinstance(values, arrow.Array):
+            values = arrow.chunked_array([values])
+        elif isinstance(values, arrow.RecordBatch):
+            values = arrow.Table.from_batches([values])
+    return nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+
+
+def as_series(values: Tabular, name: str) -> "tuple[list[Series], bool] | None":
+    """The columns of a frame or series, and whether it is a frame. None for anything else."""
+    if is_pandas_dataframe(values):  # pandas allows repeated names, which narwhals does not.
+        return [_wrapped(column, name) for _, column in values.items()], True
+    wrapped = _wrapped(values, name)
+    if isinstance(wrapped, nw.DataFrame):
+        return [wrapped.get_column(column) for column in wrapped.columns], True
+    return ([wrapped], False) if isinstance(wrapped, nw.Series) else None
+
+
+def _is_categorical(series: Series) -> bool:
+    return isinstance(series.dtype, nw.Categorical | nw.Enum)
+
+
+def cells(series: Series) -> NDArray[Any]:
+    """The values, with categories decoded. Gaps are NaN among floats; otherwise they make every
+    cell an object, so that whole numbers stay whole."""
+    dtype = series.dtype
+    # Arrow's own conversion of an encoded column reads its nulls as values.
+    encoded = _is_categorical(series) or dtype == nw.Unknown
+    if (encoded and not series.implementation.is_pandas_like()) or (
+        not dtype.is_float() and series.null_count() > 0
+    ):
+        return objects(series.to_list())
+    return series.to_numpy()
+
+
+def _plain_numbers(values: Tabular, name: str) -> NDArray[Any] | None:
+    """A frame of nothing but numbers, in one step."""
+    if is_pandas_dataframe(values):
+        dtypes = set(values.dtypes)
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return None
+        return np.asarray(values.to_numpy(None if len(dtypes) == 1 else np.float64))
+    frame = _wrapped(values, name)
+    if not isinstance(frame, nw.DataFrame) or frame.shape[1] == 0:
+        return None
+    plain = all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values())
+    return frame.to_numpy() if plain else None
+
+
+def frame_values(
+    values: Tabular, name: str, convert: Callable[[NDArray[Any], Hashable], NDArray[Any]]
+) -> Tabular:
+    """A frame or series as an array, through ``convert(cells, column)``; anything else as it is."""
+    if (numbers := _plain_numbers(values, name)) is not None:
+        return numbers
+    if (found := as_series(values, name)) is None:
+        return values
+    columns, is_frame = found
+    converted = []
+    for series in columns:
+        if series.dtype.is_temporal():
+            raise InputError(
+                f"{name} has dates or durations in column {series.name!r}. Convert them to "
+                "numbers, such as seconds.",
+                column=series.name,
+            )
+        own = series.to_numpy() if series.dtype.is_integer() else cells(series)
+        converted.append(convert(own, series.name if is_frame else None))
+        if is_frame and name in ("X", "x") and _is_categorical(series):
+            warnings.warn(
+                f"Column {series.name!r} of {name} holds categories, and is read as one column of "
+                "numbers. To give each category its own weight, encode it first, for example with "
+                "sklearn.preprocessing.OneHotEncoder. If it is a quantity, cast it to numbers.",
+                stacklevel=2,
+            )
+    if not is_frame:
+        return converted[0]
+    return np.column_stack(converted) if converted else np.empty((len(values), 0))

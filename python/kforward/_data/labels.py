@@ -7,21 +7,17 @@ import warnings
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kforward._base.errors import InputError
-from kforward._data.arrays import SKIP_ADVICE, Mask, Tabular, is_missing
+from kforward._data.arrays import SKIP_ADVICE, Mask, is_missing
+from kforward._data.frames import Tabular, as_series, cells, objects
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-
-def _objects(values: Sequence[Any]) -> NDArray[Any]:
-    return np.fromiter(values, dtype=object, count=len(values))
 
 
 def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
@@ -40,7 +36,7 @@ def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
                 a == b or (a != a and b != b) for a, b in zip(label_keys(array), given, strict=True)
             ):
                 return array
-    return _objects(labels)
+    return objects(labels)
 
 
 def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
@@ -54,11 +50,10 @@ def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
         y = np.where(np.ma.getmaskarray(y), np.array(None), np.asarray(y).astype(object))
     elif sparse.issparse(y):
         y = y.toarray()
-    elif nw.dependencies.is_into_series(y):
-        series = nw.from_native(y, series_only=True)
-        # With gaps, whole numbers would come out as floats.
-        gaps = series.null_count() > 0 and not series.dtype.is_float()
-        y = _objects(series.to_list()) if gaps else series.to_numpy()
+    elif not isinstance(y, np.ndarray) and (found := as_series(y, name)):
+        columns, is_frame = found
+        if len(columns) == 1:
+            y = cells(columns[0])[:, None] if is_frame else cells(columns[0])
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
@@ -158,7 +153,7 @@ class Classes:
             places = {key: i for i, key in enumerate(dict.fromkeys(labels))}
             # Numbers that gaps had forced into objects get their own dtype again.
             distinct = _tightest(list(places))
-            distinct = distinct if distinct.dtype.kind in "biuf" else _objects(list(places))
+            distinct = distinct if distinct.dtype.kind in "biuf" else objects(list(places))
             inverse = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
             arrivals = np.arange(len(distinct))
         else:

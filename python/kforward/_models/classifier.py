@@ -1,13 +1,17 @@
 """Classification as regression on one-hot targets, for a linear or a network body."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from kforward._data.arrays import Floats, Tabular
+from kforward._base.errors import InputError
+from kforward._data.arrays import Floats
+from kforward._data.frames import Tabular
 from kforward._data.labels import read_labels
 from kforward._models.estimator import Results
 from kforward._models.forward import ForwardEstimator
@@ -18,10 +22,41 @@ from kforward._models.state import Batch, State
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_Method = TypeVar("_Method", bound=Callable[..., object])
+
+
+def _minding_classes(partial_fit: _Method) -> _Method:
+    """In scikit-learn the third argument is ``classes``, and here it is ``sample_weight``."""
+
+    @functools.wraps(partial_fit)
+    def checked(self: object, *arguments: Tabular, **named: Tabular) -> object:
+        if len(arguments) == 3 and _lists_the_classes(*arguments[1:]):
+            advice = (
+                "The third argument of partial_fit is sample_weight, but this one looks like a "
+                "list of the classes. Pass it by name, as classes= or as sample_weight=."
+            )
+            y, third = arguments[1:]
+            if len(third) != len(y) or np.asarray(third).dtype.kind not in "biuf":
+                raise InputError(advice)
+            warnings.warn(advice, stacklevel=2)
+        return partial_fit(self, *arguments, **named)
+
+    return cast(_Method, checked)
+
+
+def _lists_the_classes(y: Tabular, third: Tabular) -> bool:
+    try:
+        if not 1 < len(third) <= 10_000 or len(values := set(third)) < len(third):
+            return False
+        return values.issuperset(np.ravel(y).tolist())
+    except (TypeError, ValueError):  # The usual checks explain.
+        return False
+
 
 class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
     _outputs = Labels
 
+    @_minding_classes
     def partial_fit(
         self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, classes: Tabular = None
     ) -> "Self":
@@ -36,7 +71,7 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
             As for `fit`.
         classes : array-like, optional
             Classes to list in ``classes_`` already; never needed. Until one has rows, its
-            probability is 0. A model that has yet to learn a row keeps none.
+            probability is 0.
 
         Returns
         -------
@@ -45,9 +80,11 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         with self._lock:
             batch = self._read_batch(X, y, sample_weight, self._continued())
             if classes is not None:
-                batch.outputs = batch.outputs.encode(read_labels(classes, False, "classes")[0])[0]
+                batch.outputs = batch.outputs.declared(read_labels(classes, False, "classes")[0])
             if batch.is_empty and self._state is not None:
                 self._resize(self._state, batch.outputs)
+            elif batch.is_empty and len(batch.outputs) > 0:
+                self._adopt(self._new_state(batch))
             self._learn_batch(batch)
         return self
 
@@ -117,6 +154,11 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         (values,), classes = self._look_ahead(X, lookahead, ["values"], probabilities=True)
         return values[:, classes.order]
 
+    def predict_log_proba(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
+        """The logarithm of `predict_proba`; −∞ for a class that has no rows yet."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, lookahead))
+
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes so far, sorted. Columns of scores move when a new one arrives."""
@@ -129,8 +171,8 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
     def _run(
         self, state: State[Heads, Labels], batch: Batch[Labels], wanted: Sequence[str]
     ) -> Results:
-        known = len(state.outputs) if state is self._state else 0
-        if len(batch.outputs) == known:
+        known = state.outputs if state is self._state else Labels()
+        if batch.outputs is known:
             return super()._run(state, batch, wanted)
         self._resize(state, batch.outputs)
         before = state.core.rows_seen()
@@ -138,7 +180,9 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
             return super()._run(state, batch, wanted)
         except BaseException:
             # Keep only the classes of the rows that were learned.
-            learned = batch.targets[: state.core.rows_seen() - before]
-            count = max(known, int(learned.max(initial=0)) + 1)
-            self._resize(state, batch.outputs.select(range(count)))
+            learned = slice(state.core.rows_seen() - before)
+            labels = batch.outputs.labels[batch.targets[learned]]
+            weights = None if batch.weights is None else batch.weights[learned]
+            if kept := known.prepare(labels, weights, self._given(), False)[0]:
+                self._resize(state, kept)
             raise

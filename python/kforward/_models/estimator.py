@@ -4,10 +4,9 @@ Adapters and the command line may call the methods under "For adapters", and no 
 """
 
 import inspect
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, cast
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +20,10 @@ from kforward._base.files import PathName
 from kforward._base.parameters import Plan
 from kforward._base.resources import thread_count
 from kforward._data import arrays
-from kforward._data.arrays import Floats, Mask, Tabular
+from kforward._data.arrays import Floats, Mask
 from kforward._data.columns import Columns, one_row
-from kforward._data.frames import column_names
+from kforward._data.frames import Tabular, column_names
+from kforward._models import locks
 from kforward._models.body import Spec
 from kforward._models.outputs import Quick
 from kforward._models.state import B, Batch, O, State
@@ -88,10 +88,8 @@ class Estimator(BaseEstimator, Generic[B, O]):
     # The state.
 
     @property
-    def _lock(self) -> "threading.RLock":
-        # scikit-learn forbids other state in __init__. setdefault is atomic, so two threads that
-        # race for the first call still get one lock.
-        return cast("threading.RLock", self.__dict__.setdefault("_rlock", threading.RLock()))
+    def _lock(self) -> AbstractContextManager[object]:
+        return locks.lock_of(self)
 
     def _fitted(self) -> State[B, O]:
         if self._state is None:
@@ -139,6 +137,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _new_state(self, batch: Batch[O], whole: bool = False) -> State[B, O]:
         spec = self._spec(self._plan(), batch.columns, len(batch.outputs))
         self._body.require_room(spec, len(batch.targets) if whole else None)
+        arrays.warn_of_shares(batch.weights)
         body = self._body.start(spec)
         body.core.threads = thread_count(self.n_jobs)
         return State(body, batch.outputs, spec.plan, batch.columns)
@@ -244,6 +243,35 @@ class Estimator(BaseEstimator, Generic[B, O]):
             batch = self._read_batch(X, y, sample_weight, self._continued())
             return self._learn_batch(batch, wanted), batch.outputs
 
+    def _read_labelled(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        state: State[B, O] | None,
+        whole: bool,
+    ) -> Batch[O]:
+        """A batch whose targets and weights are still the caller's."""
+        owner, skips = type(self).__name__, self._skips
+        if state is None:
+            plan, rows = self._plan(), arrays.as_table(X)
+            columns = Columns(rows.shape[1], column_names(X))
+            # Already here, since merely looking through a very wide sparse X would take ages.
+            self._body.require_room(self._spec(plan, columns, 1), rows.shape[0] if whole else None)
+        else:
+            columns, rows = state.columns, state.columns.read(X, owner)
+        if y is None:
+            raise InputError(f"{owner} requires y to be passed, but the target y is None.")
+        no_row = arrays.find_missing(rows, "X", skips, columns.names)
+        known = state.outputs if state else None
+        outputs, targets, no_target = self._outputs.read(y, rows.shape[0], skips, known)
+        weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
+        kept = arrays.rows_kept(no_row, no_target, no_weight)
+        if kept is not None:
+            rows, targets = rows[kept], targets[kept]
+            weights = None if weights is None else weights[kept]
+        return Batch(rows, targets, weights, kept, columns, outputs)
+
     def _continued(self) -> State[B, O] | None:
         return None if self._state is None else self._current()
 
@@ -280,7 +308,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _read_rows(self, X: Tabular, name: str = "X") -> tuple[Any, Mask | None]:
         """The rows that are not skipped, for the core, and which those are. Hold the lock."""
         columns = self._fitted().columns
-        rows = columns.read(X, type(self).__name__, name)
+        rows = columns.read(X, type(self).__name__, name, may_be_empty=name == "X")
         kept = arrays.rows_kept(arrays.find_missing(rows, name, self._skips, columns.names))
         return arrays.for_core(rows if kept is None else rows[kept]), kept
 
@@ -332,14 +360,14 @@ class Estimator(BaseEstimator, Generic[B, O]):
         rest = Saved(saved.values, dict(saved.arrays))
         count = rest.count("n_features")
         columns = Columns(count, rest.names("feature_names", count))
-        outputs = self._outputs.restore(rest)
+        outputs = self._outputs.restore(rest, self._given())
         body = self._body.restore(self._spec(plan, columns, len(outputs)), rest)
         body.core.load_state(rest.arrays)
         self._adopt(State(body, outputs, plan, columns, checked=False))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            private = ("_rlock", "_state", "_quick")
+            private = (locks.ATTRIBUTE, "_state", "_quick")
             pickled = {key: value for key, value in self.__dict__.items() if key not in private}
             if self._state is not None:
                 saved = self._state.export()
@@ -375,26 +403,10 @@ class Estimator(BaseEstimator, Generic[B, O]):
         whole: bool = False,
     ) -> Batch[O]:
         """Check rows for that state or a new one. With ``whole``, they are all of a fit's."""
-        owner, skips = type(self).__name__, self._skips
-        if state is None:
-            plan, rows = self._plan(), arrays.as_table(X)
-            columns = Columns(rows.shape[1], column_names(X))
-            # Already here, since merely looking through a very wide sparse X would take ages.
-            self._body.require_room(self._spec(plan, columns, 1), rows.shape[0] if whole else None)
-        else:
-            columns, rows = state.columns, state.columns.read(X, owner)
-        if y is None:
-            raise InputError(f"{owner} requires y to be passed, but the target y is None.")
-        no_row = arrays.find_missing(rows, "X", skips, columns.names)
-        known = state.outputs if state else None
-        outputs, targets, no_target = self._outputs.read(y, rows.shape[0], skips, known)
-        weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
-        kept = arrays.rows_kept(no_row, no_target, no_weight)
-        if kept is not None:
-            rows, targets = rows[kept], targets[kept]
-            weights = None if weights is None else weights[kept]
-        outputs, targets, weights = outputs.prepare(targets, weights, vars(self), whole)
-        return Batch(rows, targets, weights, kept, columns, outputs)
+        batch = self._read_labelled(X, y, sample_weight, state, whole)
+        prepared = batch.outputs.prepare(batch.targets, batch.weights, self._given(), whole)
+        batch.outputs, batch.targets, batch.weights = prepared
+        return batch
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
         """Learn what `_read_batch` gave. Hold the lock between the two if the model is shared."""

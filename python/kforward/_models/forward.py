@@ -1,5 +1,6 @@
 """Estimators with linear heads, whose state is a sum over rows that can be added and undone."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,11 +13,13 @@ from kforward._base import conflicts, plans
 from kforward._base.conflicts import Ability
 from kforward._base.errors import InputError
 from kforward._base.resources import require_memory
-from kforward._data.arrays import Floats, Tabular
+from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
+from kforward._data.frames import Tabular
+from kforward._data.labels import Classes
+from kforward._models import class_weights
 from kforward._models.estimator import Estimator, Results
 from kforward._models.heads import Heads
-from kforward._models.labels import check_mergeable_weights
 from kforward._models.state import O, State
 
 if TYPE_CHECKING:
@@ -99,7 +102,7 @@ class ForwardEstimator(Estimator[Heads, O]):
             theirs = None if other._state is None else other._current().copy()
         with self._lock:
             plans.check_mergeable(self._table, self._plan(), their_plan, self._state is not None)
-            check_mergeable_weights(*(vars(model).get("class_weight") for model in (self, other)))
+            class_weights.check_mergeable(self._class_weight, other._class_weight)
             if theirs is not None and self._state is None:
                 spec = self._spec(self._plan(), theirs.columns, len(theirs.outputs))
                 theirs.body.check_arrays(spec)
@@ -109,6 +112,10 @@ class ForwardEstimator(Estimator[Heads, O]):
                     self._add(ours, theirs)
                     self._adopt(ours)
             return self
+
+    @property
+    def _class_weight(self) -> object:
+        return self._given().get("class_weight")
 
     def _add(self, ours: State[Heads, O], theirs: State[Heads, O]) -> None:
         ours.columns.check_mergeable(theirs.columns)
@@ -131,11 +138,17 @@ class ForwardEstimator(Estimator[Heads, O]):
         """
         with self._lock, self._replacement(self._current()) as state:
             conflicts.require(state.plan, Ability.UNLEARN, "unlearn")
-            batch = self._read_batch(X, y, sample_weight, state)
-            state.outputs.require_known(batch.outputs)
-            if not batch.is_empty:
-                kept = state.body.core.unlearn(*batch.for_core())
-                self._adopt(replace(state, outputs=state.outputs.select(kept)))
+            batch = self._read_labelled(X, y, sample_weight, state, whole=False)
+            if batch.is_empty:
+                return self
+            batch.targets, batch.weights = state.outputs.prepare_removal(
+                batch.targets, batch.weights
+            )
+            kept = state.body.core.unlearn(*batch.for_core())
+            outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
+            if places != list(range(len(kept))):
+                state.body.core.select_targets(places)
+            self._adopt(replace(state, outputs=outputs))
             return self
 
     # What was learned.
@@ -175,6 +188,13 @@ class ForwardEstimator(Estimator[Heads, O]):
     @property
     def coef_(self) -> Any:
         """The ridge weights: a row for each target or class, and for each layer of a network."""
+        # scikit-learn's selectors take any coef_ for a weight of each input, and offer no hook.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith("sklearn.feature_selection") and "n_nodes" in self._fitted().plan:
+            raise InputError(
+                "A network's coef_ weighs its nodes, so it cannot rank the features. Use "
+                "SequentialFeatureSelector or permutation_importance."
+            )
         with self._lock:
             heads, outputs = self._describe("coefficients"), self._fitted().outputs
         return self._body.per_head([outputs.by_output(weights.T) for weights in heads])
@@ -210,11 +230,13 @@ class ForwardEstimator(Estimator[Heads, O]):
 
     def _require_mergeable(self, action: str) -> None:
         conflicts.require(self._plan(), Ability.MERGE, action)
-        check_mergeable_weights(*[vars(self).get("class_weight")] * 2)
+        class_weights.check_mergeable(self._class_weight, self._class_weight)
 
     def _take_over(self, other: "Self") -> None:
         """Take the state of a model whose settings are ones that this one's could have led to."""
         state = replace(other._current(), plan=self._plan(), checked=False)
+        if isinstance(state.outputs, Classes):
+            class_weights.check_keys(self._class_weight, state.outputs, whole=True)
         with self._lock:
             self._adopt(state)
 

@@ -1,6 +1,7 @@
 """A classifier's outputs: one-hot columns, in the order in which the classes arrived."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from kforward._base import parameters as p
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._data.arrays import Floats, Mask, require_length
 from kforward._data.labels import Classes, read_labels
+from kforward._models import class_weights
+from kforward._models.class_history import MIXED, NO_ROWS, ClassHistory
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
 
@@ -17,6 +20,32 @@ from kforward._store.saved import Saved
 class Labels(Classes):
     parameters: ClassVar[p.Table] = p.LABELS
     answer: ClassVar[str] = "labels"
+
+    def __init__(
+        self, labels: NDArray[Any] | None = None, history: ClassHistory | None = None
+    ) -> None:
+        super().__init__(labels)
+        self.history = history or ClassHistory.blank(len(self))
+
+    def _with_history(self, history: ClassHistory) -> "Labels":
+        if np.array_equal(history.table, self.history.table):
+            return self
+        changed = copy.copy(self)
+        changed.history = history
+        return changed
+
+    def encode(self, labels: NDArray[Any]) -> tuple["Labels", NDArray[np.int64]]:
+        classes, numbers = super().encode(labels)
+        if classes is not self:
+            classes.history = self.history.select(self._places(classes))
+        return classes, numbers
+
+    def _places(self, other: Classes) -> list[int]:
+        return [self.numbers.get(key, -1) for key in other.keys]
+
+    def declared(self, labels: NDArray[Any]) -> "Labels":
+        classes, numbers = self.encode(labels)
+        return classes._with_history(classes.history.with_declared(numbers))
 
     @classmethod
     def read(
@@ -35,28 +64,29 @@ class Labels(Classes):
     ) -> tuple["Labels", NDArray[Any], Floats | None]:
         classes, numbers = self.encode(y)
         class_weight = given["class_weight"]
-        if class_weight is None:
-            return classes, numbers, weights
-        if isinstance(class_weight, Mapping):
-            factors = np.array([class_weight.get(key, 1.0) for key in classes.keys], float)
+        if not isinstance(class_weight, str):
+            factors = recorded = class_weights.given_factors(class_weight, classes)
+            class_weights.check_keys(class_weight, classes, whole)
         elif whole:
-            totals = np.bincount(numbers, weights, len(classes))
-            even = totals.sum() / max(1, np.count_nonzero(totals))
-            factors = np.divide(even, totals, out=np.zeros(len(totals)), where=totals > 0)
+            factors = class_weights.balanced_factors(numbers, weights, len(classes))
+            recorded = np.full(len(classes), MIXED)  # They depend on all the other rows.
         else:
             raise InputError(
                 Setting("class_weight", "balanced"),
                 " needs all the rows at once, so it works only in fit. On a stream, pass a dict of "
                 "weights.",
             )
-        return classes, numbers, factors[numbers] * (1.0 if weights is None else weights)
+        weights = _weighted(numbers, weights, factors)
+        history = classes.history.with_rows(numbers, weights, recorded)
+        return classes._with_history(history), numbers, weights
 
     def one_answer(self, answers: NDArray[np.int64]) -> object:
         return None if answers[0] < 0 else self.keys[answers[0]]
 
     def quick(self, core: Quick, given: Mapping[str, object]) -> Quick:
         predict, learn, keys, numbers = core.predict, core.learn, self.keys, self.numbers
-        class_weight = given["class_weight"]
+        class_weight, steady = given["class_weight"], self.history.steady_factors()
+        factors = class_weight if isinstance(class_weight, Mapping) else {}
 
         def predict_label(x: object) -> object:
             number = predict(x)
@@ -64,12 +94,12 @@ class Labels(Classes):
 
         def learn_label(x: object, y: Any, weight: Any) -> bool | None:
             try:
-                if isinstance(class_weight, Mapping):
-                    weight = weight * class_weight.get(y, 1.0)
-                number = numbers.get(y)
-            except TypeError:  # The checked path explains.
+                number, factor = numbers[y], factors.get(y, 1.0)
+                if steady[number] != factor and steady[number] != MIXED:
+                    return False
+                return learn(x, number, weight if factor == 1 else weight * factor)
+            except (KeyError, TypeError):  # The checked path explains.
                 return False
-            return learn(x, number, weight)
 
         if isinstance(class_weight, str):
             return Quick(predict_label)
@@ -81,36 +111,53 @@ class Labels(Classes):
 
     def joined(self, other: "Labels") -> tuple["Labels", list[int]]:
         classes = self.encode(other.labels)[0]
-        return classes, [other.numbers.get(key, -1) for key in classes.keys]
+        places = other._places(classes)
+        return classes._with_history(classes.history + other.history.select(places)), places
 
-    def require_known(self, removed: "Labels") -> None:
-        for label in removed.keys[len(self) :]:
+    def prepare_removal(
+        self, y: NDArray[Any], weights: Floats | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        classes, numbers = self.encode(y)
+        factors = classes.history.factors
+        for label in classes.keys[len(self) :]:
             raise InputError(f"Cannot unlearn rows of the class {label!r}: it was never learned.")
+        for number in numbers[factors[numbers] == MIXED][:1]:
+            raise InputError(
+                f"unlearn cannot be exact for the class {self.keys[number]!r}: ",
+                Setting("class_weight"),
+                " was 'balanced', or changed while its rows were learned, so their weights are not "
+                "known. Fit a new model without these rows.",
+            )
+        return numbers, _weighted(numbers, weights, np.where(factors == NO_ROWS, 1.0, factors))
 
-    def select(self, kept: Sequence[int]) -> "Labels":
-        return Labels(self.labels[list(kept)])
+    def without(
+        self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
+    ) -> tuple["Labels", list[int]]:
+        places = {number: place for place, number in enumerate(kept)}
+        emptied = [number for number in range(len(self)) if number not in places]
+        history, remaining = self.history.without_rows(targets, weights, emptied)
+        classes = Labels(self.labels[remaining], history.select(remaining))
+        return classes, [places.get(number, -1) for number in remaining]
 
     def export(self) -> Saved:
-        return Saved(arrays={"classes": self.labels})
+        return Saved(arrays={"classes": self.labels, "class_history": self.history.table})
 
     @classmethod
-    def restore(cls, saved: Saved) -> "Labels":
+    def restore(cls, saved: Saved, given: Mapping[str, object]) -> "Labels":
         labels = saved.arrays.pop("classes")
         if labels.ndim != 1 or len((classes := cls(labels)).numbers) != len(labels):
             raise DamageError("its classes are not distinct labels")
-        return classes
+        table = saved.arrays.pop("class_history", None)
+        if table is None:  # Version 1 kept none, and only the parameters can tell.
+            factors = class_weights.given_factors(given["class_weight"], classes)
+            factors[:] = MIXED if isinstance(given["class_weight"], str) else factors
+            table = ClassHistory.assumed(factors, saved.arrays["class_counts"][0] > 0).table
+        if not ClassHistory(table).fits(len(classes)):
+            raise DamageError("'class_history' does not fit the rest")
+        return classes._with_history(ClassHistory(table))
 
 
-def check_mergeable_weights(ours: object, theirs: object) -> None:
-    if "balanced" in (ours, theirs):
-        raise InputError(
-            "merge cannot be exact with ",
-            Setting("class_weight", "balanced"),
-            ", which weighs each model's rows by its own class shares. Use a dict of weights.",
-        )
-    if (ours or {}) != (theirs or {}):
-        raise InputError(
-            "Cannot merge: ",
-            Setting("class_weight"),
-            f" is {ours!r} here and {theirs!r} in the other model.",
-        )
+def _weighted(numbers: NDArray[Any], weights: Floats | None, factors: Floats) -> Floats | None:
+    if (factors == 1).all():
+        return weights
+    return np.asarray(factors[numbers] * (1.0 if weights is None else weights))

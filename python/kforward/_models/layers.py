@@ -8,8 +8,9 @@ from sklearn.utils import check_random_state
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
-from kforward._data.arrays import Floats, Tabular, as_floats, find_missing, for_core
+from kforward._data.arrays import Floats, as_floats, find_missing, for_core
 from kforward._data.columns import Columns, column_order, one_row
+from kforward._data.frames import Tabular
 from kforward._models.body import Spec
 
 Scale: TypeAlias = tuple[Floats, Floats]  # Each column's centre and scale.

@@ -1,6 +1,6 @@
 """What an estimator needs of its outputs: from the caller's y to the core's columns, and back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -61,14 +61,18 @@ class Outputs(Protocol):
     def joined(self, other: "Self") -> tuple["Self", list[int]]:
         """The outputs of a merged model, and for each its place in the other, or -1."""
 
-    def require_known(self, removed: "Self") -> None:
-        """Refuse to unlearn rows whose outputs were never learned."""
+    def prepare_removal(
+        self, y: NDArray[Any], weights: Floats | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        """The targets and weights that the core learned these rows with."""
 
-    def select(self, kept: Sequence[int]) -> "Self":
-        """Those that remain after unlearning."""
+    def without(
+        self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
+    ) -> tuple["Self", list[int]]:
+        """The outputs after unlearning, and for each its place among the ``kept``, or -1."""
 
     def export(self) -> Saved: ...
 
     @classmethod
-    def restore(cls, saved: Saved) -> "Self":
+    def restore(cls, saved: Saved, given: Mapping[str, object]) -> "Self":
         """Takes its arrays out of ``saved``."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from kforward._data.arrays import Tabular
+from kforward._data.frames import Tabular
 from kforward._models.forward import ForwardEstimator
 from kforward._models.targets import Targets
 

@@ -1,6 +1,6 @@
 """A regressor's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -84,18 +84,22 @@ class Targets:
             )
         return self, list(range(self.count))
 
-    def require_known(self, removed: "Targets") -> None:
-        pass  # `read` has compared them.
+    def prepare_removal(
+        self, y: NDArray[Any], weights: Floats | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        return y, weights
 
-    def select(self, kept: Sequence[int]) -> "Targets":
-        return self  # Unlearning removes no target.
+    def without(
+        self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
+    ) -> tuple["Targets", list[int]]:
+        return self, kept
 
     def export(self) -> Saved:
         names = None if self.names is None else list(self.names)
         return Saved({"n_targets": self.count, "flat_targets": self.flat, "target_names": names})
 
     @classmethod
-    def restore(cls, saved: Saved) -> "Targets":
+    def restore(cls, saved: Saved, given: Mapping[str, object]) -> "Targets":
         count, flat = saved.count("n_targets"), bool(saved.values["flat_targets"])
         if flat and count > 1:
             raise DamageError("its targets do not fit together")

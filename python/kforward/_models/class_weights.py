@@ -1,0 +1,66 @@
+"""``class_weight``: each class's factor, and the keys that cannot be meant."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError, Setting
+from kforward._data.arrays import Floats
+from kforward._data.labels import Classes
+
+
+def given_factors(class_weight: object, classes: Classes) -> Floats:
+    if not isinstance(class_weight, Mapping):
+        return np.ones(len(classes))
+    return np.array([class_weight.get(key, 1.0) for key in classes.keys], float)
+
+
+def balanced_factors(numbers: NDArray[Any], weights: Floats | None, count: int) -> Floats:
+    totals = np.bincount(numbers, weights, count)
+    even = totals.sum() / max(1, np.count_nonzero(totals))
+    return np.asarray(np.divide(even, totals, out=np.zeros(count), where=totals > 0))
+
+
+def _kind(label: object) -> type:
+    if isinstance(label, Number | np.bool_):
+        return Number
+    return next((kind for kind in (str, bytes) if isinstance(label, kind)), object)
+
+
+def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
+    """A key that names no class is suspect only if some class goes without a weight. Its class may
+    still come, by a stream or a merge, unless it is of another type than the labels."""
+    if not isinstance(class_weight, Mapping) or all(key in class_weight for key in classes.keys):
+        return
+    strays = [key for key in class_weight if key not in classes.numbers]
+    kinds = set(map(_kind, classes.keys))
+    foreign = [key for key in strays if _kind(key) not in kinds]
+    if not (strays if whole else foreign):
+        return
+    named, known = (foreign or strays)[:10], classes.keys[:10]
+    fault = f" has the keys {named}, which are not among the classes {known}."
+    if whole and foreign:
+        raise InputError(
+            Setting("class_weight"),
+            f"{fault} Use the labels as y has them.",
+        )
+    warnings.warn(f"class_weight{fault} They count only if such labels come later.", stacklevel=2)
+
+
+def check_mergeable(ours: object, theirs: object) -> None:
+    if "balanced" in (ours, theirs):
+        raise InputError(
+            "merge cannot be exact with ",
+            Setting("class_weight", "balanced"),
+            ", which weighs each model's rows by its own class shares. Use a dict of weights.",
+        )
+    if (ours or {}) != (theirs or {}):
+        raise InputError(
+            "Cannot merge: ",
+            Setting("class_weight"),
+            f" is {ours!r} here and {theirs!r} in the other model.",
+        )
