@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -34,6 +35,13 @@ def test_class_weights_for_classes_that_may_come_later():
         kf.ForwardClassifier(class_weight={7: 100}).fit(X, y)
     with pytest.warns(UserWarning, match=r"keys \['0'\]"):
         kf.ForwardClassifier().fit(X, y).set_params(class_weight={"0": 100}).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_class_weights_find_labels_that_are_times(zone):
+    labels = pd.Series(pd.to_datetime(y, unit="D")).dt.tz_localize(zone)
+    model = kf.ForwardClassifier(class_weight={labels[0]: 9.0}).fit(X, labels)
+    assert_close(2 * model.coef_, RidgeClassifier(class_weight={y[0]: 9.0}).fit(X, y).coef_)
 
 
 def test_a_list_of_classes_in_place_of_the_weights():

@@ -60,6 +60,7 @@ def test_the_factor_is_learned_in_single_precision():
     ("size", "weight", "alpha"),
     [(1e40, 1, 1e80), (1e-40, 1, 1e-80), (1, 1e45, 1e45), (1, 1e-45, 1e-45), (1, 1, 1e60)],
 )
+@pytest.mark.filterwarnings("ignore:The weights of these")
 def test_values_beyond_the_range_of_single_precision(size, weight, alpha):
     X, Y = linear_data(150, 110, 2)
     X, weights = size * X, np.full(150, weight)

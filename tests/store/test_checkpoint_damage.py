@@ -31,7 +31,7 @@ def fitted(name):
         "bayes": lambda: kf.ForwardClassifier(k="bayes", solver="woodbury").fit(X, labels),
         "warm-up": lambda: kf.EdRVFLClassifier(
             **SMALL, random_state=np.random.RandomState(0), class_weight={(1, b"a"): 2}
-        ).fit(X, labels),
+        ).partial_fit(X, labels),
         "network": lambda: kf.EdRVFLRegressor(**SMALL, input_scale=frame, random_state=0).fit(X, y),
         "gp": lambda: kf.SparseGPRegressor(4, batch_size=12, random_state=0).partial_fit(X, y),
     }[name]()

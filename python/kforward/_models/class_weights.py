@@ -1,5 +1,6 @@
 """``class_weight``: each class's factor, and the keys that cannot be meant."""
 
+import datetime as dt
 import warnings
 from collections.abc import Mapping
 from numbers import Number
@@ -13,10 +14,25 @@ from kforward._data.arrays import Floats
 from kforward._data.labels import Classes
 
 
-def given_factors(class_weight: object, classes: Classes) -> Floats:
+def _by_label(class_weight: object, classes: Classes) -> Mapping[Any, float]:
+    """Labels that are times are NumPy's, in UTC, and keys of other types would never find them."""
     if not isinstance(class_weight, Mapping):
-        return np.ones(len(classes))
-    return np.array([class_weight.get(key, 1.0) for key in classes.keys], float)
+        return {}
+    if classes.labels.dtype.kind not in "mM":
+        return class_weight
+
+    def as_label(key: object) -> object:
+        if isinstance(key, dt.datetime) and key.tzinfo is not None:
+            key = key.astimezone(dt.timezone.utc).replace(tzinfo=None)
+        is_time = isinstance(key, dt.date | dt.timedelta | np.datetime64 | np.timedelta64)
+        return np.array(getattr(key, "asm8", key), classes.labels.dtype)[()] if is_time else key
+
+    return {as_label(key): weight for key, weight in class_weight.items()}
+
+
+def given_factors(class_weight: object, classes: Classes) -> Floats:
+    weights = _by_label(class_weight, classes)
+    return np.array([weights.get(key, 1.0) for key in classes.keys], float)
 
 
 def balanced_factors(numbers: NDArray[Any], weights: Floats | None, count: int) -> Floats:
@@ -33,11 +49,12 @@ def _kind(label: object) -> type:
 
 def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
     """A key that names no class is suspect only if some class goes without a weight. Its class may
-    still come, by a stream or a merge, unless it is of another type than the labels."""
-    if not isinstance(class_weight, Mapping) or all(key in class_weight for key in classes.keys):
+    still come, by a stream or a merge, unless it is text among numbers or the reverse."""
+    weights = _by_label(class_weight, classes)
+    strays = [key for key in weights if key not in classes.numbers]
+    if not strays or all(key in weights for key in classes.keys):
         return
-    strays = [key for key in class_weight if key not in classes.numbers]
-    kinds = set(map(_kind, classes.keys))
+    kinds = {object, *map(_kind, classes.keys)}
     foreign = [key for key in strays if _kind(key) not in kinds]
     if not (strays if whole else foreign):
         return

@@ -137,7 +137,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _new_state(self, batch: Batch[O], whole: bool = False) -> State[B, O]:
         spec = self._spec(self._plan(), batch.columns, len(batch.outputs))
         self._body.require_room(spec, len(batch.targets) if whole else None)
-        arrays.warn_of_shares(batch.weights)
+        arrays.warn_of_shares(batch.weights, spec.plan.get("alpha", 1.0))
         body = self._body.start(spec)
         body.core.threads = thread_count(self.n_jobs)
         return State(body, batch.outputs, spec.plan, batch.columns)
