@@ -1,8 +1,13 @@
-"""Replacing a file so that readers, and crashes, only ever see a whole one."""
+"""Writing a file so that readers, and crashes, only ever see a whole one.
+
+Only a plain file, under a name of its own, is replaced. A pipe, a device or an open descriptor such
+as /dev/stdout belongs to whoever set it up, and is written in place, after what it already holds.
+"""
 
 import contextlib
 import errno
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterator
@@ -10,46 +15,134 @@ from typing import BinaryIO, TypeAlias
 
 PathName: TypeAlias = str | os.PathLike[str]
 
+_DESCRIPTOR = re.compile(r"(?:/dev|(?P<process>/proc/\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
+_MOST_LINKS = 40  # Linux's own limit.
+
+
+def _as_descriptor(name: str) -> re.Match[str] | None:
+    """Links are followed one at a time, because realpath would go on to the descriptor's file."""
+    for _ in range(_MOST_LINKS):
+        folder, base = os.path.split(name)
+        folder = os.path.realpath(folder)
+        name = os.path.join(folder, base)
+        if (found := _DESCRIPTOR.fullmatch(name)) or not os.path.islink(name):
+            return found
+        name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+def own_descriptor(name: str) -> int | None:
+    """The descriptor of this process that the name stands for, if any."""
+    found = _as_descriptor(name)
+    if found and found["process"] in (None, os.path.realpath("/proc/self")):
+        return int(found["number"])
+    return None
+
+
+def is_replaceable(name: str) -> bool:
+    """Whether the name is a plain file's own, or is free to become one."""
+    if not os.path.basename(name) or _as_descriptor(name):
+        return False
+    try:
+        return stat.S_ISREG(os.stat(name).st_mode)
+    except FileNotFoundError:
+        return True
+
+
+def open_in_place(name: str, buffering: int = -1) -> BinaryIO:
+    """For what is not replaceable. A folder is refused, and a pipe waits for its reader."""
+
+    def opener(at: str, flags: int) -> int:
+        # A copy shares its position with the original, so that later writers go on after us.
+        if (number := own_descriptor(at)) is not None:
+            return os.dup(number)
+        return os.open(at, flags & ~(os.O_CREAT | os.O_TRUNC) | os.O_APPEND * os.path.isfile(at))
+
+    with errors_naming(name):
+        return open(name, "wb", buffering, opener=opener)
+
+
+@contextlib.contextmanager
+def errors_naming(name: str) -> Iterator[None]:
+    """The system's errors name no file, or a draft that the user has never heard of."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, name) from None
+
+
+class Draft(os.PathLike[str]):
+    """The next content of a replaceable file: ``open``, ``seal``, ``commit``, always ``discard``.
+
+    All that needs room on the disk is over once it is sealed. So several files change together if
+    all are sealed before the first is committed.
+    """
+
+    file: BinaryIO | None = None
+
+    def __init__(self, name: str) -> None:
+        self._name, self._target = name, os.path.realpath(name)
+        self._folder, base = os.path.split(self._target)
+        self._draft = os.path.join(self._folder, f".{base[:48]}.{secrets.token_hex(6)}.tmp")
+
+    def __fspath__(self) -> str:
+        return self._name
+
+    def open(self) -> BinaryIO:
+        old = os.stat(self._name) if os.path.exists(self._name) else None
+        if old and not os.access(self._name, os.W_OK):  # A rename would ignore this protection.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._name)
+        mode = stat.S_IMODE(old.st_mode) if old else 0o666
+        with errors_naming(self._name):
+            self.file = open(self._draft, "xb", opener=lambda at, how: os.open(at, how, mode))  # noqa: SIM115
+        if old:
+            _inherit(self._draft, old)
+        return self.file
+
+    def seal(self) -> None:
+        with errors_naming(self._name):
+            if self.file:
+                self.file.close()
+            # A wrapper may have closed the file, so it is opened again for the sync.
+            _sync(self._draft, os.O_WRONLY)
+
+    def commit(self) -> None:
+        with errors_naming(self._name):
+            os.replace(self._draft, self._target)
+        with contextlib.suppress(OSError):  # Windows and some network drives cannot sync a folder.
+            _sync(self._folder, os.O_RDONLY)
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.file:
+                self.file.close()
+        with contextlib.suppress(OSError):
+            os.unlink(self._draft)
+
 
 @contextlib.contextmanager
 def replacing(path: PathName) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of ``path`` if the block ends without an error.
 
     Until then ``path`` is untouched. A symbolic link is followed, and an old file's permissions
-    are kept. A pipe or a device cannot be replaced, so it is written directly.
+    are kept. What is not replaceable is written in place. A `Draft` is left to its owner to commit.
     """
     name = os.fsdecode(path)
-    try:
-        old = os.stat(name)
-    except FileNotFoundError:
-        old = None
-    if not os.path.basename(name) or (old and not stat.S_ISREG(old.st_mode)):
-        with open(name, "wb") as file:  # This also refuses a folder.
+    if isinstance(path, Draft):
+        yield path.open()
+    elif not is_replaceable(name):
+        with open_in_place(name) as file:
             yield file
-        return
-    if old and not os.access(name, os.W_OK):  # A rename would ignore the file's own protection.
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
-
-    target = os.path.realpath(name)
-    folder, base = os.path.split(target)
-    draft = os.path.join(folder, f".{base[:48]}.{secrets.token_hex(6)}.tmp")
-    mode = stat.S_IMODE(old.st_mode) if old else 0o666
-    try:
-        with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, mode)) as file:
-            if old:
-                _inherit(draft, old)
-            yield file
-        # A wrapper may have closed the file, so it is opened again for the sync.
-        _sync(draft, os.O_WRONLY)
-        os.replace(draft, target)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.filename == draft:
-            raise OSError(error.errno, error.strerror, name) from None
-        raise
-    with contextlib.suppress(OSError):  # Windows and some network drives cannot sync a folder.
-        _sync(folder, os.O_RDONLY)
+    else:
+        draft = Draft(name)
+        try:
+            yield draft.open()
+            draft.seal()
+            draft.commit()
+        finally:
+            draft.discard()
 
 
 def _inherit(draft: str, old: os.stat_result) -> None:

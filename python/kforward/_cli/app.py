@@ -3,8 +3,10 @@
 import importlib
 import inspect
 import io
+import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -12,7 +14,6 @@ import typer
 import kforward
 from kforward._base.errors import InputError
 from kforward._cli import flags, options
-from kforward._cli.interrupts import terminated_as_interrupted
 
 app = typer.Typer(
     add_completion=False,
@@ -82,13 +83,33 @@ def run(arguments: list[str]) -> int:
         if isinstance(stream, io.TextIOWrapper):  # A column's name may not fit the locale.
             stream.reconfigure(errors="backslashreplace")
     try:
-        with terminated_as_interrupted():
-            typer.main.get_command(app).main(arguments, prog_name="kforward")
-    except SystemExit as leaving:
-        return int(leaving.code or 0)
+        status = _status_of(arguments)
+        if sys.stdout and not status:
+            sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Exception as error:
-        print(f"kforward: error: {_explain(error)}", file=sys.stderr)
+        with suppress(OSError):
+            print(f"kforward: error: {_explain(error)}", file=sys.stderr)
         return 1
+    finally:
+        _drop_unwritten()
+
+
+def _status_of(arguments: list[str]) -> int:
+    try:
+        typer.main.get_command(app).main(arguments, prog_name="kforward")
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
     return 0
+
+
+def _drop_unwritten() -> None:
+    """Python flushes these streams as it ends, and if that fails, changes our status to 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())

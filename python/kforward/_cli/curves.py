@@ -1,34 +1,41 @@
 """The picture of learning curves."""
 
 import importlib.util
+import io
 import os
 import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack
 
 import numpy as np
 
 from kforward._base.errors import InputError
-from kforward._base.files import replacing
+from kforward._base.files import is_replaceable
 from kforward._cli.scores import Score
+from kforward._cli.transaction import Transaction
 
 _Scores = Mapping[str, Score]
+
+
+def _format(path: str) -> str:
+    """A name such as /dev/stdout has no ending to go by."""
+    return os.path.splitext(path)[1][1:].lower() or ("" if is_replaceable(path) else "png")
 
 
 def check_plot(path: str | None) -> None:
     """This is asked before the work, and not after it."""
     if path is None:
         return
-    if os.path.splitext(path)[1].lower() not in (".png", ".svg", ".pdf"):
+    if _format(path) not in ("png", "svg", "pdf"):
         raise InputError(f"--plot must name a .png, .svg or .pdf file; got {path!r}.")
     if importlib.util.find_spec("matplotlib") is None:
         raise InputError(
             """--plot needs matplotlib. In kforward's source folder, run: pip install ".[plot]\""""
         )
+    importlib.import_module("matplotlib.figure")  # Now, and not while Ctrl-C is waiting.
 
 
-def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: ExitStack) -> None:
-    """The picture takes its place when ``files`` closes."""
+def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: Transaction) -> None:
+    """The picture takes its place when ``files`` commits."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
@@ -64,6 +71,5 @@ def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: Exi
     figure.suptitle(f"{target}: each row predicted before it is learned", parse_math=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        file = files.enter_context(replacing(path))
-        figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=120)
-        file.flush()
+        figure.savefig(picture := io.BytesIO(), format=_format(path), dpi=120)
+    files.open(path)(picture.getvalue())

@@ -1,45 +1,62 @@
-"""Ctrl-C as a request to stop between two steps, so that model, scores and files agree."""
+"""Signals: they end a command at once or, once it is learning, between two steps."""
 
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_ENDINGS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+# After a signal, the seconds that a slow reader gets, and those for the rows that have arrived.
+_GRACE = 0.3
 
 
 class InputCut(KeyboardInterrupt):
     """A signal came while waiting for input, which therefore ends here."""
 
 
-@contextmanager
-def _handling(numbers: Sequence[int], handler: Callable[[int, object], None]) -> Iterator[None]:
-    # A shell ignores SIGINT in background jobs on purpose, and only the main thread may listen.
-    listens = threading.current_thread() is threading.main_thread()
-    earlier = {
-        number: signal.signal(number, handler)
-        for number in numbers
-        if listens and signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield
-    finally:
-        for number, old in earlier.items():
-            signal.signal(number, old)
-
-
-def terminated_as_interrupted() -> AbstractContextManager[None]:
-    """SIGTERM unwinds the stack as Ctrl-C does, so that no half-written draft stays behind."""
-    return _handling([signal.SIGTERM], lambda number, frame: sys.exit(128 + number))
-
-
 class Interrupts:
     def __init__(self) -> None:
         self.signal = 0
-        self.stop = False  # Not set by InputCut: the rows that have arrived are still learned.
-        self._waiting = False
+        self.deferred = False  # Set once there is something to keep.
+        self._stop = self._waiting = False
+        self._deadline: float | None = None
 
-    def caught(self) -> AbstractContextManager[None]:
-        return _handling((signal.SIGINT, signal.SIGTERM), self._handle)
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        # nohup and background jobs ignore a signal on purpose, and only the main thread may listen.
+        listens = threading.current_thread() is threading.main_thread()
+        earlier = {
+            number: signal.signal(number, self._handle)
+            for number in _ENDINGS
+            if listens and signal.getsignal(number) != signal.SIG_IGN
+        }
+        try:
+            yield
+        finally:
+            for number, old in earlier.items():
+                signal.signal(number, old)
+
+    @property
+    def stop(self) -> bool:
+        """Whether to begin no further step. After InputCut the rows that have arrived are still
+        learned, but Ctrl-C waits only a moment for them."""
+        if self.signal == signal.SIGINT and not self._stop:
+            self._deadline = self._deadline or time.monotonic() + _GRACE
+            return time.monotonic() > self._deadline
+        return self._stop
+
+    @property
+    def exit_status(self) -> int:
+        return 128 + self.signal if self.signal else 0
+
+    def stop_as_for(self, number: int) -> None:
+        self.signal, self._stop = self.signal or number, True
 
     def wait_for(self, read: Callable[[], bytes]) -> bytes:
         """Call a read that may block for ever."""
@@ -51,13 +68,33 @@ class Interrupts:
         finally:
             self._waiting = False
 
-    @property
-    def exit_status(self) -> int:
-        return 128 + self.signal if self.signal else 0
+    def attempt(self, write: Callable[[], T]) -> T:
+        """Call a write that may block for ever. Soon after a signal it is InterruptedError.
+
+        It has a thread of its own, because no later signal would wake a write that began after the
+        first. The thread is a daemon, which an executor's are not, so the process can end.
+        """
+        outcome: Future[T] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(write())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not (self.signal or outcome.done()):
+            wait([outcome], 0.05)
+        if not wait([outcome], _GRACE).done:
+            raise InterruptedError
+        return outcome.result()
 
     def _handle(self, number: int, frame: object) -> None:
         self.signal = number
         if self._waiting:
             self._waiting = False
             raise InputCut
-        self.stop = True
+        self._stop = True
+        # A second signal must not cut short the tidying up after the first.
+        if not (self.deferred or isinstance(sys.exc_info()[1], KeyboardInterrupt)):
+            raise KeyboardInterrupt

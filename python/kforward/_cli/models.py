@@ -1,13 +1,17 @@
 """Estimators from options, and models from files."""
 
+import importlib
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 import kforward
 from kforward._base.errors import InputError
+from kforward._base.files import PathName
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
@@ -36,6 +40,14 @@ class Saved:
     model: Model
     schema: Schema | None  # None if the model has learned nothing.
     baselines: Mapping[str, Any] = field(default_factory=dict)  # As JSON held them.
+
+
+def import_all() -> float:
+    """The slow imports, and the seconds that they took."""
+    start = time.perf_counter()
+    importlib.import_module("kforward._linear")
+    pa.array([0])  # Its first call imports pandas, if that is installed.
+    return time.perf_counter() - start
 
 
 def kind_of(model: Model) -> tuple[str, Task]:
@@ -106,7 +118,7 @@ def load(path: str) -> Saved:
     return Saved(model, schema, saved["baselines"])
 
 
-def save(path: str, model: Model, schema: Schema, baselines: Baselines) -> None:
+def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
     described = {"schema": schema.export(), "baselines": baselines.export()}
     model._save_with(path, {"command_line": described})
 

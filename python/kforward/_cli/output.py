@@ -1,13 +1,8 @@
-"""Files of predictions, and the checks that keep an output from harming another file."""
+"""Files of predictions, as CSV or TSV in which text stays text."""
 
-import gzip
 import io
-import os
-import sys
+import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from itertools import combinations
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,49 +10,33 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kforward._base.errors import InputError
-from kforward._base.files import replacing
+from kforward._cli.transaction import Transaction, Write
 from kforward._table.block import Mask, Values, as_mask, is_nested
 from kforward._table.encoder import Rows
 from kforward._table.notes import shown
 
 # A spreadsheet set to another language starts a new cell at a semicolon or a tab, quoted or not.
 _FORMULA = r'(^|[;\t\r\n])([\s"]*[-+=@＝＋－＠])'
-_NUMBER = r"^\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*$"
+_CONTROL = r"^[\t\r]"  # Some spreadsheets drop these, and then look for a formula.
+_DIGITS = r"((\d+|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{2,3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
+_NUMBER = rf"^\s*[-+]?\p{{Sc}}?{_DIGITS}[ \x{{a0}}]?[%\p{{Sc}}]?\s*$"
 _NOT_TEXT = (".parquet", ".xlsx", ".xls", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst")
-
-
-def check_paths(inputs: Mapping[str, str], outputs: Mapping[str, str | None]) -> None:
-    """Before any work: each output can be written, and is no other file of the command."""
-    written = {what: path for what, path in outputs.items() if path is not None and path != "-"}
-    for what, path in written.items():
-        folder = os.path.dirname(os.path.realpath(path))
-        if os.path.isdir(path) or not os.path.basename(path):
-            raise InputError(f"{what} must name a file; got {shown(path)}.")
-        if not os.path.isdir(folder):
-            raise InputError(f"{what}: the folder {os.path.dirname(path)!r} does not exist.")
-        if not os.access(path if os.path.exists(path) else folder, os.W_OK):
-            raise InputError(f"{what}: there is no permission to write {path!r}.")
-    paths = {what: path for what, path in {**inputs, **written}.items() if path}
-    for (one, first), (other, second) in combinations(paths.items(), 2):
-        if other in written and _same_file(first, second):
-            raise InputError(f"{one} and {other} are the same file, {second!r}. Name another.")
-
-
-def _same_file(one: str, other: str) -> bool:
-    try:
-        status = os.fstat(sys.stdin.fileno()) if one == "-" else os.stat(one)
-        return os.path.isfile(other) and os.path.samestat(status, os.stat(other))
-    except (AttributeError, OSError):
-        return os.path.realpath(one) == os.path.realpath(other)
 
 
 def _defused(texts: pa.Array) -> pa.Array:
     """An apostrophe before whatever a spreadsheet would run as a formula."""
-    risky = as_mask(pc.match_substring_regex(texts, _FORMULA))
+    risky = as_mask(pc.match_substring_regex(texts, f"{_FORMULA}|{_CONTROL}"))
     if not risky.any():
         return texts
     risky &= ~as_mask(pc.match_substring_regex(texts, _NUMBER))
-    return pc.if_else(risky, pc.replace_substring_regex(texts, _FORMULA, r"\1'\2"), texts)
+    safe = pc.replace_substring_regex(texts, _FORMULA, r"\1'\2")
+    return pc.if_else(risky, pc.replace_substring_regex(safe, _CONTROL, r"'\0"), texts)
+
+
+def _gzipped(write: Write, files: Transaction) -> Write:
+    packer = zlib.compressobj(4, wbits=16 + zlib.MAX_WBITS)  # 16 asks for gzip's frame.
+    files.at_end(lambda: write(packer.flush()))
+    return lambda data: write(packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH))
 
 
 def _spread(values: Values, usable: Mask) -> pa.Array:
@@ -70,15 +49,14 @@ def _spread(values: Values, usable: Mask) -> pa.Array:
 
 
 class Writer:
-    """``kept`` columns of the input go in front. The file is in place once ``files`` closes."""
+    """``kept`` columns of the input go in front. The file is in place once ``files`` commits."""
 
     def __init__(
-        self, path: str, kept: Mapping[str, int], names: Sequence[str], files: ExitStack
+        self, path: str, kept: Mapping[str, int], names: Sequence[str], files: Transaction
     ) -> None:
-        self._file: BinaryIO | gzip.GzipFile
-        self._file = sys.stdout.buffer if path == "-" else files.enter_context(replacing(path))
+        self._send = files.open(path)
         if path.lower().endswith(".gz"):
-            self._file = files.enter_context(gzip.GzipFile("", "wb", 4, self._file, mtime=0))
+            self._send = _gzipped(self._send, files)
         tabs = path.lower().removesuffix(".gz").endswith((".tsv", ".tab"))
         self._delimiter, self._kept = "\t" if tabs else ",", kept
         self._header: list[str] | None = [*kept, *names]
@@ -97,7 +75,6 @@ class Writer:
             self._write([pa.array([name]) for name in self._header])
             self._header = None
         self._write([*(block.columns[place] for place in self._kept.values()), *columns])
-        self._file.flush()
 
     def _write(self, columns: Sequence[pa.Array]) -> None:
         columns = [_defused(c) if pa.types.is_string(c.type) else c for c in columns]
@@ -116,7 +93,7 @@ class Writer:
         text = io.BytesIO()
         table = pa.table(columns, names=[str(n) for n in range(len(columns))])
         pyarrow.csv.write_csv(table, text, options)
-        self._file.write(text.getvalue())
+        self._send(text.getvalue())
 
 
 def check_format(what: str, path: str | None) -> None:

@@ -88,6 +88,7 @@ class Stream:
         features = len(self.schema.features())
         sizes, batches = zip(*(models.pace(c.model, features) for c in contestants), strict=True)
         size = int(1 / sum(1 / size for size in sizes))
+        self.table.interrupts.deferred = True
         for rows in steps(self.table, self._encoder, size, lcm(*batches)):
             predictions = self._learn(rows, contestants) if len(rows.y) else rows.y
             self.read += len(rows.block)

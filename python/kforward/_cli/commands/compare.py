@@ -1,18 +1,19 @@
 """kforward compare."""
 
+import os
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
 from kforward._base.errors import InputError
-from kforward._cli import curves, models, output, report
-from kforward._cli.flags import flag
-from kforward._cli.interrupts import Interrupts
+from kforward._cli import curves, models, paths, report
+from kforward._cli.flags import flag, word
 from kforward._cli.options import Compare, Given
 from kforward._cli.reading.table import Table
 from kforward._cli.stream import Contestant, Stream
+from kforward._cli.transaction import transaction
 from kforward._table.block import Block
 from kforward._table.choices import Task
 from kforward._table.encoder import Rows
@@ -34,7 +35,7 @@ class _Entry(NamedTuple):
         return f"{self.estimator}, {self.style}"
 
 
-def _entries(estimators: Sequence[str], task: Task, given: Given) -> list[_Entry]:
+def _entries(estimators: Sequence[str], task: Task) -> list[_Entry]:
     # A network is a thousand times slower, so unasked it runs only in its default style.
     k = models.defaults("edrvfl", task)["k"]
     usual = next(style for style, settings in _STYLES.items() if settings.get("k") == k)
@@ -46,47 +47,46 @@ def _entries(estimators: Sequence[str], task: Task, given: Given) -> list[_Entry
             for estimator in dict.fromkeys(estimators)
             for style in (["auto"] if estimator == "sparse-gp" else _STYLES)
         ]
-    left_out = {"forgetting"} if "forgetting_factor" in given else set()
-    if given.get("solver") == "woodbury":
-        left_out = {"forgetting"}
-    if given.get("forgetting_factor", 1) != 1:
-        left_out.add("bayes")
-    # A linear model chooses λ only while its state is a plain sum over the rows.
-    fixed = {"bayes", "forgetting"} if given.get("alpha") == "auto" else set()
-    return [
-        _Entry(e, s) for e, s in entries if s not in left_out | (fixed if e == "linear" else set())
-    ]
+    return [_Entry(*entry) for entry in entries]
 
 
 def compare(options: Compare) -> int:
     curves.check_plot(options.plot)
-    output.check_paths({"DATA": options.data}, {"--plot": options.plot})
-    interrupts = Interrupts()
-    with interrupts.caught(), ExitStack() as files:
-        table = Table(options, [options.target], interrupts, files)
+    paths.check_paths({"DATA": options.data}, {"--plot": options.plot})
+    is_taken = paths.take_standard_output(options.plot)
+    if options.as_json and is_taken:
+        raise InputError("--json and --plot would share standard output. Name a file.")
+    with transaction() as files:
+        if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
+            models.import_all()
+        table = Table(options, [options.target], files.interrupts, files)
         stream = Stream(table, options, options.target)
         estimators = [name.value for name in options.estimator or []]
-        contestants = _contestants(stream, _entries(estimators, stream.target.task, options.given))
+        contestants = _contestants(stream, _entries(estimators, stream.target.task))
         _warm_up(stream)
         stream.run(list(contestants.values()))
         if options.plot:
             scores = {str(entry): contestant.score for entry, contestant in contestants.items()}
             curves.draw(options.plot, options.target, scores, report.baselines(stream), files)
-    if options.as_json:
-        results = [
-            {
-                **entry._asdict(),
-                "parameters": models.describe(contestant.model)["parameters"],
-                "scores": contestant.score.values(),
-                "rows_per_second": stream.learned / contestant.seconds,
-            }
-            for entry, contestant in contestants.items()
-        ]
-        report.print_json({"results": results, **stream.summary()})
-    else:
-        print(_text(stream, contestants))
-    report.print_notes(table.notes)
-    return interrupts.exit_status
+        with files.reporting():
+            if options.as_json:
+                report.print_json({"results": _results(stream, contestants), **stream.summary()})
+            else:
+                print(_text(stream, contestants), file=sys.stderr if is_taken else sys.stdout)
+            report.print_notes(table.notes)
+    return files.interrupts.exit_status
+
+
+def _results(stream: Stream, contestants: Mapping[_Entry, Contestant]) -> list[dict[str, object]]:
+    return [
+        {
+            **entry._asdict(),
+            "parameters": models.describe(contestant.model)["parameters"],
+            "scores": contestant.score.values(),
+            "rows_per_second": stream.learned / contestant.seconds,
+        }
+        for entry, contestant in contestants.items()
+    ]
 
 
 def _warm_up(stream: Stream) -> None:
@@ -97,17 +97,30 @@ def _warm_up(stream: Stream) -> None:
 
 
 def _contestants(stream: Stream, entries: Sequence[_Entry]) -> dict[_Entry, Contestant]:
-    """Each model takes the options that apply to it."""
+    """Each model takes the options that apply to it. One that refuses them is left out."""
     task, given = stream.target.task, stream.settings
     taken = {estimator: set(models.defaults(estimator, task)) for estimator, _ in entries}
     for name in given.keys() - set().union(*taken.values()):
         raise InputError(f"{flag(name)} applies to none of the models for {task}.")
-    contestants = {}
+    contestants, refusals = {}, {}
     for entry in entries:
-        wanted = {**given, **_STYLES[entry.style]}
+        style = _STYLES[entry.style]
+        if style.keys() & given.keys():  # The option has settled what this style would try.
+            continue
+        wanted = {**given, **style}
         settings = {name: value for name, value in wanted.items() if name in taken[entry.estimator]}
         model = models.create(entry.estimator, task, stream.schema, settings)
-        contestants[entry] = Contestant(model, stream.schema.features())
+        try:
+            model._plan()  # It asks the tables of parameters and of conflicts.
+        except InputError as refusal:
+            refusals[entry] = refusal
+        else:
+            contestants[entry] = Contestant(model, stream.schema.features())
+    accepted = set().union(*(taken[entry.estimator] for entry in contestants))
+    for entry, reason in refusals.items():
+        if not contestants or reason.parameter in given.keys() - accepted:
+            raise reason
+        stream.table.notes.add(f"Left out {entry}: {reason.worded(word)}")
     return contestants
 
 

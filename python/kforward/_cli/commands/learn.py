@@ -1,35 +1,34 @@
 """kforward learn."""
 
-import importlib
 import os
 import sys
 import time
-from contextlib import ExitStack
-
-import pyarrow as pa
 
 from kforward._base.errors import InputError
-from kforward._cli import curves, models, output, report
-from kforward._cli.interrupts import Interrupts
+from kforward._cli import curves, models, output, paths, report
+from kforward._cli.model_file import ModelFile
 from kforward._cli.options import Learn
 from kforward._cli.reading.table import Table
 from kforward._cli.stream import Contestant, Stream
+from kforward._cli.transaction import transaction
 from kforward._table.notes import Notes, listed, shown
 from kforward._table.words import name_key
 
 
 def learn(options: Learn) -> int:
     _check_outputs(options)
-    saved = models.load(options.model) if options.model and os.path.exists(options.model) else None
-    target = _resumed_target(saved, options) if saved else options.target
-    if target is None:
-        raise InputError("Name the column to predict with --target.")
-    interrupts = Interrupts()
-    with interrupts.caught(), ExitStack() as files:
+    with transaction(outlives_readers=True) as files:
+        model_file = ModelFile(options.model, files) if options.model else None
+        saved = models.load(model_file.path) if model_file and model_file.exists else None
+        target = _resumed_target(saved, options) if saved else options.target
+        if target is None:
+            raise InputError("Name the column to predict with --target.")
+        if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
+            models.import_all()
         start = time.perf_counter()
-        table = Table(options, [target], interrupts, files)
+        table = Table(options, [target], files.interrupts, files)
         table.require(target, "--target")  # A slip of the keys need not wait for imports.
-        start += _seconds_importing()
+        start += models.import_all()  # Imports are no part of the rate.
         stream = Stream(table, options, target, saved)
         if saved:
             model = models.configure(saved.model, stream.settings)
@@ -47,34 +46,35 @@ def learn(options: Learn) -> int:
         if options.plot:
             scores = {models.kind_of(model)[0]: contestant.score}
             curves.draw(options.plot, target, scores, report.baselines(stream), files)
-        # The other files are written but not yet in place, so a failure here changes none.
-        if options.model:
-            models.save(options.model, model, stream.schema, stream.baselines)
-    _note_unseen_classes(contestant, table.notes)
-    if options.as_json:
-        result = {
-            **models.describe(model),
-            "resumed": saved is not None,
-            "n_samples_seen": int(model.n_samples_seen_),
-            "scores": contestant.score.values(),
-            **stream.summary(),
-            "seconds": seconds,
-            "rows_per_second": stream.read / seconds,
-        }
-        report.print_json(result)
-    else:
-        text = _text(stream, contestant, seconds, options.model, resumed=saved is not None)
-        print(text, file=sys.stderr if options.predictions == "-" else sys.stdout)
-    report.print_notes(table.notes)
-    return interrupts.exit_status
+        files.seal()
+        for name in files.cut_short:
+            table.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
+        if model_file:
+            model_file.save(lambda to: models.save(to, model, stream.schema, stream.baselines))
+        _note_unseen_classes(contestant, table.notes)
+        is_taken = paths.take_standard_output(options.model, options.predictions, options.plot)
+        with files.reporting():
+            if options.as_json:
+                report.print_json(_result(stream, contestant, seconds, resumed=saved is not None))
+            else:
+                text = _text(stream, contestant, seconds, options.model, resumed=saved is not None)
+                print(text, file=sys.stderr if is_taken else sys.stdout)
+            report.print_notes(table.notes)
+    return files.interrupts.exit_status
 
 
-def _seconds_importing() -> float:
-    """Imports are no part of the rate."""
-    start = time.perf_counter()
-    importlib.import_module("kforward._linear")
-    pa.array([0])  # Its first call imports pandas, if that is installed.
-    return time.perf_counter() - start
+def _result(
+    stream: Stream, contestant: Contestant, seconds: float, resumed: bool
+) -> dict[str, object]:
+    return {
+        **models.describe(contestant.model),
+        "resumed": resumed,
+        "n_samples_seen": int(contestant.model.n_samples_seen_),
+        "scores": contestant.score.values(),
+        **stream.summary(),
+        "seconds": seconds,
+        "rows_per_second": stream.read / seconds,
+    }
 
 
 def _check_outputs(options: Learn) -> None:
@@ -82,12 +82,14 @@ def _check_outputs(options: Learn) -> None:
         raise InputError("--keep copies columns into the file of --predictions. Name that too.")
     if options.predictions == "-" and options.as_json:
         raise InputError("--json and --predictions - would share standard output. Name a file.")
+    if options.as_json and paths.take_standard_output(options.model, options.plot):
+        raise InputError("--json would share standard output with a binary file. Name a file.")
     if options.model == "-":
         raise InputError("--model must name a file.")
     curves.check_plot(options.plot)
     output.check_format("--predictions", options.predictions)
-    paths = {"--model": options.model, "--predictions": options.predictions, "--plot": options.plot}
-    output.check_paths({"DATA": options.data}, paths)
+    named = {"--model": options.model, "--predictions": options.predictions, "--plot": options.plot}
+    paths.check_paths({"DATA": options.data}, named)
 
 
 def _resumed_target(saved: models.Saved, options: Learn) -> str | None:

@@ -1,16 +1,16 @@
 """kforward predict."""
 
-from contextlib import ExitStack
 from statistics import NormalDist
 
 import numpy as np
 
 from kforward._base.errors import InputError
-from kforward._cli import models, output, report
+from kforward._cli import models, output, paths, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.options import Predict
 from kforward._cli.reading.table import Table
 from kforward._cli.steps import STEP_VALUES, steps
+from kforward._cli.transaction import transaction
 from kforward._table.block import Floats, Values
 from kforward._table.encoder import Encoder
 from kforward._table.notes import shown
@@ -22,7 +22,7 @@ def predict(options: Predict) -> int:
     if level is not None and not 0 < level < 1:
         raise InputError(f"--level must be between 0 and 1, such as 0.95; got {level:g}.")
     output.check_format("--output", path)
-    output.check_paths({"DATA": options.data, "--model": options.model}, {"--output": path})
+    paths.check_paths({"DATA": options.data, "--model": options.model}, {"--output": path})
     saved = models.load(options.model)
     model, schema = saved.model, saved.schema
     if schema is None:
@@ -32,7 +32,7 @@ def predict(options: Predict) -> int:
         raise InputError("--level is for regression; this model gives probabilities instead.")
     names = _class_columns(model) if classifies else _value_columns(model)
     wanted = [] if schema.by_position else [column.name for column in schema.inputs]
-    with ExitStack() as files:
+    with transaction() as files:
         # A signal is left to end the command: half a file of predictions must not replace a whole.
         table = Table(options, wanted, Interrupts(), files)
         kept = table.kept()
@@ -48,8 +48,9 @@ def predict(options: Predict) -> int:
             if len(X := rows.X):
                 results = _classes(model, X) if classifies else _values(model, X, level or 0.95)
             writer.write(rows, results)
-    report.print_notes(table.notes)
-    return 0
+        with files.reporting():
+            report.print_notes(table.notes)
+    return files.interrupts.exit_status
 
 
 def _class_columns(model: models.Model) -> list[str]:
