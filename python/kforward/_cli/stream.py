@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import lcm
 
 import numpy as np
 
 from kforward._base.errors import InputError
 from kforward._cli import models
+from kforward._cli.interrupts import StepCut
 from kforward._cli.options import Learning
 from kforward._cli.output import Writer
 from kforward._cli.reading.table import Table
@@ -16,7 +18,7 @@ from kforward._cli.steps import steps
 from kforward._table.block import Values
 from kforward._table.columns import Category
 from kforward._table.encoder import Encoder, Rows
-from kforward._table.notes import shown
+from kforward._table.notes import counted, shown
 from kforward._table.schema import Schema, infer_columns, sample_size
 from kforward._table.target import Labels, infer_target
 
@@ -27,6 +29,10 @@ class Contestant:
         self.score = Score(models.kind_of(model)[1] == "classification")
         self.seconds = 0.0
 
+    @property
+    def rows_seen(self) -> int:
+        return self.model.n_samples_seen_ if self.model.__sklearn_is_fitted__() else 0
+
     def prequential(self, rows: Rows) -> Values:
         from kforward._data.frames import NamedTable
 
@@ -34,8 +40,10 @@ class Contestant:
         is_new = not self.model.__sklearn_is_fitted__()
         X = NamedTable(rows.X, self._features) if is_new else rows.X
         start = time.perf_counter()
-        predictions: Values = self.model.prequential(X, rows.y)
-        self.seconds += time.perf_counter() - start
+        try:
+            predictions: Values = self.model.prequential(X, rows.y)
+        finally:
+            self.seconds += time.perf_counter() - start
         if is_new and hasattr(self.model, "classes_"):  # Its first batch has no labels.
             classes = set(self.model.classes_.tolist())
             return np.ma.array(predictions, mask=[p not in classes for p in predictions.tolist()])
@@ -88,29 +96,47 @@ class Stream:
         features = len(self.schema.features())
         sizes, batches = zip(*(models.pace(c.model, features) for c in contestants), strict=True)
         size = int(1 / sum(1 / size for size in sizes))
-        self.table.interrupts.deferred = True
-        for rows in steps(self.table, self._encoder, size, lcm(*batches)):
-            predictions = self._learn(rows, contestants) if len(rows.y) else rows.y
-            self.read += len(rows.block)
-            if writer:
-                writer.write(rows, [rows.y, predictions])
+        with self.table.interrupts.learning():
+            for step in steps(self.table, self._encoder, size, lcm(*batches)):
+                rows, predictions = self._learn(step, contestants)
+                self.read += len(rows.block)
+                if writer:
+                    writer.write(rows, [rows.y, predictions])
         self.schema.habits.update(self._cells.habits)
         if not self.learned:
             if self.table.interrupts.signal:
                 raise KeyboardInterrupt
             raise InputError(" ".join(["No row could be learned.", *self.table.notes.texts()]))
 
-    def _learn(self, rows: Rows, contestants: Sequence[Contestant]) -> Values:
+    def _learn(self, rows: Rows, contestants: Sequence[Contestant]) -> tuple[Rows, Values]:
+        """The rows that were dealt with, and the last contestant's predictions."""
+        if not len(rows.y):
+            return rows, rows.y
         # Nothing can be guessed before the first target, so that row is not scored.
         first = int(self.baselines.rows == 0)
-        for contestant in contestants:
-            predictions = contestant.prequential(rows)
+        last, before = contestants[-1], contestants[-1].rows_seen
+        try:
+            answers = [
+                self.table.interrupts.step(partial(c.prequential, rows)) for c in contestants
+            ]
+        except StepCut:
+            return self._keep_start(rows, last.rows_seen - before)
+        for contestant, predictions in zip(contestants, answers, strict=True):
             contestant.score.add(rows.y[first:], predictions[first:])
         guesses = self.baselines.prequential(rows.y)
         for score, guess in zip(self.baseline_scores.values(), guesses, strict=True):
             score.add(rows.y[first:], guess[first:])
         self.learned += len(rows.y)
-        return predictions
+        return rows, predictions
+
+    def _keep_start(self, rows: Rows, count: int) -> tuple[Rows, Values]:
+        """An interrupted model keeps the first rows of a step, but their predictions are lost."""
+        start = rows.split(count)[0]
+        if count:
+            self.baselines.prequential(start.y)
+            self.learned += count
+            self.table.notes.add(f"Learned, but not scored, at Ctrl-C: {counted(count, 'row')}.")
+        return start, np.ma.array(start.y, mask=True)
 
     def summary(self) -> dict[str, object]:
         return {

@@ -53,7 +53,9 @@ class Transaction(ExitStack):
         if is_replaceable(path):
             return partial(_write_all, self.draft(path).open(), path)
         try:
-            file = self.interrupts.attempt(partial(open_in_place, path, buffering=0))
+            file = self.interrupts.attempt(
+                partial(open_in_place, path, buffering=0), lambda late: late.close()
+            )
         except InterruptedError:
             self.cut_short.append(path)
             return lambda data: None

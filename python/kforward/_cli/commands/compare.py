@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kforward._base.errors import InputError
+from kforward._base.errors import InputError, Setting
 from kforward._cli import curves, models, paths, report
 from kforward._cli.flags import flag, word
+from kforward._cli.idle import note_idle_options
 from kforward._cli.options import Compare, Given
 from kforward._cli.reading.table import Table
 from kforward._cli.stream import Contestant, Stream
@@ -65,6 +66,7 @@ def compare(options: Compare) -> int:
         contestants = _contestants(stream, _entries(estimators, stream.target.task))
         _warm_up(stream)
         stream.run(list(contestants.values()))
+        note_idle_options([c.model for c in contestants.values()], options.given, table.notes)
         if options.plot:
             scores = {str(entry): contestant.score for entry, contestant in contestants.items()}
             curves.draw(options.plot, options.target, scores, report.baselines(stream), files)
@@ -118,7 +120,8 @@ def _contestants(stream: Stream, entries: Sequence[_Entry]) -> dict[_Entry, Cont
             contestants[entry] = Contestant(model, stream.schema.features())
     accepted = set().union(*(taken[entry.estimator] for entry in contestants))
     for entry, reason in refusals.items():
-        if not contestants or reason.parameter in given.keys() - accepted:
+        blamed = {part.name for part in reason.parts if isinstance(part, Setting)}
+        if not contestants or blamed & (given.keys() - accepted):
             raise reason
         stream.table.notes.add(f"Left out {entry}: {reason.worded(word)}")
     return contestants

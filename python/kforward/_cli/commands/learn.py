@@ -6,12 +6,13 @@ import time
 
 from kforward._base.errors import InputError
 from kforward._cli import curves, models, output, paths, report
+from kforward._cli.idle import note_idle_options
 from kforward._cli.model_file import ModelFile
 from kforward._cli.options import Learn
 from kforward._cli.reading.table import Table
 from kforward._cli.stream import Contestant, Stream
 from kforward._cli.transaction import transaction
-from kforward._table.notes import Notes, listed, shown
+from kforward._table.notes import shown
 from kforward._table.words import name_key
 
 
@@ -51,7 +52,7 @@ def learn(options: Learn) -> int:
             table.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
         if model_file:
             model_file.save(lambda to: models.save(to, model, stream.schema, stream.baselines))
-        _note_unseen_classes(contestant, table.notes)
+        note_idle_options([model], options.given, table.notes)
         is_taken = paths.take_standard_output(options.model, options.predictions, options.plot)
         with files.reporting():
             if options.as_json:
@@ -110,14 +111,6 @@ def _resumed_target(saved: models.Saved, options: Learn) -> str | None:
         if len(names) > 1:
             raise InputError(f"The saved model has {len(names)} targets, and learn takes only one.")
     return options.target or old_target
-
-
-def _note_unseen_classes(contestant: Contestant, notes: Notes) -> None:
-    weights = getattr(contestant.model, "class_weight", None)
-    if isinstance(weights, dict):
-        classes = contestant.model.classes_.tolist()
-        if unseen := [label for label in weights if label not in classes]:
-            notes.add(f"--class-weight names classes that have not come: {listed(unseen)}.")
 
 
 def _text(

@@ -37,7 +37,12 @@ def predict(options: Predict) -> int:
         table = Table(options, wanted, Interrupts(), files)
         kept = table.kept()
         others = [*kept.values()] * (not schema.by_position)
-        others += table.places(options.ignore, "--ignore")
+        ignored = table.places(options.ignore, "--ignore")
+        others += ignored
+        for place in set(ignored) & set(schema.match(table, others)):
+            table.notes.add(
+                f"--ignore has no effect on {shown(table.names[place])}: it is an input."
+            )
         encoder = Encoder(table.cells(schema.habits), schema, options.on_missing, others)
         # A pipe may be live, so it is not kept waiting for a sample.
         encoder.check(table.sample(1 if options.data == "-" else sample_size(table)))
