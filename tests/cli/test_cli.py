@@ -83,6 +83,7 @@ def test_classification_scores_and_baselines(labels):
 
 def test_the_keys_that_scripts_rely_on():
     shared = {"task", "target", "columns", "rows", "baselines", "interrupted", "notes"}
+    shared |= {"skipped_rows"}
     model = {"estimator", "parameters", "n_samples_seen"}
     result = run(*LEARN, "--json", "--model", "m.kf").json
     assert set(result) == shared | model | {"resumed", "scores", "seconds", "rows_per_second"}

@@ -86,6 +86,7 @@ VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "cp1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "padded with NUL": CLEAN.replace("\n", "\0" * 9 + "\n").encode("cp1252"),
     "utf-32": CLEAN.encode("utf-32"),
     "utf-16 with no mark": CLEAN.encode("utf-16-be"),
     "separate accents": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
@@ -99,7 +100,7 @@ VARIANTS = {
     "space after separators": CLEAN.replace(",", ", "),
     "header in capitals": LINES[0].upper() + "".join(LINES[1:]),
     "empty rows": "\n" + inserted(9, "\n  \n") + "\n\n",
-    "rows of separators": inserted(9, ",,,,\n") + " , , , , \n",
+    "rows of separators": CLEAN + ",,,,\n , , , , \n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "title": "Sales, by city\n\n" + CLEAN,
@@ -118,8 +119,7 @@ VARIANTS = {
     "midnight": dated("%Y-%m-%dT01:00:00+01:00"),
     "serial dates": respelled(date, lambda d: (d - date(1899, 12, 30)).days).replace("day", "date"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
-    "bzip2, fastest": bz2.compress(CLEAN.encode(), 1),
+    **{f"bzip2 -{level}": bz2.compress(CLEAN.encode(), level) for level in (1, 9)},
     "gzip in two parts": gzip.compress(CLEAN[:99].encode()) + gzip.compress(CLEAN[99:].encode()),
     "xz": lzma.compress(CLEAN.encode()),
 }
@@ -140,7 +140,7 @@ def test_every_way_to_save_a_table_gives_its_result(name, chunk, monkeypatch):
     [
         ("title", "above the table: 1 (at line 1: 'Sales,by city')"),
         ("units row", "Line 2 was skipped as a row of units"),
-        ("totals", "Line 42 was skipped as a row of totals"),
+        ("totals", "--totals keep takes for data: 1 (at line 42"),
         ("two files joined", "Repeated headers skipped: 1 (at line 20)"),
         ("line break in a cell", "line breaks in quotes"),
         ("index", "Column 1 has no name"),
@@ -174,7 +174,7 @@ def test_a_clean_file_has_no_notes():
     assert run("learn", write(CLEAN), "--target", "y").err == ""
 
 
-def test_a_category_called_total_is_data_unless_it_comes_last(monkeypatch):
+def test_a_category_called_total_is_data(monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", 10)
     rows = [["kind", "y"], *[["Total", 1.5], ["Part", 2.5]] * 50]
     assert len(learned(write(rows)).table) == 100

@@ -9,7 +9,7 @@ import importlib.util
 import sys
 from collections.abc import Sequence
 
-_EXTRA = ("chardet", "filelock", "pyarrow", "typer", "xopen")
+_EXTRA = ("arff", "chardet", "filelock", "pyarrow", "typer", "xopen")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

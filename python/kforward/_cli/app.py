@@ -44,7 +44,7 @@ def _register(kind: type, *without: str) -> None:
 
 
 _register(options.Learn)
-_register(options.Predict, "categorical")
+_register(options.Predict, "categorical", "duration", "time_of_day")
 _register(options.Compare, "keep", "k")  # The styles set k.
 _register(options.Info)
 

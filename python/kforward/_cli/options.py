@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from kforward._table.choices import DateOrder, DecimalMark, OnMissing, Task
+from kforward._table.choices import DateOrder, DecimalMark, OnMissing, OnTotals, Task
 
 Given: TypeAlias = Mapping[str, object]  # The estimator's parameters by name. It checks them.
 # typer cannot repeat an option whose type is a Literal.
@@ -33,9 +33,11 @@ def _columns(text: str) -> object:
 _Text: TypeAlias = str | None
 _Texts: TypeAlias = list[str] | None
 _Json = Annotated[bool, option(" ", "Print the result as JSON.", "--json")]
-_DATA = "A CSV, TSV or Parquet file, gzipped or not; - for standard input."
+_DATA = "A text table, a Parquet file or folder, ARFF or libsvm; - for standard input."
 _MISSING = "A missing value, in place of NA and the like. May be repeated."
 _ON_MISSING = "fill a missing input (the default), skip its row, or raise an error."
+_TOTALS = "check that a total adds up before skipping it (the default), skip it, or keep it."
+_HASH = "A row that starts with # is data."
 _TASK = "regression or classification. Default: inferred from the target."
 _ESTIMATOR = "linear (the default), edrvfl or sparse-gp."
 _ESTIMATORS = (
@@ -56,6 +58,8 @@ class Reading:
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
     ignore: Annotated[_Texts, _columns("Do not use it.")] = None
     categorical: Annotated[_Texts, _columns("Its numbers are codes for categories.")] = None
+    duration: Annotated[_Texts, _columns("Its 12:34 or 3:05:10 is a length of time.")] = None
+    time_of_day: Annotated[_Texts, _columns("Its 10.05.12 or 12:34 is a time of day.")] = None
     keep: Annotated[_Texts, _columns("Copy it into the predictions.")] = None
     on_missing: Annotated[OnMissing, option("ACTION", _ON_MISSING, panel="Columns")] = "fill"
     delimiter: Annotated[_Text, _of_file("CHAR", "A character, tab or space.")] = None
@@ -64,6 +68,11 @@ class Reading:
     encoding: Annotated[_Text, _of_file("NAME", "Such as utf-8, cp1251 or shift_jis.")] = None
     missing: Annotated[_Texts, _of_file("TEXT", _MISSING)] = None
     no_header: Annotated[bool, _of_file(" ", "Call the columns 1, 2, 3...", "--no-header")] = False
+    skip_lines: Annotated[int | None, _of_file("N", "Skip the first N lines.", least=0)] = None
+    header_line: Annotated[int | None, _of_file("N", "The names are on line N.", least=1)] = None
+    data_line: Annotated[int | None, _of_file("N", "The rows begin on line N.", least=1)] = None
+    no_comments: Annotated[bool, _of_file(" ", _HASH, "--no-comments")] = False
+    totals: Annotated[OnTotals, _of_file("ACTION", _TOTALS)] = "check"
     max_rows: Annotated[int | None, _of_file("N", "Read only the first N rows.", least=1)] = None
 
 

@@ -58,7 +58,8 @@ def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
 def stream_fields(stream: Stream, reason: str, seconds: float = 0) -> list[tuple[str, str]]:
     count = f"{stream.learned:,} learned"
     if skipped := stream.read - stream.learned:
-        count += f", {skipped:,} skipped"
+        reasons = (f"{n:,} {reason.replace('_', ' ')}" for reason, n in stream.skipped().items())
+        count += f", {skipped:,} skipped ({', '.join(reasons)})"
     if seconds:
         count += f" in {seconds:.2f} s, {rate(stream.read / seconds)} rows a second"
     if stream.table.interrupts.signal:

@@ -15,12 +15,14 @@ from kforward._cli.output import Writer
 from kforward._cli.reading.table import Table
 from kforward._cli.scores import Baselines, Score
 from kforward._cli.steps import steps
-from kforward._table.block import Values
-from kforward._table.columns import Category
+from kforward._table.block import Block, Skip, Values
+from kforward._table.columns import Category, Date, Number
 from kforward._table.encoder import Encoder, Rows
 from kforward._table.notes import counted, shown
+from kforward._table.numbers import DURATION
 from kforward._table.schema import Schema, infer_columns, sample_size
-from kforward._table.target import Labels, infer_target
+from kforward._table.target import infer_target, resumed_labels
+from kforward._table.totals import without_called_totals
 
 
 class Contestant:
@@ -66,28 +68,45 @@ class Stream:
                 f"{shown(target_name)} is the target, so --ignore and --categorical do not apply "
                 "to it. --task says whether it holds classes."
             )
-        sample = table.sample(sample_size(table))
+        first_rows = table.sample(sample_size(table))
+        whole = len(first_rows) < sample_size(table)
         known_task = models.kind_of(saved.model)[1] if saved else task
-        self.target = target = infer_target(cells, sample, place, known_task)
-        if target.labels and saved and schema:
-            known = list(saved.model.classes_)
-            any_text = any(isinstance(label, str) for label in known)
-            target.labels = Labels(known, allow_fractions=any_text or not known or bool(task))
+        declared = place in table.nominal and not known_task
+
+        def settle(sample: Block) -> None:
+            self.target = target = infer_target(
+                cells, sample, place, "classification" if declared else known_task
+            )
+            target.reason = "the file declares its classes" if declared else target.reason
+            if target.labels and saved and schema:
+                target.labels = resumed_labels(list(saved.model.classes_), target_name, task)
+            self.schema = schema or Schema(
+                infer_columns(cells, sample, place, ignored, categorical + table.nominal, whole),
+                target_unit=target.unit,
+            )
+            others = [place, *ignored]
+            self._encoder = Encoder(cells, self.schema, options.on_missing, others, target)
+
+        if schema:
+            _check_roles(table, schema, place, ignored, categorical, options)
+        # Sums show the totals only once the columns are known, and totals must not shape those.
+        settle(likely := without_called_totals(first_rows))
+        sample = self._encoder.without_totals(first_rows)
+        if not np.array_equal(sample.positions, likely.positions):
+            settle(sample)
+        target = self.target
         if target.labels:
             target.labels.read(cells, sample, place)  # Too many classes are refused at once.
-        if schema:
-            _check_roles(table, schema, place, ignored, categorical)
-        self.schema = schema or Schema(
-            infer_columns(cells, sample, place, ignored, categorical), target_unit=target.unit
-        )
         self.schema.target = self.schema.target or table.names[place]
-        self._encoder = Encoder(cells, self.schema, options.on_missing, [place, *ignored], target)
         if schema:
             self._encoder.check(sample)
+        self._encoder.note_order(sample)
         classifies = target.labels is not None
         self.baselines = Baselines(classifies, saved.baselines if saved else {})
         self.baseline_scores = {name: Score(classifies) for name in self.baselines.names}
         self.read = self.learned = 0
+        self._ending: list[Rows] = []
+        self._skips = np.zeros(len(Skip) + 1, int)
         self.settings = dict(options.given)  # With labels as the model knows them.
         if target.labels and isinstance(weights := options.given.get("class_weight"), Mapping):
             self.settings["class_weight"] = {target.labels.label(t): w for t, w in weights.items()}
@@ -100,13 +119,26 @@ class Stream:
             for step in steps(self.table, self._encoder, size, lcm(*batches)):
                 rows, predictions = self._learn(step, contestants)
                 self.read += len(rows.block)
+                skips = rows.block.skips
+                self._skips += np.bincount(skips[skips > 0], minlength=len(self._skips))
                 if writer:
-                    writer.write(rows, [rows.y, predictions])
+                    self._write(writer, rows, predictions)
         self.schema.habits.update(self._cells.habits)
         if not self.learned:
             if self.table.interrupts.signal:
                 raise KeyboardInterrupt
             raise InputError(" ".join(["No row could be learned.", *self.table.notes.texts()]))
+
+    def _write(self, writer: Writer, rows: Rows, predictions: Values) -> None:
+        """Totals and empty rows keep later rows in place, so are left out if none follows."""
+        data = np.flatnonzero((rows.block.skips == 0) | (rows.block.skips >= Skip.NO_TARGET))
+        rows, rest = rows.cut(data[-1] + 1 if len(data) else 0)
+        if len(data):
+            while self._ending:
+                writer.write(part := self._ending.pop(0), [part.y, predictions[:0]])
+            writer.write(rows, [rows.y, predictions])
+        if len(rest.block):
+            self._ending.append(rest)
 
     def _learn(self, rows: Rows, contestants: Sequence[Contestant]) -> tuple[Rows, Values]:
         """The rows that were dealt with, and the last contestant's predictions."""
@@ -138,6 +170,10 @@ class Stream:
             self.table.notes.add(f"Learned, but not scored, at Ctrl-C: {counted(count, 'row')}.")
         return start, np.ma.array(start.y, mask=True)
 
+    def skipped(self) -> dict[str, int]:
+        """How many rows were skipped for each reason."""
+        return {skip.name.lower(): int(self._skips[skip]) for skip in Skip if self._skips[skip]}
+
     def summary(self) -> dict[str, object]:
         return {
             "task": self.target.task,
@@ -149,6 +185,7 @@ class Stream:
                 "skipped": self.read - self.learned,
                 "scored": self.baseline_scores["previous"].rows,
             },
+            "skipped_rows": self.skipped(),
             "baselines": {name: score.values() for name, score in self.baseline_scores.items()},
             "interrupted": bool(self.table.interrupts.signal),
             "notes": self.table.notes.texts(),
@@ -156,12 +193,31 @@ class Stream:
 
 
 def _check_roles(
-    table: Table, schema: Schema, target: int, ignored: Sequence[int], categorical: Sequence[int]
+    table: Table,
+    schema: Schema,
+    target: int,
+    ignored: Sequence[int],
+    categorical: Sequence[int],
+    options: Learning,
 ) -> None:
     """A model's columns are settled, so options may repeat them but not change them."""
     used = dict(zip(schema.match(table, [target, *ignored]), schema.inputs, strict=True))
     changes = [(place, "--ignore") for place in ignored if place in used]
     changes += [(p, "--categorical") for p in categorical if not isinstance(used.get(p), Category)]
+    units = {p: c.unit for p, c in used.items() if isinstance(c, Number)} | {
+        target: schema.target_unit
+    }
+    clocks = [p for p, c in used.items() if isinstance(c, Date) and not c.span]
+    changes += [
+        (p, "--duration")
+        for p in table.places(options.duration, "--duration")
+        if units.get(p) != DURATION
+    ]
+    changes += [
+        (p, "--time-of-day")
+        for p in table.places(options.time_of_day, "--time-of-day")
+        if p not in clocks
+    ]
     changes += [(target, "--target")] * (target in used)
     for place, flag in changes:
         role = f"uses it as a {used[place].kind}" if place in used else "does not use it"

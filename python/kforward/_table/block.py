@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
@@ -41,13 +43,29 @@ class Header:
         return matches[0] if matches else None
 
 
-@dataclass(frozen=True)
+class Skip(IntEnum):
+    """Why a row is not used. Those before NO_TARGET hold no data at all."""
+
+    EMPTY = 1
+    COMMENT = 2
+    TOTAL = 3
+    FOOTER = 4
+    NO_TARGET = 5
+    MISSING_INPUT = 6
+
+
+@dataclass
 class Block:
     """Each column is ``plain``. Messages point to a row by the ``noun`` and its ``position``."""
 
     columns: list[pa.Array]
     positions: NDArray[np.int64]
     noun: str = "row"
+    skips: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # 0, or a Skip.
+
+    def __post_init__(self) -> None:
+        if not len(self.skips):
+            self.skips = np.zeros(len(self), np.uint8)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -55,16 +73,43 @@ class Block:
     def cut(self, start: int, stop: int) -> "Block":
         if start == 0 and stop >= len(self):
             return self
-        return Block([c[start:stop] for c in self.columns], self.positions[start:stop], self.noun)
+        rows = slice(start, stop)
+        columns = [cells[rows] for cells in self.columns]
+        return Block(columns, self.positions[rows], self.noun, self.skips[rows])
+
+    def skipping(self, rows: Mask, reason: Skip) -> "Block":
+        """A row keeps its place, and its first reason."""
+        skips = self.skips.copy()
+        skips[rows & (skips == 0)] = reason
+        return replace(self, skips=skips)
+
+    def without(self, rows: Mask, reason: Skip) -> "Block":
+        """The rows are skipped and emptied, so that no cell of theirs is taken for a value."""
+        if not rows.any():
+            return self
+        order = pa.array(np.arange(len(self)), mask=rows)
+        return replace(self.skipping(rows, reason), columns=[c.take(order) for c in self.columns])
+
+    def data(self) -> "Block":
+        """Only the rows that are not skipped."""
+        if (rows := self.skips == 0).all():
+            return self
+        return Block([pc.filter(c, rows) for c in self.columns], self.positions[rows], self.noun)
+
+    def empty_rows(self) -> Mask:
+        if not all(cells.null_count for cells in self.columns):
+            return np.zeros(len(self), bool)
+        return np.asarray(np.all([as_mask(cells.is_null()) for cells in self.columns], axis=0))
 
     def cite(self, column: int, row: int) -> str:
         cell = self.columns[column][row].as_py()
-        return f"{self.noun} {self.positions[row]}: {shown(cell or '')}"
+        return f"{self.noun} {self.positions[row]}: {shown('' if cell is None else cell)}"
 
 
 def joined(blocks: Sequence[Block]) -> Block:
     columns = [pa.concat_arrays(parts) for parts in zip(*(b.columns for b in blocks), strict=True)]
-    return Block(columns, np.concatenate([block.positions for block in blocks]), blocks[0].noun)
+    positions = np.concatenate([block.positions for block in blocks])
+    return Block(columns, positions, blocks[0].noun, np.concatenate([b.skips for b in blocks]))
 
 
 def plain(cells: pa.Array) -> pa.Array:

@@ -30,25 +30,39 @@ class Cells:
         self.header, self.names, self.notes = header, header.names, notes
         self.missing = Missing(spelling.missing)
         self.habits: dict[str, str] = {}
-        self._earlier_habits, self._spelling = habits, spelling
+        self._earlier_habits, self.spelling = habits, spelling
         self._marks: dict[int, str] = {}
         self._orders: dict[int, str] = {}
+        self._latest: dict[tuple[int, str], tuple[pa.Array, tuple[Floats, Mask]]] = {}
 
     def numbers(self, block: Block, column: int, unit: str = "") -> tuple[Floats, Mask]:
-        mark = self._decimal_mark(block, column)
-        return numbers.read_numbers(block.columns[column], mark, unit, self.missing)
+        """Both totals and features ask for them, so each column's latest are kept."""
+        cells, latest = block.columns[column], self._latest.get((column, unit))
+        if latest is None or latest[0] is not cells:
+            mark = self._decimal_mark(block, column)
+            latest = cells, numbers.read_numbers(cells, mark, unit, self.missing)
+            self._latest[column, unit] = latest
+        return latest[1]
+
+    def holds_durations(self, sample: Block, column: int) -> bool:
+        if column in self.spelling.durations or column in self.spelling.times_of_day:
+            return column in self.spelling.durations
+        return numbers.clock_or_duration(sample.columns[column], self.missing) == "duration"
 
     def numbers_and_unit(self, sample: Block, column: int) -> tuple[Floats, int, str]:
         """The numbers that it has, how many cells are neither that nor missing, and the unit."""
-        (values, unreadable), unit = self.numbers(sample, column), ""
-        if unreadable.any():
+        unit = numbers.DURATION if self.holds_durations(sample, column) else ""
+        values, unreadable = self.numbers(sample, column, unit)
+        if unit:
+            self.notes.add(f"Column {shown(self.names[column])} was read as [h:]m:s, in seconds.")
+        elif unreadable.any():
             unit = numbers.common_unit(sample.columns[column], self._decimal_mark(sample, column))
             if unit:
                 values, unreadable = self.numbers(sample, column, unit)
         return values[~np.isnan(values)], int(unreadable.sum()), unit
 
-    def dates(self, block: Block, column: int) -> tuple[Floats, Mask]:
-        order = self._date_order(block, column)
+    def dates(self, block: Block, column: int, clock: bool = False) -> tuple[Floats, Mask]:
+        order = dates.CLOCK if clock else self._date_order(block, column)
         return dates.read_dates(block.columns[column], order, self.missing)
 
     def words(self, block: Block, column: int) -> tuple[list[str | None], NDArray[np.intp]]:
@@ -62,20 +76,26 @@ class Cells:
 
     def _decimal_mark(self, block: Block, column: int) -> str:
         cells = block.columns[column]
-        mark = self._spelling.decimal or self._marks.get(column) or numbers.evident_mark(cells)
+        mark = self.spelling.decimal or self._marks.get(column) or numbers.evident_mark(cells)
         if mark is None:
             if (row := numbers.first_ambiguous(cells)) is None:
                 return "."
             mark = _only(self._marks.values() or map(numbers.evident_mark, block.columns))
-            if not mark and "." in cells[row].as_py() and not self._spelling.points_may_group:
+            habit = self._earlier_habits.get("decimal")
+            point = "." in cells[row].as_py() and not self.spelling.points_may_group
+            if not mark and point and habit != ",":
                 mark = "."
+                if not habit:
+                    doubt = f"Column {shown(self.names[column])} was read with decimal points"
+                    advice = f", as at {block.cite(column, row)}. If they mark thousands, pass "
+                    self.notes.add(doubt, advice, Setting("decimal", ","))
             mark = mark or self._habit("decimal", block, column, row)
         self._marks[column] = mark
         self.habits.setdefault("decimal", mark)
         return mark
 
     def _date_order(self, block: Block, column: int) -> str | None:
-        order = self._spelling.date_order or self._orders.get(column)
+        order = self.spelling.date_order or self._orders.get(column)
         if order is None:
             order, row = dates.evident_order(block.columns[column])
             if row is not None:

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from kforward._base.errors import InputError, Setting
-from kforward._table import dates
+from kforward._table import dates, numbers
 from kforward._table.block import Block, Floats, Mask, is_nested
 from kforward._table.cells import Cells
 from kforward._table.notes import shown
@@ -62,7 +62,7 @@ class Date:
         return [(0.0, 10.0)] * bool(self.span) + [(0.0, 1.0)] * (2 * len(self.cycles))
 
     def encode(self, cells: Cells, block: Block, column: int, out: Floats) -> tuple[Mask, Mask]:
-        seconds, unreadable = cells.dates(block, column)
+        seconds, unreadable = cells.dates(block, column, clock=not self.span)
         parts = [(seconds - self.middle) / self.span] if self.span else []
         for cycle in self.cycles:
             angle = seconds % _PERIODS[cycle] * (2 * math.pi / _PERIODS[cycle])
@@ -126,7 +126,6 @@ KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, Cat
 
 
 def infer(cells: Cells, sample: Block, column: int, categorical: bool, whole: bool) -> Column:
-    """``whole`` says that the sample is all of the table."""
     name = cells.names[column]
     if is_nested(sample.columns[column]):
         return Unused(name, f"its type is {sample.columns[column].type!s:.40}")
@@ -136,8 +135,8 @@ def infer(cells: Cells, sample: Block, column: int, categorical: bool, whole: bo
             cause = f": column {shown(name)} has {found.reason}; the limit is {MAX_CATEGORIES}."
             raise InputError(Setting("categorical"), cause, column=name)
         return found
-    if dates.looks_like_dates(sample.columns[column], cells.missing, name):
-        return _as_date(name, cells.dates(sample, column)[0])
+    if not cells.holds_durations(sample, column) and (time := _as_time(cells, sample, column)):
+        return time
     values, words, unit = cells.numbers_and_unit(sample, column)
     if words >= max(1, len(values)):
         return _as_category(cells, sample, column)
@@ -148,6 +147,24 @@ def infer(cells: Cells, sample: Block, column: int, categorical: bool, whole: bo
         return Unused(name, "it has no values") if whole else Number(name, 0.0, guessed=True)
     spread = float(values.std()) if values.min() < values.max() else 0.0
     return Number(name, float(values.mean()), spread or abs(float(values[0])) or 1.0, unit)
+
+
+def _as_time(cells: Cells, sample: Block, column: int) -> Date | None:
+    name, texts = cells.names[column], sample.columns[column]
+    dotted = dates.dotted_times(texts, cells.missing)
+    if dotted == dates.CLOCK or column in cells.spelling.times_of_day:
+        return Date(name, 0.0, 0.0, ["day"])
+    if not dates.looks_like_dates(texts, cells.missing, name):
+        return None
+    if dotted:
+        doubt = f"Column {shown(name)} was read as dates. If it holds times, name it with "
+        cells.notes.add(doubt, Setting("time_of_day"), ".")
+    elif numbers.clock_or_duration(texts, cells.missing):
+        doubt = (
+            f"Column {shown(name)} was read as times of day. If it holds durations, name it with "
+        )
+        cells.notes.add(doubt, Setting("duration"), ".")
+    return _as_date(name, cells.dates(sample, column)[0])
 
 
 def _as_date(name: str, seconds: Floats) -> Date:

@@ -16,6 +16,7 @@ from kforward._table.words import Missing, tidy
 
 DAY = 86_400
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+CLOCK = "clock"  # In place of an order: 10.05.12 is a time of day.
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -50,11 +51,15 @@ _COUNTS = (
     *((9.4e7 * per_second, 4.2e9 * per_second, 0, 1 / per_second) for per_second in (1, 1e3)),
 )
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
+_DOTTED_TIME = re.compile(r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d")
+_DOTS_AFTER_DATE = re.compile(r"(?<=\d[ t])\d\d?\.\d\d(\.\d\d)?$")
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
 def _parts(text: str) -> dict[str, str] | None:
     text = text.lower()
+    if "." in text[-3:] and (time := _DOTS_AFTER_DATE.search(text)):
+        text = text[: time.start()] + time[0].replace(".", ":")
     return next((found.groupdict() for form in _FORMS if (found := form.fullmatch(text))), None)
 
 
@@ -65,7 +70,7 @@ def _counted_seconds(text: str) -> float:
 
 
 def _seconds(text: str, order: str | None) -> float:
-    parts = _parts(text)
+    parts = _parts(text.replace(".", ":") if order == CLOCK and ":" not in text else text)
     if parts is None:
         return _counted_seconds(text)
     if "first" in parts:
@@ -106,9 +111,22 @@ def evident_order(cells: pa.Array) -> tuple[str | None, int | None]:
     return None, doubtful
 
 
+def dotted_times(cells: pa.Array, missing: Missing) -> str | None:
+    """For a column of such as 18.00.00, 'clock' if many of them are no date, or else 'either'."""
+    if not pa.types.is_string(cells.type):
+        return None
+    for part in (cells.drop_null()[:20], cells):
+        texts = [text for text in map(tidy, distinct(part)[0]) if not missing.among_values(text)]
+        times = list(filter(_DOTTED_TIME.fullmatch, texts))
+        if len(times) <= 0.9 * len(texts):
+            return None
+    no_dates = sum(math.isnan(_seconds(text, None)) for text in times)
+    return CLOCK if 4 * no_dates > len(times) else "either"
+
+
 def looks_like_dates(cells: pa.Array, missing: Missing, name: str = "") -> bool:
     if pa.types.is_timestamp(cells.type):
-        return True
+        return bool(cells.null_count < len(cells))
     texts = [tidy(text) for text in distinct(cells.drop_null()[:200])[0][:40]]
     texts = [text for text in texts if not missing.among_values(text)]
 

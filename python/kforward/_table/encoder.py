@@ -8,13 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kforward._base.errors import InputError, Setting
-from kforward._table.block import Block, Floats, Mask, Values, as_mask, joined
+from kforward._table.block import Block, Floats, Mask, Skip, Values, as_mask, joined
 from kforward._table.cells import Cells
 from kforward._table.choices import OnMissing
-from kforward._table.columns import Category, Number
+from kforward._table.columns import Category, Date, Number
+from kforward._table.doubts import note_backward_time, note_sentinels
 from kforward._table.notes import listed, shown
 from kforward._table.schema import Schema
 from kforward._table.target import Target
+from kforward._table.totals import Totals
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,10 @@ class Rows:
     def split(self, count: int) -> tuple["Rows", "Rows"]:
         """Before the usable row of this number, or at the end."""
         end = len(self.block)
-        at = end if count >= len(self.X) else int(np.flatnonzero(self.usable)[count])
+        return self.cut(end if count >= len(self.X) else int(np.flatnonzero(self.usable)[count]))
+
+    def cut(self, at: int) -> tuple["Rows", "Rows"]:
+        end, count = len(self.block), int(np.count_nonzero(self.usable[:at]))
         return (
             Rows(self.block.cut(0, at), self.usable[:at], self.X[:count], self.y[:count]),
             Rows(self.block.cut(at, end), self.usable[at:], self.X[count:], self.y[count:]),
@@ -62,6 +67,12 @@ class Encoder:
         self._on_missing, self._target = on_missing, target
         places = schema.match(cells.header, others)
         self._inputs = list(zip(schema.inputs, places, strict=True))
+        self._units = {p: column.unit for column, p in self._inputs if isinstance(column, Number)}
+        if target and not target.labels:
+            self._units[target.column] = schema.target_unit
+        self._dates = {p: column for column, p in self._inputs if isinstance(column, Date)}
+        self._totals = Totals(cells, self._units, [*self._dates])
+        self._ranges: dict[int, list[float]] = {}
         self._edges = np.cumsum([0] + [len(column.features()) for column in schema.inputs])
         self.width = int(self._edges[-1])
         spare = sorted({*range(len(cells.names))} - {*places, *others})
@@ -72,6 +83,14 @@ class Encoder:
         if schema.by_position:
             names = [cells.names[place] for place in places]
             cells.notes.add(f"The model has no column names; it got, in order, {listed(names)}.")
+
+    def without_totals(self, sample: Block) -> Block:
+        return Totals(self._cells, self._units, [*self._dates]).mark(sample).data()
+
+    def note_order(self, sample: Block) -> None:
+        for place, column in self._dates.items():
+            if column.span:
+                note_backward_time(self._cells, sample, place)
 
     def check(self, sample: Block) -> None:
         """Refuse a column that is not at all what the model learned: filling it would mislead."""
@@ -87,8 +106,16 @@ class Encoder:
                 raise InputError(f"{need}, but finds at {found}.", row=row, column=name)
 
     def encode(self, block: Block) -> Rows:
+        block = self._without_totals(block)
+        for place, unit in self._units.items():
+            values, earlier = (
+                self._cells.numbers(block, place, unit)[0],
+                self._ranges.get(place, []),
+            )
+            self._ranges[place] = note_sentinels(self._cells, place, values, earlier)
         X = np.empty((self.width, len(block)))
-        y, usable = self._read_target(block)
+        y, has_target = self._read_target(block)
+        usable = has_target & (block.skips == 0)
         for n, (column, place) in enumerate(self._inputs):
             out = X[self._edges[n] : self._edges[n + 1]]
             if isinstance(column, Category):
@@ -103,7 +130,20 @@ class Encoder:
         self._note_unnamed(block)
         if usable.all():
             return Rows(block, usable, X.T, y)
+        block = block.skipping(~has_target, Skip.NO_TARGET).skipping(~usable, Skip.MISSING_INPUT)
         return Rows(block, usable, X.T[usable], y[usable])
+
+    def _without_totals(self, block: Block) -> Block:
+        marked, notes = self._totals.mark(block), self._cells.notes
+        for row in np.flatnonzero(marked.skips != block.skips).tolist():
+            cells = (str(c[row]) for c in block.columns if c[row].is_valid)
+            place = f"{block.noun} {block.positions[row]}: {shown(','.join(cells))}"
+            if marked.skips[row] == Skip.TOTAL:
+                keep = notes.worded(Setting("totals", "keep"))
+                notes.count(f"Rows of totals skipped, which {keep} takes for data", 1, place)
+            else:
+                notes.count("Rows of text below a total skipped", 1, place)
+        return marked
 
     def _read_target(self, block: Block) -> tuple[Values, Mask]:
         y: Values = np.zeros(len(block))
@@ -120,7 +160,7 @@ class Encoder:
     def _account(
         self, block: Block, place: int, gaps: Mask, unreadable: Mask, kind: str, fills: bool
     ) -> None:
-        if not gaps.any():
+        if not gaps.any() or not (gaps := gaps & (block.skips == 0)).any():
             return
         name, row = self._cells.names[place], int(gaps.argmax())
         if self._on_missing == "raise":

@@ -27,9 +27,11 @@ class Notes:
         self._word = word
         self._events: dict[str, tuple[int, str]] = {}
 
+    def worded(self, *parts: Part) -> str:
+        return "".join(part if isinstance(part, str) else self._word(part) for part in parts)
+
     def add(self, *parts: Part) -> None:
-        text = "".join(part if isinstance(part, str) else self._word(part) for part in parts)
-        self._events.setdefault(text, (0, ""))
+        self._events.setdefault(self.worded(*parts), (0, ""))
 
     def count(self, what: str, times: int, place: str) -> None:
         before, first = self._events.get(what, (0, place))

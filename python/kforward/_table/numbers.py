@@ -45,6 +45,9 @@ _GROUPED = {
     )
     for mark, other in (".,", ",.")
 }
+_FOOTNOTE = re.compile(r"(?<=\d)([.,]\d+)[*#†‡]+$")
+_DURATION = re.compile(r"(-?)(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+DURATION = "h:m:s"  # A column's unit. Its values are seconds.
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -88,6 +91,29 @@ def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
     if found["open"] or found["sign"] == "-" or found["inner_sign"] or found["minus"]:
         value = -value
     return (value / 100, "") if unit == "%" else (value, unit)
+
+
+def read_duration(text: str) -> float | None:
+    """The seconds in '3:05:10' or '12:34'."""
+    if not (found := _DURATION.fullmatch(text)):
+        return None
+    sign, hours, minutes, seconds = found.groups("0")
+    value = 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
+    return -value if sign else value
+
+
+def clock_or_duration(cells: pa.Array, missing: Missing) -> str | None:
+    """For a column of such as 12:34, 'duration' if no clock shows them all, or else 'either'."""
+    if not pa.types.is_string(cells.type) or not _DURATION.search(
+        " ".join(distinct(cells[:200].drop_null())[0])
+    ):
+        return None
+    texts = [text for text in map(tidy, distinct(cells)[0]) if not missing.among_values(text)]
+    leads = [int(text.partition(":")[0]) for text in texts if _DURATION.fullmatch(text)]
+    if 2 * len(leads) <= len(texts):
+        return None
+    # A rare 99:00 is more likely a slip.
+    return "duration" if 20 * sum(not 0 <= lead <= 24 for lead in leads) > len(leads) else "either"
 
 
 def common_unit(cells: pa.Array, mark: str) -> str:
@@ -135,7 +161,9 @@ def _read_untidy(
             continue
         if text.lower() in TRUTHS:
             others[n] = TRUTHS[text.lower()]
-        elif (found := read_dressed(text, mark)) and found[1] in ("", unit):
+        elif unit == DURATION and (seconds := read_duration(text)) is not None:
+            others[n] = seconds
+        elif (found := read_dressed(_FOOTNOTE.sub(r"\1", text), mark)) and found[1] in ("", unit):
             others[n] = found[0]
         else:
             wrong[n] = True

@@ -106,11 +106,12 @@ def infer_columns(
     target: int | None,
     ignored: Sequence[int],
     categorical: Sequence[int],
+    whole: bool = True,
 ) -> list[Column]:
+    """``whole`` says that the sample is all of the table."""
     header = cells.header
     wanted = [n for n, name in enumerate(header.names) if name and n != target and n not in ignored]
     _require_width(len(wanted), "columns")
-    whole = len(sample) < sample_size(header)
     found: list[Column] = []
     for place, name in enumerate(header.names):
         if place in ignored:

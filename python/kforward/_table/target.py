@@ -1,6 +1,6 @@
 """The column to predict: which task it sets, and its labels."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,9 @@ from kforward._table import dates
 from kforward._table.block import Block, Mask, Values, is_nested
 from kforward._table.cells import Cells
 from kforward._table.choices import Task
+from kforward._table.doubts import note_sentinels
 from kforward._table.notes import counted, shown
-from kforward._table.numbers import TRUTHS
+from kforward._table.numbers import TRUTHS, clock_or_duration
 from kforward._table.words import name_key, tidy, value_key, whole_number
 
 MAX_CLASSES = 1000
@@ -24,10 +25,14 @@ _AS_NUMBERS, _AS_CLASSES = Setting("task", "regression"), Setting("task", "class
 class Labels:
     """Whole numbers become ints and the rest text, each class under its first spelling."""
 
-    def __init__(self, known: Iterable[Hashable] = (), allow_fractions: bool = True) -> None:
+    def __init__(
+        self, known: Iterable[Hashable] = (), allow_fractions: bool = True, guessed_from: int = 0
+    ) -> None:
+        """``guessed_from`` counts the whole numbers that looked like classes, for being few."""
         self._by_text = {tidy(str(label)): label for label in map(_unboxed, known)}
         self._by_key = {value_key(text): label for text, label in self._by_text.items()}
-        self._allow_fractions = allow_fractions
+        self._allow_fractions, self._guessed_from = allow_fractions, guessed_from
+        self._resumed = bool(self._by_key)  # Then new classes are to be expected.
 
     def read(self, cells: Cells, block: Block, column: int) -> tuple[Values, Mask]:
         """The labels, and the rows that have none."""
@@ -35,7 +40,7 @@ class Labels:
         for n, text in enumerate(texts):
             if text is not None and text not in self._by_text:
                 if value_key(text) not in self._by_key:
-                    self._admit(text, cells.names[column], block, column, codes == n)
+                    self._admit(text, cells, block, column, codes == n)
                 self._by_text[text] = self._by_key.setdefault(value_key(text), self.label(text))
         found = [None if text is None else self._by_text[text] for text in texts]
         gaps = np.array([label is None for label in found])
@@ -48,16 +53,26 @@ class Labels:
         text, whole = tidy(text), whole_number(tidy(text))
         return self._by_key.get(value_key(text), text if whole is None else whole)
 
-    def _admit(self, text: str, name: str, block: Block, column: int, rows: Mask) -> None:
+    def _admit(self, text: str, cells: Cells, block: Block, column: int, rows: Mask) -> None:
         """Refuse a new class that shows the target to hold no classes."""
         advice: tuple[Part, ...]
-        if len(self._by_key) >= MAX_CLASSES:
+        name, count, first = cells.names[column], len(self._by_key), self._guessed_from
+        if count >= MAX_CLASSES:
             fault = f"passes the limit of {MAX_CLASSES:,} classes"
             advice = ("For numbers, pass ", _AS_NUMBERS)
         elif not self._allow_fractions and whole_number(text) is None and _is_fraction(text):
             fault = "began with a few whole numbers, like classes, but has a fraction"
             advice = ("Pass ", _AS_NUMBERS, " or ", _AS_CLASSES)
+        elif not first or count < first or whole_number(text) is None:
+            return
+        elif count >= max(_FEW_VALUES, 2 * first) and not self._resumed:
+            fault = (
+                f"began with a few whole numbers, like classes, but has {count + 1} different ones"
+            )
+            advice = ("Pass ", _AS_NUMBERS, " or ", _AS_CLASSES)
         else:
+            doubt = f"The target {shown(name)} was taken for classes, and new numbers came later. "
+            cells.notes.add(doubt, "If it is a quantity, start again with ", _AS_NUMBERS, ".")
             return
         row = int(rows.argmax())
         cause = f"The target {shown(name)} {fault} at {block.cite(column, row)}. "
@@ -71,6 +86,12 @@ def _unboxed(label: Hashable) -> Hashable:
 def _is_fraction(text: str) -> bool:
     before, mark, after = text.replace(",", ".").lstrip("+-").partition(".")
     return bool(mark) and (before + after).isdecimal()
+
+
+def resumed_labels(known: Sequence[Hashable], name: str, task: Task | None) -> Labels:
+    certain = not known or bool(task) or any(isinstance(label, str) for label in known)
+    named = name_key(name) in _CLASS_NAMES
+    return Labels(known, certain, 0 if certain or named else max(_FEW_VALUES, len(known)))
 
 
 @dataclass
@@ -96,6 +117,11 @@ def infer_target(cells: Cells, sample: Block, column: int, task: Task | None) ->
     if task == "regression":
         return Target(column, "as asked", unit)
     if words >= max(1, len(values)):
+        if clock_or_duration(sample.columns[column], cells.missing):
+            cause = f"{subject} holds times. If they are durations, name it with "
+            raise InputError(
+                cause, Setting("duration"), ", or else pass ", _AS_CLASSES, ".", column=name
+            )
         if dates.looks_like_dates(sample.columns[column], cells.missing):
             cause = f"{subject} holds dates. Predict a number, such as a duration, or pass "
             raise InputError(cause, _AS_CLASSES, ".", column=name)
@@ -111,5 +137,7 @@ def infer_target(cells: Cells, sample: Block, column: int, task: Task | None) ->
     reason = f"it holds {counted(count, 'different whole number')}"
     repeats = count <= min(_FEW_VALUES, max(2, len(values) / 3))
     if (repeats or name_key(name) in _CLASS_NAMES) and not unit:
-        return Target(column, reason, labels=Labels(allow_fractions=False))
+        note_sentinels(cells, column, values)
+        first = 0 if name_key(name) in _CLASS_NAMES else count
+        return Target(column, reason, labels=Labels(allow_fractions=False, guessed_from=first))
     return Target(column, reason, unit)

@@ -13,6 +13,7 @@ _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "?", "(nul
 _MISSING |= {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
 # Among numbers and dates these are gaps too, but they could be the name of a class.
 _NO_VALUE = {"none", "nil", "missing", "unknown", "-", "--", "–", "—", ".", "..", "...", "nd"}
+_NO_VALUE |= {"---", "----"}
 
 
 def tidy(text: str) -> str:

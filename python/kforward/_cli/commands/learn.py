@@ -27,7 +27,7 @@ def learn(options: Learn) -> int:
         if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
             models.import_all()
         start = time.perf_counter()
-        table = Table(options, [target], files.interrupts, files)
+        table = Table(options, [target], files.interrupts, files, saved.schema if saved else None)
         table.require(target, "--target")  # A slip of the keys need not wait for imports.
         start += models.import_all()  # Imports are no part of the rate.
         stream = Stream(table, options, target, saved)

@@ -15,6 +15,7 @@ from kforward._table.block import Floats, Values
 from kforward._table.encoder import Encoder
 from kforward._table.notes import shown
 from kforward._table.schema import sample_size
+from kforward._table.totals import without_called_totals
 
 
 def predict(options: Predict) -> int:
@@ -34,7 +35,7 @@ def predict(options: Predict) -> int:
     wanted = [] if schema.by_position else [column.name for column in schema.inputs]
     with transaction() as files:
         # A signal is left to end the command: half a file of predictions must not replace a whole.
-        table = Table(options, wanted, Interrupts(), files)
+        table = Table(options, wanted, Interrupts(), files, schema)
         kept = table.kept()
         others = [*kept.values()] * (not schema.by_position)
         ignored = table.places(options.ignore, "--ignore")
@@ -44,8 +45,7 @@ def predict(options: Predict) -> int:
                 f"--ignore has no effect on {shown(table.names[place])}: it is an input."
             )
         encoder = Encoder(table.cells(schema.habits), schema, options.on_missing, others)
-        # A pipe may be live, so it is not kept waiting for a sample.
-        encoder.check(table.sample(1 if options.data == "-" else sample_size(table)))
+        encoder.check(without_called_totals(table.sample(sample_size(table))))
         size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)
         for rows in steps(table, encoder, size):

@@ -15,7 +15,9 @@ MAX_LINE_BYTES = 2**24
 # A table has too few words to tell code pages apart: given the choice, "£5" is taken for Cyrillic.
 _AFTER_ASCII = ("ascii", "utf-8", "cp1252")
 _AT_THE_START = (*_AFTER_ASCII, "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_LINE_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*[\r\n]?")
+# A line of UTF-16 may be too short to tell by, so the sample then takes some more.
+_LINE_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*[\r\n]?(?:\0[\0-\x7f]{0,400})?")
+_PADDING = re.compile(rb"\0{4,}")  # It would make the detector take any file for binary.
 
 
 def _recoded(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> Iterator[bytes]:
@@ -29,6 +31,7 @@ def _recoded(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> Ite
             if not chunk[-1:].isascii():  # It may end in the middle of a character.
                 chunk += next(chunks, b"")
             sample = chunk[: line.end()] if (line := _LINE_BEYOND_ASCII.search(chunk)) else chunk
+            sample = _PADDING.sub(b"", sample)
             candidates = _AFTER_ASCII if n else _AT_THE_START
             found = chardet.detect(
                 sample, max_bytes=len(sample), include_encodings=candidates, compat_names=False

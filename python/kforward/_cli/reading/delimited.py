@@ -7,7 +7,7 @@ the csv module takes the other chunks: those with empty or odd lines, or line br
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,17 @@ import pyarrow.csv
 
 from kforward._base.errors import InputError
 from kforward._cli.reading.decoding import MAX_LINE_BYTES, count_lines
-from kforward._cli.reading.layout import Layout, is_remark
-from kforward._table.block import Block, as_mask
+from kforward._cli.reading.layout import Layout, is_comment, is_number, without_remark
+from kforward._table.block import Block, Skip, as_mask
 from kforward._table.notes import Notes, counted, shown
 from kforward._table.words import tidy
 
-_TOTALS = re.compile(rb"\W*(grand total|totals?|sum|summe|gesamt)\s*:?\"?\s*[,;|\t]", re.I)
+
+def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int]) -> Block:
+    columns = [
+        pa.array([c or None for c in cells], pa.string()) for cells in zip(*rows, strict=True)
+    ]
+    return Block(columns, np.array(lines, np.int64), "line")
 
 
 class Splitter:
@@ -31,30 +36,19 @@ class Splitter:
         # A separator at the end of the header need not be on every row.
         self._least = max((n + 1 for n, name in enumerate(layout.names) if name), default=1)
         self._line = layout.lines_before_data + 1
+        self._blank_lines: list[int] = []
         pa.enable_signal_handlers(False)  # Arrow would turn Ctrl-C into an error in mid-chunk.
 
     def blocks(self, chunks: Iterator[bytes]) -> Iterator[Block]:
-        held = totals = b""
+        held = b""
         for chunk in chunks:
-            text, totals = self._without_totals(held + totals + chunk)
-            block, held = self._split(text)
+            block, held = self._split(held + chunk)
             if len(held) > MAX_LINE_BYTES:
                 break
             if len(block):
                 yield block
         if held:
             raise InputError(f"Line {self._line} opens a quote that is never closed.")
-        if totals:
-            row = shown(totals.decode().splitlines()[0])
-            self._notes.add(f"Line {self._line} was skipped as a row of totals: {row}.")
-
-    def _without_totals(self, text: bytes) -> tuple[bytes, bytes]:
-        """Hold back a last row that is called a total, until it is known whether others follow."""
-        end = len(text)
-        while end and text[end - 1] in b"\n\t ,;|":
-            end -= 1
-        start = text.rfind(b"\n", 0, end) + 1
-        return (text[:start], text[start:]) if _TOTALS.match(text, start) else (text, b"")
 
     def _split(self, text: bytes) -> tuple[Block, bytes]:
         """The rows, and the text of a last one whose quote is still open."""
@@ -65,7 +59,7 @@ class Splitter:
         delimiter = self._layout.delimiter
         # Arrow sees a quote only at the very start of a cell.
         padded = b'"' in text and (b' "' in text and re.search(rb'(?m)(^|[,;|\t]) +"', text))
-        if padded or delimiter == " " or not text:
+        if padded or delimiter == " " or not text or self._blank_lines:
             return None
         names = [str(n) for n in range(self._width)]
         try:
@@ -89,6 +83,10 @@ class Splitter:
         columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
         if "\n" in (columns[-1][-1].as_py() or "") or self._has_rows_without_data(columns):
             return None
+        if self._layout.comments and b"#" in text:
+            hashed = columns[0].filter(pc.match_substring_regex(columns[0], r"^\s*#"))
+            if any(is_comment(cell, delimiter) for cell in hashed.unique().to_pylist()):
+                return None
         self._line += len(table)
         return Block(columns, np.arange(self._line - len(table), self._line), "line")
 
@@ -103,46 +101,72 @@ class Splitter:
         return True
 
     def _split_carefully(self, text: bytes) -> tuple[Block, bytes]:
-        source = io.StringIO(text.decode()).readlines()
-        # An open quote swallows the extra line.
-        reader = csv.reader(
-            [*source, "end"], delimiter=self._layout.delimiter, skipinitialspace=True
-        )
-        rows, lines, done = [], [], 0
+        delimiter, spaced = self._layout.delimiter, self._layout.delimiter == " "
+        source = io.StringIO((text.replace(b"\t", b" ") if spaced else text).decode()).readlines()
+        rows: list[list[str]] = []
+        lines: list[int] = []
+        commented, done = [], 0
+
+        def unquoted_comments() -> Iterator[str]:
+            for n, line in enumerate(source):
+                yield line.replace('"', "") if n == done and self._is_comment(line) else line
+            yield "end"  # An open quote swallows the extra line.
+
+        has_hash = b"#" in text
+        feed = unquoted_comments() if has_hash else [*source, "end"]
+        reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             if reader.line_num > len(source):
                 break
-            if self._is_data(cells, self._line + done):
-                rows.append(cells[: self._width] + [""] * (self._width - len(cells)))
-                lines.append(self._line + done)
+            line, comment = self._line + done, has_hash and self._is_comment(source[done])
+            if (row := self._row(cells, line, comment)) is not None:
+                if self._blank_lines:
+                    rows += [[""]] * len(self._blank_lines)
+                    lines, self._blank_lines = lines + self._blank_lines, []
+                rows.append(row + [""] * (self._width - len(row)))
+                lines.append(line)
+                if comment:
+                    commented.append(line)
                 if reader.line_num > done + 1:  # Two stray quotes would look just the same.
-                    self._notes.count("Rows with line breaks in quotes", 1, f"line {lines[-1]}")
+                    self._notes.count("Rows with line breaks in quotes", 1, f"line {line}")
             done = reader.line_num
         self._line += done
-        columns = [
-            pa.array([cell or None for cell in column], pa.string())
-            for column in zip(*rows, strict=True)
-        ]
-        return Block(columns, np.array(lines, np.int64), "line"), "".join(source[done:]).encode()
+        block = text_block(rows, lines)
+        block = block.without(np.isin(block.positions, commented), Skip.COMMENT)
+        return block, "".join(source[done:]).encode()
 
-    def _is_data(self, cells: list[str], line: int) -> bool:
-        names = self._layout.names
+    def _is_comment(self, line: str) -> bool:
+        return self._layout.comments and is_comment(line, self._layout.delimiter)
+
+    def _row(self, cells: list[str], line: int, comment: bool) -> list[str] | None:
+        """Its cells, or None for a line that is no row."""
+        names, delimiter = self._layout.names, self._layout.delimiter
         if not "".join(cells).strip(" \t\x1a"):
-            return False
-        if len(cells) < self._least or "".join(cells[self._width :]).strip():
-            text = shown(self._layout.delimiter.join(cells))
-            if is_remark(cells):
-                self._notes.count("Comment lines skipped", 1, f"line {line}: {text}")
-                return False
-            advice = "Complete or remove it."
-            if len(cells) > self._width:
-                advice = f"Put quotes around cells that contain {self._layout.delimiter!r}."
-            raise InputError(
-                f"Line {line} has {counted(len(cells), 'cell')}, but the table has "
-                f"{counted(self._least, 'column')}: {text}. {advice}"
-            )
+            if self._width == 1:  # That is how a lone column's gap is saved, unless it comes last.
+                self._blank_lines.append(line)
+                return None
+            return [] if len(cells) > 1 and delimiter != " " else None
+        if len(cells) > self._width:
+            cells = without_remark(cells, self._width)
+        fits = len(cells) >= self._least and not "".join(cells[self._width :]).strip()
         may_be_header = self._layout.has_header and names[0] in cells[0]
-        if may_be_header and all(tidy(a) == b for a, b in zip(cells, names, strict=False)):
+        if may_be_header and fits and all(tidy(a) == b for a, b in zip(cells, names, strict=False)):
             self._notes.count("Repeated headers skipped", 1, f"line {line}")
-            return False
-        return True
+            return None
+        if fits and not comment:
+            return cells[: self._width]
+        text = shown(delimiter.join(cells))
+        if comment and fits and cells[0] != "#" and any(is_number(c.strip()) for c in cells[1:]):
+            what = "Rows skipped as comments, which --no-comments takes for data"
+            self._notes.count(what, 1, f"line {line}: {text}")
+            return []
+        if comment or cells[0].lstrip().startswith(("#", "```")):
+            self._notes.count("Comment lines skipped", 1, f"line {line}: {text}")
+            return None
+        advice = "Complete or remove it."
+        if len(cells) > self._width:
+            advice = f"Put quotes around cells that contain {delimiter!r}."
+        raise InputError(
+            f"Line {line} has {counted(len(cells), 'cell')}, but the table has "
+            f"{counted(self._least, 'column')}: {text}. {advice}"
+        )

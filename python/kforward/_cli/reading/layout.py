@@ -13,15 +13,20 @@ from dataclasses import dataclass
 from itertools import islice
 
 from kforward._base.errors import InputError
+from kforward._cli.options import Reading
 from kforward._table.notes import Notes, shown
 from kforward._table.words import Missing, name_key, tidy
 
 HEAD_RECORDS = 60
+HEAD_COMMENTS = 1000
 MAX_COLUMNS = 10_000
 
 # Commas and spaces also occur inside cells, so the others win a tie.
 _DELIMITERS = "\t;|, "
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?", re.I)
+_SEVERAL_NUMBERS = re.compile(r"(?![-+]?\d{1,3}( \d{3})+([.,]\d+)?$)[-+]?[\d.]+( [-+]?[\d.]+)+$")
+_GAPS = Missing()
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Layout:
     names: list[str]
     lines_before_data: int
     has_header: bool = True
+    comments: bool = True  # Whether a line that has all its cells may be one.
 
 
 @dataclass
@@ -37,37 +43,92 @@ class _Record:
     line: int
     last_line: int
     cells: list[str]
+    comment: bool
 
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
 
-def is_remark(cells: Sequence[str]) -> bool:
-    """A comment, or the fence of a Markdown code block."""
-    return bool(cells) and cells[0].lstrip().startswith(("#", "```"))
+def is_comment(line: str, delimiter: str) -> bool:
+    """A spreadsheet's #N/A is none."""
+    line = line.lstrip(" ")
+    return line.startswith("#") and not _GAPS.among_words(line.partition(delimiter)[0].strip())
 
 
-def _is_number(cell: str) -> bool:
+def without_remark(cells: list[str], width: int) -> list[str]:
+    """A row that is too long only by what follows a # at its end."""
+    marked = cells[width].startswith("#") or cells[width - 1].endswith("#")
+    return cells[:width] if marked and not _GAPS.among_words(cells[width]) else cells
+
+
+def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
 def _records(head: str, delimiter: str) -> list[_Record]:
-    reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
-    records, line = [], 1
-    for cells in islice(reader, 4 * HEAD_RECORDS):
-        if len(cells) > MAX_COLUMNS:
-            cells = cells[: MAX_COLUMNS + 1]
-        record = _Record(line, reader.line_num, [tidy(cell) for cell in cells])
+    blank = len(head) - len(head.lstrip("\n"))
+    lines = islice(io.StringIO(head), blank + HEAD_COMMENTS + 4 * HEAD_RECORDS)
+    source = [
+        line.replace("\t", " ").strip(" \n") + "\n" if delimiter == " " else line for line in lines
+    ]
+    reader = csv.reader(
+        # A stray quote in a comment must not swallow the table.
+        (
+            s.replace('"', "") if is_comment(s, delimiter) and s.count('"') % 2 else s
+            for s in source
+        ),
+        delimiter=delimiter,
+        skipinitialspace=True,
+    )
+    records, line, plain = [], 1, 0
+    for cells in reader:
+        texts = [tidy(cell) for cell in cells[: MAX_COLUMNS + 1]]
+        record = _Record(line, reader.line_num, texts, is_comment(source[line - 1], delimiter))
         line = reader.line_num + 1
         if record.filled and not record.cells[0].startswith("```"):
             records.append(record)
-        if len(records) == HEAD_RECORDS:
+            plain += not record.comment
+        if plain == HEAD_RECORDS or len(records) == HEAD_COMMENTS:
             break
     return records
 
 
-def _find_header(records: list[_Record], wanted: set[str]) -> tuple[int, int]:
+def _hashes_are_data(records: list[_Record]) -> bool:
+    """Whether the first column often begins with #, as colours and tags do."""
+    first = next((n for n, record in enumerate(records) if not record.comment), 0)
+    rows = records[first + 1 :]
+    width = len(records[-1].cells)
+    hashed = sum(
+        r.comment and len(r.cells) == width and r.cells[0][1:2].strip() != "" for r in rows
+    )
+    return hashed > 0 and (hashed == len(rows) or (hashed > 2 and 4 * hashed > len(rows)))
+
+
+def _without_comments(records: list[_Record], wanted: set[str], has_header: bool) -> list[_Record]:
+    """A comment stays only if it is the header, as NumPy writes one, with no other to be found."""
+    plain = [record for record in records if not record.comment]
+    if not plain:
+        return records[-1:]
+    first = records.index(plain[0])
+    if (
+        not has_header
+        or not first
+        or any(wanted.intersection(map(name_key, r.cells)) for r in plain[:2])
+    ):
+        return plain
+    for record in reversed(records[:first]):
+        cells = record.cells[record.cells[0] == "#" and len(record.cells) > len(plain[-1].cells) :]
+        if cells and name_key(bare := cells[0].lstrip("# ")) in wanted:
+            cells = [bare, *cells[1:]]
+        named = wanted.intersection(map(name_key, cells))
+        likely = named or (record is records[first - 1] and any(map(is_number, plain[0].cells)))
+        if likely and len(cells) == len(plain[-1].cells):
+            return [_Record(record.line, record.last_line, cells, False), *plain]
+    return plain
+
+
+def _find_header(records: list[_Record], delimiter: str, wanted: set[str]) -> tuple[int, int]:
     """The header's place among the records, and how many of the wanted names it has."""
     widths = sorted(record.filled for record in records[len(records) // 2 :])
     usual = widths[len(widths) // 2]
@@ -77,74 +138,124 @@ def _find_header(records: list[_Record], wanted: set[str]) -> tuple[int, int]:
         hits = len(wanted.intersection(map(name_key, record.cells)))
         # One name may be absent, above a dataframe's index.
         full = record.filled >= usual or (record.filled == usual - 1 and not record.cells[0])
+        numbers = sum(map(is_number, record.cells))
+        if delimiter == " " and wanted:  # Any sentence falls into many cells, and may hold a year.
+            full, numbers = full and record.filled <= usual, numbers * (2 * numbers >= usual)
         run *= place > 0 and records[place - 1].last_line + 1 == record.line
         candidates.append((hits * (run < 2), full, -place))
         run = (run + 1) * full
-        if full and record.filled > 2 and any(map(_is_number, record.cells)):
+        if full and record.filled > 2 and numbers:
             break  # This is data, unless it is the header: no later line can be.
     hits, _, place = max(candidates)
     return -place, hits
 
 
-def _merit(records: list[_Record], delimiter: str, wanted: set[str]) -> tuple[bool, bool, float]:
-    place, hits = _find_header(records, wanted)
+def _has_row_names(header: _Record, rows: list[_Record]) -> bool:
+    """R leaves out the name above them. They never repeat, and are no fractions."""
+    names = {row.cells[0] for row in rows if not re.fullmatch(r"|-?\d*\.\d+", row.cells[0])}
+    longer = all(len(row.cells) == len(header.cells) + 1 for row in rows)
+    return longer and len(names) == len(rows) and any(row.cells[-1] for row in rows)
+
+
+def _merit(
+    records: list[_Record], delimiter: str, place: int, hits: int
+) -> tuple[bool, bool, float]:
     header, rows = records[place], records[place + 1 :]
     width = len(header.cells)
+    if delimiter == " " and len(rows) > 1 and _holds_units(rows[0], rows[1:]):
+        rows = rows[1:]
     fitting = sum(
-        len(row.cells) >= header.filled and not any(row.cells[width:]) for row in rows
+        len(row.cells) >= header.filled
+        and (not any(row.cells[width:]) or len(without_remark(row.cells, width)) == width)
+        for row in rows
     ) / max(1, len(rows))
     splits = width > 1 and (delimiter != " " or fitting == 1)
-    return hits > 0, splits, fitting
+    if hits and _has_row_names(header, rows):
+        return True, True, 0.98
+    lumps = sum(any(map(_SEVERAL_NUMBERS.match, row.cells)) for row in rows if delimiter == "\t")
+    return hits > 0, splits, fitting * (0.99 if 2 * lumps > len(rows) else 1)
 
 
 def _holds_units(row: _Record, later: list[_Record]) -> bool:
     """Whether a row has words, and no number, in the columns where later rows have numbers."""
-    gaps = Missing()
     cells = [
         cell
         for column, cell in enumerate(row.cells)
-        if 2 * sum(_is_number("".join(r.cells[column : column + 1])) for r in later) > len(later)
+        if 2 * sum(is_number("".join(r.cells[column : column + 1])) for r in later) > len(later)
     ]
-    words = [cell for cell in cells if not gaps.among_values(cell)]
+    words = [cell for cell in cells if not _GAPS.among_values(cell)]
     if not words or any(re.match(r"\W{0,2}\d", word) for word in words):
         return False
     return len(cells) > 1 or words[0][0] in "(["
 
 
-def find_layout(
-    head: str, wanted: Sequence[str], delimiter: str | None, has_header: bool, notes: Notes
-) -> Layout | None:
+def _skipping(head: str, told: Reading) -> str:
+    """With the lines that the user rules out made empty."""
+    above = max(told.skip_lines or 0, (told.header_line or 1) - 1)
+    data = told.data_line or 1
+    if told.header_line and (told.no_header or above >= told.header_line):
+        raise InputError("--header-line names a line that --no-header or --skip-lines rules out.")
+    if told.data_line and data <= above + (not told.no_header):
+        raise InputError("--data-line must come after the header, and after the skipped lines.")
+    above = max(above, data - 1) if told.no_header else above
+    lines = head.split("\n", max(above, data))
+    below = range(told.header_line or data, data - 1)
+    return "\n".join("" if n < above or n in below else line for n, line in enumerate(lines))
+
+
+def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -> Layout | None:
     """``wanted`` are names that the header should have. None means that there is only space."""
+    delimiter = _DELIMITER_NAMES.get(told.delimiter or "", told.delimiter)
+    if delimiter is not None and not (delimiter.isascii() and len(delimiter.strip('"\r\n')) == 1):
+        raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
     hint = re.match(r'"?sep=(.)"?\n', head, re.I)
     if hint:
         head, delimiter = head[hint.end() - 1 :], delimiter or hint[1]
+    head, has_header = _skipping(head, told), not told.no_header
     keys = {name_key(tidy(name)) for name in wanted} if has_header else set()
-    readings = {d: _records(head, d) for d in delimiter or _DELIMITERS}
-    if not all(readings.values()):
-        return None
-    merits = {d: _merit(records, d, keys) for d, records in readings.items()}
-    delimiter = max(merits, key=merits.__getitem__)
-    records = readings[delimiter]
-    place, _ = _find_header(records, keys)
-    header = records[place]
+    readings = {}
+    for candidate in delimiter or _DELIMITERS:
+        if not (everything := _records(head, candidate)):
+            return None
+        comments = not (told.no_comments or _hashes_are_data(everything))
+        records = _without_comments(everything, keys, has_header) if comments else everything
+        if told.header_line or (told.data_line and not has_header):
+            records = everything[:1] + [r for r in records if r.line > everything[0].line]
+            place, hits = 0, len(keys.intersection(map(name_key, records[0].cells)))
+        else:
+            place, hits = _find_header(records, candidate, keys)
+        merit = _merit(records, candidate, place, hits)
+        if candidate == " " and "\t" in head and not merit[1]:
+            merit = (False, False, 0.0)  # One word of a name is no reason to split at every space.
+        readings[candidate] = merit, everything, records[place:], comments
+    delimiter = max(readings, key=lambda candidate: readings[candidate][0])
+    _, everything, (header, *rows), comments = readings[delimiter]
     if len(header.cells) > MAX_COLUMNS:
         raise InputError(f"Line {header.line} has more than the limit of {MAX_COLUMNS:,} columns.")
-    if place:
-        above = delimiter.join(filter(None, records[0].cells))
-        notes.count(
-            "Lines skipped above the table", place, f"line {records[0].line}: {shown(above)}"
-        )
+    if above := [record for record in everything if record.line < header.line]:
+        text = shown(delimiter.join(filter(None, above[0].cells)))
+        notes.count("Lines skipped above the table", len(above), f"line {above[0].line}: {text}")
     if not has_header:
         names = [str(n + 1) for n in range(len(header.cells))]
-        return Layout(delimiter, names, header.line - 1, has_header=False)
+        return Layout(delimiter, names, header.line - 1, False, comments)
     numbered = [cell for cell in header.cells if cell] == [str(n) for n in range(header.filled)]
-    if all(map(_is_number, filter(None, header.cells))) and not numbered:
+    if all(map(is_number, filter(None, header.cells))) and not (numbered or told.header_line):
         raise InputError(
             f"Line {header.line} holds numbers where the column names should be. With "
             "--no-header, the columns are called 1, 2, 3 and so on."
         )
-    end, rows = header.last_line, records[place + 1 :]
-    if len(rows) > 1 and rows[0].cells != header.cells and _holds_units(rows[0], rows[1:]):
-        end, units = rows[0].last_line, delimiter.join(rows[0].cells)
-        notes.add(f"Line {rows[0].line} was skipped as a row of units: {shown(units)}.")
-    return Layout(delimiter, header.cells, end)
+    end, names = max(header.last_line, (told.data_line or 1) - 1), header.cells
+    rows = [row for row in rows if row.line > end]
+    if _has_row_names(header, rows):
+        names = ["", *names]
+        notes.add("The header is one name short, so each row's first cell was taken for an index.")
+    elif (
+        len(rows) > 1
+        and not told.data_line
+        and rows[0].cells != names
+        and _holds_units(rows[0], rows[1:])
+    ):
+        end, units = rows[0].last_line, shown(delimiter.join(rows[0].cells))
+        advice = f"--data-line {rows[0].line} takes it for data."
+        notes.add(f"Line {rows[0].line} was skipped as a row of units: {units}. {advice}")
+    return Layout(delimiter, names, end, True, comments)

@@ -5,6 +5,7 @@ import os
 import select
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO, cast
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 CHUNK_BYTES = 2**20
+
+_GATHERING_SECONDS = 0.05  # A steady trickle must not hold up the lines that have come.
 
 
 class Source(io.RawIOBase):
@@ -34,7 +37,8 @@ class Source(io.RawIOBase):
         return True
 
     def peek(self, size: int) -> bytes:
-        while len(self._ahead) < size and (more := self._take(size)):
+        """Up to the end of the first line at least: a live pipe may have no more for now."""
+        while len(self._ahead) < size and b"\n" not in self._ahead and (more := self._take(size)):
             self._ahead += more
         return self._ahead
 
@@ -42,9 +46,9 @@ class Source(io.RawIOBase):
         """Up to ``size`` bytes; fewer if a pipe has no more at present."""
         data, self._ahead = self._ahead[:size], self._ahead[size:]
         parts = [data or self._take(size)]
-        length = len(parts[0])
+        length, deadline = len(parts[0]), time.monotonic() + _GATHERING_SECONDS
         try:
-            while parts[-1] and length < size and self._has_more():
+            while parts[-1] and length < size and self._has_more(deadline):
                 parts.append(self._take(size - length))
                 length += len(parts[-1])
         except InputCut:
@@ -61,10 +65,11 @@ class Source(io.RawIOBase):
             return self.file.read(size)
         return self.interrupts.wait_for(lambda: self.file.read1(size))
 
-    def _has_more(self) -> bool:
+    def _has_more(self, deadline: float) -> bool:
         if self.size is not None:
             return True
-        return sys.platform != "win32" and bool(select.select([self.file], [], [], 0.01)[0])
+        in_time = sys.platform != "win32" and time.monotonic() < deadline
+        return in_time and bool(select.select([self.file], [], [], 0.01)[0])
 
     def chunks(self) -> Iterator[bytes]:
         # With threads, the reading would be out of a signal's reach.

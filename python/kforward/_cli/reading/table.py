@@ -1,26 +1,40 @@
-"""A stream of blocks with named columns, from a text or a Parquet file."""
+"""A stream of blocks with named columns, from a file of any format that we read."""
 
 import csv
 import difflib
+import os
+import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
+
+import numpy as np
 
 from kforward._base.errors import InputError
 from kforward._cli import flags
 from kforward._cli.interrupts import Interrupts
-from kforward._cli.options import Reading
+from kforward._cli.options import Learning, Reading
 from kforward._cli.reading import decoding, layout
 from kforward._cli.reading.delimited import Splitter
 from kforward._cli.reading.source import Source, open_source
-from kforward._table.block import Block, Header, joined
+from kforward._table.block import Block, Header, Skip, joined
 from kforward._table.cells import Cells
 from kforward._table.choices import Spelling
+from kforward._table.columns import Category
 from kforward._table.notes import Notes, listed, shown
+from kforward._table.schema import Schema
 
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_ARFF = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*[ \t]*@relation\s", re.I)
+_LIBSVM = re.compile(
+    rb"(?:[ \t]*(?:#.*|[-+.\de]+[ \t]*)?\n)*"  # Comments, and rows of zeros alone.
+    rb"[ \t]*[-+.\de]+(?:[ \t]+(?:qid|\d+):[-+.\de]+)+[ \t]*[#\n]",
+    re.I,
+)
+_CLOCK = re.compile(rb"\s\d\d?:[0-5]\d\s*$")
+_ROWS_OF_NO_DATA = 2**17  # The most that a sample waits through.
 # A column's name could begin with these letters, but no control character would follow.
 _PARQUET = (b"PAR1\x15", b"PAR1\x00")
 _FOREIGN = {
@@ -33,17 +47,39 @@ _FOREIGN = {
 
 
 class Table(Header):
-    """``wanted`` are names by which to recognise the header. The ``stack`` closes the file."""
+    """``wanted`` are names by which to recognise the header. The ``stack`` closes the file.
+
+    ``schema`` is that of the saved model, if there is one.
+    """
 
     def __init__(
-        self, reading: Reading, wanted: Sequence[str], interrupts: Interrupts, stack: ExitStack
+        self,
+        reading: Reading,
+        wanted: Sequence[str],
+        interrupts: Interrupts,
+        stack: ExitStack,
+        schema: Schema | None = None,
     ) -> None:
         self.notes, self.interrupts, self._reading = Notes(flags.word), interrupts, reading
-        self._source = source = stack.enter_context(open_source(reading.data, interrupts))
+        self.nominal: list[int] = []  # The columns that the file declares to be categories.
         self._ahead: deque[Block] = deque()
         self._limit, self._rows_read = reading.max_rows, 0
-        self._delimiter = self._total_rows = None
-        start = source.peek(8)
+        self._learns, self._schema = isinstance(reading, Learning), schema
+        self._source: Source | None = None
+        self._delimiter: str | None = None
+        self._total_rows: int | None = None
+        self._live = False  # A pipe whose rows are answered as they come.
+        if reading.data != "-" and os.path.isdir(reading.data):
+            from kforward._cli.reading.parquet import read_folder
+
+            names, self._blocks, self._total_rows = read_folder(reading.data)
+        else:
+            self._source = stack.enter_context(open_source(reading.data, interrupts))
+            names = self._open(self._source, wanted, stack)
+        super().__init__(names, self._source.title if self._source else reading.data, "file")
+
+    def _open(self, source: Source, wanted: Sequence[str], stack: ExitStack) -> list[str]:
+        start, told = source.peek(8), self._reading
         for magic, what in _FOREIGN.items():
             if start.startswith(magic):
                 raise InputError(f"{source.title} is {what}. Give a CSV, TSV or Parquet file.")
@@ -51,18 +87,106 @@ class Table(Header):
             from kforward._cli.reading.parquet import read_parquet  # A slow import.
 
             names, self._blocks, self._total_rows = read_parquet(source, stack)
-        else:
-            found, self._blocks = _read_text(source, reading, wanted, self.notes)
-            names, self._delimiter = found.names, found.delimiter
-            # Only the main thread can be woken from a pipe, and rows beyond a limit leave no notes.
-            if source.size is not None and reading.max_rows is None:
-                self._blocks = _read_ahead(self._blocks, stack.enter_context(ThreadPoolExecutor(1)))
-        super().__init__(names, source.title, "file")
+            return names
+        self._live = source.size is None and not self._learns
+        csv.field_size_limit(4 * decoding.MAX_LINE_BYTES)
+        chunks = decoding.whole_lines(source.chunks(), told.encoding, self.notes)
+        head = self._head(chunks, wanted)
+        if head.lstrip().startswith((b'{"', b"[{", b"{\n", b"[\n", b"<?xml", b"<!DOC", b"<html")):
+            raise InputError(
+                f"{source.title} is JSON, XML or HTML. Give a CSV, TSV or Parquet file."
+            )
+        if self._is_own_format(head):
+            return self._open_own_format(source, head, chunks, wanted, stack)
+        found = layout.find_layout(head.decode(), wanted, told, self.notes)
+        if found is None:
+            raise InputError(f"{source.title} is empty.")
+        self._delimiter = found.delimiter
+        self._blocks = Splitter(found, self.notes).blocks(chain([_rows(head, found)], chunks))
+        # Only the main thread can be woken from a pipe, and rows beyond a limit leave no notes.
+        if source.size is not None and told.max_rows is None:
+            self._blocks = _read_ahead(self._blocks, stack.enter_context(ThreadPoolExecutor(1)))
+        return found.names
+
+    def _head(self, chunks: Iterator[bytes], wanted: Sequence[str]) -> bytes:
+        told, head = self._reading, b""
+        skipped = max(told.skip_lines or 0, told.header_line or 0, told.data_line or 0)
+        for chunk in chunks:
+            head = (head + chunk).removeprefix("\ufeff".encode())  # --encoding leaves the mark in.
+            lines = head.count(b"\n") - skipped
+            plain = lines - head.count(b"\n#") - head.count(b"\n%") if len(head) < 2**19 else lines
+            if plain >= layout.HEAD_RECORDS or (lines > 0 and len(head) > 2**20):
+                break
+            if self._live and lines >= 0 and self._can_answer(head, wanted):
+                break
+        return head
+
+    def _can_answer(self, head: bytes, wanted: Sequence[str]) -> bool:
+        """Whether the model's columns and a first row have come."""
+        if self._is_own_format(head):
+            return True
+        found = layout.find_layout(head.decode(), wanted, self._reading, Notes())
+        if not (found and self._schema):
+            return False
+        header, inputs, rows = Header(found.names), self._schema.inputs, _rows(head, found)
+        if len(found.names) < len(inputs) or any(header.find(name) is None for name in wanted):
+            return False
+        # Words alone may be a row of units, which only the next row shows.
+        rows = re.sub(rb"(?m)^ *#.*|\n", b"", rows)
+        words = re.search(rb"[^\s,;|\"]", rows) and not re.search(rb"(?i)\d|true|false", rows)
+        return bool(rows) and (not words or all(isinstance(c, Category) for c in inputs))
+
+    def _is_own_format(self, head: bytes) -> bool:
+        libsvm = _LIBSVM.match(head)  # Unless it is a number and a time of day, with no header.
+        return bool(
+            _ARFF.match(head)
+            or (libsvm and not (self._reading.no_header and _CLOCK.search(libsvm[0])))
+        )
+
+    def _open_own_format(
+        self,
+        source: Source,
+        head: bytes,
+        chunks: Iterator[bytes],
+        wanted: Sequence[str],
+        stack: ExitStack,
+    ) -> list[str]:
+        told, lines = self._reading, chain([head], chunks)
+        for name in ("no_header", "delimiter", "skip_lines", "header_line", "data_line"):
+            if getattr(told, name):
+                raise InputError(
+                    f"{flags.flag(name)} does not apply to ARFF or libsvm. In libsvm the "
+                    "columns are called target, 1, 2 and so on."
+                )
+        self._reading = replace(told, decimal=told.decimal or ".")
+        if _ARFF.match(head):
+            from kforward._cli.reading.arff import read_arff
+
+            names, self._blocks, self.nominal = read_arff(lines, source.title)
+            return names
+        from kforward._cli.reading.libsvm import read_libsvm
+
+        preview: Iterable[bytes] = [head]
+        if self._schema:  # Its columns are settled, and those that the file lacks are 0.
+            wanted = [*wanted, *(column.name for column in self._schema.inputs)]
+        elif source.size is not None and told.data != "-":  # The highest index may be anywhere.
+            again = stack.enter_context(open_source(told.data, self.interrupts))
+            preview = decoding.whole_lines(again.chunks(), told.encoding, Notes())
+        names, self._blocks = read_libsvm(lines, preview, wanted, self.notes)
+        return names
 
     def cells(self, habits: Mapping[str, str]) -> Cells:
-        # Semicolons are the sign of a language in which a point may separate thousands.
-        told, semicolons = self._reading, self._delimiter == ";"
-        spelling = Spelling(told.decimal, told.date_order, told.missing or (), semicolons)
+        told = self._reading
+        spelling = Spelling(
+            told.decimal,
+            told.date_order,
+            told.missing or (),
+            # Semicolons are the sign of a language in which a point may separate thousands.
+            self._delimiter == ";",
+            self.places(told.duration, "--duration"),
+            self.places(told.time_of_day, "--time-of-day"),
+            told.totals,
+        )
         return Cells(self, spelling, habits, self.notes)
 
     def _read(self) -> Block | None:
@@ -71,15 +195,17 @@ class Table(Header):
         if self._limit:
             block = block.cut(0, self._limit - self._rows_read)
         self._rows_read += len(block)
-        return block
+        return block.skipping(block.empty_rows(), Skip.EMPTY) if self._learns else block
 
     def sample(self, rows: int) -> Block:
-        """The first rows, which stay in the stream."""
-        while self._rows_read < rows and (block := self._read()):
+        """The first rows of data, which stay in the stream. A live pipe is not kept waiting."""
+        needed = 1 if self._live else rows
+        while needed > 0 and self._rows_read < rows + _ROWS_OF_NO_DATA and (block := self._read()):
             self._ahead.append(block)
-        if not self._ahead:
+            needed -= int(np.count_nonzero(block.skips == 0))
+        if not self._ahead or not len(sample := joined(self._ahead).data()):
             raise InputError(f"{self.title} has column names, but no rows.")
-        return joined(self._ahead).cut(0, rows)
+        return sample.cut(0, rows)
 
     def blocks(self) -> Iterator[Block]:
         while block := self._ahead.popleft() if self._ahead else self._read():
@@ -87,7 +213,7 @@ class Table(Header):
 
     def expected_rows(self) -> int | None:
         total = self._total_rows
-        if total is None and self._source.size:
+        if total is None and self._source and self._source.size:
             total = round(self._rows_read * self._source.size / self._source.position)
         return min(filter(None, (total, self._limit)), default=None)
 
@@ -111,27 +237,8 @@ class Table(Header):
         return {self.names[place]: place for place in self.places(self._reading.keep, "--keep")}
 
 
-def _read_text(
-    source: Source, reading: Reading, wanted: Sequence[str], notes: Notes
-) -> tuple[layout.Layout, Iterator[Block]]:
-    delimiter = _DELIMITER_NAMES.get(reading.delimiter or "", reading.delimiter)
-    if delimiter is not None and not (delimiter.isascii() and len(delimiter.strip('"\r\n')) == 1):
-        raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
-    csv.field_size_limit(4 * decoding.MAX_LINE_BYTES)
-    chunks = decoding.whole_lines(source.chunks(), reading.encoding, notes)
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        if head.count(b"\n") >= layout.HEAD_RECORDS or len(head) > 2**20:
-            break
-    head = head.removeprefix("\ufeff".encode())  # A named encoding leaves the mark in.
-    if head.lstrip().startswith((b'{"', b"[{", b"{\n", b"[\n", b"<?xml", b"<!DOC", b"<html")):
-        raise InputError(f"{source.title} is JSON, XML or HTML. Give a CSV, TSV or Parquet file.")
-    found = layout.find_layout(head.decode(), wanted, delimiter, not reading.no_header, notes)
-    if found is None:
-        raise InputError(f"{source.title} is empty.")
-    rows = head.split(b"\n", found.lines_before_data)[-1]
-    return found, Splitter(found, notes).blocks(chain([rows], chunks))
+def _rows(head: bytes, found: layout.Layout) -> bytes:
+    return head.split(b"\n", found.lines_before_data)[-1]
 
 
 def _read_ahead(blocks: Iterator[Block], thread: ThreadPoolExecutor) -> Iterator[Block]:

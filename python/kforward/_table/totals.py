@@ -1,0 +1,130 @@
+"""Rows that add up the rows above them, and are therefore no data."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kforward._base.errors import Setting
+from kforward._table.block import Block, Floats, Mask, Skip, as_mask
+from kforward._table.cells import Cells
+from kforward._table.numbers import read_numbers
+
+_LABEL = (
+    r"(?i)(^|[^\pL])((sub|grand|zwischen|gesamt)?(total(s|e|es|t)?|totaal|sum(s|me|ma|a)?)|gesamt"
+    r"|insgesamt|somme|soma|overall|итого|всего|合計|合计|总计|합계)([^\pL]|$)"
+)
+_ROUNDING = 0.01  # Reports add up the exact values, and print rounded ones.
+_MANY = 8  # The sum of so many rows is not met by chance.
+_PATIENCE = 20  # After so many that do not add up, such a label is only a category.
+
+
+def called_totals(block: Block) -> Mask:
+    """The rows whose first cell that is not empty has a word such as 'Total'."""
+    found, unseen = np.zeros(len(block), bool), np.ones(len(block), bool)
+    for cells in block.columns:
+        data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
+        # Every label has an o or an s, so a look at the bytes spares numbers and dates the pattern.
+        text = np.frombuffer(data or b"", np.uint8) | 32
+        if (text > 127).any() or (text == ord("o")).any() or (text == ord("s")).any():
+            coded = cells.dictionary_encode()
+            labels = pc.match_substring_regex(coded.dictionary, _LABEL)
+            found |= unseen & as_mask(labels.take(coded.indices))
+        if not cells.null_count or not (unseen := unseen & as_mask(cells.is_null())).any():
+            break
+    return found
+
+
+def without_called_totals(sample: Block) -> Block:
+    """The rows from which to tell what the columns are, before any sum can be checked."""
+    called = called_totals(sample)
+    return sample if called.all() else sample.skipping(called, Skip.TOTAL).data()
+
+
+class Totals:
+    """Running sums of the columns of numbers, which ``units`` lists with their units.
+
+    In those and in the columns of ``dates``, the word 'Total' is no value, so needs no proof.
+    """
+
+    def __init__(self, cells: Cells, units: Mapping[int, str], dates: Sequence[int]) -> None:
+        self._cells, self._units, self._wordless = cells, units, {*units, *dates}
+        # For each column, and last for the count of rows: now, and at the latest total.
+        self._sums, self._at_total = np.zeros((2, len(units) + 1))
+        self._below_total, self._misses = False, 0
+
+    def mark(self, block: Block) -> Block:
+        """The next block, with its totals set aside, and any rows of text just below them."""
+        choice = self._cells.spelling.totals
+        if choice == "keep":
+            return block
+        called = called_totals(block)
+        if choice == "skip" or not self._units:
+            return block.without(called & (choice == "skip"), Skip.TOTAL)
+        doubtful = called & (self._misses < _PATIENCE)
+        # A total's cells must not settle the decimal mark: 1,234 may be the only such number.
+        rest = block.without(doubtful, Skip.TOTAL)
+        values = [self._cells.numbers(rest, c, unit)[0] for c, unit in self._units.items()]
+        values.append((rest.skips == 0).astype(float))
+        totals, start = np.zeros(len(block), bool), 0
+        for row in np.flatnonzero(doubtful | self._are_exact_sums(values)).tolist():
+            self._add(values, start, row)
+            start, readings = row + 1, self._readings(block, row)
+            first = next(n for n, cells in enumerate(block.columns) if cells[row].is_valid)
+            certain = not called[row] or first in self._wordless
+            if certain or (self._misses < _PATIENCE and any(map(self._adds_up, readings))):
+                totals[row], self._at_total = True, self._sums.copy()
+                continue
+            self._sums += np.append(np.nan_to_num(readings[0]), 1)
+            if not self._misses:
+                place = f"{block.noun} {block.positions[row]}"
+                doubt = f"The row at {place} is called a total but does not add up, so it is data. "
+                self._cells.notes.add(doubt, Setting("totals", "skip"), " skips such rows.")
+            self._misses += 1
+        self._add(values, start, len(block))
+        if not (totals.any() or self._below_total):
+            return block
+        wordy = np.isnan(values[:-1]).all(axis=0) & ~doubtful
+        latest = np.maximum.accumulate(np.where(wordy, -1, np.arange(len(block))))
+        below = np.where(latest < 0, self._below_total, totals[latest])
+        self._below_total = bool(below[-1])
+        return block.without(totals, Skip.TOTAL).without(below, Skip.FOOTER)
+
+    def _add(self, values: list[Floats], start: int, stop: int) -> None:
+        for n, column in enumerate(values):
+            total = column[start:stop].sum()
+            self._sums[n] += np.nansum(column[start:stop]) if np.isnan(total) else total
+
+    def _are_exact_sums(self, values: list[Floats]) -> Mask:
+        """Under any label, or none: all numbers, two at least, are the sums of many rows above."""
+        same, telling = np.ones(len(values[0]), bool), np.zeros(len(values[0]), np.int16)
+        for n in reversed(range(len(self._units))):
+            gaps = np.isnan(values[n])
+            own = np.where(gaps, 0, values[n]) if gaps.any() else values[n]
+            size = np.abs(own)
+            same &= gaps | (np.abs(self._sums[n] + own.cumsum() - 2 * own) <= 1e-9 * size)
+            if not same.any():
+                return same
+            telling += size > 2 * _MANY  # Small counts are equal by chance.
+        many: Mask = self._sums[-1] + values[-1].cumsum() > _MANY
+        return same & (telling > 1) & many
+
+    def _readings(self, block: Block, row: int) -> list[Floats]:
+        """The row's numbers, with either decimal mark."""
+        cells = [(block.columns[c][row : row + 1], unit) for c, unit in self._units.items()]
+        return [
+            np.concatenate([read_numbers(c, mark, u, self._cells.missing)[0] for c, u in cells])
+            for mark in sorted(
+                ".,", key=lambda mark: mark != self._cells.habits.get("decimal", ".")
+            )
+        ]
+
+    def _adds_up(self, row: Floats) -> bool:
+        """Over all rows above, or those since the last total. Some columns may hold means."""
+        for sums in (self._sums, self._sums - self._at_total):
+            same = (np.abs(row - sums[:-1]) <= _ROUNDING * np.abs(row)) & (row != 0)
+            filled = np.count_nonzero(np.nan_to_num(row))
+            if same.any() and (sums[-1] >= _MANY or (sums[-1] > 1 and 2 * same.sum() > filled)):
+                return True
+        return False
