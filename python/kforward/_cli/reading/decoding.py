@@ -31,7 +31,7 @@ def _recoded(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> Ite
             if not chunk[-1:].isascii():  # It may end in the middle of a character.
                 chunk += next(chunks, b"")
             sample = chunk[: line.end()] if (line := _LINE_BEYOND_ASCII.search(chunk)) else chunk
-            sample = _PADDING.sub(b"", sample)
+            sample = sample.replace(b"\0", b"") if n else _PADDING.sub(b"", sample)
             candidates = _AFTER_ASCII if n else _AT_THE_START
             found = chardet.detect(
                 sample, max_bytes=len(sample), include_encodings=candidates, compat_names=False
