@@ -94,7 +94,7 @@ bool read_row(py::handle object, Index width, double* out) {
   } else {
     return false;
   }
-  return std::all_of(out, out + width, [](double v) { return std::abs(v) <= kLargestValue; });
+  return std::all_of(out, out + width, [](double v) { return std::abs(v) <= kLargestOrdinary; });
 }
 
 bool read_number(py::handle object, double& out) {
@@ -110,7 +110,7 @@ bool read_number(py::handle object, double& out) {
   } else {
     return false;
   }
-  return std::abs(out) <= kLargestValue;
+  return std::abs(out) <= kLargestOrdinary;
 }
 
 // A tuple holds several matrices. A list of numbers is one.

@@ -29,7 +29,7 @@ std::optional<Rows> optional_rows(py::handle object, Index width);
 Rows as_one_hot(const Integers& columns, Index width);
 
 // Reads one row without calling into Python: a 1-d float array, or a list or tuple of numbers.
-// Returns false for anything else, a wrong length, or a value that is not usable.
+// Returns false for anything else, a wrong length, or a value that is not ordinary.
 bool read_row(py::handle object, Index width, double* out);
 bool read_number(py::handle object, double& out);
 

@@ -35,7 +35,6 @@ struct Handle {
     using Clock = std::chrono::steady_clock;
     const Claim claim(busy);
     const py::gil_scoped_release release;
-    Team team(threads);
     Clock::time_point last = Clock::now();
     const auto poll = [&last] {
       if (Clock::now() - last < std::chrono::milliseconds(50)) return;
@@ -43,7 +42,8 @@ struct Handle {
       if (PyErr_CheckSignals() != 0) throw py::error_already_set();
       last = Clock::now();
     };
-    return work(Call{team, poll});
+    Team team(threads, poll);
+    return work(Call{team, [&team] { team.poll(); }});
   }
 
   // For short work that holds the GIL.

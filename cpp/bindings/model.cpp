@@ -1,6 +1,7 @@
 #include "kforward/network/model.hpp"
 
 #include "bindings/learner.hpp"
+#include "kforward/base/accidents.hpp"
 
 namespace kforward::bindings {
 
@@ -8,10 +9,11 @@ void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return Grid(forgetting, features).states.size();
   });
-  module.def("estimate_scale", [](py::handle x) {
+  module.def("estimate_scale", [](py::handle x, bool repairs) {
     const Rows rows = as_rows(x);
     Matrix sample(rows.rows(), rows.cols());
     rows.read(0, sample);
+    if (repairs) sample = without_accidents(std::move(sample));
     const InputScale scale = InputScale::estimate(sample, Vector::Ones(rows.rows()).eval().data());
     return std::make_pair(scale.centre, scale.scale);
   });

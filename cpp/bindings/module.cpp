@@ -34,12 +34,12 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-py::object first_unusable(py::handle object) {
+py::object first_beyond(py::handle object, double limit) {
   const Rows rows = as_rows(object);
   std::optional<Rows::Cell> cell;
   {
     const py::gil_scoped_release release;
-    cell = rows.first_unusable();
+    cell = rows.first_beyond(limit);
   }
   if (!cell) return py::none();
   return py::make_tuple(cell->row, cell->column, cell->value);
@@ -73,9 +73,11 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   using namespace kforward::bindings;
   py::register_local_exception_translator(translate_errors);
   module.attr("LARGEST_VALUE") = kforward::kLargestValue;
+  module.attr("LARGEST_ORDINARY") = kforward::kLargestOrdinary;
+  module.attr("SMALLEST_WEIGHT") = kforward::kSmallestWeight;
   module.attr("SMALLEST_ALPHA") = kforward::kSmallestAlpha;
   module.def("instruction_sets", instruction_sets);
-  module.def("first_unusable", first_unusable);
+  module.def("first_beyond", first_beyond);
   bind_model(module);
   bind_sparse_gp(module);
 }

@@ -31,7 +31,7 @@ bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sam
   double weight = 0;
   double number = 0;
   if (!read_row(x, model.features(), row) || !read_number(sample_weight, weight) ||
-      !(weight > 0 && weight <= 1e50)) {
+      weight < kSmallestWeight) {
     return false;
   }
   if (model.classifies()) {

@@ -37,6 +37,7 @@ __all__ = ["fit"]
 Model = TypeVar("Model", bound=AnyForward)
 
 _ROWS_FOR_ALPHA = 256
+_NOTHING = "No row is complete and of positive weight, so there is nothing to fit."
 
 
 class _Result(NamedTuple):
@@ -102,7 +103,7 @@ def fit(
         level = [delayed(_merge)(shared, *group) for group in groups]
     merged, has_weight = level[0].compute(scheduler=scheduler)
     if not has_weight:
-        raise ValueError("No row is complete and of positive weight, so there is nothing to fit.")
+        raise ValueError(_NOTHING)
 
     estimator._take_over(merged.set_params(alpha=estimator.alpha))
     return estimator
@@ -186,7 +187,7 @@ def _template(estimator: AnyForward, partitions: Sequence[Any], scheduler: objec
 def _first_rows(
     estimator: AnyForward, partitions: Sequence[Any], count: int, scheduler: object
 ) -> tuple[Floats, Floats]:
-    """The first rows that would be learned, and their weights. Reads no more than it must."""
+    """The first rows that have weight, and their weights. Reads no more than it must."""
     found = []
     reader = delayed(clone(estimator), traverse=False)
     for number, parts in enumerate(partitions):
@@ -197,7 +198,7 @@ def _first_rows(
         if count == 0:
             break
     if not found:
-        raise ValueError("No row is complete, so there is nothing to fit.")
+        raise ValueError(_NOTHING)
     return np.vstack([rows for rows, _ in found]), np.hstack([weights for _, weights in found])
 
 
@@ -236,11 +237,12 @@ def _head(
 ) -> tuple[Floats, Floats] | None:
     with _in_partition(number):
         batch = _read(model, *parts)
-    if batch is None:
+    if batch is None or not batch.has_weight:
         return None
-    rows = batch.rows[:count]
-    rows = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
-    return rows, np.ones(len(rows)) if batch.weights is None else batch.weights[:count].copy()
+    weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
+    first = np.flatnonzero(weights)[:count]
+    rows = batch.rows[first]
+    return np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64), weights[first]
 
 
 def _learn(template: AnyForward, number: int, *parts: Tabular) -> _Result:

@@ -69,6 +69,30 @@ def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
     assert snapshot(model) == before
 
 
+def wide():
+    return kf.EdRVFLRegressor(1.0, k=1, n_layers=1, n_nodes=4000, input_scale=None, random_state=0)
+
+
+# Each would take from several seconds to minutes, in one step of the model.
+ONE_LONG_STEP = {
+    "one batch": lambda model, X, y: model.set_params(batch_size=None).prequential(
+        X[:9000], y[:9000]
+    ),
+    "a look-ahead": lambda model, X, y: model.predict(X[:9], X[:9000]),
+    "eta": lambda model, X, y: model.eta(X[:9000]),
+}
+
+
+@posix
+@pytest.mark.parametrize("step", ONE_LONG_STEP)
+def test_ctrl_c_in_the_middle_of_one_long_step_changes_nothing(ctrl_c, step):
+    X, y = long_stream()
+    model = wide().fit(X[:5], y[:5])
+    before = snapshot(model)[1]
+    ctrl_c(lambda: ONE_LONG_STEP[step](model, X, y))
+    assert snapshot(model)[1] == before
+
+
 @pytest.mark.parametrize("estimator", [kf.ForwardRegressor, kf.ForwardClassifier])
 def test_threads_that_share_a_model_lose_nothing(estimator):
     X, _ = linear_data(8000, 40)

@@ -92,7 +92,10 @@ def test_unlearn_refuses_a_class_whose_rows_had_several_weights(mix):
 
 @pytest.mark.parametrize(
     "model",
-    [kf.ForwardClassifier(k=0), kf.EdRVFLClassifier(1.0, n_nodes=8, n_warmup=50, random_state=0)],
+    [
+        kf.ForwardClassifier(k=0),
+        *(kf.EdRVFLClassifier(1.0, n_nodes=8, n_warmup=n, random_state=0) for n in (50, 1000)),
+    ],
     ids=repr,
 )
 def test_unlearning_leaves_the_classes_of_a_model_that_never_saw_the_rows(model):

@@ -152,7 +152,7 @@ def test_defaults_are_accurate_and_calibrated(name, least_accuracy, by_class):
     assert right.mean() >= least_accuracy  # Four points below the paper.
 
 
-def test_a_warm_up_of_weightless_rows_still_gives_a_scale():
+def test_weightless_rows_do_not_use_up_the_warm_up():
     X, y = linear_data(100, 3)
-    model = kf.EdRVFLRegressor(n_warmup=60, **SMALL).fit(50 * X, y, np.arange(100) >= 60)
-    assert_close(model.input_scale_[1], 50 * X[:60].std(axis=0))
+    model = kf.EdRVFLRegressor(n_warmup=30, **SMALL).fit(50 * X, y, np.arange(100) >= 60)
+    assert_close(model.input_scale_[1], 50 * X[60:90].std(axis=0))

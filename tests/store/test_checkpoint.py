@@ -248,7 +248,7 @@ Pair = collections.namedtuple("Pair", "a b")
     [
         (kf.ForwardClassifier(), [Colour.RED], "classes.*Colour"),
         (kf.ForwardClassifier(), [Pair(1, 2)], "classes.*Pair"),
-        (kf.ForwardClassifier(class_weight={Colour.RED: 2}), [1], "class_weight.*Colour"),
+        (kf.ForwardClassifier(class_weight={1: 1, Colour.RED: 2}), [1], "class_weight.*Colour"),
         (Mine(), [1.0], "Mine.*pickle"),
     ],
 )

@@ -12,7 +12,7 @@ constexpr Index kFewestRowsToJudge = 32;
 // At most one value in this many, at each end, can be wild.
 constexpr Index kRowsPerWildValue = 50;
 // In widths of the bulk, beyond its ends.
-constexpr double kWildReach = 25;
+constexpr double kWildReach = 40;
 constexpr double kLeastInflation = 3;
 
 double deviation(const Vector& values) {
@@ -54,9 +54,14 @@ Accidents::Column Accidents::judge(Vector values) {
 
   const Index few = std::max<Index>(1, count / kRowsPerWildValue);
   Column column{values[few], values[count - 1 - few]};
-  column.reach = kWildReach * (column.high - column.low);
   // Where nearly all values are one and the same, the rest are the signal.
   if (10 * (values.array() != values[count / 2]).count() < count + 20 * few) return {};
+  // A normal bulk is five of its mean deviations wide. A wider one has a long tail, and may be
+  // expected to go on: with the cube, the heavy-tailed UCI columns keep their plain moments.
+  const double width = column.high - column.low;
+  const double typical =
+      (values.cwiseMax(column.low).cwiseMin(column.high).array() - values[count / 2]).abs().mean();
+  column.reach = kWildReach * width * std::pow(std::max(1.0, width / typical / 6), 3);
   const Vector tamed = values.unaryExpr([&](double value) { return column.repaired(value); });
   return deviation(values) > kLeastInflation * deviation(tamed) ? column : Column();
 }

@@ -167,8 +167,9 @@ Matrix LowerPanels::dense() const {
   return lower;
 }
 
-bool cholesky(Matrix& a) {
-  const bool definite = factor_in_place(a);
+bool cholesky(Matrix& a, Team& team) {
+  // Eigen's own is the faster while it is short, but cannot be shared or interrupted.
+  const bool definite = a.rows() <= 2048 ? factor_in_place(a) : cholesky_columns(a, a.rows(), team);
   a.triangularView<Eigen::StrictlyUpper>().setZero();
   return definite;
 }
@@ -218,9 +219,26 @@ Matrix invert_lower(MatrixIn lower, Team& team) {
   return inverse;
 }
 
-Matrix triangular_factor(MatrixIn rows) {
-  const Eigen::HouseholderQR<Eigen::MatrixXd> qr(rows);
-  return qr.matrixQR().topRows(rows.cols()).triangularView<Eigen::Upper>();
+Matrix triangular_factor(MatrixIn rows, Team& team) {
+  constexpr Index kReflections = 48;
+  Eigen::MatrixXd work(rows.rows(), rows.cols());
+  for_panels(rows.rows(), 10 * static_cast<double>(rows.size()), team,
+             [&](Index first, Index count) {
+               work.middleRows(first, count) = rows.middleRows(first, count);
+             });
+  for (Index first = 0; first < work.cols(); first += kReflections) {
+    team.poll();
+    const Index height = work.rows() - first, width = std::min(kReflections, work.cols() - first);
+    const Index rest = work.cols() - first - width;
+    Eigen::Ref<Eigen::MatrixXd> panel = work.block(first, first, height, width);
+    const Eigen::HouseholderQR<Eigen::Ref<Eigen::MatrixXd>> qr(panel);
+    const double flops = 4.0 * static_cast<double>(panel.size()) * static_cast<double>(rest);
+    team.run((rest + kPanel - 1) / kPanel, flops, [&](Index i) {
+      work.block(first, first + width + i * kPanel, height, std::min(kPanel, rest - i * kPanel))
+          .applyOnTheLeft(qr.householderQ().adjoint());
+    });
+  }
+  return work.topRows(work.cols()).triangularView<Eigen::Upper>();
 }
 
 }  // namespace kforward

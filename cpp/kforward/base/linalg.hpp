@@ -36,7 +36,11 @@ class LowerPanels {
 
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // spoiled, if A is not positive definite.
-[[nodiscard]] bool cholesky(Matrix& a);
+[[nodiscard]] bool cholesky(Matrix& a, Team& team);
+[[nodiscard]] inline bool cholesky(Matrix& a) {
+  Team alone;
+  return cholesky(a, alone);
+}
 
 // The first `count` columns of that factorisation, in place in the lower triangle. The rest of A
 // becomes its Schur complement.
@@ -51,6 +55,6 @@ void solve_upper(MatrixIn upper, MatrixOut b);
 Matrix invert_lower(MatrixIn lower, Team& team);
 
 // Upper triangular R (d × d) with RᵀR = BᵀB, by Householder QR of B (b × d, b ≥ d).
-Matrix triangular_factor(MatrixIn rows);
+Matrix triangular_factor(MatrixIn rows, Team& team);
 
 }  // namespace kforward

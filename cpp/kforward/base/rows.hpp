@@ -48,8 +48,8 @@ class Rows {
   // The same rows as a view: of the caller's memory if its layout allows, else of `scratch`.
   Eigen::Map<const Matrix> view(Index first, Index count, Scratch& scratch) const;
 
-  // The first value that is NaN, infinite or beyond kLargestValue.
-  std::optional<Cell> first_unusable() const;
+  // The first value that is NaN, infinite or beyond the limit.
+  std::optional<Cell> first_beyond(double limit) const;
 
  private:
   Index rows_;

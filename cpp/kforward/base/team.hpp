@@ -1,10 +1,11 @@
-// The threads of one call.
+// The threads of one call, and the moments at which it may be interrupted.
 #pragma once
 
 #include <atomic>
 #include <exception>
 #include <functional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "kforward/base/types.hpp"
@@ -18,11 +19,35 @@ namespace kforward {
 // identical for any number of threads.
 class Team {
  public:
-  explicit Team(int size = 1) : size_(size) {}
+  // While one lives, the call cannot be interrupted. It is for short work that changes a state in
+  // place. All other work must leave its owner whole if run() throws.
+  class Hold {
+   public:
+    explicit Hold(Team& team, bool holds = true)
+        : team_(team), before_(std::exchange(team.polls_, team.polls_ && !holds)) {}
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() { team_.polls_ = before_; }
+
+   private:
+    Team& team_;
+    bool before_;
+  };
+
+  // About half a second of work.
+  static constexpr double kLongestHold = 2e10;
+
+  // `poll` runs on the calling thread, and may throw to end the call.
+  explicit Team(int size = 1, std::function<void()> poll = nullptr)
+      : size_(size), poll_(std::move(poll)), polls_(poll_) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() {
     if (!workers_.empty()) dismiss();
+  }
+
+  void poll() {
+    if (polls_) poll_();
   }
 
   // Runs task(0) ... task(count - 1). Tasks start in that order, so one may wait for an earlier
@@ -32,7 +57,10 @@ class Team {
     if (size_ > 1 && count > 1 && flops >= kFlopsWorthSharing && !sharing_) {
       share(count, std::cref(task));
     } else {
-      for (Index i = 0; i < count; ++i) task(i);
+      for (Index i = 0; i < count; ++i) {
+        if (polls_) count_work(flops / static_cast<double>(count));
+        task(i);
+      }
     }
   }
 
@@ -40,12 +68,20 @@ class Team {
   // About 40 microseconds of work, the cost of starting a thread.
   static constexpr double kFlopsWorthSharing = 3e6;
 
+  void count_work(double flops) {
+    if ((unpolled_ += flops) < kFlopsWorthSharing) return;
+    unpolled_ = 0;
+    poll();
+  }
   void share(Index count, const std::function<void(Index)>& task);
   void serve(long job);
-  void take_tasks();
+  void take_tasks(bool polling);
   void dismiss();
 
   int size_;
+  std::function<void()> poll_;
+  bool polls_;
+  double unpolled_ = 0;
   bool sharing_ = false;
   std::vector<std::thread> workers_;
   const std::function<void(Index)>* task_ = nullptr;

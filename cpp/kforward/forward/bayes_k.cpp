@@ -38,7 +38,7 @@ double BayesK::batch_ks(const PerK&, const Ridge& ridge, const Lookahead& batch,
     // After the first batch, η_t is still the prior's I/λ.
     const Matrix& rows = batch.rows();
     lower = shifted_factor(symmetric_product(rows, rows, Form::kTransposeRight, team), &rows,
-                           1 / ridge.alpha(), settings_.jitter);
+                           1 / ridge.alpha(), settings_.jitter, team);
   } else {
     Matrix link = ridge.solver(team).cross(rows_, batch.rows(), &batch.projection(), team);
     solve_lower(middle_, link, team);
@@ -46,7 +46,7 @@ double BayesK::batch_ks(const PerK&, const Ridge& ridge, const Lookahead& batch,
     add_symmetric_product(gram, link, link, Form::kTransposeLeft, 1 - k_, team);
     // With k′ > 1 this is a difference, which rounding can push below zero.
     for (double lift = 0;
-         (lower = shifted_factor(gram, nullptr, 1, settings_.jitter + lift)).size() == 0;) {
+         (lower = shifted_factor(gram, nullptr, 1, settings_.jitter + lift, team)).size() == 0;) {
       lift = std::max({1e-14, 100 * lift, 1e-14 * batch.projection().gram.trace()});
       if (!(lift < kLargestValue)) throw_diverged();
     }
@@ -101,7 +101,7 @@ void BayesK::teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, T
 }
 
 void BayesK::remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows, Team& team) {
-  rows_ = at_most_square(std::move(learned));
+  rows_ = at_most_square(std::move(learned), team);
   const Matrix identity = Matrix::Identity(rows_.rows(), rows_.rows());
   Matrix after;  // B′η†B′ᵀ, now that B′ is learned
   if (same_rows) {
@@ -111,7 +111,7 @@ void BayesK::remember(const Ridge& ridge, Matrix learned, const Lookahead* same_
     after = ridge.solver(team).project(rows_, team).gram;
   }
   middle_ = identity - (1 - k_) * after;
-  if (cholesky(middle_)) return;
+  if (cholesky(middle_, team)) return;
   ridge.solver(team).take_blame();
   throw_diverged();
 }

@@ -93,7 +93,7 @@ double calibrated_sharpness(const std::vector<Head>& heads, Team& team) {
   for (double lift = 1e-9;; lift *= 100) {
     if (lift > 1) return 1;
     lower = mean.covariance + lift * Matrix::Identity(m, m);
-    if (cholesky(lower)) break;
+    if (cholesky(lower, team)) break;
   }
 
   // Student-t(4) noise of that covariance: real scores have heavier tails than a normal's.

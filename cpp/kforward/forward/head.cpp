@@ -135,8 +135,9 @@ Matrix Head::learning_rate(const Matrix* batch, Team& team) const {
 
 void Head::choose_alpha(Team& team) {
   if (!settings_.choose_alpha || unseeded_) return;
-  const std::optional<double> best = best_alpha(
-      only_ridge(), only_ridge().alpha() / settings_.alpha_share, settings_.least_alpha, team);
+  const std::optional<double> best =
+      best_alpha(only_ridge(), only_ridge().alpha() / settings_.alpha_share, settings_.least_alpha,
+                 settings_.nodes, team);
   if (!best) return;
   Ridge chosen = only_ridge();
   try {

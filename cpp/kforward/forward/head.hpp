@@ -26,6 +26,11 @@ class Head {
   // Whether learn() may throw, and spoil the head.
   bool can_fail() const { return !is_plain(rule_) || ridges_.front().can_fail(); }
 
+  // About the cost of learn().
+  double flops(Index rows, Index batch_size) const;
+  // Does the factoring that learn() would start with, while it can still be interrupted.
+  void prepare(Team& team) const { ridges_.front().solver(team); }
+
   // For a head that does not learn from its predictions, when none are wanted: see Ridge::sum.
   bool prefers_sums(Index rows) const { return !unseeded_ && ridges_.front().prefers_sums(rows); }
   void sum(const Lesson& lesson, Team& team) {

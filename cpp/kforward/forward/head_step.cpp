@@ -31,6 +31,15 @@ void Head::learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& 
   std::visit(learn_by, rule_);
 }
 
+double Head::flops(Index rows, Index batch_size) const {
+  double total = 0;
+  for (const Ridge& own : ridges_) total += own.flops(rows);
+  if (batch_size == 1) return total;
+  // Each k factors a matrix as wide as the batch or the model.
+  const auto side = static_cast<double>(std::min({batch_size, rows, width()}));
+  return 3 * total + static_cast<double>(states() * kMostKs) * side * side * side / 3;
+}
+
 bool Head::learns_from_predictions() const {
   return std::visit(
       [&](const auto& rule) {

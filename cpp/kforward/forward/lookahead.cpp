@@ -4,14 +4,15 @@
 
 namespace kforward {
 
-Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift) {
+Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift,
+                      Team& team) {
   const Index size = gram.rows();
   const double largest = scale * gram.diagonal().maxCoeff();
   Matrix lower = scale * gram;
   lower.diagonal().array() += shift;
   // Each pivot carries an error of about ε·largest. Above this share it keeps eleven digits.
   const double smallest_safe_pivot = 1e-5 * largest;
-  const bool factored = cholesky(lower);
+  const bool factored = cholesky(lower, team);
   if (factored && (!root || lower.diagonal().cwiseAbs2().minCoeff() >= smallest_safe_pivot)) {
     return lower;
   }
@@ -19,17 +20,17 @@ Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, doub
     Matrix stacked(root->cols() + size, size);
     stacked << std::sqrt(scale) * root->transpose(),
         std::sqrt(shift) * Matrix::Identity(size, size);
-    return triangular_factor(stacked).transpose();
+    return triangular_factor(stacked, team).transpose();
   }
   // With no root, the best that can be done is to lift H clear of its own rounding errors.
   lower = scale * gram;
   lower.diagonal().array() += shift + 1e-12 * largest;
-  if (!cholesky(lower)) lower.resize(0, 0);
+  if (!cholesky(lower, team)) lower.resize(0, 0);
   return lower;
 }
 
-Matrix at_most_square(Matrix rows) {
-  if (rows.rows() > rows.cols()) return triangular_factor(rows);
+Matrix at_most_square(Matrix rows, Team& team) {
+  if (rows.rows() > rows.cols()) return triangular_factor(rows, team);
   return rows;
 }
 
@@ -37,7 +38,7 @@ Lookahead::Lookahead(const Ridge& ridge, const MatrixIn& batch, Team& team)
     : ridge_(ridge), team_(team), size_(batch.rows()), rows_(ridge.centred(batch)) {
   if (rows_.rows() > rows_.cols()) {
     tall_rows_ = std::move(rows_);
-    rows_ = triangular_factor(tall_rows_);
+    rows_ = triangular_factor(tall_rows_, team);
   }
   projection_ = ridge.solver(team).project(rows_, team);
 }
@@ -45,7 +46,7 @@ Lookahead::Lookahead(const Ridge& ridge, const MatrixIn& batch, Team& team)
 Matrix Lookahead::factor(double scale, double shift) const {
   Matrix lower =
       shifted_factor(projection_.gram, projection_.image_is_root ? &projection_.image : nullptr,
-                     scale * ridge_.inflation(), shift);
+                     scale * ridge_.inflation(), shift, team_);
   if (lower.size() > 0) return lower;
   ridge_.solver(team_).take_blame();
   throw NumericalError("The look-ahead batch is too large for this model. Scale the columns.");

@@ -13,10 +13,11 @@ namespace kforward {
 // Lower triangular L with LLᵀ = scale·H + shift·I, for positive semi-definite H. Where rounding
 // in H would swamp the shift, L comes from `root` (H = root·rootᵀ) if there is one. Empty if H
 // turns out indefinite.
-Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift);
+Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift,
+                      Team& team);
 
 // Rows with the same BᵀB, and no more of them than columns.
-Matrix at_most_square(Matrix rows);
+Matrix at_most_square(Matrix rows, Team& team);
 
 class Lookahead {
  public:

@@ -19,6 +19,7 @@ struct HeadSettings {
         least_alpha((given.flag("classifier") ? 0.03 : 1e-5) * given.number_or("first_alpha", 0)),
         // Averaging heads removes variance, so each needs less of a penalty than it would alone.
         alpha_share(1 / std::min(given.number_or("n_layers", 1), 4.0)),
+        nodes(given.whole_or("n_nodes", 0)),
         rule(named_rule(given)),
         forgetting(given.number_or("forgetting_factor", 0)),
         intercept(given.flag("fit_intercept")),
@@ -30,8 +31,9 @@ struct HeadSettings {
   bool seed_alpha;  // Whether `alpha` is only a placeholder.
   double least_alpha;
   double alpha_share;  // Of the evidence's λ, which is meant for a head that predicts alone.
-  KRule rule;          // As it is before any features and rows.
-  double forgetting;   // 0 runs several factors side by side.
+  Index nodes;
+  KRule rule;         // As it is before any features and rows.
+  double forgetting;  // 0 runs several factors side by side.
   bool intercept;
   SolverKind solver;
   Precision precision;

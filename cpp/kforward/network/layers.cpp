@@ -53,9 +53,7 @@ Activation activation_named(const std::string& name) {
 }
 
 InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
-  RowVector w = Eigen::Map<const RowVector>(weights, rows.rows());
-  // Too few rows with weight would give no usable scale, so the others stand in as a sample.
-  if (10 * (w.array() > 0).count() < w.size()) w.setOnes();
+  const RowVector w = Eigen::Map<const RowVector>(weights, rows.rows());
   InputScale result;
   // Relative to one of the rows, so that a constant column gives exactly zero.
   Index heaviest;

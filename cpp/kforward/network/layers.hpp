@@ -22,6 +22,7 @@ struct InputScale {
   RowVector scale;
 
   // Weighted means and standard deviations. A constant column takes the median scale of the others.
+  // The weights are positive.
   static InputScale estimate(const MatrixIn& rows, const double* weights);
 };
 

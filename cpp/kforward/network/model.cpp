@@ -31,12 +31,21 @@ Model::Model(Options options)
     heads_.emplace_back(settings_.head, layers_ ? layers_->width(head) : features_, targets_);
   }
   class_counts_.setZero(targets_);
+  block_rows_ = fitting_block_rows();
 }
 
-// Narrow blocks stay in the L1 cache; wide ones must be tall enough to fill a matrix product.
-Index Model::block_rows() const {
-  if (layers_) return 256;
-  return features_ > 4096 ? 64 : 128;
+// Narrow blocks stay in the L1 cache. Wide ones must be tall enough to fill a matrix product, and
+// yet short enough to hold off an interruption.
+Index Model::fitting_block_rows() const {
+  const auto width = static_cast<double>(heads_.front().width());
+  const double row_flops = 2 * width * width * static_cast<double>(2 * head_count() - 1);
+  Index rows = layers_ ? 256 : features_ > 4096 ? 64 : 128;
+  while (rows > 16 && static_cast<double>(rows) * row_flops > Team::kLongestHold) rows /= 2;
+  return rows;
+}
+
+double Model::flops(Index rows, Index batch_size) const {
+  return static_cast<double>(head_count()) * heads_.front().flops(rows, batch_size);
 }
 
 Lesson Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
@@ -59,6 +68,9 @@ Outputs Model::advanced(const Outputs& outputs, Index rows) const {
 
 void Model::choose_alpha(Team& team) {
   sharpness_.reset();
+  // A head changes λ on a copy, so an interruption leaves the rest with the λ that they had. A
+  // search costs about as much as 3d rows.
+  const Team::Hold hold(team, flops(3 * heads_.front().width(), 1) < Team::kLongestHold);
   for (Head& head : heads_) head.choose_alpha(team);
 }
 
@@ -77,15 +89,7 @@ void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool foll
   const Index total = stream.rows.rows();
   Span span{0, total, settings_.batch_size > 0 ? std::min(settings_.batch_size, total) : total,
             follow_schedule};
-  while (warmup_.active() && span.first < total) {
-    if (span.first > 0 && call.poll) call.poll();
-    // Unless predictions are wanted, only the last scale of this call matters.
-    const Index stop = outputs.any() ? warmup_.next_point(rows_seen_) : warmup_.length();
-    Span part = span;
-    part.last = std::min(total, span.first + round_up(stop - rows_seen_, span.batch_size));
-    warm_up(stream, part, outputs, call);
-    span.first = part.last;
-  }
+  if (warmup_.active()) span.first = warm_up(stream, span, outputs, call);
   learn_span(stream, span, outputs, call);
 }
 
@@ -98,16 +102,17 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   // uses, and that this span will replace, is left out.
   const auto next_choice = [&](Index first) {
     if (!span.follow_schedule) return span.last + 1;
-    const Index last_point = last_choice_point(rows_seen_ + span.last - first, width);
-    if (last_point <= rows_seen_) return span.last + 1;
-    const Index point = predicts ? next_choice_point(rows_seen_, width) : last_point;
-    return std::min(span.last, round_up(first + point - rows_seen_, span.batch_size));
+    const Index counted = rows_counted();
+    const Index last_point = last_choice_point(counted + span.last - first, width);
+    if (last_point <= counted) return span.last + 1;
+    const Index point = predicts ? next_choice_point(counted, width) : last_point;
+    return std::min(span.last, round_up(first + point - counted, span.batch_size));
   };
 
   Index choice = next_choice(span.first);
   bool may_sum = !predicts;
   for (Index first = span.first; first < span.last;) {
-    if (first > span.first && call.poll) call.poll();
+    if (first > span.first) call.team.poll();
     Index last = std::min(span.last, choice);
     if (may_sum && prefers_sums(last - first)) {
       may_sum = learn_by_summing(stream, first, last, call);
@@ -136,15 +141,22 @@ bool Model::learn_by_summing(const Stream& stream, Index first, Index last, cons
   Model before = *this;
   std::exception_ptr interruption;
   bool accurate = true;
+  // What has been summed can be kept only once it is certified, which may take a factorisation.
+  const bool keeps_a_part = flops(heads_.front().width() / 4, 1) < Team::kLongestHold;
   try {
     for (Index at = first; at < last && !interruption; at += kRowsAtOnce) {
-      sum_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), call.team);
+      {
+        const Team::Hold hold(call.team, keeps_a_part);
+        sum_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), call.team);
+      }
       try {
-        if (call.poll) call.poll();
+        call.team.poll();
       } catch (...) {
-        interruption = std::current_exception();  // Keep what has been summed.
+        if (!keeps_a_part) throw;
+        interruption = std::current_exception();
       }
     }
+    const Team::Hold hold(call.team, keeps_a_part);
     for (Head& head : heads_) accurate = accurate && head.certify(call.team);
   } catch (...) {
     *this = std::move(before);
@@ -167,7 +179,11 @@ void Model::sum_block(const Lesson& block, Team& team) {
 
 void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team) {
   sharpness_.reset();
-  if (!can_fail()) return learn_heads(block, outputs, team);
+  for (const Head& head : heads_) head.prepare(team);
+  if (!can_fail() && flops(block.size(), block.batch_size) < 1.5 * Team::kLongestHold) {
+    const Team::Hold hold(team);
+    return learn_heads(block, outputs, team);
+  }
   backup_.heads = heads_;
   try {
     learn_heads(block, outputs, team);
@@ -175,6 +191,7 @@ void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team)
     heads_.swap(backup_.heads);
     throw;
   }
+  if (!can_fail()) backup_.heads.clear();  // Such blocks are too rare to keep the memory for.
 }
 
 void Model::learn_heads(const Lesson& block, const Outputs& outputs, Team& team) {

@@ -77,7 +77,11 @@ class Model {
   };
 
   bool can_fail() const { return heads_.front().can_fail(); }
-  Index block_rows() const;
+  Index block_rows() const { return block_rows_; }
+  Index fitting_block_rows() const;
+  double flops(Index rows, Index batch_size) const;
+  // The rows that set the pace of the choices of λ.
+  Index rows_counted() const { return std::max<Index>(0, rows_seen_ - warmup_.passed()); }
   Lesson read_block(const Stream& stream, Index first, Index count, Index batch_size);
   MatrixIn features_of(std::size_t head, const MatrixIn& rows, Team& team) const;
   MatrixIn without_prior(const Lesson& block, MatrixMap scratch, Team& team) const;
@@ -93,7 +97,11 @@ class Model {
   void sum_block(const Lesson& block, Team& team);
   void count_rows(const Lesson& block, Index sign);
   void choose_alpha(Team& team);
-  void warm_up(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
+  // Returns the first row after the warm-up.
+  Index warm_up(const Stream& stream, Span span, const Outputs& outputs, const Call& call);
+  void pass_by(const Lesson& batch, const Outputs& outputs, const Call& call);
+  void learn_and_hold(const Stream& stream, const Span& span, const Outputs& outputs,
+                      const Call& call);
   void replay_warmup(bool follow_schedule, const Call& call);
   void unlearn_block(const Lesson& block, Team& team);
 
@@ -113,6 +121,7 @@ class Model {
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
   Index rows_seen_ = 0;
 
+  Index block_rows_ = 0;
   Backup backup_;
   mutable Arrivals arrivals_;
   mutable std::optional<double> sharpness_;

@@ -20,6 +20,7 @@ void Model::add_features(Index count, Team& team) {
   heads_.front().add_features(count, team);
   features_ += count;
   warmup_ = Warmup(0, features_, targets_);
+  block_rows_ = fitting_block_rows();
 }
 
 void Model::select_targets(const Selection& selection) {
@@ -53,10 +54,12 @@ void Model::merge(const Model& other, Team& team) {
 void Model::unlearn_block(const Lesson& block, Team& team) {
   if (warmup_.active()) {
     for (Index i = 0; i < block.rows.rows(); ++i) {
-      if (!warmup_.drop(block.rows.row(i), block.targets.row(i), block.weights[i])) {
+      if (warmup_.drop(block.rows.row(i), block.targets.row(i), block.weights[i])) continue;
+      if (block.weights[i] > 0 || warmup_.passed() == 0) {
         throw std::invalid_argument(
             "Cannot unlearn these rows: one of them was not learned with these values and weight.");
       }
+      warmup_.pass(-1);
     }
     return;
   }
@@ -66,6 +69,7 @@ void Model::unlearn_block(const Lesson& block, Team& team) {
     heads_[head].only_ridge().unlearn(features_of(head, block.rows, team), targets, block.weights,
                                       team);
   }
+  warmup_.pass(-std::count(block.weights, block.weights + block.size(), 0.0));
   count_rows(block, -1);
 }
 
@@ -78,7 +82,7 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   }
   const RowVector counts_before = class_counts_;
   for (Index first = 0; first < total; first += block_rows()) {
-    if (first > 0 && call.poll) call.poll();
+    call.team.poll();
     unlearn_block(read_block(stream, first, std::min(block_rows(), total - first), 1), call.team);
   }
   if (warmup_.active()) replay_warmup(false, call);
@@ -104,8 +108,8 @@ void Model::archive(Archive archive) {
     archive.field("input_scale", scale_.scale);
     archive.require((scale_.scale.array() > 0).all(), "input_scale", "is not positive");
     warmup_.archive(archive.section("warmup"));
-    archive.require(!warmup_.active() || warmup_.size() == rows_seen_, "rows_seen",
-                    "differs from the rows held");
+    archive.require(!warmup_.active() || warmup_.size() + warmup_.passed() == rows_seen_,
+                    "rows_seen", "differs from the rows held");
   }
   for (std::size_t head = 0; head < heads_.size(); ++head) {
     heads_[head].archive(archive.section("head" + std::to_string(head)));

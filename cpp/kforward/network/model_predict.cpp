@@ -23,7 +23,7 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
   if (calibrates && !sharpness_) sharpness_ = calibrated_sharpness(heads_, team);
 
   for (Index first = 0; first < rows.rows(); first += block_rows()) {
-    if (first > 0 && call.poll) call.poll();
+    if (first > 0) team.poll();
     const Index count = std::min(block_rows(), rows.rows() - first);
     const MatrixIn block = rows.view(first, count, rows_scratch_);
     const Outputs out = advanced(outputs, first);
@@ -31,6 +31,7 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
     MatrixMap sum = sum_scratch_.matrix(count, targets_);
     MatrixMap deviations = deviations_scratch_.matrix(out.deviations ? count : 0, targets_);
     deviations.setZero();
+    Matrix bias = deviations;  // Summed over the heads: what the forward term takes off ridge.
     for (std::size_t head = 0; head < heads_.size(); ++head) {
       const MatrixIn features = features_of(head, block, team);
       MatrixMap own = head == 0 ? sum : own_scratch_.matrix(count, targets_);
@@ -39,14 +40,23 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
       } else {
         heads_[head].predict_rows(features, own, team);
       }
-      add_head_output(sum, own, head);
       if (out.deviations) deviations += heads_[head].variance(features, team);
+      if (out.deviations && !heads_[head].is_ridge()) {
+        Matrix ridge(count, targets_);
+        heads_[head].predict_linear(heads_[head].weights(nullptr, team), features,
+                                    {ridge.data(), count, targets_}, team);
+        bias += ridge - own;
+      }
+      add_head_output(sum, own, head);
     }
     finish_outputs(block, sum, out.labels, team);
     for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), *sharpness_);
     if (out.values) std::copy_n(sum.data(), sum.size(), out.values);
     for (Index i = 0; i < deviations.size(); ++i) {
-      out.deviations[i] = std::sqrt(deviations.data()[i] / static_cast<double>(heads_.size()));
+      const auto heads = static_cast<double>(heads_.size());
+      const double spread = std::sqrt(deviations.data()[i] / heads);
+      // A bias that two deviations do not cover takes their place.
+      out.deviations[i] = std::max(spread, std::abs(bias.data()[i]) / heads - spread);
     }
   }
 }

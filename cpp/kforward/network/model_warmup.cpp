@@ -1,24 +1,79 @@
 // How a network learns while its input scale may still change. See warmup.hpp.
+#include "kforward/base/accidents.hpp"
 #include "kforward/network/model.hpp"
+#include "kforward/ridge/evidence.hpp"
 
 namespace kforward {
 
-void Model::warm_up(const Stream& stream, const Span& span, const Outputs& outputs,
-                    const Call& call) {
-  const Index count = span.last - span.first;
-  const bool rescales = rows_seen_ + count >= warmup_.next_point(rows_seen_);
-  // A replay cannot stop halfway, so one that may fail, or that is long enough to need
-  // interrupting, must be undoable.
+namespace {
+
+Index weighted_rows(const Stream& stream, Index first, Index last) {
+  if (!stream.weights) return last - first;
+  return std::count_if(stream.weights + first, stream.weights + last,
+                       [](double w) { return w > 0; });
+}
+
+}  // namespace
+
+Index Model::warm_up(const Stream& stream, Span span, const Outputs& outputs, const Call& call) {
+  const Index total = span.last;
+  const auto batch_end = [&](Index first) { return std::min(total, first + span.batch_size); };
+  for (; warmup_.active() && span.first < total; span.first = span.last) {
+    if (span.first > 0) call.team.poll();
+    // Unless predictions are wanted, only the last scale of this call matters.
+    const Index held = warmup_.weighted();
+    Index wanted = (outputs.any() ? warmup_.next_point(held) : warmup_.length()) - held;
+    for (span.last = span.first; wanted > 0 && span.last < total;
+         span.last = batch_end(span.last)) {
+      const Index found = weighted_rows(stream, span.last, batch_end(span.last));
+      if (found == 0) break;
+      wanted -= found;
+    }
+    if (span.last > span.first) {
+      learn_and_hold(stream, span, outputs, call);
+      continue;
+    }
+    span.last = batch_end(span.first);
+    pass_by(read_block(stream, span.first, span.last - span.first, span.batch_size),
+            advanced(outputs, span.first), call);
+  }
+  return span.first;
+}
+
+void Model::pass_by(const Lesson& batch, const Outputs& outputs, const Call& call) {
+  if (outputs.any()) {
+    const Matrix values = batch.rows;
+    const Rows rows(values.rows(), features_, values.data());
+    predict(rows, {batch.size() == 1, &rows}, outputs, call);
+  }
+  for (Index i = 0; outputs.ks && i < batch.size() * head_count(); ++i) {
+    outputs.ks[i] = heads_[static_cast<std::size_t>(i % head_count())].k();
+  }
+  warmup_.pass(batch.size());
+  rows_seen_ += batch.size();
+}
+
+void Model::learn_and_hold(const Stream& stream, const Span& span, const Outputs& outputs,
+                           const Call& call) {
+  const Index count = span.last - span.first, held = warmup_.weighted();
+  const bool rescales =
+      held + weighted_rows(stream, span.first, span.last) >= warmup_.next_point(held);
+  const bool chooses =
+      span.follow_schedule &&
+      next_choice_point(rows_counted(), heads_.front().width()) <= rows_counted() + count;
+  // The heads and the held rows must agree, so this work is either short or undoable.
   std::optional<Model> before;
-  if (can_fail() || rows_seen_ + count > 4 * block_rows()) before = *this;
-  const Call inner{call.team, before ? call.poll : nullptr};
+  if (can_fail() || rescales || chooses || flops(count, span.batch_size) > Team::kLongestHold) {
+    before = *this;
+  }
+  const Team::Hold hold(call.team, !before);
   try {
-    if (outputs.any() || !rescales) learn_span(stream, span, outputs, inner);
+    if (outputs.any() || !rescales) learn_span(stream, span, outputs, call);
     const Lesson block = read_block(stream, span.first, count, span.batch_size);
     warmup_.hold(block.rows, block.targets, block.weights, span.batch_size);
-    if (rescales) replay_warmup(span.follow_schedule, inner);
+    if (rescales) replay_warmup(span.follow_schedule, call);
   } catch (...) {
-    if (before) *this = *before;
+    if (before) *this = std::move(*before);
     throw;
   }
 }
@@ -28,10 +83,17 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
   const Matrix targets = warmup_.targets();
   const Vector weights = warmup_.weights();
   const Vector sizes = warmup_.batch_sizes();
-  scale_ = InputScale::estimate(rows.topRows(warmup_.last_point(rows.rows())), weights.data());
+  if (const Index held = warmup_.weighted(); held > 0) {
+    std::vector<Index> sample;
+    for (Index i = 0; static_cast<Index>(sample.size()) < warmup_.last_point(held); ++i) {
+      if (weights[i] > 0) sample.push_back(i);
+    }
+    const Matrix columns = rows(sample, Eigen::seqN(0, features_));
+    scale_ = InputScale::estimate(without_accidents(columns), Vector(weights(sample)).data());
+  }
   for (Head& head : heads_) head.restart();
   class_counts_.setZero();
-  rows_seen_ = 0;
+  rows_seen_ = warmup_.passed();
   // Each run of equal batches is one span.
   for (Index first = 0, last = 0; first < rows.rows(); first = last) {
     const auto batch_size = static_cast<Index>(sizes[first]);
@@ -41,7 +103,7 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
                 Rows(count, targets_, targets.row(first).data()), weights.data() + first},
                {0, count, batch_size, follow_schedule}, {}, call);
   }
-  if (rows.rows() >= warmup_.length()) warmup_.finish();
+  if (warmup_.weighted() >= warmup_.length()) warmup_.finish();
 }
 
 }  // namespace kforward

@@ -1,7 +1,8 @@
 // The first rows of a network's stream, held until they have given the input scale.
 //
 // A scale cannot change under a state that was learned with it. So while these rows arrive, the
-// scale is taken again at fixed row counts, and the heads learn the held rows afresh.
+// scale is taken again at fixed row counts, and the heads learn the held rows afresh. Only rows of
+// positive weight count, and a batch that has none passes by, neither held nor learned.
 #pragma once
 
 #include <algorithm>
@@ -22,6 +23,10 @@ class Warmup {
   bool active() const { return !points_.empty(); }
   Index length() const { return active() ? points_.back() : 0; }
   Index size() const { return held_.rows(); }
+  Index weighted() const { return (held_.col(held_.cols() - 2).array() > 0).count(); }
+  Index passed() const { return passed_; }
+  // A negative count takes such rows back.
+  void pass(Index rows) { passed_ = std::max<Index>(0, passed_ + rows); }
 
   // For a count of rows that is at least 1.
   Index last_point(Index rows) const {
@@ -51,8 +56,8 @@ class Warmup {
   bool drop(const RowVector& row, const RowVector& target, double weight) {
     const Index last = held_.cols() - 1;
     for (Index i = size() - 1; i >= 0; --i) {
-      if (rows().row(i) != row || targets().row(i) != target || held_(i, last - 1) != weight)
-        continue;
+      if (rows().row(i) != row || held_(i, last - 1) != weight) continue;
+      if (weight > 0 && targets().row(i) != target) continue;
       Index start = i;
       while (held_(start, last) == 0) --start;
       const double rest = --held_(start, last);
@@ -79,15 +84,16 @@ class Warmup {
 
   void archive(Archive archive) {
     archive_points(archive);
+    archive.count("passed", passed_);
     archive.rows("held", held_);
     const Vector sizes = batch_sizes();
     Index at = 0;
     while (at < size() && sizes[at] >= 1 && sizes[at] <= static_cast<double>(size() - at)) {
       at += static_cast<Index>(sizes[at]);
     }
-    archive.require(
-        at == size() && size() < std::max<Index>(length(), 1) && (weights().array() >= 0).all(),
-        "held", "is inconsistent");
+    archive.require(at == size() && (active() ? weighted() < length() : size() == 0) &&
+                        (weights().array() >= 0).all(),
+                    "held", "is inconsistent");
   }
 
  private:
@@ -109,6 +115,7 @@ class Warmup {
 
   // The counts of rows at which the scale is taken, rising from 1. None once it is final.
   std::vector<Index> points_;
+  Index passed_ = 0;
   Index features_;
   Matrix held_;  // A row is [x, y, weight, batch size].
 };

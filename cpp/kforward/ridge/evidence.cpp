@@ -90,7 +90,8 @@ double typical_value(const Vector& values, double floor) {
   return count > 0 ? std::exp(logs / count) : 0.0;
 }
 
-std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team) {
+std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
+                                 Team& team) {
   const Vector columns = ridge.factor(team).diagonal().array() - ridge.alpha();
   const double noise = 1e-10 * ridge.largest_alpha();
   const double squares = typical_value(columns, noise);
@@ -99,8 +100,12 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   }
   least = std::max({least * ridge.unit_weight(), ridge.lowest_alpha(), kSmallestAlpha});
   // It can fall only so far, so λ must not rise to where it buries the smallest column for good.
-  // One that has not varied yet is taken to be of size 1.
-  const double smallest = (columns.array() > noise).select(columns, 1.0).minCoeff();
+  // One that has not varied yet is taken to be of size 1. A scaled input is small only if it is
+  // constant but for rounding.
+  const double smallest = (columns.array() > noise)
+                              .select(columns, 1.0)
+                              .head(nodes > 0 ? nodes : columns.size())
+                              .minCoeff();
   const double most = std::min({100 * squares, 1e6 * smallest, kLargestValue});
   const int low = std::ilogb(least) + 1;
   const int high = std::max(low, std::ilogb(most));

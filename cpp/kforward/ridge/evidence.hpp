@@ -11,8 +11,10 @@
 
 namespace kforward {
 
-// Searches from `guess`, and never below `least`. Empty if the data cannot tell.
-std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Team& team);
+// Searches from `guess`, and never below `least`. Empty if the data cannot tell. A network has
+// `nodes`, which come before its scaled inputs; a linear model has none.
+std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
+                                 Team& team);
 
 // A stream chooses λ when its row count reaches these values, which double. The first grows with
 // the width, so that the cost is O(d²) a row from the start.

@@ -63,6 +63,7 @@ class Forgetting {
     if (period_ > 0) VectorMap(leverages, count) *= inflation_;
   }
 
+  Index restorations_in(Index rows) const { return period_ > 0 ? (age_ + rows) / period_ : 0; }
   bool restoration_is_due() const { return period_ > 0 && age_ == period_; }
   Restoration restore(double alpha) {
     const double kept = 1 / inflation_;

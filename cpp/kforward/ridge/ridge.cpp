@@ -116,6 +116,15 @@ Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const doubl
   return forecast;
 }
 
+double Ridge::flops(Index rows) const {
+  // Narrow rows cost more than their flops.
+  const auto width = static_cast<double>(settings_.features + 64);
+  const double columns = width + 2 * static_cast<double>(settings_.targets);
+  const auto restorations = static_cast<double>(forgetting_.restorations_in(rows));
+  return 2 * width * columns *
+         (static_cast<double>(rows) + restorations * static_cast<double>(settings_.features) / 3);
+}
+
 void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team) {
   GramSums& sums = state_.as_sums(team);
   theta_.reset();

@@ -94,6 +94,9 @@ class Ridge {
   double observations() const { return weight_ / unit_weight(); }
   double degrees_of_freedom() const { return observations() - (settings_.intercept ? 1 : 0); }
 
+  // About the cost of learning this many rows, with any restoration of the prior that they reach.
+  double flops(Index rows) const;
+
  private:
   Forecast reserve_forecast(Index count) const;
   void start_means(const double* row, const double* target);

@@ -119,7 +119,7 @@ Matrix WoodburySolver::gain(const Projection& batch, const MatrixIn& z, Team& te
 
 Matrix WoodburySolver::explained(Team& team) const {
   Matrix lower = eta_;
-  if (!cholesky(lower)) throw_lost_definiteness();
+  if (!cholesky(lower, team)) throw_lost_definiteness();
   Matrix root = theta_;
   solve_lower(lower, root, team);
   return symmetric_product(root, root, Form::kTransposeLeft, team);

@@ -134,6 +134,11 @@ def as_table(values: Tabular, name: str = "X", may_be_empty: bool = False) -> Ta
     return table
 
 
+def is_ordinary(table: Table) -> bool:
+    """Whether every value is present, and too small for any product to overflow."""
+    return native.first_beyond(for_core(table), native.LARGEST_ORDINARY) is None
+
+
 def find_missing(
     table: Table, name: str, skip: bool, names: Sequence[str] | None = None
 ) -> Mask | None:
@@ -141,7 +146,7 @@ def find_missing(
 
     Returns None if there are none.
     """
-    cell = native.first_unusable(for_core(table))
+    cell = native.first_beyond(for_core(table), native.LARGEST_VALUE)
     if cell is None:
         return None
     missing = None
@@ -151,7 +156,7 @@ def find_missing(
         else:
             missing = np.asarray(~np.isfinite(table @ np.zeros(table.shape[1])))
         kept = np.flatnonzero(~missing)
-        cell = native.first_unusable(for_core(table[kept]))
+        cell = native.first_beyond(for_core(table[kept]), native.LARGEST_VALUE)
         if cell is None:
             return missing
         cell = (int(kept[cell[0]]), *cell[1:])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kforward._base.core import native
 from kforward._data.arrays import Floats
 
 # In place of a factor.
@@ -49,7 +50,7 @@ class ClassHistory:
 
     def select(self, places: list[int]) -> "ClassHistory":
         """A place of -1 stands for a new class."""
-        return ClassHistory(np.hstack([self.table, self.blank(1).table])[:, places])
+        return ClassHistory(np.hstack([self.table, self.blank(1).table]).take(places, axis=1))
 
     def __add__(self, other: "ClassHistory") -> "ClassHistory":
         ours, theirs = self.factors, other.factors
@@ -63,7 +64,9 @@ class ClassHistory:
         table = self.blank(len(factors)).table
         rows = np.bincount(numbers, minlength=len(factors))
         if weights is not None:
-            table[_WEIGHTLESS] = np.bincount(numbers[weights == 0], minlength=len(factors))
+            table[_WEIGHTLESS] = np.bincount(
+                numbers[weights < native.SMALLEST_WEIGHT], minlength=len(factors)
+            )
         table[_FACTOR] = np.where(rows > 0, factors, NO_ROWS)
         table[_WEIGHTED] = rows > table[_WEIGHTLESS]
         return table

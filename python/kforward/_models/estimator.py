@@ -5,7 +5,7 @@ Adapters and the command line may call the methods under "For adapters", and no 
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ from kforward._data.frames import Tabular, column_names
 from kforward._models import locks
 from kforward._models.body import Spec
 from kforward._models.outputs import Quick
-from kforward._models.state import B, Batch, O, State
+from kforward._models.state import B, Batch, O, State, require_numbers
 from kforward._store import checkpoint
 from kforward._store.migrations import STATE_VERSION, migrate
 from kforward._store.saved import Saved
@@ -110,6 +110,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
                 self._body.require_room(spec)
                 with self._replacement(state) as changed:
                     changed.body.configure(spec)
+                    changed.require_finite()
                     state.body, state.plan = changed.body, spec.plan
             state.checked = True
             self._adopt(state)
@@ -119,7 +120,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _adopt(self, state: State[B, O]) -> None:
         self._quick = _CLOSED
         self._state = state
-        if state.checked:
+        if state.checked and not state.extreme:
             core = Quick(*state.core.quick_functions())
             self._quick = state.outputs.quick(core, self._given())
 
@@ -140,7 +141,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
         arrays.warn_of_shares(batch.weights, spec.plan.get("alpha", 1.0))
         body = self._body.start(spec)
         body.core.threads = thread_count(self.n_jobs)
-        return State(body, batch.outputs, spec.plan, batch.columns)
+        return State(body, batch.outputs, spec.plan, batch.columns, extreme=batch.extreme)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -208,6 +209,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
             state = self._new_state(batch, whole=True)
             report = None if watch is None else lambda done, total: watch(state.body, done, total)
             state.core.fit(*batch.for_core(), report)
+            state.require_finite()
             self._adopt(state)
             return self
 
@@ -262,7 +264,8 @@ class Estimator(BaseEstimator, Generic[B, O]):
             columns, rows = state.columns, state.columns.read(X, owner)
         if y is None:
             raise InputError(f"{owner} requires y to be passed, but the target y is None.")
-        no_row = arrays.find_missing(rows, "X", skips, columns.names)
+        ordinary = arrays.is_ordinary(rows)  # Most rows need no second look.
+        no_row = None if ordinary else arrays.find_missing(rows, "X", skips, columns.names)
         known = state.outputs if state else None
         outputs, targets, no_target = self._outputs.read(y, rows.shape[0], skips, known)
         weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
@@ -270,13 +273,23 @@ class Estimator(BaseEstimator, Generic[B, O]):
         if kept is not None:
             rows, targets = rows[kept], targets[kept]
             weights = None if weights is None else weights[kept]
-        return Batch(rows, targets, weights, kept, columns, outputs)
+        extreme = not (ordinary or arrays.is_ordinary(rows))
+        return Batch(rows, targets, weights, kept, columns, outputs, extreme)
 
     def _continued(self) -> State[B, O] | None:
         return None if self._state is None else self._current()
 
     def _run(self, state: State[B, O], batch: Batch[O], wanted: Sequence[str]) -> Results:
         return state.core.learn(*batch.for_core(), wanted)
+
+    def _run_aside(self, batch: Batch[O], wanted: Sequence[str]) -> Results:
+        old = self._state
+        with self._replacement(old) if old else nullcontext(self._new_state(batch)) as state:
+            state.extreme = True
+            results = self._run(state, batch, wanted)
+            state.require_finite(results)
+            self._adopt(state)
+            return results
 
     def _no_results(self, name: str, outputs: O) -> NDArray[Any]:
         """What the core would give for no rows."""
@@ -317,6 +330,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
             state = self._current()
             rows, kept = self._read_rows(X)
             results = state.core.predict(rows, wanted, **query)
+            require_numbers(results)
             return [arrays.put_back(part, kept) for part in results], state.outputs
 
     def _describe(self, name: str) -> list[Floats]:
@@ -363,7 +377,8 @@ class Estimator(BaseEstimator, Generic[B, O]):
         outputs = self._outputs.restore(rest, self._given())
         body = self._body.restore(self._spec(plan, columns, len(outputs)), rest)
         body.core.load_state(rest.arrays)
-        self._adopt(State(body, outputs, plan, columns, checked=False))
+        extreme = bool(saved.values["extreme"])
+        self._adopt(State(body, outputs, plan, columns, checked=False, extreme=extreme))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -405,13 +420,16 @@ class Estimator(BaseEstimator, Generic[B, O]):
         """Check rows for that state or a new one. With ``whole``, they are all of a fit's."""
         batch = self._read_labelled(X, y, sample_weight, state, whole)
         prepared = batch.outputs.prepare(batch.targets, batch.weights, self._given(), whole)
-        batch.outputs, batch.targets, batch.weights = prepared
+        batch.outputs = prepared[0]
+        batch.set_targets(*prepared[1:])
         return batch
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
         """Learn what `_read_batch` gave. Hold the lock between the two if the model is shared."""
         if batch.is_empty:
             results = [self._no_results(name, batch.outputs) for name in wanted]
+        elif batch.extreme or (self._state and self._state.extreme):
+            results = self._run_aside(batch, wanted)
         elif self._state is not None:
             results = self._run(self._state, batch, wanted)
         else:

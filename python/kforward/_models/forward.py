@@ -125,6 +125,8 @@ class ForwardEstimator(Estimator[Heads, O]):
         if places != list(range(len(theirs.outputs))):
             theirs.body.core.select_targets(places)
         ours.body.core.merge(theirs.body.core)
+        ours.extreme |= theirs.extreme
+        ours.require_finite()
 
     def unlearn(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
         """Remove rows, as if they had never been learned.
@@ -141,13 +143,13 @@ class ForwardEstimator(Estimator[Heads, O]):
             batch = self._read_labelled(X, y, sample_weight, state, whole=False)
             if batch.is_empty:
                 return self
-            batch.targets, batch.weights = state.outputs.prepare_removal(
-                batch.targets, batch.weights
-            )
+            batch.set_targets(*state.outputs.prepare_removal(batch.targets, batch.weights))
+            state.extreme |= batch.extreme
             kept = state.body.core.unlearn(*batch.for_core())
             outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
             if places != list(range(len(kept))):
                 state.body.core.select_targets(places)
+            state.require_finite()
             self._adopt(replace(state, outputs=outputs))
             return self
 

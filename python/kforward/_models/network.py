@@ -81,8 +81,11 @@ class Network(Heads):
         return scale_of(self.core.describe("input_scale"))
 
     def check_arrays(self, spec: Spec) -> None:
-        is_given = p.INPUT_SCALE.of(spec.plan) != "auto"
-        if is_given and not layers.same_scale(layers.given_scale(spec), self.scale()):
+        if p.INPUT_SCALE.of(spec.plan) == "auto":
+            return
+        # A model of state version 1 took its sample as it was.
+        scales = (layers.given_scale(spec, repairs) for repairs in (True, False))
+        if not any(layers.same_scale(scale, self.scale()) for scale in scales):
             plans.refuse_change("input_scale")
 
     def check_same(self, other: "Self") -> None:

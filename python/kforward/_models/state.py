@@ -1,13 +1,16 @@
 """What a model has learned, and the rows that it is about to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.core import native
+from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
-from kforward._data.arrays import Floats, Mask, Table, for_core
+from kforward._data.arrays import Floats, Mask, Table, for_core, is_ordinary
 from kforward._data.columns import Columns
 from kforward._models.body import Body
 from kforward._models.outputs import Outputs
@@ -15,6 +18,16 @@ from kforward._store.saved import Saved
 
 B = TypeVar("B", bound=Body[Any])
 O = TypeVar("O", bound=Outputs)  # noqa: E741
+
+_OVERFLOW = (
+    "These values, or those learned before, are so large that their products overflow. Scale X, y "
+    f"and the weights to at most {native.LARGEST_ORDINARY:g}."
+)
+
+
+def require_numbers(results: Sequence[NDArray[Any]]) -> None:
+    if any(np.isnan(part).any() for part in results):
+        raise NumericalError(_OVERFLOW)
 
 
 @dataclass
@@ -26,6 +39,7 @@ class State(Generic[B, O]):
     plan: Plan
     columns: Columns
     checked: bool = True  # False from the moment a parameter is set until it is compared.
+    extreme: bool = False  # Whether it has met values whose products may overflow.
 
     @property
     def core(self) -> "native.Learner":
@@ -36,10 +50,17 @@ class State(Generic[B, O]):
         body.core.threads = self.core.threads
         return replace(self, body=body)
 
+    def require_finite(self, results: Sequence[NDArray[Any]] = ()) -> None:
+        """Check a step that was taken on a copy. An ordinary model needs no check."""
+        if self.extreme:
+            require_numbers(results)
+            if not all(np.isfinite(part).all() for part in self.core.save_state().values()):
+                raise NumericalError(_OVERFLOW)
+
     def export(self) -> Saved:
         names = None if self.columns.names is None else list(self.columns.names)
         values = {"plan": dict(self.plan), "n_features": self.columns.count, "feature_names": names}
-        learned = Saved(values, self.core.save_state())
+        learned = Saved({**values, "extreme": self.extreme}, self.core.save_state())
         return self.outputs.export() | self.body.export() | learned
 
 
@@ -53,6 +74,7 @@ class Batch(Generic[O]):
     kept: Mask | None
     columns: Columns
     outputs: O  # The model's outputs once it has learned these rows.
+    extreme: bool  # As for State.
 
     @property
     def is_empty(self) -> bool:
@@ -61,6 +83,14 @@ class Batch(Generic[O]):
     @property
     def has_weight(self) -> bool:
         return not self.is_empty and (self.weights is None or bool(self.weights.any()))
+
+    def set_targets(self, targets: NDArray[Any], weights: Floats | None) -> None:
+        """Take them as the outputs have prepared them for the core."""
+        if weights is not None:
+            weights = np.where(weights < native.SMALLEST_WEIGHT, 0.0, weights)
+            self.extreme |= not is_ordinary(weights[:, None])
+        self.extreme |= targets.ndim == 2 and not is_ordinary(targets)
+        self.targets, self.weights = targets, weights
 
     def for_core(self) -> tuple[Any, NDArray[Any], Floats | None]:
         return for_core(self.rows), self.targets, self.weights

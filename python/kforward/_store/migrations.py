@@ -21,6 +21,7 @@ def _name_the_grids(saved: Saved) -> Saved:
                 grid = _first_head_grid(plan["forgetting_factor"], width=array.size)
                 new |= {f"{ridge[2]}.grid.{part}": value for part, value in grid.items()}
     if "warmup.length" in old:
+        new["warmup.passed"] = 0
         new["warmup.points"] = _first_warmup_points(old.pop("warmup.length").item())
     if "waiting" in old:  # A sparse GP.
         capacity = len(old["given_points"]) or plan["n_inducing"]
@@ -32,7 +33,7 @@ def _name_the_grids(saved: Saved) -> Saved:
     if "adam.steps" in old:
         new |= {"adam.first_decay": 0.9, "adam.second_decay": 0.99}
     matrices = {name: np.array(value, np.float64, ndmin=2) for name, value in new.items()}
-    return Saved(saved.values, old | matrices)
+    return Saved({**saved.values, "extreme": False}, old | matrices)
 
 
 def _first_head_grid(forgetting: float | str, width: int) -> dict[str, ArrayLike]:

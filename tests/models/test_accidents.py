@@ -1,0 +1,137 @@
+"""An ordinary accident among a network's first rows does not decide its scale."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from helpers import assert_close, load_uci, snapshot
+from sklearn.base import clone
+
+import kforward as kf
+
+rng = np.random.default_rng(0)
+X, QUERIES = rng.uniform(-2, 2, (2000, 2)), rng.uniform(-2, 2, (300, 2))
+
+
+def truth(rows):
+    return 3 + rows[:, 0] + np.sin(2 * rows[:, 1]) / 2
+
+
+y = truth(X) + 0.1 * rng.normal(size=2000)
+
+
+def network(**options):
+    return kf.EdRVFLRegressor(**{"n_layers": 2, "n_nodes": 64, "random_state": 0, **options})
+
+
+def error(model):
+    return np.sqrt(np.mean((model.predict(QUERIES) - truth(QUERIES)) ** 2))
+
+
+def on_dask(model, rows, targets, weights=None):
+    kf.dask.fit(model, da.from_array(rows, chunks=(400, -1)), targets, weights, scheduler="sync")
+
+
+def from_a_sample(model, rows, targets):
+    model.set_params(input_scale=rows[:500]).fit(rows, targets)
+
+
+STREAMS = [kf.EdRVFLRegressor.fit, kf.EdRVFLRegressor.prequential, on_dask]
+
+
+@pytest.mark.parametrize("learn", [*STREAMS, from_a_sample])
+@pytest.mark.parametrize(
+    "twins",
+    [
+        (0.3, 0.1 + 0.2),
+        (0.3, np.float32(0.3)),
+        (np.float32(-7.1), np.nextafter(np.float32(-7.1), np.float32(0))),
+    ],
+)
+def test_rounding_noise_in_a_constant_column_is_no_signal(twins, learn):
+    noisy, constant = network(), network()
+    learn(noisy, np.c_[X, np.resize(np.array(twins, float), len(X))], y)
+    learn(constant, np.c_[X, np.full(len(X), twins[0])], y)
+    asked = np.c_[QUERIES, np.full(len(QUERIES), twins[0] + 0.001)]
+    assert_close(noisy.predict(asked), constant.predict(asked), 1e-4)
+
+
+@pytest.mark.parametrize("learn", [*STREAMS, from_a_sample])
+@pytest.mark.parametrize("wild", [{0: 9999}, {0: -999, 7: -999, 300: -999}, {40: 1e9, 41: -1e4}])
+def test_a_few_wild_inputs_cost_little(wild, learn):
+    rows = X.copy()
+    rows[list(wild), 0] = list(wild.values())
+    disturbed, plain = network(), network()
+    learn(disturbed, rows, y)
+    learn(plain, X, y)
+    assert error(disturbed) < 2 * error(plain)
+
+
+@pytest.mark.parametrize("learn", STREAMS)
+@pytest.mark.parametrize("places", [np.zeros(600, int), np.arange(0, 500)], ids=["first", "among"])
+def test_rows_of_weight_zero_have_no_effect(places, learn):
+    rows = np.insert(X, places, 1000 * X[: len(places)], axis=0)
+    weights = np.insert(np.ones(len(X)), places, 0)
+    disturbed, plain = network(k=0), network(k=0)
+    learn(disturbed, rows, np.insert(y, places, -50), weights)
+    learn(plain, X, y)
+    assert_close(disturbed.input_scale_, (X[:512].mean(axis=0), X[:512].std(axis=0)))
+    assert_close(disturbed.predict(QUERIES), plain.predict(QUERIES), 1e-6)
+    assert disturbed.n_samples_seen_ == len(rows)
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, None])
+def test_rows_of_weight_zero_are_still_predicted_during_the_warm_up(batch_size):
+    model = network(k=1, batch_size=batch_size).partial_fit(X[:40], y[:40])
+    expected = model.predict(X[40:44], "row" if batch_size == 1 else X[40:44])
+    predictions, ks = model.prequential(X[40:44], y[40:44], np.zeros(4), return_k=True)
+    assert_close(predictions, expected)
+    assert ks.tolist() == [[1, 1]] * 4
+
+
+def test_rows_of_weight_zero_can_be_unlearned_during_the_warm_up():
+    model = network(alpha=1.0, k=0).partial_fit(X[:40], y[:40])
+    expected = model.predict(QUERIES)
+    model.partial_fit(X[40:50], y[40:50], np.zeros(10)).unlearn(X[40:50], y[40:50], np.zeros(10))
+    assert model.n_samples_seen_ == 40
+    assert_close(model.predict(QUERIES), expected)
+    before = snapshot(model)
+    with pytest.raises(ValueError, match="not learned"):
+        model.unlearn(X[:1], y[:1], [0])
+    assert snapshot(model) == before
+
+
+COLUMNS = {
+    "seconds": 1.7e9 + np.arange(512),
+    "fractions of seconds": 1.7e9 + np.arange(512) / 100,
+    "a rare flag": np.arange(512) == 7,
+    "mostly zero": np.where(np.arange(512) % 100 == 7, 10.0 ** (np.arange(512) // 100), 0),
+    "heavy tail": rng.lognormal(0, 1.5, 512),
+    "tiny units": 1e-20 * X[:512, 0],
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_an_ordinary_column_keeps_its_plain_moments(name):
+    column = COLUMNS[name].astype(float)
+    model = network(alpha=1.0, n_nodes=1).fit(column[:, None], y[:512])
+    assert model.input_scale_[1] == pytest.approx(column.std(), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("name", ["glass", "page_blocks", "segmentation", "wine_white", "yeast"])
+def test_real_tables_keep_their_plain_moments(name):
+    rows = load_uci(name)[0]
+    model = network(alpha=1.0, n_nodes=1, n_warmup=len(rows[:512]))
+    for seed in range(10):
+        first = np.random.default_rng(seed).permutation(rows)[:512]
+        scale = clone(model).fit(first, y[: len(first)]).input_scale_[1]
+        varies = np.ptp(first, axis=0) > 0
+        assert scale[varies] == pytest.approx(first.std(axis=0)[varies])
+
+
+@pytest.mark.parametrize(
+    "model", [kf.EdRVFLRegressor(random_state=0), kf.ForwardRegressor(1e-9, k=1)], ids=repr
+)
+def test_the_deviation_covers_the_forward_terms_bias_on_an_exact_fit(model):
+    rows = np.array([[1.0], [2], [5], [7]])
+    mean, std = model.fit(rows, 2 * rows[:, 0]).predict(rows, return_std=True)
+    assert (np.abs(mean - 2 * rows[:, 0]) <= 2 * std).all()
