@@ -5,6 +5,7 @@ and one of the ``commands`` hands those to a model. scikit-learn is imported onl
 needed, so that help and mistakes in the arguments come back at once.
 """
 
+import gc
 import importlib.util
 import sys
 from collections.abc import Sequence
@@ -23,4 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     from kforward._cli.app import run
 
-    return run(sys.argv[1:] if arguments is None else list(arguments))
+    if arguments is not None:
+        return run(list(arguments))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Every file is closed. Collecting the libraries' objects would only delay the end.
+    return status
