@@ -152,6 +152,13 @@ def test_no_output_harms_the_data_or_the_model(victim, command):
     assert Path(victim).read_bytes() == before
 
 
+def test_no_output_goes_into_a_folder_of_data():
+    os.mkdir("parts")
+    part = write("rows", "parts/0")
+    assert "inside the folder" in refused("predict", "parts", *PREDICT[2:], "--output", part)
+    assert Path(part).read_text() == "rows"
+
+
 # The exit status.
 
 

@@ -5,6 +5,7 @@ import stat
 import sys
 from collections.abc import Mapping
 from itertools import combinations
+from pathlib import Path
 from typing import TextIO
 
 from kforward._base.errors import InputError
@@ -23,6 +24,9 @@ def check_paths(inputs: Mapping[str, str], outputs: Mapping[str, str | None]) ->
     for what, path in written.items():
         if path != "-":
             _check_writable(what, path)
+            for name, folder in inputs.items():  # It would replace a part, or be read as one.
+                if folder != "-" and Path(folder).resolve() in Path(path).resolve().parents:
+                    raise InputError(f"{what} is inside the folder of {name}. Name another place.")
     places = {what: _place(path, sys.stdin) for what, path in inputs.items()}
     places |= {what: _place(path, sys.stdout) for what, path in written.items()}
     for one, other in combinations(places, 2):
