@@ -39,7 +39,8 @@ class Number:
         values, unreadable = cells.numbers(block, column, self.unit)
         out[0] = values
         gaps = np.isnan(values)
-        out[0, gaps] = self.mean or 0.0
+        if gaps.any():
+            out[0, gaps] = self.mean or 0.0
         return gaps, unreadable
 
 
@@ -94,7 +95,7 @@ class Category:
     ) -> tuple[Mask, Mask]:
         texts, codes = cells.words(block, column)
         known = {value_key(value): slot for slot, value in enumerate(self.values)}
-        slots = np.full(len(texts), -1)
+        slots = np.full(len(texts), -1, np.int16)
         for n, text in enumerate(texts):
             if text is not None:
                 key = value_key(text)
@@ -102,9 +103,10 @@ class Category:
                     known[key] = len(self.values)
                     self.values.append(text)
                 slots[n] = known.get(key, -1)
-        out[:] = np.arange(self.slots)[:, None] == slots[codes]
+        taken = slots[codes]
+        out[:] = np.arange(self.slots, dtype=np.int16)[:, None] == taken
         gaps = np.array([text is None for text in texts])[codes]
-        unknown = (slots[codes] < 0) & ~gaps
+        unknown = (taken < 0) & ~gaps
         what = f"Categories of {shown(cells.names[column])} that the model has no feature for"
         cells.note(what, block, column, unknown)
         return gaps, np.zeros(len(block), bool)

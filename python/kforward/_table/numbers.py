@@ -104,9 +104,9 @@ def read_duration(text: str) -> float | None:
 
 def clock_or_duration(cells: pa.Array, missing: Missing) -> str | None:
     """For a column of such as 12:34, 'duration' if no clock shows them all, or else 'either'."""
-    if not pa.types.is_string(cells.type) or not _DURATION.search(
-        " ".join(distinct(cells[:200].drop_null())[0])
-    ):
+    if not pa.types.is_string(cells.type):
+        return None
+    if not any(_DURATION.fullmatch(text.strip()) for text in cells.drop_null()[:40].to_pylist()):
         return None
     texts = [text for text in map(tidy, distinct(cells)[0]) if not missing.among_values(text)]
     leads = [int(text.partition(":")[0]) for text in texts if _DURATION.fullmatch(text)]
@@ -131,8 +131,10 @@ def read_numbers(cells: pa.Array, mark: str, unit: str, missing: Missing) -> tup
         values = _read_untidy(cells.cast(pa.string()), mark, unit, missing, unreadable)
     if missing.numbers:
         values = np.where(np.isin(values, missing.numbers), np.nan, values)
-    huge = np.abs(values) > native.LARGEST_VALUE
-    return np.where(huge, np.nan, values) if huge.any() else values, unreadable | huge
+    huge = (values > native.LARGEST_VALUE) | (values < -native.LARGEST_VALUE)
+    return (
+        (np.where(huge, np.nan, values), unreadable | huge) if huge.any() else (values, unreadable)
+    )
 
 
 def _cast(cells: pa.Array) -> Floats | None:

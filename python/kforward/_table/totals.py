@@ -11,26 +11,33 @@ from kforward._table.block import Block, Floats, Mask, Skip, as_mask
 from kforward._table.cells import Cells
 from kforward._table.numbers import read_numbers
 
-_LABEL = (
-    r"(?i)(^|[^\pL])((sub|grand|zwischen|gesamt)?(total(s|e|es|t)?|totaal|sum(s|me|ma|a)?)|gesamt"
-    r"|insgesamt|somme|soma|overall|итого|всего|合計|合计|总计|합계)([^\pL]|$)"
+_WORD = (
+    "(?i:total(s|e|es|t)?|totaal|sum(s|me|ma|a)?|gesamt|somme|soma|overall"
+    "|итого|всего|合計|合计|总计|합계)"
 )
+_LABEL = rf"(?i)(^|[^\pL])(sub|grand|zwischen|gesamt|ins)?{_WORD}([^\pL]|$)"
 _ROUNDING = 0.01  # Reports add up the exact values, and print rounded ones.
 _MANY = 8  # The sum of so many rows is not met by chance.
 _PATIENCE = 20  # After so many that do not add up, such a label is only a category.
+
+
+def _has_word(cells: pa.Array) -> bool:
+    """One search through all of the column's bytes is far quicker than one for each cell."""
+    text = np.frombuffer((data := cells.buffers()[2]) or b"", np.uint8)
+    if text.max(initial=0) < ord("A"):
+        return False
+    ends = pa.py_buffer(np.array([0, data.size], np.int32))
+    return bool(
+        pc.match_substring_regex(pa.StringArray.from_buffers(1, ends, data), _WORD)[0].as_py()
+    )
 
 
 def called_totals(block: Block) -> Mask:
     """The rows whose first cell that is not empty has a word such as 'Total'."""
     found, unseen = np.zeros(len(block), bool), np.ones(len(block), bool)
     for cells in block.columns:
-        data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
-        # Every label has an o or an s, so a look at the bytes spares numbers and dates the pattern.
-        text = np.frombuffer(data or b"", np.uint8) | 32
-        if (text > 127).any() or (text == ord("o")).any() or (text == ord("s")).any():
-            coded = cells.dictionary_encode()
-            labels = pc.match_substring_regex(coded.dictionary, _LABEL)
-            found |= unseen & as_mask(labels.take(coded.indices))
+        if pa.types.is_string(cells.type) and _has_word(cells):
+            found |= unseen & as_mask(pc.match_substring_regex(cells, _LABEL))
         if not cells.null_count or not (unseen := unseen & as_mask(cells.is_null())).any():
             break
     return found
