@@ -82,7 +82,7 @@ def test_files(name, chunk, monkeypatch):
         (lines("{2} 1:{0}") + "1 2:x\n" + lines("{2} 1:{0}"), [], "Line 13 is not in the libsvm"),
         ("1 99999:1\n", [], "limit of 10,000"),
         ("1 1:1.5\n", ["--no-header"], "called target, 1, 2"),
-        ("a,y\n1,2,5\n1,3,5\n", [], "Line 2 has 3 cells"),
+        ("a,y\n1,2,5\n2,3,5\n", [], "Line 2 has 3 cells"),
         ("a,y\n1,2\n", ["--header-line", 2, "--data-line", 2], "must come after"),
     ],
 )

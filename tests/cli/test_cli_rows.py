@@ -79,6 +79,15 @@ def test_a_row_that_adds_up_is_a_total(ending, sample, monkeypatch):
     assert "total" not in result(SHOP + ending, "--totals", "keep")["skipped_rows"]
 
 
+def test_a_total_of_classes_and_a_total_that_nothing_can_prove():
+    assert result("k,y\n" + "a,0\nb,1\n" * 10 + "Total,10\n")["skipped_rows"] == {"total": 1}
+    assert "--totals skip" in result("k,y\n" + "a,u\nb,v\n" * 10 + "Total,all\n")["notes"]
+
+
+def test_empty_rows_take_nothing_from_a_limit():
+    assert result(SHOP.replace("b,3,", ",,\nb,3,"), "--max-rows", 9)["rows"]["learned"] == 9
+
+
 def test_subtotals():
     text = "k,x,y\na,1,2.5\nb,2,4\nSubtotal,3,6.5\na,4,1\nb,5,2\nSubtotal,9,3\nTotal,12,9.5\n"
     assert result(text)["skipped_rows"] == {"total": 3}

@@ -68,7 +68,8 @@ class Encoder:
         places = schema.match(cells.header, others)
         self._inputs = list(zip(schema.inputs, places, strict=True))
         self._units = {p: column.unit for column, p in self._inputs if isinstance(column, Number)}
-        if target and not target.labels:
+        # Classes are summed only where no other column could show a total.
+        if target and (not target.labels or (target.labels.are_numbers and not self._units)):
             self._units[target.column] = schema.target_unit
         self._dates = {p: column for column, p in self._inputs if isinstance(column, Date)}
         self._totals = Totals(cells, self._units, [*self._dates])

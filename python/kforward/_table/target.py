@@ -32,6 +32,7 @@ class Labels:
         self._by_text = {tidy(str(label)): label for label in map(_unboxed, known)}
         self._by_key = {value_key(text): label for text, label in self._by_text.items()}
         self._allow_fractions, self._guessed_from = allow_fractions, guessed_from
+        self.are_numbers = not allow_fractions
         self._resumed = bool(self._by_key)  # Then new classes are to be expected.
 
     def read(self, cells: Cells, block: Block, column: int) -> tuple[Values, Mask]:

@@ -67,8 +67,12 @@ class Totals:
         if choice == "keep":
             return block
         called = called_totals(block)
-        if choice == "skip" or not self._units:
-            return block.without(called & (choice == "skip"), Skip.TOTAL)
+        if choice == "skip":
+            return block.without(called, Skip.TOTAL)
+        if not self._units:
+            if called.any():
+                self._doubt(block, int(called.argmax()))
+            return block
         doubtful = called & (self._misses < _PATIENCE)
         # A total's cells must not settle the decimal mark: 1,234 may be the only such number.
         rest = block.without(doubtful, Skip.TOTAL)
@@ -84,11 +88,7 @@ class Totals:
                 totals[row], self._at_total = True, self._sums.copy()
                 continue
             self._sums += np.append(np.nan_to_num(readings[0]), 1)
-            if not self._misses:
-                place = f"{block.noun} {block.positions[row]}"
-                doubt = f"The row at {place} is called a total but does not add up, so it is data. "
-                self._cells.notes.add(doubt, Setting("totals", "skip"), " skips such rows.")
-            self._misses += 1
+            self._doubt(block, row)
         self._add(values, start, len(block))
         if not (totals.any() or self._below_total):
             return block
@@ -97,6 +97,13 @@ class Totals:
         below = np.where(latest < 0, self._below_total, totals[latest])
         self._below_total = bool(below[-1])
         return block.without(totals, Skip.TOTAL).without(below, Skip.FOOTER)
+
+    def _doubt(self, block: Block, row: int) -> None:
+        if not self._misses:
+            place = f"{block.noun} {block.positions[row]}"
+            doubt = f"The row at {place} is called a total but does not add up, so it is data. "
+            self._cells.notes.add(doubt, Setting("totals", "skip"), " skips such rows.")
+        self._misses += 1
 
     def _add(self, values: list[Floats], start: int, stop: int) -> None:
         for n, column in enumerate(values):

@@ -44,6 +44,7 @@ class _Record:
     last_line: int
     cells: list[str]
     comment: bool
+    quoted: bool = False  # Its first cell is.
 
     @property
     def filled(self) -> int:
@@ -85,6 +86,7 @@ def _records(head: str, delimiter: str) -> list[_Record]:
     for cells in reader:
         texts = [tidy(cell) for cell in cells[: MAX_COLUMNS + 1]]
         record = _Record(line, reader.line_num, texts, is_comment(source[line - 1], delimiter))
+        record.quoted = source[line - 1].startswith('"')
         line = reader.line_num + 1
         if record.filled and not record.cells[0].startswith("```"):
             records.append(record)
@@ -150,8 +152,10 @@ def _find_header(records: list[_Record], delimiter: str, wanted: set[str]) -> tu
     return -place, hits
 
 
-def _has_row_names(header: _Record, rows: list[_Record]) -> bool:
+def _has_row_names(header: _Record, rows: list[_Record], delimiter: str) -> bool:
     """R leaves out the name above them. They never repeat, and are no fractions."""
+    if delimiter == "," and not any(row.quoted or "." in "".join(row.cells) for row in rows):
+        return False  # The extra cell may come of a decimal comma.
     names = {row.cells[0] for row in rows if not re.fullmatch(r"|-?\d*\.\d+", row.cells[0])}
     longer = all(len(row.cells) == len(header.cells) + 1 for row in rows)
     return longer and len(names) == len(rows) and any(row.cells[-1] for row in rows)
@@ -170,7 +174,7 @@ def _merit(
         for row in rows
     ) / max(1, len(rows))
     splits = width > 1 and (delimiter != " " or fitting == 1)
-    if hits and _has_row_names(header, rows):
+    if hits and _has_row_names(header, rows, delimiter):
         return True, True, 0.98
     lumps = sum(any(map(_SEVERAL_NUMBERS.match, row.cells)) for row in rows if delimiter == "\t")
     return hits > 0, splits, fitting * (0.99 if 2 * lumps > len(rows) else 1)
@@ -246,7 +250,7 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
         )
     end, names = max(header.last_line, (told.data_line or 1) - 1), header.cells
     rows = [row for row in rows if row.line > end]
-    if _has_row_names(header, rows):
+    if _has_row_names(header, rows, delimiter):
         names = ["", *names]
         notes.add("The header is one name short, so each row's first cell was taken for an index.")
     elif (

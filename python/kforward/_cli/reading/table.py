@@ -192,17 +192,20 @@ class Table(Header):
     def _read(self) -> Block | None:
         if self._rows_read == self._limit or (block := next(self._blocks, None)) is None:
             return None
-        if self._limit:
-            block = block.cut(0, self._limit - self._rows_read)
-        self._rows_read += len(block)
-        return block.skipping(block.empty_rows(), Skip.EMPTY) if self._learns else block
+        if self._learns:
+            block = block.skipping(block.empty_rows(), Skip.EMPTY)
+        counts = block.skips == 0  # Rows of no data take nothing from a limit or a sample.
+        if self._limit and len(last := np.flatnonzero(counts)[self._limit - self._rows_read - 1 :]):
+            block = block.cut(0, last[0] + 1)
+        self._rows_read += int(np.count_nonzero(counts[: len(block)]))
+        return block
 
     def sample(self, rows: int) -> Block:
         """The first rows of data, which stay in the stream. A live pipe is not kept waiting."""
-        needed = 1 if self._live else rows
-        while needed > 0 and self._rows_read < rows + _ROWS_OF_NO_DATA and (block := self._read()):
+        needed, room = 1 if self._live else rows, rows + _ROWS_OF_NO_DATA
+        while self._rows_read < needed and room > 0 and (block := self._read()):
             self._ahead.append(block)
-            needed -= int(np.count_nonzero(block.skips == 0))
+            room -= len(block)
         if not self._ahead or not len(sample := joined(self._ahead).data()):
             raise InputError(f"{self.title} has column names, but no rows.")
         return sample.cut(0, rows)
