@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from tqdm import tqdm
 
 from kforward._base import parameters as p
@@ -231,25 +232,31 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
 
     # What was learned.
 
+    def _learned(self, name: str) -> Floats:
+        parts = self._describe(name)
+        if not parts:
+            raise NotFittedError("Every row so far has had a weight of zero.")
+        return parts[0]
+
     def _by_target(self, name: str) -> Any:
         with self._lock:
-            values = self._describe(name)[0][0]
+            values = self._learned(name)[0]
             return float(values[0]) if self._fitted().outputs.flat else values
 
     @property
     def inducing_points_(self) -> Floats:
         """The inducing points, in the units of X: at most ``n_inducing`` rows."""
-        return self._describe("points")[0]
+        return self._learned("points")
 
     @property
     def length_scale_(self) -> Floats:
         """Each feature's length scale, in its own units. A long one marks it as irrelevant."""
-        return self._describe("lengths")[0].ravel()
+        return self._learned("lengths").ravel()
 
     @property
     def inducing_widths_(self) -> Floats:
         """Each inducing function's own length scales; they differ only in a multi-scale basis."""
-        return self._describe("widths")[0]
+        return self._learned("widths")
 
     @property
     def signal_variance_(self) -> Any:
@@ -264,7 +271,7 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
     @property
     def n_dropped_moves_(self) -> int:
         """The moves of the basis that failed numerically, and were left out."""
-        return int(self._describe("dropped_moves")[0].item())
+        return sum(int(part.item()) for part in self._describe("dropped_moves"))
 
 
 def _moments(with_std: object) -> list[str]:

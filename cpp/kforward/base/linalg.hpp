@@ -37,10 +37,6 @@ class LowerPanels {
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // spoiled, if A is not positive definite.
 [[nodiscard]] bool cholesky(Matrix& a, Team& team);
-[[nodiscard]] inline bool cholesky(Matrix& a) {
-  Team alone;
-  return cholesky(a, alone);
-}
 
 // The first `count` columns of that factorisation, in place in the lower triangle. The rest of A
 // becomes its Schur complement.

@@ -99,7 +99,7 @@ std::optional<Basis> Basis::make(Parameters parameters, double jitter, Team& tea
   basis.gram_ = basis.covariances(basis.parameters_, team);
   basis.gram_.diagonal().array() += jitter * basis.signal_;
   Matrix lower = basis.gram_;
-  if (!cholesky(lower)) return std::nullopt;
+  if (!cholesky(lower, team)) return std::nullopt;
   basis.whitener_ = invert_lower(lower, team);
   return basis;
 }

@@ -23,6 +23,37 @@ constexpr double kUnrepresentative = 5.5;
 // A row replaces an inducing point only if it adds this many times the variance that is lost.
 constexpr double kReplacementGain = 100;
 
+// A point is remote if it lies this many deviations from the recent rows.
+constexpr double kRemoteDeviations = 5;
+
+// Whether an input rises as time does, and has run on beyond the last point. The recent rows have
+// this weight, mean and deviation. A trajectory's swings and a calendar's months mostly fail the
+// test: they come back, so their points are worth keeping.
+bool rises_beyond(const Vector& values, double weight, double mean, double deviation,
+                  double last_point, double length) {
+  constexpr Index kFewestRows = 4;
+  if (values.size() < kFewestRows || values.minCoeff() <= mean + deviation / 2 ||
+      values.maxCoeff() <= last_point + length / 4) {
+    return false;
+  }
+  const auto count = static_cast<double>(values.size());
+  const Vector order = Vector::LinSpaced(values.size(), (1 - count) / 2, (count - 1) / 2);
+  const Vector centred = values.array() - values.mean();
+  const bool straight = order.dot(centred) > 0.8 * order.norm() * centred.norm();
+  // At a steady slope, the recent rows' mean lags by at least (count + weight)/2 rows.
+  const double slope = order.dot(centred) / order.squaredNorm();
+  return straight && values.mean() - mean > 0.3 * slope * (count + weight);
+}
+
+// Whether an input ends far from its earlier mean, and varies there as well, unlike a calendar's.
+bool has_jumped(const Vector& values, double mean, double variance) {
+  constexpr double kDeviations = 15;
+  const auto last = values.tail(std::min<Index>(8, values.size()));
+  const double gap = last.mean() - mean, spread = (last.array() - last.mean()).square().mean();
+  return spread > variance / 100 &&
+         gap * gap > kDeviations * kDeviations * std::max(variance, spread);
+}
+
 // Irrelevant inputs and noiseless targets would drive ℓ, s and σ² without end.
 void confine(const Settings& settings, Parameters& parameters) {
   const auto within = [](double& log_value, double first, double below, double above) {
@@ -60,6 +91,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   for (Index i = 0; i < rows; ++i) discounts[i] = discount(settings.forgetting, rows - 1 - i);
   const double decay = discount(settings.forgetting, rows);
   const ColumnMoments moments(batch.rows, discounts);
+  const Drift drifted = drift(settings, batch, process_.basis);
   seen_.weight *= decay;
   const bool ordered = follow_inputs(settings, batch, moments, team);
   weight_ = decay * weight_ + batch.weights.sum();
@@ -68,7 +100,8 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   const bool may_grow = settings.points.size() == 0 && process_.basis.size() < settings.capacity;
   if (settings.learn_basis || may_grow) {
     const double gain = settings.learn_basis ? kReplacementGain : 0.0;
-    if (const auto origins = process_.recruit(batch, features, settings.capacity, gain, team)) {
+    if (const auto origins =
+            process_.recruit(batch, features, settings.capacity, gain, drifted, team)) {
       adam_.follow(*origins);
       features = Features(process_.basis, batch, team);
     }
@@ -115,6 +148,11 @@ bool Learner::follow_inputs(const Settings& settings, const Batch& batch,
     const double gap = moments.mean[d] - before.mean[d];
     if (gap * gap <= limit * std::max(before.variance[d], moments.variance[d])) continue;
     ordered = true;
+    // The span of a jump is no range that ℓ must cover, if its far side will be forgotten.
+    if (settings.forgetting < 1 &&
+        has_jumped(batch.rows.col(d), before.mean[d], before.variance[d])) {
+      continue;
+    }
     if (before.variance[d] > 0 && seen_.variance[d] > before.variance[d]) {
       to.log_lengths[d] += std::log(seen_.variance[d] / before.variance[d]) / 2;
     }
@@ -127,6 +165,26 @@ bool Learner::follow_inputs(const Settings& settings, const Batch& batch,
     move(std::move(to), true, team);
   }
   return true;
+}
+
+Drift Learner::drift(const Settings& settings, const Batch& batch, const Basis& basis) const {
+  Drift found;
+  if (settings.forgetting == 1 || !settings.learn_basis || blank()) return found;
+  found.decay = discount(settings.forgetting, batch.rows.rows());
+  const Parameters& parameters = basis.parameters();
+  const RowVector deviations = seen_.variance.cwiseSqrt();
+  for (Index d = 0; d < settings.inputs; ++d) {
+    for (const double sign : {1.0, -1.0}) {
+      found.advances |= rises_beyond(sign * batch.rows.col(d), seen_.weight, sign * seen_.mean[d],
+                                     deviations[d], (sign * parameters.points.col(d)).maxCoeff(),
+                                     std::exp(parameters.log_lengths[d]));
+    }
+  }
+  for (Index i = 0; i < basis.size(); ++i) {
+    const auto gaps = (parameters.points.row(i) - seen_.mean).array().abs();
+    if ((gaps > kRemoteDeviations * deviations.array()).any()) found.remote.push_back(i);
+  }
+  return found;
 }
 
 std::optional<Parameters> Learner::ascend(const Settings& settings, const Batch& batch,
@@ -173,9 +231,9 @@ Batch Learner::scaled(const Table& table, double forgetting) const {
   const Index width = table.cols() - 1;
   Batch batch{scaling_.apply(table.leftCols(inputs)),
               scaling_.apply(table.middleCols(inputs, width - inputs), inputs), table.col(width)};
-  for (Index i = 0; forgetting != 1 && i < table.rows(); ++i) {
+  for (Index i = 0; i < table.rows(); ++i) {
     const double weight = batch.weights[i] * discount(forgetting, table.rows() - 1 - i);
-    batch.weights[i] = std::max(weight, std::min(batch.weights[i], 1e-100));
+    batch.weights[i] = std::max(weight, kLeastWeight);
   }
   return batch;
 }
@@ -185,7 +243,8 @@ void Learner::add_evidence(const Settings& settings, const Table& table, bool re
   const Batch batch = scaled(table, settings.forgetting);
   Features features(process.basis, batch, team);
   if (recruits && settings.learn_basis &&
-      process.recruit(batch, features, settings.capacity, kReplacementGain, team)) {
+      process.recruit(batch, features, settings.capacity, kReplacementGain,
+                      drift(settings, batch, process.basis), team)) {
     features = Features(process.basis, batch, team);
   }
   process.evidence.blend(discount(settings.forgetting, table.rows()), 1, features.evidence);

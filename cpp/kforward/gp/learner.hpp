@@ -19,6 +19,8 @@ class Learner {
   // Takes the scale and the inducing points from the first rows of a stream, and fits the kernel to
   // them if the basis is learned. It keeps no evidence from them.
   static Learner start(const Settings& settings, const Table& first_rows, const Call& call);
+  // The same, and then the first step, on those rows.
+  static Learner warm_up(const Settings& settings, const Table& first_rows, const Call& call);
   // Learns the basis over shuffled passes, then gathers the exact evidence in one more. The work is
   // done in `learner`, where `watch` can see it.
   static void fit(const Settings& settings, const Stream& stream, std::optional<Learner>& learner,
@@ -62,6 +64,8 @@ class Learner {
   // Counts a batch as seen. Returns whether it is no random sample of the stream.
   bool follow_inputs(const Settings& settings, const Batch& batch, const ColumnMoments& moments,
                      Team& team);
+  // Under forgetting, which points may make way for this batch, which is not yet counted as seen.
+  Drift drift(const Settings& settings, const Batch& batch, const Basis& basis) const;
   void archive_progress(Archive archive);
 
   Scaling scaling_;

@@ -24,8 +24,11 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
         stream.rows.read(row, MatrixMap(values, 1, settings.inputs));
         stream.targets.read(row, MatrixMap(values + settings.inputs, 1, settings.targets));
       });
+  if (sample.size() == 0) throw std::invalid_argument("Every sample_weight is zero.");
+  // Wild rows are evidence like any other, but have no say in the scale or the basis.
+  std::optional<Sample> wild;
+  if (settings.normalize) wild = sample.remove_accidents(settings.inputs, call);
   const Index rows = sample.size();
-  if (rows == 0) throw std::invalid_argument("Every sample_weight is zero.");
   Index passes = settings.passes;
   learner = from_sample(settings, sample, call);
   Learner& self = *learner;
@@ -39,7 +42,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   if (passes == 0)
     passes = std::clamp((kFitSteps + batches - 1) / batches, kLeastPasses, kMostPasses);
   passes = settings.learn_basis ? std::min(passes, (Index{1} << 62) / rows - 1) : 0;
-  const Index total = (passes + 1) * rows;
+  const Index total = (passes + 1) * rows + (wild ? wild->size() : 0);
   const double length =
       std::min(1.0, ratio(settings.step_rows(), std::min(settings.full_step(), rows)));
   const double floor = settings.step_floor < 0 ? kStepFloor : settings.step_floor;
@@ -70,11 +73,14 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   self.experience_ = static_cast<double>(passes) * sample.discounted_rows();
 
   self.process_ = Process(self.process_.basis);
-  sample.for_tables(std::max<Index>(settings.full_step(), 512), call, [&](const Matrix& table) {
+  const auto gather = [&](const Matrix& table) {
     const Features features(self.process_.basis, self.scaled(table), call.team);
     self.process_.evidence.blend(1, 1, features.evidence);
     watch(done += table.rows(), total);
-  });
+  };
+  const Index block = std::max<Index>(settings.full_step(), 512);
+  sample.for_tables(block, call, gather);
+  if (wild) wild->for_tables(block, call, gather);
 }
 
 }  // namespace kforward::gp

@@ -35,16 +35,22 @@ Matrix with_tame_targets(Matrix table, Index inputs) {
   return table;
 }
 
+// It reads from `table`, which must outlive it.
+Sample sample_of(const Table& table) {
+  const Index width = table.cols() - 1;
+  return Sample(
+      table.rows(), width, [&](Index row) { return table(row, width); }, 1.0,
+      [&table, width](Index row, double* values) {
+        std::copy_n(table.row(row).data(), width, values);
+      });
+}
+
 }  // namespace
 
 Learner Learner::from_sample(const Settings& settings, const Sample& sample, const Call& call) {
   const Index inputs = settings.inputs;
   const Index width = inputs + settings.targets;
-  ColumnMoments moments(width);
-  sample.for_tables(1024, call, [&](const Matrix& table) {
-    moments.add(ColumnMoments(table.leftCols(width), table.col(width)));
-  });
-  Scaling scaling = settings.normalize ? Scaling(moments) : Scaling(width);
+  Scaling scaling = settings.normalize ? Scaling(sample.moments(call)) : Scaling(width);
 
   Parameters parameters;
   Random draws(settings.seed);
@@ -71,15 +77,15 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
 }
 
 Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {
-  const Matrix table = with_tame_targets(first_rows, settings.inputs);
-  const Index width = table.cols() - 1;
-  const Sample sample(
-      table.rows(), width, [&](Index row) { return table(row, width); }, 1.0,
-      [&](Index row, double* values) { std::copy_n(table.row(row).data(), width, values); });
+  const Matrix tamed = with_tame_targets(first_rows, settings.inputs);
+  const Table source = tamed;
+  Sample sample = sample_of(source);
+  if (settings.normalize) sample.remove_accidents(settings.inputs, call);
   Learner learner = from_sample(settings, sample, call);
   if (!settings.learn_basis) return learner;
 
   // Moving the points would overfit so few rows, and so would many steps on a handful.
+  const Matrix table = sample.table(0, sample.size());
   const Index steps = std::min(kSettlingSteps, table.rows() / 2);
   const Batch batch = learner.scaled(table);
   learner.weight_ = batch.weights.sum();
@@ -100,6 +106,26 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
     learner.move(std::move(to), false, call.team);
   }
   return learner.blank_copy();
+}
+
+// A wild row would take an inducing point for itself, and hide the drift of all later rows.
+Learner Learner::warm_up(const Settings& settings, const Table& first_rows, const Call& call) {
+  Learner learner = start(settings, first_rows, call);
+  Sample sample = sample_of(first_rows);
+  if (!settings.normalize) {
+    learner.step(settings, first_rows, call.team);
+    return learner;
+  }
+  const Sample wild = sample.remove_accidents(settings.inputs, call);
+  learner.step(settings, sample.table(0, sample.size()), call.team);
+  if (wild.size() == 0) return learner;
+  Batch batch = learner.scaled(wild.table(0, wild.size()));
+  for (Index i = 0; i < wild.size(); ++i) {
+    batch.weights[i] *= discount(settings.forgetting, first_rows.rows() - 1 - wild.origin(i));
+  }
+  Process& process = learner.process_;
+  process.evidence.blend(1, 1, Features(process.basis, batch, call.team).evidence);
+  return learner;
 }
 
 }  // namespace kforward::gp

@@ -8,14 +8,17 @@
 namespace kforward::gp {
 namespace {
 
+// A task cannot be interrupted, so larger posteriors are factored one by one, each by all threads.
+constexpr Index kMostPointsInOneTask = 1024;
+
 // The Cholesky factor of I + scale·G. Once scale·G nears 1e16, its rounding errors outweigh I, and
 // the diagonal is raised to their size.
-Matrix precision_factor(const Matrix& gram, double scale) {
+Matrix precision_factor(const Matrix& gram, double scale, Team& team) {
   const double trace = scale * gram.trace();
   for (double rounding = 1e-17; rounding < 1e-6; rounding *= 100) {
     Matrix factor = scale * gram;
     factor.diagonal().array() += std::max(1.0, rounding * trace);
-    if (cholesky(factor)) return factor;
+    if (cholesky(factor, team)) return factor;
   }
   throw NumericalError(
       "The posterior has lost its positive definiteness. Call fit to start again.");
@@ -24,15 +27,27 @@ Matrix precision_factor(const Matrix& gram, double scale) {
 }  // namespace
 
 Features::Features(const Basis& basis, const Batch& batch, Team& team)
-    : covariances(basis.covariances(batch.rows, team)), targets(batch.targets) {
-  for (Index n = 0; n < targets.rows(); ++n) {
-    if (batch.weights[n] == 1) continue;
-    covariances.row(n) *= std::sqrt(batch.weights[n]);
-    targets.row(n) *= std::sqrt(batch.weights[n]);
-  }
-  whitened = times_lower(covariances, basis.whitener(), true, team);
-  evidence = {symmetric_product(whitened, whitened, Form::kTransposeLeft, team),
-              product(whitened, targets, Form::kTransposeLeft, team)};
+    : targets(batch.weights.cwiseSqrt().asDiagonal() * batch.targets),
+      evidence{Matrix::Zero(basis.size(), basis.size()),
+               Matrix::Zero(basis.size(), targets.cols())} {
+  const Index rows = batch.rows.rows();
+  const auto keep = [&](Matrix& whole, Index first, Matrix slab) {
+    if (slab.rows() == rows) return whole.swap(slab);
+    whole.resize(rows, basis.size());
+    whole.middleRows(first, slab.rows()) = slab;
+  };
+  for_slabs(rows, basis.size(), [&](Index first, Index count) {
+    Matrix k = basis.covariances(batch.rows.middleRows(first, count), team);
+    for (Index n = 0; n < count; ++n) {
+      if (batch.weights[first + n] != 1) k.row(n) *= std::sqrt(batch.weights[first + n]);
+    }
+    Matrix a = times_lower(k, basis.whitener(), true, team);
+    add_symmetric_product(evidence.gram, a, a, Form::kTransposeLeft, 1.0, team);
+    add_product(evidence.cross, a, targets.middleRows(first, count), Form::kTransposeLeft, 1.0,
+                team);
+    keep(covariances, first, std::move(k));
+    keep(whitened, first, std::move(a));
+  });
 }
 
 Posterior::Posterior(const Basis& basis, const Evidence& evidence, double share, Team& team)
@@ -45,16 +60,21 @@ Posterior::Posterior(const Basis& basis, const Evidence& evidence, double share,
     ++groups_.back().count;
   }
   const auto count = static_cast<Index>(groups_.size());
-  team.run(count, static_cast<double>(count * evidence.gram.size() * basis.size()), [&](Index i) {
+  const auto solve = [&](Index i) {
     Group& group = groups_[static_cast<std::size_t>(i)];
-    const Matrix factor = precision_factor(evidence.gram, share / group.noise);
+    const Matrix factor = precision_factor(evidence.gram, share / group.noise, team);
     Matrix means = share / group.noise * evidence.cross.middleCols(group.first, group.count);
     solve_lower(factor, means, team);
     solve_lower_transposed(factor, means, team);
     means_.middleCols(group.first, group.count) = means;
     group.root = invert_lower(factor, team);
     for (Index j = 0; j < factor.rows(); ++j) group.log_determinant -= 2 * std::log(factor(j, j));
-  });
+  };
+  if (basis.size() <= kMostPointsInOneTask) {
+    team.run(count, static_cast<double>(count * evidence.gram.size() * basis.size()), solve);
+  } else {
+    for (Index i = 0; i < count; ++i) solve(i);
+  }
   coefficients_ = lower_times(basis.whitener(), true, means_, team);
 }
 

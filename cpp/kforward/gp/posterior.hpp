@@ -6,6 +6,8 @@
 //   mean f(x) = aᵀm = k(x, Z)·α,   var f(x) = s − aᵀa + aᵀSa.
 #pragma once
 
+#include <algorithm>
+
 #include "kforward/gp/basis.hpp"
 
 namespace kforward::gp {
@@ -27,6 +29,14 @@ struct Evidence {
     cross = keep * cross + gain * other.cross;
   }
 };
+
+// Calls work(first, count) on a batch's rows, so few at a time that no task of a product with this
+// many points runs long. A call can be interrupted only between tasks.
+template <class Work>
+void for_slabs(Index rows, Index points, const Work& work) {
+  const Index slab = std::max<Index>(1024, (Index{1} << 22) / points);
+  for (Index first = 0; first < rows; first += slab) work(first, std::min(slab, rows - first));
+}
 
 // A batch in a basis. Each row is multiplied by the root of its weight.
 struct Features {

@@ -12,6 +12,41 @@ namespace {
 // A copy of an inducing point has an unexplained variance of about jitter·s.
 constexpr double kLeastNovelty = 10;
 
+// A point's support is Σ w·k(x, z)², over that of the best supported point. One that the stream has
+// left behind is worth this share of s times its support.
+constexpr double kWorthOfSupport = 0.03;
+constexpr double kForgottenSupport = 1e-4;
+
+// The variance that a row must add to take each point's place, however little the other points
+// explain it: infinite unless the stream has left the point behind.
+Vector prices(const Process& process, const Features& features, const Drift& drift, Team& team) {
+  const Basis& basis = process.basis;
+  Vector out = Vector::Constant(basis.size(), HUGE_VAL);
+  // A few forgotten points are only the tails of rows that have not moved.
+  const auto are_many = [&](const std::vector<Index>& points) {
+    return 2 * static_cast<Index>(points.size()) >= basis.size();
+  };
+  if (!drift.advances && !are_many(drift.remote)) return out;
+
+  // Σ w·kkᵀ = LGLᵀ, with L = KL⁻ᵀ.
+  const Matrix lower = times_lower(basis.gram(), basis.whitener(), true, team);
+  const Matrix half = product(lower, process.evidence.gram, Form::kPlain, team);
+  Vector support = drift.decay * half.cwiseProduct(lower).rowwise().sum().cwiseMax(0.0);
+  for (Index n = 0; n < features.covariances.rows(); ++n) {
+    support += features.covariances.row(n).cwiseAbs2().transpose();
+  }
+  if (support.maxCoeff() > 0) support /= support.maxCoeff();
+  const Vector worth = kWorthOfSupport * basis.signal() * support;
+  if (drift.advances) return worth;
+  std::vector<Index> forgotten;
+  for (const Index point : drift.remote) {
+    if (support[point] < kForgottenSupport) forgotten.push_back(point);
+  }
+  if (!are_many(forgotten)) return out;
+  for (const Index point : forgotten) out[point] = worth[point];
+  return out;
+}
+
 // Picks the rows of a batch that the basis explains least, by a pivoted Cholesky factorisation of
 // k(X, X) − AAᵀ.
 class Newcomers {
@@ -52,19 +87,25 @@ class Newcomers {
   std::vector<Vector> columns_;
 };
 
-// Picks the inducing points that the others explain best. Point i adds a variance of 1/(K⁻¹)ᵢᵢ.
+// Picks the inducing points that are cheapest to lose. Point i adds a variance of 1/(K⁻¹)ᵢᵢ to the
+// others, and costs `gain` times that, unless its price is lower.
 class Leavers {
  public:
-  explicit Leavers(const Basis& basis)
-      : whitener_(basis.whitener()), precisions_(RowVector::Zero(basis.size())) {
+  Leavers(const Basis& basis, double gain, Vector prices)
+      : whitener_(basis.whitener()),
+        gain_(gain),
+        prices_(std::move(prices)),
+        precisions_(RowVector::Zero(basis.size())) {
     for (Index i = 0; i < basis.size(); ++i) precisions_ += whitener_.row(i).cwiseAbs2();
   }
 
-  double loss() const { return 1 / precisions_.maxCoeff(); }
+  double cost() const { return std::min(gain_ * (1 / precisions_.maxCoeff()), prices_.minCoeff()); }
 
   Index take(Team& team) {
-    Index point = 0;
-    const double pivot = precisions_.maxCoeff(&point);
+    Index point = 0, cheapest = 0;
+    if (gain_ / precisions_.maxCoeff(&point) > prices_.minCoeff(&cheapest)) point = cheapest;
+    const double pivot = precisions_[point];
+    prices_[point] = HUGE_VAL;
     const Matrix own = whitener_.col(point).transpose();
     RowVector row = product(own, whitener_, Form::kPlain, team);
     for (const RowVector& earlier : rows_) row -= earlier[point] * earlier;
@@ -76,6 +117,8 @@ class Leavers {
 
  private:
   const Matrix& whitener_;
+  double gain_;
+  Vector prices_;
   RowVector precisions_;
   std::vector<RowVector> rows_;
 };
@@ -124,10 +167,13 @@ Parameters Process::gradient(const Batch& batch, const Features& features, doubl
   add_product(held, means, means, Form::kTransposeRight, 1.0, team);
 
   const Matrix q = times_lower(weighted_reduction, whitener, false, team);
-  Matrix in_rows = product(features.whitened, q, Form::kPlain, team);
-  add_product(in_rows, errors, posterior.coefficients(), Form::kTransposeRight, 1.0, team);
-  in_rows.array() *= features.covariances.array();
-  basis.add_row_slopes(batch.rows, in_rows, slopes, team);
+  for_slabs(batch.rows.rows(), basis.size(), [&](Index first, Index count) {
+    Matrix in_rows = product(features.whitened.middleRows(first, count), q, Form::kPlain, team);
+    add_product(in_rows, errors.middleRows(first, count), posterior.coefficients(),
+                Form::kTransposeRight, 1.0, team);
+    in_rows.array() *= features.covariances.middleRows(first, count).array();
+    basis.add_row_slopes(batch.rows.middleRows(first, count), in_rows, slopes, team);
+  });
 
   Matrix u = Matrix::Zero(basis.size(), basis.size());
   add_product(u, gram, q, Form::kPlain, -1.0, team);
@@ -164,16 +210,17 @@ bool Process::move(Parameters to, const Origins& origins, Team& team) {
 }
 
 std::optional<Origins> Process::recruit(const Batch& batch, const Features& features,
-                                        Index capacity, double replace, Team& team) {
+                                        Index capacity, double replace, const Drift& drift,
+                                        Team& team) {
   Newcomers newcomers(basis, batch, features);
-  Leavers leavers(basis);
+  Leavers leavers(basis, replace, prices(*this, features, drift, team));
   Index size = basis.size();
-  Index replacements = replace > 0 ? size / 4 : 0;
+  Index replacements = replace > 0 ? std::max<Index>(size / 4, drift.advances) : 0;
   std::vector<std::pair<Index, Index>> places;  // A point, and the row that it becomes.
   while (newcomers.novelty() > kLeastNovelty * basis.jitter() * basis.signal()) {
     if (size < capacity) {
       places.emplace_back(size++, newcomers.take(team));
-    } else if (replacements-- > 0 && newcomers.novelty() > replace * leavers.loss()) {
+    } else if (replacements-- > 0 && newcomers.novelty() > leavers.cost()) {
       places.emplace_back(leavers.take(team), newcomers.take(team));
     } else {
       break;

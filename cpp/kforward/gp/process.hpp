@@ -16,6 +16,13 @@ namespace kforward::gp {
 // For each point of a new basis, the old point that it continues, or −1 for a new point.
 using Origins = std::vector<Index>;
 
+// How the rows have moved away from the points, in a stream that forgets.
+struct Drift {
+  bool advances = false;      // The batch runs on beyond all points, as time does.
+  std::vector<Index> remote;  // The points that lie far from the recent rows.
+  double decay = 1;           // The batch discounts the evidence so far by this.
+};
+
 struct Process {
   explicit Process(Basis initial);
 
@@ -31,10 +38,10 @@ struct Process {
   bool move(Parameters to, const Origins& origins, Team& team);
 
   // Adds rows that the basis cannot represent to it, up to `capacity` points. With `replace`, more
-  // take the places of points that their neighbours make redundant. Returns nothing if no point
-  // changed.
+  // take the places of points that their neighbours make redundant, or that the drift has left
+  // behind. Returns nothing if no point changed.
   std::optional<Origins> recruit(const Batch& batch, const Features& features, Index capacity,
-                                 double replace, Team& team);
+                                 double replace, const Drift& drift, Team& team);
 
   Origins same_points() const;
 

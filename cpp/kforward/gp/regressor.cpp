@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "kforward/base/linalg.hpp"
@@ -10,6 +11,9 @@ namespace kforward::gp {
 namespace {
 
 constexpr Index kRowsPerPrediction = 512;
+constexpr Index kRowsPerPoll = 1024;
+// Fewer equal targets at the start of a stream may be chance.
+constexpr Index kFewestConstantRows = 8;
 
 double weight_of(const Stream& stream, Index row) {
   return stream.weights ? stream.weights[row] : 1.0;
@@ -27,6 +31,7 @@ void Regressor::fit(const Stream& stream, const Call& call) {
     if (call.watch) call.watch(done, total);
   };
   Learner::fit(settings_, stream, learner_, report, call);
+  outlook_ = {};
   rows_seen_ = stream.rows.rows();
   // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
   // these rows wait, under the fitted basis, and that stream will warm up from them.
@@ -62,6 +67,7 @@ void Regressor::stage(const Stream& stream, Index row, Index room) {
 
 void Regressor::learn_range(const Stream& stream, Index first, Index count, const Call& call) {
   for (Index row = first; row < first + count; ++row) {
+    if (call.poll && (row + 1) % kRowsPerPoll == 0) call.poll();
     if (weight_of(stream, row) > 0) {
       if (restarts()) {
         learner_.reset();
@@ -82,8 +88,8 @@ void Regressor::learn_range(const Stream& stream, Index first, Index count, cons
 void Regressor::take_step(Index rows, const Call& call) {
   if (call.poll) call.poll();
   const Table table = table_.topRows(rows);
-  Learner next = learner_ ? *learner_ : Learner::start(settings_, table, call);
-  next.step(settings_, table, call.team);
+  Learner next = learner_ ? *learner_ : Learner::warm_up(settings_, table, call);
+  if (learner_) next.step(settings_, table, call.team);
   learner_ = std::move(next);
   waiting_ = 0;
   outlook_ = {};
@@ -143,6 +149,21 @@ const Posterior& Regressor::posterior(const Call& call) const {
   return *now.posterior;
 }
 
+// A target that has no scale counts in its own units, unless it has proved constant. It is then
+// known as well as single precision would hold it.
+RowVector Regressor::spreads(const Call& call) const {
+  const Scaling& scaling = learner(call).scaling();
+  RowVector units = scaling.units().tail(targets());
+  if (learner_ ? rows_seen_ < 2 : waiting_ < kFewestConstantRows) return units;
+  for (Index j = 0, column = features(); j < targets(); ++j, ++column) {
+    if (scaling.scale[column] == 0 &&
+        scaling.apply(table_.block(0, column, waiting_, 1), column).isZero(0)) {
+      units[j] = std::numeric_limits<float>::epsilon() * std::abs(scaling.centre[column]);
+    }
+  }
+  return units;
+}
+
 Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count, bool variances,
                                       const Call& call) const {
   if (call.poll) call.poll();
@@ -192,7 +213,7 @@ void Regressor::predict_range(const Rows& rows, Index first, Index count, const 
     const RowVector noises = source.process().basis.parameters().log_noises.array().exp();
     if (noisy) f.variances.rowwise() += noises;
     MatrixMap(outputs.deviations + start * targets, size, targets) =
-        f.variances.cwiseSqrt() * source.scaling().units().tail(targets).asDiagonal();
+        f.variances.cwiseSqrt() * spreads(call).asDiagonal();
   }
 }
 
@@ -219,12 +240,13 @@ double Regressor::bound(const Stream& stream, const Call& call) const {
 }
 
 Description Regressor::describe(const std::string& name, const Call& call) const {
+  if (!has_evidence()) return {};
   const Learner& source = learner(call);
   const Parameters& parameters = basis(call).parameters();
   const RowVector units = source.scaling().units();
   const RowVector lengths = parameters.log_lengths.array().exp();
   const RowVector noises = parameters.log_noises.array().exp();
-  const RowVector squares = units.tail(targets()).cwiseAbs2();
+  const RowVector squares = spreads(call).cwiseAbs2();
   const RowVector own_lengths = lengths.cwiseProduct(units.head(features()));
   if (name == "points") return {source.scaling().undo(parameters.points)};
   if (name == "lengths") return {own_lengths};

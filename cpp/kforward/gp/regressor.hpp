@@ -27,7 +27,7 @@ class Regressor {
   void configure(const Options& options, const Call& call);
   void archive(Archive archive);
 
-  // In the units of the data.
+  // In the units of the data. Empty while every row has had a weight of zero.
   Description describe(const std::string& name, const Call& call) const;
 
   Index features() const { return settings_.inputs; }
@@ -69,6 +69,8 @@ class Regressor {
   // With all whole chunks of the waiting rows.
   const Process& process(const Call& call) const;
   const Posterior& posterior(const Call& call) const;
+  // The targets' units of deviation.
+  RowVector spreads(const Call& call) const;
   // Of f, in scaled units.
   Moments moments(const Rows& rows, Index first, Index count, bool variances,
                   const Call& call) const;

@@ -7,6 +7,7 @@
 #include "kforward/base/call.hpp"
 #include "kforward/base/random.hpp"
 #include "kforward/gp/pace.hpp"
+#include "kforward/gp/scaling.hpp"
 
 namespace kforward::gp {
 
@@ -22,7 +23,7 @@ class Sample {
     for (Index row = rows - 1; row >= 0 && discount(forgetting, age) >= kForgotten; --row) {
       if (weight(row) == 0) continue;
       const double factor = discount(forgetting, age++);
-      if (weight(row) * factor > 0) entries_.push_back({row, weight(row) * factor});
+      entries_.push_back({row, std::max(weight(row) * factor, kLeastWeight)});
       discounted_rows_ += factor;
     }
     std::reverse(entries_.begin(), entries_.end());
@@ -47,6 +48,15 @@ class Sample {
       work(table(first, std::min(rows, size() - first)));
     }
   }
+
+  ColumnMoments moments(const Call& call) const;
+
+  // Makes noisy constants exact, and takes out the rows that have a wild value among their first
+  // `inputs`. Returns those.
+  Sample remove_accidents(Index inputs, const Call& call);
+
+  // Where the i-th row stands among those that the sample was made from.
+  Index origin(Index i) const { return entry(i).row; }
 
   void shuffle(Random& draws) {
     for (std::size_t i = entries_.size(); i > 1; --i) {
@@ -85,6 +95,7 @@ class Sample {
     double weight;
   };
 
+  Matrix sketch(const Call& call) const;
   const Entry& entry(Index i) const { return entries_[static_cast<std::size_t>(i)]; }
 
   Index width_;

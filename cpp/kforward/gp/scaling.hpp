@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kforward/base/accidents.hpp"
 #include "kforward/base/archive.hpp"
 
 namespace kforward::gp {
@@ -54,7 +55,7 @@ inline double quantile(Matrix values, double share) {
 
 // A scale cannot change under evidence that was gathered with it, except for a column that has been
 // constant: all its scaled values were 0. Such a column has the scale 0, and counts in its own
-// units until it varies.
+// units until it varies by more than rounding.
 struct Scaling {
   explicit Scaling(Index columns)
       : centre(RowVector::Zero(columns)), scale(RowVector::Ones(columns)) {}
@@ -68,6 +69,11 @@ struct Scaling {
     Matrix scaled = values.rowwise() - centre.segment(first, values.cols());
     const RowVector divisors = units().segment(first, values.cols());
     scaled.array().rowwise() /= divisors.array();
+    for (Index j = 0; j < values.cols(); ++j) {
+      for (Index i = 0; scale[first + j] == 0 && i < values.rows(); ++i) {
+        if (differ_by_rounding(values(i, j), centre[first + j])) scaled(i, j) = 0;
+      }
+    }
     return scaled.cwiseMax(-kLargestValue).cwiseMin(kLargestValue);
   }
 
@@ -81,9 +87,14 @@ struct Scaling {
   void notice(const MatrixIn& values) {
     for (Index j = 0; j < scale.size(); ++j) {
       if (scale[j] > 0) continue;
-      const auto gaps = values.col(j).array() - centre[j];
-      const auto moved = static_cast<double>((gaps != 0).count());
-      if (moved > 0) scale[j] = std::sqrt(gaps.square().sum() / moved);
+      Matrix moved(values.rows(), 1);
+      Index count = 0;
+      for (const double value : values.col(j)) {
+        if (value != centre[j] && !differ_by_rounding(value, centre[j])) moved(count++, 0) = value;
+      }
+      if (count == 0) continue;
+      const Matrix gaps = without_accidents(moved.topRows(count)).array() - centre[j];
+      scale[j] = std::sqrt(gaps.squaredNorm() / static_cast<double>(count));
     }
   }
 
