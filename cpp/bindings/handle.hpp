@@ -43,7 +43,7 @@ struct Handle {
       last = Clock::now();
     };
     Team team(threads, poll);
-    return work(Call{team, [&team] { team.poll(); }});
+    return work(Call{team});
   }
 
   // For short work that holds the GIL.

@@ -72,7 +72,7 @@ void fit(Handle<Learner>& self, py::handle x, py::handle y, std::optional<Double
   };
   const bool watched = !watch.is_none();
   self.run([&](const Call& call) {
-    self.learner.fit(data.stream, {call.team, call.poll, watched ? watcher : nullptr});
+    self.learner.fit(data.stream, {call.team, watched ? watcher : nullptr});
   });
 }
 
@@ -142,6 +142,7 @@ py::class_<Handle<Learner>> bind_learner(py::module_& module, const char* name) 
            })
       .def("save_state", save_state<Learner>)
       .def("load_state", load_state<Learner>)
+      .def("output_count", [](Self& self) { return self.idle().targets(); })
       .def("rows_seen", [](Self& self) { return self.idle().rows_seen(); });
 }
 

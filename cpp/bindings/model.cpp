@@ -4,17 +4,26 @@
 #include "kforward/base/accidents.hpp"
 
 namespace kforward::bindings {
+namespace {
+
+Matrix dense(py::handle object) {
+  const Rows rows = as_rows(object);
+  Matrix values(rows.rows(), rows.cols());
+  rows.read(0, values);
+  return values;
+}
+
+}  // namespace
 
 void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return Grid(forgetting, features).states.size();
   });
-  module.def("estimate_scale", [](py::handle x, bool repairs) {
-    const Rows rows = as_rows(x);
-    Matrix sample(rows.rows(), rows.cols());
-    rows.read(0, sample);
-    if (repairs) sample = without_accidents(std::move(sample));
-    const InputScale scale = InputScale::estimate(sample, Vector::Ones(rows.rows()).eval().data());
+  module.def("without_accidents", [](py::handle x) { return without_accidents(dense(x)); });
+  module.def("estimate_scale", [](py::handle x) {
+    const Matrix sample = dense(x);
+    const InputScale scale =
+        InputScale::estimate(sample, Vector::Ones(sample.rows()).eval().data());
     return std::make_pair(scale.centre, scale.scale);
   });
 

@@ -16,7 +16,7 @@ py::object predict_row(Handle<Learner>& self, py::handle x) {
   std::int64_t label = -1;
   double* values = self.target.vector(model.targets()).data();
   model.predict(Rows(1, model.features(), row), {}, {values, model.classifies() ? &label : nullptr},
-                {team, nullptr});
+                {team});
   if (model.classifies()) return py::int_(label);
   if (model.targets() == 1) return py::float_(values[0]);
   return Doubles(model.targets(), values);
@@ -45,7 +45,7 @@ bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sam
   }
   Team team;
   model.learn({Rows(1, model.features(), row), Rows(1, target.size(), target.data()), &weight}, {},
-              {team, nullptr});
+              {team});
   return true;
 }
 

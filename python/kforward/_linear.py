@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kforward._base import parameters as p
-from kforward._data.arrays import Floats
+from kforward._data.columns import Columns
+from kforward._data.frames import NamedTable
 from kforward._models.classifier import Classifier
 from kforward._models.linear import Linear, LinearWithPrior, read_prior
 from kforward._models.regressor import Regressor
@@ -34,7 +35,8 @@ class ForwardRegressor(Regressor):
     fit_intercept : bool, default=True
         Learn an unpenalised intercept. Without one, as in the paper, predictions shrink toward 0.
     prior_coef : array-like shaped like ``coef_``, optional
-        The weights θ₀ that the penalty and the forward term pull toward, (33).
+        The weights θ₀ that the penalty and the forward term pull toward, (33). A pandas series or a
+        dataframe is matched to the columns by name.
     forgetting_factor : float or "auto", default=1.0
         Each row multiplies the weight of all earlier rows by this; the penalty does not fade.
         ``"auto"`` mixes several factors by their past errors.
@@ -78,11 +80,12 @@ class ForwardRegressor(Regressor):
     ) -> None:
         self._set_parameters(locals())
 
-    def _prior_answer(self, row: Floats, skipped: bool) -> object:
-        prior = read_prior(self.prior_coef, len(row))
+    def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
+        columns = Columns(row.values.size, row.columns)
+        prior = read_prior(columns.in_order(self.prior_coef, "prior_coef"), columns.count)
         if prior is None:
             return super()._prior_answer(row, skipped)
-        answers = np.full(prior.shape[1], np.nan) if skipped else row @ prior
+        answers = np.full(prior.shape[1], np.nan) if skipped else row.values[0] @ prior
         return float(answers[0]) if np.ndim(self.prior_coef) < 2 else answers
 
 

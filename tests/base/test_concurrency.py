@@ -1,7 +1,9 @@
 """Threads, signals and forks."""
 
+import itertools
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -67,6 +69,38 @@ def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
     before = snapshot(model)
     ctrl_c(lambda: getattr(model, method)(X, y))
     assert snapshot(model) == before
+
+
+def test_ctrl_c_at_any_call_while_a_class_arrives_leaves_a_whole_model():
+    X, y = class_data(40)
+    fitted = pickle.dumps(kf.ForwardClassifier().fit(X, y))
+
+    def interrupt_at(number, model):
+        """Python looks for signals as functions start and end. Returns whether it got that far."""
+        events = itertools.count()
+
+        def profile(frame, event, argument):
+            in_models = "_models" in frame.f_code.co_filename
+            if in_models and event in ("call", "c_return") and next(events) == number:
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(profile)
+            model.partial_fit(X[:1], [7])
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.setprofile(None)
+        return False
+
+    for number in itertools.count():
+        model = pickle.loads(fitted)
+        model.predict(X[:1])
+        if not interrupt_at(number, model):
+            break
+        model = pickle.loads(pickle.dumps(model))
+        assert (7 in model.classes_) == (model.n_samples_seen_ == 41)
+    assert number > 20
 
 
 def wide():

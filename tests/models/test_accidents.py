@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from cli_helpers import run, write_arrays
 from helpers import assert_close, load_uci, snapshot
 from sklearn.base import clone
 
@@ -98,6 +99,30 @@ def test_rows_of_weight_zero_can_be_unlearned_during_the_warm_up():
     with pytest.raises(ValueError, match="not learned"):
         model.unlearn(X[:1], y[:1], [0])
     assert snapshot(model) == before
+
+
+@pytest.mark.parametrize("batch_size", [1, None])
+def test_rows_of_weight_zero_age_the_others_during_the_warm_up(batch_size):
+    weights = np.r_[np.ones(20), np.zeros(40), 1]
+    model = network(alpha=1.0, k=0, forgetting_factor=0.9, batch_size=batch_size)
+    model.partial_fit(X[:61], y[:61], weights)
+    given = clone(model).set_params(input_scale=model.input_scale_).fit(X[:61], y[:61], weights)
+    assert_close(model.predict(QUERIES), given.predict(QUERIES))
+
+
+def test_unlearning_all_the_weight_is_refused_during_the_warm_up():
+    model = network().partial_fit(X[:5], y[:5], [1, 1, 1, 0, 0])
+    with pytest.raises(ValueError, match="all the weight"):
+        model.unlearn(X[:3], y[:3])
+
+
+def test_the_command_lines_network_is_spared_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = np.c_[X, np.resize([0.3, np.float32(0.3)], len(X))]
+    rows[0, 0] = 9999.5
+    options = ["--target", "y", "--estimator", "edrvfl", "--n-nodes", 8, "--model", "model.kf"]
+    assert run("learn", write_arrays(rows, y), *options).status == 0
+    assert kf.load("model.kf").input_scale_[1] == pytest.approx([*X.std(axis=0), 0.3], rel=0.01)
 
 
 COLUMNS = {

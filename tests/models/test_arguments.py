@@ -1,9 +1,12 @@
 """No argument is silently ignored or taken for another."""
 
+import datetime as dt
 import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -42,6 +45,41 @@ def test_class_weights_find_labels_that_are_times(zone):
     labels = pd.Series(pd.to_datetime(y, unit="D")).dt.tz_localize(zone)
     model = kf.ForwardClassifier(class_weight={labels[0]: 9.0}).fit(X, labels)
     assert_close(2 * model.coef_, RidgeClassifier(class_weight={y[0]: 9.0}).fit(X, y).coef_)
+
+
+DAYS = [dt.date(2020, 1, 1), dt.date(2020, 1, 2)]
+SPANS = [dt.timedelta(1), dt.timedelta(2)]
+SPELLINGS = [
+    list,
+    pl.Series,
+    pa.array,
+    lambda times: pd.Series(pa.array(times).to_pandas(date_as_object=False)).dt.as_unit("ns"),
+]
+
+
+@pytest.mark.parametrize("times", [DAYS, SPANS])
+@pytest.mark.parametrize("first", SPELLINGS)
+def test_a_time_is_one_class_however_it_is_spelled(first, times):
+    model = kf.ForwardClassifier(class_weight={times[0]: 5.0}, on_missing="skip", k=0)
+    model.partial_fit(X[:2], first(times))
+    for spell in SPELLINGS:
+        model.partial_fit(X[:3], spell([*times, None]))
+    model.learn_one(X[0], times[0]).learn_one(X[0], model.classes_[0])
+    rows = [0, 1] * 5 + [0, 0]
+    assert len(model.classes_) == 2
+    assert_close(
+        model.coef_[0],
+        np.ravel(RidgeClassifier(class_weight={0: 5.0}).fit(X[rows], rows).coef_),
+    )
+
+
+@pytest.mark.parametrize("form", [lambda series: series, lambda series: series.to_frame().T])
+def test_a_named_prior_is_matched_by_name(form):
+    prior = form(pd.Series([1.0, 2, 3], list("cba")))
+    model = kf.ForwardRegressor(1e12, prior_coef=prior, fit_intercept=False)
+    assert model.predict_one({"a": 1, "b": 0, "c": 0}) == 3
+    model.fit(pd.DataFrame(X[:, :3], columns=list("abc")), y)
+    assert_close(model.coef_, [3, 2, 1], 1e-6)
 
 
 def test_a_list_of_classes_in_place_of_the_weights():

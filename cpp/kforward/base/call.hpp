@@ -11,10 +11,9 @@ namespace kforward {
 // Told the rows done, and the rows of all passes, whenever a fit has a model to show.
 using Watcher = std::function<void(Index, Index)>;
 
-// What a call may use. `poll` runs between blocks, and may throw to end the call.
+// What a call may use.
 struct Call {
   Team& team;
-  std::function<void()> poll;
   Watcher watch = nullptr;
 };
 

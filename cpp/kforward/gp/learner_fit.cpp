@@ -53,7 +53,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   for (Index pass = 0; pass < passes; ++pass) {
     if (batches > 1) sample.shuffle(draws);
     for (Index i = 0, first = 0; i < batches; ++i) {
-      if (call.poll) call.poll();
+      call.team.poll();
       const Index count = rows / batches + (i < rows % batches);
       const Batch batch = self.scaled(sample.table(first, count));
       first += count;

@@ -93,7 +93,7 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
   // A short stretch of a trajectory can be interpolated, which says little about the noise.
   const bool keeps_noise = is_trajectory(batch);
   for (Index step = 0; step < steps; ++step) {
-    if (call.poll) call.poll();
+    call.team.poll();
     const Features features(learner.process_.basis, batch, call.team);
     learner.process_.evidence = features.evidence;
     const Rates rates{kSettlingRate * settings.rate * (1 - ratio(step, steps)), 0.0};

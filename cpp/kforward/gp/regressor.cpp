@@ -67,7 +67,7 @@ void Regressor::stage(const Stream& stream, Index row, Index room) {
 
 void Regressor::learn_range(const Stream& stream, Index first, Index count, const Call& call) {
   for (Index row = first; row < first + count; ++row) {
-    if (call.poll && (row + 1) % kRowsPerPoll == 0) call.poll();
+    if ((row + 1) % kRowsPerPoll == 0) call.team.poll();
     if (weight_of(stream, row) > 0) {
       if (restarts()) {
         learner_.reset();
@@ -86,7 +86,7 @@ void Regressor::learn_range(const Stream& stream, Index first, Index count, cons
 }
 
 void Regressor::take_step(Index rows, const Call& call) {
-  if (call.poll) call.poll();
+  call.team.poll();
   const Table table = table_.topRows(rows);
   Learner next = learner_ ? *learner_ : Learner::warm_up(settings_, table, call);
   if (learner_) next.step(settings_, table, call.team);
@@ -112,7 +112,7 @@ const Process& Regressor::process(const Call& call) const {
   Outlook& now = outlook_;
   if (!now.process) now.process = source.process();
   while (now.process_rows + settings_.grid.chunk <= waiting_) {
-    if (call.poll) call.poll();
+    call.team.poll();
     Process next = *now.process;
     source.add_evidence(settings_, table_.middleRows(now.process_rows, settings_.grid.chunk), true,
                         next, call.team);
@@ -166,7 +166,7 @@ RowVector Regressor::spreads(const Call& call) const {
 
 Regressor::Moments Regressor::moments(const Rows& rows, Index first, Index count, bool variances,
                                       const Call& call) const {
-  if (call.poll) call.poll();
+  call.team.poll();
   const Posterior& belief = posterior(call);
   const Learner& source = learner(call);
   const Basis& functions = basis(call);

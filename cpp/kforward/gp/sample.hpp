@@ -44,7 +44,7 @@ class Sample {
   template <class Work>
   void for_tables(Index rows, const Call& call, const Work& work) const {
     for (Index first = 0; first < size(); first += rows) {
-      if (call.poll) call.poll();
+      call.team.poll();
       work(table(first, std::min(rows, size() - first)));
     }
   }

@@ -80,11 +80,13 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
         "Cannot unlearn " + std::to_string(total) + " rows from a model that has learned " +
         std::to_string(rows_seen_) + ". To forget everything, start a new model.");
   }
+  const Index held_before = warmup_.weighted();
   const RowVector counts_before = class_counts_;
   for (Index first = 0; first < total; first += block_rows()) {
     call.team.poll();
     unlearn_block(read_block(stream, first, std::min(block_rows(), total - first), 1), call.team);
   }
+  if (held_before > 0 && warmup_.weighted() == 0) throw_no_weight_left();
   if (warmup_.active()) replay_warmup(false, call);
   if ((class_counts_.array() < 0).any()) {
     throw std::invalid_argument(

@@ -18,6 +18,11 @@ Index weighted_rows(const Stream& stream, Index first, Index last) {
 Index Model::warm_up(const Stream& stream, Span span, const Outputs& outputs, const Call& call) {
   const Index total = span.last;
   const auto batch_end = [&](Index first) { return std::min(total, first + span.batch_size); };
+  // Under forgetting, rows of weight 0 age those before them, so a replay needs them too.
+  constexpr Index kMostLengths = 16;
+  const auto must_hold = [&](Index before) {
+    return settings_.head.forgetting != 1 && before > 0 && before / kMostLengths < warmup_.length();
+  };
   for (; warmup_.active() && span.first < total; span.first = span.last) {
     if (span.first > 0) call.team.poll();
     // Unless predictions are wanted, only the last scale of this call matters.
@@ -26,7 +31,7 @@ Index Model::warm_up(const Stream& stream, Span span, const Outputs& outputs, co
     for (span.last = span.first; wanted > 0 && span.last < total;
          span.last = batch_end(span.last)) {
       const Index found = weighted_rows(stream, span.last, batch_end(span.last));
-      if (found == 0) break;
+      if (found == 0 && !must_hold(warmup_.size() + span.last - span.first)) break;
       wanted -= found;
     }
     if (span.last > span.first) {

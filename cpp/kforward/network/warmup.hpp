@@ -2,7 +2,8 @@
 //
 // A scale cannot change under a state that was learned with it. So while these rows arrive, the
 // scale is taken again at fixed row counts, and the heads learn the held rows afresh. Only rows of
-// positive weight count, and a batch that has none passes by, neither held nor learned.
+// positive weight count, and a batch that has none passes by, neither held nor learned, unless
+// it has rows to age.
 #pragma once
 
 #include <algorithm>

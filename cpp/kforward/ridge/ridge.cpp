@@ -20,6 +20,12 @@ constexpr double kMostRowsInSingle = 1e6;
 
 }  // namespace
 
+void throw_no_weight_left() {
+  throw std::invalid_argument(
+      "Cannot unlearn these rows: they carry all the weight that the model has learned, or "
+      "more. To forget everything, start a new model.");
+}
+
 Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
     : settings_(settings),
       forgetting_(forgetting),
@@ -263,11 +269,7 @@ RowVector Ridge::target_squares(Team& team) const {
 void Ridge::unlearn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
                     Team& team) {
   const Vector negated = -Eigen::Map<const Vector>(weights, rows.rows());
-  if (!(weight_ + negated.sum() > kSmallestRemainder * weight_)) {
-    throw std::invalid_argument(
-        "Cannot unlearn these rows: they carry all the weight that the model has learned, or "
-        "more. To forget everything, start a new model.");
-  }
+  if (!(weight_ + negated.sum() > kSmallestRemainder * weight_)) throw_no_weight_left();
   peak_pivots_ = peak_pivots_.cwiseMax(factor(team).pivots());
   peak_squares_ = peak_squares_.cwiseMax(target_squares(team));
   learn(rows, targets, negated.data(), team);

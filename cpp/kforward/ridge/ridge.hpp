@@ -124,4 +124,6 @@ class Ridge {
       inflations_;
 };
 
+[[noreturn]] void throw_no_weight_left();
+
 }  // namespace kforward

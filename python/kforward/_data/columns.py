@@ -57,6 +57,18 @@ class Columns:
             )
         return table if order is None else table[:, order]
 
+    def in_order(self, values: Tabular, name: str) -> Tabular:
+        """Values for each column. A frame, a dict or a pandas series is matched by name."""
+        if column_names(values) is not None:
+            given = NamedTable(as_floats(values, name), column_names(values))
+        elif hasattr(values, "keys") and getattr(values, "ndim", 1) == 1:
+            row = one_row(values, name)
+            given = NamedTable(row.values[0], row.columns)
+        else:
+            return values
+        order = column_order(given.columns, self.names, name)
+        return given.values if order is None else given.values[..., order]
+
     def check_mergeable(self, other: "Columns") -> None:
         if self.count != other.count:
             raise InputError(

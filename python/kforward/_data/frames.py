@@ -73,13 +73,14 @@ def _is_categorical(series: Series) -> bool:
 
 
 def cells(series: Series) -> NDArray[Any]:
-    """The values, with categories decoded. Gaps are NaN among floats; otherwise they make every
-    cell an object, so that whole numbers stay whole."""
+    """The values, with categories decoded. Gaps are NaN among floats and NaT among times; otherwise
+    they make every cell an object, so that whole numbers stay whole."""
     dtype = series.dtype
     # Arrow's own conversion of an encoded column reads its nulls as values.
     encoded = _is_categorical(series) or dtype == nw.Unknown
     if (encoded and not series.implementation.is_pandas_like()) or (
-        not dtype.is_float() and series.null_count() > 0
+        not (dtype.is_float() or isinstance(dtype, nw.Date | nw.Datetime | nw.Duration))
+        and series.null_count() > 0
     ):
         return objects(series.to_list())
     return series.to_numpy()

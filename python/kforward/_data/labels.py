@@ -1,6 +1,8 @@
 """Class labels of any type, and their numbers in the core."""
 
 import contextlib
+import datetime as dt
+import functools
 import itertools
 import math
 import warnings
@@ -126,6 +128,18 @@ def label_keys(labels: NDArray[Any]) -> list[Hashable]:
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
+def _instant(label: object) -> Hashable:
+    """One key for a time or a duration, whichever library spells it; None for other labels."""
+    if not isinstance(label, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
+        return None
+    if isinstance(label, dt.datetime) and label.tzinfo is not None:
+        label = label.astimezone(dt.timezone.utc).replace(tzinfo=None)  # As a frame's column is.
+    kind = "m" if isinstance(label, dt.timedelta | np.timedelta64) else "M"
+    exact = np.array(getattr(label, "asm8", label), f"{kind}8")  # pandas keeps nanoseconds there.
+    seconds = exact.astype(f"{kind}8[s]")
+    return kind, int(seconds.astype(np.int64)), float((exact - seconds) / np.timedelta64(1, "s"))
+
+
 class Classes:
     """The classes of a model; never changed once made.
 
@@ -147,6 +161,17 @@ class Classes:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @functools.cached_property
+    def instants(self) -> dict[Hashable, int]:
+        found = {_instant(key): number for number, key in enumerate(self.keys)}
+        found.pop(None, None)
+        return found
+
+    def number_of(self, label: Hashable) -> int:
+        """-1 for a label that is no class."""
+        number = self.numbers.get(label)
+        return self.instants.get(_instant(label), -1) if number is None else number
+
     def encode(self, labels: NDArray[Any]) -> tuple["Self", NDArray[np.int64]]:
         """These classes plus any new ones among the labels, and each label's number."""
         if labels.dtype.kind == "O":
@@ -160,9 +185,9 @@ class Classes:
             distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
             arrivals = np.argsort(first)
         keys = label_keys(distinct)
-        new = [i for i in arrivals if keys[i] not in self.numbers]
+        new = [i for i in arrivals if self.number_of(keys[i]) < 0]
         classes = type(self)(_joined(self.labels, distinct[new])) if new else self
-        return classes, np.array([classes.numbers[key] for key in keys], np.int64)[inverse]
+        return classes, np.array([classes.number_of(key) for key in keys], np.int64)[inverse]
 
     def decode(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
         """Labels for class numbers, where -1 stands for no label."""

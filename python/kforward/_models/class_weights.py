@@ -1,6 +1,5 @@
 """``class_weight``: each class's factor, and the keys that cannot be meant."""
 
-import datetime as dt
 import warnings
 from collections.abc import Mapping
 from numbers import Number
@@ -14,25 +13,11 @@ from kforward._data.arrays import Floats
 from kforward._data.labels import Classes
 
 
-def _by_label(class_weight: object, classes: Classes) -> Mapping[Any, float]:
-    """Labels that are times are NumPy's, in UTC, and keys of other types would never find them."""
-    if not isinstance(class_weight, Mapping):
-        return {}
-    if classes.labels.dtype.kind not in "mM":
-        return class_weight
-
-    def as_label(key: object) -> object:
-        if isinstance(key, dt.datetime) and key.tzinfo is not None:
-            key = key.astimezone(dt.timezone.utc).replace(tzinfo=None)
-        is_time = isinstance(key, dt.date | dt.timedelta | np.datetime64 | np.timedelta64)
-        return np.array(getattr(key, "asm8", key), classes.labels.dtype)[()] if is_time else key
-
-    return {as_label(key): weight for key, weight in class_weight.items()}
-
-
 def given_factors(class_weight: object, classes: Classes) -> Floats:
-    weights = _by_label(class_weight, classes)
-    return np.array([weights.get(key, 1.0) for key in classes.keys], float)
+    factors = np.ones(len(classes) + 1)  # The last is for keys that name no class.
+    for key, factor in class_weight.items() if isinstance(class_weight, Mapping) else ():
+        factors[classes.number_of(key)] = factor
+    return factors[:-1]
 
 
 def balanced_factors(numbers: NDArray[Any], weights: Floats | None, count: int) -> Floats:
@@ -50,9 +35,9 @@ def _kind(label: object) -> type:
 def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
     """A key that names no class is suspect only if some class goes without a weight. Its class may
     still come, by a stream or a merge, unless it is text among numbers or the reverse."""
-    weights = _by_label(class_weight, classes)
-    strays = [key for key in weights if key not in classes.numbers]
-    if not strays or all(key in weights for key in classes.keys):
+    keys = list(class_weight) if isinstance(class_weight, Mapping) else []
+    strays = [key for key in keys if classes.number_of(key) < 0]
+    if not strays or len(keys) - len(strays) >= len(classes):
         return
     kinds = {object, *map(_kind, classes.keys)}
     foreign = [key for key in strays if _kind(key) not in kinds]

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 
 from kforward._base.errors import InputError
 from kforward._data.arrays import Floats
-from kforward._data.frames import Tabular
+from kforward._data.frames import NamedTable, Tabular
 from kforward._data.labels import read_labels
 from kforward._models.estimator import Results
 from kforward._models.forward import ForwardEstimator
@@ -165,7 +165,7 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         classes = self._fitted().outputs
         return classes.labels[classes.order]
 
-    def _prior_answer(self, row: Floats, skipped: bool) -> None:
+    def _prior_answer(self, row: NamedTable, skipped: bool) -> None:
         return None
 
     def _run(
@@ -174,9 +174,9 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         known = state.outputs if state is self._state else Labels()
         if batch.outputs is known:
             return super()._run(state, batch, wanted)
-        self._resize(state, batch.outputs)
         before = state.core.rows_seen()
         try:
+            self._resize(state, batch.outputs)
             return super()._run(state, batch, wanted)
         except BaseException:
             # Keep only the classes of the rows that were learned.

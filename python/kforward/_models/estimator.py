@@ -22,7 +22,7 @@ from kforward._base.resources import thread_count
 from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
 from kforward._data.columns import Columns, one_row
-from kforward._data.frames import Tabular, column_names
+from kforward._data.frames import NamedTable, Tabular, column_names
 from kforward._models import locks
 from kforward._models.body import Spec
 from kforward._models.outputs import Quick
@@ -311,11 +311,11 @@ class Estimator(BaseEstimator, Generic[B, O]):
             if self._state is None:
                 self._plan()
                 missing = arrays.find_missing(row.values, "x", self._skips, row.columns)
-                return self._prior_answer(row.values[0], missing is not None)
+                return self._prior_answer(row, missing is not None)
             (answers,), outputs = self._predict(row, [self._outputs.answer])
         return outputs.one_answer(answers)
 
-    def _prior_answer(self, row: Floats, skipped: bool) -> object:
+    def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
         return np.nan if skipped else 0.0
 
     def _read_rows(self, X: Tabular, name: str = "X") -> tuple[Any, Mask | None]:

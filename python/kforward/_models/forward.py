@@ -67,15 +67,20 @@ class ForwardEstimator(Estimator[Heads, O]):
         if new > old:
             self._body.require_room(self._spec(state.plan, state.columns, new))
         core = state.body.core
-        core.quick = False  # Until the single-row calls know the new outputs.
         try:
+            core.quick = False  # Until the single-row calls know the new outputs.
             if new != old:
                 core.select_targets([column if column < old else -1 for column in range(new)])
-            state.outputs = outputs
-            if state is self._state:
-                self._adopt(state)
-        finally:
-            core.quick = True
+            self._name_outputs(state, outputs)
+        except BaseException:  # Ctrl-C may come at any point, and the two must still agree.
+            self._name_outputs(state, outputs if core.output_count() == new else state.outputs)
+            raise
+
+    def _name_outputs(self, state: State[Heads, O], outputs: O) -> None:
+        state.outputs = outputs
+        if state is self._state:
+            self._adopt(state)
+        state.core.quick = True
 
     # Editing what was learned.
 

@@ -41,7 +41,7 @@ class Labels(Classes):
         return classes, numbers
 
     def _places(self, other: Classes) -> list[int]:
-        return [self.numbers.get(key, -1) for key in other.keys]
+        return list(map(self.number_of, other.keys))
 
     def declared(self, labels: NDArray[Any]) -> "Labels":
         classes, numbers = self.encode(labels)
@@ -101,7 +101,7 @@ class Labels(Classes):
             except (KeyError, TypeError):  # The checked path explains.
                 return False
 
-        if isinstance(class_weight, str):
+        if isinstance(class_weight, str) or (factors and self.instants):  # Keys need matching.
             return Quick(predict_label)
         return Quick(predict_label, learn_label)
 

@@ -9,7 +9,6 @@ from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._data.arrays import Floats, as_floats, find_missing, for_core
-from kforward._data.columns import Columns, column_order, one_row
 from kforward._data.frames import Tabular
 from kforward._models.body import Spec
 
@@ -59,9 +58,10 @@ def given_scale(spec: Spec, repairs: bool = True) -> Scale:
         if len(getattr(value, "shape", None) or np.shape(value)) == 2:
             sample = columns.read(value, spec.owner, "input_scale")
             find_missing(sample, "input_scale", False, columns.names)
-            return native.estimate_scale(for_core(sample), repairs)
+            rows = for_core(sample)
+            return native.estimate_scale(native.without_accidents(rows) if repairs else rows)
         value = (0.0, value)
-    parts = [as_floats(_in_order(part, columns), "input_scale") for part in value]
+    parts = [as_floats(columns.in_order(part, "input_scale"), "input_scale") for part in value]
     if len(parts) != 2 or any(part.shape not in ((), (columns.count,)) for part in parts):
         raise InputError(
             Setting("input_scale"),
@@ -75,15 +75,6 @@ def given_scale(spec: Spec, repairs: bool = True) -> Scale:
         raise InputError(Setting("input_scale"), " is 0 for every column. Give a positive scale.")
     # A constant column has a standard deviation of 0, and nothing to scale.
     return centre, np.where(scale > 0, scale, 1.0)
-
-
-def _in_order(part: Tabular, columns: Columns) -> Tabular:
-    """A pandas series, such as ``frame.mean()``, is matched by name."""
-    if not hasattr(part, "keys"):
-        return part
-    row = one_row(part, "input_scale")
-    order = column_order(row.columns, columns.names, "input_scale")
-    return row.values[0] if order is None else row.values[0, order]
 
 
 def same_scale(one: Scale, other: Scale) -> bool:

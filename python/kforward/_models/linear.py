@@ -59,7 +59,8 @@ class Linear(Heads):
         return Saved(arrays={} if self.prior is None else {"prior": self.prior})
 
     def check_arrays(self, spec: Spec) -> None:
-        if not self._has_prior(_given_prior(spec)):
+        # A model of state version 1 took its prior by position.
+        if not any(self._has_prior(_given_prior(spec, by_name)) for by_name in (False, True)):
             plans.refuse_change("prior_coef")
 
     def check_same(self, other: "Self") -> None:
@@ -76,8 +77,10 @@ class LinearWithPrior(Linear):
     parameters = (*p.HEAD, p.PRIOR_COEF)
 
 
-def _given_prior(spec: Spec) -> Floats | None:
-    return read_prior(spec.given.get("prior_coef"), spec.columns.count, spec.n_outputs)
+def _given_prior(spec: Spec, by_name: bool = True) -> Floats | None:
+    given = spec.given.get("prior_coef")
+    ordered = spec.columns.in_order(given, "prior_coef") if by_name else given
+    return read_prior(ordered, spec.columns.count, spec.n_outputs)
 
 
 def read_prior(given: Any, features: int, targets: int | None = None) -> Floats | None:

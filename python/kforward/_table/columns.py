@@ -6,6 +6,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._table import dates, numbers
 from kforward._table.block import Block, Floats, Mask, is_nested
@@ -147,6 +148,7 @@ def infer(cells: Cells, sample: Block, column: int, categorical: bool, whole: bo
         return _as_category(cells, sample, column)
     if not len(values):
         return Unused(name, "it has no values") if whole else Number(name, 0.0, guessed=True)
+    values = native.without_accidents(values[:, None])[:, 0]
     spread = float(values.std()) if values.min() < values.max() else 0.0
     return Number(name, float(values.mean()), spread or abs(float(values[0])) or 1.0, unit)
 

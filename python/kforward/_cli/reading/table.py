@@ -34,6 +34,7 @@ _LIBSVM = re.compile(
     re.I,
 )
 _CLOCK = re.compile(rb"\s\d\d?:[0-5]\d\s*$")
+_LAYOUT_OPTIONS = ("no_header", "delimiter", "skip_lines", "header_line", "data_line")
 _ROWS_OF_NO_DATA = 2**17  # The most that a sample waits through.
 # A column's name could begin with these letters, but no control character would follow.
 _PARQUET = (b"PAR1\x15", b"PAR1\x00")
@@ -73,6 +74,7 @@ class Table(Header):
             from kforward._cli.reading.parquet import read_folder
 
             names, self._blocks, self._total_rows = read_folder(reading.data)
+            self._note_text_options()
         else:
             self._source = stack.enter_context(open_source(reading.data, interrupts))
             names = self._open(self._source, wanted, stack)
@@ -87,6 +89,7 @@ class Table(Header):
             from kforward._cli.reading.parquet import read_parquet  # A slow import.
 
             names, self._blocks, self._total_rows = read_parquet(source, stack)
+            self._note_text_options()
             return names
         self._live = source.size is None and not self._learns
         csv.field_size_limit(4 * decoding.MAX_LINE_BYTES)
@@ -107,6 +110,11 @@ class Table(Header):
         if source.size is not None and told.max_rows is None:
             self._blocks = _read_ahead(self._blocks, stack.enter_context(ThreadPoolExecutor(1)))
         return found.names
+
+    def _note_text_options(self) -> None:
+        for name in (*_LAYOUT_OPTIONS, "encoding", "no_comments"):
+            if getattr(self._reading, name):
+                self.notes.add(f"{flags.flag(name)} has no effect on Parquet.")
 
     def _head(self, chunks: Iterator[bytes], wanted: Sequence[str]) -> bytes:
         told, head = self._reading, b""
@@ -152,7 +160,7 @@ class Table(Header):
         stack: ExitStack,
     ) -> list[str]:
         told, lines = self._reading, chain([head], chunks)
-        for name in ("no_header", "delimiter", "skip_lines", "header_line", "data_line"):
+        for name in _LAYOUT_OPTIONS:
             if getattr(told, name):
                 raise InputError(
                     f"{flags.flag(name)} does not apply to ARFF or libsvm. In libsvm the "
