@@ -16,10 +16,10 @@ from kforward._base.core import native
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
+from kforward._models.batch import Batch
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha
 from kforward._models.process import draw_seed
-from kforward._models.state import Batch
 from kforward._networks import EdRVFLRegressor
 
 try:

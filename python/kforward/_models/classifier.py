@@ -13,11 +13,12 @@ from kforward._base.errors import InputError
 from kforward._data.arrays import Floats
 from kforward._data.frames import NamedTable, Tabular
 from kforward._data.labels import read_labels
+from kforward._models.batch import Batch
 from kforward._models.estimator import Results
 from kforward._models.forward import ForwardEstimator
 from kforward._models.heads import Heads
 from kforward._models.labels import Labels
-from kforward._models.state import Batch, State
+from kforward._models.state import State
 
 if TYPE_CHECKING:
     from typing_extensions import Self

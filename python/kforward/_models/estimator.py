@@ -24,9 +24,10 @@ from kforward._data.arrays import Floats, Mask
 from kforward._data.columns import Columns, one_row
 from kforward._data.frames import NamedTable, Tabular, column_names
 from kforward._models import locks
+from kforward._models.batch import Batch, read_batch
 from kforward._models.body import Spec
 from kforward._models.outputs import Quick
-from kforward._models.state import B, Batch, O, State, require_numbers
+from kforward._models.state import B, O, State, require_numbers
 from kforward._store import checkpoint
 from kforward._store.migrations import STATE_VERSION, migrate
 from kforward._store.saved import Saved
@@ -254,7 +255,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
         whole: bool,
     ) -> Batch[O]:
         """A batch whose targets and weights are still the caller's."""
-        owner, skips = type(self).__name__, self._skips
+        owner = type(self).__name__
         if state is None:
             plan, rows = self._plan(), arrays.as_table(X)
             columns = Columns(rows.shape[1], column_names(X))
@@ -264,17 +265,8 @@ class Estimator(BaseEstimator, Generic[B, O]):
             columns, rows = state.columns, state.columns.read(X, owner)
         if y is None:
             raise InputError(f"{owner} requires y to be passed, but the target y is None.")
-        ordinary = arrays.is_ordinary(rows)  # Most rows need no second look.
-        no_row = None if ordinary else arrays.find_missing(rows, "X", skips, columns.names)
         known = state.outputs if state else None
-        outputs, targets, no_target = self._outputs.read(y, rows.shape[0], skips, known)
-        weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
-        kept = arrays.rows_kept(no_row, no_target, no_weight)
-        if kept is not None:
-            rows, targets = rows[kept], targets[kept]
-            weights = None if weights is None else weights[kept]
-        extreme = not (ordinary or arrays.is_ordinary(rows))
-        return Batch(rows, targets, weights, kept, columns, outputs, extreme)
+        return read_batch(rows, columns, y, sample_weight, self._outputs, known, self._skips)
 
     def _continued(self) -> State[B, O] | None:
         return None if self._state is None else self._current()

@@ -1,4 +1,4 @@
-"""What a model has learned, and the rows that it is about to."""
+"""What a model has learned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from kforward._base.core import native
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
-from kforward._data.arrays import Floats, Mask, Table, for_core, is_ordinary
 from kforward._data.columns import Columns
 from kforward._models.body import Body
 from kforward._models.outputs import Outputs
@@ -62,35 +61,3 @@ class State(Generic[B, O]):
         values = {"plan": dict(self.plan), "n_features": self.columns.count, "feature_names": names}
         learned = Saved({**values, "extreme": self.extreme}, self.core.save_state())
         return self.outputs.export() | self.body.export() | learned
-
-
-@dataclass
-class Batch(Generic[O]):
-    """One call's rows, checked, without those that are skipped."""
-
-    rows: Table
-    targets: NDArray[Any]  # n × m values, or n class numbers
-    weights: Floats | None
-    kept: Mask | None
-    columns: Columns
-    outputs: O  # The model's outputs once it has learned these rows.
-    extreme: bool  # As for State.
-
-    @property
-    def is_empty(self) -> bool:
-        return len(self.targets) == 0
-
-    @property
-    def has_weight(self) -> bool:
-        return not self.is_empty and (self.weights is None or bool(self.weights.any()))
-
-    def set_targets(self, targets: NDArray[Any], weights: Floats | None) -> None:
-        """Take them as the outputs have prepared them for the core."""
-        if weights is not None:
-            weights = np.where(weights < native.SMALLEST_WEIGHT, 0.0, weights)
-            self.extreme |= not is_ordinary(weights[:, None])
-        self.extreme |= targets.ndim == 2 and not is_ordinary(targets)
-        self.targets, self.weights = targets, weights
-
-    def for_core(self) -> tuple[Any, NDArray[Any], Floats | None]:
-        return for_core(self.rows), self.targets, self.weights
