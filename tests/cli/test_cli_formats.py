@@ -133,6 +133,17 @@ def test_parquet_nulls_and_dictionaries_mean_what_they_do_in_csv():
     assert all(ours[key] == theirs[key] for key in ("columns", "rows", "skipped_rows", "scores"))
 
 
+@pytest.mark.parametrize("path", ["d", "d/part"])
+def test_options_for_text_get_a_note_on_parquet(path):
+    Path("d").mkdir()
+    pq.write_table(TABLE, "d/part")
+    outcome = learned(path, "--skip-lines", 2, "--encoding", "cp1251")
+    assert_close(outcome.column("target"), Y, 0)
+    assert "--skip-lines has no effect on Parquet" in outcome.err
+    assert "--encoding has no effect on Parquet" in outcome.err
+    assert "no effect" not in learned(path).err
+
+
 def test_a_parquet_page_must_match_its_checksum():
     pq.write_table(TABLE, "d", compression="none", use_dictionary=False, write_page_checksum=True)
     content = bytearray(Path("d").read_bytes())

@@ -102,6 +102,26 @@ def test_a_row_that_is_only_called_a_total_is_learned(label):
     assert result(f"k,x,y\na,1,1.5\nb,2,2.5\n{label},3,9\n")["rows"]["learned"] == 3
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["a", 25 * (n in (4, 15)), 49.5 * (n in (4, 15))] for n in range(30)],
+        [["a", x, 1.5 * x] for x in [20, -20] * 6 + [20, 20]],
+        [["a", 2**n, 3 * 2**n] for n in range(40)],
+        [["Total Recall" if n == 12 else "a", int(n in (3, 12)), n + 0.5] for n in range(30)],
+    ],
+    ids=["among zeros", "mixed signs", "doubling", "a title"],
+)
+def test_a_row_that_adds_up_by_chance_is_learned(rows):
+    assert result([["kind", "x", "y"], *rows])["rows"]["learned"] == len(rows)
+
+
+def test_statistics_below_a_total():
+    found = result(f"{SHOP}Total,{X_SUM},{Y_SUM}\nAverage,14.5,105.4\nMax.,29,110.5\n")
+    assert found["skipped_rows"] == {"total": 1, "footer": 2}
+    assert result(f"{SHOP}average,14.5,105.4\n")["skipped_rows"] == {}
+
+
 def test_comments_among_the_data():
     text = SHOP.replace("b,21,", '#a,20,10039.5\n# a 5" pipe,"x\nb,21,')
     assert result(text)["scores"] == pytest.approx(result(SHOP)["scores"])
@@ -128,6 +148,39 @@ def test_predictions_stay_beside_their_rows():
 def test_the_gap_of_a_lone_column_is_a_row():
     model_of("x,y\n1,2.5\n3,4\n")
     assert_close(predicted('x\n1\n\n""\n3\n\n'), predicted("x\n1\n2\n2\n3\n"))
+
+
+@pytest.mark.parametrize(
+    "text", ['x\n1\n3\n""\n', "x\r\r\n1\r\r\n3\r\r\nNA\r\r\n", "x\n1\n# note\n3\n#SPILL!\n"]
+)
+def test_a_lone_column_keeps_its_length(text):
+    model_of("x,y\n1,2.5\n3,4\n")
+    assert_close(predicted(text), predicted("x\n1\n3\n2\n"))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["New York", "San Diego"],
+        ["2024-01-05 04:00", "2024-01-09 08:00"],
+        ["1 200", "2 300"],
+        ["1,200.5", "2,300.5"],
+    ],
+)
+def test_a_lone_column_has_no_row_names(values):
+    model_of('x,y\n"{}",2.5\n"{}",4\n'.format(*values))
+    assert_close(
+        predicted("x\n{}\n{}\n".format(*values)), predicted('x,z\n"{}",\n"{}",\n'.format(*values))
+    )
+
+
+def test_a_row_of_words_that_begins_with_a_hash():
+    table, rows = "a,b,y\np,u,1.5\n#x,v,4\nq,u,2\n", "a,b\np,u\n#x,v\nq,u\n"
+    model_of(table)
+    assert np.isnan(predicted(rows)).tolist() == [False, True, False]
+    os.remove("m.kf")
+    model_of(table, "--no-comments")
+    assert_close(predicted(rows), predicted(rows.replace("#x", '"#x"')))
 
 
 @pytest.mark.parametrize("start", ["x,z\n", "A title\nx,z\nkg,m\n"])

@@ -143,7 +143,7 @@ class Encoder:
                 keep = notes.worded(Setting("totals", "keep"))
                 notes.count(f"Rows of totals skipped, which {keep} takes for data", 1, place)
             else:
-                notes.count("Rows of text below a total skipped", 1, place)
+                notes.count("Rows of text or statistics below a total skipped", 1, place)
         return marked
 
     def _read_target(self, block: Block) -> tuple[Values, Mask]:

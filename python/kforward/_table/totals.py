@@ -16,8 +16,12 @@ _WORD = (
     "|итого|всего|合計|合计|总计|합계)"
 )
 _LABEL = rf"(?i)(^|[^\pL])(sub|grand|zwischen|gesamt|ins)?{_WORD}([^\pL]|$)"
+_STATISTIC = r"(?i)^\s*(mean|average|avg|median|min(imum)?|max(imum)?|count|std|sd)\W*$"
 _ROUNDING = 0.01  # Reports add up the exact values, and print rounded ones.
 _MANY = 8  # The sum of so many rows is not met by chance.
+# Nor is it, unless it dwarfs its terms. Its square over the sum of theirs is n for n equal values,
+# but 1 for one value among zeros, about 1 if the signs are mixed, and 3 for values that double.
+_DWARFS = 3.5
 _PATIENCE = 20  # After so many that do not add up, such a label is only a category.
 
 
@@ -57,12 +61,12 @@ class Totals:
 
     def __init__(self, cells: Cells, units: Mapping[int, str], dates: Sequence[int]) -> None:
         self._cells, self._units, self._wordless = cells, units, {*units, *dates}
-        # For each column, and last for the count of rows: now, and at the latest total.
-        self._sums, self._at_total = np.zeros((2, len(units) + 1))
+        # Of the values and their squares, for each column and last for a 1 in each row of data.
+        self._sums, self._at_total = np.zeros((2, 2, len(units) + 1))
         self._below_total, self._misses = False, 0
 
     def mark(self, block: Block) -> Block:
-        """The next block, with its totals set aside, and any rows of text just below them."""
+        """The next block, with its totals set aside, and any text or statistics just below them."""
         choice = self._cells.spelling.totals
         if choice == "keep":
             return block
@@ -87,12 +91,14 @@ class Totals:
             if certain or (self._misses < _PATIENCE and any(map(self._adds_up, readings))):
                 totals[row], self._at_total = True, self._sums.copy()
                 continue
-            self._sums += np.append(np.nan_to_num(readings[0]), 1)
+            self._sums += np.append(np.nan_to_num(readings[0]), 1) ** [[1], [2]]
             self._doubt(block, row)
         self._add(values, start, len(block))
         if not (totals.any() or self._below_total):
             return block
         wordy = np.isnan(values[:-1]).all(axis=0) & ~doubtful
+        if pa.types.is_string(block.columns[0].type):
+            wordy |= as_mask(pc.match_substring_regex(block.columns[0], _STATISTIC))
         latest = np.maximum.accumulate(np.where(wordy, -1, np.arange(len(block))))
         below = np.where(latest < 0, self._below_total, totals[latest])
         self._below_total = bool(below[-1])
@@ -106,9 +112,11 @@ class Totals:
         self._misses += 1
 
     def _add(self, values: list[Floats], start: int, stop: int) -> None:
-        for n, column in enumerate(values):
-            total = column[start:stop].sum()
-            self._sums[n] += np.nansum(column[start:stop]) if np.isnan(total) else total
+        rows = np.array([column[start:stop] for column in values])
+        if np.isnan(sums := np.einsum("ij->i", rows)).any():
+            rows[np.isnan(rows)] = 0
+            sums = rows.sum(axis=1)
+        self._sums += sums, np.einsum("ij,ij->i", rows, rows)
 
     def _are_exact_sums(self, values: list[Floats]) -> Mask:
         """Under any label, or none: all numbers, two at least, are the sums of many rows above."""
@@ -116,29 +124,33 @@ class Totals:
         for n in reversed(range(len(self._units))):
             gaps = np.isnan(values[n])
             own = np.where(gaps, 0, values[n]) if gaps.any() else values[n]
-            size = np.abs(own)
-            same &= gaps | (np.abs(self._sums[n] + own.cumsum() - 2 * own) <= 1e-9 * size)
+            size, (before, squares) = np.abs(own), self._sums[:, n]
+            same &= gaps | (np.abs(before + own.cumsum() - 2 * own) <= 1e-9 * size)
             if not same.any():
                 return same
-            telling += size > 2 * _MANY  # Small counts are equal by chance.
-        many: Mask = self._sums[-1] + values[-1].cumsum() > _MANY
+            dwarfs = own**2 > _DWARFS * (squares + (own**2).cumsum() - own**2)
+            telling += dwarfs & (size > 2 * _MANY)  # Small counts are equal by chance.
+        many: Mask = self._sums[0, -1] + values[-1].cumsum() > _MANY
         return same & (telling > 1) & many
 
     def _readings(self, block: Block, row: int) -> list[Floats]:
-        """The row's numbers, with either decimal mark."""
+        """The row's numbers, with either decimal mark, unless one makes fewer of them readable."""
         cells = [(block.columns[c][row : row + 1], unit) for c, unit in self._units.items()]
-        return [
+        readings = [
             np.concatenate([read_numbers(c, mark, u, self._cells.missing)[0] for c, u in cells])
             for mark in sorted(
                 ".,", key=lambda mark: mark != self._cells.habits.get("decimal", ".")
             )
         ]
+        fewest = min(np.isnan(reading).sum() for reading in readings)
+        return [reading for reading in readings if np.isnan(reading).sum() == fewest]
 
     def _adds_up(self, row: Floats) -> bool:
         """Over all rows above, or those since the last total. Some columns may hold means."""
-        for sums in (self._sums, self._sums - self._at_total):
+        for sums, squares in (self._sums, self._sums - self._at_total):
             same = (np.abs(row - sums[:-1]) <= _ROUNDING * np.abs(row)) & (row != 0)
             filled = np.count_nonzero(np.nan_to_num(row))
-            if same.any() and (sums[-1] >= _MANY or (sums[-1] > 1 and 2 * same.sum() > filled)):
+            telling = same & (sums**2 > _DWARFS * squares)[:-1]
+            if (telling.any() and sums[-1] >= _MANY) or (sums[-1] > 1 and 2 * same.sum() > filled):
                 return True
         return False

@@ -11,6 +11,7 @@ _WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0{1,2}|\.0*e[+]?\d|\.\d+e[+]?0?
 
 _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "?", "(null)", "(blank)"}
 _MISSING |= {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
+_MISSING |= {"#spill!", "#calc!", "#error!"}
 # Among numbers and dates these are gaps too, but they could be the name of a class.
 _NO_VALUE = {"none", "nil", "missing", "unknown", "-", "--", "–", "—", ".", "..", "...", "nd"}
 _NO_VALUE |= {"---", "----"}

@@ -58,8 +58,9 @@ def whole_lines(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> 
     try:
         for chunk in _recoded(chunks, encoding, notes):
             text = rest + chunk
-            # A carriage return at the very end may be half of a pair.
-            end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+            # A line feed may yet follow the carriage returns at the very end.
+            end = text.rfind(b"\n") + 1
+            end = max(end, text.rfind(b"\r", end, len(text.rstrip(b"\r"))) + 1)
             lines, rest = _plain(text[:end]), text[end:]
             if len(rest) > MAX_LINE_BYTES:
                 raise InputError(
@@ -84,7 +85,10 @@ def whole_lines(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> 
 def _plain(text: bytes) -> bytes:
     if b"\0" in text:  # Fixed-width exports pad with NUL, which Python 3.10's csv module refuses.
         text = text.replace(b"\0", b"")
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    if b"\r" in text and b"\r" in (text := text.replace(b"\r\n", b"\n")):
+        # On Windows, Python's csv module often ends a line with two returns and a line feed.
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text
 
 
 def count_lines(text: bytes) -> int:

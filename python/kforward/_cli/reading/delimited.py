@@ -29,6 +29,12 @@ def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int]) -> Bl
     return Block(columns, np.array(lines, np.int64), "line")
 
 
+def _is_like_data(cells: Sequence[str]) -> bool:
+    """Of a line that starts with #. Prose has a space after that, and no cell of a number."""
+    has_number = any(is_number(cell.strip()) for cell in cells[1:])
+    return cells[0] != "#" and (has_number or not re.match(r"\s*#+\s", cells[0]))
+
+
 class Splitter:
     def __init__(self, layout: Layout, notes: Notes) -> None:
         self._layout, self._notes = layout, notes
@@ -68,7 +74,7 @@ class Splitter:
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=len(text) + 1
                 ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
@@ -78,7 +84,7 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != count_lines(text):
+        if b'"' in text and len(table) != count_lines(text):
             return None
         columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
         if "\n" in (columns[-1][-1].as_py() or "") or self._has_rows_without_data(columns):
@@ -119,7 +125,9 @@ class Splitter:
             if reader.line_num > len(source):
                 break
             line, comment = self._line + done, has_hash and self._is_comment(source[done])
-            if (row := self._row(cells, line, comment)) is not None:
+            if self._width == 1 and not source[done].strip(" \t\x1a\n"):
+                self._blank_lines.append(line)  # That is a lone column's gap, unless it comes last.
+            elif (row := self._row(cells, line, comment)) is not None:
                 if self._blank_lines:
                     rows += [[""]] * len(self._blank_lines)
                     lines, self._blank_lines = lines + self._blank_lines, []
@@ -142,10 +150,7 @@ class Splitter:
         """Its cells, or None for a line that is no row."""
         names, delimiter = self._layout.names, self._layout.delimiter
         if not "".join(cells).strip(" \t\x1a"):
-            if self._width == 1:  # That is how a lone column's gap is saved, unless it comes last.
-                self._blank_lines.append(line)
-                return None
-            return [] if len(cells) > 1 and delimiter != " " else None
+            return [] if self._width == 1 or (len(cells) > 1 and delimiter != " ") else None
         if len(cells) > self._width:
             cells = without_remark(cells, self._width)
         fits = len(cells) >= self._least and not "".join(cells[self._width :]).strip()
@@ -156,7 +161,7 @@ class Splitter:
         if fits and not comment:
             return cells[: self._width]
         text = shown(delimiter.join(cells))
-        if comment and fits and cells[0] != "#" and any(is_number(c.strip()) for c in cells[1:]):
+        if comment and fits and _is_like_data(cells):
             what = "Rows skipped as comments, which --no-comments takes for data"
             self._notes.count(what, 1, f"line {line}: {text}")
             return []

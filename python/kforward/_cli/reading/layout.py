@@ -6,7 +6,6 @@ decimal commas and commas in its names, and DuckDB's takes a padded title for th
 """
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,9 +66,7 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def _records(head: str, delimiter: str) -> list[_Record]:
-    blank = len(head) - len(head.lstrip("\n"))
-    lines = islice(io.StringIO(head), blank + HEAD_COMMENTS + 4 * HEAD_RECORDS)
+def _records(lines: list[str], delimiter: str) -> list[_Record]:
     source = [
         line.replace("\t", " ").strip(" \n") + "\n" if delimiter == " " else line for line in lines
     ]
@@ -154,8 +151,11 @@ def _find_header(records: list[_Record], delimiter: str, wanted: set[str]) -> tu
 
 def _has_row_names(header: _Record, rows: list[_Record], delimiter: str) -> bool:
     """R leaves out the name above them. They never repeat, and are no fractions."""
-    if delimiter == "," and not any(row.quoted or "." in "".join(row.cells) for row in rows):
-        return False  # The extra cell may come of a decimal comma.
+    if not any(row.quoted for row in rows):
+        if len(header.cells) == 1:
+            return False  # A lone column's values may hold anything: New York, or 1,200.5.
+        if delimiter == "," and not any("." in "".join(row.cells) for row in rows):
+            return False  # The extra cell may come of a decimal comma.
     names = {row.cells[0] for row in rows if not re.fullmatch(r"|-?\d*\.\d+", row.cells[0])}
     longer = all(len(row.cells) == len(header.cells) + 1 for row in rows)
     return longer and len(names) == len(rows) and any(row.cells[-1] for row in rows)
@@ -217,9 +217,12 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
         head, delimiter = head[hint.end() - 1 :], delimiter or hint[1]
     head, has_header = _skipping(head, told), not told.no_header
     keys = {name_key(tidy(name)) for name in wanted} if has_header else set()
+    blank = len(head) - len(head.lstrip("\n"))
+    lines = re.finditer(r".*\n|.+", head)
+    first = [line[0] for line in islice(lines, blank + HEAD_COMMENTS + 4 * HEAD_RECORDS)]
     readings = {}
     for candidate in delimiter or _DELIMITERS:
-        if not (everything := _records(head, candidate)):
+        if not (everything := _records(first, candidate)):
             return None
         comments = not (told.no_comments or _hashes_are_data(everything))
         records = _without_comments(everything, keys, has_header) if comments else everything

@@ -26,6 +26,7 @@ from kforward._table.choices import Spelling
 from kforward._table.columns import Category
 from kforward._table.notes import Notes, listed, shown
 from kforward._table.schema import Schema
+from kforward._table.words import name_key
 
 _ARFF = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*[ \t]*@relation\s", re.I)
 _LIBSVM = re.compile(
@@ -105,6 +106,9 @@ class Table(Header):
         if found is None:
             raise InputError(f"{source.title} is empty.")
         self._delimiter = found.delimiter
+        for column in self._schema.inputs if self._schema else ():
+            if isinstance(column, Category) and name_key(column.name) == name_key(found.names[0]):
+                found.comments &= not any(value.startswith("#") for value in column.values)
         self._blocks = Splitter(found, self.notes).blocks(chain([_rows(head, found)], chunks))
         # Only the main thread can be woken from a pipe, and rows beyond a limit leave no notes.
         if source.size is not None and told.max_rows is None:
