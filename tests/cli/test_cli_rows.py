@@ -174,6 +174,12 @@ def test_a_lone_column_has_no_row_names(values):
     )
 
 
+def test_a_comment_in_the_first_row_of_a_file_with_no_header():
+    path = write("#k,x,y\n#a,1,2.5\nb,2,3.5\nc,3,9\nb,4,1\n")
+    outcome = run("learn", path, "--no-header", "--target", "3", "--predictions", "-")
+    assert np.array_equal(outcome.column("target"), [np.nan, 3.5, 9, 1], equal_nan=True)
+
+
 def test_a_row_of_words_that_begins_with_a_hash():
     table, rows = "a,b,y\np,u,1.5\n#x,v,4\nq,u,2\n", "a,b\np,u\n#x,v\nq,u\n"
     model_of(table)

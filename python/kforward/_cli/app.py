@@ -1,5 +1,6 @@
 """The commands, and the one place where errors become messages."""
 
+import copy
 import importlib
 import inspect
 import io
@@ -97,9 +98,16 @@ def run(arguments: list[str]) -> int:
         _drop_unwritten()
 
 
+def _only(names: list[str]) -> typer.Typer:
+    few = copy.copy(app)
+    few.registered_commands = [c for c in app.registered_commands if c.name in names]
+    return few if few.registered_commands else app
+
+
 def _status_of(arguments: list[str]) -> int:
     try:
-        typer.main.get_command(app).main(arguments, prog_name="kforward")
+        # Typer is slow to build a command's options, so it gets only the one that is named.
+        typer.main.get_command(_only(arguments[:1])).main(arguments, prog_name="kforward")
     except SystemExit as leaving:
         return int(leaving.code or 0)
     return 0

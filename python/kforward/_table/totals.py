@@ -1,5 +1,6 @@
 """Rows that add up the rows above them, and are therefore no data."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -112,11 +113,12 @@ class Totals:
         self._misses += 1
 
     def _add(self, values: list[Floats], start: int, stop: int) -> None:
-        rows = np.array([column[start:stop] for column in values])
-        if np.isnan(sums := np.einsum("ij->i", rows)).any():
-            rows[np.isnan(rows)] = 0
-            sums = rows.sum(axis=1)
-        self._sums += sums, np.einsum("ij,ij->i", rows, rows)
+        for n, column in enumerate(values):
+            part = column[start:stop]
+            if math.isnan(total := np.einsum("i->", part)):
+                total = (part := part[~np.isnan(part)]).sum()
+            self._sums[0, n] += total
+            self._sums[1, n] += np.einsum("i,i", part, part)  # A dot product may wake threads.
 
     def _are_exact_sums(self, values: list[Floats]) -> Mask:
         """Under any label, or none: all numbers, two at least, are the sums of many rows above."""

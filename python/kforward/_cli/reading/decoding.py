@@ -57,11 +57,11 @@ def whole_lines(chunks: Iterator[bytes], encoding: str | None, notes: Notes) -> 
     line, rest = 1, b""
     try:
         for chunk in _recoded(chunks, encoding, notes):
-            text = rest + chunk
             # A line feed may yet follow the carriage returns at the very end.
-            end = text.rfind(b"\n") + 1
-            end = max(end, text.rfind(b"\r", end, len(text.rstrip(b"\r"))) + 1)
-            lines, rest = _plain(text[:end]), text[end:]
+            end = chunk.rfind(b"\n") + 1
+            end = max(end, chunk.rfind(b"\r", end, len(chunk.rstrip(b"\r"))) + 1)
+            lines = _plain(rest + memoryview(chunk)[:end]) if end else b""
+            rest = chunk[end:] if end else rest + chunk
             if len(rest) > MAX_LINE_BYTES:
                 raise InputError(
                     f"Line {line} is longer than the limit of 16 MiB. Is this a table?"

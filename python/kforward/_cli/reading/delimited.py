@@ -62,9 +62,9 @@ class Splitter:
         return self._split_carefully(text) if block is None else (block, b"")
 
     def _split_regular(self, text: bytes) -> Block | None:
-        delimiter = self._layout.delimiter
+        delimiter, quoted = self._layout.delimiter, b'"' in text
         # Arrow sees a quote only at the very start of a cell.
-        padded = b'"' in text and (b' "' in text and re.search(rb'(?m)(^|[,;|\t]) +"', text))
+        padded = quoted and (b' "' in text and re.search(rb'(?m)(^|[,;|\t]) +"', text))
         if padded or delimiter == " " or not text or self._blank_lines:
             return None
         names = [str(n) for n in range(self._width)]
@@ -74,7 +74,9 @@ class Splitter:
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=len(text) + 1
                 ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(  # It is quicker if it need not look for quotes.
+                    delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
@@ -84,7 +86,7 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
-        if b'"' in text and len(table) != count_lines(text):
+        if quoted and len(table) != count_lines(text):
             return None
         columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
         if "\n" in (columns[-1][-1].as_py() or "") or self._has_rows_without_data(columns):
@@ -100,7 +102,9 @@ class Splitter:
         """Whether a row may be empty, or the header again. The first column mostly settles it."""
         suspects = np.ones(len(columns[0]), bool)
         for name, cells in zip(self._layout.names, columns, strict=True):
-            bare = pc.utf8_trim(cells, " \t\ufeff")
+            # As signed bytes, the byte order mark too comes before the space.
+            padded = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" ")
+            bare = pc.utf8_trim(cells, " \t\ufeff") if padded else cells
             suspects &= ~as_mask(pc.and_(pc.not_equal(bare, ""), pc.not_equal(bare, name)))
             if not suspects.any():
                 return False

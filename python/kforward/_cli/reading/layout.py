@@ -105,16 +105,20 @@ def _hashes_are_data(records: list[_Record]) -> bool:
 
 
 def _without_comments(records: list[_Record], wanted: set[str], has_header: bool) -> list[_Record]:
-    """A comment stays only if it is the header, as NumPy writes one, with no other to be found."""
+    """A comment stays if it is the header, as NumPy writes one, with no other to be found."""
     plain = [record for record in records if not record.comment]
     if not plain:
         return records[-1:]
     first = records.index(plain[0])
-    if (
-        not has_header
-        or not first
-        or any(wanted.intersection(map(name_key, r.cells)) for r in plain[:2])
-    ):
+    if not has_header:  # A first row that is commented out keeps its place, like any other.
+        numbers = list(map(is_number, plain[0].cells[1:]))
+        while (
+            first and any(numbers) and list(map(is_number, records[first - 1].cells[1:])) == numbers
+        ):
+            first -= 1
+            plain.insert(0, records[first])
+        return plain
+    if not first or any(wanted.intersection(map(name_key, r.cells)) for r in plain[:2]):
         return plain
     for record in reversed(records[:first]):
         cells = record.cells[record.cells[0] == "#" and len(record.cells) > len(plain[-1].cells) :]
