@@ -100,12 +100,11 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   }
   least = std::max({least * ridge.unit_weight(), ridge.lowest_alpha(), kSmallestAlpha});
   // It can fall only so far, so λ must not rise to where it buries the smallest column for good.
-  // One that has not varied yet is taken to be of size 1. A scaled input is small only if it is
-  // constant but for rounding.
-  const double smallest = (columns.array() > noise)
-                              .select(columns, 1.0)
-                              .head(nodes > 0 ? nodes : columns.size())
-                              .minCoeff();
+  // One that has not varied yet is taken to be of size 1. So is a network's input that, in scaled
+  // units, varies only as rounding does.
+  Eigen::ArrayXd floors = Eigen::ArrayXd::Constant(columns.size(), noise);
+  if (nodes > 0) floors.tail(columns.size() - nodes) = std::max(noise, 1e-10 * ridge.weight());
+  const double smallest = (columns.array() > floors).select(columns.array(), 1.0).minCoeff();
   const double most = std::min({100 * squares, 1e6 * smallest, kLargestValue});
   const int low = std::ilogb(least) + 1;
   const int high = std::max(low, std::ilogb(most));
