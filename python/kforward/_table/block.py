@@ -62,6 +62,8 @@ class Block:
     positions: NDArray[np.int64]
     noun: str = "row"
     skips: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # 0, or a Skip.
+    # By column: cells, and the plain numbers that a reader with time to spare has made of them.
+    cast: dict[int, tuple[pa.Array, Floats | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not len(self.skips):

@@ -40,7 +40,9 @@ class Cells:
         cells, latest = block.columns[column], self._latest.get((column, unit))
         if latest is None or latest[0] is not cells:
             mark = self._decimal_mark(block, column)
-            latest = cells, numbers.read_numbers(cells, mark, unit, self.missing)
+            source, cast = block.cast.get(column, (None, None))
+            cast = cast if source is cells else None
+            latest = cells, numbers.read_numbers(cells, mark, unit, self.missing, cast)
             self._latest[column, unit] = latest
         return latest[1]
 

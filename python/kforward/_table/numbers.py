@@ -123,10 +123,16 @@ def common_unit(cells: pa.Array, mark: str) -> str:
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
 
 
-def read_numbers(cells: pa.Array, mark: str, unit: str, missing: Missing) -> tuple[Floats, Mask]:
-    """The values, with NaN where there is none, and which of those cells were unreadable."""
-    unreadable = np.zeros(len(cells), bool)
-    values = _cast(cells) if mark == "." or not pa.types.is_string(cells.type) else None
+def read_numbers(
+    cells: pa.Array, mark: str, unit: str, missing: Missing, cast: Floats | None = None
+) -> tuple[Floats, Mask]:
+    """The values, with NaN where there is none, and which of those cells were unreadable.
+
+    ``cast`` may hold ``cast_plain(cells)``.
+    """
+    unreadable, values = np.zeros(len(cells), bool), None
+    if mark == "." or not pa.types.is_string(cells.type):
+        values = cast_plain(cells) if cast is None else cast
     if values is None:
         values = _read_untidy(cells.cast(pa.string()), mark, unit, missing, unreadable)
     if missing.numbers:
@@ -137,7 +143,7 @@ def read_numbers(cells: pa.Array, mark: str, unit: str, missing: Missing) -> tup
     )
 
 
-def _cast(cells: pa.Array) -> Floats | None:
+def cast_plain(cells: pa.Array) -> Floats | None:
     try:
         cells[:16].cast(pa.float64(), safe=False)  # A cast that fails is slow, so fail early.
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
@@ -151,7 +157,7 @@ def _read_untidy(
     bare = pc.utf8_trim_whitespace(cells)
     if mark == ",":
         bare = pc.replace_substring(pc.replace_substring(bare, ".", "_"), ",", ".")
-    if (whole := _cast(bare)) is not None:
+    if (whole := cast_plain(bare)) is not None:
         return whole
     plain = as_mask(pc.match_substring_regex(bare, _PLAIN))
     values = np.empty(len(cells))

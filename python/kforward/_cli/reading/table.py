@@ -4,6 +4,7 @@ import csv
 import difflib
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,7 @@ from kforward._table.cells import Cells
 from kforward._table.choices import Spelling
 from kforward._table.columns import Category
 from kforward._table.notes import Notes, listed, shown
+from kforward._table.numbers import cast_plain
 from kforward._table.schema import Schema
 from kforward._table.words import name_key
 
@@ -257,8 +259,23 @@ def _rows(head: bytes, found: layout.Layout) -> bytes:
 
 
 def _read_ahead(blocks: Iterator[Block], thread: ThreadPoolExecutor) -> Iterator[Block]:
-    """Split the next chunk while this one is learned."""
-    coming = thread.submit(next, blocks, None)
-    while (block := coming.result()) is not None:
-        coming = thread.submit(next, blocks, None)
+    """Split the next chunk while this one is learned, and read its numbers until it is wanted."""
+    wanted = threading.Event()
+
+    def prepare() -> Block | None:
+        if (block := next(blocks, None)) is None:
+            return None
+        for column, cells in enumerate(block.columns):
+            if wanted.is_set():  # The learner does the rest itself.
+                break
+            block.cast[column] = cells, cast_plain(cells)
+        return block
+
+    coming = thread.submit(prepare)
+    while True:
+        wanted.set()
+        if (block := coming.result()) is None:
+            return
+        wanted.clear()
+        coming = thread.submit(prepare)
         yield block
