@@ -95,3 +95,10 @@ def test_every_released_call_and_flag_still_means_the_same(release):
         assert all(parameter in old or parameter[2] is not None for parameter in new or []), name
     for command, flags in then["flags"].items():
         assert {flag: now["flags"][command].get(flag) for flag in flags} == flags
+
+
+def test_the_stand_ins_for_frames_unpickle_from_their_released_paths():
+    table = pickle.loads(b"ckforward._inputs\nNamedTable\n.")(np.eye(2), ("a", "b"))
+    row = pickle.loads(b"ckforward._codec\nNamedRow\n.")(a=1.0, b=0.0)
+    model = kf.ForwardRegressor(1e-9, k=0).fit(table, [3, 5])
+    assert model.predict_one(row) == pytest.approx(3)
