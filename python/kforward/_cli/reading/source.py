@@ -18,7 +18,7 @@ from kforward._cli.interrupts import InputCut, Interrupts
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-CHUNK_BYTES = 2**22
+CHUNK_BYTES = 2**21  # Smaller ones cost time in Python, and larger ones memory.
 
 _GATHERING_SECONDS = 0.05  # A steady trickle must not hold up the lines that have come.
 
