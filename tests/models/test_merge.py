@@ -10,17 +10,16 @@ import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
 from oracle import direct_solve, evidence_cost, exact_fitted_values
 from sklearn.base import clone
-from state_oracle import NETWORK, assert_has_learned, attainable, ridge_deviations
+from state_oracle import (
+    CLASSIFIERS,
+    NETWORK,
+    REGRESSORS,
+    assert_has_learned,
+    attainable,
+    ridge_deviations,
+)
 
 import kforward as kf
-
-REGRESSORS = [
-    kf.ForwardRegressor(3.0, k=0.5),
-    kf.ForwardRegressor(3.0, k=0.5, fit_intercept=False, batch_size=7),
-    kf.EdRVFLRegressor(0.3, k=0.5, **NETWORK),
-    kf.EdRVFLRegressor(0.3, k=0.5, fit_intercept=False, **NETWORK),
-]
-CLASSIFIERS = [kf.ForwardClassifier(3.0, k=0.5), kf.EdRVFLClassifier(0.3, k=0.5, **NETWORK)]
 
 
 def merged(model, X, y, cuts, w=None):

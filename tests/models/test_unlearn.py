@@ -8,17 +8,17 @@ from oracle import direct_solve, evidence_cost, exact_fitted_values
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from state_oracle import NETWORK, assert_has_learned, attainable, ridge_deviations
+from state_oracle import (
+    CLASSIFIERS,
+    NETWORK,
+    REGRESSORS,
+    assert_has_learned,
+    attainable,
+    ridge_deviations,
+)
 
 import kforward as kf
 
-REGRESSORS = [
-    kf.ForwardRegressor(3.0, k=0.5),
-    kf.ForwardRegressor(3.0, k=0.5, fit_intercept=False, batch_size=7),
-    kf.EdRVFLRegressor(0.3, k=0.5, **NETWORK),
-    kf.EdRVFLRegressor(0.3, k=0.5, fit_intercept=False, **NETWORK),
-]
-CLASSIFIERS = [kf.ForwardClassifier(3.0, k=0.5), kf.EdRVFLClassifier(0.3, k=0.5, **NETWORK)]
 ROWS = {"first": [0], "last": [399], "spread": range(1, 400, 3), "most": range(390)}
 
 

@@ -8,7 +8,17 @@ from helpers import assert_close
 from oracle import as_columns, direct_solve
 from sklearn.base import is_classifier
 
+import kforward as kf
+
 NETWORK = {"n_nodes": 12, "n_layers": 2, "input_scale": (0.5, 2.0), "random_state": 0}
+# Models whose state is a plain sum over their rows.
+REGRESSORS = [
+    kf.ForwardRegressor(3.0, k=0.5),
+    kf.ForwardRegressor(3.0, k=0.5, fit_intercept=False, batch_size=7),
+    kf.EdRVFLRegressor(0.3, k=0.5, **NETWORK),
+    kf.EdRVFLRegressor(0.3, k=0.5, fit_intercept=False, **NETWORK),
+]
+CLASSIFIERS = [kf.ForwardClassifier(3.0, k=0.5), kf.EdRVFLClassifier(0.3, k=0.5, **NETWORK)]
 
 
 def head_features(model, X):

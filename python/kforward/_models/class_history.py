@@ -74,6 +74,9 @@ class ClassHistory:
     def with_rows(
         self, numbers: NDArray[Any], weights: Floats | None, factors: Floats
     ) -> "ClassHistory":
+        # Most calls only add rows of full weight to classes that have such rows already.
+        if weights is None and self.steady_factors() == factors.tolist():
+            return self
         return self + ClassHistory(self._of_rows(numbers, weights, factors))
 
     def with_declared(self, numbers: NDArray[Any]) -> "ClassHistory":

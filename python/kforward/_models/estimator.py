@@ -69,8 +69,10 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _table(self) -> p.Table:
         return (*self._body.parameters, *self._outputs.parameters, *p.COMMON)
 
-    def _given(self) -> dict[str, object]:
-        return {each.name: getattr(self, each.name, each.default) for each in self._table}
+    def _given(self, table: p.Table | None = None) -> dict[str, object]:
+        """As the caller set them: those of ``table``, or all."""
+        table = self._table if table is None else table
+        return {each.name: getattr(self, each.name, each.default) for each in table}
 
     def _spec(self, plan: Plan, columns: Columns, n_outputs: int) -> Spec:
         classifier = self._outputs.answer == "labels"
@@ -411,9 +413,10 @@ class Estimator(BaseEstimator, Generic[B, O]):
     ) -> Batch[O]:
         """Check rows for that state or a new one. With ``whole``, they are all of a fit's."""
         batch = self._read_labelled(X, y, sample_weight, state, whole)
-        prepared = batch.outputs.prepare(batch.targets, batch.weights, self._given(), whole)
-        batch.outputs = prepared[0]
-        batch.set_targets(*prepared[1:])
+        batch.outputs, targets, weights = batch.outputs.prepare(
+            batch.targets, batch.weights, self._given(self._outputs.parameters), whole
+        )
+        batch.set_targets(targets, weights)
         return batch
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:

@@ -28,7 +28,7 @@ class Labels(Classes):
         self.history = history or ClassHistory.blank(len(self))
 
     def _with_history(self, history: ClassHistory) -> "Labels":
-        if np.array_equal(history.table, self.history.table):
+        if history is self.history or np.array_equal(history.table, self.history.table):
             return self
         changed = copy.copy(self)
         changed.history = history
@@ -119,11 +119,12 @@ class Labels(Classes):
     ) -> tuple[NDArray[Any], Floats | None]:
         classes, numbers = self.encode(y)
         factors = classes.history.factors
-        for label in classes.keys[len(self) :]:
+        if len(classes) > len(self):
+            label = classes.keys[len(self)]
             raise InputError(f"Cannot unlearn rows of the class {label!r}: it was never learned.")
-        for number in numbers[factors[numbers] == MIXED][:1]:
+        if len(mixed := numbers[factors[numbers] == MIXED]):
             raise InputError(
-                f"unlearn cannot be exact for the class {self.keys[number]!r}: ",
+                f"unlearn cannot be exact for the class {self.keys[mixed[0]]!r}: ",
                 Setting("class_weight"),
                 " was 'balanced', or changed while its rows were learned, so their weights are not "
                 "known. Fit a new model without these rows.",

@@ -27,7 +27,7 @@ class Quick:
 
 
 class Outputs(Protocol):
-    """Never changed once made. ``given`` holds the estimator's parameters."""
+    """Never changed once made. ``given`` holds its ``parameters``, as the caller set them."""
 
     parameters: ClassVar[Table]
     answer: ClassVar[str]  # The core's name for the output that `predict` gives.
