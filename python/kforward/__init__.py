@@ -31,7 +31,7 @@ _HOMES = {
     "SparseGPRegressor": "_sparse_gp",
     "load": "_loading",
 }
-_MODULES = ("continual", "dask", "metrics", "plot", "river")
+_MODULES = ("continual", "dask", "metrics", "plot", "preprocessing", "river")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,11 +8,13 @@ from kforward._models.estimator import AnyEstimator
 from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
 from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
+from kforward._table_encoder import TableEncoder
 
 _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
     *(ForwardRegressor, ForwardClassifier),
     *(EdRVFLRegressor, EdRVFLClassifier),
     SparseGPRegressor,
+    TableEncoder,
 )
 
 

@@ -25,7 +25,7 @@ from kforward._cli import app, models
 from kforward._cli.options import Learn
 from kforward._cli.reading import source
 from kforward._cli.scores import Score
-from kforward._table import schema
+from kforward._table.text import inference
 
 LEARN = ("learn", "data.csv", "--target", "y")
 X, Y = linear_data(120, 3)
@@ -244,7 +244,7 @@ def test_an_allowed_change_takes_effect_on_resuming():
 
 
 def test_a_late_fault_leaves_every_file_unchanged(monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 10)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 10)
     files = ["--model", "m.kf", "--predictions", "p.csv"]
     run(*LEARN, *files)
     write(Path("data.csv").read_text() + "1,2\n")

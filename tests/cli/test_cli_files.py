@@ -17,7 +17,7 @@ from helpers import assert_close, linear_data
 
 import kforward as kf
 from kforward._cli.reading import source
-from kforward._table import schema
+from kforward._table.text import inference
 
 
 @pytest.fixture(autouse=True)
@@ -280,7 +280,7 @@ def test_skipped_rows_keep_their_place():
 
 
 def test_columns_that_change_late(monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
     monkeypatch.setattr(source, "CHUNK_BYTES", 100)
     rows = [[n, n % 3, "", "ab"[n % 2], n**0.5] for n in range(100)]
     rows[70][:4] = [70.5, "broken", 4.5, "c"]
@@ -293,7 +293,7 @@ def test_columns_that_change_late(monkeypatch):
 
 
 def test_categories_beyond_the_spare_slots_are_reported(monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
     rows = [["aa", 0.5]] * 20 + [[f"new {n}x", 0.5] for n in range(10)]
     assert (
         "no feature for: 2 (first at line 30: 'new 8x')" in learned(write([["k", "y"], *rows])).err
@@ -301,7 +301,7 @@ def test_categories_beyond_the_spare_slots_are_reported(monkeypatch):
 
 
 def test_a_target_that_changes_late(monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
     rows = [["x", "y"], *([n, n % 2] for n in range(30))]
     assert "line 32: '0.5'. Pass --task" in refused(
         "learn", write([*rows, [1, 0.5]]), "--target", "y"

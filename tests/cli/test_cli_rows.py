@@ -13,7 +13,7 @@ from helpers import assert_close
 import kforward as kf
 from kforward._cli import output
 from kforward._cli.reading import source
-from kforward._table import schema
+from kforward._table.text import inference
 
 
 @pytest.fixture(autouse=True, params=[2**20, 29], ids=["whole", "in chunks"])
@@ -71,7 +71,7 @@ def test_each_skip_has_its_reason():
     ],
 )
 def test_a_row_that_adds_up_is_a_total(ending, sample, monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", sample)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", sample)
     found, clean = result(SHOP + ending, "--on-missing", "raise"), result(SHOP)
     assert (found["scores"], found["columns"]) == (pytest.approx(clean["scores"]), clean["columns"])
     assert found["skipped_rows"]["total"] == 1
@@ -216,7 +216,7 @@ def test_a_live_pipe_is_answered_line_by_line(start, monkeypatch):
 
 
 def test_a_target_that_counts_up_late(monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
     rows = [["x", "y"], *([n, max(0, n - 20)] for n in range(60))]
     assert "21 different ones at line 42: '20'. Pass --task" in refused(
         "learn", write(rows), "--target", "y"
@@ -251,7 +251,7 @@ def test_durations():
 @pytest.mark.parametrize("sentinel", ["-200", "-999", "9999", "-99.9"])
 @pytest.mark.parametrize("row", ["a,{},3.5\n", "a,3,{}\n"])
 def test_sentinels(sentinel, row, monkeypatch):
-    monkeypatch.setattr(schema, "SAMPLE_ROWS", 12)
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 12)
     text = SHOP.replace("b,21,", row.format(sentinel) + "b,21,")
     assert f"pass --missing {sentinel}." in result(text)["notes"]
     assert "--missing" not in result(text, "--missing", sentinel)["notes"]

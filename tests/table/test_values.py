@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from kforward._table import dates, numbers
+from kforward._table.text import dates, numbers
 from kforward._table.words import Missing
 
 

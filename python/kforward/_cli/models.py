@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import kforward
-from kforward._base.errors import InputError
+from kforward._base.errors import DamageError, InputError
 from kforward._base.files import PathName
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
@@ -111,7 +111,7 @@ def load(path: str) -> Saved:
         schema = Schema.restore(saved["schema"])
         Baselines(False, saved["baselines"])
         fits = len(schema.features()) == model.n_features_in_
-    except (AttributeError, LookupError, TypeError):
+    except (AttributeError, DamageError, LookupError, TypeError):
         fits = False
     if not fits:
         raise InputError(f"Cannot load {shown(path)}: its description of the columns is damaged.")

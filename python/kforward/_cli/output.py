@@ -11,9 +11,10 @@ import pyarrow.csv
 
 from kforward._base.errors import InputError
 from kforward._cli.transaction import Transaction, Write
-from kforward._table.block import Mask, Values, as_mask, is_nested
-from kforward._table.encoder import Rows
 from kforward._table.notes import shown
+from kforward._table.text.block import Values, as_mask, is_nested
+from kforward._table.text.rows import Rows
+from kforward._table.values import Mask
 
 # A spreadsheet set to another language starts a new cell at a semicolon or a tab, quoted or not.
 _FORMULA = r'(^|[;\t\r\n])([\s"]*[-+=@＝＋－＠])'

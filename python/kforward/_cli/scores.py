@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kforward._table.block import Floats, Values
+from kforward._table.text.block import Values
+from kforward._table.values import Floats
 
 _CURVE_POINTS = 512
 

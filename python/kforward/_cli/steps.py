@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from tqdm import tqdm
 
 from kforward._cli.reading.table import Table
-from kforward._table.encoder import Encoder, Rows
+from kforward._table.text.rows import RowReader, Rows
 
 STEP_VALUES = 2**19
 
 _HELD_ROWS = 2**17
 
 
-def steps(table: Table, encoder: Encoder, size: int, batch: int = 1) -> Iterator[Rows]:
+def steps(table: Table, encoder: RowReader, size: int, batch: int = 1) -> Iterator[Rows]:
     """Up to about ``size`` usable rows at a time, with a progress bar, until a signal comes."""
     # disable=None shows the bar only on a terminal.
     with tqdm(unit=" rows", unit_scale=True, leave=False, file=sys.stderr, disable=None) as bar:
@@ -25,7 +25,7 @@ def steps(table: Table, encoder: Encoder, size: int, batch: int = 1) -> Iterator
             bar.update(len(rows.block))
 
 
-def _in_batches(table: Table, encoder: Encoder, size: int, batch: int) -> Iterator[Rows]:
+def _in_batches(table: Table, encoder: RowReader, size: int, batch: int) -> Iterator[Rows]:
     at_once = max(1, STEP_VALUES // encoder.width)
     held = None
     for block in table.blocks():

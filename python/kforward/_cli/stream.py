@@ -15,14 +15,15 @@ from kforward._cli.output import Writer
 from kforward._cli.reading.table import Table
 from kforward._cli.scores import Baselines, Score
 from kforward._cli.steps import steps
-from kforward._table.block import Block, Skip, Values
 from kforward._table.columns import Category, Date, Number
-from kforward._table.encoder import Encoder, Rows
 from kforward._table.notes import counted, shown
 from kforward._table.numbers import DURATION
-from kforward._table.schema import Schema, infer_columns, sample_size
-from kforward._table.target import infer_target, resumed_labels
-from kforward._table.totals import without_called_totals
+from kforward._table.schema import Schema
+from kforward._table.text.block import Block, Skip, Values
+from kforward._table.text.inference import infer_columns, match, sample_size
+from kforward._table.text.rows import RowReader, Rows
+from kforward._table.text.target import infer_target, resumed_labels
+from kforward._table.text.totals import without_called_totals
 
 
 class Contestant:
@@ -85,7 +86,7 @@ class Stream:
                 target_unit=target.unit,
             )
             others = [place, *ignored]
-            self._encoder = Encoder(cells, self.schema, options.on_missing, others, target)
+            self._encoder = RowReader(cells, self.schema, options.on_missing, others, target)
 
         if schema:
             _check_roles(table, schema, place, ignored, categorical, options)
@@ -201,7 +202,7 @@ def _check_roles(
     options: Learning,
 ) -> None:
     """A model's columns are settled, so options may repeat them but not change them."""
-    used = dict(zip(schema.match(table, [target, *ignored]), schema.inputs, strict=True))
+    used = dict(zip(match(schema, table, [target, *ignored]), schema.inputs, strict=True))
     changes = [(place, "--ignore") for place in ignored if place in used]
     changes += [(p, "--categorical") for p in categorical if not isinstance(used.get(p), Category)]
     units = {p: c.unit for p, c in used.items() if isinstance(c, Number)} | {

@@ -79,7 +79,7 @@ def as_floats(values: Tabular, name: str, names: Sequence[Hashable] | None = Non
     try:
         array = np.asarray(values)
     except ValueError:
-        raise InputError(_describe_ragged(values, name)) from None
+        raise InputError(describe_ragged(values, name)) from None
     return _floats(array, name, names)
 
 
@@ -99,7 +99,7 @@ def _floats(array: NDArray[Any], name: str, names: Sequence[Hashable] | None) ->
         return _convert_cell_by_cell(array, name, names)
 
 
-def _describe_ragged(rows: Any, name: str) -> str:
+def describe_ragged(rows: Any, name: str) -> str:
     lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
     row = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
     if row is None:

@@ -68,7 +68,7 @@ def as_series(values: Tabular, name: str) -> "tuple[list[Series], bool] | None":
     return ([wrapped], False) if isinstance(wrapped, nw.Series) else None
 
 
-def _is_categorical(series: Series) -> bool:
+def is_categorical(series: Series) -> bool:
     return isinstance(series.dtype, nw.Categorical | nw.Enum)
 
 
@@ -77,7 +77,7 @@ def cells(series: Series) -> NDArray[Any]:
     they make every cell an object, so that whole numbers stay whole."""
     dtype = series.dtype
     # Arrow's own conversion of an encoded column reads its nulls as values.
-    encoded = _is_categorical(series) or dtype == nw.Unknown
+    encoded = is_categorical(series) or dtype == nw.Unknown
     if (encoded and not series.implementation.is_pandas_like()) or (
         not (dtype.is_float() or isinstance(dtype, nw.Date | nw.Datetime | nw.Duration))
         and series.null_count() > 0
@@ -119,7 +119,7 @@ def frame_values(
             )
         own = series.to_numpy() if series.dtype.is_integer() else cells(series)
         converted.append(convert(own, series.name if is_frame else None))
-        if is_frame and name in ("X", "x") and _is_categorical(series):
+        if is_frame and name in ("X", "x") and is_categorical(series):
             warnings.warn(
                 f"Column {series.name!r} of {name} holds categories, and is read as one column of "
                 "numbers. To give each category its own weight, encode it first, for example with "

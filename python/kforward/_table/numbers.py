@@ -1,39 +1,12 @@
-"""Numbers as people and spreadsheets write them.
+"""One number as people and spreadsheets write it.
 
-Arrow reads the plain ones. The rest is by hand because Babel must be told the locale, which is
-the very question, and reads no currency, per cent, unit or trailing minus.
+This is by hand because Babel must be told the locale, which is the very question, and reads no
+currency, per cent, unit or trailing minus.
 """
 
-import math
 import re
 import unicodedata
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from kforward._base.core import native
-from kforward._table.block import Floats, Mask, as_mask, distinct
-from kforward._table.words import Missing, tidy
-
-_SPACES = " \u00a0\u202f'’"
-_SIGN = r"[-+−($€£¥₹ ]*"
-_AFTER = r"(?:[eE][-+]?\d+)?[^\d.,]*$"
-
-
-def _pattern(mark: str, separator: str) -> str:
-    """The cells that can be read only with this decimal mark."""
-    mark, separator = re.escape(mark), re.escape(separator)
-    return (
-        rf"^{_SIGN}(?:\d*{mark}(?:\d{{1,2}}|\d{{4,}})|(?:0?|\d{{4,}}){mark}\d+|\d{mark}\d+[eE].\d*"
-        rf"|\d{{1,3}}(?:[{separator}{_SPACES}]\d{{3}})+{mark}\d+"
-        rf"|\d{{1,3}}(?:{separator}\d{{3}}){{2,}}){_AFTER}"
-    )
-
-
-_ONLY_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_EITHER = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}[^\d.,]*$"
-_PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 _DRESSED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+])? ?[$€£¥₹]? ?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?"
@@ -46,38 +19,10 @@ _GROUPED = {
     for mark, other in (".,", ",.")
 }
 _FOOTNOTE = re.compile(r"(?<=\d)([.,]\d+)[*#†‡]+$")
-_DURATION = re.compile(r"(-?)(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+DURATION_FORM = re.compile(r"(-?)(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_DAYS = re.compile(r"(-?\d+) days?,? \+?(.+)")  # As pandas and Python print a duration.
 DURATION = "h:m:s"  # A column's unit. Its values are seconds.
 TRUTHS = {"true": 1.0, "false": 0.0}
-
-
-def _has_marks(cells: pa.Array) -> bool:
-    """A quick look at the bytes, which spares columns of whole numbers the patterns."""
-    data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
-    text = data.to_pybytes() if data else b""
-    return b"." in text or b"," in text
-
-
-def evident_mark(cells: pa.Array) -> str | None:
-    """The decimal mark that most of the telling cells have, if any cell tells."""
-    if not _has_marks(cells):
-        return None
-    for part in (cells[:200], cells):
-        votes = {
-            mark: int(as_mask(pc.match_substring_regex(part, pattern)).sum())
-            for mark, pattern in _ONLY_WITH.items()
-        }
-        if any(votes.values()):
-            return max(votes, key=votes.__getitem__)
-    return None
-
-
-def first_ambiguous(cells: pa.Array) -> int | None:
-    """The first cell such as 1,234, which is one number in English and another in German."""
-    if not _has_marks(cells):
-        return None
-    ambiguous = as_mask(pc.match_substring_regex(cells, _EITHER))
-    return int(ambiguous.argmax()) if ambiguous.any() else None
 
 
 def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
@@ -95,85 +40,20 @@ def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
 
 def read_duration(text: str) -> float | None:
     """The seconds in '3:05:10' or '12:34'."""
-    if not (found := _DURATION.fullmatch(text)):
+    if (days := _DAYS.fullmatch(text)) and (rest := read_duration(days[2])) is not None:
+        return 86_400 * int(days[1]) + rest
+    if not (found := DURATION_FORM.fullmatch(text)):
         return None
     sign, hours, minutes, seconds = found.groups("0")
     value = 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
     return -value if sign else value
 
 
-def clock_or_duration(cells: pa.Array, missing: Missing) -> str | None:
-    """For a column of such as 12:34, 'duration' if no clock shows them all, or else 'either'."""
-    if not pa.types.is_string(cells.type):
-        return None
-    if not any(_DURATION.fullmatch(text.strip()) for text in cells.drop_null()[:40].to_pylist()):
-        return None
-    texts = [text for text in map(tidy, distinct(cells)[0]) if not missing.among_values(text)]
-    leads = [int(text.partition(":")[0]) for text in texts if _DURATION.fullmatch(text)]
-    if 2 * len(leads) <= len(texts):
-        return None
-    # A rare 99:00 is more likely a slip.
-    return "duration" if 20 * sum(not 0 <= lead <= 24 for lead in leads) > len(leads) else "either"
-
-
-def common_unit(cells: pa.Array, mark: str) -> str:
-    """The unit, if the numbers that have one all have the same and most have one."""
-    texts = distinct(cells[:200].drop_null())[0]
-    units = [found[1] for text in texts if (found := read_dressed(tidy(text), mark)) and found[1]]
-    return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
-
-
-def read_numbers(
-    cells: pa.Array, mark: str, unit: str, missing: Missing, cast: Floats | None = None
-) -> tuple[Floats, Mask]:
-    """The values, with NaN where there is none, and which of those cells were unreadable.
-
-    ``cast`` may hold ``cast_plain(cells)``.
-    """
-    unreadable, values = np.zeros(len(cells), bool), None
-    if mark == "." or not pa.types.is_string(cells.type):
-        values = cast_plain(cells) if cast is None else cast
-    if values is None:
-        values = _read_untidy(cells.cast(pa.string()), mark, unit, missing, unreadable)
-    if missing.numbers:
-        values = np.where(np.isin(values, missing.numbers), np.nan, values)
-    huge = (values > native.LARGEST_VALUE) | (values < -native.LARGEST_VALUE)
-    return (
-        (np.where(huge, np.nan, values), unreadable | huge) if huge.any() else (values, unreadable)
-    )
-
-
-def cast_plain(cells: pa.Array) -> Floats | None:
-    try:
-        cells[:16].cast(pa.float64(), safe=False)  # A cast that fails is slow, so fail early.
-        return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    except pa.ArrowException:
-        return None
-
-
-def _read_untidy(
-    cells: pa.Array, mark: str, unit: str, missing: Missing, unreadable: Mask
-) -> Floats:
-    bare = pc.utf8_trim_whitespace(cells)
-    if mark == ",":
-        bare = pc.replace_substring(pc.replace_substring(bare, ".", "_"), ",", ".")
-    if (whole := cast_plain(bare)) is not None:
-        return whole
-    plain = as_mask(pc.match_substring_regex(bare, _PLAIN))
-    values = np.empty(len(cells))
-    values[plain] = bare.filter(pa.array(plain)).cast(pa.float64()).to_numpy()
-    texts, codes = distinct(cells.filter(pa.array(~plain)))
-    others, wrong = np.full(len(texts), math.nan), np.zeros(len(texts), bool)
-    for n, text in enumerate(map(tidy, texts)):
-        if missing.among_values(text):
-            continue
-        if text.lower() in TRUTHS:
-            others[n] = TRUTHS[text.lower()]
-        elif unit == DURATION and (seconds := read_duration(text)) is not None:
-            others[n] = seconds
-        elif (found := read_dressed(_FOOTNOTE.sub(r"\1", text), mark)) and found[1] in ("", unit):
-            others[n] = found[0]
-        else:
-            wrong[n] = True
-    values[~plain], unreadable[~plain] = others[codes], wrong[codes]
-    return values
+def read_number(text: str, mark: str, unit: str) -> float | None:
+    """The value of a tidy text in a column with this decimal mark and unit, if it has one."""
+    if text.lower() in TRUTHS:
+        return TRUTHS[text.lower()]
+    if unit == DURATION and (seconds := read_duration(text)) is not None:
+        return seconds
+    found = read_dressed(_FOOTNOTE.sub(r"\1", text), mark)
+    return found[0] if found and found[1] in ("", unit) else None

@@ -1,23 +1,20 @@
-"""How a table's columns become a model's features. It is saved with the model."""
+"""A table's columns, and all that is known about them. It is saved with the model."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from kforward._base.errors import InputError, Remedy, Setting
-from kforward._table import columns
-from kforward._table.block import Block, Floats, Header
-from kforward._table.cells import Cells
-from kforward._table.columns import Column, Input, Number, Unused
-from kforward._table.notes import listed
+from kforward._base.errors import DamageError, InputError
+from kforward._table.columns import Calendar, Category, Column, Date, Input, Number, Unused
+from kforward._table.values import Floats, named_zone
 
-SAMPLE_ROWS = 10_000
 MAX_FEATURES = 4096
 
 _VERSION = 1
-_SAMPLE_CELLS = 2_000_000
+_KINDS: dict[str, type[Column]] = {kind.__name__.lower(): kind for kind in get_args(Column)}
 
 
 @dataclass
@@ -25,19 +22,32 @@ class Schema:
     columns: list[Column]
     target: str | None = None
     target_unit: str = ""
-    by_position: bool = False  # For a model from Python that learned from a plain array.
+    by_position: bool = False  # The columns came as a plain array.
     habits: dict[str, str] = field(default_factory=dict)
+    time: str | None = None
+    # For columns that began with a gap and turn out to hold no numbers: see Layout.
+    rooms: int = 0
+    room_width: int = 0
+    housed: list[str] = field(default_factory=list)
 
     @property
     def inputs(self) -> list[Input]:
         return [column for column in self.columns if not isinstance(column, Unused)]
 
     def features(self) -> list[str]:
+        """Those of the columns themselves, which are all that a sample's columns have."""
         return [name for column in self.inputs for name in column.features()]
 
     def input_scale(self) -> tuple[Floats, Floats]:
         centre, scale = np.array([pair for column in self.inputs for pair in column.scales()]).T
         return centre.copy(), scale.copy()
+
+    def renamed(self, names: Sequence[str]) -> "Schema":
+        """With these names for its inputs."""
+        new = dict(zip((column.name for column in self.inputs), names, strict=True))
+        columns: list[Column] = [replace(c, name=new[c.name]) for c in self.inputs]
+        housed = [new[name] for name in self.housed]
+        return replace(self, columns=columns, time=self.time and new[self.time], housed=housed)
 
     def describe(self) -> list[dict[str, object]]:
         return [
@@ -51,18 +61,45 @@ class Schema:
         ]
 
     def export(self) -> dict[str, object]:
-        kinds = [{"kind": column.kind, **asdict(column)} for column in self.columns]
+        kinds = [{"kind": type(c).__name__.lower(), **asdict(c)} for c in self.columns]
         return {**asdict(self), "version": _VERSION, "columns": kinds}
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Schema":
-        saved = dict(saved)
-        if saved.pop("version") != _VERSION:
-            raise InputError(
-                "The model's columns were saved by a newer kforward. Upgrade to open it."
-            )
-        parts = [dict(column) for column in saved.pop("columns")]
-        return cls([columns.KINDS[part.pop("kind")](**part) for part in parts], **saved)
+        """It may come from a damaged file."""
+        try:
+            saved = dict(saved)
+            if saved.pop("version") != _VERSION:
+                raise InputError(
+                    "The model's columns were saved by a newer kforward. Upgrade to open it."
+                )
+            parts = [dict(column) for column in saved.pop("columns")]
+            schema = cls([_KINDS[part.pop("kind")](**part) for part in parts], **saved)
+            is_sound = schema._is_sound()
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError):
+            is_sound = False
+        if not is_sound:
+            raise DamageError("its description of the columns is damaged")
+        for column in schema.inputs:
+            if isinstance(column, Calendar) and column.zone:
+                _require_zone(column.zone)
+        return schema
+
+    def _is_sound(self) -> bool:
+        parts: list[Any] = [self, *self.columns]
+        if not all(_has_type(getattr(p, f.name), f.type) for p in parts for f in fields(p)):
+            return False
+        inputs = {column.name: column for column in self.inputs}
+        return (
+            all(map(_is_possible, self.inputs))
+            and len(inputs) == len(self.inputs) > 0
+            and (self.time is None or inputs[self.time].kind in ("date", "order"))
+            and len(set(self.housed)) == len(self.housed) <= self.rooms <= len(inputs)
+            and self.room_width <= MAX_FEATURES
+            and all(len(inputs[name].features()) <= self.room_width for name in self.housed)
+        )
 
     @classmethod
     def of_numbers(cls, width: int, names: Iterable[str] | None) -> "Schema":
@@ -71,65 +108,30 @@ class Schema:
             return cls([Number(str(n + 1)) for n in range(width)], by_position=True)
         return cls([Number(name) for name in names])
 
-    def match(self, header: Header, others: Sequence[int]) -> list[int]:
-        """Where each input is in the table. ``others`` are the columns that have another use."""
-        if self.by_position:
-            places = [n for n, name in enumerate(header.names) if name and n not in others]
-            if len(places) != len(self.inputs):
-                cause = (
-                    f"The model learned from {len(self.inputs)} columns with no names, so they are "
-                    f"matched by position, but {header.title} has {len(places)}."
-                )
-                raise InputError(cause, " Name the others with ", Setting("ignore"), ".")
-            return places
-        found = [header.find(column.name) for column in self.inputs]
-        # If "T" is absent, it must not fall back on a "t" that is an input of its own.
-        pairs = [(column.name, place) for column, place in zip(self.inputs, found, strict=True)]
-        exact = {p: name for name, p in pairs if p is not None and header.names[p] == name}
-        absent = [name for name, p in pairs if p is None or exact.get(p, name) != name]
-        if absent:
-            raise InputError(
-                f"{header.title} lacks columns that the model needs: {listed(absent)}. It has "
-                f"{listed([name for name in header.names if name])}.",
-                column=absent[0],
-            )
-        return [place for place in found if place is not None]
+
+def _has_type(value: object, kind: Any) -> bool:
+    """Numbers must also be finite, and whole ones are counts."""
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(_has_type(v, get_args(kind)[0]) for v in value)
+    if get_origin(kind) is dict:
+        return isinstance(value, dict) and _has_type([*value, *value.values()], list[str])
+    if isinstance(value, float):
+        return isinstance(value, kind) and math.isfinite(value)
+    if type(value) is int:
+        return 0 <= value < 2**63 and (isinstance(value, kind) or isinstance(0.0, kind))
+    return isinstance(value, kind)
 
 
-def sample_size(header: Header) -> int:
-    return min(SAMPLE_ROWS, _SAMPLE_CELLS // len(header.names))
+def _is_possible(column: Input) -> bool:
+    if isinstance(column, Category):
+        return len(column.values) <= column.slots and column.slots + column.shared <= MAX_FEATURES
+    if isinstance(column, Date):
+        return bool(column.cycles) and {*column.cycles} <= {"day", "week", "year"}
+    return True
 
 
-def infer_columns(
-    cells: Cells,
-    sample: Block,
-    target: int | None,
-    ignored: Sequence[int],
-    categorical: Sequence[int],
-    whole: bool = True,
-) -> list[Column]:
-    """``whole`` says that the sample is all of the table."""
-    header = cells.header
-    wanted = [n for n, name in enumerate(header.names) if name and n != target and n not in ignored]
-    _require_width(len(wanted), "columns")
-    found: list[Column] = []
-    for place, name in enumerate(header.names):
-        if place in ignored:
-            found.append(Unused(name, "ignored, as asked"))
-        elif name and place != target:
-            header.find(name)  # This refuses a name that two columns have.
-            found.append(columns.infer(cells, sample, place, place in categorical, whole))
-    schema = Schema(found)
-    if not schema.inputs:
-        reasons = [f" Unused: {column}." for column in found]
-        cause = f"{header.title} has no column to learn from, besides the target."
-        raise InputError(cause, *(reasons[:10] or (" ", Remedy.MORE_COLUMNS, ".")))
-    _require_width(len(schema.features()), "features")
-    return found
-
-
-def _require_width(count: int, what: str) -> None:
-    if count > MAX_FEATURES:
-        cause = f"The inputs are {count:,} {what}, and the limit is {MAX_FEATURES:,}, since time"
-        advice = "and memory grow with the square of that. Drop some, or name them with"
-        raise InputError(f"{cause} {advice} ", Setting("ignore"), ".")
+def _require_zone(name: str) -> None:
+    try:
+        named_zone(name)
+    except (OSError, LookupError, ValueError):
+        raise InputError(f"The time zone {name!r:.60} is unknown on this machine") from None

@@ -15,9 +15,9 @@ from kforward._cli.options import Compare, Given
 from kforward._cli.reading.table import Table
 from kforward._cli.stream import Contestant, Stream
 from kforward._cli.transaction import transaction
-from kforward._table.block import Block
 from kforward._table.choices import Task
-from kforward._table.encoder import Rows
+from kforward._table.text.block import Block
+from kforward._table.text.rows import Rows
 
 _STYLES: dict[str, Given] = {
     "ridge": {"k": 0.0},

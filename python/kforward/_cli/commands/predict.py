@@ -11,11 +11,12 @@ from kforward._cli.options import Predict
 from kforward._cli.reading.table import Table
 from kforward._cli.steps import STEP_VALUES, steps
 from kforward._cli.transaction import transaction
-from kforward._table.block import Floats, Values
-from kforward._table.encoder import Encoder
 from kforward._table.notes import shown
-from kforward._table.schema import sample_size
-from kforward._table.totals import without_called_totals
+from kforward._table.text.block import Values
+from kforward._table.text.inference import match, sample_size
+from kforward._table.text.rows import RowReader
+from kforward._table.text.totals import without_called_totals
+from kforward._table.values import Floats
 
 
 def predict(options: Predict) -> int:
@@ -40,11 +41,11 @@ def predict(options: Predict) -> int:
         others = [*kept.values()] * (not schema.by_position)
         ignored = table.places(options.ignore, "--ignore")
         others += ignored
-        for place in set(ignored) & set(schema.match(table, others)):
+        for place in set(ignored) & set(match(schema, table, others)):
             table.notes.add(
                 f"--ignore has no effect on {shown(table.names[place])}: it is an input."
             )
-        encoder = Encoder(table.cells(schema.habits), schema, options.on_missing, others)
+        encoder = RowReader(table.cells(schema.habits), schema, options.on_missing, others)
         encoder.check(without_called_totals(table.sample(sample_size(table))))
         size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)

@@ -8,8 +8,8 @@ import arff
 
 from kforward._base.errors import InputError
 from kforward._cli.reading.delimited import text_block
-from kforward._table.block import Block
-from kforward._table.columns import MAX_CATEGORIES
+from kforward._table.text.block import Block
+from kforward._table.text.inference import MAX_CATEGORIES
 from kforward._table.words import tidy
 
 # The library has no dates, and cuts off an integer's fraction, so all of these come as text.

@@ -17,8 +17,8 @@ import pyarrow.csv
 from kforward._base.errors import InputError
 from kforward._cli.reading.decoding import MAX_LINE_BYTES, count_lines
 from kforward._cli.reading.layout import Layout, is_comment, is_number, without_remark
-from kforward._table.block import Block, Skip, as_mask
 from kforward._table.notes import Notes, counted, shown
+from kforward._table.text.block import Block, Skip, as_mask
 from kforward._table.words import tidy
 
 

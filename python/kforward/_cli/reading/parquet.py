@@ -15,8 +15,8 @@ import pyarrow.parquet
 from kforward._base.errors import InputError
 from kforward._cli.reading.layout import MAX_COLUMNS
 from kforward._cli.reading.source import Source
-from kforward._table.block import Block, plain
 from kforward._table.notes import listed
+from kforward._table.text.block import Block, plain
 from kforward._table.words import tidy
 
 Parquet: TypeAlias = tuple[list[str], Iterator[Block], int]  # Names, blocks, the number of rows.

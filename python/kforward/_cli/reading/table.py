@@ -21,13 +21,13 @@ from kforward._cli.options import Learning, Reading
 from kforward._cli.reading import decoding, layout
 from kforward._cli.reading.delimited import Splitter
 from kforward._cli.reading.source import Source, open_source
-from kforward._table.block import Block, Header, Skip, joined
-from kforward._table.cells import Cells
 from kforward._table.choices import Spelling
 from kforward._table.columns import Category
 from kforward._table.notes import Notes, listed, shown
-from kforward._table.numbers import cast_plain
 from kforward._table.schema import Schema
+from kforward._table.text.block import Block, Header, Skip, joined
+from kforward._table.text.cells import Cells
+from kforward._table.text.numbers import cast_plain
 from kforward._table.words import name_key
 
 _ARFF = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*[ \t]*@relation\s", re.I)

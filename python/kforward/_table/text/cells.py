@@ -7,15 +7,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError, Part, Setting
-from kforward._table import dates, numbers
-from kforward._table.block import Block, Floats, Header, Mask, distinct
 from kforward._table.choices import Spelling
+from kforward._table.dates import CLOCK, DAY_FIRST, MONTH_FIRST
 from kforward._table.notes import Notes, shown
+from kforward._table.numbers import DURATION
+from kforward._table.text import dates, numbers
+from kforward._table.text.block import Block, Header, distinct
+from kforward._table.values import Floats, Mask
 from kforward._table.words import Missing, tidy
 
 _ALTERNATIVES: Mapping[str, tuple[Part, ...]] = {
     "decimal": (Setting("decimal", "."), " or ", Setting("decimal", ",")),
-    "date_order": (Setting("date_order", dates.DAY_FIRST), f" or {dates.MONTH_FIRST}"),
+    "date_order": (Setting("date_order", DAY_FIRST), f" or {MONTH_FIRST}"),
 }
 
 
@@ -53,7 +56,7 @@ class Cells:
 
     def numbers_and_unit(self, sample: Block, column: int) -> tuple[Floats, int, str]:
         """The numbers that it has, how many cells are neither that nor missing, and the unit."""
-        unit = numbers.DURATION if self.holds_durations(sample, column) else ""
+        unit = DURATION if self.holds_durations(sample, column) else ""
         values, unreadable = self.numbers(sample, column, unit)
         if unit:
             self.notes.add(f"Column {shown(self.names[column])} was read as [h:]m:s, in seconds.")
@@ -64,7 +67,7 @@ class Cells:
         return values[~np.isnan(values)], int(unreadable.sum()), unit
 
     def dates(self, block: Block, column: int, clock: bool = False) -> tuple[Floats, Mask]:
-        order = dates.CLOCK if clock else self._date_order(block, column)
+        order = CLOCK if clock else self._date_order(block, column)
         return dates.read_dates(block.columns[column], order, self.missing)
 
     def words(self, block: Block, column: int) -> tuple[list[str | None], NDArray[np.intp]]:

@@ -8,13 +8,14 @@ import pytest
 from helpers import assert_close
 
 from kforward._base.errors import InputError
-from kforward._table.block import Block, Header, plain
-from kforward._table.cells import Cells
 from kforward._table.choices import Spelling
-from kforward._table.encoder import Encoder
 from kforward._table.notes import Notes
-from kforward._table.schema import Schema, infer_columns
-from kforward._table.target import infer_target
+from kforward._table.schema import Schema
+from kforward._table.text.block import Block, Header, plain
+from kforward._table.text.cells import Cells
+from kforward._table.text.inference import infer_columns
+from kforward._table.text.rows import RowReader
+from kforward._table.text.target import infer_target
 
 
 def table(habits=None, **columns):
@@ -31,7 +32,7 @@ def test_a_saved_schema_encodes_another_table_by_name():
     first = schema_of(*table(size=[1, 2, 6], shop=["north", "south", "North"]))
     schema = Schema.restore(json.loads(json.dumps(first.export())))
     cells, block = table(Shop=["SOUTH", "east"], size=[None, "1,200.5"])
-    X = Encoder(cells, schema, "fill").encode(block).X
+    X = RowReader(cells, schema, "fill").encode(block).X
     assert_close(X, [[3, 0, 1, *[0] * 8], [1200.5, *[0] * 10]])
     assert cells.notes.texts() == [
         "Categories of 'Shop' that the model has no feature for: 1 (at row 1: 'east').",
@@ -50,7 +51,7 @@ def test_a_saved_schema_encodes_another_table_by_name():
 def test_an_error_has_its_facts_as_fields_and_speaks_python(values, parameter, advice):
     cells, block = table(a=values)
     with pytest.raises(InputError) as caught:
-        Encoder(cells, schema_of(cells, block), "raise").encode(block)
+        RowReader(cells, schema_of(cells, block), "raise").encode(block)
     assert (caught.value.row, caught.value.column, caught.value.parameter) == (1, "a", parameter)
     assert advice in str(caught.value)
 

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
 from kforward._table.notes import shown
+from kforward._table.values import Floats, Mask
 from kforward._table.words import name_key, tidy
 
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
 Values: TypeAlias = NDArray[Any]  # Numbers, or labels of any type.
 
 

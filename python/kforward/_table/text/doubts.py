@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from kforward._base.errors import Setting
-from kforward._table.block import Block, Floats
-from kforward._table.cells import Cells
 from kforward._table.notes import shown
+from kforward._table.text.block import Block
+from kforward._table.text.cells import Cells
+from kforward._table.values import Floats
 
 _SENTINEL = re.compile(r"-?9{2,}(\.9+)?|-9(\.9+)?|-?[78]{3,}|-200|-10{2,}|-3276[78]|32767|65535")
 

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kforward._base.errors import Setting
-from kforward._table.block import Block, Floats, Mask, Skip, as_mask
-from kforward._table.cells import Cells
-from kforward._table.numbers import read_numbers
+from kforward._table.text.block import Block, Skip, as_mask
+from kforward._table.text.cells import Cells
+from kforward._table.text.numbers import read_numbers
+from kforward._table.values import Floats, Mask
 
 _WORD = (
     "(?i:total(s|e|es|t)?|totaal|sum(s|me|ma|a)?|gesamt|somme|soma|overall"

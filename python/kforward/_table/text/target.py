@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kforward._base.errors import InputError, Part, Setting
-from kforward._table import dates
-from kforward._table.block import Block, Mask, Values, is_nested
-from kforward._table.cells import Cells
 from kforward._table.choices import Task
-from kforward._table.doubts import note_sentinels
 from kforward._table.notes import counted, shown
-from kforward._table.numbers import TRUTHS, clock_or_duration
+from kforward._table.numbers import TRUTHS
+from kforward._table.text import dates
+from kforward._table.text.block import Block, Values, is_nested
+from kforward._table.text.cells import Cells
+from kforward._table.text.doubts import note_sentinels
+from kforward._table.text.numbers import clock_or_duration
+from kforward._table.values import Mask
 from kforward._table.words import name_key, tidy, value_key, whole_number
 
 MAX_CLASSES = 1000

@@ -1,0 +1,178 @@
+"""Whatever holds a table in Python, seen as columns of cells that are read a block at a time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from scipy import sparse
+
+from kforward._base.errors import InputError
+from kforward._data import arrays
+from kforward._data.frames import Tabular, as_series, column_names
+from kforward._table.notes import shown
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One key of a list of dicts."""
+
+    rows: Sequence[Mapping[str, object]]
+    key: str
+
+    def __getitem__(self, rows: slice) -> list[object]:
+        return [row.get(self.key) for row in self.rows[rows]]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """The ``rows`` of a table. Messages count them as the caller does, or by ``places``."""
+
+    names: tuple[str, ...] | None
+    # Each can be sliced, which gives an array, a list, a narwhals series, Times or Words.
+    columns: Sequence[Any]
+    rows: range
+    from_dicts: bool = False  # Then a column that is left out is a gap.
+    index: tuple[str, Any] | None = None  # A pandas index that has a name, and may be the time.
+    title: str = "X"
+    places: tuple[str, Sequence[int]] | None = None  # Such as "line", and each row's number.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def cut(self, start: int, stop: int) -> "Raw":
+        return replace(self, rows=self.rows[start:stop])
+
+    def cells(self, column: int | None) -> Any:
+        if column is None:
+            return [None] * len(self)
+        return self.columns[column][self.rows.start : self.rows.stop]
+
+    def cite(self, row: int) -> str:
+        row = self.rows[row]
+        return f"{self.places[0]} {self.places[1][row]}" if self.places else f"row {row}"
+
+    def with_index(self, name: str | None) -> "Raw":
+        """The index as a last column, if it has this name and no column has."""
+        if not (self.index and self.names and self.index[0] == name and name not in self.names):
+            return self
+        series = _sliceable(self.index[1].to_series())
+        return replace(self, names=(*self.names, self.index[0]), columns=[*self.columns, series])
+
+
+def read_table(X: Tabular) -> Raw:
+    """From a frame, an array, a list of rows or of dicts, a dict of columns, or a dict of cells."""
+    if isinstance(X, Raw):
+        return X
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        return _of_columns(X) if any(map(_is_column, X.values())) else _of_dicts([X])
+    if isinstance(X, list | tuple) and X:
+        if isinstance(X[0], Mapping):
+            return _of_dicts(X)
+        if all(map(_is_column, X)):
+            return _of_lists(X)
+    if not isinstance(X, np.ndarray) and (found := as_series(X, "X")) and found[1]:
+        _require_shape((len(X), len(found[0])))
+        index = X.index if is_pandas_dataframe(X) else None
+        named = (index.name, index) if index is not None and isinstance(index.name, str) else None
+        return Raw(column_names(X), found[0], range(len(X)), index=named)
+    return _of_array(X)
+
+
+def read_row(x: Tabular) -> Raw:
+    """One row: a dict, a list, a 1-d array, a pandas series, or a table of one row."""
+    if is_pandas_series(x) and all(isinstance(key, str) for key in x.index):
+        raw = Raw(tuple(x.index), [[cell] for cell in x.tolist()], range(1))
+    elif isinstance(x, Mapping):
+        raw = _of_dicts([x])
+    elif isinstance(x, np.ndarray) and x.ndim == 1 and not x.dtype.names:
+        raw = _of_array(x[None])
+    elif _is_column(x) and len(x) and not any(isinstance(c, Mapping) or _is_column(c) for c in x):
+        raw = _of_lists([x])
+    else:
+        raw = read_table(x)
+    if len(raw) != 1:
+        raise InputError(f"x must be one row; got {len(raw):,}.")
+    return replace(raw, title="x")
+
+
+def _is_column(value: object) -> bool:
+    if isinstance(value, list | tuple | range):
+        return True
+    return (
+        getattr(value, "ndim", None) == 1
+        or nw.dependencies.is_into_series(value)
+        or (type(value).__module__.startswith("pyarrow") and hasattr(value, "null_count"))
+    )
+
+
+def _sliceable(column: Any) -> Any:
+    if isinstance(column, np.ma.MaskedArray):
+        return column.tolist()
+    if isinstance(column, np.ndarray | list):
+        return column
+    if hasattr(column, "to_series"):  # A pandas index.
+        column = column.to_series()
+    found = as_series(column, "X")
+    return found[0][0] if found else list(column)
+
+
+def _text_keys(keys: Iterable[object]) -> tuple[str, ...]:
+    names = tuple(keys)
+    for key in names:
+        if not isinstance(key, str):
+            raise TypeError(f"The key {key!r:.60} is not text. Pass lists, or name the columns.")
+    return tuple(map(str, names))
+
+
+def _of_dicts(rows: Sequence[Any]) -> Raw:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        row = next(n for n, each in enumerate(rows) if not isinstance(each, Mapping))
+        found = type(rows[row]).__name__
+        raise InputError(f"X has a {found} at row {row}, but a dict at row 0.", row=row)
+    names = _text_keys(dict.fromkeys(chain.from_iterable(rows)))
+    return Raw(names, [_Field(rows, name) for name in names], range(len(rows)), from_dicts=True)
+
+
+def _of_columns(table: Mapping[Any, Any]) -> Raw:
+    names = _text_keys(table)
+    first = next(name for name in names if _is_column(table[name]))
+    for name, column in table.items():
+        if not _is_column(column) or len(column) != len(table[first]):
+            found = f"{len(column):,} values" if _is_column(column) else "a single value"
+            raise InputError(
+                f"X has {found} in column {shown(name)}, but {len(table[first]):,} in column "
+                f"{shown(first)}. Give each column one value for each row.",
+                column=name,
+            )
+    return Raw(names, [*map(_sliceable, table.values())], range(len(table[first])))
+
+
+def _of_lists(rows: Sequence[Any]) -> Raw:
+    if len(set(map(len, rows))) > 1:
+        raise InputError(arrays.describe_ragged(rows, "X"))
+    _require_shape((len(rows), len(rows[0])))
+    return Raw(None, [list(column) for column in zip(*rows, strict=True)], range(len(rows)))
+
+
+def _of_array(X: Tabular) -> Raw:
+    if X is None or isinstance(X, str):
+        raise TypeError(f"X must be a table; got {type(X).__name__}.")
+    names = column_names(X)
+    if sparse.issparse(X):
+        X = X.toarray()
+    elif not isinstance(X, np.ma.MaskedArray):
+        X = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    if X.dtype.names and X.ndim == 1:
+        return _of_columns({name: X[name] for name in X.dtype.names})
+    _require_shape(X.shape)
+    if X.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must hold real numbers.")
+    return Raw(names, [*map(_sliceable, X.T)], range(len(X)))
+
+
+def _require_shape(shape: tuple[int, ...]) -> None:
+    arrays.as_table(np.broadcast_to(0.0, shape), may_be_empty=True)
