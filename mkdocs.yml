@@ -71,6 +71,7 @@ nav:
   - Installing: install.md
   - Guides:
       - Command line: cli.md
+      - Raw tables: encoder.md
       - Regression: regression.md
       - Classification: classification.md
       - Choosing k and λ: choosing.md

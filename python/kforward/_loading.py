@@ -8,6 +8,7 @@ from kforward._models.estimator import AnyEstimator
 from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
 from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
+from kforward._store.saved import Saved
 from kforward._table_encoder import TableEncoder
 
 _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
@@ -48,5 +49,13 @@ def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
             checkpoint.refuse_unknown("parameter", name)
         model.set_params(**record.parameters)
         if record.state is not None:
-            model._load(record.state)
+            model._load(record.state | _released_encoder(record.metadata))
         return model, record.metadata
+
+
+def _released_encoder(metadata: object) -> Saved:
+    """Beside a state of version 1, the command line kept the columns in the metadata."""
+    match metadata:
+        case {"command_line": {"schema": schema}}:
+            return Saved({"encoder": schema})
+    return Saved()

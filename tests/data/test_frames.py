@@ -79,7 +79,7 @@ def test_every_library_gives_the_result_of_the_plain_numbers(a, b, y, w, classif
 def test_a_null_among_categories_is_missing_and_categories_are_announced(form):
     X = form(pd.DataFrame({"a": pd.Categorical([1, None, 2] * 2)}))
     with (
-        pytest.warns(UserWarning, match="'a'.*OneHotEncoder"),
+        pytest.warns(UserWarning, match="'a'.*TableEncoder"),
         pytest.raises(ValueError, match=r"NaN.* row 1, column 'a'"),
     ):
         kf.ForwardRegressor().fit(X, np.arange(6))

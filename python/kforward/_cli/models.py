@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import kforward
-from kforward._base.errors import DamageError, InputError
+from kforward._base.errors import InputError
 from kforward._base.files import PathName
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
@@ -101,26 +101,27 @@ def load(path: str) -> Saved:
     from kforward._loading import load_with_metadata
 
     model, metadata = load_with_metadata(path)
+    if type(model).__name__ not in _CLASSES.values():
+        raise InputError(f"{shown(path)} holds a {type(model).__name__}, which predicts nothing.")
     if not model.__sklearn_is_fitted__():
         return Saved(model, None)
-    if not (isinstance(metadata, dict) and "command_line" in metadata):
+    if model._encoder is None:
         names = getattr(model, "feature_names_in_", None)
         return Saved(model, Schema.of_numbers(model.n_features_in_, names))
+    if not (isinstance(metadata, dict) and "command_line" in metadata):
+        return Saved(model, model._encoder.schema)
     try:
-        saved = metadata["command_line"]
-        schema = Schema.restore(saved["schema"])
-        Baselines(False, saved["baselines"])
-        fits = len(schema.features()) == model.n_features_in_
-    except (AttributeError, DamageError, LookupError, TypeError):
-        fits = False
-    if not fits:
-        raise InputError(f"Cannot load {shown(path)}: its description of the columns is damaged.")
-    return Saved(model, schema, saved["baselines"])
+        Baselines(False, baselines := metadata["command_line"]["baselines"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"Cannot load {shown(path)}: its baselines are damaged.") from None
+    return Saved(model, model._encoder.schema, baselines)
 
 
 def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
-    described = {"schema": schema.export(), "baselines": baselines.export()}
-    model._save_with(path, {"command_line": described})
+    from kforward._table.encoder import Encoder
+
+    model._encoder = Encoder(schema)
+    model._save_with(path, {"command_line": {"baselines": baselines.export()}})
 
 
 def plain(value: object) -> Any:

@@ -114,7 +114,7 @@ def frame_values(
         if series.dtype.is_temporal():
             raise InputError(
                 f"{name} has dates or durations in column {series.name!r}. Convert them to "
-                "numbers, such as seconds.",
+                "numbers, such as seconds, or use kforward.preprocessing.TableEncoder.",
                 column=series.name,
             )
         own = series.to_numpy() if series.dtype.is_integer() else cells(series)
@@ -122,8 +122,8 @@ def frame_values(
         if is_frame and name in ("X", "x") and is_categorical(series):
             warnings.warn(
                 f"Column {series.name!r} of {name} holds categories, and is read as one column of "
-                "numbers. To give each category its own weight, encode it first, for example with "
-                "sklearn.preprocessing.OneHotEncoder. If it is a quantity, cast it to numbers.",
+                "numbers. To give each category its own weight, encode the frame first with "
+                "kforward.preprocessing.TableEncoder. If it is a quantity, cast it to numbers.",
                 stacklevel=2,
             )
     if not is_frame:

@@ -26,11 +26,13 @@ from kforward._data.frames import NamedTable, Tabular, column_names
 from kforward._models import locks
 from kforward._models.batch import Batch, read_batch
 from kforward._models.body import Spec
+from kforward._models.encoded import EncodedColumns, restore_columns, with_encoder
 from kforward._models.outputs import Quick
 from kforward._models.state import B, O, State, require_numbers
 from kforward._store import checkpoint
 from kforward._store.migrations import STATE_VERSION, migrate
 from kforward._store.saved import Saved
+from kforward._table.encoder import Encoder
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -237,8 +239,11 @@ class Estimator(BaseEstimator, Generic[B, O]):
         self
         """
         if not self._quick.learn(x, y, sample_weight):
-            self._learn(one_row(x), self._outputs.as_batch(y), [sample_weight])
+            self._learn(self._one_row(x), self._outputs.as_batch(y), [sample_weight])
         return self
+
+    def _one_row(self, x: Tabular) -> Tabular:
+        return one_row(x) if (state := self._state) is None else state.columns.one_row(x)
 
     def _learn(
         self, X: Tabular, y: Tabular, sample_weight: Tabular, wanted: Sequence[str] = ()
@@ -264,7 +269,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
             # Already here, since merely looking through a very wide sparse X would take ages.
             self._body.require_room(self._spec(plan, columns, 1), rows.shape[0] if whole else None)
         else:
-            columns, rows = state.columns, state.columns.read(X, owner)
+            rows, columns = state.columns.rows(X, owner, "X", self._skips, learn=True)
         if y is None:
             raise InputError(f"{owner} requires y to be passed, but the target y is None.")
         known = state.outputs if state else None
@@ -274,6 +279,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
         return None if self._state is None else self._current()
 
     def _run(self, state: State[B, O], batch: Batch[O], wanted: Sequence[str]) -> Results:
+        state.columns = batch.columns  # Raw rows may have brought new categories.
         return state.core.learn(*batch.for_core(), wanted)
 
     def _run_aside(self, batch: Batch[O], wanted: Sequence[str]) -> Results:
@@ -300,7 +306,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
         answer = self._quick.predict(x)
         if answer is not None:
             return answer
-        row = one_row(x)
+        row = self._one_row(x)
         with self._lock:
             if self._state is None:
                 self._plan()
@@ -315,7 +321,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _read_rows(self, X: Tabular, name: str = "X") -> tuple[Any, Mask | None]:
         """The rows that are not skipped, for the core, and which those are. Hold the lock."""
         columns = self._fitted().columns
-        rows = columns.read(X, type(self).__name__, name, may_be_empty=name == "X")
+        rows = columns.rows(X, type(self).__name__, name, self._skips)[0]
         kept = arrays.rows_kept(arrays.find_missing(rows, name, self._skips, columns.names))
         return arrays.for_core(rows if kept is None else rows[kept]), kept
 
@@ -366,8 +372,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
 
     def _restore(self, saved: Saved, plan: Plan) -> None:
         rest = Saved(saved.values, dict(saved.arrays))
-        count = rest.count("n_features")
-        columns = Columns(count, rest.names("feature_names", count))
+        columns = restore_columns(rest)
         outputs = self._outputs.restore(rest, self._given())
         body = self._body.restore(self._spec(plan, columns, len(outputs)), rest)
         body.core.load_state(rest.arrays)
@@ -451,6 +456,18 @@ class Estimator(BaseEstimator, Generic[B, O]):
             record = checkpoint.Record(kind.__name__, self.get_params(deep=False), saved, metadata)
             content = checkpoint.encode(record)
         checkpoint.write(path, content)
+
+    @property
+    def _encoder(self) -> Encoder | None:
+        """What makes the features from raw rows, if the model learned from a file."""
+        columns = self._state and self._state.columns
+        return columns.encoder if isinstance(columns, EncodedColumns) else None
+
+    @_encoder.setter
+    def _encoder(self, encoder: Encoder) -> None:
+        with self._lock:
+            state = self._fitted()
+            state.columns = with_encoder(state.columns, encoder)
 
     def _target_names(self) -> list[str]:
         """A fitted regressor's targets: by name if it knows them, and otherwise by number."""

@@ -12,6 +12,7 @@ from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
 from kforward._data.columns import Columns
 from kforward._models.body import Body
+from kforward._models.encoded import export_columns
 from kforward._models.outputs import Outputs
 from kforward._store.saved import Saved
 
@@ -57,7 +58,5 @@ class State(Generic[B, O]):
                 raise NumericalError(_OVERFLOW)
 
     def export(self) -> Saved:
-        names = None if self.columns.names is None else list(self.columns.names)
-        values = {"plan": dict(self.plan), "n_features": self.columns.count, "feature_names": names}
-        learned = Saved({**values, "extreme": self.extreme}, self.core.save_state())
-        return self.outputs.export() | self.body.export() | learned
+        learned = Saved({"plan": dict(self.plan), "extreme": self.extreme}, self.core.save_state())
+        return self.outputs.export() | self.body.export() | export_columns(self.columns) | learned
