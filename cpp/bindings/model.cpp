@@ -34,6 +34,12 @@ void bind_model(py::module_& module) {
              const Claim claim(other.busy);
              self.run([&](const Call& call) { self.learner.merge(other.learner, call.team); });
            })
+      .def("share_layers",
+           [](Self& self, Self& other) {
+             const Claim claim(other.busy);
+             self.run(
+                 [&](const Call& call) { self.learner.share_layers(other.learner, call.team); });
+           })
       .def("unlearn",
            [](Self& self, py::handle x, py::handle y, std::optional<Doubles> weights) {
              const Labelled data(self.idle(), x, y, std::move(weights));

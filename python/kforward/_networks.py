@@ -32,6 +32,11 @@ class EdRVFLRegressor(Regressor):
     n_layers : int, default=3
     n_nodes : int, default=1024
         In each layer. Time and memory grow with its square.
+    nodes : "random" or "relevant", default="random"
+        ``"relevant"`` suits tables. The warm-up then learns which columns matter, the layers are of
+        different kinds, and each head counts by its estimated error on new rows. Some nodes are
+        centred on rows of the warm-up, so the model **keeps up to n_nodes rows' inputs for every
+        three layers**. ``activation`` and ``weight_scale`` must keep their defaults.
     activation : "cosine", "relu", "selu", "sigmoid", "square" or "tanh", default="cosine"
         ``"square"`` is z²/4. In one wide layer it suits the embeddings of pretrained models.
     weight_scale : float, a float for each layer, or "auto", default="auto"
@@ -43,7 +48,8 @@ class EdRVFLRegressor(Regressor):
         ``n_warmup`` rows of the stream (``"auto"``).
     n_warmup : int, default=512
         With ``input_scale="auto"``, the model **holds the rows and targets** that it has seen, in
-        memory and in saved files, until there are this many. It predicts all the while.
+        memory and in saved files, until there are this many. It predicts all the while. Relevant
+        nodes hold four times as many, whatever the input scale.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the random layers.
     precision : "double" or "single", default="double"
@@ -72,6 +78,7 @@ on_missing, n_jobs
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,
+        nodes: str = p.NODES.default,
         activation: str = p.ACTIVATION.default,
         weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,
         input_scale: Tabular = p.INPUT_SCALE.default,
@@ -96,12 +103,12 @@ class EdRVFLClassifier(Classifier):
 
     It is `EdRVFLRegressor` on one-hot targets: the paper's edRVFL-R with ``k=0``, edRVFL-kF with a
     positive ``k``, and edRVFL-kF-Bayes with ``k="bayes"``. With the input scale, ``alpha`` and
-    ``k`` fixed, the order of the rows does not matter, so no class is forgotten.
+    ``k`` fixed, the order of the rows does not matter to random nodes, so no class is forgotten.
 
     Parameters
     ----------
-    alpha, n_layers, n_nodes, activation, weight_scale, input_scale, n_warmup, random_state, \
-precision
+    alpha, n_layers, n_nodes, nodes, activation, weight_scale, input_scale, n_warmup, \
+random_state, precision
         As for `EdRVFLRegressor`.
     k : float, "auto", "bayes" or "bayes-shared", default=0.0
         As for `ForwardRegressor`; each layer has its own. The default is ridge, because the forward
@@ -137,6 +144,7 @@ on_missing, n_jobs
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,
+        nodes: str = p.NODES.default,
         activation: str = p.ACTIVATION.default,
         weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,
         input_scale: Tabular = p.INPUT_SCALE.default,

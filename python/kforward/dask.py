@@ -8,17 +8,19 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
+from kforward._data.labels import Classes
 from kforward._models.batch import Batch
 from kforward._models.forward import AnyForward, ForwardEstimator
-from kforward._models.network import first_alpha
+from kforward._models.network import first_alpha, is_relevant, warmup_rows
 from kforward._models.process import draw_seed
 from kforward._networks import EdRVFLRegressor
 
@@ -40,6 +42,12 @@ _ROWS_FOR_ALPHA = 256
 _NOTHING = "No row is complete and of positive weight, so there is nothing to fit."
 
 
+class _Head(NamedTuple):
+    rows: Floats
+    targets: NDArray[Any]
+    weights: Floats
+
+
 class _Result(NamedTuple):
     model: AnyForward
     has_weight: bool
@@ -56,8 +64,8 @@ def fit(
 ) -> Model:
     """Do what ``estimator.fit`` does, on data that may be spread over many machines.
 
-    The seed and the input scale are fixed first, and ``alpha="auto"`` is chosen last, on all the
-    rows. Only the weights of ``k="auto"`` depend on how the rows are partitioned.
+    The seed, the input scale and relevant nodes are fixed first, and ``alpha="auto"`` is chosen
+    last, on all the rows. Only the weights of ``k="auto"`` depend on how the rows are partitioned.
 
     Parameters
     ----------
@@ -95,9 +103,10 @@ def fit(
     estimator._require_mergeable("kforward.dask.fit")
     partitions = _partitions(X, y, sample_weight)
     template = _template(estimator, partitions, scheduler)
+    warmed = _warmed_up(template, partitions, scheduler) if is_relevant(estimator._plan()) else None
 
-    shared = delayed(template, traverse=False)
-    level = [delayed(_learn)(shared, number, *parts) for number, parts in enumerate(partitions)]
+    shared, layers = (delayed(model, traverse=False) for model in (template, warmed))
+    level = [delayed(_learn)(shared, layers, at, *parts) for at, parts in enumerate(partitions)]
     while len(level) > 1:
         groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
         level = [delayed(_merge)(shared, *group) for group in groups]
@@ -168,8 +177,8 @@ def _template(estimator: AnyForward, partitions: Sequence[Any], scheduler: objec
     if "n_layers" in plan:
         if not isinstance(p.RANDOM_STATE.of(plan), int):
             template.set_params(random_state=draw_seed(estimator.random_state))
-        if plan["input_scale"] == "auto":
-            rows, weights = _first_rows(estimator, partitions, p.N_WARMUP.of(plan), scheduler)
+        if plan["input_scale"] == "auto" and not is_relevant(plan):
+            rows, _, weights = _first_rows(estimator, partitions, warmup_rows(plan), scheduler)
             probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=p.N_WARMUP.of(plan))
             probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
             template.set_params(input_scale=probe.input_scale_)
@@ -177,17 +186,28 @@ def _template(estimator: AnyForward, partitions: Sequence[Any], scheduler: objec
             template.set_params(alpha=first_alpha(plan))
     elif plan["alpha"] == "auto":
         # A λ far from the size of the rows could not be changed later without losing digits.
-        rows, weights = _first_rows(estimator, partitions, _ROWS_FOR_ALPHA, scheduler)
+        rows, _, weights = _first_rows(estimator, partitions, _ROWS_FOR_ALPHA, scheduler)
         squares = weights @ (rows - rows[0] * p.FIT_INTERCEPT.of(plan)) ** 2 / len(rows)
         size = np.median(squares[squares > 0]) if squares.any() else 1.0
         template.set_params(alpha=np.clip(size, native.SMALLEST_ALPHA, native.LARGEST_VALUE))
     return template
 
 
+def _warmed_up(template: AnyForward, partitions: Sequence[Any], scheduler: object) -> AnyForward:
+    """A network that has drawn its relevant nodes from the first rows."""
+    first = _first_rows(template, partitions, warmup_rows(template._plan()), scheduler)
+    network: AnyForward = clone(template)
+    if is_classifier(network):
+        network.set_params(class_weight=None)  # The rows' weights include it.
+    if not isinstance(network.get_params()["input_scale"], str):  # It may name the columns.
+        network.set_params(input_scale=None)
+    return network.partial_fit(first.rows, first.targets, sample_weight=first.weights)
+
+
 def _first_rows(
     estimator: AnyForward, partitions: Sequence[Any], count: int, scheduler: object
-) -> tuple[Floats, Floats]:
-    """The first rows that have weight, and their weights. Reads no more than it must."""
+) -> _Head:
+    """The first rows that have weight. Reads no more than it must."""
     found = []
     reader = delayed(clone(estimator), traverse=False)
     for number, parts in enumerate(partitions):
@@ -199,7 +219,7 @@ def _first_rows(
             break
     if not found:
         raise ValueError(_NOTHING)
-    return np.vstack([rows for rows, _ in found]), np.hstack([weights for _, weights in found])
+    return _Head(*(np.concatenate(parts) for parts in zip(*found, strict=True)))
 
 
 # The rest runs on the workers. Dask may repeat a task, so none of them changes its arguments.
@@ -232,9 +252,7 @@ def _read(model: AnyForward, X: Tabular, y: Tabular, weights: Tabular) -> Batch[
     return None if batch.is_empty else batch
 
 
-def _head(
-    model: AnyForward, number: int, count: int, *parts: Tabular
-) -> tuple[Floats, Floats] | None:
+def _head(model: AnyForward, number: int, count: int, *parts: Tabular) -> _Head | None:
     with _in_partition(number):
         batch = _read(model, *parts)
     if batch is None or not batch.has_weight:
@@ -242,15 +260,23 @@ def _head(
     weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
     first = np.flatnonzero(weights)[:count]
     rows = batch.rows[first]
-    return np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64), weights[first]
+    dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+    targets = batch.targets[first]
+    if isinstance(batch.outputs, Classes):  # As objects, since partitions may differ in type.
+        targets = batch.outputs.labels[targets].astype(object)
+    return _Head(dense, targets, weights[first])
 
 
-def _learn(template: AnyForward, number: int, *parts: Tabular) -> _Result:
+def _learn(
+    template: AnyForward, layers: AnyForward | None, number: int, *parts: Tabular
+) -> _Result:
     model = clone(template)
     with _in_partition(number):
         batch = _read(model, *parts)
     if batch is None:
         return _Result(model, False)
+    if layers is not None:
+        model._share_layers(layers, batch)
     model._learn_batch(batch)
     return _Result(model, batch.has_weight)
 

@@ -8,13 +8,28 @@
 
 namespace kforward {
 
+namespace {
+
+// Relevance takes more rows to learn than a scale, and bumps need rows to sit on.
+constexpr Index kRelevantWarmups = 4;
+
+Index warmup_length(const Options& options) {
+  if (options.is("nodes", "relevant")) {
+    return std::min(kRelevantWarmups * options.whole("n_warmup"), Archive::kLargestCount);
+  }
+  return options.is("input_scale", "auto") ? options.whole("n_warmup") : 0;
+}
+
+}  // namespace
+
 Model::Model(Options options)
     : settings_(options),
       features_(options.whole("n_features")),
       targets_(options.whole("n_outputs")),
       prior_(options.take<Matrix>("prior")),
-      warmup_(options.is("input_scale", "auto") ? options.whole("n_warmup") : 0, features_,
-              targets_) {
+      seed_(options.whole_or("seed", 0)),
+      scale_is_given_(!options.is("input_scale", "auto")),
+      warmup_(warmup_length(options), features_, targets_) {
   require(prior_.size() == 0 || (prior_.rows() == features_ && prior_.cols() == targets_),
           "The prior has the wrong shape.");
   if (options.holds<std::vector<Matrix>>("layers")) {
@@ -30,6 +45,8 @@ Model::Model(Options options)
   for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
     heads_.emplace_back(settings_.head, layers_ ? layers_->width(head) : features_, targets_);
   }
+  require(layers_ || !settings_.relevant, "Relevant nodes need layers to fall back on.");
+  head_weights_ = HeadWeights(head_count());
   class_counts_.setZero(targets_);
   block_rows_ = fitting_block_rows();
 }
@@ -57,6 +74,7 @@ Lesson Model::read_block(const Stream& stream, Index first, Index count, Index b
 
 MatrixIn Model::features_of(std::size_t head, const MatrixIn& rows, Team& team) const {
   if (!layers_) return rows;
+  if (relevant_) return relevant_->features(head, rows, scale_, team);
   return layers_->features(head, rows, scale_, team);
 }
 
@@ -72,16 +90,35 @@ void Model::choose_alpha(Team& team) {
   // search costs about as much as 3d rows.
   const Team::Hold hold(team, flops(3 * heads_.front().width(), 1) < Team::kLongestHold);
   for (Head& head : heads_) head.choose_alpha(team);
+  if (relevant_) head_weights_.judge(heads_, team);
+}
+
+// Under forgetting the best head may change at any time, so the gaps stop growing.
+Index Model::longest_review_gap() const {
+  const bool drifts = relevant_ && head_count() > 1 && settings_.head.forgetting != 1;
+  return drifts ? std::max<Index>(256, 4 * heads_.front().width()) : Archive::kLargestCount;
+}
+
+Index Model::last_review(Index rows) const {
+  return std::max(last_choice_point(rows, heads_.front().width()),
+                  rows - rows % longest_review_gap());
+}
+
+Index Model::next_review(Index rows) const {
+  return std::min(next_choice_point(rows, heads_.front().width()),
+                  round_up(rows + 1, longest_review_gap()));
 }
 
 void Model::fit(const Stream& stream, const Call& call) {
-  learn_stream(stream, {}, false, call);
-  choose_alpha(call.team);
+  // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
+  const bool chooses = settings_.head.choose_alpha;
+  learn_stream(stream, {}, settings_.relevant && !chooses, call);
+  if (chooses) choose_alpha(call.team);
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
   require(!outputs.deviations, "This model gives no deviations while it learns.");
-  learn_stream(stream, outputs, settings_.head.choose_alpha, call);
+  learn_stream(stream, outputs, settings_.head.choose_alpha || settings_.relevant, call);
 }
 
 void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
@@ -97,15 +134,14 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
                        const Call& call) {
   const bool predicts = outputs.any() || heads_.front().learns_from_predictions();
   const Index batch_size = predicts ? span.batch_size : 1;
-  const Index width = heads_.front().width();
   // λ is chosen at the end of the batch that reaches a choice point. A choice that no prediction
   // uses, and that this span will replace, is left out.
   const auto next_choice = [&](Index first) {
     if (!span.follow_schedule) return span.last + 1;
     const Index counted = rows_counted();
-    const Index last_point = last_choice_point(counted + span.last - first, width);
+    const Index last_point = last_review(counted + span.last - first);
     if (last_point <= counted) return span.last + 1;
-    const Index point = predicts ? next_choice_point(counted, width) : last_point;
+    const Index point = predicts ? next_review(counted) : last_point;
     return std::min(span.last, round_up(first + point - counted, span.batch_size));
   };
 

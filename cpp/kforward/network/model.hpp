@@ -1,11 +1,13 @@
 // Every forward estimator: rows → features (the rows themselves, or random layers) → one head for
-// each set of features → the mean of their outputs.
+// each set of features → the mean of their outputs, which relevant nodes weight.
 #pragma once
 
 #include "kforward/base/call.hpp"
 #include "kforward/forward/head.hpp"
 #include "kforward/network/classes.hpp"
+#include "kforward/network/head_weights.hpp"
 #include "kforward/network/layers.hpp"
+#include "kforward/network/relevant_layers.hpp"
 #include "kforward/network/warmup.hpp"
 
 namespace kforward {
@@ -15,18 +17,20 @@ struct ModelSettings {
       : head(given),
         batch_size(given.whole_or("batch_size", 0)),
         classifier(given.flag("classifier")),
-        softmax(given.is("probability", "softmax")) {}
+        softmax(given.is("probability", "softmax")),
+        relevant(given.is("nodes", "relevant")) {}
 
   HeadSettings head;
   Index batch_size;  // 0 makes each call one batch.
   bool classifier;
-  bool softmax;  // Average the heads' softmaxes, as in (71), rather than their scores.
+  bool softmax;   // Average the heads' softmaxes, as in (71), rather than their scores.
+  bool relevant;  // The warm-up draws layers of its own, if its rows teach it how.
 };
 
 class Model {
  public:
   // A linear model may have a "prior", θ₀ of (33). A network has "layers", a "centre" and a
-  // "scale".
+  // "scale", and for relevant nodes a "seed".
   explicit Model(Options options);
 
   // As `learn`, but alpha="auto" is chosen at the end rather than on the way.
@@ -41,6 +45,10 @@ class Model {
   void merge(const Model& other, Team& team);
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
+
+  // For a new model of the same settings: takes what the other's warm-up has fixed as final, so
+  // that all such models can merge.
+  void share_layers(const Model& other, Team& team);
 
   // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
   void add_features(Index count, Team& team);
@@ -82,6 +90,11 @@ class Model {
   double flops(Index rows, Index batch_size) const;
   // The rows that set the pace of the choices of λ.
   Index rows_counted() const { return std::max<Index>(0, rows_seen_ - warmup_.passed()); }
+  // The counts at which λ is chosen and the heads are weighed: the last up to `rows`, or 0, and the
+  // first above.
+  Index last_review(Index rows) const;
+  Index next_review(Index rows) const;
+  Index longest_review_gap() const;
   Lesson read_block(const Stream& stream, Index first, Index count, Index batch_size);
   MatrixIn features_of(std::size_t head, const MatrixIn& rows, Team& team) const;
   MatrixIn without_prior(const Lesson& block, MatrixMap scratch, Team& team) const;
@@ -103,6 +116,10 @@ class Model {
   void learn_and_hold(const Stream& stream, const Span& span, const Outputs& outputs,
                       const Call& call);
   void replay_warmup(bool follow_schedule, const Call& call);
+  RelevantLayers::Shape relevant_shape() const;
+  void draw_relevant_layers(const MatrixIn& rows, const MatrixIn& targets, const Vector& weights,
+                            Team& team);
+  void configure_heads(Team& team);
   void unlearn_block(const Lesson& block, Team& team);
 
   Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;
@@ -115,9 +132,13 @@ class Model {
   Index targets_;
   Matrix prior_;
   std::optional<RandomLayers> layers_;
+  std::optional<RelevantLayers> relevant_;  // In place of those, where there are any.
+  Index seed_ = 0;
+  bool scale_is_given_;
   InputScale scale_;
   Warmup warmup_;
   std::vector<Head> heads_;
+  HeadWeights head_weights_;
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
   Index rows_seen_ = 0;
 

@@ -1,15 +1,37 @@
 // Changes to a model other than learning: settings, classes, merging, unlearning, loading.
 #include <algorithm>
+#include <utility>
 
 #include "kforward/network/model.hpp"
 
 namespace kforward {
 
 void Model::configure(const Options& options, const Call& call) {
-  const ModelSettings settings(options);
+  const HeadSettings old = std::exchange(settings_, ModelSettings(options)).head;
   sharpness_.reset();
-  for (Head& head : heads_) head.configure(settings.head, call.team);
-  settings_ = settings;
+  configure_heads(call.team);
+  const HeadSettings& now = settings_.head;
+  if (relevant_ && (now.alpha != old.alpha || now.choose_alpha != old.choose_alpha)) {
+    head_weights_.judge(heads_, call.team);
+  }
+}
+
+void Model::configure_heads(Team& team) {
+  HeadSettings settings = settings_.head;
+  // Heads of different kinds share fewer of their errors, so their mean removes more variance.
+  if (relevant_) settings.alpha_share *= settings.alpha_share;
+  for (Head& head : heads_) head.configure(settings, team);
+}
+
+void Model::share_layers(const Model& other, Team& team) {
+  require(rows_seen_ == 0 && layers_ && other.features_ == features_ &&
+              other.head_count() == head_count() &&
+              other.heads_.front().width() == heads_.front().width(),
+          "Only a new network of the same shape can share layers.");
+  if (!scale_is_given_) scale_ = other.scale_;
+  relevant_ = other.relevant_;
+  warmup_.finish();
+  configure_heads(team);
 }
 
 void Model::add_features(Index count, Team& team) {
@@ -112,6 +134,20 @@ void Model::archive(Archive archive) {
     warmup_.archive(archive.section("warmup"));
     archive.require(!warmup_.active() || warmup_.size() + warmup_.passed() == rows_seen_,
                     "rows_seen", "differs from the rows held");
+  }
+  if (settings_.relevant) {
+    Index drawn = relevant_.has_value();
+    archive.count("relevant.seed", seed_);
+    archive.count("relevant.drawn", drawn, 1);
+    if (archive.loading() && drawn) {
+      relevant_.emplace(relevant_shape());
+      Team alone;
+      configure_heads(alone);
+    }
+    if (drawn) {
+      relevant_->archive(archive.section("relevant"));
+      head_weights_.archive(archive);
+    }
   }
   for (std::size_t head = 0; head < heads_.size(); ++head) {
     heads_[head].archive(archive.section("head" + std::to_string(head)));

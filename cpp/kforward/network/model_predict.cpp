@@ -40,12 +40,13 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
       } else {
         heads_[head].predict_rows(features, own, team);
       }
-      if (out.deviations) deviations += heads_[head].variance(features, team);
+      const double factor = head_weights_.factor(head);
+      if (out.deviations) deviations += factor * heads_[head].variance(features, team);
       if (out.deviations && !heads_[head].is_ridge()) {
         Matrix ridge(count, targets_);
         heads_[head].predict_linear(heads_[head].weights(nullptr, team), features,
                                     {ridge.data(), count, targets_}, team);
-        bias += ridge - own;
+        bias += factor * (ridge - own);
       }
       add_head_output(sum, own, head);
     }
@@ -66,6 +67,7 @@ void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) cons
   if (settings_.softmax) {
     for (Index i = 0; i < own.rows(); ++i) softmax(own.row(i));
   }
+  if (relevant_) own *= head_weights_.factor(head);
   if (head > 0) sum += own;
 }
 
@@ -89,6 +91,13 @@ Matrix Model::all_features(std::size_t head, const Rows& rows, Team& team) const
 
 Description Model::describe(const std::string& name, const Call& call) const {
   if (name == "layers") return layers_ ? layers_->weights() : Description();
+  if (name == "relevant_layers") {  // Their seed, and then their parts once they are drawn.
+    Description parts = relevant_ ? relevant_->parts() : Description();
+    if (settings_.relevant)
+      parts.insert(parts.begin(), Vector::Constant(1, static_cast<double>(seed_)));
+    return parts;
+  }
+  if (name == "head_weights") return {head_weights_.factors() / static_cast<double>(head_count())};
   if (name == "input_scale") return {scale_.centre, scale_.scale};
   const auto of_head = [&](const Head& head) -> Matrix {
     const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };

@@ -1,7 +1,6 @@
-// How a network learns while its input scale may still change. See warmup.hpp.
+// How a network learns while its input scale and relevant nodes may still change. See warmup.hpp.
 #include "kforward/base/accidents.hpp"
 #include "kforward/network/model.hpp"
-#include "kforward/ridge/evidence.hpp"
 
 namespace kforward {
 
@@ -64,8 +63,7 @@ void Model::learn_and_hold(const Stream& stream, const Span& span, const Outputs
   const bool rescales =
       held + weighted_rows(stream, span.first, span.last) >= warmup_.next_point(held);
   const bool chooses =
-      span.follow_schedule &&
-      next_choice_point(rows_counted(), heads_.front().width()) <= rows_counted() + count;
+      span.follow_schedule && next_review(rows_counted()) <= rows_counted() + count;
   // The heads and the held rows must agree, so this work is either short or undoable.
   std::optional<Model> before;
   if (can_fail() || rescales || chooses || flops(count, span.batch_size) > Team::kLongestHold) {
@@ -83,6 +81,19 @@ void Model::learn_and_hold(const Stream& stream, const Span& span, const Outputs
   }
 }
 
+RelevantLayers::Shape Model::relevant_shape() const {
+  return {heads_.size(), heads_.front().width() - features_, features_};
+}
+
+void Model::draw_relevant_layers(const MatrixIn& rows, const MatrixIn& targets,
+                                 const Vector& weights, Team& team) {
+  relevant_.reset();
+  if (const auto sample = TeachingSample::of(rows, targets, weights, settings_.classifier)) {
+    relevant_.emplace(relevant_shape(), *sample, static_cast<std::uint64_t>(seed_), team);
+  }
+  configure_heads(team);
+}
+
 void Model::replay_warmup(bool follow_schedule, const Call& call) {
   const Matrix rows = warmup_.rows();
   const Matrix targets = warmup_.targets();
@@ -93,10 +104,15 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
     for (Index i = 0; static_cast<Index>(sample.size()) < warmup_.last_point(held); ++i) {
       if (weights[i] > 0) sample.push_back(i);
     }
-    const Matrix columns = rows(sample, Eigen::seqN(0, features_));
-    scale_ = InputScale::estimate(without_accidents(columns), Vector(weights(sample)).data());
+    const Matrix columns = without_accidents(rows(sample, Eigen::seqN(0, features_)));
+    const Vector shares = weights(sample);
+    if (!scale_is_given_) scale_ = InputScale::estimate(columns, shares.data());
+    if (settings_.relevant) {
+      draw_relevant_layers(columns, targets(sample, Eigen::seqN(0, targets_)), shares, call.team);
+    }
   }
   for (Head& head : heads_) head.restart();
+  head_weights_.level();
   class_counts_.setZero();
   rows_seen_ = warmup_.passed();
   // Each run of equal batches is one span.

@@ -132,6 +132,12 @@ LABELS: Table = (CLASS_WEIGHT, PROBABILITY)
 
 N_LAYERS = Parameter("n_layers", 3, Whole(), "Layers. Default: {default}.")
 N_NODES = Parameter("n_nodes", 1024, Whole(), "Nodes in each layer. Default: {default}.")
+NODES = Parameter(
+    "nodes",
+    "random",
+    Choice(("random", "relevant")),
+    "random (the default), or relevant to learn which columns matter.",
+)
 ACTIVATION = Parameter(
     "activation",
     "cosine",
@@ -158,7 +164,7 @@ PRECISION = Parameter(
     "double (the default), or single for speed.",
 )
 LAYERS: Table = (
-    *(N_LAYERS, N_NODES, ACTIVATION, WEIGHT_SCALE),
+    *(N_LAYERS, N_NODES, NODES, ACTIVATION, WEIGHT_SCALE),
     *(INPUT_SCALE, N_WARMUP, RANDOM_STATE, PRECISION),
 )
 

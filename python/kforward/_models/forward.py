@@ -18,6 +18,7 @@ from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._data.labels import Classes
 from kforward._models import class_weights
+from kforward._models.batch import Batch
 from kforward._models.estimator import Estimator, Results
 from kforward._models.heads import Heads
 from kforward._models.state import O, State
@@ -238,6 +239,15 @@ class ForwardEstimator(Estimator[Heads, O]):
     def _require_mergeable(self, action: str) -> None:
         conflicts.require(self._plan(), Ability.MERGE, action)
         class_weights.check_mergeable(self._class_weight, self._class_weight)
+
+    def _share_layers(self, other: "Self", batch: Batch[O]) -> None:
+        """Start a network, for this batch, with the layers that another's warm-up has drawn."""
+        with other._lock:
+            theirs = other._current().body.core
+            state = self._new_state(batch)
+            state.body.core.share_layers(theirs)
+        with self._lock:
+            self._adopt(state)
 
     def _take_over(self, other: "Self") -> None:
         """Take the state of a model whose settings are ones that this one's could have led to."""

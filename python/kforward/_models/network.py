@@ -8,16 +8,22 @@ import numpy as np
 from kforward._base import conflicts, plans, ranges
 from kforward._base import parameters as p
 from kforward._base.core import native
-from kforward._base.errors import DamageError, InputError
+from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
 from kforward._models.body import Spec
 from kforward._models.heads import Heads
+from kforward._models.process import draw_seed
 from kforward._store.saved import Saved
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+def warmup_rows(plan: Plan) -> int:
+    """As cpp/kforward/network/model.cpp counts them, for a model that has a warm-up."""
+    return p.N_WARMUP.of(plan) * (4 if is_relevant(plan) else 1)
 
 
 def first_alpha(plan: Plan) -> float:
@@ -25,8 +31,17 @@ def first_alpha(plan: Plan) -> float:
     return p.N_NODES.of(plan) / 100
 
 
+def is_relevant(plan: Plan) -> bool:
+    return plan.get("nodes") == "relevant"
+
+
 def scale_of(description: list[Floats]) -> layers.Scale:
     return description[0][0], description[1][0]
+
+
+def _same_part(one: Floats, other: Floats) -> bool:
+    """Equal, up to the rounding in which instruction sets differ."""
+    return one.shape == other.shape and np.allclose(one, other, rtol=1e-9, atol=1e-9)
 
 
 class Network(Heads):
@@ -45,6 +60,14 @@ class Network(Heads):
         scales, count = p.WEIGHT_SCALE.of(plan), p.N_LAYERS.of(plan)
         if isinstance(scales, list) and len(scales) != count:
             ranges.refuse("weight_scale", scales, f"one number for each of the {count} layers")
+        for own in (p.ACTIVATION, p.WEIGHT_SCALE):
+            if is_relevant(plan) and plan[own.name] != own.default:
+                raise InputError(
+                    Setting(own.name, plan[own.name]),
+                    " cannot be used with ",
+                    Setting("nodes", "relevant"),
+                    ", whose nodes have kinds and scales of their own. Leave one of the two out.",
+                )
         if p.ALPHA.of(plan) == "auto" and conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
             plan = {**plan, "alpha": first_alpha(plan)}
         return super().settle(plan)
@@ -52,7 +75,9 @@ class Network(Heads):
     @classmethod
     def start(cls, spec: Spec) -> "Self":
         scale = None if p.INPUT_SCALE.of(spec.plan) == "auto" else layers.given_scale(spec)
-        return cls._made_of(spec, layers.draw_weights(spec), scale)
+        weights = layers.draw_weights(spec)
+        seed = draw_seed(spec.given["random_state"]) if is_relevant(spec.plan) else 0
+        return cls._made_of(spec, weights, scale, seed)
 
     @classmethod
     def restore(cls, spec: Spec, saved: Saved) -> "Self":
@@ -64,10 +89,16 @@ class Network(Heads):
         return cls._made_of(spec, weights, None)
 
     @classmethod
-    def _made_of(cls, spec: Spec, weights: list[Floats], scale: layers.Scale | None) -> "Self":
+    def _made_of(
+        cls, spec: Spec, weights: list[Floats], scale: layers.Scale | None, seed: int = 0
+    ) -> "Self":
         centre, spread = scale or (np.zeros(spec.columns.count), np.ones(spec.columns.count))
         options = spec.options(
-            first_alpha=first_alpha(spec.plan), layers=tuple(weights), centre=centre, scale=spread
+            first_alpha=first_alpha(spec.plan),
+            layers=tuple(weights),
+            centre=centre,
+            scale=spread,
+            seed=seed,
         )
         return cls(native.Model(options))
 
@@ -95,7 +126,16 @@ class Network(Heads):
                 "Cannot merge: the models have different random layers. Give both the same whole "
                 "number as random_state."
             )
+        ours, theirs = (each.core.describe("relevant_layers") for each in (self, other))
+        same = len(ours) == len(theirs) and all(map(_same_part, ours, theirs))
         warming_up = self.core.warming_up() or other.core.warming_up()
+        if ours and (warming_up or not same):
+            raise InputError(
+                "Cannot merge: with ",
+                Setting("nodes", "relevant"),
+                " each model draws its layers by its own warm-up, and these two do not share one "
+                "that has ended. Use kforward.dask.fit, which gives all parts the same layers.",
+            )
         if warming_up or not layers.same_scale(self.scale(), other.scale()):
             raise InputError(
                 "Cannot merge: the models do not share one final input scale. Give both the same "
