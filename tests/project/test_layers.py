@@ -25,11 +25,12 @@ PYTHON_LAYERS = [
 ]
 CPP_MAY_USE = {
     "base": set(),
-    "ridge": {"base"},
+    "bytes": {"base"},
+    "ridge": {"base", "bytes"},
     "forward": {"base", "ridge"},
     "network": {"base", "ridge", "forward"},
     "gp": {"base"},
-    "bindings": {"base", "ridge", "forward", "network", "gp"},
+    "bindings": {"base", "bytes", "ridge", "forward", "network", "gp"},
 }
 
 

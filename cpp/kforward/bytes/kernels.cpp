@@ -1,0 +1,170 @@
+#include "kforward/bytes/kernels.hpp"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+#if defined(__AVX512F__) && defined(_MSC_VER)
+#include <intrin.h>
+#endif
+
+namespace kforward {
+namespace {
+
+// The sum of two products of bytes fits 16 bits, in which compilers vectorise this well.
+void add_tile_portably(const Word* left, const Word* right, std::ptrdiff_t steps, Word* tile) {
+  for (std::ptrdiff_t step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+    std::int16_t low[kTileColumns], high[kTileColumns];
+    for (int j = 0; j < kTileColumns; ++j) {
+      low[j] = static_cast<std::int16_t>(right[j]);
+      high[j] = static_cast<std::int16_t>(right[j] >> 16);
+    }
+    for (int i = 0; i < kTileRows; ++i) {
+      const auto a = static_cast<std::int16_t>(left[i]);
+      const auto b = static_cast<std::int16_t>(left[i] >> 16);
+      for (int j = 0; j < kTileColumns; ++j) {
+        tile[i * kTileColumns + j] +=
+            static_cast<Word>(static_cast<std::int16_t>(a * low[j] + b * high[j]));
+      }
+    }
+  }
+}
+
+// Below, a row of sums is a struct with names: GCC spills an array of vectors to the stack.
+
+#ifdef __AVX2__
+
+struct Avx2Row {
+  explicit Avx2Row(Word* at)
+      : place(reinterpret_cast<__m256i*>(at)),
+        first(_mm256_loadu_si256(place)),
+        second(_mm256_loadu_si256(place + 1)) {}
+
+  void add(Word word, __m256i right_first, __m256i right_second) {
+    const __m256i left = _mm256_set1_epi32(static_cast<int>(word));
+    first = _mm256_add_epi32(first, _mm256_madd_epi16(left, right_first));
+    second = _mm256_add_epi32(second, _mm256_madd_epi16(left, right_second));
+  }
+  void store() const {
+    _mm256_storeu_si256(place, first);
+    _mm256_storeu_si256(place + 1, second);
+  }
+
+  __m256i* place;
+  __m256i first, second;
+};
+
+// A quarter of the tile at a time, which is what 16 registers hold.
+void add_tile_avx2(const Word* left, const Word* right, std::ptrdiff_t steps, Word* tile) {
+  for (int column = 0; column < kTileColumns; column += 16) {
+    for (int row = 0; row < kTileRows; row += 4) {
+      Word* corner = tile + row * kTileColumns + column;
+      Avx2Row r0(corner), r1(corner + kTileColumns), r2(corner + 2 * kTileColumns),
+          r3(corner + 3 * kTileColumns);
+      const Word *a = left + row, *b = right + column;
+      for (std::ptrdiff_t step = 0; step < steps; ++step, a += kTileRows, b += kTileColumns) {
+        const __m256i first = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b));
+        const __m256i second = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b + 8));
+        r0.add(a[0], first, second);
+        r1.add(a[1], first, second);
+        r2.add(a[2], first, second);
+        r3.add(a[3], first, second);
+      }
+      r0.store(), r1.store(), r2.store(), r3.store();
+    }
+  }
+}
+
+#endif
+#ifdef __AVX512F__
+
+// The first processors with AVX-512 lack VNNI, so only these functions may use it.
+#ifdef __GNUC__
+#define KFORWARD_VNNI __attribute__((target("avx512vnni")))
+#else
+#define KFORWARD_VNNI
+#endif
+
+bool has_vnni() {
+#ifdef _MSC_VER
+  int extended[4];
+  __cpuidex(extended, 7, 0);
+  return (extended[2] >> 11 & 1) != 0;
+#else
+  return __builtin_cpu_supports("avx512vnni");
+#endif
+}
+
+struct VnniRow {
+  KFORWARD_VNNI static __m512i add_products(__m512i sums, __m512i raised, __m512i left) {
+#if defined(__GNUC__) && !defined(__clang__)
+    // With the intrinsic, GCC copies every sum to another register and back at each step.
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(raised), "v"(left));
+    return sums;
+#else
+    return _mm512_dpbusd_epi32(sums, raised, left);
+#endif
+  }
+  KFORWARD_VNNI void add(Word word, __m512i right_first, __m512i right_second) {
+    const __m512i left = _mm512_set1_epi32(static_cast<int>(word));
+    first = add_products(first, right_first, left);
+    second = add_products(second, right_second, left);
+  }
+  void add_to(Word* at) const {
+    _mm512_storeu_si512(at, _mm512_add_epi32(first, _mm512_loadu_si512(at)));
+    _mm512_storeu_si512(at + 16, _mm512_add_epi32(second, _mm512_loadu_si512(at + 16)));
+  }
+
+  __m512i first = _mm512_setzero_si512();
+  __m512i second = _mm512_setzero_si512();
+};
+
+KFORWARD_VNNI void add_tile_vnni(const Word* left, const Word* right, std::ptrdiff_t steps,
+                                 Word* tile) {
+  for (int at = 0; at < kTileRows * kTileColumns; at += 16) {
+    _mm_prefetch(reinterpret_cast<const char*>(tile + at), _MM_HINT_T0);
+  }
+  VnniRow r0, r1, r2, r3, r4, r5, r6, r7;
+  for (std::ptrdiff_t step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+    const __m512i first = _mm512_loadu_si512(right), second = _mm512_loadu_si512(right + 16);
+    r0.add(left[0], first, second);
+    r1.add(left[1], first, second);
+    r2.add(left[2], first, second);
+    r3.add(left[3], first, second);
+    r4.add(left[4], first, second);
+    r5.add(left[5], first, second);
+    r6.add(left[6], first, second);
+    r7.add(left[7], first, second);
+  }
+  r0.add_to(tile);
+  r1.add_to(tile + kTileColumns);
+  r2.add_to(tile + 2 * kTileColumns);
+  r3.add_to(tile + 3 * kTileColumns);
+  r4.add_to(tile + 4 * kTileColumns);
+  r5.add_to(tile + 5 * kTileColumns);
+  r6.add_to(tile + 6 * kTileColumns);
+  r7.add_to(tile + 7 * kTileColumns);
+}
+
+#undef KFORWARD_VNNI
+#endif
+
+std::vector<ByteKernel> usable_kernels() {
+  std::vector<ByteKernel> kernels;
+#ifdef __AVX512F__
+  if (has_vnni()) kernels.push_back({"vnni", 4, true, add_tile_vnni});
+#endif
+#ifdef __AVX2__
+  kernels.push_back({"avx2", 2, false, add_tile_avx2});
+#endif
+  kernels.push_back({"portable", 2, false, add_tile_portably});
+  return kernels;
+}
+
+}  // namespace
+
+const std::vector<ByteKernel>& byte_kernels() {
+  static const std::vector<ByteKernel> kernels = usable_kernels();
+  return kernels;
+}
+
+}  // namespace kforward

@@ -1,0 +1,96 @@
+// Matrices of signed bytes from −127 to 127, and their exact products.
+#pragma once
+
+#include "kforward/base/archive.hpp"
+#include "kforward/base/team.hpp"
+#include "kforward/bytes/kernels.hpp"
+
+namespace kforward {
+
+constexpr int kLargestByte = 127;
+// Of a product whose entries are sure to fit 32 bits.
+constexpr Index kDeepestProduct = INT32_MAX / (kLargestByte * kLargestByte);
+
+using ByteMatrix = Eigen::Matrix<std::int8_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using BytesIn = Eigen::Ref<const ByteMatrix>;
+using Words = Eigen::Array<Word, Eigen::Dynamic, 1>;
+
+// What a multiplication of bytes costs, in the flops by which a team measures work.
+constexpr double kByteFlops = 0.4;
+
+// Saves or loads bytes, six to a number. `bytes` already has its right size.
+void archive_bytes(const Archive& archive, const std::string& name,
+                   std::vector<std::int8_t>& bytes);
+
+// The right operand of a product: depth × width, in strips of kTileColumns.
+class RightBytes {
+ public:
+  RightBytes(const BytesIn& values, const ByteKernel& kernel);
+
+  const Word* strip(Index strip) const { return words_.data() + strip * steps_ * kTileColumns; }
+  Index steps() const { return steps_; }
+
+ private:
+  Index steps_;
+  Words words_;
+};
+
+// The left operand: height × depth, in bands of kTileRows.
+class LeftBytes {
+ public:
+  LeftBytes(const BytesIn& values, const ByteKernel& kernel);
+  // The transpose of a right operand of this many strips.
+  LeftBytes(const RightBytes& right, Index strips, const ByteKernel& kernel);
+
+  // sums += rows [first, last) of this · one strip of `right`. Both ends are multiples of
+  // kTileRows, and `sums` is row-major.
+  void add_product(Index first, Index last, const RightBytes& right, Index strip, Word* sums) const;
+
+ private:
+  void find_excess();
+
+  const ByteKernel* kernel_;
+  Index steps_;
+  Words words_;
+  Words excess_;  // For each row, what a raised right operand adds to its products.
+};
+
+// Σ qqᵀ over rows q, for any number of them. It takes no memory before its first row.
+class ByteSquares {
+ public:
+  using Wide = Eigen::Matrix<std::int64_t, Eigen::Dynamic, 1>;
+
+  explicit ByteSquares(Index width, const ByteKernel& kernel = byte_kernels().front())
+      : width_(width), kernel_(&kernel) {}
+
+  // With a `sign` of −1, takes the rows away. If it throws, the sums are spoiled.
+  void add(const BytesIn& rows, int sign, Team& team);
+  void add(const ByteSquares& other);
+
+  // Rows [0, out.rows()) of the strip's columns, which reach down to its diagonal block.
+  void read(Index strip, MatrixOut out) const;
+
+  // The upper triangle, row by row. Doubles hold it exactly for 5·10¹¹ rows.
+  RowVector packed() const;
+  void unpack(const RowVector& packed);
+
+ private:
+  Index strips() const { return (width_ + kTileColumns - 1) / kTileColumns; }
+  static Index start_of(Index strip) {
+    return kTileColumns * kTileColumns * strip * (strip + 1) / 2;
+  }
+  static Index place_of(Index row, Index column) {
+    return start_of(column / kTileColumns) + row * kTileColumns + column % kTileColumns;
+  }
+  std::int64_t at(Index place) const;
+  void make_room(Index rows);
+
+  Index width_;
+  const ByteKernel* kernel_;
+  // A sum is its word plus its wide part. Words are carried over before they can overflow.
+  Words words_;
+  Wide wide_;
+  Index depth_ = 0;  // No word is larger than this many rows could make it.
+};
+
+}  // namespace kforward
