@@ -56,6 +56,7 @@ struct Handle {
   int threads = 1;
   bool busy = false;
   bool quick = true;  // False while a copy is about to replace this learner.
+  Index quick_until = Archive::kLargestCount;  // At this many rows, Python wants a look.
   Scratch row, target;
 };
 

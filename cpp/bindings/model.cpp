@@ -1,6 +1,6 @@
 #include "kforward/network/model.hpp"
 
-#include "bindings/learner.hpp"
+#include "bindings/online.hpp"
 #include "kforward/base/accidents.hpp"
 
 namespace kforward::bindings {
@@ -27,8 +27,8 @@ void bind_model(py::module_& module) {
     return std::make_pair(scale.centre, scale.scale);
   });
 
-  using Self = Handle<Model>;
-  bind_learner<Model>(module, "Model")
+  using Self = Handle<Online<Model>>;
+  bind_online<Model>(module, "Model")
       .def("merge",
            [](Self& self, Self& other) {
              const Claim claim(other.busy);

@@ -22,10 +22,34 @@ py::object predict_row(Handle<Learner>& self, py::handle x) {
   return Doubles(model.targets(), values);
 }
 
+// A classifier's probabilities, as a list; or a regressor's prediction and its deviation.
+template <class Learner>
+py::object detail_row(Handle<Learner>& self, py::handle x) {
+  const Learner& model = self.learner;
+  if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
+  double* row = self.row.vector(model.features()).data();
+  if (!read_row(x, model.features(), row)) return py::none();
+  Team team;
+  const Rows rows(1, model.features(), row);
+  const Index count = model.targets();
+  double* values = self.target.vector(2 * count).data();
+  if (model.classifies()) {
+    std::int64_t label = -1;
+    model.predict(rows, {true, nullptr, true}, {values, &label}, {team});
+    return label < 0 ? py::none() : py::cast(std::vector<double>(values, values + count));
+  }
+  model.predict(rows, {}, {values, nullptr, values + count}, {team});
+  if (count == 1) return py::make_tuple(values[0], values[1]);
+  return py::make_tuple(Doubles(count, values), Doubles(count, values + count));
+}
+
 template <class Learner>
 bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sample_weight) {
   Learner& model = self.learner;
-  if (!self.quick || self.busy || !model.learns_row_quickly()) return false;
+  if (!self.quick || self.busy || !model.learns_row_quickly() ||
+      model.rows_seen() >= self.quick_until) {
+    return false;
+  }
   double* row = self.row.vector(model.features()).data();
   VectorMap target = self.target.vector(model.targets());
   double weight = 0;
@@ -49,7 +73,7 @@ bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sam
   return true;
 }
 
-// pybind11's dispatch costs as much as a narrow row does, so these two are plain CPython functions
+// pybind11's dispatch costs as much as a narrow row does, so these are plain CPython functions
 // bound to a capsule that holds the model.
 template <class Learner, class Body>
 PyObject* quick_call(PyObject* capsule, const Body& body) {
@@ -69,6 +93,11 @@ PyObject* quick_predict(PyObject* capsule, PyObject* x) {
 }
 
 template <class Learner>
+PyObject* quick_detail(PyObject* capsule, PyObject* x) {
+  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) { return detail_row(self, x); });
+}
+
+template <class Learner>
 PyObject* quick_learn(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
   return quick_call<Learner>(capsule, [&](Handle<Learner>& self) {
     require(count == 3, "Expected a row, a target and a weight.");
@@ -82,7 +111,8 @@ py::tuple quick_functions(const py::object& owner) {
       {"predict_row", quick_predict<Learner>, METH_O, nullptr},
       {"learn_row",
        reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&quick_learn<Learner>)),
-       METH_FASTCALL, nullptr}};
+       METH_FASTCALL, nullptr},
+      {"detail_row", quick_detail<Learner>, METH_O, nullptr}};
   const auto capsule = py::reinterpret_steal<py::object>(PyCapsule_New(
       owner.cast<Handle<Learner>*>(), nullptr,
       [](PyObject* dying) { Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(dying))); }));
@@ -91,7 +121,7 @@ py::tuple quick_functions(const py::object& owner) {
   const auto bind = [&](PyMethodDef& definition) {
     return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, capsule.ptr()));
   };
-  return py::make_tuple(bind(definitions[0]), bind(definitions[1]));
+  return py::make_tuple(bind(definitions[0]), bind(definitions[1]), bind(definitions[2]));
 }
 
 }  // namespace kforward::bindings

@@ -23,9 +23,10 @@ class ForwardRegressor(Regressor):
 
     Parameters
     ----------
-    alpha : float or "auto", default=1.0
+    alpha : float, "auto" or "evidence", default=1.0
         The ridge penalty λ. ``"auto"`` maximises the marginal likelihood: `fit` does so on all its
-        rows, and a stream whenever its row count has doubled.
+        rows, and a stream whenever its row count has doubled or, under a fixed forgetting factor,
+        at even intervals. ``"evidence"`` is the same.
     k : float, "auto", "bayes" or "bayes-shared", default="auto"
         The strength of the forward term: 0 is ridge and 1 the forward algorithm. ``"auto"`` mixes
         16 values by their past errors. ``"bayes"`` is the paper's (20, 22), and ``"bayes-shared"``
@@ -46,8 +47,13 @@ class ForwardRegressor(Regressor):
     solver : "auto", "sqrt" or "woodbury", default="auto"
         ``"sqrt"``, which ``"auto"`` selects, updates a triangular factor and tolerates
         ill-conditioned columns. ``"woodbury"`` updates the paper's explicit η†.
-    on_missing : "raise" or "skip", default="raise"
-        What to do with a row that holds NaN, None or infinity.
+    robust : bool, default=False
+        Give a wild target, one whose error is beyond 8 times the recent mean absolute error, little
+        or no weight. A change that lasts for 12 rows is followed. It rules out `merge` and
+        `unlearn`.
+    on_missing : "raise", "skip" or "predict", default="raise"
+        What to do with a row that holds NaN, None or infinity. ``"predict"`` skips it too, but
+        `prequential` still predicts a row whose inputs are whole.
     n_jobs : int, optional
         Threads for wide models; -1 for all. The result does not depend on it.
 
@@ -75,6 +81,7 @@ class ForwardRegressor(Regressor):
         forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
         batch_size: int | None = p.BATCH_SIZE.default,
         solver: str = p.SOLVER.default,
+        robust: bool = p.ROBUST.default,
         on_missing: str = p.ON_MISSING.default,
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:

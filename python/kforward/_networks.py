@@ -26,9 +26,10 @@ class EdRVFLRegressor(Regressor):
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
+    alpha : float, "auto" or "evidence", default="auto"
         The ridge penalty λ; ``"auto"`` chooses one for each layer. It starts at ``n_nodes / 100``,
-        and stays there under a Bayes rule, ``solver="woodbury"`` or forgetting.
+        and stays there under a Bayes rule, ``solver="woodbury"`` or forgetting. ``"evidence"``
+        chooses under forgetting too.
     n_layers : int, default=3
     n_nodes : int, default=1024
         In each layer. Time and memory grow with its square.
@@ -56,7 +57,7 @@ class EdRVFLRegressor(Regressor):
         ``"single"`` does the large products in single precision, which is faster
         in wide layers. Scores then keep three to seven digits, and `unlearn` is refused.
     k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
-on_missing, n_jobs
+robust, on_missing, n_jobs
         As for `ForwardRegressor`. Each layer has its own k.
 
     Examples
@@ -92,6 +93,7 @@ on_missing, n_jobs
         forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
         batch_size: int | None = p.BATCH_SIZE.default,
         solver: str = p.SOLVER.default,
+        robust: bool = p.ROBUST.default,
         on_missing: str = p.ON_MISSING.default,
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:

@@ -1,8 +1,8 @@
 """Incremental variational sparse Gaussian process regression."""
 
+import math
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from tqdm import tqdm
 
@@ -12,15 +12,14 @@ from kforward._base.ranges import Switch
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.body import Seed
-from kforward._models.estimator import Estimator
 from kforward._models.process import Process
-from kforward._models.targets import Targets
+from kforward._models.regressor import BaseRegressor, moments
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Targets]):
+class SparseGPRegressor(BaseRegressor[Process]):
     """A variational sparse Gaussian process, learned from a stream at a fixed cost a batch.
 
     The function is summarised at M inducing points. Each step is a closed-form update of their
@@ -68,8 +67,10 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
         Added to the diagonal of the inducing points' kernel matrix, times the signal variance.
     progress : bool or "auto", default="auto"
         Whether `fit` shows a progress bar. ``"auto"`` shows it on a terminal, after a second.
-    on_missing : "raise" or "skip", default="raise"
-        What to do with a row that has NaN or infinity. A skipped row is predicted as NaN.
+    robust : bool, default=False
+        As for `ForwardRegressor`. `fit` then starts with one pass in order, to weigh the rows.
+    on_missing : "raise", "skip" or "predict", default="raise"
+        As for `ForwardRegressor`. A skipped row is predicted as NaN.
     n_jobs : int, optional
         Threads; -1 for all. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -101,7 +102,6 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
     """
 
     _body = Process
-    _outputs = Targets
 
     def __init__(
         self,
@@ -121,6 +121,7 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
         step_floor: float | str = p.STEP_FLOOR.default,
         jitter: float = p.JITTER.default,
         progress: bool | str = p.PROGRESS.default,
+        robust: bool = p.ROBUST.default,
         on_missing: str = p.ON_MISSING.default,
         n_jobs: int | None = p.N_JOBS.default,
         random_state: Seed = p.RANDOM_STATE.default,
@@ -159,7 +160,13 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
             return self._fit(X, y, sample_weight, None if bar.disable else show)
 
     def prequential(
-        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, return_std: bool = False
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular = None,
+        *,
+        delay: int = 0,
+        return_std: bool = False,
     ) -> Any:
         """Predict each batch of ``batch_size`` rows (by default each row), then learn it.
 
@@ -167,6 +174,10 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
         ----------
         X, y, sample_weight
             As for `fit`.
+        delay : int, default=0
+            Learn each label only after this many further rows have been predicted. Labels that are
+            not yet due at the end wait in the model, and in its saved files, for the next call.
+            With a delay, each row is predicted alone, and ``batch_size`` sets only the step.
         return_std : bool, default=False
             Also return each prediction's standard deviation, noise included.
 
@@ -178,9 +189,14 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        results, targets = self._learn(X, y, sample_weight, _moments(return_std))
+        results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
         shaped = tuple(map(targets.shaped, results))
         return shaped if return_std else shaped[0]
+
+    def _prior_deviation(self) -> float:
+        plan = self._plan()
+        variance = p.SIGNAL_VARIANCE.of(plan) + p.NOISE_VARIANCE.of(plan)
+        return super()._prior_deviation() if p.NORMALIZE.of(plan) else math.sqrt(variance)
 
     def merge(self, other: object) -> NoReturn:
         """Refused: two processes hold their evidence in different bases."""
@@ -213,7 +229,7 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        wanted = _moments(Switch().check("return_std", return_std))
+        wanted = moments(Switch().check("return_std", return_std))
         noisy = Switch().check("include_noise", include_noise)
         results, targets = self._predict(X, wanted, noisy=noisy)
         shaped = tuple(map(targets.shaped, results))
@@ -272,7 +288,3 @@ class SparseGPRegressor(MultiOutputMixin, RegressorMixin, Estimator[Process, Tar
     def n_dropped_moves_(self) -> int:
         """The moves of the basis that failed numerically, and were left out."""
         return sum(int(part.item()) for part in self._describe("dropped_moves"))
-
-
-def _moments(with_std: object) -> list[str]:
-    return ["values", "deviations"] if with_std else ["values"]

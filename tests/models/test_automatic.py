@@ -20,6 +20,7 @@ def loss(X, y, first=1, **options):
     ["barrett_wam", "elevators", "kin40k", "pumadyn32nm", "sarcos_gpml_small", "sarcos_mpi"],
 )
 @pytest.mark.parametrize("rows", [2000, None])
+@pytest.mark.filterwarnings("ignore:.* still outweighs the data")  # On elevators it does.
 def test_auto_k_is_close_to_ridge_and_to_the_best_fixed_k(name, rows):
     X, y = (part[:rows] for part in load_regression(name)[:2])
     fixed = [loss(X, y, k=k) for k in FIXED_KS]

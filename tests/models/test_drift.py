@@ -43,6 +43,7 @@ def test_short_memories_are_exact_at_every_row(factor, intercept, batch):
 
 @pytest.mark.parametrize("factor", [0.98, 0.99, 0.999])
 @pytest.mark.parametrize("alpha", [1.0, 1000.0])
+@pytest.mark.filterwarnings("ignore:.* still outweighs the data")
 def test_long_memories_are_within_a_percent_even_under_a_strong_prior(factor, alpha):
     X, y = linear_data(300)
     predictions = kf.ForwardRegressor(alpha, k=1, forgetting_factor=factor).prequential(X, y)
@@ -196,7 +197,7 @@ def test_skipped_rows_do_not_age_the_others():
 
 @pytest.mark.parametrize(
     "options",
-    [{"k": "bayes"}, {"solver": "woodbury"}, {"alpha": "auto"}]
+    [{"k": "bayes"}, {"solver": "woodbury"}]
     + [{"forgetting_factor": value} for value in (0, 1.01, np.nan, "fast", None)],
     ids=str,
 )

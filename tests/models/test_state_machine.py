@@ -148,6 +148,7 @@ class Life(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore:The weights of these", "ignore:class_weight has the keys")
+@pytest.mark.filterwarnings("ignore:.* still outweighs the data")
 @pytest.mark.parametrize("template", MODELS, ids=repr)
 def test_whatever_is_done_to_a_model(template):
     run_state_machine_as_test(

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "kforward/base/linalg.hpp"
-#include "kforward/ridge/evidence.hpp"
 
 namespace kforward {
 
@@ -17,7 +16,7 @@ Head::Head(const HeadSettings& settings, Index features, Index targets)
 }
 
 void Head::restart() {
-  hedge_ = Hedge(grid_);
+  if (!hedge_held_) hedge_ = Hedge(grid_);
   start(width(), only_ridge().settings().targets);
 }
 
@@ -54,15 +53,29 @@ void Head::seed_alpha(const Lesson& lesson, Team& team) {
   for (Index i = 0; i < centred.rows(); ++i) {
     const double size = typical_value(weights[first + i] * centred.row(i).cwiseAbs2(), 0.0);
     if (size == 0) continue;
-    only_ridge().restart_alpha(std::clamp(size, kSmallestAlpha, 1.0), team);
-    unseeded_ = 0;
-    return;
+    return restart_alpha(std::clamp(size, kSmallestAlpha, 1.0), team);
   }
 }
 
-void Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team) const {
+void Head::restart_alpha(double alpha, Team& team) {
+  for (std::size_t s = 0; s < ridges_.size(); ++s) {
+    ridges_[s].restart_alpha(alpha * grid_.states[s].alpha_multiple, team);
+  }
+  unseeded_ = 0;
+}
+
+void Head::set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const {
+  for (std::size_t s = 0; s < ridges.size(); ++s) {
+    ridges[s].set_alpha(alpha * grid_.states[s].alpha_multiple, team);
+  }
+}
+
+double Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
+                          const std::optional<Ticket<double>>& ticket) const {
   out.setZero();
+  const Index last = rows.rows() - 1;
   const auto predict_by = [&](const auto& rule) {
+    double k = 0;
     for (Index s = 0; s < states(); ++s) {
       const Forecast f = ridge(s).forecast(rows, team);
       const auto offer_for = rule.row_ks(hedge_.ks(), ridge(s), rows, f.leverage, team);
@@ -73,9 +86,18 @@ void Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team) const {
           out(i, j) += share * f.baseline(i, j) + shrink * f.signal(i, j);
         }
       }
+      k = hedge_.mean(offer_for(last));
+      if (!ticket) continue;
+      ticket->leverage(s) = f.leverage[last];
+      for (Index j = 0; j < out.cols(); ++j) {
+        ticket->baseline(s, j) = f.baseline(last, j);
+        ticket->signal(s, j) = f.signal(last, j);
+        ticket->answer(j) = out(last, j);
+      }
     }
+    return k;
   };
-  std::visit(predict_by, rule_);
+  return std::visit(predict_by, rule_);
 }
 
 Head::Weights Head::weights(const Matrix* batch, Team& team) const {
@@ -133,19 +155,21 @@ Matrix Head::learning_rate(const Matrix* batch, Team& team) const {
   return best.learning_rate(*batch, std::visit(k_by, rule_), team);
 }
 
+// Of several states, the first, which forgets nothing, chooses for all: the evidence of a short
+// memory is noise, and the hedge already chooses among the multiples.
 void Head::choose_alpha(Team& team) {
   if (!settings_.choose_alpha || unseeded_) return;
   const std::optional<double> best =
       best_alpha(only_ridge(), only_ridge().alpha() / settings_.alpha_share, settings_.least_alpha,
                  settings_.nodes, team);
   if (!best) return;
-  Ridge chosen = only_ridge();
+  std::vector<Ridge> chosen = ridges_;
   try {
-    chosen.set_alpha(*best * settings_.alpha_share, team);
+    set_alpha(chosen, *best * settings_.alpha_share / grid_.states.front().alpha_multiple, team);
   } catch (const NumericalError&) {
     return;  // The λ in use is still valid, and the next choice may do better.
   }
-  only_ridge() = std::move(chosen);
+  ridges_ = std::move(chosen);
 }
 
 void Head::configure(const HeadSettings& settings, Team& team) {
@@ -157,8 +181,8 @@ void Head::configure(const HeadSettings& settings, Team& team) {
   if (settings.choose_alpha) {
     if (!old.choose_alpha) choose_alpha(team);
   } else if (old.choose_alpha || settings.alpha != old.alpha) {
-    if (std::exchange(unseeded_, 0)) return only_ridge().restart_alpha(settings.alpha, team);
-    only_ridge().set_alpha(settings.alpha, team);
+    if (unseeded_) return restart_alpha(settings.alpha, team);
+    set_alpha(ridges_, settings.alpha, team);
   }
 }
 

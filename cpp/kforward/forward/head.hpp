@@ -6,6 +6,8 @@
 
 #include "kforward/forward/hedge.hpp"
 #include "kforward/forward/settings.hpp"
+#include "kforward/forward/ticket.hpp"
+#include "kforward/ridge/evidence.hpp"
 
 namespace kforward {
 
@@ -15,11 +17,19 @@ class Head {
   using Weights = std::vector<Matrix>;
 
   Head(const HeadSettings& settings, Index features, Index targets);
-  // Forgets every row, and keeps the grid.
+  // Forgets every row, and keeps the grid, and a hedge that is held.
   void restart();
 
   // Predicts each batch of rows into `predictions` (n × m) and `ks` (n), then learns it.
   void learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team);
+
+  // While the hedge is held, learn() leaves it alone, and its predictions mean nothing.
+  void hold_hedge(bool held) { hedge_held_ = held; }
+  // Reweights the candidates by what they forecast for a row, however long ago.
+  void judge(const Ticket<const double>& ticket, const double* target, double weight);
+  // Until there is a mean, all candidates predict alike, and their error is only the targets'
+  // level.
+  bool is_informed() const { return ridges_.front().weight() > 0; }
 
   // Whether the state depends on its own predictions. If not, batches matter only to outputs.
   bool learns_from_predictions() const;
@@ -38,8 +48,9 @@ class Head {
   }
   [[nodiscard]] bool certify(Team& team) { return only_ridge().certify(team); }
 
-  // Each row is its own look-ahead.
-  void predict_rows(const MatrixIn& rows, MatrixMap out, Team& team) const;
+  // Each row is its own look-ahead. The k that it returns, and the ticket, are the last row's.
+  double predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
+                      const std::optional<Ticket<double>>& ticket = std::nullopt) const;
 
   // The forward weights for a look-ahead batch, or plain ridge's for none.
   Weights weights(const Matrix* batch, Team& team) const;
@@ -54,6 +65,7 @@ class Head {
   Matrix variance(const MatrixIn& rows, Team& team) const;
   Matrix learning_rate(const Matrix* batch, Team& team) const;
 
+  ChoicePoints choice_points() const { return {width(), grid_.states.front().factor}; }
   void choose_alpha(Team& team);
   // Takes the settings that may change mid-stream.
   void configure(const HeadSettings& settings, Team& team);
@@ -66,6 +78,7 @@ class Head {
   const Ridge& leader() const { return ridge(hedge_.leader()); }
   Ridge& only_ridge() { return ridges_.front(); }
   Index width() const { return ridges_.front().settings().features; }
+  Index states() const { return static_cast<Index>(ridges_.size()); }
   double k() const;
   double recomputed_k() const;
 
@@ -76,12 +89,14 @@ class Head {
     const double *baseline, *signal, *leverage;
   };
 
-  Index states() const { return static_cast<Index>(ridges_.size()); }
   const Ridge& ridge(Index state) const { return ridges_[static_cast<std::size_t>(state)]; }
   Ridge new_ridge(const Grid::State& state, Index features, Index targets) const;
   void start(Index features, Index targets);
   void start_rule(Index features);
   void seed_alpha(const Lesson& lesson, Team& team);
+  // The head's λ. Each state has its own multiple of it.
+  void restart_alpha(double alpha, Team& team);
+  void set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const;
 
   template <class Rule>
   double step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team);
@@ -96,6 +111,7 @@ class Head {
   KRule rule_;
   Hedge hedge_;
   Index unseeded_ = 0;  // 1 while alpha is a placeholder.
+  bool hedge_held_ = false;
   std::vector<RowsInHand> in_hand_;
   Scratch losses_;
 };

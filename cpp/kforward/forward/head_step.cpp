@@ -4,14 +4,35 @@
 //   reweight   the hedge judges the candidates by their errors;
 //   learn      the k rule teaches it to every ridge state.
 //
-// Whatever judges a row by its own forecast belongs in the second stage, and whatever makes a label
-// wait belongs between the first and the second.
+// A label that comes late is judged apart from all this, by the ticket of its forecast.
 #include <algorithm>
 #include <utility>
 
 #include "kforward/forward/head.hpp"
 
 namespace kforward {
+namespace {
+
+// One state's squared errors on a row. A candidate's error is ridge's plus (1 − shrink)·signal.
+class Errors {
+ public:
+  void add(double target, double baseline, double signal) {
+    const double error = target - baseline - signal;
+    errors_ += error * error;
+    crossed_ += error * signal;
+    signals_ += signal * signal;
+  }
+  template <class Ks>
+  Ks losses(const Ks& shrink, double weight) const {
+    const Ks cut = 1 - shrink;
+    return weight * (errors_ + cut * (2 * crossed_ + cut * signals_));
+  }
+
+ private:
+  double errors_ = 0, crossed_ = 0, signals_ = 0;
+};
+
+}  // namespace
 
 void Head::learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team) {
   if (unseeded_) seed_alpha(lesson, team);
@@ -51,9 +72,7 @@ bool Head::learns_from_predictions() const {
 // Returns the k that the batch was predicted with.
 template <class Rule>
 double Head::step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team) {
-  // Until there is a mean, all candidates predict alike, and their error is only the targets'
-  // level.
-  const bool judges = hedge_.has_choice(rule.last_ks(hedge_.ks())) && ridges_.front().weight() > 0;
+  const bool judges = hedge_.has_choice(rule.last_ks(hedge_.ks())) && is_informed() && !hedge_held_;
   MatrixMap losses = losses_.matrix(judges ? batch.size() : 0, states() * kMostKs);
   losses.setZero();
   predictions.setZero();
@@ -94,6 +113,30 @@ void Head::reweight(const Lesson& batch, const MatrixIn& predictions, const Matr
   hedge_.advance(counted);
 }
 
+void Head::judge(const Ticket<const double>& ticket, const double* target, double weight) {
+  const Index targets = ridges_.front().settings().targets;
+  const auto judge_by = [&](const auto& rule) {
+    const auto offer = rule.last_ks(hedge_.ks());
+    if (weight == 0 || !hedge_.has_choice(offer)) return;
+    double loss = 0;
+    for (Index j = 0; j < targets; ++j) {
+      loss += (target[j] - ticket.answer(j)) * (target[j] - ticket.answer(j));
+    }
+    hedge_.open_row(weight * loss);
+    for (Index s = 0; s < states(); ++s) {
+      Errors errors;
+      for (Index j = 0; j < targets; ++j) {
+        errors.add(target[j], ticket.baseline(s, j), ticket.signal(s, j));
+      }
+      PerK losses;
+      losses = errors.losses(shrinkage(offer, ticket.leverage(s)), weight);
+      hedge_.charge(s, losses);
+    }
+    hedge_.advance(1);
+  };
+  std::visit(judge_by, rule_);
+}
+
 // The same step for batches of one row under a plain rule. What a ridge learns then depends on
 // nothing here, so it takes the whole block first, and tells what it would have forecast.
 template <class Ks>
@@ -103,7 +146,7 @@ void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap prediction
   const Index m = lesson.targets.cols();
   const Index count = states();
   const double* const weights = lesson.weights;
-  bool informed = ridges_.front().weight() > 0;
+  bool informed = is_informed();
   in_hand_.resize(ridges_.size());
   RowsInHand* const hand = in_hand_.data();
   for (Index s = 0; s < count; ++s) {
@@ -114,7 +157,7 @@ void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap prediction
     hand[s].leverage = forecast.leverage;
   }
 
-  if (!hedge_.has_choice(offer)) {
+  if (!hedge_.has_choice(offer) || hedge_held_) {
     const double k = hedge_.mean(offer);
     const double *baseline = hand->baseline, *signal = hand->signal, *leverage = hand->leverage;
     double* out = predictions.data();
@@ -136,18 +179,13 @@ void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap prediction
       const Ks shrink = shrinkage(offer, hand[s].leverage[i]);
       const double mean_shrink = hedge_.weighted(s, shrink);
       const double share = hedge_.share(s);
-      // A candidate's error is ridge's error plus (1 − shrink)·signal.
-      double errors = 0, crossed = 0, signals = 0;
+      Errors errors;
       for (Index j = 0; j < m; ++j) {
         const double part = share * baseline[j] + mean_shrink * signal[j];
         out[j] = s == 0 ? part : out[j] + part;
-        const double error = y[j] - baseline[j] - signal[j];
-        errors += error * error;
-        crossed += error * signal[j];
-        signals += signal[j] * signal[j];
+        errors.add(y[j], baseline[j], signal[j]);
       }
-      const Ks cut = 1 - shrink;
-      hand[s].losses = weight * (errors + cut * (2 * crossed + cut * signals));
+      hand[s].losses = errors.losses(shrink, weight);
     }
     ks[i] = hedge_.mean(offer);
     if (weight == 0 || !std::exchange(informed, true)) continue;

@@ -47,12 +47,18 @@ void Regressor::fit(const Stream& stream, const Call& call) {
 void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
   const Index rows = stream.rows.rows();
   if (!outputs.values) return learn_range(stream, 0, rows, call);
-  const Index batch = std::max<Index>(settings_.batch_size, 1);
+  const Index batch = batch_rows(rows);
   for (Index first = 0; first < rows; first += batch) {
     const Index count = std::min(batch, rows - first);
     predict_range(stream.rows, first, count, outputs, true, call);
     learn_range(stream, first, count, call);
   }
+}
+
+void Regressor::restart() {
+  learner_.reset();
+  waiting_ = rows_seen_ = 0;
+  outlook_ = {};
 }
 
 void Regressor::stage(const Stream& stream, Index row, Index room) {

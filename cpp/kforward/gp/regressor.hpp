@@ -8,6 +8,8 @@ namespace kforward::gp {
 
 class Regressor {
  public:
+  static constexpr bool kFasterInBlocks = false;
+
   explicit Regressor(const Options& options);
 
   // Call this on a new object.
@@ -19,6 +21,16 @@ class Regressor {
 
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const;
+
+  // It has no candidates to judge, so a late label is learned as any other.
+  Index ticket_size() const { return 0; }
+  void forecast(const Rows& rows, const Query& query, const Outputs& outputs, double*,
+                const Call& call) const {
+    predict(rows, query, outputs, call);
+  }
+  void learn_late(const Stream& row, const double*, const Call& call) { learn(row, {}, call); }
+  // Forgets every row.
+  void restart();
 
   // Σ w·E_q log p(y | f) − KL(q‖p), in the targets' own units.
   double bound(const Stream& stream, const Call& call) const;
@@ -35,6 +47,7 @@ class Regressor {
   Index head_count() const { return 0; }
   bool classifies() const { return false; }
   Index rows_seen() const { return rows_seen_; }
+  Index batch_rows(Index) const { return std::max<Index>(settings_.batch_size, 1); }
   bool learns_row_quickly() const { return waiting_ + 1 < step_rows() && !restarts(); }
   bool predicts_row_quickly() const;
 

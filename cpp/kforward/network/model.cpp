@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "kforward/base/linalg.hpp"
-#include "kforward/ridge/evidence.hpp"
 
 namespace kforward {
 
@@ -100,12 +99,11 @@ Index Model::longest_review_gap() const {
 }
 
 Index Model::last_review(Index rows) const {
-  return std::max(last_choice_point(rows, heads_.front().width()),
-                  rows - rows % longest_review_gap());
+  return std::max(heads_.front().choice_points().last(rows), rows - rows % longest_review_gap());
 }
 
 Index Model::next_review(Index rows) const {
-  return std::min(next_choice_point(rows, heads_.front().width()),
+  return std::min(heads_.front().choice_points().next(rows),
                   round_up(rows + 1, longest_review_gap()));
 }
 
@@ -124,8 +122,7 @@ void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call
 void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
                          const Call& call) {
   const Index total = stream.rows.rows();
-  Span span{0, total, settings_.batch_size > 0 ? std::min(settings_.batch_size, total) : total,
-            follow_schedule};
+  Span span{0, total, batch_rows(total), follow_schedule};
   if (warmup_.active()) span.first = warm_up(stream, span, outputs, call);
   learn_span(stream, span, outputs, call);
 }

@@ -29,6 +29,8 @@ struct ModelSettings {
 
 class Model {
  public:
+  static constexpr bool kFasterInBlocks = true;
+
   // A linear model may have a "prior", θ₀ of (33). A network has "layers", a "centre" and a
   // "scale", and for relevant nodes a "seed".
   explicit Model(Options options);
@@ -38,7 +40,18 @@ class Model {
   // Predicts each batch, then learns it. If it throws, a prefix of whole blocks has been learned.
   void learn(const Stream& stream, const Outputs& outputs, const Call& call);
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
-               const Call& call) const;
+               const Call& call) const {
+    forecast(rows, query, outputs, nullptr, call);
+  }
+
+  // For labels that come late. With a ticket (forward/ticket.hpp), there must be one row, which is
+  // its own look-ahead. A null ticket judges nothing.
+  Index ticket_size() const;
+  void forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* ticket,
+                const Call& call) const;
+  void learn_late(const Stream& row, const double* ticket, const Call& call);
+  // Forgets every row. An input scale that is final stays.
+  void restart();
 
   // These leave the model spoiled if they throw, so call them on a copy.
   void configure(const Options& options, const Call& call);
@@ -65,6 +78,10 @@ class Model {
   Index head_count() const { return static_cast<Index>(heads_.size()); }
   bool classifies() const { return settings_.classifier; }
   Index rows_seen() const { return rows_seen_; }
+  const RowVector& class_counts() const { return class_counts_; }
+  Index batch_rows(Index call) const {
+    return settings_.batch_size > 0 ? std::min(settings_.batch_size, call) : call;
+  }
   bool learns_row_quickly() const { return heads_.front().width() <= 512; }
   bool predicts_row_quickly() const { return learns_row_quickly(); }
 

@@ -7,9 +7,14 @@
 
 namespace kforward {
 
-void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs,
-                    const Call& call) const {
+void Model::forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* ticket,
+                     const Call& call) const {
   Team& team = call.team;
+  const Index states = heads_.front().states();
+  if (ticket) {
+    require(rows.rows() == 1 && query.own_lookahead, "A ticket is for one row alone.");
+    *ticket = heads_.front().is_informed() ? static_cast<double>(states) : 0.0;
+  }
   // Solving for θ costs as much as substituting one row for each target.
   const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && rows.rows() > targets_);
   std::vector<Head::Weights> weights;
@@ -38,7 +43,11 @@ void Model::predict(const Rows& rows, const Query& query, const Outputs& outputs
       if (linear) {
         heads_[head].predict_linear(weights[head], features, own, team);
       } else {
-        heads_[head].predict_rows(features, own, team);
+        const auto at = static_cast<Index>(head);
+        std::optional<Ticket<double>> note;
+        if (ticket) note.emplace(ticket, at, head_count(), states);
+        const double k = heads_[head].predict_rows(features, own, team, note);
+        if (out.ks) out.ks[at] = k;
       }
       const double factor = head_weights_.factor(head);
       if (out.deviations) deviations += factor * heads_[head].variance(features, team);
@@ -103,6 +112,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
     const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
     if (name == "alpha") return cell(head.leader().alpha());
     if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
+    if (name == "prior_decides") return cell(prior_decides(head.leader(), call.team));
     if (name == "k") return cell(head.k());
     if (name == "recomputed_k") return cell(head.recomputed_k());
     if (name == "intercepts") return head.coefficients(call.team).second;

@@ -70,6 +70,11 @@ class Warmup {
     return false;
   }
 
+  void restart() {
+    passed_ = 0;
+    held_.resize(0, held_.cols());
+  }
+
   void finish() {
     points_.clear();
     held_.resize(0, held_.cols());

@@ -11,8 +11,6 @@ namespace {
 // cost several minima, and a wide model settles for the one downhill from its current λ.
 constexpr Index kWidestFullScan = 128;
 
-Index first_choice_point(Index features) { return std::max<Index>(8, features / 32); }
-
 class Search {
  public:
   Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor(team)) {}
@@ -23,11 +21,12 @@ class Search {
     if (!is_new) return entry->second;
     const double alpha = std::exp2(exponent);
     trial_ = ridge_.factor(team_);
-    if (alpha != ridge_.alpha()) trial_.shift_alpha(alpha - ridge_.alpha(), team_);
+    const double prior = ridge_.prior(alpha);
+    if (alpha != ridge_.alpha()) trial_.shift_alpha(prior - ridge_.prior(ridge_.alpha()), team_);
     const double residual = trial_.residual().sum();
     if (trial_.is_definite() && residual > 0) {
       entry->second = ridge_.degrees_of_freedom() * std::log(residual) +
-                      (trial_.pivots() / alpha).array().log().sum();
+                      (trial_.pivots() / prior).array().log().sum();
     }
     return entry->second;
   }
@@ -92,7 +91,7 @@ double typical_value(const Vector& values, double floor) {
 
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
                                  Team& team) {
-  const Vector columns = ridge.factor(team).diagonal().array() - ridge.alpha();
+  const Vector columns = ridge.factor(team).diagonal().array() - ridge.prior(ridge.alpha());
   const double noise = 1e-10 * ridge.largest_alpha();
   const double squares = typical_value(columns, noise);
   if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver(team).residual().sum() <= 0) {
@@ -118,14 +117,54 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   return std::exp2(search.refine(best));
 }
 
-Index next_choice_point(Index rows, Index features) {
-  Index point = first_choice_point(features);
+ChoicePoints::ChoicePoints(Index features, double forgetting)
+    : first_(std::max<Index>(8, features / 32)), widest_gap_(Archive::kLargestCount) {
+  if (forgetting == 1) return;
+  const double least = std::max(1 / (1 - forgetting), 32 * static_cast<double>(features));
+  for (widest_gap_ = first_; static_cast<double>(widest_gap_) < least;) widest_gap_ *= 2;
+}
+
+Index ChoicePoints::next(Index rows) const {
+  if (rows >= widest_gap_) return last(rows) + widest_gap_;
+  Index point = first_;
   while (point <= rows) point *= 2;
   return point;
 }
 
-Index last_choice_point(Index rows, Index features) {
-  return rows < first_choice_point(features) ? 0 : next_choice_point(rows, features) / 2;
+Index ChoicePoints::last(Index rows) const {
+  if (rows >= widest_gap_) return rows / widest_gap_ * widest_gap_;
+  return rows < first_ ? 0 : next(rows) / 2;
+}
+
+// With G = A − λI, the errors r of ridge have Xᵀr = λθ. So without the penalty, moving θ along v
+// would take (λ·vᵀθ)² / vᵀGv off their squares. Two kinds of v are tried, where the penalty
+// outweighs the data: θ itself, and single columns. The gain must be far beyond what noise gives.
+bool prior_decides(const Ridge& ridge, Team& team) {
+  const auto d = static_cast<double>(ridge.settings().features);
+  if (ridge.observations() < std::max(100.0, 20 * d)) return false;
+  const double prior = ridge.prior(ridge.alpha()), freedom = ridge.degrees_of_freedom();
+  const Matrix& theta = ridge.coefficients(team);
+  const Vector explained = ridge.solver(team).explained(team).diagonal();
+  Vector columns;
+  if (ridge.settings().solver == SolverKind::kSquareRoot) {
+    columns = ridge.factor(team).diagonal().array() - prior;
+  }
+  for (Index target = 0; target < theta.cols(); ++target) {
+    const double penalty = prior * theta.col(target).squaredNorm();
+    const double errors = ridge.solver(team).residual()[target] - penalty;
+    const double data = explained[target] - penalty;
+    if (data > 1e-12 * penalty && data < penalty &&
+        penalty / data * penalty > (25 + 3 * d) * errors / freedom) {
+      return true;
+    }
+    for (Index j = 0; j < columns.size(); ++j) {
+      // An indicator that was 1 just once stays clear of this under λ = 1.
+      if (columns[j] < 1e-12 * prior || columns[j] > prior / 2) continue;
+      const double pull = prior * theta(j, target);
+      if (pull / columns[j] * pull > std::max(50 / freedom, 0.02) * errors) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace kforward

@@ -5,6 +5,8 @@
 //
 // A factor gives both terms at once, so each trial is one change of λ: 2d³/3 flops at the rate of
 // a matrix product, which an eigendecomposition is far from reaching.
+//
+// Under forgetting, n is the faded weight, and the inflation of the state only adds a constant.
 #pragma once
 
 #include "kforward/ridge/ridge.hpp"
@@ -16,10 +18,24 @@ namespace kforward {
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
                                  Team& team);
 
-// A stream chooses λ when its row count reaches these values, which double. The first grows with
-// the width, so that the cost is O(d²) a row from the start.
-Index last_choice_point(Index rows, Index features);  // At most `rows`, or 0.
-Index next_choice_point(Index rows, Index features);  // Above `rows`.
+// The counts of rows at which a stream chooses λ. They double, from a first that grows with the
+// width, so that the cost is O(d²) a row from the start. A state that forgets must go on choosing,
+// so its points come evenly once they are as far apart as its memory is long, and 32d rows.
+class ChoicePoints {
+ public:
+  ChoicePoints(Index features, double forgetting);
+
+  Index last(Index rows) const;  // At most `rows`, or 0.
+  Index next(Index rows) const;  // Above `rows`.
+
+ private:
+  Index first_;
+  Index widest_gap_;
+};
+
+// Whether λ, and not the data, decides coefficients that 20 rows a feature or more have shown to
+// matter. It costs O(d²).
+bool prior_decides(const Ridge& ridge, Team& team);
 
 // The geometric mean of the values above `floor`, or 0 if there are none.
 double typical_value(const Vector& values, double floor);

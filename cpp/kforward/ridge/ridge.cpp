@@ -214,7 +214,7 @@ Matrix Ridge::variance(const double* leverage, Index count, Team& team) const {
 void Ridge::set_alpha(double alpha, Team& team) {
   if (alpha == settings_.alpha) return;
   theta_.reset();
-  state_.as_factor(team).shift_alpha(alpha - settings_.alpha, team);
+  state_.as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
   settings_.alpha = alpha;
   largest_alpha_ = std::max(largest_alpha_, alpha);
   if (!factor(team).is_definite() || factor(team).pivots().minCoeff() < 0.1 * lowest_alpha()) {
@@ -225,7 +225,7 @@ void Ridge::set_alpha(double alpha, Team& team) {
 }
 
 void Ridge::restart_alpha(double alpha, Team& team) {
-  state_.as_factor(team).restart_alpha(alpha);
+  state_.as_factor(team).restart_alpha(prior(alpha));
   settings_.alpha = largest_alpha_ = alpha;
   theta_.reset();
 }

@@ -61,8 +61,8 @@ class Ridge {
   // Predictive variances (n × m) of rows with these leverages: s²·(1 + h + 1/W).
   Matrix variance(const double* leverage, Index count, Team& team) const;
 
-  // The rest need the square-root solver and no forgetting. Those that throw leave the state
-  // spoiled, so call them on a copy.
+  // The rest need the square-root solver and, but for the first, no forgetting. Those that throw
+  // leave the state spoiled, so call them on a copy.
   void set_alpha(double alpha, Team& team);
   void merge(const Ridge& other, Team& team);
   void unlearn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team);
@@ -81,6 +81,8 @@ class Ridge {
   bool can_fail() const { return state_.can_fail(); }
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
+  // What the solver holds in place of this λ.
+  double prior(double alpha) const { return forgetting_.prior(alpha); }
   double largest_alpha() const { return largest_alpha_; }
   // Lowering λ subtracts, and below this the difference would be rounding.
   double lowest_alpha() const {

@@ -48,7 +48,7 @@ CONFLICTS = (
         "forgetting",
         "forgetting_factor",
         lambda factor: factor != 1,
-        _ALL - {Ability.FORGET},
+        frozenset({Ability.MERGE, Ability.UNLEARN}),
         (Setting("forgetting_factor", 1),),
     ),
     Conflict(
@@ -57,6 +57,13 @@ CONFLICTS = (
         lambda precision: precision == "single",
         frozenset({Ability.UNLEARN}),
         (Setting("precision", "double"),),
+    ),
+    Conflict(
+        "`robust=True`",
+        "robust",
+        bool,
+        frozenset({Ability.MERGE, Ability.UNLEARN}),
+        (Setting("robust", False),),
     ),
 )
 

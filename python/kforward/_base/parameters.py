@@ -64,7 +64,9 @@ _AUTO = ("auto",)
 _ADJUSTABLE, _FREE = Role.ADJUSTABLE, Merging.FREE
 BAYES_RULES = ("bayes", "bayes-shared")
 
-ON_MISSING = Parameter("on_missing", "raise", Choice(("raise", "skip")), role=Role.PER_CALL)
+ON_MISSING = Parameter(
+    "on_missing", "raise", Choice(("raise", "skip", "predict")), role=Role.PER_CALL
+)
 N_JOBS = Parameter[int | None](
     "n_jobs", None, Jobs(), "Threads; -1 for all. Default: 1.", Role.PER_CALL
 )
@@ -80,7 +82,7 @@ COMMON: Table = (ON_MISSING, N_JOBS)
 # Linear models, and each head of a network.
 
 ALPHA = Parameter[float | str](
-    "alpha", 1.0, Number(words=_AUTO), "The ridge penalty, or auto.", _ADJUSTABLE
+    "alpha", 1.0, Number(words=("auto", "evidence")), "The ridge penalty, or auto.", _ADJUSTABLE
 )
 K = Parameter[float | str](
     "k",
@@ -112,6 +114,11 @@ HEAD: Table = (
 )
 
 PRIOR_COEF = Parameter("prior_coef", None, Data(), role=Role.ARRAY)
+
+# Regressors.
+
+ROBUST = Parameter("robust", False, Switch(), "Give wild targets little weight.")
+TARGETS: Table = (ROBUST,)
 
 # Classifiers.
 
@@ -208,4 +215,5 @@ FAMILIES: Mapping[str, Table] = {
     "Linear and edRVFL": (*HEAD, *LABELS, *COMMON),
     "edRVFL": LAYERS,
     "Sparse GP": (*PROCESS, *COMMON),
+    "Regressors": TARGETS,
 }

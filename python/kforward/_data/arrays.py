@@ -209,16 +209,18 @@ def read_weights(
     return weights, missing
 
 
-def warn_of_shares(weights: Floats | None, alpha: object) -> None:
+def warn_of_shares(weights: Floats | None, alpha: object) -> bool:
     """Weights that were made to add up to 1 leave the prior in charge, unless λ follows them."""
     if weights is None or not isinstance(alpha, float):
-        return
+        return False
     if (rows := np.count_nonzero(weights)) >= 10 and weights.sum() < min(3, 30 * alpha):
         warnings.warn(
             f"The weights of these {rows:,} rows add up to {weights.sum():.3g}. A weight counts "
             "rows, so the model takes them for next to no data. Divide sample_weight by its mean.",
             stacklevel=2,
         )
+        return True
+    return False
 
 
 def rows_kept(*masks: Mask | None) -> Mask | None:

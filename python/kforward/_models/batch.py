@@ -12,6 +12,7 @@ from kforward._data.arrays import Floats, Mask, Table, for_core, is_ordinary
 from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._models.state import O
+from kforward._models.timing import Timing
 
 
 @dataclass
@@ -25,6 +26,9 @@ class Batch(Generic[O]):
     columns: Columns
     outputs: O  # The model's outputs once it has learned these rows.
     extreme: bool  # As for State.
+    all_rows: Table  # With the skipped ones.
+    incomplete: Mask | None  # Those of all the rows that lack an input.
+    timing: Timing | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -41,6 +45,13 @@ class Batch(Generic[O]):
             self.extreme |= not is_ordinary(weights[:, None])
         self.extreme |= targets.ndim == 2 and not is_ordinary(targets)
         self.targets, self.weights = targets, weights
+
+    def set_timing(self, delay: int, probabilities: bool, predicts_unlabelled: bool) -> None:
+        unlabelled = None
+        if predicts_unlabelled and self.kept is not None:
+            unlabelled = ~self.kept if self.incomplete is None else ~self.kept & ~self.incomplete
+        if delay or probabilities or unlabelled is not None:
+            self.timing = Timing.of(self.all_rows, self.kept, unlabelled, delay, probabilities)
 
     def for_core(self) -> tuple[Any, NDArray[Any], Floats | None]:
         return for_core(self.rows), self.targets, self.weights
@@ -61,8 +72,9 @@ def read_batch(
     outputs, targets, no_target = kind.read(y, rows.shape[0], skips, known)
     weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
     kept = arrays.rows_kept(no_row, no_target, no_weight)
+    all_rows = rows
     if kept is not None:
         rows, targets = rows[kept], targets[kept]
         weights = None if weights is None else weights[kept]
     extreme = not (ordinary or is_ordinary(rows))
-    return Batch(rows, targets, weights, kept, columns, outputs, extreme)
+    return Batch(rows, targets, weights, kept, columns, outputs, extreme, all_rows, no_row)

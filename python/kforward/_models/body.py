@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
-Core = TypeVar("Core", bound="native.Learner")
+Core = TypeVar("Core", bound="native.Online")
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,14 @@ class Body(ABC, Generic[Core]):
     @abstractmethod
     def export(self) -> Saved:
         """The fixed parts. The core saves what it has learned."""
+
+    @classmethod
+    def require_delay(cls, plan: Plan, delay: int) -> None:
+        """Refuse a delay that these settings cannot honour."""
+
+    def doubt(self, plan: Plan) -> str | None:
+        """A warning about what has been learned so far."""
+        return None
 
     def copy(self) -> "Self":
         return replace(self, core=self.core.copy())

@@ -90,7 +90,14 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         return self
 
     def prequential(
-        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, return_k: bool = False
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular = None,
+        *,
+        delay: int = 0,
+        return_proba: bool = False,
+        return_k: bool = False,
     ) -> Any:
         """Predict each batch of ``batch_size`` rows, then learn it.
 
@@ -98,6 +105,11 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         ----------
         X, y, sample_weight
             As for `fit`.
+        delay : int, default=0
+            Learn each label only after this many further rows have been predicted. Labels that are
+            not yet due at the end wait in the model, and in its saved files, for the next call.
+        return_proba : bool, default=False
+            Also return each row's probabilities, as `predict_proba` would have given them then.
         return_k : bool, default=False
             Also return the k of each row's prediction.
 
@@ -107,11 +119,43 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
             Each from before its row was learned. A model's very first batch and skipped rows have
             no label yet, and get a value that is not in ``classes_``: -1 among numbers (lower, if
             that is a class), "" among text, NaT among dates, and otherwise None.
+        probabilities : ndarray of shape (n_rows, n_classes)
+            Only with ``return_proba``. In the order of ``classes_`` after the call; 0 for a class
+            that had not been learned yet, and NaN in a row with no label yet.
         k : ndarray of shape (n_rows,), or (n_rows, n_layers) for a network
             Only with ``return_k``.
         """
-        numbers, ks, classes = self._prequential(X, y, sample_weight, return_k)
-        return (classes.decode(numbers), ks) if return_k else classes.decode(numbers)
+        wanted = ["labels"] + ["values"] * bool(return_proba) + ["ks"] * bool(return_k)
+        (numbers, *rest), classes = self._prequential(
+            X, y, sample_weight, wanted, delay, probabilities=bool(return_proba)
+        )
+        if return_proba:
+            rest[0] = rest[0][:, classes.order]
+            rest[0][numbers < 0] = np.nan
+        if return_k:
+            rest[-1] = self._by_row(rest[-1])
+        return (classes.decode(numbers), *rest) if rest else classes.decode(numbers)
+
+    def predict_proba_one(self, x: Tabular) -> dict[Any, float]:
+        """The probabilities of one row, given as for `predict_one`.
+
+        Returns
+        -------
+        dict
+            By label, in the order of ``classes_``. It is empty where `predict_one` gives None.
+        """
+        answer: dict[Any, float] | None = self._quick.detail(x)
+        if answer is not None:
+            return answer
+        with self._lock:
+            if self._state is None:
+                self.predict_one(x)  # Checks the parameters and the row.
+                return {}
+            results, classes = self._predict(
+                self._one_row(x), ["labels", "values"], probabilities=True
+            )
+        (number,), (values,) = results
+        return {} if number < 0 else {classes.keys[c]: float(values[c]) for c in classes.order}
 
     def predict(self, X: Tabular, lookahead: Tabular = "row") -> NDArray[Any]:
         """The class with the highest score for each row; skipped rows as in `prequential`.
@@ -175,13 +219,13 @@ class Classifier(ClassifierMixin, ForwardEstimator[Labels]):
         known = state.outputs if state is self._state else Labels()
         if batch.outputs is known:
             return super()._run(state, batch, wanted)
-        before = state.core.rows_seen()
+        before = state.rows_taken
         try:
             self._resize(state, batch.outputs)
             return super()._run(state, batch, wanted)
         except BaseException:
-            # Keep only the classes of the rows that were learned.
-            learned = slice(state.core.rows_seen() - before)
+            # Keep only the classes of the rows that were learned, or are pending.
+            learned = slice(state.rows_taken - before)
             labels = batch.outputs.labels[batch.targets[learned]]
             weights = None if batch.weights is None else batch.weights[learned]
             if kept := known.prepare(labels, weights, self._given(), False)[0]:

@@ -6,6 +6,7 @@ Adapters and the command line may call the methods under "For adapters", and no 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
@@ -18,7 +19,8 @@ from kforward._base import plans
 from kforward._base.errors import DamageError, InputError
 from kforward._base.files import PathName
 from kforward._base.parameters import Plan
-from kforward._base.resources import thread_count
+from kforward._base.ranges import Whole
+from kforward._base.resources import require_memory, thread_count
 from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
 from kforward._data.columns import Columns, one_row
@@ -28,7 +30,7 @@ from kforward._models.batch import Batch, read_batch
 from kforward._models.body import Spec
 from kforward._models.encoded import EncodedColumns, restore_columns, with_encoder
 from kforward._models.outputs import Quick
-from kforward._models.state import B, O, State, require_numbers
+from kforward._models.state import NEVER, B, O, State, require_numbers
 from kforward._store import checkpoint
 from kforward._store.migrations import STATE_VERSION, migrate
 from kforward._store.saved import Saved
@@ -82,7 +84,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
 
     @property
     def _skips(self) -> bool:
-        return isinstance(self.on_missing, str) and self.on_missing == "skip"
+        return isinstance(self.on_missing, str) and self.on_missing in ("skip", "predict")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,6 +127,7 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _adopt(self, state: State[B, O]) -> None:
         self._quick = _CLOSED
         self._state = state
+        state.core.quick_until = state.next_review
         if state.checked and not state.extreme:
             core = Quick(*state.core.quick_functions())
             self._quick = state.outputs.quick(core, self._given())
@@ -143,10 +146,11 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _new_state(self, batch: Batch[O], whole: bool = False) -> State[B, O]:
         spec = self._spec(self._plan(), batch.columns, len(batch.outputs))
         self._body.require_room(spec, len(batch.targets) if whole else None)
-        arrays.warn_of_shares(batch.weights, spec.plan.get("alpha", 1.0))
+        warned = arrays.warn_of_shares(batch.weights, spec.plan.get("alpha", 1.0))
         body = self._body.start(spec)
         body.core.threads = thread_count(self.n_jobs)
-        return State(body, batch.outputs, spec.plan, batch.columns, extreme=batch.extreme)
+        state = State(body, batch.outputs, spec.plan, batch.columns, extreme=batch.extreme)
+        return replace(state, next_review=NEVER) if warned else state
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -177,6 +181,12 @@ class Estimator(BaseEstimator, Generic[B, O]):
         """The rows learned, counting those of weight 0 but not those skipped, and each once."""
         with self._lock:
             return self._fitted().core.rows_seen()
+
+    @property
+    def n_pending_(self) -> int:
+        """The rows whose labels wait, under `prequential`'s ``delay``, and are not yet learned."""
+        with self._lock:
+            return self._fitted().core.pending()
 
     # Learning.
 
@@ -216,13 +226,14 @@ class Estimator(BaseEstimator, Generic[B, O]):
             state.core.fit(*batch.for_core(), report)
             state.require_finite()
             self._adopt(state)
+            state.review()
             return self
 
     def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
         """Go on learning, from any number of rows. The arguments are those of `fit`.
 
         Bad input changes nothing. An interrupted call keeps its first rows, which
-        ``n_samples_seen_`` counts.
+        ``n_samples_seen_`` counts. Labels that are pending are learned first.
 
         Returns
         -------
@@ -245,12 +256,44 @@ class Estimator(BaseEstimator, Generic[B, O]):
     def _one_row(self, x: Tabular) -> Tabular:
         return one_row(x) if (state := self._state) is None else state.columns.one_row(x)
 
-    def _learn(
-        self, X: Tabular, y: Tabular, sample_weight: Tabular, wanted: Sequence[str] = ()
+    def learn_pending(self) -> "Self":
+        """Learn the labels that wait under `prequential`'s ``delay``, as at the end of a stream.
+
+        Returns
+        -------
+        self
+        """
+        with self._lock:
+            if self._state is not None and self.n_pending_:
+                with self._replacement(self._current()) as state:
+                    state.core.learn_pending()
+                    state.require_finite()
+                    self._adopt(state)
+                state.review()
+            return self
+
+    def _learn(self, X: Tabular, y: Tabular, sample_weight: Tabular) -> None:
+        with self._lock:
+            self._learn_batch(self._read_batch(X, y, sample_weight, self._continued()))
+
+    def _prequential(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        wanted: Sequence[str],
+        delay: object,
+        probabilities: bool = False,
     ) -> tuple[Results, O]:
         """Returns the wanted outputs of the core, with a row for each of X."""
+        delay = Whole(0).number("delay", delay)
         with self._lock:
             batch = self._read_batch(X, y, sample_weight, self._continued())
+            if delay:
+                self._body.require_delay(self._state.plan if self._state else self._plan(), delay)
+                held = min(delay, len(batch.targets)) * (batch.columns.count + len(batch.outputs))
+                require_memory(held, "The rows that wait for their labels", "Lower the delay.")
+            batch.set_timing(delay, probabilities, self.on_missing == "predict")
             return self._learn_batch(batch, wanted), batch.outputs
 
     def _read_labelled(
@@ -280,6 +323,8 @@ class Estimator(BaseEstimator, Generic[B, O]):
 
     def _run(self, state: State[B, O], batch: Batch[O], wanted: Sequence[str]) -> Results:
         state.columns = batch.columns  # Raw rows may have brought new categories.
+        if batch.timing:
+            return batch.timing.run(state.core, batch.for_core(), wanted)
         return state.core.learn(*batch.for_core(), wanted)
 
     def _run_aside(self, batch: Batch[O], wanted: Sequence[str]) -> Results:
@@ -426,7 +471,9 @@ class Estimator(BaseEstimator, Generic[B, O]):
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
         """Learn what `_read_batch` gave. Hold the lock between the two if the model is shared."""
-        if batch.is_empty:
+        # Even with no labels, time passes and rows may be predicted.
+        timing = batch.timing if len(batch.outputs) else None
+        if batch.is_empty and not timing:
             results = [self._no_results(name, batch.outputs) for name in wanted]
         elif batch.extreme or (self._state and self._state.extreme):
             results = self._run_aside(batch, wanted)
@@ -437,9 +484,15 @@ class Estimator(BaseEstimator, Generic[B, O]):
             try:
                 results = self._run(state, batch, wanted)
             finally:
-                if state.core.rows_seen() > 0:
+                if state.rows_taken > 0:
                     self._adopt(state)
-        return [arrays.put_back(part, batch.kept) for part in results]
+        if self._state is not None:
+            self._state.review()
+        if timing is None:
+            return [arrays.put_back(part, batch.kept) for part in results]
+        if timing.unlabelled is not None:
+            require_numbers(results)
+        return list(map(timing.put_back, results))
 
     def _save_with(self, path: PathName, metadata: object) -> None:
         """Save, with any JSON-able metadata in the same atomic step."""

@@ -30,12 +30,8 @@ if TYPE_CHECKING:
 class ForwardEstimator(Estimator[Heads, O]):
     # Learning and predicting.
 
-    def _prequential(
-        self, X: Tabular, y: Tabular, sample_weight: Tabular, return_k: bool
-    ) -> tuple[NDArray[Any], Floats | None, O]:
-        wanted = [self._outputs.answer, "ks"] if return_k else [self._outputs.answer]
-        (answers, *ks), outputs = self._learn(X, y, sample_weight, wanted)
-        return answers, np.asarray(self._body.per_head(list(ks[0].T))).T if ks else None, outputs
+    def _by_row(self, ks: Floats) -> Floats:
+        return np.asarray(self._body.per_head(list(ks.T))).T
 
     def _no_results(self, name: str, outputs: O) -> NDArray[Any]:
         if name == "ks":
@@ -107,6 +103,8 @@ class ForwardEstimator(Estimator[Heads, O]):
             their_plan = other._plan()
             theirs = None if other._state is None else other._current().copy()
         with self._lock:
+            for state in filter(None, (self._state, theirs)):
+                state.require_none_pending("merge")
             plans.check_mergeable(self._table, self._plan(), their_plan, self._state is not None)
             class_weights.check_mergeable(self._class_weight, other._class_weight)
             if theirs is not None and self._state is None:
@@ -146,6 +144,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         """
         with self._lock, self._replacement(self._current()) as state:
             conflicts.require(state.plan, Ability.UNLEARN, "unlearn")
+            state.require_none_pending("unlearn")
             batch = self._read_labelled(X, y, sample_weight, state, whole=False)
             if batch.is_empty:
                 return self
@@ -263,6 +262,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         keeps them only if the block learns something."""
         with self._lock:
             old = self._current()
+            old.require_none_pending("take new features")
             self._body.require_room(self._spec(old.plan, columns, len(old.outputs)))
             wider = replace(old.copy(), columns=columns)
             wider.body.core.add_features(columns.count - old.columns.count)

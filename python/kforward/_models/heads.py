@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from kforward._base import conflicts
 from kforward._base import parameters as p
 from kforward._base.core import native
-from kforward._base.errors import DamageError
+from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.parameters import Plan
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats
@@ -34,7 +35,41 @@ class Heads(Body["native.Model"]):
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
+        if isinstance(alpha := p.ALPHA.of(plan), str):
+            if found := conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
+                raise InputError(
+                    *(Setting("alpha", alpha), " cannot change λ under ", found[0], ". Give "),
+                    *(Setting("alpha"), " as a number, or use ", *found[1], "."),
+                )
+            plan = {**plan, "alpha": "auto"}
         return {**plan, "solver": "sqrt"} if p.SOLVER.of(plan) == "auto" else plan
+
+    @classmethod
+    def require_delay(cls, plan: Plan, delay: int) -> None:
+        if (size := p.BATCH_SIZE.of(plan)) != 1:
+            raise InputError(
+                *(Setting("delay", delay), " predicts each row alone, by the labels due by then, "),
+                *("so it cannot honour ", Setting("batch_size", size), ". Use "),
+                *(Setting("batch_size", 1), "."),
+            )
+
+    def doubt(self, plan: Plan) -> str | None:
+        alpha = p.ALPHA.of(plan)
+        if isinstance(alpha, str) or not all(self.core.describe("prior_decides")):
+            return None
+        remedy = "a smaller alpha"
+        if not conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
+            remedy = str(Setting("alpha", self.choosing_alpha(plan)))
+        return (
+            f"After {self.core.rows_seen():,} rows, alpha={alpha:g} still outweighs the data, and "
+            "shrinks coefficients that matter by more than half: it is too large for the size of "
+            f"these columns. Use {remedy}, or scale the columns."
+        )
+
+    @staticmethod
+    def choosing_alpha(plan: Plan) -> str:
+        """The word for a λ that follows the evidence under this plan."""
+        return "auto"
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:

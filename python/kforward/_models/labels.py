@@ -92,6 +92,12 @@ class Labels(Classes):
             number = predict(x)
             return None if number is None or number < 0 else keys[number]
 
+        order = self.order.tolist()
+
+        def probabilities(x: object) -> dict[Any, float] | None:
+            values = core.detail(x)
+            return None if values is None else {keys[number]: values[number] for number in order}
+
         def learn_label(x: object, y: Any, weight: Any) -> bool | None:
             try:
                 number, factor = numbers[y], factors.get(y, 1.0)
@@ -102,8 +108,8 @@ class Labels(Classes):
                 return False
 
         if isinstance(class_weight, str) or (factors and self.instants):  # Keys need matching.
-            return Quick(predict_label)
-        return Quick(predict_label, learn_label)
+            return Quick(predict_label, detail=probabilities)
+        return Quick(predict_label, learn_label, probabilities)
 
     def by_output(self, values: Floats) -> Floats:
         ordered: Floats = values[self.order]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kforward._base import conflicts, plans
 from kforward._base import parameters as p
+from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._base.parameters import Plan
@@ -35,16 +35,6 @@ class Linear(Heads):
         return values[0]
 
     @classmethod
-    def settle(cls, plan: Plan) -> Plan:
-        found = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
-        if found and p.ALPHA.of(plan) == "auto":
-            raise InputError(
-                *(Setting("alpha", "auto"), " cannot change λ under ", found[0], ". Give "),
-                *(Setting("alpha"), " as a number, or use ", *found[1], "."),
-            )
-        return super().settle(plan)
-
-    @classmethod
     def start(cls, spec: Spec) -> "Self":
         prior = _given_prior(spec)
         return cls(native.Model(spec.options(prior=prior)), prior)
@@ -62,6 +52,10 @@ class Linear(Heads):
         # A model of state version 1 took its prior by position.
         if not any(self._has_prior(_given_prior(spec, by_name)) for by_name in (False, True)):
             plans.refuse_change("prior_coef")
+
+    def doubt(self, plan: Plan) -> str | None:
+        # Whoever gives a prior means it to count.
+        return super().doubt(plan) if self.prior is None else None
 
     def check_same(self, other: "Self") -> None:
         if not self._has_prior(other.prior):

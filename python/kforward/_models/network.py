@@ -68,9 +68,18 @@ class Network(Heads):
                     Setting("nodes", "relevant"),
                     ", whose nodes have kinds and scales of their own. Leave one of the two out.",
                 )
-        if p.ALPHA.of(plan) == "auto" and conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
+        stays = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
+        if p.ALPHA.of(plan) == "auto" and (stays or cls.choosing_alpha(plan) != "auto"):
             plan = {**plan, "alpha": first_alpha(plan)}
         return super().settle(plan)
+
+    @staticmethod
+    def choosing_alpha(plan: Plan) -> str:
+        # Under forgetting, "auto" was released as a constant, and must keep its answers.
+        return "auto" if p.FORGETTING_FACTOR.of(plan) == 1 else "evidence"
+
+    def doubt(self, plan: Plan) -> str | None:
+        return None if p.ALPHA.of(plan) == first_alpha(plan) else super().doubt(plan)
 
     @classmethod
     def start(cls, spec: Spec) -> "Self":

@@ -1,19 +1,69 @@
-"""Regression, for a linear or a network body."""
+"""Regression: what every body shares, and the calls of a linear or a network body."""
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kforward._data.frames import Tabular
+from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
+from kforward._models.heads import Heads
+from kforward._models.state import B
 from kforward._models.targets import Targets
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, ForwardEstimator[Targets]):
+def moments(with_std: object) -> list[str]:
+    """The core's names for the outputs."""
+    return ["values", "deviations"] if with_std else ["values"]
+
+
+class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, Targets]):
     _outputs = Targets
 
+    def predict_one(self, x: Tabular, return_std: bool = False) -> Any:
+        """Predict one row: a 1-d array, a list, or a dict by feature name.
+
+        Parameters
+        ----------
+        x : 1-d array-like or dict
+        return_std : bool, default=False
+            Also return the standard deviation of a new observation, as `predict` does.
+
+        Returns
+        -------
+        prediction : float, or an array for several targets
+            Before any learning, the prior's.
+        std : the same
+            Only with ``return_std``.
+        """
+        if not return_std:
+            answer = self._quick.predict(x)
+            return super().predict_one(x) if answer is None else answer
+        if (pair := self._quick.detail(x)) is not None:
+            return pair
+        with self._lock:
+            if self._state is None:
+                mean = super().predict_one(x)
+                std = np.where(np.isnan(mean), np.nan, self._prior_deviation())
+                return mean, std if std.ndim else float(std)
+            results, targets = self._predict(self._one_row(x), moments(True))
+        return tuple(map(targets.one_answer, results))
+
+    def _prior_deviation(self) -> float:
+        return np.inf
+
+
+class Regressor(BaseRegressor[Heads], ForwardEstimator[Targets]):
     def prequential(
-        self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, return_k: bool = False
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular = None,
+        *,
+        delay: int = 0,
+        return_std: bool = False,
+        return_k: bool = False,
     ) -> Any:
         """Predict each batch of ``batch_size`` rows, then learn it.
 
@@ -21,6 +71,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, ForwardEstimator[Targets]):
         ----------
         X, y, sample_weight
             As for `fit`.
+        delay : int, default=0
+            Learn each label only after this many further rows have been predicted. Labels that are
+            not yet due at the end wait in the model, and in its saved files, for the next call.
+        return_std : bool, default=False
+            Also return each prediction's standard deviation, as `predict` does.
         return_k : bool, default=False
             Also return the k of each row's prediction.
 
@@ -28,11 +83,16 @@ class Regressor(MultiOutputMixin, RegressorMixin, ForwardEstimator[Targets]):
         -------
         predictions : ndarray shaped like y
             Each made before its row was learned. NaN for skipped rows.
+        std : ndarray of the same shape
+            Only with ``return_std``.
         k : ndarray of shape (n_rows,), or (n_rows, n_layers) for a network
             Only with ``return_k``.
         """
-        values, ks, targets = self._prequential(X, y, sample_weight, return_k)
-        return (targets.shaped(values), ks) if return_k else targets.shaped(values)
+        wanted = moments(return_std) + ["ks"] * bool(return_k)
+        results, targets = self._prequential(X, y, sample_weight, wanted, delay)
+        ks = [self._by_row(results.pop())] if return_k else []
+        answers = (*map(targets.shaped, results), *ks)
+        return answers if len(answers) > 1 else answers[0]
 
     def predict(self, X: Tabular, lookahead: Tabular = "row", *, return_std: bool = False) -> Any:
         """Predict, and learn nothing.
@@ -54,7 +114,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, ForwardEstimator[Targets]):
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        wanted = ["values"] + ["deviations"] * bool(return_std)
-        results, targets = self._look_ahead(X, lookahead, wanted)
+        results, targets = self._look_ahead(X, lookahead, moments(return_std))
         shaped = tuple(map(targets.shaped, results))
         return shaped if return_std else shaped[0]

@@ -1,5 +1,6 @@
 """What a model has learned."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.core import native
+from kforward._base.errors import InputError
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
 from kforward._data.columns import Columns
@@ -18,6 +20,8 @@ from kforward._store.saved import Saved
 
 B = TypeVar("B", bound=Body[Any])
 O = TypeVar("O", bound=Outputs)  # noqa: E741
+
+NEVER = 2**62  # As a count of rows.
 
 _OVERFLOW = (
     "These values, or those learned before, are so large that their products overflow. Scale X, y "
@@ -40,10 +44,30 @@ class State(Generic[B, O]):
     columns: Columns
     checked: bool = True  # False from the moment a parameter is set until it is compared.
     extreme: bool = False  # Whether it has met values whose products may overflow.
+    next_review: int = 128  # In rows learned. It is not saved, since it changes no answer.
 
     @property
-    def core(self) -> "native.Learner":
-        return cast("native.Learner", self.body.core)
+    def core(self) -> "native.Online":
+        return cast("native.Online", self.body.core)
+
+    @property
+    def rows_taken(self) -> int:
+        return self.core.rows_seen() + self.core.pending()
+
+    def review(self) -> None:
+        """Whenever the rows have doubled, let the body warn; but only once."""
+        if (rows := self.core.rows_seen()) >= self.next_review:
+            doubt = self.body.doubt(self.plan)
+            self.next_review = self.core.quick_until = NEVER if doubt else 2 * rows
+            if doubt:
+                warnings.warn(doubt, stacklevel=2)
+
+    def require_none_pending(self, action: str) -> None:
+        if count := self.core.pending():
+            raise InputError(
+                f"Cannot {action} while {count:,} labels are pending from prequential's delay. "
+                "Call learn_pending() first."
+            )
 
     def copy(self) -> "State[B, O]":
         body = self.body.copy()

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from kforward._base import parameters as p
 from kforward._base.errors import DamageError, InputError, Remedy
-from kforward._base.parameters import Table
 from kforward._data.arrays import Floats, Mask, as_floats, find_missing, require_length
 from kforward._data.columns import column_order, one_row
 from kforward._data.frames import column_names
@@ -22,7 +22,7 @@ class Targets:
     flat: bool  # Whether y came as a 1-d array, and so predictions leave as one.
     names: tuple[str, ...] | None
 
-    parameters: ClassVar[Table] = ()
+    parameters: ClassVar[p.Table] = p.TARGETS
     answer: ClassVar[str] = "values"
 
     def __len__(self) -> int:

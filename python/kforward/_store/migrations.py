@@ -13,7 +13,7 @@ from kforward._store.saved import Saved
 def _name_the_grids(saved: Saved) -> Saved:
     """Version 1 left the grids that it ran on to constants in the core. Version 2 saves them."""
     old, plan = dict(saved.arrays), saved.values["plan"]
-    new: dict[str, ArrayLike] = {}
+    new: dict[str, ArrayLike] = {"pending.any": 0}
     for name, array in old.items():
         if ridge := re.fullmatch(r"((head\d+)\.ridge(\d+))\.peak_pivots", name):
             new[f"{ridge[1]}.summed"] = 0

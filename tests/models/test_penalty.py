@@ -1,0 +1,147 @@
+"""λ under forgetting, and the warning when a fixed λ decides the coefficients."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, linear_data
+from late_oracle import penalty_after
+from oracle import direct_solve
+from scipy.optimize import minimize_scalar
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
+
+import kforward as kf
+
+
+def best_alpha(X, y, factor):
+    """Of the marginal likelihood with faded weights, by a direct solve for each trial."""
+    w = factor ** np.arange(len(X))[::-1]
+    U = np.sqrt(w)[:, None] * (X - w @ X / w.sum())
+
+    def cost(exponent):
+        penalty = penalty_after(len(X), np.exp(exponent), factor)
+        theta, offset = direct_solve(X, y, penalty, w, True)
+        residual = w @ (y - X @ theta[:, 0] - offset) ** 2 + penalty * (theta**2).sum()
+        spectrum = np.linalg.eigvalsh(U.T @ U)
+        return (w.sum() - 1) * np.log(residual) + np.log1p(spectrum / penalty).sum()
+
+    return np.exp(minimize_scalar(cost, bounds=(-20, 10), method="bounded").x)
+
+
+def returns(n=1500, d=1):
+    rng = np.random.default_rng(0)
+    X = 0.01 * rng.normal(size=(n, d))
+    return X, 1.26 * X[:, 0] + 0.01 * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("factor", [0.95, 0.99, 0.999])
+@pytest.mark.parametrize("scale", [0.01, 30])
+def test_auto_maximises_the_evidence_of_the_faded_rows(factor, scale):
+    X, y = linear_data(523, 4, noise=1)
+    X *= scale
+    model = kf.ForwardRegressor("auto", forgetting_factor=factor).fit(X, y)
+    assert model.alpha_ == pytest.approx(best_alpha(X, y, factor), rel=0.05)
+    w, penalty = factor ** np.arange(523)[::-1], penalty_after(523, model.alpha_, factor)
+    assert_close(model.coef_, direct_solve(X, y, penalty, w, True)[0][:, 0])
+
+
+def test_a_stream_that_forgets_goes_on_choosing():
+    X, y = linear_data(3072, 4, noise=0.1)
+    y[2100:] += 2 * np.random.default_rng(1).normal(size=972)
+    whole, cut = (kf.ForwardRegressor("auto", forgetting_factor=0.99) for _ in range(2))
+    expected = whole.prequential(X, y)
+    assert whole.alpha_ == pytest.approx(best_alpha(X, y, 0.99), rel=0.05)
+    parts = [cut.prequential(X[r], y[r]) for r in np.array_split(np.arange(3072), 7)]
+    assert_close(np.concatenate(parts), expected)
+
+
+@pytest.mark.parametrize("factor", [0.99, "auto"])
+def test_auto_needs_no_particular_units(factor):
+    X, y = linear_data(600, 3)
+    y[300:] *= -1
+    model = kf.ForwardRegressor("auto", forgetting_factor=factor)
+    assert_close(
+        clone(model).prequential(X / 2**20, y), clone(model).prequential(X / 2**5, y), 1e-6
+    )
+
+
+@pytest.mark.parametrize("factor", [0.9, 0.99, "auto"])
+def test_a_new_alpha_acts_as_if_it_had_always_held(factor):
+    X, y = linear_data(203, 3)
+    changed = kf.ForwardRegressor(5.0, forgetting_factor=factor).fit(X[:102], y[:102])
+    changed.set_params(alpha=0.5).partial_fit(X[102:], y[102:])
+    f = changed.forgetting_factor_
+    w, penalty = f ** np.arange(203)[::-1], penalty_after(203, changed.alpha_, f)
+    U = X - w @ X / w.sum()
+    assert changed.alpha_ in (0.5, 0.5 * 1e-2, 0.5 * 1e-4)
+    assert_close(changed.eta_dagger(), np.linalg.inv((U.T * w) @ U + penalty * np.eye(3)))
+
+
+def test_a_network_that_forgets_chooses_under_evidence():
+    X, y = linear_data(400, 3, noise=0.01)
+    model = kf.EdRVFLRegressor(n_nodes=20, n_layers=1, forgetting_factor=0.99, random_state=0)
+    kept, chosen = clone(model).fit(X, y), clone(model).set_params(alpha="evidence").fit(X, y)
+    assert kept.alpha_.tolist() == [0.2]
+    assert chosen.alpha_[0] < 0.01
+    assert chosen.score(X, y) > kept.score(X, y)
+    with pytest.raises(ValueError, match="alpha='evidence' cannot change λ under k='bayes'"):
+        kf.EdRVFLRegressor("evidence", k="bayes").fit(X, y)
+
+
+@pytest.mark.parametrize("how", ["fit", "partial_fit", "learn_one", "late"])
+def test_a_penalty_that_decides_is_named_once(how):
+    X, y = returns()
+    model = kf.ForwardRegressor()
+
+    def learn():
+        if how == "fit":
+            return model.fit(X, y)
+        for rows in np.split(np.arange(1500), 1500 if how == "learn_one" else 15):
+            if how == "late":
+                model.prequential(X[rows], y[rows], delay=5)
+            elif how == "learn_one":
+                model.learn_one(X[rows[0]], y[rows[0]])
+            else:
+                model.partial_fit(X[rows], y[rows])
+        return model
+
+    with pytest.warns(UserWarning, match="alpha=1 still outweighs.*Use alpha='auto'") as caught:
+        learn().partial_fit(X, y).partial_fit(X, y)
+    assert len(caught) == 1
+    slope = np.polyfit(X[:, 0], y, 1)[0]
+    assert model.set_params(alpha="auto").coef_[0] == pytest.approx(slope, rel=0.01)
+
+
+def test_one_small_column_among_large_ones_is_noticed():
+    X, y = returns(d=3)
+    X[:, 1:] *= 100
+    with pytest.warns(UserWarning, match="still outweighs"):
+        kf.ForwardRegressor(forgetting_factor=0.999).fit(X, y + X[:, 1])
+
+
+def test_the_remedy_is_one_that_the_model_can_take():
+    with pytest.warns(UserWarning, match="Use a smaller alpha"):
+        kf.ForwardRegressor(solver="woodbury").fit(*returns())
+
+
+def quiet_cases():
+    rng = np.random.default_rng(1)
+    X, y = linear_data(2000, 4, noise=0.01)
+    yield kf.ForwardRegressor(), *load_diabetes(return_X_y=True)
+    yield kf.ForwardClassifier(), *load_digits(return_X_y=True)
+    yield kf.ForwardClassifier(), *load_breast_cancer(return_X_y=True)
+    yield kf.ForwardRegressor(1e4), *linear_data(600, 200)  # Strong on purpose, and wide.
+    yield kf.ForwardRegressor(), returns()[0], rng.random(1500)  # Nothing to find.
+    yield kf.ForwardRegressor(), np.c_[X, X, X, np.ones(2000), 1e-3 * rng.random(2000)], y
+    yield kf.ForwardRegressor(), np.c_[X, np.eye(2000)[:, :9]], y + 5 * (np.arange(2000) < 9)
+    yield kf.ForwardRegressor(), X, np.full(2000, 0.1)
+    yield kf.ForwardRegressor(forgetting_factor=0.5), X, y
+    yield kf.ForwardRegressor(prior_coef=[1.0]), *returns()
+    yield kf.ForwardRegressor("auto"), *returns()
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_data_raise_no_alarm():
+    for model, X, y in quiet_cases():
+        for rows in np.array_split(np.arange(len(X)), 8):
+            model.partial_fit(X[rows], y[rows])
+        assert model.n_samples_seen_ == model.fit(X, y).n_samples_seen_
