@@ -74,6 +74,7 @@ nav:
       - Raw tables: encoder.md
       - Regression: regression.md
       - Classification: classification.md
+      - Networks for tables: tables.md
       - Choosing k and λ: choosing.md
       - Sparse Gaussian process: sparse-gp.md
       - Drift: drift.md

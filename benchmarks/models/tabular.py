@@ -8,6 +8,7 @@ Results are kept in build/, so a stopped run goes on where it was.
 import argparse
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -37,14 +38,16 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15)
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
 
 
-def cross_validate(name: str, seed: int, by_class: bool) -> tuple[float, float]:
+def cross_validate(
+    name: str, seed: int, by_class: bool, make: Callable = kf.EdRVFLClassifier
+) -> tuple[float, float]:
     """Accuracy in percent, and expected calibration error, over the four test folds."""
     X, y = data.uci(name)
     rng = np.random.default_rng(seed)
     confidence, right = np.empty(len(X)), np.empty(len(X), bool)
     for train, test in KFold(4, shuffle=True, random_state=seed).split(X):
         train = rng.permutation(train)
-        model = kf.EdRVFLClassifier(random_state=seed)
+        model = make(random_state=seed)
         if by_class:
             for label in rng.permutation(np.unique(y[train])):
                 rows = train[y[train] == label]
