@@ -139,6 +139,9 @@ def test_models_whose_features_differ_in_meaning_are_not_merged():
     first, second = (learn(shops(n, n + 60)[["when", "sold"]], model=f"{n}.kf") for n in (100, 200))
     with pytest.raises(ValueError, match="trend of 'when' from different dates"):
         first.merge(second)
+    merged = kf.load("m.kf").merge(east)
+    features = np.eye(merged.n_features_in_)[[2]]  # The first spare one.
+    assert_close(merged.predict({"shop": "east", "price": 0}), merged.predict(features))
 
 
 def test_an_encoder_alone_is_no_model():

@@ -122,7 +122,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         return self._given().get("class_weight")
 
     def _add(self, ours: State[Heads, O], theirs: State[Heads, O]) -> None:
-        ours.columns.check_mergeable(theirs.columns)
+        ours.columns = ours.columns.merged(theirs.columns)
         ours.body.check_same(theirs.body)
         outputs, places = ours.outputs.joined(theirs.outputs)
         self._resize(ours, outputs)
