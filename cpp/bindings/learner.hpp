@@ -147,6 +147,7 @@ py::class_<Handle<Learner>> bind_learner(py::module_& module, const char* name) 
       .def("rows_seen", [](Self& self) { return self.idle().rows_seen(); });
 }
 
+void bind_bytes(py::module_& module);
 void bind_model(py::module_& module);
 void bind_sparse_gp(py::module_& module);
 

@@ -78,6 +78,7 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   module.attr("SMALLEST_ALPHA") = kforward::kSmallestAlpha;
   module.def("instruction_sets", instruction_sets);
   module.def("first_beyond", first_beyond);
+  bind_bytes(module);
   bind_model(module);
   bind_sparse_gp(module);
 }

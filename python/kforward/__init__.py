@@ -7,6 +7,7 @@ from kforward._base.core import instruction_set
 from kforward._base.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from kforward._embeddings import EmbeddingClassifier
     from kforward._linear import ForwardClassifier, ForwardRegressor
     from kforward._loading import load
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EdRVFLClassifier",
     "EdRVFLRegressor",
+    "EmbeddingClassifier",
     "ForwardClassifier",
     "ForwardRegressor",
     "SparseGPRegressor",
@@ -26,6 +28,7 @@ __all__ = [
 _HOMES = {
     "EdRVFLClassifier": "_networks",
     "EdRVFLRegressor": "_networks",
+    "EmbeddingClassifier": "_embeddings",
     "ForwardClassifier": "_linear",
     "ForwardRegressor": "_linear",
     "SparseGPRegressor": "_sparse_gp",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kforward._base.files import PathName
+from kforward._embeddings import EmbeddingClassifier
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator
 from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
@@ -13,7 +14,7 @@ from kforward._table_encoder import TableEncoder
 
 _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
     *(ForwardRegressor, ForwardClassifier),
-    *(EdRVFLRegressor, EdRVFLClassifier),
+    *(EdRVFLRegressor, EdRVFLClassifier, EmbeddingClassifier),
     SparseGPRegressor,
     TableEncoder,
 )

@@ -53,9 +53,11 @@ class EdRVFLRegressor(Regressor):
         nodes hold four times as many, whatever the input scale.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the random layers.
-    precision : "double" or "single", default="double"
+    precision : "double", "single" or "int8", default="double"
         ``"single"`` does the large products in single precision, which is faster
         in wide layers. Scores then keep three to seven digits, and `unlearn` is refused.
+        ``"int8"`` rounds the nodes to bytes. With a number as ``k``, `fit` and `partial_fit` then
+        sum them in integers, exactly and several times faster.
     k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
 robust, on_missing, n_jobs
         As for `ForwardRegressor`. Each layer has its own k.
@@ -124,6 +126,9 @@ on_missing, n_jobs
         ``"calibrated"`` averages the layers' scores and fits a link to probabilities, from the
         state alone. ``"softmax"`` is the paper's mean of the layers' softmaxes, (71); `predict` and
         `decision_function` then use it too.
+    decoder : "largest" or "cosine", default="largest"
+        The class with the largest score, or the one whose typical scores make the least angle with
+        the row's. That helps with many classes that resemble each other, and slows `prequential`.
 
     Examples
     --------
@@ -159,6 +164,7 @@ on_missing, n_jobs
         fit_intercept: bool = p.FIT_INTERCEPT.default,
         class_weight: Mapping[Any, float] | str | None = p.CLASS_WEIGHT.default,
         probability: str = p.PROBABILITY.default,
+        decoder: str = p.DECODER.default,
         forgetting_factor: float | str = p.FORGETTING_FACTOR.default,
         batch_size: int | None = p.BATCH_SIZE.default,
         solver: str = p.SOLVER.default,
@@ -166,3 +172,7 @@ on_missing, n_jobs
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
+
+    @property
+    def _table(self) -> p.Table:
+        return (*super()._table, p.DECODER)

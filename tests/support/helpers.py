@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from kforward import EdRVFLRegressor
+
 ROOT = data_sets.ROOT
 
 ACTIVATIONS = {
@@ -79,3 +81,14 @@ def layer_features(model, X):
         hidden = ACTIVATIONS[model.activation](features @ weights[:-1] + weights[-1])
         features = np.hstack([hidden, inputs])
         yield features
+
+
+def rounded_features(model, X):
+    """For each layer of bytes, its features of X, as a model with the same layers reveals them.
+
+    With one target for each row, no intercept and a huge λ, ridge's weights are the rows over λ.
+    """
+    names = ("n_layers", "n_nodes", "activation", "weight_scale", "random_state", "precision")
+    shape = {name: getattr(model, name) for name in names}
+    probe = EdRVFLRegressor(1e30, k=0, fit_intercept=False, input_scale=model.input_scale_, **shape)
+    return 1e30 / 2 * probe.fit(X, np.eye(len(X)), np.full(len(X), 2.0)).coef_

@@ -22,6 +22,7 @@ void Head::restart() {
 
 void Head::start(Index features, Index targets) {
   start_rule(features);
+  tally_.reset();
   ridges_.clear();
   for (const Grid::State& state : grid_.states)
     ridges_.push_back(new_ridge(state, features, targets));
@@ -37,7 +38,7 @@ Ridge Head::new_ridge(const Grid::State& state, Index features, Index targets) c
   // Other rules subtract nearly equal matrices, which needs every digit.
   const Precision precision = is_plain(rule_) ? settings_.precision : Precision::kDouble;
   return Ridge({features, targets, settings_.alpha * state.alpha_multiple, settings_.intercept,
-                settings_.solver, precision},
+                settings_.solver, precision, settings_.most_held},
                Forgetting(state.factor, state.period));
 }
 
@@ -155,17 +156,27 @@ Matrix Head::learning_rate(const Matrix* batch, Team& team) const {
   return best.learning_rate(*batch, std::visit(k_by, rule_), team);
 }
 
+std::optional<double> Head::wanted_alpha(const Ridge& ridge, Team& team) const {
+  if (settings_.embeddings) {
+    const double scatter = (ridge.diagonal(team).array() - ridge.alpha()).sum();
+    return alpha_by_scatter(scatter, ridge.degrees_of_freedom());
+  }
+  const std::optional<double> best = best_alpha(ridge, ridge.alpha() / settings_.alpha_share,
+                                                settings_.least_alpha, settings_.nodes, team);
+  if (!best) return best;
+  return *best * settings_.alpha_share;
+}
+
 // Of several states, the first, which forgets nothing, chooses for all: the evidence of a short
 // memory is noise, and the hedge already chooses among the multiples.
 void Head::choose_alpha(Team& team) {
   if (!settings_.choose_alpha || unseeded_) return;
-  const std::optional<double> best =
-      best_alpha(only_ridge(), only_ridge().alpha() / settings_.alpha_share, settings_.least_alpha,
-                 settings_.nodes, team);
-  if (!best) return;
+  if (tally_) return choose_alpha_of_tally();
+  const std::optional<double> best = wanted_alpha(only_ridge(), team);
+  if (!best || *best == only_ridge().alpha()) return;
   std::vector<Ridge> chosen = ridges_;
   try {
-    set_alpha(chosen, *best * settings_.alpha_share / grid_.states.front().alpha_multiple, team);
+    set_alpha(chosen, *best / grid_.states.front().alpha_multiple, team);
   } catch (const NumericalError&) {
     return;  // The λ in use is still valid, and the next choice may do better.
   }
@@ -174,6 +185,7 @@ void Head::choose_alpha(Team& team) {
 
 void Head::configure(const HeadSettings& settings, Team& team) {
   const HeadSettings old = std::exchange(settings_, settings);
+  for (Ridge& own : ridges_) own.hold_at_most(settings.most_held.value_or(0), team);
   if (settings.rule.index() != rule_.index()) start_rule(width());
   std::visit(
       [&](auto& rule) { rule.configure(std::get<std::decay_t<decltype(rule)>>(settings.rule)); },
@@ -181,13 +193,21 @@ void Head::configure(const HeadSettings& settings, Team& team) {
   if (settings.choose_alpha) {
     if (!old.choose_alpha) choose_alpha(team);
   } else if (old.choose_alpha || settings.alpha != old.alpha) {
+    if (tally_) return tally_->set_alpha(settings.alpha);
     if (unseeded_) return restart_alpha(settings.alpha, team);
     set_alpha(ridges_, settings.alpha, team);
   }
 }
 
 void Head::merge(const Head& other, Team& team) {
-  only_ridge().merge(other.ridges_.front(), team);
+  if (is_all_tallied() && other.is_all_tallied()) {
+    if (other.tally_ && !tally_) start_tally();
+    if (other.tally_) tally_->merge(*other.tally_, team);
+  } else {
+    end_tally(team);
+    other.catch_up(team);
+    only_ridge().merge(other.ridge(0), team);
+  }
   hedge_.merge(other.hedge_);
   if (settings_.choose_alpha) unseeded_ = 0;
 }
@@ -205,6 +225,7 @@ void Head::add_features(Index count, Team& team) {
 
 void Head::select_targets(const Selection& selection) {
   for (Ridge& ridge : ridges_) ridge.select_targets(selection);
+  if (tally_) tally_->select_targets(selection);
 }
 
 double Head::k() const {
@@ -235,6 +256,7 @@ void Head::archive(Archive archive) {
       ridges_.push_back(new_ridge(grid_.states[s], shape.features, shape.targets));
     ridges_[s].archive(archive.section("ridge" + std::to_string(s)));
   }
+  if (settings_.bytes) archive_tally(archive);
   hedge_.archive(archive.section("hedge"));
   std::visit([&](auto& rule) { rule.archive(archive); }, rule_);
   archive.count("unseeded", unseeded_, settings_.choose_alpha ? 1 : 0);

@@ -8,6 +8,7 @@
 #include "kforward/forward/settings.hpp"
 #include "kforward/forward/ticket.hpp"
 #include "kforward/ridge/evidence.hpp"
+#include "kforward/ridge/tally.hpp"
 
 namespace kforward {
 
@@ -29,7 +30,7 @@ class Head {
   void judge(const Ticket<const double>& ticket, const double* target, double weight);
   // Until there is a mean, all candidates predict alike, and their error is only the targets'
   // level.
-  bool is_informed() const { return ridges_.front().weight() > 0; }
+  bool is_informed() const { return tally_ || ridges_.front().weight() > 0; }
 
   // Whether the state depends on its own predictions. If not, batches matter only to outputs.
   bool learns_from_predictions() const;
@@ -39,7 +40,10 @@ class Head {
   // About the cost of learn().
   double flops(Index rows, Index batch_size) const;
   // Does the factoring that learn() would start with, while it can still be interrupted.
-  void prepare(Team& team) const { ridges_.front().solver(team); }
+  void prepare(Team& team) {
+    end_tally(team);
+    ridges_.front().solver(team);
+  }
 
   // For a head that does not learn from its predictions, when none are wanted: see Ridge::sum.
   bool prefers_sums(Index rows) const { return !unseeded_ && ridges_.front().prefers_sums(rows); }
@@ -47,6 +51,17 @@ class Head {
     only_ridge().sum(lesson.rows, lesson.targets, lesson.weights, team);
   }
   [[nodiscard]] bool certify(Team& team) { return only_ridge().certify(team); }
+
+  // The same for nodes that are bytes, in rows of weight 1. A sign of −1 unlearns them.
+  bool can_tally(Index rows) const;
+  void tally(const ByteRows& rows, Index sign, Team& team);
+  // Whether everything learned so far was tallied, as unlearning that way needs.
+  bool is_all_tallied() const { return settings_.bytes && ridges_.front().weight() == 0; }
+  // Solves for what was tallied. Any reader would, but alone and with no way to interrupt it.
+  void catch_up(Team& team) const;
+  bool is_caught_up() const { return !tally_ || tally_->is_current(); }
+  // Call before learning in any other way.
+  void end_tally(Team& team);
 
   // Each row is its own look-ahead. The k that it returns, and the ticket, are the last row's.
   double predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
@@ -70,6 +85,7 @@ class Head {
   // Takes the settings that may change mid-stream.
   void configure(const HeadSettings& settings, Team& team);
   void merge(const Head& other, Team& team);
+  void check_after_unlearning(Team& team) const;
   void add_features(Index count, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
@@ -89,7 +105,9 @@ class Head {
     const double *baseline, *signal, *leverage;
   };
 
-  const Ridge& ridge(Index state) const { return ridges_[static_cast<std::size_t>(state)]; }
+  const Ridge& ridge(Index state) const {
+    return tally_ ? tallied_ridge() : ridges_[static_cast<std::size_t>(state)];
+  }
   Ridge new_ridge(const Grid::State& state, Index features, Index targets) const;
   void start(Index features, Index targets);
   void start_rule(Index features);
@@ -97,6 +115,14 @@ class Head {
   // The head's λ. Each state has its own multiple of it.
   void restart_alpha(double alpha, Team& team);
   void set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const;
+
+  std::optional<double> wanted_alpha(const Ridge& ridge, Team& team) const;
+
+  void start_tally();
+  Tally::Context context(Team& team) const;
+  const Ridge& tallied_ridge() const;
+  void choose_alpha_of_tally();
+  void archive_tally(Archive archive);
 
   template <class Rule>
   double step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team);
@@ -108,6 +134,7 @@ class Head {
   HeadSettings settings_;
   Grid grid_;
   std::vector<Ridge> ridges_;  // One for each of the grid's states.
+  std::optional<Tally> tally_;
   KRule rule_;
   Hedge hedge_;
   Index unseeded_ = 0;  // 1 while alpha is a placeholder.

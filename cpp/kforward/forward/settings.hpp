@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kforward/forward/k_rule.hpp"
+#include "kforward/ridge/byte_sums.hpp"
 
 namespace kforward {
 
@@ -24,7 +25,9 @@ struct HeadSettings {
         forgetting(given.number_or("forgetting_factor", 0)),
         intercept(given.flag("fit_intercept")),
         solver(given.is("solver", "woodbury") ? SolverKind::kWoodbury : SolverKind::kSquareRoot),
-        precision(given.is("precision", "single") ? Precision::kSingle : Precision::kDouble) {}
+        precision(given.is("precision", "single") ? Precision::kSingle : Precision::kDouble),
+        one_hot(given.flag("classifier")),
+        embeddings(given.number_or("embeddings", 0) != 0) {}
 
   double alpha;
   bool choose_alpha;
@@ -37,6 +40,12 @@ struct HeadSettings {
   bool intercept;
   SolverKind solver;
   Precision precision;
+  bool one_hot;
+  bool embeddings;  // One very wide layer, with its own rule for λ.
+
+  // The model sets these for each head.
+  std::shared_ptr<const ByteScale> bytes;  // Of its nodes, if they are bytes.
+  std::optional<Index> most_held;          // The rows that a ridge may hold as they are.
 };
 
 }  // namespace kforward

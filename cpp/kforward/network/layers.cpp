@@ -9,47 +9,29 @@ namespace {
 
 constexpr Index kNodesPerTask = 256;
 
-// Leaves the unbounded activations room below kLargestValue.
-constexpr double kLargestScaledInput = 1e60;
-
 // Sums of products of such values neither overflow nor vanish.
 bool fits_single(const MatrixIn& values) {
   const double largest = values.cwiseAbs().maxCoeff();
   return largest > 1e-12 && largest < 1e12;
 }
 
-void activate(Activation activation, double* values, Index count) {
-  Eigen::Map<Eigen::ArrayXd> z(values, count);
-  switch (activation) {
-    case Activation::kRelu:
-      z = z.max(0.0);
-      break;
-    case Activation::kTanh:
-      z = z.tanh();
-      break;
-    case Activation::kSigmoid:
-      z = 0.5 + 0.5 * (0.5 * z).tanh();
-      break;
-    case Activation::kSelu:  // Klambauer et al. 2017
-      z = 1.0507009873554805 * (z.max(0.0) + 1.6732632423543772 * (z.min(0.0).exp() - 1));
-      break;
-    case Activation::kCosine:
-      z = z.cos();
-      break;
-    case Activation::kSquare:  // Capped, because each layer would square the last one's range.
-      z = (0.25 * z.square()).min(kLargestScaledInput);
-      break;
+// Gives each row a mean square of 1, whatever its size. A row of zeros stays.
+void to_equal_lengths(const MatrixIn& rows, MatrixOut out) {
+  RowVector row(rows.cols());  // Aligned alike for every row, as the order of its sum must be.
+  for (Index i = 0; i < rows.rows(); ++i) {
+    const double largest = rows.row(i).cwiseAbs().maxCoeff();
+    row = rows.row(i) / (largest > 0 ? largest : 1.0);
+    if (largest > 0) row *= std::sqrt(static_cast<double>(row.size()) / row.squaredNorm());
+    out.row(i) = row;
   }
 }
 
 }  // namespace
 
-Activation activation_named(const std::string& name) {
-  static const std::map<std::string, Activation> activations{
-      {"relu", Activation::kRelu},       {"tanh", Activation::kTanh},
-      {"sigmoid", Activation::kSigmoid}, {"selu", Activation::kSelu},
-      {"cosine", Activation::kCosine},   {"square", Activation::kSquare}};
-  return activations.at(name);
+void InputScale::apply(const MatrixIn& rows, MatrixOut out) const {
+  out = ((rows.rowwise() - centre).array().rowwise() / scale.array())
+            .min(kLargestScaledInput)
+            .max(-kLargestScaledInput);
 }
 
 InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
@@ -76,39 +58,74 @@ InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
   return result;
 }
 
-RandomLayers::RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs,
-                           Precision precision)
-    : weights_(std::make_shared<const std::vector<Matrix>>(std::move(weights))),
-      activation_(activation),
-      inputs_(inputs) {
+LayerSettings::LayerSettings(const Options& given)
+    : activation(activation_named(given.get<std::string>("activation"))),
+      single(given.is("precision", "single")),
+      bytes(given.is("precision", "int8")),
+      embeddings(given.number_or("embeddings", 0) != 0) {}
+
+RandomLayers::RandomLayers(std::vector<Matrix> weights, const LayerSettings& settings, Index inputs)
+    : settings_(settings), inputs_(inputs) {
+  auto fixed = std::make_shared<Fixed>();
+  fixed_ = fixed;
+  fixed->weights = std::move(weights);
   require(count() > 0, "A network needs a layer.");
-  std::vector<SingleMatrix> rounded(count());
+  require(!settings.embeddings || (settings.bytes && count() == 1),
+          "Embeddings take one layer of bytes.");
+  fixed->rounded.resize(count());
   for (std::size_t layer = 0; layer < count(); ++layer) {
-    const Matrix& own = (*weights_)[layer];
+    const Matrix& own = fixed->weights[layer];
     if (own.rows() != (layer == 0 ? inputs : width(layer - 1)) + 1 || own.cols() < 1 ||
         !own.allFinite()) {
       throw std::invalid_argument("The random layers' weights are not finite or do not fit.");
     }
-    if (precision == Precision::kSingle && fits_single(own)) {
-      rounded[layer] = own.topRows(own.rows() - 1).cast<float>();
+    if (settings.single && fits_single(own)) {
+      fixed->rounded[layer] = own.topRows(own.rows() - 1).cast<float>();
+    }
+    if (settings.bytes) {
+      ByteLayer made(own, settings.activation, layer == 0 ? nullptr : &fixed->bytes.back());
+      fixed->bytes.push_back(std::move(made));
     }
   }
-  rounded_ = std::make_shared<const std::vector<SingleMatrix>>(std::move(rounded));
+}
+
+ByteFeatures RandomLayers::byte_features(std::size_t layer, const MatrixIn& rows,
+                                         const InputScale& scale, Team& team) const {
+  Work& work = work_.value;
+  if (layer == 0) {
+    work.inputs.resize(rows.rows(), inputs_);
+    if (settings_.embeddings) {
+      to_equal_lengths(rows, work.inputs);
+    } else {
+      scale.apply(rows, work.inputs);
+    }
+    work.byte_inputs = ByteInputs::of(work.inputs);
+  }
+  const auto nodes_of = [&](std::size_t own) { return work.nodes[own % 2].leftCols(nodes(own)); };
+  work.nodes[layer % 2].resize(rows.rows(), round_up(nodes(layer), kTileColumns));
+  fixed_->bytes[layer].compute(*work.byte_inputs,
+                               layer == 0 ? work.nodes[0].leftCols(0) : nodes_of(layer - 1),
+                               work.nodes[layer % 2], team);
+  return {nodes_of(layer), work.inputs.leftCols(linked())};
 }
 
 MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
                                  Team& team) const {
-  const Matrix& weights = (*weights_)[layer];
+  MatrixMap out = buffers_[layer % 2].matrix(rows.rows(), width(layer));
+  if (settings_.bytes) {
+    const ByteFeatures own = byte_features(layer, rows, scale, team);
+    byte_scale(layer)->expand(own.nodes, out.leftCols(nodes(layer)));
+    out.rightCols(linked()) = own.inputs;
+    return out;
+  }
+  const Matrix& weights = fixed_->weights[layer];
   const Index nodes = weights.cols();
   const Index fan_in = weights.rows() - 1;
-  MatrixMap out = buffers_[layer % 2].matrix(rows.rows(), width(layer));
-  out.rightCols(inputs_) = ((rows.rowwise() - scale.centre).array().rowwise() / scale.scale.array())
-                               .min(kLargestScaledInput)
-                               .max(-kLargestScaledInput);
+  scale.apply(rows, out.rightCols(inputs_));
   const MatrixIn input = layer == 0
                              ? MatrixIn(out.rightCols(inputs_))
                              : MatrixIn(buffers_[(layer - 1) % 2].matrix(rows.rows(), fan_in));
-  const SingleMatrix& rounded_weights = (*rounded_)[layer];
+  const SingleMatrix& rounded_weights = fixed_->rounded[layer];
   const bool single = rounded_weights.size() > 0 && fits_single(input);
   const SingleMatrix rounded_input = single ? SingleMatrix(input.cast<float>()) : SingleMatrix();
   const double flops =
@@ -127,7 +144,7 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
       Team alone;
       add_product(hidden, input, weights.block(0, first, fan_in, count), Form::kPlain, 1.0, alone);
     }
-    for (Index i = 0; i < rows.rows(); ++i) activate(activation_, &hidden(i, 0), count);
+    for (Index i = 0; i < rows.rows(); ++i) activate(settings_.activation, &hidden(i, 0), count);
   });
   return out;
 }

@@ -8,14 +8,11 @@
 #include <memory>
 #include <vector>
 
-#include "kforward/base/archive.hpp"
-#include "kforward/base/team.hpp"
+#include "kforward/base/options.hpp"
+#include "kforward/base/uncopied.hpp"
+#include "kforward/network/byte_layer.hpp"
 
 namespace kforward {
-
-enum class Activation { kRelu, kTanh, kSigmoid, kSelu, kCosine, kSquare };
-
-Activation activation_named(const std::string& name);
 
 struct InputScale {
   RowVector centre;
@@ -24,29 +21,65 @@ struct InputScale {
   // Weighted means and standard deviations. A constant column takes the median scale of the others.
   // The weights are positive.
   static InputScale estimate(const MatrixIn& rows, const double* weights);
+  void apply(const MatrixIn& rows, MatrixOut out) const;
+};
+
+struct LayerSettings {
+  explicit LayerSettings(const Options& given);
+
+  Activation activation;
+  bool single;
+  bool bytes;
+  // Only a row's direction counts, in place of an input scale, and the head sees only the nodes.
+  bool embeddings;
+};
+
+// F_l, with its nodes as bytes.
+struct ByteFeatures {
+  BytesIn nodes;
+  MatrixIn inputs;
 };
 
 class RandomLayers {
  public:
   // Each matrix is W with b as a last row: (d + 1) × N for the first layer, then (N + d + 1) × N.
-  RandomLayers(std::vector<Matrix> weights, Activation activation, Index inputs,
-               Precision precision);
+  RandomLayers(std::vector<Matrix> weights, const LayerSettings& settings, Index inputs);
 
-  std::size_t count() const { return weights_->size(); }
-  Index width(std::size_t layer) const { return (*weights_)[layer].cols() + inputs_; }
-  const std::vector<Matrix>& weights() const { return *weights_; }
+  std::size_t count() const { return weights().size(); }
+  Index nodes(std::size_t layer) const { return weights()[layer].cols(); }
+  Index width(std::size_t layer) const { return nodes(layer) + linked(); }
+  const std::vector<Matrix>& weights() const { return fixed_->weights; }
+  const LayerSettings& settings() const { return settings_; }
 
   // F_l for these rows, valid until the next call but one. Ask for the layers in order.
   MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
                      Team& team) const;
+  // The same, for layers of bytes.
+  ByteFeatures byte_features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+                             Team& team) const;
+  const std::shared_ptr<const ByteScale>& byte_scale(std::size_t layer) const {
+    return fixed_->bytes[layer].scale();
+  }
 
  private:
-  std::shared_ptr<const std::vector<Matrix>> weights_;  // Fixed, so copies share them.
-  // For each layer, W in single precision, or nothing where it is not to be used.
-  std::shared_ptr<const std::vector<SingleMatrix>> rounded_;
-  Activation activation_;
+  struct Fixed {
+    std::vector<Matrix> weights;
+    std::vector<SingleMatrix> rounded;  // W in single precision, where that is to be used.
+    std::vector<ByteLayer> bytes;
+  };
+  struct Work {
+    Matrix inputs;
+    std::optional<ByteInputs> byte_inputs;
+    ByteMatrix nodes[2];
+  };
+
+  Index linked() const { return settings_.embeddings ? 0 : inputs_; }
+
+  std::shared_ptr<const Fixed> fixed_;  // Copies share it.
+  LayerSettings settings_;
   Index inputs_;
   mutable Scratch buffers_[2];
+  mutable Uncopied<Work> work_;
 };
 
 }  // namespace kforward

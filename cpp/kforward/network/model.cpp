@@ -36,13 +36,11 @@ Model::Model(Options options)
               options.get<Matrix>("scale").reshaped().transpose()};
     require(scale_.centre.size() == features_ && scale_.scale.size() == features_,
             "The input scale has the wrong shape.");
-    layers_.emplace(options.take<std::vector<Matrix>>("layers"),
-                    activation_named(options.get<std::string>("activation")), features_,
-                    settings_.head.precision);
+    layers_.emplace(options.take<std::vector<Matrix>>("layers"), LayerSettings(options), features_);
   }
   require(features_ > 0 && targets_ > 0, "A model needs columns.");
   for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
-    heads_.emplace_back(settings_.head, layers_ ? layers_->width(head) : features_, targets_);
+    heads_.emplace_back(head_settings(head), layers_ ? layers_->width(head) : features_, targets_);
   }
   require(layers_ || !settings_.relevant, "Relevant nodes need layers to fall back on.");
   head_weights_ = HeadWeights(head_count());
@@ -73,6 +71,7 @@ Lesson Model::read_block(const Stream& stream, Index first, Index count, Index b
 
 MatrixIn Model::features_of(std::size_t head, const MatrixIn& rows, Team& team) const {
   if (!layers_) return rows;
+  if (relevant_ && has_bytes()) return rounded_relevant_features(head, rows, team);
   if (relevant_) return relevant_->features(head, rows, scale_, team);
   return layers_->features(head, rows, scale_, team);
 }
@@ -84,7 +83,7 @@ Outputs Model::advanced(const Outputs& outputs, Index rows) const {
 }
 
 void Model::choose_alpha(Team& team) {
-  sharpness_.reset();
+  readout_.value.expire();
   // A head changes λ on a copy, so an interruption leaves the rest with the λ that they had. A
   // search costs about as much as 3d rows.
   const Team::Hold hold(team, flops(3 * heads_.front().width(), 1) < Team::kLongestHold);
@@ -143,15 +142,22 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   };
 
   Index choice = next_choice(span.first);
+  const bool tallies = !predicts && has_bytes() && can_tally(stream, span.first, span.last);
+  // A decoder is made anew for each batch.
+  const Index block =
+      settings_.cosine && outputs.any() ? batch_size : round_up(block_rows(), batch_size);
   bool may_sum = !predicts;
   for (Index first = span.first; first < span.last;) {
     if (first > span.first) call.team.poll();
     Index last = std::min(span.last, choice);
-    if (may_sum && prefers_sums(last - first)) {
+    if (tallies) {
+      last = std::min(last, first + kByteBlockRows);
+      tally_block(read_block(stream, first, last - first, 1), 1, call.team);
+    } else if (may_sum && prefers_sums(last - first)) {
       may_sum = learn_by_summing(stream, first, last, call);
       if (!may_sum) continue;
     } else {
-      last = std::min(last, first + round_up(block_rows(), batch_size));
+      last = std::min(last, first + block);
       learn_block(read_block(stream, first, last - first, batch_size), advanced(outputs, first),
                   call.team);
     }
@@ -171,6 +177,7 @@ bool Model::prefers_sums(Index rows) const {
 // Returns false, with the model as it was, if the rows are too ill-conditioned for this.
 bool Model::learn_by_summing(const Stream& stream, Index first, Index last, const Call& call) {
   constexpr Index kRowsAtOnce = 512;
+  for (Head& head : heads_) head.end_tally(call.team);
   Model before = *this;
   std::exception_ptr interruption;
   bool accurate = true;
@@ -201,7 +208,7 @@ bool Model::learn_by_summing(const Stream& stream, Index first, Index last, cons
 }
 
 void Model::sum_block(const Lesson& block, Team& team) {
-  sharpness_.reset();
+  readout_.value.expire();
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? block.size() : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
   for (std::size_t head = 0; head < heads_.size(); ++head) {
@@ -211,15 +218,18 @@ void Model::sum_block(const Lesson& block, Team& team) {
 }
 
 void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team) {
-  sharpness_.reset();
-  for (const Head& head : heads_) head.prepare(team);
+  for (Head& head : heads_) head.prepare(team);
+  std::optional<CosineDecoder> before;
+  if (settings_.cosine && outputs.any()) before = *decoder(team);
+  const CosineDecoder* const decoding = before ? &*before : nullptr;
+  readout_.value.expire();
   if (!can_fail() && flops(block.size(), block.batch_size) < 1.5 * Team::kLongestHold) {
     const Team::Hold hold(team);
-    return learn_heads(block, outputs, team);
+    return learn_heads(block, outputs, decoding, team);
   }
   backup_.heads = heads_;
   try {
-    learn_heads(block, outputs, team);
+    learn_heads(block, outputs, decoding, team);
   } catch (...) {
     heads_.swap(backup_.heads);
     throw;
@@ -227,7 +237,8 @@ void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team)
   if (!can_fail()) backup_.heads.clear();  // Such blocks are too rare to keep the memory for.
 }
 
-void Model::learn_heads(const Lesson& block, const Outputs& outputs, Team& team) {
+void Model::learn_heads(const Lesson& block, const Outputs& outputs, const CosineDecoder* decoder,
+                        Team& team) {
   const Index count = block.rows.rows();
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
@@ -245,7 +256,7 @@ void Model::learn_heads(const Lesson& block, const Outputs& outputs, Team& team)
     if (!outputs.ks) continue;
     for (Index i = 0; i < count; ++i) outputs.ks[i * head_count() + head] = ks[i];
   }
-  if (answers) finish_outputs(block.rows, sum, outputs.labels, team);
+  if (answers) finish_outputs(block.rows, sum, decoder, outputs.labels, team);
   if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);
   count_rows(block, 1);
 }

@@ -7,6 +7,7 @@
 #include "kforward/network/classes.hpp"
 #include "kforward/network/head_weights.hpp"
 #include "kforward/network/layers.hpp"
+#include "kforward/network/readout.hpp"
 #include "kforward/network/relevant_layers.hpp"
 #include "kforward/network/warmup.hpp"
 
@@ -18,12 +19,14 @@ struct ModelSettings {
         batch_size(given.whole_or("batch_size", 0)),
         classifier(given.flag("classifier")),
         softmax(given.is("probability", "softmax")),
+        cosine(given.is("decoder", "cosine")),
         relevant(given.is("nodes", "relevant")) {}
 
   HeadSettings head;
   Index batch_size;  // 0 makes each call one batch.
   bool classifier;
   bool softmax;   // Average the heads' softmaxes, as in (71), rather than their scores.
+  bool cosine;    // See forward/decoder.hpp.
   bool relevant;  // The warm-up draws layers of its own, if its rows teach it how.
 };
 
@@ -101,6 +104,8 @@ class Model {
     std::vector<Head> heads;
   };
 
+  static constexpr Index kByteBlockRows = 256;
+
   bool can_fail() const { return heads_.front().can_fail(); }
   Index block_rows() const { return block_rows_; }
   Index fitting_block_rows() const;
@@ -123,7 +128,8 @@ class Model {
   bool prefers_sums(Index rows) const;
   bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);
   void learn_block(const Lesson& block, const Outputs& outputs, Team& team);
-  void learn_heads(const Lesson& block, const Outputs& outputs, Team& team);
+  void learn_heads(const Lesson& block, const Outputs& outputs, const CosineDecoder* decoder,
+                   Team& team);
   void sum_block(const Lesson& block, Team& team);
   void count_rows(const Lesson& block, Index sign);
   void choose_alpha(Team& team);
@@ -136,13 +142,24 @@ class Model {
   RelevantLayers::Shape relevant_shape() const;
   void draw_relevant_layers(const MatrixIn& rows, const MatrixIn& targets, const Vector& weights,
                             Team& team);
+  HeadSettings head_settings(std::size_t head) const;
   void configure_heads(Team& team);
   void unlearn_block(const Lesson& block, Team& team);
 
+  bool has_bytes() const { return layers_ && layers_->settings().bytes; }
+  std::shared_ptr<const ByteScale> byte_scale(std::size_t head) const;
+  MatrixMap rounded_relevant_features(std::size_t head, const MatrixIn& rows, Team& team) const;
+  ByteFeatures bytes_of(std::size_t head, const MatrixIn& rows, Team& team) const;
+  static bool are_whole_rows(const double* weights, Index count);
+  bool can_tally(const Stream& stream, Index first, Index last) const;
+  void tally_block(const Lesson& block, Index sign, Team& team);
+
+  const CosineDecoder* decoder(Team& team) const;  // Null for the largest score.
   Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;
   // Head 0's output must already be in `sum`.
   void add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) const;
-  void finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* labels, Team& team) const;
+  void finish_outputs(const MatrixIn& rows, MatrixMap sum, const CosineDecoder* decoder,
+                      std::int64_t* labels, Team& team) const;
 
   ModelSettings settings_;
   Index features_;
@@ -162,7 +179,8 @@ class Model {
   Index block_rows_ = 0;
   Backup backup_;
   mutable Arrivals arrivals_;
-  mutable std::optional<double> sharpness_;
+  mutable Uncopied<Readout> readout_;
+  mutable Uncopied<ByteMatrix> relevant_bytes_;
   mutable Scratch rows_scratch_, targets_scratch_, shifted_scratch_, weights_scratch_, own_scratch_,
       sum_scratch_, ks_scratch_, deviations_scratch_;
 };

@@ -8,7 +8,7 @@ namespace kforward {
 
 void Model::configure(const Options& options, const Call& call) {
   const HeadSettings old = std::exchange(settings_, ModelSettings(options)).head;
-  sharpness_.reset();
+  readout_.value.expire();
   configure_heads(call.team);
   const HeadSettings& now = settings_.head;
   if (relevant_ && (now.alpha != old.alpha || now.choose_alpha != old.choose_alpha)) {
@@ -16,11 +16,26 @@ void Model::configure(const Options& options, const Call& call) {
   }
 }
 
-void Model::configure_heads(Team& team) {
+HeadSettings Model::head_settings(std::size_t head) const {
   HeadSettings settings = settings_.head;
   // Heads of different kinds share fewer of their errors, so their mean removes more variance.
   if (relevant_) settings.alpha_share *= settings.alpha_share;
-  for (Head& head : heads_) head.configure(settings, team);
+  settings.bytes = byte_scale(head);
+  if (!layers_ || settings.forgetting != 1 || !is_plain(settings.rule)) return settings;
+  // Only while the model holds rows anyway, and where that saves time.
+  const Index width = layers_->width(head);
+  if (settings.embeddings) {
+    settings.most_held = width / 4;
+  } else if (width >= 256 || settings.bytes) {
+    settings.most_held = warmup_.active() ? width / 2 : 0;
+  }
+  return settings;
+}
+
+void Model::configure_heads(Team& team) {
+  for (std::size_t head = 0; head < heads_.size(); ++head) {
+    heads_[head].configure(head_settings(head), team);
+  }
 }
 
 void Model::share_layers(const Model& other, Team& team) {
@@ -38,7 +53,7 @@ void Model::add_features(Index count, Team& team) {
   if (count < 0 || layers_ || prior_.size() > 0) {
     throw std::invalid_argument("Only a linear model without prior_coef can take new features.");
   }
-  sharpness_.reset();
+  readout_.value.expire();
   heads_.front().add_features(count, team);
   features_ += count;
   warmup_ = Warmup(0, features_, targets_);
@@ -50,7 +65,7 @@ void Model::select_targets(const Selection& selection) {
       prior_.size() > 0) {
     throw std::invalid_argument("These targets cannot be selected.");
   }
-  sharpness_.reset();
+  readout_.value.expire();
   for (Head& head : heads_) head.select_targets(selection);
   warmup_.select_targets(selection);
   class_counts_ = select_columns(class_counts_, selection);
@@ -85,13 +100,17 @@ void Model::unlearn_block(const Lesson& block, Team& team) {
     }
     return;
   }
+  warmup_.pass(-std::count(block.weights, block.weights + block.size(), 0.0));
+  if (heads_.front().is_all_tallied() && are_whole_rows(block.weights, block.size())) {
+    return tally_block(block, -1, team);
+  }
+  for (Head& head : heads_) head.end_tally(team);
   MatrixMap shifted = shifted_scratch_.matrix(block.rows.rows(), targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
   for (std::size_t head = 0; head < heads_.size(); ++head) {
     heads_[head].only_ridge().unlearn(features_of(head, block.rows, team), targets, block.weights,
                                       team);
   }
-  warmup_.pass(-std::count(block.weights, block.weights + block.size(), 0.0));
   count_rows(block, -1);
 }
 
@@ -119,7 +138,7 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
     if (class_counts_[c] > 0 || counts_before[c] == 0) kept.push_back(c);
   }
   if (static_cast<Index>(kept.size()) < targets_) select_targets(kept);
-  for (Head& head : heads_) head.only_ridge().check_after_unlearning(call.team);
+  for (const Head& head : heads_) head.check_after_unlearning(call.team);
   choose_alpha(call.team);
   return kept;
 }
@@ -139,16 +158,13 @@ void Model::archive(Archive archive) {
     Index drawn = relevant_.has_value();
     archive.count("relevant.seed", seed_);
     archive.count("relevant.drawn", drawn, 1);
-    if (archive.loading() && drawn) {
-      relevant_.emplace(relevant_shape());
-      Team alone;
-      configure_heads(alone);
-    }
+    if (archive.loading() && drawn) relevant_.emplace(relevant_shape());
     if (drawn) {
       relevant_->archive(archive.section("relevant"));
       head_weights_.archive(archive);
     }
   }
+  if (Team alone; archive.loading()) configure_heads(alone);
   for (std::size_t head = 0; head < heads_.size(); ++head) {
     heads_[head].archive(archive.section("head" + std::to_string(head)));
   }

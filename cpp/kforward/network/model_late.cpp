@@ -36,9 +36,9 @@ void Model::learn_late(const Stream& row, const double* ticket, const Call& call
 }
 
 void Model::restart() {
-  sharpness_.reset();
-  for (Head& head : heads_) head.restart();
+  readout_.value.expire();
   warmup_.restart();
+  for (Head& head : heads_) head.restart();
   head_weights_.level();
   class_counts_.setZero();
   rows_seen_ = 0;

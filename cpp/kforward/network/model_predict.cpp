@@ -15,6 +15,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
     require(rows.rows() == 1 && query.own_lookahead, "A ticket is for one row alone.");
     *ticket = heads_.front().is_informed() ? static_cast<double>(states) : 0.0;
   }
+  for (const Head& head : heads_) head.catch_up(team);
   // Solving for θ costs as much as substituting one row for each target.
   const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && rows.rows() > targets_);
   std::vector<Head::Weights> weights;
@@ -25,11 +26,14 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
   }
   if (settings_.classifier) arrivals_.expect_none(class_counts_);
   const bool calibrates = query.probabilities && !settings_.softmax;
-  if (calibrates && !sharpness_) sharpness_ = calibrated_sharpness(heads_, team);
+  const CosineDecoder* const decoding = decoder(team);
+  const double sharpness =
+      calibrates ? readout_.value.sharpness(heads_, head_weights_.factors(), decoding, team) : 1.0;
 
-  for (Index first = 0; first < rows.rows(); first += block_rows()) {
+  const Index step = has_bytes() && linear ? kByteBlockRows : block_rows();
+  for (Index first = 0; first < rows.rows(); first += step) {
     if (first > 0) team.poll();
-    const Index count = std::min(block_rows(), rows.rows() - first);
+    const Index count = std::min(step, rows.rows() - first);
     const MatrixIn block = rows.view(first, count, rows_scratch_);
     const Outputs out = advanced(outputs, first);
     // Not in the caller's arrays: Eigen's rounding depends on alignment, and theirs varies.
@@ -59,8 +63,8 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
       }
       add_head_output(sum, own, head);
     }
-    finish_outputs(block, sum, out.labels, team);
-    for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), *sharpness_);
+    finish_outputs(block, sum, decoding, out.labels, team);
+    for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), sharpness);
     if (out.values) std::copy_n(sum.data(), sum.size(), out.values);
     for (Index i = 0; i < deviations.size(); ++i) {
       const auto heads = static_cast<double>(heads_.size());
@@ -80,10 +84,16 @@ void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) cons
   if (head > 0) sum += own;
 }
 
-void Model::finish_outputs(const MatrixIn& rows, MatrixMap sum, std::int64_t* labels,
-                           Team& team) const {
+const CosineDecoder* Model::decoder(Team& team) const {
+  if (!settings_.cosine) return nullptr;
+  return &readout_.value.decoder(heads_, head_weights_.factors(), team);
+}
+
+void Model::finish_outputs(const MatrixIn& rows, MatrixMap sum, const CosineDecoder* decoder,
+                           std::int64_t* labels, Team& team) const {
   if (heads_.size() > 1) sum /= static_cast<double>(heads_.size());
   if (prior_.size() > 0) add_product(sum, rows, prior_, Form::kPlain, 1.0, team);
+  if (decoder) decoder->decode(sum, team);
   if (labels) arrivals_.label(sum, labels);
 }
 
@@ -110,6 +120,9 @@ Description Model::describe(const std::string& name, const Call& call) const {
   if (name == "input_scale") return {scale_.centre, scale_.scale};
   const auto of_head = [&](const Head& head) -> Matrix {
     const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
+    // A warning is not worth a factorisation.
+    if (name == "prior_decides" && !head.is_caught_up()) return cell(0);
+    head.catch_up(call.team);
     if (name == "alpha") return cell(head.leader().alpha());
     if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
     if (name == "prior_decides") return cell(prior_decides(head.leader(), call.team));
@@ -128,6 +141,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
 
 Matrix Model::learning_rate(std::size_t head, const Rows* batch, Team& team) const {
   const Head& own = heads_.at(head);
+  own.catch_up(team);
   if (!batch) return own.learning_rate(nullptr, team);
   const Matrix features = all_features(head, *batch, team);
   return own.learning_rate(&features, team);

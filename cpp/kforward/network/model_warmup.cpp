@@ -124,7 +124,9 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
                 Rows(count, targets_, targets.row(first).data()), weights.data() + first},
                {0, count, batch_size, follow_schedule}, {}, call);
   }
-  if (warmup_.weighted() >= warmup_.length()) warmup_.finish();
+  if (warmup_.weighted() < warmup_.length()) return;
+  warmup_.finish();
+  configure_heads(call.team);
 }
 
 }  // namespace kforward

@@ -154,10 +154,7 @@ RelevantLayers::RelevantLayers(const Shape& shape, const TeachingSample& sample,
 MatrixMap RelevantLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
                                    Team& team) const {
   MatrixMap out = features_.matrix(rows.rows(), width(layer));
-  out.rightCols(shape_.inputs) =
-      ((rows.rowwise() - scale.centre).array().rowwise() / scale.scale.array())
-          .min(1e60)
-          .max(-1e60);
+  scale.apply(rows, out.rightCols(shape_.inputs));
   Index first = 0;
   for (const Kind kind : {kWaves, kSparseWaves, kBumps, kRankBumps}) {
     const Matrix& weights = nodes_->layers[layer][kind];

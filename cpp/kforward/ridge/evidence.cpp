@@ -11,22 +11,64 @@ namespace {
 // cost several minima, and a wide model settles for the one downhill from its current λ.
 constexpr Index kWidestFullScan = 128;
 
+// Σ residual and log det(A/λ) at another λ, by the cheapest route that keeps their digits.
+class Trials {
+ public:
+  struct Result {
+    double residual;
+    double log_determinant;
+  };
+
+  Trials(const Ridge& ridge, double largest_column, Team& team)
+      : ridge_(ridge), largest_column_(largest_column), team_(team) {}
+
+  std::optional<Result> at(double alpha) {
+    const double prior = ridge_.prior(alpha), change = prior - ridge_.prior(ridge_.alpha());
+    const Index features = ridge_.settings().features;
+    if (const DualSolver* dual = ridge_.dual()) {
+      if (sums_.size() == 0) {
+        sums_ = dual->kernel(team_);
+        targets_ = dual->targets(team_);
+      }
+      const auto trial = dual->at_alpha(alpha, sums_, targets_, team_);
+      if (!trial) return std::nullopt;
+      return Result{trial->residual.sum(),
+                    (trial->lower.diagonal().array().square() / alpha).log().sum()};
+    }
+    // Factoring the sums takes half the flops of changing the factor, but squares its errors.
+    const bool by_sums = features > 2 * kWidestFullScan &&
+                         2 * ridge_.settings().targets <= features &&
+                         std::max(largest_column_, -change) < 1e7 * prior;
+    std::optional<SqrtSolver> trial;
+    if (by_sums) {
+      if (sums_.size() == 0) sums_ = ridge_.factor(team_).moments(team_);
+      trial = SqrtSolver::from_moments(features, sums_, change, team_);
+    } else {
+      trial = ridge_.factor(team_);
+      if (change != 0) trial->shift_alpha(change, team_);
+    }
+    if (!trial || !trial->is_definite()) return std::nullopt;
+    return Result{trial->residual().sum(), (trial->pivots() / prior).array().log().sum()};
+  }
+
+ private:
+  const Ridge& ridge_;
+  double largest_column_;
+  Team& team_;
+  Matrix sums_, targets_;
+};
+
 class Search {
  public:
-  Search(const Ridge& ridge, Team& team) : ridge_(ridge), team_(team), trial_(ridge.factor(team)) {}
+  Search(const Ridge& ridge, double largest_column, Team& team)
+      : freedom_(ridge.degrees_of_freedom()), trials_(ridge, largest_column, team) {}
 
   // At λ = 2^exponent.
   double cost(double exponent) {
     const auto [entry, is_new] = costs_.try_emplace(exponent, HUGE_VAL);
     if (!is_new) return entry->second;
-    const double alpha = std::exp2(exponent);
-    trial_ = ridge_.factor(team_);
-    const double prior = ridge_.prior(alpha);
-    if (alpha != ridge_.alpha()) trial_.shift_alpha(prior - ridge_.prior(ridge_.alpha()), team_);
-    const double residual = trial_.residual().sum();
-    if (trial_.is_definite() && residual > 0) {
-      entry->second = ridge_.degrees_of_freedom() * std::log(residual) +
-                      (trial_.pivots() / prior).array().log().sum();
+    if (const auto trial = trials_.at(std::exp2(exponent)); trial && trial->residual > 0) {
+      entry->second = freedom_ * std::log(trial->residual) + trial->log_determinant;
     }
     return entry->second;
   }
@@ -69,9 +111,8 @@ class Search {
   }
 
  private:
-  const Ridge& ridge_;
-  Team& team_;
-  SqrtSolver trial_;
+  double freedom_;
+  Trials trials_;
   std::map<double, double> costs_;
 };
 
@@ -91,7 +132,7 @@ double typical_value(const Vector& values, double floor) {
 
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
                                  Team& team) {
-  const Vector columns = ridge.factor(team).diagonal().array() - ridge.prior(ridge.alpha());
+  const Vector columns = ridge.diagonal(team).array() - ridge.prior(ridge.alpha());
   const double noise = 1e-10 * ridge.largest_alpha();
   const double squares = typical_value(columns, noise);
   if (squares == 0 || ridge.degrees_of_freedom() <= 0 || ridge.solver(team).residual().sum() <= 0) {
@@ -107,7 +148,7 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   const double most = std::min({100 * squares, 1e6 * smallest, kLargestValue});
   const int low = std::ilogb(least) + 1;
   const int high = std::max(low, std::ilogb(most));
-  Search search(ridge, team);
+  Search search(ridge, columns.maxCoeff(), team);
   const int start = std::clamp(static_cast<int>(std::lround(std::log2(guess))), low, high);
   const int best = ridge.settings().features <= kWidestFullScan ? search.scan(low, high)
                                                                 : search.descend(start, low, high);
@@ -115,6 +156,12 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
   if (!std::isfinite(middle)) return std::nullopt;
   if (best == low || best == high) return std::ldexp(1.0, best);
   return std::exp2(search.refine(best));
+}
+
+std::optional<double> alpha_by_scatter(double scatter, double degrees_of_freedom) {
+  constexpr double kNoiseShare = 0.25;
+  if (!(degrees_of_freedom > 0 && scatter > 1e-6 * degrees_of_freedom)) return std::nullopt;
+  return std::exp2(std::round(std::log2(kNoiseShare * scatter / degrees_of_freedom)));
 }
 
 ChoicePoints::ChoicePoints(Index features, double forgetting)
@@ -147,7 +194,7 @@ bool prior_decides(const Ridge& ridge, Team& team) {
   const Vector explained = ridge.solver(team).explained(team).diagonal();
   Vector columns;
   if (ridge.settings().solver == SolverKind::kSquareRoot) {
-    columns = ridge.factor(team).diagonal().array() - prior;
+    columns = ridge.diagonal(team).array() - prior;
   }
   for (Index target = 0; target < theta.cols(); ++target) {
     const double penalty = prior * theta.col(target).squaredNorm();

@@ -3,7 +3,7 @@
 //
 //     n·log(Σ residual) + log det(A/λ).
 //
-// A factor gives both terms at once, so each trial is one change of λ: 2d³/3 flops at the rate of
+// A factor gives both terms at once, so each trial is one factorisation: d³/3 flops at the rate of
 // a matrix product, which an eigendecomposition is far from reaching.
 //
 // Under forgetting, n is the faded weight, and the inflation of the state only adds a constant.
@@ -17,6 +17,11 @@ namespace kforward {
 // `nodes`, which come before its scaled inputs; a linear model has none.
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
                                  Team& team);
+
+// λ for a layer too wide to factor more than once: a fixed share of the squared distance of a row
+// from the mean, which is a Gaussian process's ratio of noise to signal. It is rounded to a power
+// of two, so that it seldom changes. Empty if the rows do not differ.
+std::optional<double> alpha_by_scatter(double scatter, double degrees_of_freedom);
 
 // The counts of rows at which a stream chooses λ. They double, from a first that grows with the
 // width, so that the cost is O(d²) a row from the start. A state that forgets must go on choosing,

@@ -25,12 +25,6 @@ bool GramSums::is_certified() const {
   return (floors_.array() >= needed.array()).all();
 }
 
-Matrix GramSums::factored(Team& team) const {
-  Matrix lower = sums_.dense();
-  if (!cholesky_columns(lower, features_, team)) lower.resize(0, 0);
-  return lower;
-}
-
 void GramSums::select_targets(const Selection& selection) {
   const Matrix old = sums_.dense();
   const Index size = features_ + static_cast<Index>(selection.size());

@@ -9,8 +9,8 @@
 // factorisation.
 #pragma once
 
-#include "kforward/base/archive.hpp"
 #include "kforward/base/linalg.hpp"
+#include "kforward/ridge/sqrt_solver.hpp"
 
 namespace kforward {
 
@@ -27,9 +27,10 @@ class GramSums {
   bool is_certified() const;
   void raise_floors(Vector pivots) { floors_ = std::move(pivots); }
 
-  // The first d columns of the Cholesky factor, and then the residuals on the diagonal. Empty if
-  // the sums are not positive definite.
-  Matrix factored(Team& team) const;
+  // Empty if the sums are not positive definite.
+  std::optional<SqrtSolver> factored(Team& team) const {
+    return SqrtSolver::from_moments(features_, sums_.dense(), 0.0, team);
+  }
 
   void select_targets(const Selection& selection);
   void archive(Archive archive);

@@ -12,13 +12,19 @@ constexpr double kSmallestRemainder = 1e-7;
 // Beyond this, one more row would change the factor by little more than single precision rounds.
 constexpr double kMostRowsInSingle = 1e6;
 
-[[noreturn]] void throw_not_learned() {
+}  // namespace
+
+void throw_not_learned() {
   throw std::invalid_argument(
       "Cannot unlearn these rows: what would remain is not the state of any data set. They were "
       "not learned with these values and weights, or are so large that they hide the other rows.");
 }
 
-}  // namespace
+void throw_rows_dwarf_the_rest() {
+  throw NumericalError(
+      "Cannot unlearn these rows: they dwarf what would remain, so the result would lose its "
+      "digits. Fit a new model without them.");
+}
 
 void throw_no_weight_left() {
   throw std::invalid_argument(
@@ -29,13 +35,27 @@ void throw_no_weight_left() {
 Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
     : settings_(settings),
       forgetting_(forgetting),
-      state_(settings.solver, settings.features, settings.targets,
-             forgetting.prior(settings.alpha)),
+      state_(settings.solver, settings.features, settings.targets, forgetting.prior(settings.alpha),
+             settings.most_held),
       feature_mean_(settings.features),
       target_mean_(settings.targets),
       largest_alpha_(settings.alpha),
       peak_pivots_(Vector::Zero(settings.features)),
       peak_squares_(RowVector::Zero(settings.targets)) {}
+
+Ridge::Ridge(const Settings& settings, SqrtSolver factor, const RowVector& means, double rows)
+    : Ridge({settings.features, settings.targets, settings.alpha, settings.intercept,
+             SolverKind::kSquareRoot, settings.precision, 0},
+            Forgetting(1, 0)) {
+  state_ = RidgeState(settings.features, std::move(factor));
+  start_means(means.data(), means.data() + settings.features);
+  weight_ = rows_ = rows;
+}
+
+void Ridge::forget_solutions() {
+  theta_.reset();
+  digest_.value.clear();
+}
 
 Forecast Ridge::reserve_forecast(Index count) const {
   return {baseline_.matrix(count, settings_.targets), signal_.matrix(count, settings_.targets),
@@ -88,7 +108,6 @@ void Ridge::centre_and_count(const MatrixIn& rows, const MatrixIn& targets, cons
 
 Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
                       Team& team, const Projection* known, Matrix* as_learned) {
-  Solver& solver = state_.as_solver(team);
   theta_.reset();
   Forecast forecast = reserve_forecast(rows.rows());
   if (as_learned) as_learned->resize(rows.rows(), rows.cols());
@@ -104,7 +123,10 @@ Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const doubl
       const RowForecast before{forecast.signal.middleRows(first, count), forecast.leverage + first};
       double* inflations = inflations_.vector(count).data();
       forgetting_.inflate(effective, inflations, count);
-      solver.learn(x, y, effective, before, known,
+      const bool held = state_.dual();
+      Solver& solver = state_.solver_for(x, effective, team);
+      digest_.value.note(x, y, effective);
+      solver.learn(x, y, effective, before, held ? nullptr : known,
                    rows_ < kMostRowsInSingle ? settings_.precision : Precision::kDouble, team);
       forgetting_.correct(before.leverage, inflations, count);
       if (!as_learned) return;
@@ -133,7 +155,7 @@ double Ridge::flops(Index rows) const {
 
 void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team) {
   GramSums& sums = state_.as_sums(team);
-  theta_.reset();
+  forget_solutions();
   if (weight_ == 0) {
     const Index first =
         std::find_if(weights, weights + rows.rows(), [](double w) { return w > 0; }) - weights;
@@ -146,6 +168,7 @@ void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* wei
 }
 
 void Ridge::restore_prior(Team& team) {
+  forget_solutions();
   const Forgetting::Restoration change = forgetting_.restore(alpha());
   SqrtSolver& own = state_.as_factor(team);
   own.fade(change.kept);
@@ -190,6 +213,13 @@ const Matrix& Ridge::coefficients(Team& team) const {
   return *theta_;
 }
 
+// Narrow models solve quickly, and among very few rows, rounding may break a tie between classes.
+const Digest& Ridge::digest(Team& team) const {
+  digest_.value.update(solver(team), settings_.features, settings_.features > 64 && rows_ > 64,
+                       team);
+  return digest_.value;
+}
+
 // The forward term is the batch, learned with weight k and targets of zero.
 Matrix Ridge::learning_rate(const MatrixIn& batch, double k, Team& team) const {
   if (k == 0) return inflation() * solver(team).inverse(team);
@@ -213,10 +243,16 @@ Matrix Ridge::variance(const double* leverage, Index count, Team& team) const {
 
 void Ridge::set_alpha(double alpha, Team& team) {
   if (alpha == settings_.alpha) return;
-  theta_.reset();
-  state_.as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
+  forget_solutions();
+  const bool held = dual();
+  if (held) {
+    state_.set_alpha_of_held_rows(alpha, team);
+  } else {
+    state_.as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
+  }
   settings_.alpha = alpha;
   largest_alpha_ = std::max(largest_alpha_, alpha);
+  if (held) return;
   if (!factor(team).is_definite() || factor(team).pivots().minCoeff() < 0.1 * lowest_alpha()) {
     throw NumericalError(
         "alpha cannot be lowered this far mid-stream: the state has held a much larger alpha, "
@@ -227,14 +263,14 @@ void Ridge::set_alpha(double alpha, Team& team) {
 void Ridge::restart_alpha(double alpha, Team& team) {
   state_.as_factor(team).restart_alpha(prior(alpha));
   settings_.alpha = largest_alpha_ = alpha;
-  theta_.reset();
+  forget_solutions();
 }
 
 // Two scatter matrices add up with one more row: the difference of the means, with weight
 // W₁W₂/(W₁ + W₂).
 void Ridge::merge(const Ridge& other, Team& team) {
   if (other.weight_ == 0) return;
-  theta_.reset();
+  forget_solutions();
   if (weight_ == 0) {
     feature_mean_ = other.feature_mean_;
     target_mean_ = other.target_mean_;
@@ -293,14 +329,12 @@ void Ridge::check_after_unlearning(Team& team) const {
   const double collinearity = (factor(team).diagonal().array() / pivots).maxCoeff();
   if (shrinkage * kSmallestRemainder > 1 || (shrinkage > 10 && shrinkage * collinearity > 1e10) ||
       (squares.array() < kSmallestRemainder * peak_squares_.array()).any()) {
-    throw NumericalError(
-        "Cannot unlearn these rows: they dwarf what would remain, so the result would lose its "
-        "digits. Fit a new model without them.");
+    throw_rows_dwarf_the_rest();
   }
 }
 
 void Ridge::add_features(Index count, Team& team) {
-  theta_.reset();
+  forget_solutions();
   state_.add_features(count, forgetting_.prior(alpha()), team);
   feature_mean_.extend(count);
   peak_pivots_ = with_zero_columns(peak_pivots_.transpose(), count).transpose();
@@ -308,7 +342,7 @@ void Ridge::add_features(Index count, Team& team) {
 }
 
 void Ridge::select_targets(const Selection& selection) {
-  theta_.reset();
+  forget_solutions();
   state_.select_targets(selection);
   target_mean_.select(selection);
   peak_squares_ = select_columns(peak_squares_, selection);

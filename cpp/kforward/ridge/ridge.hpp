@@ -3,7 +3,9 @@
 
 #include <optional>
 
+#include "kforward/base/uncopied.hpp"
 #include "kforward/ridge/centring.hpp"
+#include "kforward/ridge/digest.hpp"
 #include "kforward/ridge/forgetting.hpp"
 #include "kforward/ridge/state.hpp"
 
@@ -26,9 +28,12 @@ class Ridge {
     bool intercept;
     SolverKind solver;
     Precision precision;
+    std::optional<Index> most_held = std::nullopt;  // Rows, without forgetting. See RidgeState.
   };
 
   Ridge(const Settings& settings, const Forgetting& forgetting);
+  // Of `rows` rows of weight 1, with these means of [x, y].
+  Ridge(const Settings& settings, SqrtSolver factor, const RowVector& means, double rows);
 
   // Learns the rows in order. The forecast, valid until the next call, holds what each row would
   // have been told just before it was learned. `known` may hold project(centred(rows)).
@@ -50,6 +55,7 @@ class Ridge {
   RowVector baseline() const;
   RowVector intercept(const Matrix& theta) const;
   const Matrix& coefficients(Team& team) const;
+  const Digest& digest(Team& team) const;
 
   // Between restorations of the prior, the solver holds A times this factor.
   double inflation() const { return forgetting_.inflation(); }
@@ -71,6 +77,8 @@ class Ridge {
   // Replaces λ exactly. Only for a state in which every centred row has been zero.
   void restart_alpha(double alpha, Team& team);
 
+  void hold_at_most(Index rows, Team& team) { state_.hold_at_most(rows, team); }
+
   // Appends features that have been 0 in every row so far.
   void add_features(Index count, Team& team);
   void select_targets(const Selection& selection);
@@ -78,6 +86,8 @@ class Ridge {
 
   const Solver& solver(Team& team) const { return state_.solver(team); }
   const SqrtSolver& factor(Team& team) const { return state_.factor(team); }
+  Vector diagonal(Team& team) const { return state_.diagonal(team); }
+  const DualSolver* dual() const { return state_.dual(); }
   bool can_fail() const { return state_.can_fail(); }
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
@@ -100,6 +110,7 @@ class Ridge {
   double flops(Index rows) const;
 
  private:
+  void forget_solutions();
   Forecast reserve_forecast(Index count) const;
   void start_means(const double* row, const double* target);
   template <class Take>
@@ -122,10 +133,14 @@ class Ridge {
   RowVector peak_squares_;
 
   mutable std::optional<Matrix> theta_;
+  mutable Uncopied<Digest> digest_;
   mutable Scratch baseline_, signal_, leverage_, centred_rows_, centred_targets_, row_weights_,
       inflations_;
 };
 
+// Why rows cannot be unlearned.
 [[noreturn]] void throw_no_weight_left();
+[[noreturn]] void throw_not_learned();
+[[noreturn]] void throw_rows_dwarf_the_rest();
 
 }  // namespace kforward

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/base/linalg.hpp"
+#include "kforward/ridge/cholesky.hpp"
 #include "kforward/ridge/sweep.hpp"
 
 namespace kforward {
@@ -426,22 +427,41 @@ Matrix SqrtSolver::moments(Team& team) const {
   return sums;
 }
 
-SqrtSolver SqrtSolver::from_cholesky(Index features, const Matrix& lower) {
-  const Index targets = lower.rows() - features;
-  const Vector roots = lower.diagonal().head(features);
-  SqrtSolver made(features, targets, 1.0);
-  for (Index strip = 0; strip < strip_count(features); ++strip) {
-    const Index left = strip * kStrip;
-    MatrixMap stored = made.feature_strip(strip);
-    const Index end = left + strip_columns(strip, features);
-    for (Index i = 0; i < end; ++i) {
-      for (Index j = std::max(i, left); j < end; ++j) stored(i, j - left) = lower(j, i) * roots[i];
-    }
+std::optional<SqrtSolver> SqrtSolver::from_sums(const StripReader& read, const Matrix& cross,
+                                                const RowVector& squares, Precision precision,
+                                                Team& team) {
+  const Index features = cross.rows(), triangle = strip_count(features);
+  SqrtSolver made(features, cross.cols(), 1.0);
+  made.set_target_columns(cross);
+  std::vector<MatrixMap> strips;
+  for (Index strip = 0; strip < triangle; ++strip) strips.push_back(made.feature_strip(strip));
+  for (Index strip = 0; strip < strip_count(cross.cols()); ++strip) {
+    strips.push_back(made.target_strip(strip));
   }
-  made.set_target_columns(roots.asDiagonal() *
-                          lower.bottomLeftCorner(targets, features).transpose());
-  made.residual_ = lower.diagonal().tail(targets);
+  const double passing = 20 * static_cast<double>(made.feature_strips_.size());
+  team.run(triangle, passing, [&](Index strip) {
+    const Index left = strip * kStrip, columns = strip_columns(strip, features);
+    read(left, made.feature_strip(strip).topLeftCorner(left + columns, columns));
+  });
+  if (!factor_strips(strips, triangle, precision, team)) return std::nullopt;
+  made.residual_ = squares - made.target_columns().cwiseAbs2().colwise().sum();
+  const Vector roots = made.pivots();  // S is R with each row times its first entry.
+  team.run(static_cast<Index>(strips.size()), passing, [&](Index strip) {
+    MatrixMap& own = strips[static_cast<std::size_t>(strip)];
+    for (Index i = 0; i < std::min(features, own.rows()); ++i) own.row(i) *= roots[i];
+  });
   return made;
+}
+
+std::optional<SqrtSolver> SqrtSolver::from_moments(Index features, const Matrix& lower,
+                                                   double change, Team& team) {
+  const Index targets = lower.rows() - features;
+  const auto read = [&](Index left, MatrixOut strip) {
+    strip = lower.block(left, 0, strip.cols(), strip.rows()).transpose();
+    strip.bottomRows(strip.cols()).diagonal().array() += change;
+  };
+  return from_sums(read, lower.bottomLeftCorner(targets, features).transpose(),
+                   lower.diagonal().tail(targets), Precision::kDouble, team);
 }
 
 void SqrtSolver::restart_alpha(double alpha) {

@@ -2,6 +2,8 @@
 // kernel (sweep.hpp) learns, unlearns, merges and changes λ.
 #pragma once
 
+#include <optional>
+
 #include "kforward/ridge/solver.hpp"
 
 namespace kforward {
@@ -15,8 +17,15 @@ class SqrtSolver final : public Solver {
  public:
   SqrtSolver(Index features, Index targets, double alpha);
 
-  // From the first d columns of the Cholesky factor of moments(), and the rest's diagonal.
-  static SqrtSolver from_cholesky(Index features, const Matrix& lower);
+  // Writes columns of A from `left` on, from the top to their diagonal block.
+  using StripReader = std::function<void(Index left, MatrixOut strip)>;
+  // Factors A. `cross` is Σ w·xyᵀ, and `squares` Σ w·y². Empty if A is not positive definite.
+  static std::optional<SqrtSolver> from_sums(const StripReader& read, const Matrix& cross,
+                                             const RowVector& squares, Precision precision,
+                                             Team& team);
+  // The same from moments(), with λ changed.
+  static std::optional<SqrtSolver> from_moments(Index features, const Matrix& lower, double change,
+                                                Team& team);
 
   // A negative weight removes a row; check is_definite() afterwards. Single precision takes about
   // half the time, and is used where it has the range and the digits.

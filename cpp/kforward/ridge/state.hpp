@@ -1,13 +1,15 @@
 // The form in which a ridge keeps A, and the only place that knows more than one of them.
 //
 // A square root and Gram sums turn into each other, for about d³/3 flops each way, when they are
-// changed in a way that only the other can be. Reading never changes the form: the factor of Gram
-// sums is a cache, so a prediction changes no later result and no saved byte.
+// changed in a way that only the other can be. A state that may hold a few rows starts as those,
+// and becomes a square root for good. Reading never changes the form: the factor of another form is
+// a cache, so a prediction changes no later result and no saved byte.
 #pragma once
 
 #include <optional>
 #include <variant>
 
+#include "kforward/ridge/dual_solver.hpp"
 #include "kforward/ridge/gram.hpp"
 #include "kforward/ridge/sqrt_solver.hpp"
 #include "kforward/ridge/woodbury_solver.hpp"
@@ -18,16 +20,25 @@ enum class SolverKind { kSquareRoot, kWoodbury };
 
 class RidgeState {
  public:
-  RidgeState(SolverKind kind, Index features, Index targets, double alpha);
+  // With `most_held`, even if it is 0, the state takes no memory before it learns.
+  RidgeState(SolverKind kind, Index features, Index targets, double alpha,
+             std::optional<Index> most_held);
+  RidgeState(Index features, SqrtSolver factor);
 
-  // To read. The factor does not exist under Woodbury, here or below.
+  // To read. The factor and the diagonal do not exist under Woodbury, here or below.
   const Solver& solver(Team& team) const;
   const SqrtSolver& factor(Team& team) const;
+  Vector diagonal(Team& team) const;
+  const DualSolver* dual() const { return std::get_if<DualSolver>(&form_); }
 
   // To change.
   Solver& as_solver(Team& team);
+  // The same, but held rows stay so if these may join them.
+  Solver& solver_for(const MatrixIn& rows, const double* weights, Team& team);
   SqrtSolver& as_factor(Team& team);
   GramSums& as_sums(Team& team);
+  void hold_at_most(Index rows, Team& team);
+  void set_alpha_of_held_rows(double alpha, Team& team);
 
   // Whether a run of this many rows, with no forecast wanted, is cheaper to sum than to solve.
   bool prefers_sums(Index rows) const;
@@ -46,8 +57,9 @@ class RidgeState {
 
   Index features_;
   Index targets_;
-  std::variant<SqrtSolver, WoodburySolver, GramSums> form_;
-  mutable std::optional<SqrtSolver> factor_of_sums_;
+  Index most_held_ = 0;
+  std::variant<SqrtSolver, WoodburySolver, GramSums, DualSolver> form_;
+  mutable std::optional<SqrtSolver> cached_factor_;
 };
 
 }  // namespace kforward

@@ -167,13 +167,25 @@ N_WARMUP = Parameter("n_warmup", 512, Whole(), merging=Merging.BY_RESULT)
 PRECISION = Parameter(
     "precision",
     "double",
-    Choice(("double", "single")),
-    "double (the default), or single for speed.",
+    Choice(("double", "single", "int8")),
+    "double (the default), or single or int8 for speed.",
 )
 LAYERS: Table = (
     *(N_LAYERS, N_NODES, NODES, ACTIVATION, WEIGHT_SCALE),
     *(INPUT_SCALE, N_WARMUP, RANDOM_STATE, PRECISION),
 )
+
+DECODER = Parameter(
+    "decoder",
+    "largest",
+    Choice(("largest", "cosine")),
+    "How scores become a class: largest or cosine.",
+    _ADJUSTABLE,
+    _FREE,
+)
+
+EMBEDDING_NODES = replace(N_NODES, default=12288)
+EMBEDDING_ALPHA = replace(ALPHA, default="auto", range=Number(words=_AUTO))
 
 # The sparse Gaussian process.
 
@@ -213,7 +225,7 @@ PROCESS: Table = (
 
 FAMILIES: Mapping[str, Table] = {
     "Linear and edRVFL": (*HEAD, *LABELS, *COMMON),
-    "edRVFL": LAYERS,
+    "edRVFL": (*LAYERS, DECODER),
     "Sparse GP": (*PROCESS, *COMMON),
     "Regressors": TARGETS,
 }

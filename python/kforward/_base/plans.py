@@ -15,7 +15,7 @@ def make_plan(table: Table, given: Mapping[str, object]) -> Plan:
     """A parameter that is not given takes its default."""
     checked = {p.name: p.range.check(p.name, given.get(p.name, p.default)) for p in table}
     plan = {p.name: checked[p.name] for p in table if p.role in _PLANNED}
-    if (factor := plan["forgetting_factor"]) != 1:
+    if (factor := plan.get("forgetting_factor", 1)) != 1:
         conflicts.require(plan, Ability.FORGET, Setting("forgetting_factor", factor))
     return plan
 

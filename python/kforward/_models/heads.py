@@ -92,9 +92,10 @@ class Heads(Body["native.Model"]):
     @classmethod
     def _check_saved_size(cls, spec: Spec, saved: Saved) -> None:
         heads, width, _ = cls._sizes(spec)
-        if heads * width * (width // 2 + spec.n_outputs) > sum(
-            a.size for a in saved.arrays.values()
-        ):
+        # A state of a few rows is smaller than a matrix of its width.
+        holds_rows = any(name.endswith(".dual.rows") for name in saved.arrays)
+        needed = heads * width * (1 if holds_rows else width // 2 + spec.n_outputs)
+        if needed > sum(array.size for array in saved.arrays.values()):
             raise DamageError("it is too small for its own width")
         cls.require_room(spec)
 
@@ -121,5 +122,7 @@ def _peak_doubles(plan: Plan, width: int, targets: int) -> int:
         copies = (
             6  # Gram sums and their factor, before and after a call, and a square to factor in.
         )
+    if plan.get("embeddings"):
+        copies = 2  # Integer sums, of half the size, and their factor.
     state = copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets)
     return _states(plan, width) * state

@@ -23,13 +23,18 @@ _AUTOMATIC_SCALES = (0.7, 4.0)
 _DEPTH_SCALE = 0.2
 
 
-def draw_weights(spec: Spec) -> list[Floats]:
-    """For each layer, its weights on [previous nodes, inputs], with the biases as a last row."""
-    plan, features, random_state = spec.plan, spec.columns.count, spec.given["random_state"]
+def random_numbers(spec: Spec) -> np.random.RandomState:
+    """RandomState, unlike Generator, promises the same numbers in every version of NumPy."""
+    random_state = spec.given["random_state"]
     if isinstance(random_state, np.random.Generator):
         random_state = random_state.integers(2**32)
-    # RandomState, unlike Generator, promises the same numbers in every version of NumPy.
-    random = check_random_state(random_state)
+    random: np.random.RandomState = check_random_state(random_state)
+    return random
+
+
+def draw_weights(spec: Spec) -> list[Floats]:
+    """For each layer, its weights on [previous nodes, inputs], with the biases as a last row."""
+    plan, features, random = spec.plan, spec.columns.count, random_numbers(spec)
     nodes, periodic = p.N_NODES.of(plan), p.ACTIVATION.of(plan) == "cosine"
     layers = []
     for layer in range(p.N_LAYERS.of(plan)):

@@ -68,6 +68,11 @@ class Network(Heads):
                     Setting("nodes", "relevant"),
                     ", whose nodes have kinds and scales of their own. Leave one of the two out.",
                 )
+        if (plan.get("decoder"), plan.get("probability")) == ("cosine", "softmax"):
+            raise InputError(
+                *(Setting("decoder", "cosine"), " decodes the layers' mean scores, which "),
+                *(Setting("probability", "softmax"), " does not take. Leave one of the two out."),
+            )
         stays = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
         if p.ALPHA.of(plan) == "auto" and (stays or cls.choosing_alpha(plan) != "auto"):
             plan = {**plan, "alpha": first_alpha(plan)}
@@ -81,10 +86,17 @@ class Network(Heads):
     def doubt(self, plan: Plan) -> str | None:
         return None if p.ALPHA.of(plan) == first_alpha(plan) else super().doubt(plan)
 
+    @staticmethod
+    def draw_weights(spec: Spec) -> list[Floats]:
+        return layers.draw_weights(spec)
+
+    @staticmethod
+    def given_scale(spec: Spec) -> layers.Scale | None:
+        return None if p.INPUT_SCALE.of(spec.plan) == "auto" else layers.given_scale(spec)
+
     @classmethod
     def start(cls, spec: Spec) -> "Self":
-        scale = None if p.INPUT_SCALE.of(spec.plan) == "auto" else layers.given_scale(spec)
-        weights = layers.draw_weights(spec)
+        scale, weights = cls.given_scale(spec), cls.draw_weights(spec)
         seed = draw_seed(spec.given["random_state"]) if is_relevant(spec.plan) else 0
         return cls._made_of(spec, weights, scale, seed)
 

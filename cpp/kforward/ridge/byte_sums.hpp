@@ -1,0 +1,87 @@
+// The sums of a head whose features are [nodes, inputs], with nodes that are bytes. The nodes' sums
+// are integers, and so the same in any order, for any cuts and threads, and on any processor. So
+// are their sums in each class. Inputs and other targets are unbounded, and are summed in floating
+// point, relative to the first row.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "kforward/bytes/products.hpp"
+#include "kforward/ridge/ridge.hpp"
+
+namespace kforward {
+
+// Node j is zeros[j] + steps[j]·byte.
+struct ByteScale {
+  RowVector zeros;
+  RowVector steps;
+
+  void expand(const BytesIn& bytes, MatrixOut nodes) const;
+};
+
+// Rows of weight 1.
+struct ByteRows {
+  BytesIn nodes;
+  MatrixIn inputs;
+  MatrixIn targets;
+
+  Index size() const { return nodes.rows(); }
+  ByteRows part(Index first, Index count) const {
+    return {nodes.middleRows(first, count), inputs.middleRows(first, count),
+            targets.middleRows(first, count)};
+  }
+};
+
+class ByteSums {
+ public:
+  ByteSums(std::shared_ptr<const ByteScale> scale, Index inputs, Index targets, bool one_hot);
+
+  // These cannot be interrupted. Added rows wait for flush(), which is where the time goes.
+  void add(const ByteRows& rows, Team& team);
+  void flush(Team& team) const;
+  bool is_worth_flushing() const { return static_cast<Index>(waiting_.size()) >= 1024 * nodes(); }
+
+  void subtract(const ByteRows& rows, Team& team);
+  void merge(const ByteSums& other, Team& team);
+  void select_targets(const Selection& selection);
+  void clear() { *this = ByteSums(scale_, inputs(), targets(), one_hot_); }
+  void archive(Archive archive);
+
+  // Empty if these are the sums of no rows. A column of Σ xxᵀ over 10¹²·λ has a larger λ of its
+  // own, since a smaller one is lost in its rounding.
+  std::optional<Ridge> solved(const Ridge::Settings& settings, Precision precision,
+                              Team& team) const;
+  // Whether subtracting has left so little of a floating-point sum that its digits are gone.
+  bool has_lost_digits() const;
+  RowVector peak_squares() const { return peaks_.tail(targets()); }
+
+  double count() const { return count_; }
+  double scatter() const;  // Σ ‖x − x̄‖² over the nodes
+  const ByteScale& scale() const { return *scale_; }
+  Index nodes() const { return scale_->steps.size(); }
+  Index inputs() const { return inputs_; }
+  Index targets() const { return origin_.size() - inputs_; }
+
+ private:
+  void add_reals(const ByteRows& rows, double sign, Team& team);
+  void move_origin(const RowVector& origin);
+
+  std::shared_ptr<const ByteScale> scale_;
+  Index inputs_;
+  bool one_hot_;
+  double count_ = 0;
+  // Between them, these hold Σ qqᵀ. Moving rows from one to the other changes no bit of it.
+  mutable ByteSquares squares_;
+  mutable std::vector<std::int8_t> waiting_;
+  RowVector node_sums_, node_squares_;
+
+  // The reals are r = [inputs, targets] − origin. The origin of one-hot targets is 0.
+  RowVector origin_;
+  RowVector real_sums_, real_squares_;
+  RowVector peaks_;     // Of `real_squares_`, before any subtraction.
+  Matrix with_nodes_;   // Σ r·qᵀ, padded to whole tiles
+  Matrix with_inputs_;  // Σ r·(inputs − origin)ᵀ
+};
+
+}  // namespace kforward

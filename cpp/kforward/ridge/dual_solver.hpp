@@ -1,0 +1,74 @@
+// The ridge state of n rows, fewer than its d features, as those rows. With Z = √w·X and
+//
+//     λI + ZZᵀ = LLᵀ        T = L⁻¹·√w·Y
+//
+// η† = (I − ZᵀL⁻ᵀL⁻¹Z)/λ and θ = ZᵀL⁻ᵀT. A row costs about n·d flops, and another λ costs n³.
+// It keeps single rows, so it is only for a model that says so.
+#pragma once
+
+#include <optional>
+
+#include "kforward/ridge/solver.hpp"
+
+namespace kforward {
+
+class DualSolver final : public Solver {
+ public:
+  DualSolver(Index features, Index targets, double alpha)
+      : alpha_(alpha),
+        rows_(0, features),
+        solved_(0, targets),
+        residual_(RowVector::Zero(targets)) {}
+
+  // Weights may not be negative.
+  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
+  void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
+  Projection project(const MatrixIn& rows, Team& team) const override;
+  Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
+               Team& team) const override;
+  Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
+  Matrix coefficients(Team& team) const override;
+  Matrix inverse(Team& team) const override;
+  Matrix explained(Team& team) const override;
+  const RowVector& residual() const override { return residual_; }
+  void add_features(Index count, double alpha) override;
+  void select_targets(const Selection& selection) override;
+  void archive(Archive archive) override;
+
+  // Whether nine digits are left, at this λ and with rows of this Σ w·‖x‖² more.
+  bool is_accurate(double alpha, double more_squares) const;
+
+  Index size() const { return size_; }
+  double alpha() const { return alpha_; }
+  MatrixIn rows() const { return rows_.topRows(size_); }  // Z
+  Matrix targets(Team& team) const;                       // √w·Y
+  Matrix kernel(Team& team) const;                        // The lower triangle of λI + ZZᵀ.
+  Vector diagonal() const;                                // Of A.
+
+  // The same rows under another λ. `kernel` and `targets` are this solver's.
+  struct Refactored {
+    Matrix lower;
+    Matrix solved;
+    RowVector residual;
+  };
+  std::optional<Refactored> at_alpha(double alpha, Matrix kernel, Matrix targets, Team& team) const;
+  void set_alpha(double alpha, Team& team);
+
+ private:
+  MatrixIn lower() const { return lower_.topLeftCorner(size_, size_); }
+  MatrixIn solved() const { return solved_.topRows(size_); }
+  Matrix overlaps(const MatrixIn& rows, Team& team) const;  // L⁻¹Z·rowsᵀ
+  Matrix image_of(const MatrixIn& rows, Matrix overlaps, Team& team) const;
+  void reserve(Index count);
+
+  double alpha_;
+  Index size_ = 0;
+  // These have room for more rows.
+  Matrix rows_;
+  Matrix lower_;
+  Matrix solved_;
+  RowVector residual_;
+};
+
+}  // namespace kforward

@@ -1,0 +1,39 @@
+"""Each kernel for bytes against NumPy's 64-bit integers."""
+
+import importlib
+
+import numpy as np
+import pytest
+
+from kforward._base.core import available_instruction_sets
+
+CORES = [importlib.import_module(f"kforward._core_{name}") for name in available_instruction_sets()]
+KERNELS = [
+    pytest.param(core, number, id=f"{core.__name__[15:]}-{name}")
+    for core in CORES
+    for number, name in enumerate(core.byte_kernels())
+]
+
+
+def check(core, kernel, added, removed):
+    expected = added.T @ added - removed.T @ removed
+    actual = core.byte_squares(kernel, added.astype(float), removed.astype(float))[0]
+    np.testing.assert_array_equal(actual.astype(np.int64), expected[np.triu_indices(len(expected))])
+    return expected
+
+
+@pytest.mark.parametrize(("core", "kernel"), KERNELS)
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (3, 7), (6, 32), (1031, 33), (37, 421)])
+def test_any_shape(core, kernel, rows, width):
+    values = np.random.default_rng(0).integers(-127, 128, (rows + 5, width))
+    check(core, kernel, values[:rows], values[rows:])
+
+
+@pytest.mark.parametrize(("core", "kernel"), KERNELS)
+def test_past_the_overflow_of_32_bits(core, kernel):
+    values = np.tile([127, -127, 126, 0], (300_000, 1))
+    values[:, 3] = np.random.default_rng(0).integers(-127, 128, len(values))
+    expected = check(core, kernel, values, values[:1000])
+    assert expected.max() > 2**32
+    assert expected.min() < -(2**32)
+    check(core, kernel, values[:1000], values[:140_000])
