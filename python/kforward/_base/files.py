@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import stat
+import time
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
@@ -17,6 +18,9 @@ PathName: TypeAlias = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"(?:/dev|(?P<process>/proc/\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
 _MOST_LINKS = 40  # Linux's own limit.
+# The seconds to wait for a file's readers, which on Windows keep it from being replaced. Most are
+# brief: a virus scanner, or another process that loads the model.
+_PATIENCE = 5.0
 
 
 def _as_descriptor(name: str) -> re.Match[str] | None:
@@ -81,6 +85,7 @@ class Draft(os.PathLike[str]):
     """
 
     file: BinaryIO | None = None
+    _is_kept = False
 
     def __init__(self, name: str) -> None:
         self._name, self._target = name, os.path.realpath(name)
@@ -109,17 +114,37 @@ class Draft(os.PathLike[str]):
             _sync(self._draft, os.O_WRONLY)
 
     def commit(self) -> None:
+        """If the old file cannot be replaced, the new content stays beside it."""
         with errors_naming(self._name):
-            os.replace(self._draft, self._target)
+            try:
+                _replace_patiently(self._draft, self._target)
+            except PermissionError as error:
+                raise PermissionError(
+                    error.errno,
+                    "It could not be replaced, and may be open in another program. It is "
+                    f"unchanged, and the new content is in '{self._keep()}'",
+                ) from None
         with contextlib.suppress(OSError):  # Windows and some network drives cannot sync a folder.
             _sync(self._folder, os.O_RDONLY)
+
+    def _keep(self) -> str:
+        """Under a name that does not look safe to delete, unless the draft is held open too."""
+        self._is_kept = True
+        stem, dot, suffixes = os.path.basename(self._target).partition(".")
+        name = f"{stem[:32]}.new-{secrets.token_hex(4)}{dot}{suffixes[-24:]}"
+        try:
+            os.rename(self._draft, kept := os.path.join(self._folder, name))
+        except OSError:
+            return self._draft
+        return kept
 
     def discard(self) -> None:
         with contextlib.suppress(OSError):
             if self.file:
                 self.file.close()
-        with contextlib.suppress(OSError):
-            os.unlink(self._draft)
+        if not self._is_kept:
+            with contextlib.suppress(OSError):
+                os.unlink(self._draft)
 
 
 @contextlib.contextmanager
@@ -143,6 +168,18 @@ def replacing(path: PathName) -> Iterator[BinaryIO]:
             draft.commit()
         finally:
             draft.discard()
+
+
+def _replace_patiently(draft: str, target: str) -> None:
+    deadline, pause = time.monotonic() + _PATIENCE, 0.001
+    while True:
+        try:
+            return os.replace(draft, target)
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, 0.02)  # Short, to find the gaps of a reader that keeps returning.
 
 
 def _inherit(draft: str, old: os.stat_result) -> None:
