@@ -16,7 +16,7 @@ from helpers import class_data, linear_data
 from sklearn.base import is_classifier
 
 import kforward as kf
-from kforward._store import checkpoint
+from kforward._store import container
 
 X = linear_data(40, 3)[0]
 SMALL = {"n_nodes": 4, "n_layers": 2}
@@ -55,7 +55,7 @@ def parts(name, path):
 def forge(path, header, data, version=1):
     """Write a file with a valid checksum, so that the checks behind it are reached."""
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
-    body = struct.pack("<8sIIQ", checkpoint.MAGIC, version, len(text), len(data)) + text + data
+    body = struct.pack("<8sIIQ", container.MAGIC, version, len(text), len(data)) + text + data
     overwrite(path, body + hashlib.sha256(body).digest())
 
 
@@ -103,7 +103,7 @@ def test_oversized_files_are_refused_unread(path, monkeypatch):
     refused(path, "oversized")
 
     def claim(text_size, data_size):
-        path.write_bytes(struct.pack("<8sIIQ", checkpoint.MAGIC, 1, text_size, data_size))
+        path.write_bytes(struct.pack("<8sIIQ", container.MAGIC, 1, text_size, data_size))
         os.truncate(path, 56 + text_size + data_size)
 
     claim(2**31, 0)
@@ -116,7 +116,7 @@ def test_oversized_files_are_refused_unread(path, monkeypatch):
 
 
 def test_saving_refuses_a_header_that_loading_would(path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "LARGEST_HEADER", 1000)
+    monkeypatch.setattr(container, "LARGEST_HEADER", 1000)
     with pytest.raises(ValueError, match="the limit is 1,000"):
         fitted("linear").save(path)
     assert not path.exists()
