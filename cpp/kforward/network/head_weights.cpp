@@ -1,9 +1,13 @@
 #include "kforward/network/head_weights.hpp"
 
+#include <algorithm>
+
 namespace kforward {
 namespace {
 
-constexpr double kSharedError = 0.6;  // ρ
+// ρ. Squared errors rank classifiers only loosely, so their weights stay closer together.
+constexpr double kSharedRegressionError = 0.75;
+constexpr double kSharedClassError = 0.4;
 
 double left_out_error(const Ridge& ridge, Team& team) {
   const Solver& solver = ridge.solver(team);
@@ -13,27 +17,39 @@ double left_out_error(const Ridge& ridge, Team& team) {
       ridge.degrees_of_freedom() - static_cast<double>(ridge.settings().features) + unfitted;
   const double squares = solver.residual().sum() / ridge.inflation() -
                          ridge.alpha() * ridge.coefficients(team).squaredNorm();
-  return spare > 0 ? squares / spare * (ridge.observations() / spare) : 0.0;
+  return spare > 0 ? squares / ridge.weight() * std::pow(ridge.observations() / spare, 2) : 0.0;
 }
 
 }  // namespace
 
 void HeadWeights::judge(const std::vector<Head>& heads, Team& team) {
-  if (heads.size() < 2) return;
+  if (!judges()) return;
   Eigen::ArrayXd errors(factors_.size());
   for (Index head = 0; head < errors.size(); ++head) {
-    errors[head] = left_out_error(heads[static_cast<std::size_t>(head)].leader(), team);
+    const Head& own = heads[static_cast<std::size_t>(head)];
+    own.catch_up(team);
+    errors[head] = left_out_error(own.leader(), team);
   }
   // With too few rows, or none missed, the errors are rounding.
   if (!errors.allFinite() || !(errors > 0).all()) return level();
-  const Eigen::ArrayXd shares = 1 / ((errors / errors.minCoeff()).min(1e12) - kSharedError);
+  const double shared = classifier_ ? kSharedClassError : kSharedRegressionError;
+  const Eigen::ArrayXd shares = 1 / ((errors / errors.minCoeff()).min(1e12) - shared);
   factors_ = shares / shares.mean();
+  if (classifier_) brier_ = std::min(1.0, errors.minCoeff());
+}
+
+double HeadWeights::sharpness(const std::vector<Head>& heads) const {
+  // A rare class counts for a part of one, and an empty one for nothing.
+  const double roots = heads.front().leader().target_mean().cwiseMax(0.0).cwiseSqrt().sum();
+  return 1.125 * std::pow(std::max(1.0, roots * roots), 0.38) * std::exp(-1.1 * brier_);
 }
 
 void HeadWeights::archive(Archive archive) {
   archive.field("head_weights", factors_);
   archive.require((factors_.array() > 0).all() && std::abs(factors_.mean() - 1) < 1e-9,
                   "head_weights", "is out of range");
+  archive.number("brier", brier_, 0.0);
+  archive.require(brier_ <= 1, "brier", "is out of range");
 }
 
 }  // namespace kforward

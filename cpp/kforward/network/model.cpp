@@ -43,7 +43,7 @@ Model::Model(Options options)
     heads_.emplace_back(head_settings(head), layers_ ? layers_->width(head) : features_, targets_);
   }
   require(layers_ || !settings_.relevant, "Relevant nodes need layers to fall back on.");
-  head_weights_ = HeadWeights(head_count());
+  head_weights_ = HeadWeights(head_count(), settings_.classifier);
   class_counts_.setZero(targets_);
   block_rows_ = fitting_block_rows();
 }
@@ -93,7 +93,7 @@ void Model::choose_alpha(Team& team) {
 
 // Under forgetting the best head may change at any time, so the gaps stop growing.
 Index Model::longest_review_gap() const {
-  const bool drifts = relevant_ && head_count() > 1 && settings_.head.forgetting != 1;
+  const bool drifts = relevant_ && head_weights_.judges() && settings_.head.forgetting != 1;
   return drifts ? std::max<Index>(256, 4 * heads_.front().width()) : Archive::kLargestCount;
 }
 

@@ -18,8 +18,10 @@ void Model::configure(const Options& options, const Call& call) {
 
 HeadSettings Model::head_settings(std::size_t head) const {
   HeadSettings settings = settings_.head;
-  // Heads of different kinds share fewer of their errors, so their mean removes more variance.
-  if (relevant_) settings.alpha_share *= settings.alpha_share;
+  // Bumps overlap, so the evidence's λ would smooth away the detail that they are there for.
+  if (relevant_ && relevant_->has_only_bumps(head)) {
+    settings.alpha_share /= settings_.classifier ? 9 : 3;
+  }
   settings.bytes = byte_scale(head);
   if (!layers_ || settings.forgetting != 1 || !is_plain(settings.rule)) return settings;
   // Only while the model holds rows anyway, and where that saves time.

@@ -27,8 +27,12 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
   if (settings_.classifier) arrivals_.expect_none(class_counts_);
   const bool calibrates = query.probabilities && !settings_.softmax;
   const CosineDecoder* const decoding = decoder(team);
-  const double sharpness =
-      calibrates ? readout_.value.sharpness(heads_, head_weights_.factors(), decoding, team) : 1.0;
+  double sharpness = 1;
+  if (calibrates) {
+    sharpness = relevant_ && !decoding
+                    ? head_weights_.sharpness(heads_)
+                    : readout_.value.sharpness(heads_, head_weights_.factors(), decoding, team);
+  }
 
   const Index step = has_bytes() && linear ? kByteBlockRows : block_rows();
   for (Index first = 0; first < rows.rows(); first += step) {

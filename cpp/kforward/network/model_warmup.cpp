@@ -88,7 +88,8 @@ RelevantLayers::Shape Model::relevant_shape() const {
 void Model::draw_relevant_layers(const MatrixIn& rows, const MatrixIn& targets,
                                  const Vector& weights, Team& team) {
   relevant_.reset();
-  if (const auto sample = TeachingSample::of(rows, targets, weights, settings_.classifier)) {
+  const bool last = rows.rows() == warmup_.length();
+  if (const auto sample = TeachingSample::of(rows, targets, weights, settings_.classifier, last)) {
     relevant_.emplace(relevant_shape(), *sample, static_cast<std::uint64_t>(seed_), team);
   }
   configure_heads(team);

@@ -34,6 +34,10 @@ class RelevantLayers {
 
   std::size_t count() const { return shape_.layers; }
   Index width(std::size_t) const { return shape_.nodes + shape_.inputs; }
+  bool has_only_bumps(std::size_t layer) const {
+    const auto& own = nodes_->layers[layer];
+    return own[kWaves].rows() + own[kSparseWaves].rows() == 0;
+  }
 
   // Valid until the next call.
   MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,

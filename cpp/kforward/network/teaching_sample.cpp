@@ -51,11 +51,12 @@ bool any_column_varies(const MatrixIn& values) {
 }  // namespace
 
 std::optional<TeachingSample> TeachingSample::of(const MatrixIn& rows, const MatrixIn& targets,
-                                                 const Vector& weights, bool classifier) {
+                                                 const Vector& weights, bool classifier,
+                                                 bool last) {
   if (rows.rows() < kFewestTeachingRows || !any_column_varies(rows)) return std::nullopt;
   const Vector relative = weights / weights.mean();
   Matrix lesson = classifier ? classes_by_arrival(targets) : standard_targets(targets, relative);
-  if (!any_column_varies(lesson) || (classifier && comes_class_by_class(lesson))) {
+  if (!any_column_varies(lesson) || (classifier && last && comes_class_by_class(lesson))) {
     return std::nullopt;
   }
   const Vector shares = relative / relative.sum();

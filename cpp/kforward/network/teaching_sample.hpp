@@ -9,10 +9,10 @@ namespace kforward {
 
 struct TeachingSample {
   // The weights are positive, and a classifier's targets are one-hot. Nothing comes of very few
-  // rows, of constant inputs or targets, or of classes that come one after the other: what tells
-  // the first classes apart says little about those to come.
+  // rows, or of constant inputs or targets. Nor of classes that come one after the other, if the
+  // sample is the `last`: what tells the first classes apart says little about those to come.
   static std::optional<TeachingSample> of(const MatrixIn& rows, const MatrixIn& targets,
-                                          const Vector& weights, bool classifier);
+                                          const Vector& weights, bool classifier, bool last);
 
   Matrix rows;
   Matrix targets;  // With a weighted mean of 0, and variances that add up to 1.

@@ -80,8 +80,8 @@ class Network(Heads):
 
     @staticmethod
     def choosing_alpha(plan: Plan) -> str:
-        # Under forgetting, "auto" was released as a constant, and must keep its answers.
-        return "auto" if p.FORGETTING_FACTOR.of(plan) == 1 else "evidence"
+        # Under forgetting, "auto" was released as a constant, and random nodes keep their answers.
+        return "auto" if p.FORGETTING_FACTOR.of(plan) == 1 or is_relevant(plan) else "evidence"
 
     def doubt(self, plan: Plan) -> str | None:
         return None if p.ALPHA.of(plan) == first_alpha(plan) else super().doubt(plan)

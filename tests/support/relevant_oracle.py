@@ -1,0 +1,56 @@
+"""A network of relevant nodes in plain NumPy, from its saved nodes. It never imports kforward."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+class Nodes:
+    """``saved`` holds the arrays of a model's state, by name."""
+
+    def __init__(self, saved):
+        self.saved = saved
+
+    def part(self, name):
+        return self.saved[f"relevant.{name}"]
+
+    def standard(self, X):
+        return np.clip((X - self.part("views.centre")) / self.part("views.scale"), -8, 8)
+
+    def ranks(self, X):
+        columns = zip(X.T, self.part("views.knots").T, self.part("views.levels").T, strict=True)
+        return np.transpose([np.interp(*column) for column in columns])
+
+    def view(self, X):
+        return self.ranks(X) if self.part("ranked").item() else self.standard(X)
+
+    def root(self, name):
+        root = self.part(name)
+        return np.diag(root[0]) if len(root) == 1 else root
+
+    def waves(self, view, name):
+        weights = self.part(name)
+        return np.cos(view @ weights[:, :-2].T + weights[:, -1])
+
+    def centres(self, name, root):
+        """Where the bumps sit, once mapped by the metric, and their scales."""
+        weights = self.part(name)
+        squares = weights[:, -2:-1]
+        return np.linalg.lstsq(root, (weights[:, :-2] / (-2 * squares)).T, rcond=None)[
+            0
+        ].T, np.sqrt(squares.T)
+
+    def bumps(self, view, name, root):
+        if len(self.part(name)) == 0:
+            return np.empty((len(view), 0))
+        centres, scales = self.centres(name, root)
+        return 2 * np.exp(-np.sqrt((scales * cdist(view @ root, centres)) ** 2 + 1e-4)) - 1
+
+    def features(self, X, layer):
+        view, ranks, at = self.view(X), self.ranks(X), f"layer{layer}."
+        return np.c_[
+            self.waves(view, at + "waves"),
+            self.waves(ranks, at + "sparse_waves"),
+            self.bumps(view, at + "bumps", self.root("metric")),
+            self.bumps(ranks, at + "rank_bumps", self.root("rank_metric")),
+            (X - self.saved["input_centre"]) / self.saved["input_scale"],
+        ]
