@@ -149,6 +149,7 @@ py::class_<Handle<Learner>> bind_learner(py::module_& module, const char* name) 
 
 void bind_bytes(py::module_& module);
 void bind_model(py::module_& module);
+void bind_rolling(py::module_& module);
 void bind_sparse_gp(py::module_& module);
 
 }  // namespace kforward::bindings

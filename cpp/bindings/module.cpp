@@ -80,5 +80,6 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   module.def("first_beyond", first_beyond);
   bind_bytes(module);
   bind_model(module);
+  bind_rolling(module);
   bind_sparse_gp(module);
 }

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from kforward._linear import ForwardClassifier, ForwardRegressor
     from kforward._loading import load
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
+    from kforward._rolling.function import rolling
+    from kforward._rolling.live import RollingRegressor
     from kforward._sparse_gp import SparseGPRegressor
 
 __all__ = [
@@ -19,9 +21,11 @@ __all__ = [
     "EmbeddingClassifier",
     "ForwardClassifier",
     "ForwardRegressor",
+    "RollingRegressor",
     "SparseGPRegressor",
     "instruction_set",
     "load",
+    "rolling",
 ]
 
 # Loaded on first use: scikit-learn takes a second to import, and some modules need extras.
@@ -31,8 +35,10 @@ _HOMES = {
     "EmbeddingClassifier": "_embeddings",
     "ForwardClassifier": "_linear",
     "ForwardRegressor": "_linear",
+    "RollingRegressor": "_rolling.live",
     "SparseGPRegressor": "_sparse_gp",
     "load": "_loading",
+    "rolling": "_rolling.function",
 }
 _MODULES = ("continual", "dask", "metrics", "plot", "preprocessing", "river")
 

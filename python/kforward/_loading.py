@@ -7,6 +7,7 @@ from kforward._embeddings import EmbeddingClassifier
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator
 from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
+from kforward._rolling.live import RollingRegressor
 from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
 from kforward._store.saved import Saved
@@ -15,6 +16,7 @@ from kforward._table_encoder import TableEncoder
 _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
     *(ForwardRegressor, ForwardClassifier),
     *(EdRVFLRegressor, EdRVFLClassifier, EmbeddingClassifier),
+    RollingRegressor,
     SparseGPRegressor,
     TableEncoder,
 )

@@ -17,6 +17,7 @@ PYTHON_LAYERS = [
     {"_table"},
     {"_models", "_table_encoder"},
     {"_linear", "_networks", "_embeddings", "_sparse_gp", "_inputs", "_codec"},
+    {"_rolling"},
     {"_loading"},
     {"__init__"},
     {"metrics", "continual", "plot", "preprocessing", "river", "dask"},
@@ -30,7 +31,8 @@ CPP_MAY_USE = {
     "forward": {"base", "bytes", "ridge"},
     "network": {"base", "bytes", "ridge", "forward"},
     "gp": {"base"},
-    "bindings": {"base", "bytes", "ridge", "forward", "network", "gp"},
+    "rolling": {"base"},
+    "bindings": {"base", "bytes", "ridge", "forward", "network", "gp", "rolling"},
 }
 
 

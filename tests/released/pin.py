@@ -109,6 +109,8 @@ def estimators():
         ),
         "embeddings": (kf.EmbeddingClassifier(64, random_state=0), "labels", 60, streamed),
         "embeddings_held": (kf.EmbeddingClassifier(256, random_state=0), "labels", 60, streamed),
+        "rolling": (kf.RollingRegressor(20), "pairs", 60, streamed),
+        "rolling_decayed": (kf.RollingRegressor(None, half_life=9), "values", 150, streamed),
         "gp": (gp(6, batch_size=16, random_state=0), "values", 150, streamed),
         "gp_warming_up": (gp(6, random_state=0), "values", 60, streamed),
         "gp_fitted": (gp(6, basis="multiscale", n_passes=3, random_state=0), "frames", 150, fitted),

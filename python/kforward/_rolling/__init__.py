@@ -1,0 +1,1 @@
+"""Least squares on moving windows: for a whole table at once, and live."""

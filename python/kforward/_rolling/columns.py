@@ -1,0 +1,178 @@
+"""The arguments of `rolling` as single columns, which are views of the caller's where possible."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError, Setting
+from kforward._data import arrays
+from kforward._data.frames import Tabular, as_series, cells, objects
+from kforward._table.notes import shown
+
+
+@dataclass(frozen=True)
+class Given:
+    """One column of an argument."""
+
+    argument: str
+    name: Hashable  # Its number if it has none, or None if it is the whole argument.
+    cells: Any  # A narwhals series, or a 1-d array.
+    position: int | None = None  # Among the columns of X, if it is one of them.
+
+    def error(self, fault: str, row: int, remedy: str = "") -> InputError:
+        place = f"row {row}" + f", column {self.name!r}" * (self.name is not None)
+        message = f"{self.argument}, at {place}, {fault}. {remedy}".rstrip()
+        return InputError(message, row=row, column=self.name)
+
+    def numbers(self) -> NDArray[Any]:
+        """float32 or float64, with NaN in a gap."""
+        values = self.cells
+        if isinstance(values, nw.Series):
+            if not values.dtype.is_float():
+                return arrays.as_floats(values.to_frame().to_native(), self.argument)[:, 0]
+            values = values.to_numpy()
+        return arrays.as_floats(values, self.argument, None if self.name is None else [self.name])
+
+    def keys(self) -> NDArray[np.int64]:
+        """A whole number for each distinct value. All gaps share one."""
+        values = self.cells
+        if isinstance(values, nw.Series):
+            is_whole = values.dtype.is_integer() and values.null_count() == 0
+            values = values.to_numpy() if is_whole else _codes(values)
+        if values.dtype.kind in "biumM":
+            return np.asarray(values.astype(np.int64, copy=False))
+        if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 one value.
+            return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0).view(np.int64)
+        # Rows of a group often lie together, and then only the first needs looking up.
+        starts = np.arange(len(values))
+        if values.dtype.kind != "O":
+            starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
+        heads = values[starts].tolist()
+        codes = {key: n for n, key in enumerate(dict.fromkeys(heads))}
+        codes.update({key: -1 for key in codes if arrays.is_missing(key)})
+        found = np.fromiter(map(codes.__getitem__, heads), np.int64, len(heads))
+        return np.repeat(found, np.diff(starts, append=len(values)))
+
+
+def _codes(series: "nw.Series[Any]") -> NDArray[Any]:
+    """Each library numbers its own text far faster than Python could."""
+    native = series.to_native()
+    if series.implementation.is_pandas():
+        return np.asarray(native.factorize()[0])
+    if series.dtype != nw.String and not isinstance(series.dtype, nw.Categorical | nw.Enum):
+        return cells(series)
+    if series.implementation.is_polars():
+        coded = series.cast(nw.Categorical).to_native() if series.dtype == nw.String else native
+        return np.asarray(coded.to_physical().cast(int).fill_null(-1))
+    text = series.cast(nw.String).to_arrow()
+    return np.asarray(text.dictionary_encode().indices.fill_null(-1))
+
+
+def split(values: Tabular, argument: str, numeric: bool = True) -> tuple[list[Given], bool]:
+    """The columns, and whether they came as a table rather than as one column."""
+    if hasattr(values, "to_series") and not hasattr(values, "columns"):  # A pandas index.
+        values = values.to_series()
+    if found := as_series(values, argument):
+        columns, is_table = found
+        named = [None if series.name == "" else series.name for series in columns]
+        return [Given(argument, *each) for each in zip(named, columns, strict=True)], is_table
+    if values is None or isinstance(values, str | dict):
+        kind = type(values).__name__
+        raise TypeError(f"{argument} must be an array, a series or a dataframe; got {kind}.")
+    if numeric:
+        array = arrays.as_floats(values, argument)
+    elif isinstance(values, list | tuple):
+        array = objects(values)
+    elif isinstance(values, np.ma.MaskedArray):
+        array = objects(values.tolist())
+    else:
+        array = np.asarray(values)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{argument} must be 1-d or 2-d; got the shape {array.shape}.")
+    if array.ndim == 1:
+        return [Given(argument, None, array)], False
+    return [Given(argument, number, column) for number, column in enumerate(array.T)], True
+
+
+class Source:
+    """X, from whose columns the other arguments may take theirs by name."""
+
+    def __init__(self, X: Tabular) -> None:
+        self._columns = split(X, "X")[0]
+        self._taken: set[int] = set()
+        self.index = _index(X)
+        self.rows = len(self.features()[0].cells)
+
+    def features(self) -> list[Given]:
+        """The columns that nothing else has taken."""
+        left = [each for at, each in enumerate(self._columns) if at not in self._taken]
+        if not left:
+            raise InputError("X has no column left to use as a feature. Pass at least one.")
+        return left
+
+    def take(self, values: Tabular, argument: str, numeric: bool) -> tuple[list[Given], bool]:
+        """As `split`, for an argument that may also be a name or a list of names."""
+        if isinstance(values, str):
+            return [self._named(values, argument)], False
+        if self._are_names(values):
+            return [self._named(name, argument) for name in values], True
+        index = _index(values)
+        columns, is_table = split(values, argument, numeric)
+        if not columns:
+            raise InputError(f"{argument} has no columns. Pass at least one.")
+        arrays.require_length(np.broadcast_to(0, len(columns[0].cells)), self.rows, argument)
+        if self.index is None:
+            self.index = index
+        elif index is not None and not index.equals(self.index):
+            raise InputError(
+                f"{argument} has another index than X, so their rows may not match. Align them, or "
+                f"pass {argument}.to_numpy() to match them by position."
+            )
+        return columns, is_table
+
+    def take_one(self, values: Tabular, argument: str, numeric: bool) -> Given:
+        columns = self.take(values, argument, numeric)[0]
+        if len(columns) > 1:
+            raise InputError(f"{argument} must be one column; got {len(columns)}.")
+        return columns[0]
+
+    def _are_names(self, values: Tabular) -> bool:
+        """A list of text may also hold a value for each row."""
+        if not (isinstance(values, list | tuple) and values):
+            return False
+        if not all(isinstance(value, str) for value in values):
+            return False
+        known = {each.name for each in self._columns} | {*getattr(self.index, "names", ())}
+        return known.issuperset(values) or (len(values) != self.rows and values[0] in known)
+
+    def _named(self, name: str, argument: str) -> Given:
+        found = [at for at, each in enumerate(self._columns) if each.name == name]
+        if len(found) == 1:
+            self._taken.add(found[0])
+            return Given(argument, name, self._columns[found[0]].cells, found[0])
+        if not found and name in getattr(self.index, "names", ()):
+            return split(self.index.get_level_values(name), argument)[0][0]
+        names = [shown(each.name) for each in self._columns[:20] if isinstance(each.name, str)]
+        raise InputError(
+            Setting(argument, name),
+            f" names {len(found) or 'no'} column{'s' * bool(found)} of X, ",
+            f"which has {', '.join(names)}." if names else "whose columns have no names.",
+            column=name,
+        )
+
+
+def _index(values: Tabular) -> Any:
+    return values.index if is_pandas_dataframe(values) or is_pandas_series(values) else None
+
+
+def group_keys(columns: list[Given]) -> NDArray[np.int64]:
+    keys = columns[0].keys()
+    for column in columns[1:]:
+        outer, inner = (np.unique(part, return_inverse=True)[1] for part in (keys, column.keys()))
+        keys = outer.astype(np.int64) * len(keys) + inner
+    return keys

@@ -1,0 +1,252 @@
+"""`kforward.RollingRegressor`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from kforward._base import parameters as p
+from kforward._base.core import native
+from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.parameters import Plan
+from kforward._data import arrays
+from kforward._data.arrays import Mask
+from kforward._data.frames import NamedTable, Tabular
+from kforward._models.batch import Batch
+from kforward._models.body import Body, Spec
+from kforward._models.estimator import Results
+from kforward._models.regressor import BaseRegressor, moments
+from kforward._models.state import State
+from kforward._models.targets import Targets
+from kforward._rolling import settings
+from kforward._rolling.records import Records
+from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@dataclass
+class Window(Body["native.LiveWindow"]):
+    parameters = settings.TABLE
+
+    @classmethod
+    def settle(cls, plan: Plan) -> Plan:
+        window, covariance = settings.WINDOW.of(plan), settings.COVARIANCE.of(plan)
+        settings.require_one_kind(window, settings.HALF_LIFE.of(plan))
+        settings.require_reachable(plan)
+        if window is None and covariance != "classical":
+            raise InputError(
+                *(Setting("covariance", covariance), " needs the rows, which a live model with "),
+                *(Setting("window", None), " does not keep. Give a window, or use kf.rolling."),
+            )
+        return plan
+
+    @classmethod
+    def require_room(cls, spec: Spec, rows: int | None = None) -> None:
+        features = spec.columns.count
+        settings.require_room(features, settings.factor_doubles(features, spec.n_outputs))
+
+    @classmethod
+    def start(cls, spec: Spec) -> "Self":
+        options = settings.core_options(spec.plan, spec.columns.count)
+        return cls(native.LiveWindow(spec.options(**options)))
+
+    @classmethod
+    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+        if np.shape(saved.arrays.get("rows", 0))[1:] != (spec.columns.count + spec.n_outputs + 1,):
+            raise DamageError("'rows' does not fit the rest")
+        cls.require_room(spec)
+        return cls.start(spec)
+
+    def export(self) -> Saved:
+        return Saved()
+
+    def check_arrays(self, spec: Spec) -> None:
+        """No parameter is an array."""
+
+    def doubles_held(self, spec: Spec) -> int:
+        features, rows = spec.columns.count, settings.WINDOW.of(spec.plan) or 0
+        kept = min(rows, self.core.rows_seen()) * (features + spec.n_outputs + 1)
+        return kept + settings.factor_doubles(features, spec.n_outputs)
+
+
+class _PlainTargets(Targets):
+    """With no robust loss, whose weights would let a row outlast its window."""
+
+    parameters: ClassVar[p.Table] = ()
+
+
+@dataclass
+class _BatchWithGaps(Batch[Targets]):
+    """A skipped row stays in it with the weight 0, since windows go by position."""
+
+    unanswered: Mask | None = None
+
+
+class RollingRegressor(BaseRegressor[Window]):
+    """Least squares on the latest rows of a stream: `kforward.rolling`, live.
+
+    It keeps the rows of its window, and saves them. With no window it keeps at most 64. What cannot
+    be estimated is NaN, predictions included, and `reason_` says why.
+
+    Parameters
+    ----------
+    window : int or None, default=60
+        The number of rows, or None for all so far.
+    min_rows, alpha, fit_intercept, covariance
+        As for `kforward.rolling`. Robust errors need a window.
+    half_life : float, optional
+        In rows. It needs ``window=None``.
+    on_missing : "raise", "skip" or "predict", default="raise"
+        As for `ForwardRegressor`. A skipped row keeps its place in the window, is lost to every
+        target, and counts in ``n_samples_seen_``.
+    n_jobs : int, optional
+        It has no effect: one window is solved by one thread.
+
+    Examples
+    --------
+    >>> import kforward as kf
+    >>> model = kf.RollingRegressor(window=3)
+    >>> for x, y in [(1, 2), (3e12, 1), (2, 5), (4, 9), (5, 11)]:
+    ...     _ = model.learn_one([x], y)
+    >>> model.coef_.round(12), round(model.predict_one([7]), 12)
+    (array([2.]), 15.0)
+    """
+
+    _body = Window
+    _outputs = _PlainTargets
+
+    def __init__(
+        self,
+        window: int | None = settings.WINDOW.default,
+        *,
+        min_rows: int | None = settings.MIN_ROWS.default,
+        half_life: float | None = settings.HALF_LIFE.default,
+        alpha: float = settings.ALPHA.default,
+        fit_intercept: bool = p.FIT_INTERCEPT.default,
+        covariance: str = settings.COVARIANCE.default,
+        on_missing: str = p.ON_MISSING.default,
+        n_jobs: int | None = p.N_JOBS.default,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def prequential(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular = None,
+        *,
+        delay: int = 0,
+        return_std: bool = False,
+    ) -> Any:
+        """Predict each row, then learn it. The arguments are as for `ForwardRegressor`."""
+        results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
+        shaped = tuple(map(targets.shaped, results))
+        return shaped if return_std else shaped[0]
+
+    def predict(self, X: Tabular, *, return_std: bool = False) -> Any:
+        """Predict from the present window, and learn nothing.
+
+        With ``return_std``, also return the classical standard deviation of a new observation.
+        """
+        results, targets = self._predict(X, moments(return_std))
+        shaped = tuple(map(targets.shaped, results))
+        return shaped if return_std else shaped[0]
+
+    def score(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
+        """R² of the predictions, or NaN while the window cannot be estimated."""
+        if np.isnan(self.predict(X)).all():
+            return np.nan
+        return float(super().score(X, y, sample_weight))
+
+    @property
+    def coef_(self) -> Any:
+        """The slopes, of shape (n_features,) or (n_targets, n_features)."""
+        return self._statistic("coef")
+
+    @property
+    def intercept_(self) -> Any:
+        """The intercept, or one for each target."""
+        return self._statistic("intercept")
+
+    @property
+    def coef_std_(self) -> Any:
+        """The standard errors of the slopes."""
+        return self._statistic("coef_std", "errors")
+
+    @property
+    def intercept_std_(self) -> Any:
+        """The standard error of the intercept."""
+        return self._statistic("intercept_std", "errors")
+
+    @property
+    def noise_std_(self) -> Any:
+        """The standard deviation of the noise, which `kforward.rolling` calls ``sigma``."""
+        return self._statistic("sigma", "errors")
+
+    @property
+    def r2_(self) -> Any:
+        """R² on the window."""
+        return self._statistic("r2")
+
+    @property
+    def n_rows_(self) -> int:
+        """The window's rows that have no gap."""
+        return int(np.max(self._statistic("n_rows")))
+
+    @property
+    def reason_(self) -> Any:
+        """Why some of the results are NaN; "" if none is."""
+        return self._statistic("reason")
+
+    def _statistic(self, name: str, description: str = "coefficients") -> Any:
+        records = Records(self._describe(description)[0], self.n_features_in_)
+        return self._fitted().outputs.by_output(np.array(getattr(records, name)))
+
+    def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
+        return np.nan
+
+    def _prior_deviation(self) -> float:
+        return np.nan
+
+    def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, Targets]:
+        """Here NaN is an answer, and no sign of overflow."""
+        with self._lock:
+            state = self._current()
+            rows, kept = self._read_rows(X)
+            results = state.core.predict(rows, wanted)
+            return [arrays.put_back(part, kept) for part in results], state.outputs
+
+    def _read_batch(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        state: State[Window, Targets] | None = None,
+        whole: bool = False,
+    ) -> Batch[Targets]:
+        batch = super()._read_batch(X, y, sample_weight, state, whole)
+        batch.extreme = False  # No value that is allowed can overflow a factor.
+        if (kept := batch.kept) is None or (whole and batch.is_empty):
+            return batch
+        rows = batch.all_rows.toarray() if sparse.issparse(batch.all_rows) else batch.all_rows
+        weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
+        filled = replace(
+            batch,
+            rows=np.where(np.abs(rows, dtype=np.float64) <= native.LARGEST_VALUE, rows, 0),
+            targets=np.nan_to_num(arrays.put_back(batch.targets, kept)),
+            weights=np.nan_to_num(arrays.put_back(weights, kept)),
+            kept=None,
+        )
+        unanswered = batch.incomplete if self.on_missing == "predict" else ~kept
+        return _BatchWithGaps(**vars(filled), unanswered=unanswered)
+
+    def _learn_batch(self, batch: Batch[Targets], wanted: Sequence[str] = ()) -> Results:
+        results = super()._learn_batch(batch, wanted)
+        if isinstance(batch, _BatchWithGaps) and batch.unanswered is not None:
+            for part in results:
+                part[batch.unanswered] = np.nan
+        return results

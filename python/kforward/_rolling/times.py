@@ -1,0 +1,170 @@
+"""A column of times, and lengths of time such as "90d", as the core takes them."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError, Setting
+from kforward._base.ranges import refuse
+from kforward._data.arrays import is_missing
+from kforward._data.frames import cells
+from kforward._rolling.columns import Given
+from kforward._table.reading import times_of
+from kforward._table.values import CellError, Times
+
+_SECOND = 10**9  # Nanoseconds.
+_DAY = 86_400 * _SECOND
+_ELAPSED = {
+    **{"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND},
+    **{"m": 60 * _SECOND, "min": 60 * _SECOND, "h": 3600 * _SECOND},
+}
+_DAYS = {"d": _DAY, "D": _DAY, "w": 7 * _DAY, "W": 7 * _DAY}
+_MONTHS = {"mo": 1, "q": 3, "y": 12}
+_PART = r"(\d{1,18}(?:\.\d{1,18})?) ?([a-zA-Z]+) ?"
+_FORM = "a number, or a length of time such as '90d' (ns, us, ms, s, min, h, d, w, mo, q, y)"
+_EARLIEST_TICK = np.iinfo(np.int64).min  # NumPy's NaT.
+
+
+@dataclass(frozen=True)
+class Length:
+    """Months and days follow the local calendar, and the rest is time that has elapsed."""
+
+    months: int = 0
+    days: Fraction = Fraction(0)  # These two in nanoseconds.
+    elapsed: Fraction = Fraction(0)
+
+
+def is_length(value: object) -> bool:
+    return isinstance(value, str | dt.timedelta | np.timedelta64)
+
+
+def read_length(name: str, value: Any) -> Length:
+    if isinstance(value, dt.timedelta):
+        nanoseconds = value // dt.timedelta(microseconds=1) * 1000
+        length = Length(elapsed=Fraction(nanoseconds + getattr(value, "nanoseconds", 0)))
+    elif isinstance(value, np.timedelta64):
+        unit, step = np.datetime_data(value.dtype)
+        words = {"M": "mo", "Y": "y", "D": "h", "W": "h"}
+        count = int(value.astype(np.int64)) * step * {"D": 24, "W": 168}.get(unit, 1)
+        return read_length(name, f"{count}{words.get(unit, unit)}")
+    else:
+        parts = re.findall(_PART, value) if re.fullmatch(f"(?:{_PART})+", value) else []
+        months, days, elapsed = (
+            sum((Fraction(count) * units.get(unit, 0) for count, unit in parts), Fraction(0))
+            for units in (_MONTHS, _DAYS, _ELAPSED)
+        )
+        if months % 1 or any(unit not in _MONTHS | _DAYS | _ELAPSED for _, unit in parts):
+            refuse(name, value, _FORM)
+        length = Length(int(months), days, elapsed)
+    if length.months + length.days + length.elapsed <= 0:
+        refuse(name, value, _FORM)
+    return length
+
+
+@dataclass(frozen=True)
+class Clock:
+    given: Given
+    values: NDArray[Any]  # float64, int64, datetime64 or timedelta64; contiguous, with no gap.
+    parsed: Times | None = None
+
+    @classmethod
+    def read(cls, given: Given) -> "Clock":
+        values, parsed = _values(given)
+        kind = values.dtype.kind
+        if kind in "mM" and np.datetime_data(values.dtype)[0] in "YM":
+            values = values.astype(f"{kind}8[D]", casting="unsafe")
+        elif kind in "biuf":
+            values = values.astype(np.float64 if kind == "f" else np.int64, copy=False)
+        values = np.require(values, requirements=["C", "A"])
+        ends = np.array([values.min(), values.max()]) if len(values) else values
+        if not np.isfinite(ends).all():
+            row = int(np.isfinite(values).argmin())
+            raise given.error("has no time", row, "Remove such rows, or fill in their times.")
+        return cls(given, values, parsed)
+
+    @property
+    def has_unit(self) -> bool:
+        return self.values.dtype.kind in "mM"
+
+    @property
+    def for_core(self) -> NDArray[Any]:
+        return self.values.view(np.int64) if self.has_unit else self.values
+
+    @property
+    def _tick(self) -> Fraction:
+        """In nanoseconds."""
+        return read_length("time", np.ones((), f"m8{self.values.dtype.str[3:]}")[()]).elapsed
+
+    def span(self, name: str, value: object) -> tuple[float, NDArray[np.int64] | None]:
+        """A length in ticks. For a window that follows the calendar, also the last tick before each
+        row's window."""
+        length = read_length(name, value)
+        if not self.has_unit:
+            raise InputError(
+                *(Setting(name, value), " needs dates or times, but ", Setting("time")),
+                " holds plain numbers. Give it as a number in their unit, or convert them.",
+            )
+        is_date = self.values.dtype.kind == "M"
+        if length.months and not (name == "window" and is_date):
+            raise InputError(Setting(name, value), " has no fixed length. Give it in days.")
+        offsets = None
+        if name == "window" and is_date and (length.months or length.days):
+            offsets = self._offsets()
+        if offsets is None and not length.months:
+            return float((length.days + length.elapsed) / self._tick), None
+        return 1.0, self._since(length, offsets)
+
+    def _offsets(self) -> NDArray[np.int64] | None:
+        """What the zone adds to each time, in ticks, or None if that is always 0."""
+        if not (self.parsed or getattr(self.given.cells.dtype, "time_zone", None)):
+            return None
+        seconds = np.nan_to_num((self.parsed or times_of(self.given.cells, None)).offsets)
+        return seconds.astype(np.int64) * int(_SECOND / self._tick) if seconds.any() else None
+
+    def _since(self, length: Length, offsets: NDArray[np.int64] | None) -> NDArray[np.int64]:
+        ticks = self.for_core
+        wall = edge = ticks if offsets is None else ticks + offsets
+        if not len(ticks):
+            return ticks
+        whole = length.months * 28 * _DAY + length.days + length.elapsed
+        if whole / self._tick > int(wall.max()) - int(wall.min()):
+            return np.full(len(ticks), _EARLIEST_TICK)
+        if length.months:
+            edge = _months_earlier(wall.view(self.values.dtype), length.months).view(np.int64)
+        edge = edge + (-(length.days + length.elapsed) // self._tick)
+        if offsets is None:
+            return np.asarray(edge)
+        # Clocks are set back, so a window begins when they first show a time beyond its edge.
+        order = np.argsort(ticks, kind="stable")
+        first = np.searchsorted(np.maximum.accumulate(wall[order]), edge, side="right")
+        return np.asarray(ticks[order[first]] - 1)
+
+
+def _months_earlier(times: NDArray[Any], months: int) -> NDArray[Any]:
+    """A day that the earlier month lacks becomes its last."""
+    month, day = times.astype("M8[M]"), times.astype("M8[D]")
+    earlier = month - np.timedelta64(months, "M")
+    last = (earlier + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    moved = np.minimum(earlier.astype("M8[D]") + (day - month.astype("M8[D]")), last)
+    return np.asarray((moved + (times - day)).astype(times.dtype))
+
+
+def _values(given: Given) -> tuple[NDArray[Any], Times | None]:
+    source = given.cells
+    if not isinstance(source, Times):
+        values = cells(source) if isinstance(source, nw.Series) else source
+        if values.dtype.kind in "biufmM":
+            return values, None
+        if all(isinstance(cell, int | float | np.number) or is_missing(cell) for cell in values):
+            return np.array([np.nan if is_missing(cell) else cell for cell in values]), None
+    try:
+        parsed = times_of(source, None)
+    except CellError as error:
+        raise given.error(f"has a cell that {error.fault}", error.row) from None
+    return np.round(parsed.seconds * 1e6).astype("M8[us]"), parsed

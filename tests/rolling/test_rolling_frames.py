@@ -1,0 +1,99 @@
+"""Frames in, and the same kind out."""
+
+import pickle
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from window_oracle import market
+
+import kforward as kf
+
+X, Y = market(120)
+X[7, 1] = np.nan
+TICKERS = ["A", None, "B"] * 40
+DAYS = np.repeat(np.arange(40), 3).astype("M8[D]")
+PLAIN = kf.rolling(X, Y, 9, time=DAYS.view(np.int64), by=np.arange(120) % 3)
+
+
+def panel():
+    columns = {"day": DAYS, "ticker": TICKERS, "market": X[:, 0], "size": X[:, 1], "ret": Y}
+    return pd.DataFrame(columns)
+
+
+KINDS = {
+    "pandas": lambda frame: frame.set_axis(np.arange(120)[::-1] // 2),
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "chunks": lambda f: pa.concat_tables([pa.Table.from_pandas(f[a : a + 60]) for a in (0, 60)]),
+}
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_frame(kind, categorical):
+    frame = KINDS[kind](panel().astype({"ticker": "category"} if categorical else {}))
+    fit = pickle.loads(pickle.dumps(kf.rolling(frame, "ret", "9d", time="day", by="ticker")))
+    out = fit.to_frame()
+    assert type(out) is type(frame)
+    if isinstance(frame, pd.DataFrame):
+        assert out.index.equals(frame.index)
+    out, frame = nw.from_native(out), nw.from_native(frame)
+    assert out.columns[:5] == ["day", "ticker", "intercept", "coef_market", "coef_size"]
+    assert out["day"].to_list() == frame["day"].to_list()
+    assert_array_equal(out["coef_std_size"].to_numpy(), PLAIN.coef_std[:, 1])
+    assert_array_equal(out["forecast"].to_numpy(), PLAIN.forecast)
+    assert out["reason"].to_list() == list(PLAIN.reason)
+
+
+def test_the_index_may_hold_the_times_and_the_groups():
+    frame = panel()
+    levels = kf.rolling(frame.set_index(["day", "ticker"]), "ret", "9d", time="day", by="ticker")
+    assert_array_equal(levels.coef, PLAIN.coef)
+    assert levels.to_frame().index.names == ["day", "ticker"]
+    dated = frame.set_index("day")
+    fit = kf.rolling(dated[["market", "size"]], dated["ret"], "9d", by=dated["ticker"])
+    assert_array_equal(fit.coef, PLAIN.coef)
+
+
+def test_beside_dates_a_number_counts_rows():
+    fit = kf.rolling(panel().drop(columns="ticker"), "ret", 9, time="day")
+    assert_array_equal(fit.coef, kf.rolling(X, Y, 9).coef)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.array(["x", "y", "z"] * 40),
+        np.array([-0.0, np.nan, 0.5, 0.0, -np.nan, 0.5] * 20),
+        pl.Series([1, None, 2] * 40),
+        pa.array([True, None, False] * 40),
+        pd.DataFrame({"a": [1, 1, 2] * 40, "b": ["u", "v", "u"] * 40}),
+    ],
+)
+def test_kinds_of_keys(keys):
+    assert_array_equal(kf.rolling(X, Y, "9d", time=DAYS, by=keys).coef, PLAIN.coef)
+
+
+def test_names_of_several_targets_and_chosen_statistics():
+    fit = kf.rolling(panel()[["market", "size", "ret"]], ["ret", "size"], 9)
+    assert repr(fit) == "<RollingFit: 120 rows, 1 feature, 2 targets>"
+    out = fit.to_frame("coef", "r2")
+    assert list(out) == ["ret_coef_market", "ret_r2", "size_coef_market", "size_r2"]
+    assert_array_equal(out["ret_r2"], kf.rolling(X[:, 0], Y, 9).r2)
+    assert list(PLAIN.to_frame("t")) == ["t_x0", "t_x1"]
+    with pytest.raises(ValueError, match="statistics must be 'intercept'"):
+        fit.to_frame("beta")
+    with pytest.raises(ValueError, match="would be called 'coef_std_a'"):
+        kf.rolling(pd.DataFrame(X, columns=["a", "std_a"]), Y).to_frame()
+
+
+def test_a_wide_fit_is_pickled_with_its_errors():
+    wide = market(100, 30)
+    copy = pickle.loads(pickle.dumps(kf.rolling(*wide)))
+    assert_array_equal(copy.coef_std, kf.rolling(*wide).coef_std)

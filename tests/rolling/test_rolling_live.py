@@ -1,0 +1,139 @@
+"""RollingRegressor gives what kf.rolling does, and keeps every estimator's rules."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from window_oracle import by_qr, market
+
+import kforward as kf
+
+SETTINGS = [
+    {"window": 5},
+    {"window": 60, "min_rows": 10, "covariance": "newey-west"},
+    {"window": 400, "alpha": 2.0, "fit_intercept": False},
+    {"window": None},
+    {"window": None, "half_life": 20, "alpha": 0.1},
+]
+NAMES = {"coef_": "coef", "intercept_": "intercept", "coef_std_": "coef_std", "r2_": "r2"}
+NAMES |= {"intercept_std_": "intercept_std", "noise_std_": "sigma", "n_rows_": "n_rows"}
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_row_by_row_and_in_blocks_it_is_the_function(settings):
+    X, y = market(900)
+    weights = np.random.default_rng(1).lognormal(size=900)
+    X[100, 0] = 1e12
+    fit = kf.rolling(X, y, sample_weight=weights, **settings)
+    model, forecasts = kf.RollingRegressor(**settings), []
+    for row in range(900):
+        forecasts.append(model.predict_one(X[row]))
+        model.learn_one(X[row], y[row], weights[row])
+        if row % 97 == 1:
+            assert model.reason_ == fit.reason[row]
+            for ours, theirs in NAMES.items():
+                assert_allclose(getattr(model, ours), getattr(fit, theirs)[row], rtol=1e-9)
+    assert_allclose(forecasts, fit.forecast, rtol=1e-9)
+    assert_array_equal(kf.RollingRegressor(**settings).prequential(X, y, weights), forecasts)
+    assert_array_equal(kf.RollingRegressor(**settings).fit(X, y, weights).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+@pytest.mark.parametrize("stop", [1, 64, 65, 700])
+def test_a_saved_model_goes_on_bit_for_bit_and_predicting_changes_no_byte(settings, stop, tmp_path):
+    X, Y = market(900)[0], market(900, seed=1)[0]
+    model, quiet = kf.RollingRegressor(**settings), kf.RollingRegressor(**settings)
+    model.prequential(X[:stop], Y[:stop], return_std=True)
+    model.save(tmp_path / "a.kf")
+    quiet.fit(X[:stop], Y[:stop]).save(tmp_path / "b.kf")
+    assert (tmp_path / "a.kf").read_bytes() == (tmp_path / "b.kf").read_bytes()
+    copies = kf.load(tmp_path / "a.kf"), pickle.loads(pickle.dumps(model))
+    expected = model.prequential(X[stop:], Y[stop:])
+    for copy in copies:
+        assert_array_equal(copy.prequential(X[stop:], Y[stop:]), expected)
+
+
+@pytest.mark.parametrize("window", [60, None])
+def test_the_state_does_not_grow(window):
+    X, y = market(6400)
+    sizes = [len(pickle.dumps(kf.RollingRegressor(window).fit(X[:n], y[:n]))) for n in (640, 6400)]
+    assert sizes[0] == sizes[1]
+
+
+def test_a_skipped_row_keeps_its_place():
+    X, y = [[1], [2], [3], [4], [np.inf], [6], [7]], [2, 4, None, 11, 12, 13, 14]
+    for on_missing, third in [("skip", np.nan), ("predict", 6)]:
+        model = kf.RollingRegressor(3, min_rows=2, on_missing=on_missing)
+        expected = [np.nan, np.nan, third, 8, np.nan, np.nan, 14]
+        assert_allclose(model.prequential(X, y), expected)
+        assert (model.n_rows_, model.learn_one([8], None).learn_one([9], None).n_rows_) == (2, 1)
+    with pytest.raises(ValueError, match="NaN"):
+        kf.RollingRegressor().fit([[1], [2]], [1, None])
+
+
+def test_late_labels(tmp_path):
+    X, y = market(200)
+    y[98] = np.nan
+    fit = kf.rolling(X, y, 20, min_rows=9)
+    model = kf.RollingRegressor(20, min_rows=9, on_missing="predict")
+    early = model.prequential(X[:100], y[:100], delay=5)
+    model.save(tmp_path / "a.kf")
+    late = kf.load(tmp_path / "a.kf").prequential(X[100:], y[100:], delay=5)
+    assert_allclose(np.r_[early, late][6:], fit.intercept[:-6] + (fit.coef[:-6] * X[6:]).sum(1))
+
+
+def test_the_deviation_of_a_new_observation():
+    X, y = market(100)
+    design = np.column_stack([np.ones(100), X])
+    leverage = design[0] @ np.linalg.solve(design[-60:].T @ design[-60:], design[0])
+    expected = by_qr(X[-60:], y[-60:])[2] * np.sqrt(1 + leverage)
+    model = kf.RollingRegressor().fit(X, y)
+    assert model.predict_one(X[0], return_std=True)[1] == pytest.approx(expected, rel=1e-12)
+    assert model.predict(X, return_std=True)[1][0] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"half_life": 5}, "Use it with window=None"),
+        ({"window": "90d"}, "window must be a whole number"),
+        ({"min_rows": 61}, "more than window=60"),
+        ({"window": None, "covariance": "white"}, "needs the rows"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        kf.RollingRegressor(**settings).fit(*market(9))
+
+
+def test_a_change_of_window_is_refused():
+    model = kf.RollingRegressor().fit(*market(9)).set_params(window=5)
+    with pytest.raises(ValueError, match="window changed from 60 to 5"):
+        model.predict_one([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("window", "name", "change"),
+    [
+        (60, "rows", lambda rows: rows[1:]),
+        (60, "rows", lambda rows: rows[:, 1:]),
+        (60, "rows", lambda rows: -rows),
+        (60, "chunk", lambda chunk: chunk / 2),
+        (None, "seen", lambda seen: seen + 1),
+        (None, "earlier", lambda factor: factor * 2),
+    ],
+)
+def test_a_damaged_state_is_refused(window, name, change):
+    state = kf.RollingRegressor(window).fit(*market(100)).__getstate__()
+    arrays = state["_exported"][2]
+    arrays[name] = change(arrays[name])
+    with pytest.raises(ValueError, match=f"damaged: '{name if window else '(rows|earlier)'}'"):
+        kf.RollingRegressor().__setstate__(state)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks([kf.RollingRegressor(), kf.RollingRegressor(None, min_rows=1, alpha=0.1)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
