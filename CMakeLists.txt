@@ -4,15 +4,60 @@ project(kforward LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# Parsing Eigen and instantiating its templates costs more than most files do, so they compile in
+# groups. One group is the least work. One for each folder suits many cores, and rebuilding.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set(by_folder OFF)
+if(cores GREATER 2 OR SKBUILD_STATE STREQUAL "editable")
+  set(by_folder ON)
+endif()
+
+set(KFORWARD_ISAS native CACHE STRING "The instruction sets to build: native, all, or a list")
+option(KFORWARD_BY_FOLDER "Compile each folder of the core by itself" ${by_folder})
 option(KFORWARD_WERROR "Treat compiler warnings as errors" OFF)
 option(KFORWARD_SANITIZE "Build with AddressSanitizer, UBSan and Eigen's assertions" OFF)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${KFORWARD_WERROR})
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+if(SKBUILD)  # Otherwise Python_INCLUDE_DIR says which Python is meant.
+  set(interpreter Interpreter)
+endif()
+find_package(Python REQUIRED COMPONENTS ${interpreter} Development.Module)
+set(PYBIND11_NOPYTHON ON)  # Its helpers would run the interpreter, which a cross build cannot.
 find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # Eigen comes from a build requirement: eigency, or cmeel-eigen where that has no wheel.
 find_path(EIGEN_DIR Eigen/Core PATH_SUFFIXES eigency/eigen cmeel.prefix/include/eigen3 REQUIRED)
+
+include_directories(cpp)
+include_directories(SYSTEM ${EIGEN_DIR})
+add_compile_definitions(EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE)
+
+if(MSVC)
+  add_compile_options(/W3 /bigobj /utf-8)
+  set(avx2_flags /arch:AVX2)
+  set(avx512_flags /arch:AVX512)
+else()
+  add_compile_options(-Wall -Wextra -Wshadow -fno-math-errno -ffp-contract=fast)
+  set(avx2_flags -mavx2 -mfma)
+  set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma)
+  set(spare_flags -O1)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC 12 flags the deliberately undefined operands in its own AVX-512 headers (GCC bug 105593).
+    list(APPEND avx512_flags -Wno-maybe-uninitialized -Wno-uninitialized)
+    if(MINGW)  # It cannot align the stack for the registers that it spills (GCC bug 54412).
+      add_compile_options(-Wa,-mbig-obj,-muse-unaligned-vector-move)
+    endif()
+  endif()
+endif()
+if(KFORWARD_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -g1 -UNDEBUG)
+  add_link_options(${sanitizers})
+endif()
 
 # One module for each instruction set, chosen at import. Within one module the linker would merge
 # their templates, and an older processor would meet instructions that it lacks.
@@ -24,47 +69,85 @@ endif()
 set(instruction_sets baseline)
 if(processor MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   list(APPEND instruction_sets avx2 avx512)
-endif()
-set(KFORWARD_ISAS "${instruction_sets}" CACHE STRING "The instruction sets to build")
-
-if(MSVC)
-  set(common_flags /W3 /bigobj /utf-8)
-  set(avx2_flags /arch:AVX2)
-  set(avx512_flags /arch:AVX512)
-else()
-  set(common_flags -Wall -Wextra -Wshadow -fno-math-errno -ffp-contract=fast)
-  set(avx2_flags -mavx2 -mfma)
-  set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # GCC 12 flags the deliberately undefined operands in its own AVX-512 headers (GCC bug 105593).
-    list(APPEND avx512_flags -Wno-maybe-uninitialized -Wno-uninitialized)
-  endif()
+  # The modules share their bindings, so all must allocate and lay out a matrix alike.
+  add_compile_definitions(EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=64)
 endif()
 
-find_package(Threads REQUIRED)
+set(best "")
+if(KFORWARD_ISAS STREQUAL "native" AND NOT CMAKE_CROSSCOMPILING)
+  file(WRITE ${PROJECT_BINARY_DIR}/best.cpp [[
+#include <cstdio>
+#include "bindings/processor.hpp"
+int main() { std::fputs(kforward::bindings::instruction_sets().front().c_str(), stdout); }
+]])
+  try_run(status compiled ${PROJECT_BINARY_DIR}/best ${PROJECT_BINARY_DIR}/best.cpp
+          CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/cpp" RUN_OUTPUT_VARIABLE best)
+endif()
+if(best IN_LIST instruction_sets AND NOT best STREQUAL "baseline")
+  set(instruction_sets baseline ${best})
+  # It runs only if the installation moves to another processor, so it is compiled in haste.
+  set(baseline_flags ${spare_flags})
+elseif(NOT KFORWARD_ISAS MATCHES "^(native|all)$")
+  foreach(isa IN LISTS KFORWARD_ISAS)
+    if(NOT isa IN_LIST instruction_sets)
+      message(FATAL_ERROR "KFORWARD_ISAS names ${isa}. Use native, all, or some of ${instruction_sets}.")
+    endif()
+  endforeach()
+  set(instruction_sets baseline ${KFORWARD_ISAS})  # The import asks it what the processor can run.
+  list(REMOVE_DUPLICATES instruction_sets)
+endif()
+message(STATUS "Instruction sets: ${instruction_sets}")
 
-# Parsing Eigen and pybind11 costs more than most of these files do, so they compile in groups.
+set(linalg ${PROJECT_SOURCE_DIR}/cpp/kforward/base/linalg.cpp)
 file(GLOB numerics CONFIGURE_DEPENDS cpp/kforward/*/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-set_source_files_properties(${numerics} PROPERTIES UNITY_GROUP numerics)
-set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
-set_source_files_properties(cpp/kforward/base/linalg.cpp PROPERTIES UNITY_GROUP linalg)
+list(REMOVE_ITEM numerics ${linalg})
+foreach(source IN LISTS numerics bindings)
+  set(group all)
+  if(KFORWARD_BY_FOLDER)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 
-foreach(isa IN LISTS KFORWARD_ISAS)
+# On two cores, the longest compilation gets one to itself, and the others queue for the second.
+if(best AND NOT KFORWARD_BY_FOLDER)
+  set_property(GLOBAL PROPERTY JOB_POOLS queue=1 longest=1)
+  set(CMAKE_JOB_POOL_COMPILE queue)
+endif()
+
+function(add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# The bindings depend on Python and not on the instruction set, and the numerics the other way round.
+add_objects(bindings ${bindings})
+target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
+target_compile_definitions(bindings PRIVATE KFORWARD_MODULE=_core PYBIND11_EXPORT=)
+
+foreach(isa IN LISTS instruction_sets)
+  foreach(part linalg numerics)
+    add_objects(${part}_${isa} ${${part}})
+    target_compile_options(${part}_${isa} PRIVATE ${${isa}_flags})
+  endforeach()
+  if(CMAKE_JOB_POOL_COMPILE AND isa STREQUAL best)
+    set_target_properties(numerics_${isa} PROPERTIES JOB_POOL_COMPILE longest)
+  endif()
+
   set(module _core_${isa})
-  pybind11_add_module(${module} MODULE NO_EXTRAS ${numerics} ${bindings})
-  target_include_directories(${module} PRIVATE cpp)
-  target_include_directories(${module} SYSTEM PRIVATE ${EIGEN_DIR})
-  target_compile_definitions(${module} PRIVATE KFORWARD_MODULE=${module} EIGEN_MPL2_ONLY
-                                               EIGEN_DONT_PARALLELIZE)
-  target_compile_options(${module} PRIVATE ${common_flags} ${${isa}_flags})
-  set_target_properties(${module} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
-                                             COMPILE_WARNING_AS_ERROR ${KFORWARD_WERROR})
+  configure_file(cpp/bindings/entry.cpp.in ${module}.cpp @ONLY)
+  # Of a template that several objects hold, the linker keeps the first: so the bindings come last.
+  Python_add_library(${module} MODULE ${PROJECT_BINARY_DIR}/${module}.cpp
+    $<TARGET_OBJECTS:linalg_${isa}> $<TARGET_OBJECTS:numerics_${isa}> $<TARGET_OBJECTS:bindings>)
   target_link_libraries(${module} PRIVATE Threads::Threads)
-  if(KFORWARD_SANITIZE)
-    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_compile_options(${module} PRIVATE ${sanitizers} -O1 -g1 -UNDEBUG)
-    target_link_options(${module} PRIVATE ${sanitizers})
+  if(SKBUILD_SOABI)
+    get_target_property(suffix ${module} SUFFIX)
+    if(NOT suffix)
+      set(suffix ${CMAKE_SHARED_MODULE_SUFFIX})
+    endif()
+    set_target_properties(${module} PROPERTIES SUFFIX .${SKBUILD_SOABI}${suffix})
   endif()
   install(TARGETS ${module} LIBRARY DESTINATION kforward)
 endforeach()
