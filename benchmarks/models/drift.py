@@ -23,6 +23,10 @@ STREAMS = {
     "noaa_weather": "none",
 }
 LABELLED = ("elec2", "noaa_weather")
+SPEED_TARGETS = [
+    ("auto, prequential", "0.99, prequential", 1 / 6),
+    ("no forgetting, predict_one and learn_one", "river BayesianLinearRegression", 15),
+]
 
 
 def streams() -> None:
@@ -82,7 +86,7 @@ def million() -> None:
 
 
 def speed() -> None:
-    """Predict-then-learn at d = 12. Target: twice river's rate."""
+    """Predict-then-learn at d = 12. "auto" is to have twice river's rate."""
     X, y, dicts = narrow_stream()
     targets, lists = y.tolist(), X.tolist()
 
@@ -110,6 +114,10 @@ def speed() -> None:
             partial(exact, forgetting=0.99),
         ),
         "no forgetting, prequential": (lambda: model(1.0).prequential(X, y), exact),
+        "no forgetting, predict_one and learn_one": (
+            lambda: predict_then_learn(model(1.0), lists, targets),
+            exact,
+        ),
     }
     # In turns, so that a slow spell of the machine falls on all alike.
     rounds = [[common.best_seconds(*run, 1) for run in runs.values()] for _ in range(9)]
@@ -117,6 +125,11 @@ def speed() -> None:
     print(f"{common.processor()}, one thread\n| model | rows/s | times river |")
     for name, rate in rates.items():
         print(f"| {name} | {rate:,.0f} | {rate / rates['river BayesianLinearRegression']:.1f} |")
+    print("\n| work | beside | ratio | target | |")
+    for ours, theirs, least in SPEED_TARGETS:
+        ratio = rates[ours] / rates[theirs]
+        verdict = "met" if ratio >= least else "**missed**"
+        print(f"| {ours} | {theirs} | {ratio:.3g} | ≥ {least:.3g} | {verdict} |")
 
 
 if __name__ == "__main__":

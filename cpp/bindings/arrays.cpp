@@ -89,7 +89,12 @@ bool read_row(py::handle object, Index width, double* out) {
   } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
     if (PySequence_Fast_GET_SIZE(raw) != width) return false;
     for (Index j = 0; j < width; ++j) {
-      if (!read_number(PySequence_Fast_GET_ITEM(raw, j), out[j])) return false;
+      PyObject* item = PySequence_Fast_GET_ITEM(raw, j);
+      if (PyFloat_CheckExact(item)) {  // Most are, and a call costs more than the rest.
+        out[j] = PyFloat_AS_DOUBLE(item);
+      } else if (!read_number(item, out[j])) {
+        return false;
+      }
     }
   } else {
     return false;

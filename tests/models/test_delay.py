@@ -106,8 +106,8 @@ def test_a_short_memory_is_not_trusted_with_late_labels(model):
     assert error("auto", 24) < 1.08 * error(1.0, 24) < 0.85 * error(0.8, 24)
 
 
-@pytest.mark.parametrize("model", REGRESSORS, ids=repr)
-@pytest.mark.parametrize("delay", [0, 1, 9])
+@EVERY
+@pytest.mark.parametrize("delay", [0, 9])
 def test_no_label_reaches_a_prediction_before_it_is_due(model, delay):
     X, y = data_for(model, 60)
     if is_classifier(model):

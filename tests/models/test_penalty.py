@@ -22,7 +22,7 @@ def best_alpha(X, y, factor):
         theta, offset = direct_solve(X, y, penalty, w, True)
         residual = w @ (y - X @ theta[:, 0] - offset) ** 2 + penalty * (theta**2).sum()
         spectrum = np.linalg.eigvalsh(U.T @ U)
-        return (w.sum() - 1) * np.log(residual) + np.log1p(spectrum / penalty).sum()
+        return (w.sum() ** 2 / (w @ w) - 1) * np.log(residual) + np.log1p(spectrum / penalty).sum()
 
     return np.exp(minimize_scalar(cost, bounds=(-20, 10), method="bounded").x)
 
@@ -42,6 +42,12 @@ def test_auto_maximises_the_evidence_of_the_faded_rows(factor, scale):
     assert model.alpha_ == pytest.approx(best_alpha(X, y, factor), rel=0.05)
     w, penalty = factor ** np.arange(523)[::-1], penalty_after(523, model.alpha_, factor)
     assert_close(model.coef_, direct_solve(X, y, penalty, w, True)[0][:, 0])
+
+
+def test_a_memory_as_short_as_the_model_is_wide_keeps_its_signal():
+    X, y = linear_data(3000, 10)
+    errors = kf.ForwardRegressor("auto", forgetting_factor=0.9).prequential(X, y) - y
+    assert errors[100:].std() < 2 * 0.3
 
 
 def test_a_stream_that_forgets_goes_on_choosing():

@@ -96,6 +96,15 @@ def test_a_wild_target_leaves_the_mixture_as_a_row_of_no_weight_would():
         assert_close(found, expected)
 
 
+def test_the_shortest_memory_keeps_a_deviation_through_a_wild_target():
+    X, y = linear_data(300, 1, noise=0.01)
+    y += 5 * np.sin(np.arange(300) / 10)
+    y[200:203] = 1e6
+    model = kf.ForwardRegressor(forgetting_factor="auto", robust=True)
+    assert np.isfinite(model.prequential(X, y, return_std=True)[1][5:]).all()
+    assert model.forgetting_factor_ == 0.5
+
+
 def test_one_row_in_six_may_be_wild():
     X, y = linear_data(4000, 3)
     wild = np.random.default_rng(0).random(4000) < 1 / 6

@@ -13,6 +13,7 @@
 //   kFasterInBlocks                     whether learn() beats predicting and learning by turns
 #pragma once
 
+#include "kforward/base/arrived_classes.hpp"
 #include "kforward/base/options.hpp"
 #include "kforward/base/pending.hpp"
 #include "kforward/base/robust_teacher.hpp"
@@ -46,7 +47,8 @@ class Online : public Learner {
     require(this->rows_seen() == 0, "Only a new model can be fitted.");
     Online scout = *this;
     Vector weights(stream.rows.rows());
-    scout.learn_on_time(stream, {0, weights.size()}, {}, {}, weights.data(), call);
+    Pass pass{{0, weights.size()}, {}, {}, {scout, false}, call};
+    scout.learn_on_time(stream, pass, weights.data());
     robust_ = std::move(scout.robust_);
     Learner::fit({stream.rows, stream.targets, weights.data()}, call);
   }
@@ -61,12 +63,30 @@ class Online : public Learner {
   // If it throws, a prefix of the rows has been learned or is pending.
   void prequential(const Stream& stream, const Timing& timing, const Query& query,
                    const Outputs& outputs, const Call& call) {
-    if (timing.delay > 0) return learn_with_delay(stream, timing, query, outputs, call);
-    learn_pending(call);
-    learn_on_time(stream, timing, query, outputs, nullptr, call);
+    const bool by_rows = timing.delay > 0 || query.probabilities;
+    Pass pass{timing, query, outputs, {learner(), by_rows}, call};
+    const auto finish = [&] {
+      pass.classes.restore();
+      if (by_rows && this->classifies()) pending_.resize(this->targets(), this->ticket_size());
+    };
+    try {
+      if (timing.delay > 0) {
+        learn_with_delay(stream, pass);
+      } else {
+        learn_due(0, pass);
+        learn_on_time(stream, pass, nullptr);
+      }
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
   }
 
-  void learn_pending(const Call& call) { learn_due(0, call); }
+  void learn_pending(const Call& call) {
+    Pass pass{{}, {}, {}, {learner(), false}, call};
+    learn_due(0, pass);
+  }
   Index pending() const { return pending_.size(); }
 
   bool learns_row_quickly() const {
@@ -104,16 +124,26 @@ class Online : public Learner {
   static constexpr Index kShortestRun = 16;
   static constexpr Index kLongestRun = 1024;
 
+  // One call's pass over its rows.
+  struct Pass {
+    Timing timing;
+    Query query;
+    Outputs outputs;
+    ArrivedClasses<Learner> classes;
+    const Call& call;
+  };
+
   Online(bool robust, Options& options) : Learner(std::move(options)) {
     if (robust) robust_.emplace(this->features(), this->targets());
   }
 
   Learner& learner() { return *this; }
 
-  Outputs from_row(const Outputs& outputs, Index row) const {
+  Outputs outputs_from(Index row, const Pass& pass) const {
     const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
-    return {skip(outputs.values, this->targets()), skip(outputs.labels, 1),
-            skip(outputs.deviations, this->targets()), skip(outputs.ks, this->head_count())};
+    const Outputs& all = pass.outputs;
+    return {skip(all.values, pass.classes.all()), skip(all.labels, 1),
+            skip(all.deviations, pass.classes.all()), skip(all.ks, this->head_count())};
   }
 
   Stretch read(const Stream& stream, Index first, Index count) {
@@ -121,21 +151,29 @@ class Online : public Learner {
             stream.weights ? stream.weights + first : ones_.vector(count).setOnes().data()};
   }
 
-  void predict_unlabelled(const Timing& timing, Index row, const Query& query,
-                          const Outputs& outputs, const Call& call) {
-    if (row % kRowsPerPoll == 0) call.team.poll();
-    const Rows one(1, this->features(), timing.unlabelled->view(row, 1, rows_).data());
-    this->forecast(one, query, outputs, nullptr, call);
+  template <class Learn>
+  void teach(const Stretch& batch, const Learn& learn, double* given, const Call& call) {
+    if (robust_) return robust_->teach(learner(), batch, learn, given, call);
+    batch.as_stream(batch.weights, [&](const Stream& stream) { learn(learner(), stream); });
   }
 
-  void learn_on_time(const Stream& stream, const Timing& timing, const Query& query,
-                     const Outputs& outputs, double* given, const Call& call);
-  void learn_batch(const Stretch& batch, const Query& query, const Outputs& outputs, double* given,
-                   const Call& call);
-  void learn_with_delay(const Stream& stream, const Timing& timing, const Query& query,
-                        const Outputs& outputs, const Call& call);
+  // `at` is the row of the outputs.
+  void predict_row(const double* row, Index at, double* ticket, const Pass& pass) const {
+    if (at % kRowsPerPoll == kRowsPerPoll - 1) pass.call.team.poll();
+    const Outputs outputs = outputs_from(at, pass);
+    this->forecast(Rows(1, this->features(), row), pass.query, outputs, ticket, pass.call);
+    pass.classes.pad(outputs.values, 1);
+  }
+  void predict_unlabelled(Index row, Index labelled, const Pass& pass) {
+    predict_row(pass.timing.unlabelled->view(row, 1, rows_).data(), labelled + row, nullptr, pass);
+  }
+
+  // `given`, unless null, receives the weights of the robust loss.
+  void learn_on_time(const Stream& stream, Pass& pass, double* given);
+  void learn_batch(const Stretch& batch, const Outputs& outputs, Pass& pass, double* given);
+  void learn_with_delay(const Stream& stream, Pass& pass);
   // The labels of the rows before this place.
-  void learn_due(Index place, const Call& call);
+  void learn_due(Index place, Pass& pass);
 
   Pending pending_;
   std::optional<RobustTeacher> robust_;
@@ -145,18 +183,19 @@ class Online : public Learner {
 // Batches are made of labelled rows alone, so asking for the others changes nothing that is
 // learned.
 template <class Learner>
-void Online<Learner>::learn_on_time(const Stream& stream, const Timing& timing, const Query& query,
-                                    const Outputs& outputs, double* given, const Call& call) {
+void Online<Learner>::learn_on_time(const Stream& stream, Pass& pass, double* given) {
+  const Timing& timing = pass.timing;
+  const Call& call = pass.call;
   const Index total = stream.rows.rows(), batch = this->batch_rows(total);
-  const bool by_turns = outputs.deviations || query.probabilities;
+  const bool by_turns = pass.outputs.deviations || pass.query.probabilities;
   if (total > 0 && !robust_ && !by_turns && timing.unlabelled_rows() == 0) {
-    return Learner::learn(stream, outputs, call);
+    return Learner::learn(stream, pass.outputs, call);
   }
   std::optional<Learner> before;
   Index unlabelled = 0, run = robust_ ? 4 * kShortestRun : kLongestRun;
   const auto predict_up_to = [&](Index place) {
     for (; timing.unlabelled_place(unlabelled) < place; ++unlabelled) {
-      predict_unlabelled(timing, unlabelled, query, from_row(outputs, total + unlabelled), call);
+      predict_unlabelled(unlabelled, total, pass);
     }
   };
   for (Index first = 0, count; first < total; first += count) {
@@ -173,7 +212,7 @@ void Online<Learner>::learn_on_time(const Stream& stream, const Timing& timing, 
       last = end_of_batch(last);
     }
     const Stretch rows = read(stream, first, last - first);
-    const Outputs out = from_row(outputs, first);
+    const Outputs out = outputs_from(first, pass);
     double* const own_given = given ? given + first : nullptr;
     count = 0;
     if (in_blocks && !robust_) {
@@ -185,54 +224,49 @@ void Online<Learner>::learn_on_time(const Stream& stream, const Timing& timing, 
     }
     if (count > 0) continue;
     count = one_batch;
-    learn_batch(rows.part(0, count), query, out, own_given, call);
+    learn_batch(rows.part(0, count), out, pass, own_given);
   }
   predict_up_to(timing.length);
 }
 
 template <class Learner>
-void Online<Learner>::learn_batch(const Stretch& batch, const Query& query, const Outputs& outputs,
-                                  double* given, const Call& call) {
+void Online<Learner>::learn_batch(const Stretch& batch, const Outputs& outputs, Pass& pass,
+                                  double* given) {
   if (outputs.values || outputs.labels) {
     const Rows rows(batch.size(), this->features(), batch.rows.data());
     const bool alone = batch.size() == 1;
-    this->predict(rows, {alone, alone ? nullptr : &rows, query.probabilities},
-                  {outputs.values, outputs.labels, outputs.deviations}, call);
+    this->predict(rows, {alone, alone ? nullptr : &rows, pass.query.probabilities},
+                  {outputs.values, outputs.labels, outputs.deviations}, pass.call);
+    pass.classes.pad(outputs.values, batch.size());
   }
   const auto learn = [&](Learner& pupil, const Stream& stream) {
-    pupil.learn(stream, {nullptr, nullptr, nullptr, outputs.ks}, call);
+    pupil.learn(stream, {nullptr, nullptr, nullptr, outputs.ks}, pass.call);
   };
-  if (robust_) return robust_->teach(learner(), batch, learn, given, call);
-  batch.as_stream(batch.weights, [&](const Stream& stream) { learn(learner(), stream); });
+  teach(pass.classes.admit(batch), learn, given, pass.call);
 }
 
 template <class Learner>
-void Online<Learner>::learn_with_delay(const Stream& stream, const Timing& timing,
-                                       const Query& query, const Outputs& outputs,
-                                       const Call& call) {
+void Online<Learner>::learn_with_delay(const Stream& stream, Pass& pass) {
+  const Timing& timing = pass.timing;
   const Index total = stream.rows.rows();
   Index passed = 0;
   try {
     for (Index row = 0, unlabelled = 0; row < total || unlabelled < timing.unlabelled_rows();) {
       const Index next = timing.unlabelled_place(unlabelled);
       const Index place = row < total ? std::min(timing.place(row), next) : next;
-      learn_due(place - timing.delay, call);
+      learn_due(place - timing.delay, pass);
       if (place == next) {
-        predict_unlabelled(timing, unlabelled, query, from_row(outputs, total + unlabelled), call);
-        ++unlabelled;
+        predict_unlabelled(unlabelled++, total, pass);
         continue;
       }
-      if (row % kRowsPerPoll == kRowsPerPoll - 1) call.team.poll();
       const Stretch one = read(stream, row, 1);
       Pending::Entry entry{place, *one.weights, one.rows, one.targets,
                            RowVector(this->ticket_size())};
-      this->forecast(Rows(1, this->features(), entry.row.data()), query, from_row(outputs, row),
-                     entry.ticket.data(), call);
+      predict_row(entry.row.data(), row++, entry.ticket.data(), pass);
       pending_.push(std::move(entry));
       passed = place + 1;
-      ++row;
     }
-    learn_due(timing.length - timing.delay, call);
+    learn_due(timing.length - timing.delay, pass);
   } catch (...) {
     pending_.advance(passed);
     throw;
@@ -243,23 +277,21 @@ void Online<Learner>::learn_with_delay(const Stream& stream, const Timing& timin
 // The robust loss judges a label by what the model would say now, which is the better forecast. So
 // a row has the same weight at any delay, up to the mixture of candidates.
 template <class Learner>
-void Online<Learner>::learn_due(Index place, const Call& call) {
+void Online<Learner>::learn_due(Index place, Pass& pass) {
   for (Index done = 1; pending_.has_before(place); ++done) {
-    if (done % kRowsPerPoll == 0) call.team.poll();
-    const Pending::Entry& entry = pending_.oldest();
-    const Stretch one{{entry.row.data(), 1, entry.row.size()},
-                      {entry.target.data(), 1, entry.target.size()},
-                      &entry.weight};
+    if (done % kRowsPerPoll == 0) pass.call.team.poll();
+    Pending::Entry& entry = pending_.oldest();
+    const Stretch one = pass.classes.admit({{entry.row.data(), 1, entry.row.size()},
+                                            {entry.target.data(), 1, entry.target.size()},
+                                            &entry.weight});
+    if (const Index size = this->ticket_size(); entry.ticket.size() < size) {
+      entry.ticket.conservativeResizeLike(RowVector::Zero(size));  // Classes have arrived since.
+    }
     const auto learn = [&](Learner& pupil, const Stream& stream) {
-      pupil.learn_late(stream, entry.ticket.data(), call);
+      pupil.learn_late(stream, entry.ticket.data(), pass.call);
     };
     learn_and_note(
-        learner(),
-        [&] {
-          if (robust_) return robust_->teach(learner(), one, learn, nullptr, call);
-          one.as_stream(one.weights, [&](const Stream& stream) { learn(learner(), stream); });
-        },
-        [&] { pending_.pop(); });
+        learner(), [&] { teach(one, learn, nullptr, pass.call); }, [&] { pending_.pop(); });
   }
 }
 

@@ -19,20 +19,23 @@ class Pending {
 
   Index size() const { return static_cast<Index>(entries_.size()); }
   bool empty() const { return entries_.empty(); }
-  const Entry& oldest() const { return entries_.front(); }
+  Entry& oldest() { return entries_.front(); }
 
   void push(Entry entry) {
     entry.place += origin_;
     entries_.push_back(std::move(entry));
   }
   void pop() { entries_.pop_front(); }
-  bool has_before(Index place) const { return !empty() && oldest().place - origin_ < place; }
+  bool has_before(Index place) const {
+    return !empty() && entries_.front().place - origin_ < place;
+  }
   // Ends a call that has passed this many rows.
   void advance(Index rows) { origin_ += rows; }
 
   // For classes that are appended, or dropped from the end.
   void resize(Index targets, Index ticket) {
     for (Entry& entry : entries_) {
+      if (entry.target.size() == targets && entry.ticket.size() == ticket) continue;
       entry.target.conservativeResizeLike(RowVector::Zero(targets));
       entry.ticket.conservativeResizeLike(RowVector::Zero(ticket));
     }

@@ -142,7 +142,11 @@ std::pair<Matrix, RowVector> Head::coefficients(Team& team) const {
 }
 
 Matrix Head::variance(const MatrixIn& rows, Team& team) const {
-  const Ridge& best = leader();
+  // A few rows of no weight leave a short memory nothing to tell the noise by. Longer ones come
+  // first.
+  Index state = hedge_.leader();
+  while (state > 0 && ridge(state).degrees_of_freedom() <= 1e-12) --state;
+  const Ridge& best = ridge(state);
   return best.variance(best.forecast(rows, team).leverage, rows.rows(), team);
 }
 

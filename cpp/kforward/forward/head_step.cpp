@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kforward/forward/head.hpp"
+#include "kforward/ridge/lanes.hpp"
 
 namespace kforward {
 namespace {
@@ -149,12 +150,18 @@ void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap prediction
   bool informed = is_informed();
   in_hand_.resize(ridges_.size());
   RowsInHand* const hand = in_hand_.data();
-  for (Index s = 0; s < count; ++s) {
-    const Forecast forecast =
-        ridges_[static_cast<std::size_t>(s)].learn(lesson.rows, lesson.targets, weights, team);
+  const auto take = [hand](std::size_t s, const Forecast& forecast) {
     hand[s].baseline = forecast.baseline.data();
     hand[s].signal = forecast.signal.data();
     hand[s].leverage = forecast.leverage;
+  };
+  if (count > 1 && RidgeLanes::suit(ridges_, rows)) {
+    const auto forecasts = RidgeLanes::learn(ridges_, lesson.rows, lesson.targets, weights, team);
+    for (std::size_t s = 0; s < ridges_.size(); ++s) take(s, forecasts[s]);
+  } else {
+    for (std::size_t s = 0; s < ridges_.size(); ++s) {
+      take(s, ridges_[s].learn(lesson.rows, lesson.targets, weights, team));
+    }
   }
 
   if (!hedge_.has_choice(offer) || hedge_held_) {

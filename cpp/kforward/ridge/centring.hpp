@@ -36,6 +36,14 @@ class RunningMean {
     advance<32>(0, rows, shares, out.data(), means);
   }
 
+  // The same two for one value of a lone row.
+  double centred(Index j, double value) const { return (value - origin_[j]) - offset_[j]; }
+  double centre_and_move(Index j, double value, double share) {
+    const double distance = centred(j, value);
+    offset_[j] += share * distance;
+    return distance;
+  }
+
   void move(const RowVector& step) { offset_ += step; }
 
   // Makes the mean its own origin, exactly (Knuth's two-sum), so that the first row is gone.
@@ -62,6 +70,8 @@ class RunningMean {
   }
 
  private:
+  friend class RidgeLanes;
+
   template <Index kWidth>
   void advance(Index column, const MatrixIn& rows, const double* shares, double* out,
                double* means);

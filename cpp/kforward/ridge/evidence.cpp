@@ -58,10 +58,18 @@ class Trials {
   Matrix sums_, targets_;
 };
 
+// Rows that fade by f tell as much as (Σw)²/Σw² whole ones, which is up to twice their weight.
+// Counting only their weight made a short memory take a weak signal for none, and shrink it to 0.
+double effective_freedom(const Ridge& ridge) {
+  const double f = ridge.forgetting_factor(), rows = ridge.observations();
+  const double filled = std::min(1.0, (1 - f) * rows);  // 1 − fⁿ
+  return ridge.degrees_of_freedom() + rows * ((1 + f) / (2 - filled) - 1);
+}
+
 class Search {
  public:
   Search(const Ridge& ridge, double largest_column, Team& team)
-      : freedom_(ridge.degrees_of_freedom()), trials_(ridge, largest_column, team) {}
+      : freedom_(effective_freedom(ridge)), trials_(ridge, largest_column, team) {}
 
   // At λ = 2^exponent.
   double cost(double exponent) {

@@ -6,7 +6,8 @@
 // A factor gives both terms at once, so each trial is one factorisation: d³/3 flops at the rate of
 // a matrix product, which an eigendecomposition is far from reaching.
 //
-// Under forgetting, n is the faded weight, and the inflation of the state only adds a constant.
+// Under forgetting, n is the effective count of rows, and the state's inflation only adds a
+// constant.
 #pragma once
 
 #include "kforward/ridge/ridge.hpp"

@@ -65,11 +65,11 @@ class Forgetting {
 
   Index restorations_in(Index rows) const { return period_ > 0 ? (age_ + rows) / period_ : 0; }
   bool restoration_is_due() const { return period_ > 0 && age_ == period_; }
-  Restoration restore(double alpha) {
+  Restoration restore(double held_prior) {
     const double kept = 1 / inflation_;
     age_ = 0;
     inflation_ = 1;
-    return {kept, prior(alpha) * (1 - kept)};
+    return {kept, held_prior * (1 - kept)};
   }
 
   void archive(Archive archive) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace kforward {
 namespace {
@@ -76,17 +77,10 @@ void Ridge::centre_and_count(const MatrixIn& rows, const MatrixIn& targets, cons
   const Index count = rows.rows();
   double* shares = row_weights_.vector(2 * count).data();
   double* effective = shares + count;
-  const double f = forgetting_.factor();
   double total = weight_;
   double positive = rows_;
   for (Index i = 0; i < count; ++i) {
-    const double w = weights[i];
-    // Long runs of weightless rows must not fade the total into subnormal numbers.
-    const double earlier = total > 1e-200 ? f * total : total;
-    total = earlier + w;
-    positive = f * positive + (w != 0 ? std::copysign(1.0, w) : 0.0);
-    shares[i] = w != 0 ? w / total : 0.0;
-    effective[i] = settings_.intercept ? earlier * shares[i] : w;
+    std::tie(shares[i], effective[i]) = count_row(total, positive, weights[i]);
   }
   weight_ = total;
   rows_ = positive;
@@ -106,8 +100,8 @@ void Ridge::centre_and_count(const MatrixIn& rows, const MatrixIn& targets, cons
   }
 }
 
-Forecast Ridge::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                      Team& team, const Projection* known, Matrix* as_learned) {
+Forecast Ridge::learn_rows(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+                           Team& team, const Projection* known, Matrix* as_learned) {
   theta_.reset();
   Forecast forecast = reserve_forecast(rows.rows());
   if (as_learned) as_learned->resize(rows.rows(), rows.cols());
@@ -169,13 +163,13 @@ void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* wei
 
 void Ridge::restore_prior(Team& team) {
   forget_solutions();
-  const Forgetting::Restoration change = forgetting_.restore(alpha());
+  const Forgetting::Restoration change = forgetting_.restore(prior(alpha()));
   SqrtSolver& own = state_.as_factor(team);
   own.fade(change.kept);
   own.shift_alpha(change.prior, team);
 }
 
-Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
+Forecast Ridge::forecast_rows(const MatrixIn& rows, Team& team) const {
   Forecast forecast = reserve_forecast(rows.rows());
   if (settings_.intercept) {
     MatrixMap centred_rows = centred_rows_.matrix(rows.rows(), rows.cols());

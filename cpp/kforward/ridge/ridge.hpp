@@ -1,12 +1,15 @@
 // Ridge regression on a stream: a state, with an intercept and forgetting around it.
 #pragma once
 
+#include <cmath>
 #include <optional>
+#include <utility>
 
 #include "kforward/base/uncopied.hpp"
 #include "kforward/ridge/centring.hpp"
 #include "kforward/ridge/digest.hpp"
 #include "kforward/ridge/forgetting.hpp"
+#include "kforward/ridge/narrow.hpp"
 #include "kforward/ridge/state.hpp"
 
 namespace kforward {
@@ -39,8 +42,16 @@ class Ridge {
   // have been told just before it was learned. `known` may hold project(centred(rows)).
   // `as_learned` receives the rows as they reach the solver, times √weight.
   Forecast learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team,
-                 const Projection* known = nullptr, Matrix* as_learned = nullptr);
-  Forecast forecast(const MatrixIn& rows, Team& team) const;
+                 const Projection* known = nullptr, Matrix* as_learned = nullptr) {
+    if (rows.rows() == 1 && !as_learned && is_narrow(NarrowFactor::kMostLoneFeatures)) {
+      return learn_lone(rows.data(), targets.data(), *weights, team);
+    }
+    return learn_rows(rows, targets, weights, team, known, as_learned);
+  }
+  Forecast forecast(const MatrixIn& rows, Team& team) const {
+    const bool lone = rows.rows() == 1 && is_narrow(NarrowFactor::kMostLoneFeatures);
+    return lone ? forecast_lone(rows.data(), team) : forecast_rows(rows, team);
+  }
 
   // Learns rows at half the flops, with no forecast. Ask prefers_sums() first, and certify() after
   // the last block: if that is false the sums have cost digits, and the ridge is spoiled.
@@ -110,6 +121,31 @@ class Ridge {
   double flops(Index rows) const;
 
  private:
+  friend class RidgeLanes;
+
+  // Moves the totals past a row. Returns its share of the weight, and the weight that it is learned
+  // with.
+  std::pair<double, double> count_row(double& total, double& positive, double w) const {
+    const double f = forgetting_.factor();
+    // Long runs of weightless rows must not fade the total into subnormal numbers.
+    const double earlier = total > 1e-200 ? f * total : total;
+    total = earlier + w;
+    positive = f * positive + (w != 0 ? std::copysign(1.0, w) : 0.0);
+    const double share = w != 0 ? w / total : 0.0;
+    return {share, settings_.intercept ? earlier * share : w};
+  }
+  // Whether it has a mean, and suits the kernels of narrow.hpp.
+  bool is_narrow(Index most_features) const {
+    return settings_.features <= most_features && settings_.targets <= NarrowFactor::kMostTargets &&
+           weight_ > 0 && settings_.solver == SolverKind::kSquareRoot && !dual();
+  }
+  Forecast learn_lone(const double* row, const double* target, double weight, Team& team);
+  Forecast forecast_lone(const double* row, Team& team) const;
+  Forecast lone_forecast() const;
+
+  Forecast learn_rows(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
+                      Team& team, const Projection* known, Matrix* as_learned);
+  Forecast forecast_rows(const MatrixIn& rows, Team& team) const;
   void forget_solutions();
   Forecast reserve_forecast(Index count) const;
   void start_means(const double* row, const double* target);
@@ -133,6 +169,9 @@ class Ridge {
   RowVector peak_squares_;
 
   mutable std::optional<Matrix> theta_;
+  mutable struct {
+    double baseline[NarrowFactor::kMostTargets], signal[NarrowFactor::kMostTargets], leverage;
+  } lone_ = {};
   mutable Uncopied<Digest> digest_;
   mutable Scratch baseline_, signal_, leverage_, centred_rows_, centred_targets_, row_weights_,
       inflations_;

@@ -65,6 +65,7 @@ class SqrtSolver final : public Solver {
   bool is_definite() const;
 
  private:
+  friend class NarrowFactor;
   struct Block;
 
   template <bool kLearn>
