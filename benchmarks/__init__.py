@@ -8,6 +8,8 @@ from pathlib import Path
 # They are read when NumPy is imported, which is after this.
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
+if wanted := os.environ.get("BENCHMARK_CORETYPE"):  # A benchmark that holds both sides back.
+    os.environ["OPENBLAS_CORETYPE"] = wanted
 
 # The tests' reader of the data sets, and their independent answers.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import platform
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,17 @@ def best_seconds(work: Callable[[], Any], check: Callable[[Any], None], rounds: 
         times.append(time.perf_counter() - start)
         check(result)
     return min(times)
+
+
+def peak_bytes() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():  # On Linux, getrusage would count the parent's peak too.
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return float("nan")
 
 
 def processor() -> str:

@@ -1,4 +1,4 @@
-"""Add intents to a text classifier one at a time, without the texts of earlier intents.
+"""Add intents to a text classifier one at a time, without going back to earlier texts.
 
     python examples/add_intents.py ["a sentence to classify" ...]
 
@@ -62,9 +62,7 @@ def main(argv: list[str] | None = None) -> None:
     embed = load_embedder(arguments.model)
     X_test = embed(test_texts.tolist())
 
-    # An embedding has length 1, so each of its columns is about 1/√width. Saying so spares the
-    # model from taking a scale from the first few intents alone.
-    model = kf.EdRVFLClassifier(input_scale=X_test.shape[1] ** -0.5, random_state=0)
+    model = kf.EmbeddingClassifier(random_state=0)
     names = np.unique(intents)
     for count, intent in enumerate(tqdm(names, unit="intent"), start=1):
         own = intents == intent

@@ -90,8 +90,7 @@ def main(argv: list[str] | None = None) -> None:
         classes = from_cifar(arguments.classes, arguments.shots)
     embed = load_embedder(arguments.model)
 
-    # With a few pictures a class, a linear head is enough.
-    model = kf.ForwardClassifier()
+    model = kf.EmbeddingClassifier(random_state=0)
     X_test, y_test = [], []
     for name, (examples, tests) in classes.items():
         model.partial_fit(embed(examples), [name] * len(examples))

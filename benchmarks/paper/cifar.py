@@ -6,7 +6,6 @@ orders. The first three run in processes of their own, which give the time and p
 
 import argparse
 import multiprocessing
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -120,19 +119,8 @@ class Experiment:
         ]
 
 
-def peak_bytes() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():  # On Linux, getrusage would count the parent's peak too.
-        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
-    if sys.platform == "darwin":
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return np.nan
-
-
 def measure(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:
-    return {**Experiment(arguments).learn(*job), "peak": peak_bytes()}
+    return {**Experiment(arguments).learn(*job), "peak": common.peak_bytes()}
 
 
 def in_own_process(arguments: argparse.Namespace, *job: Any) -> dict[str, Any]:

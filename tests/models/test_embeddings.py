@@ -7,6 +7,8 @@ import pytest
 from helpers import assert_close, class_data, exported, layer_features, snapshot
 from oracle import direct_solve
 from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.utils import shuffle
 
 import kforward as kf
 
@@ -64,7 +66,7 @@ def test_held_rows_and_sums_equal_a_direct_solve(rows):
     assert_close(model.decision_function(X[rows:]), decoded(training, y[:rows], scores))
     assert_close(model.set_params(decoder="largest").decision_function(X[rows:]), scores)
     spread = nodes_of(model, X[:rows]).var(axis=0, ddof=1).sum()
-    assert model.alpha_ == 2 ** np.round(np.log2(spread / 4))
+    assert model.alpha_ == 2 ** np.round(np.log2(spread * min(0.5, 20 / np.sqrt(rows - 1))))
 
 
 @pytest.mark.full_size
@@ -134,6 +136,15 @@ def test_dask_needs_no_shared_scale():
     blank = kf.EmbeddingClassifier(256, random_state=0)
     spread = kf.dask.fit(clone(blank), da.from_array(X, (50, 24)), y, scheduler="sync")
     assert_close(spread.predict_proba(X), blank.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("rows", [100, 1000])
+def test_probabilities_are_calibrated_and_rank_as_the_scores_do(rows):
+    X, y = shuffle(*load_digits(return_X_y=True), random_state=0)
+    model = kf.EmbeddingClassifier(1024, random_state=0).fit(X[:rows], y[:rows])
+    probabilities, labels = model.predict_proba(X[rows:]), model.predict(X[rows:])
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), labels)
+    assert abs(probabilities.max(axis=1).mean() - np.mean(labels == y[rows:])) < 0.07
 
 
 def test_the_cosine_decoder_of_a_network_reads_the_mean_of_its_layers():

@@ -16,8 +16,11 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
     *ticket = heads_.front().is_informed() ? static_cast<double>(states) : 0.0;
   }
   for (const Head& head : heads_) head.catch_up(team);
-  // Solving for θ costs as much as substituting one row for each target.
-  const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && rows.rows() > targets_);
+  // Solving for θ costs as much as substituting one row for each target. The factor of embeddings
+  // is so large that a model which serves single rows must not read it for each.
+  const bool by_theta =
+      rows.rows() > targets_ || (settings_.head.embeddings && !ticket && !outputs.ks);
+  const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && by_theta);
   std::vector<Head::Weights> weights;
   for (std::size_t head = 0; linear && head < heads_.size(); ++head) {
     const bool looks_ahead = query.batch && !heads_[head].is_ridge();
@@ -33,6 +36,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
                     ? head_weights_.sharpness(heads_)
                     : readout_.value.sharpness(heads_, head_weights_.factors(), decoding, team);
   }
+  if (settings_.head.embeddings) sharpness = std::min(sharpness, kSharpestForEmbeddings);
 
   const Index step = has_bytes() && linear ? kByteBlockRows : block_rows();
   for (Index first = 0; first < rows.rows(); first += step) {

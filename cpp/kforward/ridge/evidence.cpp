@@ -167,9 +167,10 @@ std::optional<double> best_alpha(const Ridge& ridge, double guess, double least,
 }
 
 std::optional<double> alpha_by_scatter(double scatter, double degrees_of_freedom) {
-  constexpr double kNoiseShare = 0.25;
   if (!(degrees_of_freedom > 0 && scatter > 1e-6 * degrees_of_freedom)) return std::nullopt;
-  return std::exp2(std::round(std::log2(kNoiseShare * scatter / degrees_of_freedom)));
+  // Held-out accuracy is flat within a factor of four of this. Many rows can bear a smaller share.
+  const double share = std::clamp(20 / std::sqrt(degrees_of_freedom), 0.0625, 0.5);
+  return std::exp2(std::round(std::log2(share * scatter / degrees_of_freedom)));
 }
 
 ChoicePoints::ChoicePoints(Index features, double forgetting)

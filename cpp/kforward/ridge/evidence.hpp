@@ -19,7 +19,7 @@ namespace kforward {
 std::optional<double> best_alpha(const Ridge& ridge, double guess, double least, Index nodes,
                                  Team& team);
 
-// λ for a layer too wide to factor more than once: a fixed share of the squared distance of a row
+// λ for a layer too wide to factor more than once: a share of the squared distance of a row
 // from the mean, which is a Gaussian process's ratio of noise to signal. It is rounded to a power
 // of two, so that it seldom changes. Empty if the rows do not differ.
 std::optional<double> alpha_by_scatter(double scatter, double degrees_of_freedom);
