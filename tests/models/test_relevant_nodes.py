@@ -1,4 +1,4 @@
-"""nodes="relevant": its nodes and heads against NumPy, and what it finds in tables made to order."""
+"""nodes="relevant": its nodes and heads against NumPy, and what it finds in made-up tables."""
 
 import numpy as np
 import pytest
