@@ -3,6 +3,9 @@
 #include "bindings/processor.hpp"
 
 namespace kforward::bindings {
+
+void bind_stream(py::module_& module);
+
 namespace {
 
 py::object first_beyond(py::handle object, double limit) {
@@ -53,4 +56,5 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   bind_model(module);
   bind_rolling(module);
   bind_sparse_gp(module);
+  bind_stream(module);
 }

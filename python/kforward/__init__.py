@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kforward._rolling.function import rolling
     from kforward._rolling.live import RollingRegressor
     from kforward._sparse_gp import SparseGPRegressor
+    from kforward._stream.public import StreamClassifier, StreamRegressor
 
 __all__ = [
     "EdRVFLClassifier",
@@ -23,6 +24,8 @@ __all__ = [
     "ForwardRegressor",
     "RollingRegressor",
     "SparseGPRegressor",
+    "StreamClassifier",
+    "StreamRegressor",
     "instruction_set",
     "load",
     "rolling",
@@ -37,6 +40,8 @@ _HOMES = {
     "ForwardRegressor": "_linear",
     "RollingRegressor": "_rolling.live",
     "SparseGPRegressor": "_sparse_gp",
+    "StreamClassifier": "_stream.public",
+    "StreamRegressor": "_stream.public",
     "load": "_loading",
     "rolling": "_rolling.function",
 }

@@ -11,6 +11,7 @@ from kforward._rolling.live import RollingRegressor
 from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
 from kforward._store.saved import Saved
+from kforward._stream.public import StreamClassifier, StreamRegressor
 from kforward._table_encoder import TableEncoder
 
 _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
@@ -18,6 +19,7 @@ _ESTIMATORS: tuple[type[AnyEstimator], ...] = (
     *(EdRVFLRegressor, EdRVFLClassifier, EmbeddingClassifier),
     RollingRegressor,
     SparseGPRegressor,
+    *(StreamRegressor, StreamClassifier),
     TableEncoder,
 )
 

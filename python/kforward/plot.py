@@ -1,4 +1,4 @@
-"""Pictures of what `kforward.continual.evaluate` returns.
+"""Pictures of a forecast, and of what `kforward.continual.evaluate` returns.
 
 The curve functions take one evaluation, or a dict of them by name. A list of evaluations in place
 of one, say over class orders, is drawn as its mean in a band of one standard deviation.
@@ -6,16 +6,19 @@ of one, say over class orders, is drawn as its mean in a band of one standard de
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from kforward._data.arrays import Floats
+from kforward._base.ranges import Whole
+from kforward._data.arrays import Floats, as_floats
 from kforward.continual import Evaluation
 
 try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
+    from matplotlib.dates import ConciseDateFormatter
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
@@ -24,7 +27,7 @@ except ImportError as error:
         'kforward.plot needs matplotlib. In the folder of kforward, run: pip install ".[plot]"'
     ) from error
 
-__all__ = ["acc", "accuracy", "k_traces", "kl", "matrix", "regret", "summary"]
+__all__ = ["acc", "accuracy", "forecast", "k_traces", "kl", "matrix", "regret", "summary"]
 
 _Runs: TypeAlias = Evaluation | Sequence[Evaluation]
 _Results: TypeAlias = _Runs | Mapping[str, _Runs]
@@ -109,6 +112,74 @@ def summary(results: _Results) -> Figure:
     else:
         regret(results, cumulative=True, ax=panels[5])
     return figure
+
+
+def forecast(
+    predictions: ArrayLike,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    *,
+    y: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    last: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forecast in its band, and the real targets, with those outside the band marked.
+
+    Parameters
+    ----------
+    predictions, lower, upper : array-like of shape (n_rows,)
+        As `StreamRegressor.prequential` gives them for a ``level``. An infinite band is not drawn.
+    y : array-like of shape (n_rows,), optional
+        The targets, with NaN where they are unknown. A wild one is drawn at the edge.
+    time : array-like of shape (n_rows,), optional
+        Dates or numbers for the horizontal axis. By default, the rows are counted.
+    last : int, optional
+        Draw only this many rows, from the end.
+    """
+    if (lower is None) != (upper is None):
+        raise ValueError("Pass both lower and upper, or neither.")
+    rows = len(np.atleast_1d(predictions))
+    shown = slice(None) if last is None else slice(-Whole().number("last", last), None)
+
+    def column(name: str, values: ArrayLike | None) -> Floats:
+        numbers = np.full(rows, np.nan) if values is None else as_floats(values, name)
+        if numbers.shape != (rows,):
+            raise ValueError(f"{name} has the shape {numbers.shape}, but there are {rows:,} rows.")
+        return np.where(np.isfinite(numbers), numbers, np.nan)[shown]
+
+    centre, low = column("predictions", predictions), column("lower", lower)
+    high, real = column("upper", upper), column("y", y)
+    at = _places(time, rows)[shown]
+    if ax is None:
+        ax = pyplot.subplots(figsize=(10, 3.6), layout="constrained")[1]
+    colour = ax.plot(at, centre, linewidth=1.2, label="forecast")[0].get_color()
+    if lower is not None:
+        ax.fill_between(at, low, high, color=colour, alpha=0.25, linewidth=0, label="band")
+    if y is not None:
+        least, most = ax.get_ylim()
+        least, most = 2 * least - most, 2 * most - least
+        outside = (real < low) | (real > high)
+        seen = np.clip(real, least, most)
+        ax.plot(at[~outside], seen[~outside], ".", color="black", markersize=3, label="real")
+        if outside.any():
+            ax.plot(at[outside], seen[outside], ".", color="crimson", label="outside the band")
+    if at.dtype.kind in "MO":
+        ticks = ax.xaxis.get_major_locator()
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+    ax.set(xlabel=getattr(time, "name", None) or ("row" if time is None else ""), xmargin=0.01)
+    ax.set_ylabel(getattr(y, "name", None) or "")
+    ax.grid(alpha=0.3)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small")
+    return ax
+
+
+def _places(time: ArrayLike | None, rows: int) -> NDArray[Any]:
+    places = np.arange(rows) if time is None else np.asarray(time)
+    if places.shape != (rows,):
+        raise ValueError(f"time has the shape {places.shape}, but there are {rows:,} rows.")
+    # Text would get a tick for each row.
+    return places.astype("M8[s]") if rows and isinstance(places[0], str) else places
 
 
 def _one(result: object) -> Evaluation:

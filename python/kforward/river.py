@@ -2,21 +2,22 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import is_classifier
 
-from kforward._data.arrays import Floats, as_floats, is_missing
+from kforward._data.arrays import as_floats, is_missing
 from kforward._data.columns import Columns
 from kforward._data.frames import NamedTable, Tabular
 from kforward._data.labels import label_keys
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator, Estimator
+from kforward._stream.estimator import StreamEstimator
 
 try:
     from river import base
@@ -63,7 +64,35 @@ class _Adapter:
 
     def _set_keys(self, keys: Iterable[Hashable]) -> None:
         self._keys = dict.fromkeys(keys)
-        self._pick = itemgetter(*self._keys) if len(self._keys) > 1 else None
+        by_position = len(self._keys) > 1 and not isinstance(self.estimator_, StreamEstimator)
+        self._pick = itemgetter(*self._keys) if by_position else None
+
+    def _takes_raw(self, keys: Iterable[Hashable]) -> bool:
+        """Whether the estimator encodes these columns itself. One from the command line also takes
+        its features, and is given those unless a raw column is among the keys."""
+        if isinstance(self.estimator_, StreamEstimator):
+            return True
+        encoder = self.estimator_._encoder
+        return encoder is not None and any(
+            key in encoder.input_names and key not in self._keys for key in keys
+        )
+
+    def _raw_names(self) -> Sequence[Hashable]:
+        encoder = self.estimator_._encoder
+        is_stream = isinstance(self.estimator_, StreamEstimator)
+        return list(self._keys) if is_stream or encoder is None else encoder.input_names
+
+    def _raw_row(self, x: Row) -> Any:
+        """An absent key is a gap."""
+        return {str(key): x.get(key) for key in self._raw_names() or x}
+
+    def _raw_table(self, X: Tabular) -> Any:
+        frame = _frame(X)
+        gaps = [None] * len(frame)
+        return {
+            str(key): frame.get_column(key).to_native() if key in frame.columns else gaps
+            for key in self._raw_names()
+        }
 
     def _full_row(self, x: Row) -> Sequence[Any] | None:
         """A short cut for the usual case, where x has the known keys and no others."""
@@ -76,13 +105,19 @@ class _Adapter:
             return None
         return row
 
-    def _row(self, x: Row) -> list[Any]:
+    def _row(self, x: Row) -> Any:
+        if self._takes_raw(x):
+            return self._raw_row(x)
         # A model needs a column. Until a key arrives to take it over, it has one of zeros.
         return list(map(x.get, self._keys, repeat(0.0))) or [0.0]
 
-    def _table(self, X: Tabular) -> Floats:
+    def _table(self, X: Tabular) -> Any:
         frame = _frame(X)
+        if self._takes_raw(frame.columns) and self._is_fitted:
+            return self._raw_table(X)
         table = np.zeros((len(frame), max(1, len(self._keys))))
+        if self._takes_raw(frame.columns):
+            return table  # It has learned nothing, so only the number of rows matters.
         present = set(frame.columns)
         for column, key in enumerate(self._keys):
             if key in present:
@@ -99,7 +134,10 @@ class _Adapter:
 
     def _learn_row(self, x: Row, y: Any, w: float) -> None:
         full = self._full_row(x)
-        if (full or x.keys() <= self._keys.keys()) and self.estimator_.__sklearn_is_fitted__():
+        if not full and self._takes_raw(x):
+            with self._admitting(x.keys()):
+                self.estimator_.learn_one(self._raw_row(x), y, w)
+        elif (full or x.keys() <= self._keys.keys()) and self.estimator_.__sklearn_is_fitted__():
             try:
                 self.estimator_.learn_one(full or self._row(x), y, w)
             except (TypeError, ValueError):
@@ -112,8 +150,24 @@ class _Adapter:
                 self.estimator_.learn_one(row, y, w)
 
     def _learn_table(self, X: Tabular, y: Tabular, w: Tabular) -> None:
-        with self._growing(_frame(X).columns):
+        keys = _frame(X).columns
+        if self._takes_raw(keys):
+            with self._admitting(keys):
+                self.estimator_.partial_fit(self._raw_table(X), y, w)
+            return
+        with self._growing(keys):
             self.estimator_.partial_fit(NamedTable(self._table(X), self._names()), y, w)
+
+    def _admitting(self, keys: Iterable[Hashable]) -> AbstractContextManager[None]:
+        """An encoder's first row fixes its columns."""
+        if not self._is_fitted:
+            return self._growing(keys)
+        if new := {*keys}.difference(self._raw_names()):
+            raise ValueError(
+                f"x has the new keys {sorted(new, key=repr)[:10]}, but this estimator's columns "
+                "are fixed by its first row. List every key in features=."
+            )
+        return nullcontext()
 
     def _names(self) -> tuple[str, ...] | None:
         names = tuple(key for key in self._keys if isinstance(key, str))
@@ -121,7 +175,7 @@ class _Adapter:
 
     def _blame_key(self, x: Row) -> None:
         """The estimator would name the column, whose number means nothing to the caller."""
-        for key, value in x.items():
+        for key, value in () if self._takes_raw(x) else x.items():
             if key not in self._keys or is_missing(value):
                 continue
             try:
@@ -159,7 +213,8 @@ class _Adapter:
                 self._set_keys(old)
 
     def _rows_seen(self) -> int:
-        return self.estimator_.n_samples_seen_ if self._is_fitted else 0
+        model = self.estimator_
+        return model.n_samples_seen_ + model.n_pending_ if self._is_fitted else 0
 
 
 def _first_keys(model: AnyEstimator, features: Sequence[Hashable] | None) -> Sequence[Hashable]:
@@ -200,6 +255,8 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
 
     An absent key counts as 0. A linear estimator gives a new key a column when it first learns
     it, as if that had been 0 all along. Predictions ignore keys that were never learned.
+
+    A `StreamRegressor` takes the raw values, text and times among them, and an absent key is a gap.
 
     Parameters
     ----------
@@ -246,7 +303,9 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
     def predict_many(self, X: Tabular) -> Any:
         """A series of predictions, from the same library as the dataframe."""
         model, table = self.estimator_, self._table(X)
-        values = model.predict(table) if self._is_fitted else list(map(model.predict_one, table))
+        if self._is_fitted or isinstance(model, StreamEstimator):
+            return _series_like(X, model.predict(table) if self._is_fitted else table[:, 0])
+        values = list(map(model.predict_one, table))
         return _series_like(X, values)
 
 
@@ -296,6 +355,8 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
 
     def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Any, float]:
         """The probability of each class; empty where `predict_one` gives None."""
+        if self._takes_raw(x):
+            return cast(dict[Any, float], self.estimator_.predict_proba_one(self._raw_row(x)))
         if self._predict_row(x) is None:
             return {}
         row = self.estimator_.predict_proba([self._row(x)])[0]
@@ -317,7 +378,7 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     def predict_proba_many(self, X: Tabular) -> Any:
         """A dataframe with a column for each class. Only pandas keeps names that are not text."""
         table, labels, backend = self._table(X), self._labels(), _frame(X).implementation
-        values = self.estimator_.predict_proba(table) if labels else table[:, :0]
+        values = self.estimator_.predict_proba(table) if labels else np.empty((len(X), 0))
         if backend.is_pandas_like():
             return backend.to_native_namespace().DataFrame(values, X.index, labels)
         columns = dict(zip(map(str, labels), values.T, strict=True))

@@ -16,7 +16,7 @@ PYTHON_LAYERS = [
     {"_store"},
     {"_table"},
     {"_models", "_table_encoder"},
-    {"_linear", "_networks", "_embeddings", "_sparse_gp", "_inputs", "_codec"},
+    {"_linear", "_networks", "_embeddings", "_sparse_gp", "_stream", "_inputs", "_codec"},
     {"_rolling"},
     {"_loading"},
     {"__init__"},
@@ -31,8 +31,9 @@ CPP_MAY_USE = {
     "forward": {"base", "bytes", "ridge"},
     "network": {"base", "bytes", "ridge", "forward"},
     "gp": {"base"},
+    "stream": {"base", "network"},
     "rolling": {"base"},
-    "bindings": {"base", "bytes", "ridge", "forward", "network", "gp", "rolling"},
+    "bindings": {"base", "bytes", "ridge", "forward", "network", "stream", "gp", "rolling"},
 }
 
 

@@ -111,6 +111,8 @@ def estimators():
         "embeddings_held": (kf.EmbeddingClassifier(256, random_state=0), "labels", 60, streamed),
         "rolling": (kf.RollingRegressor(20), "pairs", 60, streamed),
         "rolling_decayed": (kf.RollingRegressor(None, half_life=9), "values", 150, streamed),
+        "stream": (kf.StreamRegressor(delay=2, random_state=0), "values", 60, streamed),
+        "stream_classes": (kf.StreamClassifier(random_state=0), "labels", 60, streamed),
         "gp": (gp(6, batch_size=16, random_state=0), "values", 150, streamed),
         "gp_warming_up": (gp(6, random_state=0), "values", 60, streamed),
         "gp_fitted": (gp(6, basis="multiscale", n_passes=3, random_state=0), "frames", 150, fitted),
@@ -144,7 +146,8 @@ def answers(model, kind):
     said["predict"] = model.predict(queries)
     said["predict_one"] = model.predict_one(np.asarray(queries)[0])
     if is_classifier(model):
-        said["decision_function"] = model.decision_function(queries)
+        if hasattr(model, "decision_function"):
+            said["decision_function"] = model.decision_function(queries)
         said["predict_proba"] = model.predict_proba(queries)
     else:
         said["std"] = model.predict(queries, return_std=True)[1]

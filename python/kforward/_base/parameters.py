@@ -12,8 +12,11 @@ from typing import Generic, TypeAlias, TypeVar, cast
 from kforward._base.ranges import (
     Choice,
     ClassWeights,
+    ColumnList,
+    ColumnName,
     Data,
     Jobs,
+    Lags,
     Number,
     Numbers,
     Range,
@@ -222,6 +225,15 @@ PROCESS: Table = (
     *(SIGNAL_VARIANCE, NOISE_VARIANCE, NORMALIZE, GP_FORGETTING_FACTOR, LEARNING_RATE),
     *(STEP_FLOOR, JITTER, PROGRESS, RANDOM_STATE),
 )
+
+# Raw streams.
+
+TIME = Parameter[str | None]("time", None, ColumnName())
+BY = Parameter[list[str | int] | None]("by", None, ColumnList())
+LAGS = Parameter[str | list[float]]("lags", "auto", Lags())
+STREAM_DELAY = Parameter("delay", 0, Whole(0), role=_ADJUSTABLE)
+STREAM_ROBUST = Parameter("robust", True, Switch())
+STREAM: Table = (TIME, BY, LAGS, STREAM_DELAY, RANDOM_STATE)
 
 FAMILIES: Mapping[str, Table] = {
     "Linear and edRVFL": (*HEAD, *LABELS, *COMMON),

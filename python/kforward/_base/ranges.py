@@ -7,11 +7,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import NoReturn, Protocol, TypeAlias, TypeGuard
+from typing import NoReturn, Protocol, TypeAlias, TypeGuard, cast
 
 from kforward._base.errors import InputError, Setting
 
-Value: TypeAlias = bool | int | float | str | list[float] | None
+Value: TypeAlias = bool | int | float | str | list[float] | list[str | int] | None
 _Words: TypeAlias = tuple[str | None, ...]
 
 
@@ -103,6 +103,43 @@ class Whole:
         if whole is None or whole < self.least:
             refuse(name, value, f"a whole number of at least {self.least}", self.words)
         return min(whole, 2**53)
+
+
+class Lags:
+    """ "auto", or the distances in rising order."""
+
+    MOST, LONGEST = 256, 10_000
+
+    def check(self, name: str, value: object) -> str | list[float]:
+        if _is_one_of(value, ("auto",)):
+            return "auto"
+        count = 0 if value is None else _whole(value)
+        if count is not None and 0 <= count <= self.MOST:
+            return list(range(1, count + 1))
+        if isinstance(value, list | tuple | range) or getattr(value, "ndim", None) == 1:
+            lags = {_whole(lag) or 0 for lag in cast(Iterable[object], value)}
+            if len(lags) <= self.MOST and all(1 <= lag <= self.LONGEST for lag in lags):
+                return [*sorted(lags)]
+        allowed = f"a count from 0 to {self.MOST}, a list of as many lags from 1 to {self.LONGEST}"
+        refuse(name, value, allowed, ["auto"])
+
+
+class ColumnName:
+    def check(self, name: str, value: object) -> str | None:
+        if value is not None and not isinstance(value, str):
+            refuse(name, value, "the name of a column", [None])
+        return value
+
+
+class ColumnList:
+    """Names or positions; one alone stands for a list."""
+
+    def check(self, name: str, value: object) -> list[str | int]:
+        given = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        columns = [column if isinstance(column, str) else _whole(column) for column in given]
+        if None in columns:
+            refuse(name, value, "a column's name or position, a list of them", [None])
+        return [column for column in columns if column is not None]
 
 
 class Jobs:

@@ -1,0 +1,125 @@
+"""The stream body: an encoder, and the compiled forecaster that takes its rows."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from kforward._base import parameters as p
+from kforward._base.core import native
+from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.resources import require_memory
+from kforward._data.arrays import Floats
+from kforward._models.body import Body, Spec
+from kforward._models.process import draw_seed
+from kforward._store.saved import Saved
+from kforward._table.encoder import GAP_KEY, Encoded, Encoder
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_NO_TIME = np.array([GAP_KEY])
+
+
+@dataclass(frozen=True)
+class StreamSpec(Spec):
+    encoder: Encoder  # With its columns settled.
+
+
+@dataclass
+class Forecaster(Body["native.Forecaster"]):
+    encoder: Encoder
+    numbers: list[int]  # The encoder's features that have units, as they were at the start.
+    seed: int
+
+    parameters = p.STREAM
+
+    @classmethod
+    def require_room(cls, spec: Spec, rows: int | None = None) -> None:
+        require_memory(
+            3 * _doubles(spec.columns.count, spec.n_outputs),
+            f"A stream model with {spec.columns.count:,} columns and {spec.n_outputs:,} outputs",
+            "Its state grows with the square of the width: use fewer columns.",
+        )
+
+    @classmethod
+    def start(cls, spec: Spec) -> "Self":
+        encoder = cast(StreamSpec, spec).encoder
+        numbers = [j for j, kind in enumerate(encoder.kinds) if kind == "number"]
+        return cls._made_of(spec, encoder, numbers, draw_seed(spec.given["random_state"]))
+
+    @classmethod
+    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+        encoder = Encoder.restore(saved.values["table_encoder"], spec.owner)
+        if (encoder.n_columns, encoder.names) != (spec.columns.count, spec.columns.names):
+            raise DamageError("its encoder has other columns")
+        if np.shape(saved.arrays["design.inputs.columns"])[:1] != (encoder.width,):
+            raise DamageError("'design.inputs.columns' does not fit the rest")
+        cls.require_room(spec)
+        numbers = [int(j) for j in saved.values["number_features"]]
+        return cls._made_of(spec, encoder, numbers, saved.count("seed", least=0))
+
+    @classmethod
+    def _made_of(cls, spec: Spec, encoder: Encoder, numbers: list[int], seed: int) -> "Self":
+        lags = p.LAGS.of(spec.plan)
+        series = [encoder.width + 1 + place for place in places_of(spec.plan, encoder)]
+        options = spec.options(
+            n_inputs=encoder.width,
+            n_codes=encoder.n_columns,
+            time_code=encoder.time_input,
+            number_columns=numbers or None,
+            by=None,
+            by_columns=series or None,
+            lags="auto" if lags == "auto" else None,
+            given_lags=lags if isinstance(lags, list) and lags else None,
+            seed=seed,
+        )
+        return cls(native.Forecaster(options), encoder, numbers, seed)
+
+    def export(self) -> Saved:
+        encoder = self.encoder.export()
+        return Saved({"table_encoder": encoder, "number_features": self.numbers, "seed": self.seed})
+
+    def configure(self, spec: Spec) -> None:
+        self.core.set_delay(p.STREAM_DELAY.of(spec.plan))
+
+    def check_arrays(self, spec: Spec) -> None:
+        """No parameter is an array."""
+
+    def doubles_held(self, spec: Spec) -> int:
+        held = int(self.core.describe("counts")[0][0, -1]) * (
+            self.encoder.width + spec.columns.count
+        )
+        return _doubles(self.encoder.width, spec.n_outputs) + held
+
+
+def _doubles(width: int, outputs: int) -> int:
+    """About the size of four members."""
+    return 4 * (width + 128) * (width + 128 + 4 * outputs)
+
+
+def places_of(plan: p.Plan, encoder: Encoder) -> list[int]:
+    """Of the columns that ``by`` names."""
+    by, names = p.BY.of(plan) or [], encoder.names or ()
+    for column in by:
+        if column not in (names if isinstance(column, str) else range(encoder.n_columns)):
+            has = (
+                f"the columns {list(names[:10])}"
+                if names
+                else f"{encoder.n_columns} unnamed columns"
+            )
+            raise InputError(Setting("by"), f" names {column!r}, but X has {has}.", column=column)
+    return [names.index(column) if isinstance(column, str) else column for column in by]
+
+
+def core_rows(rows: Encoded) -> Floats:
+    """See cpp/kforward/stream/settings.hpp."""
+    wall_clock = np.full(len(rows.X), GAP_KEY)
+    if rows.local is not None:
+        wall_clock = np.where(np.isnan(rows.local), wall_clock, rows.local)
+    return np.column_stack([rows.X, wall_clock, rows.keys])
+
+
+def core_row(row: Encoded) -> Floats:
+    """The same for the quick path, which declines a gap in the time."""
+    return np.concatenate((row.X[0], _NO_TIME if row.local is None else row.local, row.keys[0]))
