@@ -345,8 +345,10 @@ def test_compare_runs_each_style_and_its_advice_repeats_the_best():
         ("linear", "bayes"): kf.ForwardRegressor(k="bayes"),
         ("linear", "auto"): kf.ForwardRegressor(),
         ("linear", "forgetting"): kf.ForwardRegressor(forgetting_factor="auto"),
+        ("linear", "alpha"): kf.ForwardRegressor(alpha="auto"),
         ("edrvfl", "auto"): kf.EdRVFLRegressor(n_nodes=8, **SCALE),
         ("sparse-gp", "auto"): kf.SparseGPRegressor(8, random_state=0),
+        ("stream", "auto"): kf.StreamRegressor(random_state=0),
     }
     results = run(*command, "--json").json["results"]
     scores = {(entry["estimator"], entry["style"]): entry["scores"] for entry in results}

@@ -211,6 +211,37 @@ def test_text_is_a_date_a_fraction_or_a_category():
     encoder.partial_fit({"zip": "3.5"})
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "value"),
+    [
+        ("5%", "7.5%", 0.075),
+        ("$3", "4", 4),
+        ("1e-05", "n/a", 1e-5),
+        ("1 days", "0 days 01:00:00", 3600),
+    ],
+)
+def test_text_that_no_code_looks_like_is_a_quantity(first, later, value):
+    assert TableEncoder().fit({"x": first}).transform({"x": later})[0, 0] == pytest.approx(value)
+
+
+def test_a_decimal_comma_is_announced():
+    with pytest.warns(UserWarning, match="'x' holds numbers as text"):
+        TableEncoder().fit({"x": "1,5"})
+
+
+@pytest.mark.parametrize(("first", "month"), [("31/01/2024", 2), ("01/31/2024", 1)])
+def test_the_first_date_may_show_the_order_of_day_and_month(first, month):
+    time = Encoder().encode({"t": [first, "01/02/2024"]}).time[1]
+    assert dt.datetime.fromtimestamp(time, dt.timezone.utc).month == month
+
+
+def test_na_is_a_category_once_the_column_is_known_to_hold_them():
+    rows = [{"t": "2024-01-01", "c": name} for name in ("NA", "NA", "EU", "NA", " ", "NA")]
+    assert_same(one_by_one(rows), Encoder().encode(rows, learn=True))
+    found = features(TableEncoder().fit({"c": ["EU", "NA", " "]}), {"c": ["NA", " "]})
+    assert found == [{"c=NA": 1}, {}]
+
+
 def test_a_category_is_the_same_in_any_type():
     large = 2**60
     encoder = TableEncoder(categorical=["id"]).fit({"id": [3, large, large + 1]})

@@ -85,6 +85,14 @@ def _value(parameter: Parameter[object], value: object) -> object:
     return value
 
 
+def lags(text: str) -> object:
+    """The estimator checks them."""
+    with contextlib.suppress(ValueError):
+        numbers = [int(part) for part in text.removesuffix(",").split(",")]
+        return numbers if "," in text else numbers[0]
+    return text
+
+
 def _class_weight(text: str) -> tuple[str, float]:
     label, _, weight = text.rpartition("=")
     with contextlib.suppress(ValueError):

@@ -30,6 +30,9 @@ _CLASSES: dict[tuple[str, Task], str] = {
     ("edrvfl", "regression"): "EdRVFLRegressor",
     ("edrvfl", "classification"): "EdRVFLClassifier",
     ("sparse-gp", "regression"): "SparseGPRegressor",
+    ("embedding", "classification"): "EmbeddingClassifier",
+    ("stream", "regression"): "StreamRegressor",
+    ("stream", "classification"): "StreamClassifier",
 }
 # The operations in one step: about a third of a second, which is how long Ctrl-C has to wait.
 _STEP_WORK = 2 * 10**9
@@ -40,6 +43,12 @@ class Saved:
     model: Model
     schema: Schema | None  # None if the model has learned nothing.
     baselines: Mapping[str, Any] = field(default_factory=dict)  # As JSON held them.
+
+    @property
+    def delay(self) -> int:
+        """A stream model has its own. For the others, it is that of the last run."""
+        delay: int = self.model.get_params().get("delay", self.baselines.get("delay", 0))
+        return delay
 
 
 def import_all() -> float:
@@ -55,15 +64,22 @@ def kind_of(model: Model) -> tuple[str, Task]:
     return next(kind for kind, name in _CLASSES.items() if name == type(model).__name__)
 
 
+def encodes(model: Model) -> bool:
+    """Whether it takes the columns' values, and makes its own features."""
+    return kind_of(model)[0] == "stream"
+
+
 def defaults(estimator: str, task: Task) -> dict[str, object]:
     return dict(_construct(estimator, task).get_params())
 
 
 def _construct(estimator: str, task: Task) -> Model:
     if (estimator, task) not in _CLASSES:
+        own = next(own for name, own in _CLASSES if name == estimator)
+        target = "numbers" if own == "regression" else "classes"
         raise InputError(
-            f"--estimator {estimator} does only regression, and the task is {task}. Use linear or "
-            "edrvfl or, for a target of numbers, --task regression."
+            f"--estimator {estimator} does only {own}, and the task is {task}. Use linear, stream "
+            f"or edrvfl or, for a target of {target}, --task {own}."
         )
     model: Model = getattr(kforward, _CLASSES[estimator, task])()
     return model
@@ -90,6 +106,8 @@ def configure(model: Model, given: Given) -> Model:
 def pace(model: Model, features: int) -> tuple[int, int]:
     """The rows of one step, and the batch that a step must not cut."""
     settings = model.get_params()
+    if encodes(model):  # Several members, of which some have nodes.
+        return max(64, _STEP_WORK // (4 * (features + 256) ** 2)), 1
     width = features + settings.get("n_nodes", 0) + 2 * settings.get("n_inducing", 0)
     work = settings.get("n_layers", 1) * (width + 16) ** 2
     work *= 16 if settings.get("forgetting_factor") == "auto" else 1
@@ -120,7 +138,7 @@ def load(path: str) -> Saved:
 def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
     from kforward._table.encoder import Encoder
 
-    model._encoder = Encoder(schema)
+    model._encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
     model._save_with(path, {"command_line": {"baselines": baselines.export()}})
 
 

@@ -11,7 +11,16 @@ from kforward._table.choices import DateOrder, DecimalMark, OnMissing, OnTotals,
 
 Given: TypeAlias = Mapping[str, object]  # The estimator's parameters by name. It checks them.
 # typer cannot repeat an option whose type is a Literal.
-EstimatorName = Enum("EstimatorName", {"LINEAR": "linear", "EDRVFL": "edrvfl", "GP": "sparse-gp"})
+EstimatorName = Enum(
+    "EstimatorName",
+    {
+        "LINEAR": "linear",
+        "STREAM": "stream",
+        "EDRVFL": "edrvfl",
+        "GP": "sparse-gp",
+        "EMBEDDING": "embedding",
+    },
+)
 
 
 def option(
@@ -39,11 +48,16 @@ _ON_MISSING = "fill a missing input (the default), skip its row, or raise an err
 _TOTALS = "check that a total adds up before skipping it (the default), skip it, or keep it."
 _HASH = "A row that starts with # is data."
 _TASK = "regression or classification. Default: inferred from the target."
-_ESTIMATOR = "linear (the default), edrvfl or sparse-gp."
+_ESTIMATOR = "linear (the default), stream, edrvfl, sparse-gp or embedding."
 _ESTIMATORS = (
-    "Every style of linear, edrvfl or sparse-gp. May be repeated. Default: every linear style, one "
-    "network and, for regression, the GP."
+    "Every style of linear, stream, edrvfl, sparse-gp or embedding. May be repeated. Default: "
+    "every linear style, stream, one network and, for regression, the GP."
 )
+_DELAY = "Learn each target only after N more rows have been predicted. Default: 0."
+_CALENDAR = "Dates become weekdays and months, with no trend to extrapolate."
+_TIME = "The column of times. Default: the first one of dates."
+_BY = "It names a row's series. May be repeated."
+_LAGS = "auto (the default), N for the last N targets, or a list such as 1,2,24."
 _TARGET = "The column to predict."
 _MODEL = "Resume from this file if it exists, and save to it."
 _PREDICTIONS = "Write each row's prediction; - for standard output."
@@ -83,6 +97,11 @@ class Learning(Reading):
     task: Annotated[Task | None, option("TASK", _TASK)] = None
     plot: Annotated[_Text, option("FILE", "Draw the learning curve: .png, .svg or .pdf.")] = None
     as_json: _Json = False
+    delay: Annotated[int | None, option("N", _DELAY, least=0)] = None
+    calendar: Annotated[bool, option(" ", _CALENDAR, "--calendar", panel="Columns")] = False
+    time: Annotated[_Text, option("COLUMN", _TIME, panel="Stream")] = None
+    by: Annotated[_Texts, option("COLUMN", _BY, panel="Stream")] = None
+    lags: Annotated[_Text, option("LAGS", _LAGS, panel="Stream")] = None
     given: Given
 
 

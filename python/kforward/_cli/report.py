@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from kforward._cli.scores import Score
 from kforward._cli.stream import Stream
-from kforward._table.columns import Category, Column, Date, Number, Unused
+from kforward._table.columns import Column, Unused
 from kforward._table.notes import Notes, counted, listed, shown
 
 _HEADINGS = {"mae": "MAE", "rmse": "RMSE", "r2": "R2", "accuracy": "accuracy"}
+_KINDS = {"order": "Time", "number": "Numbers", "date": "Dates", "category": "Categories"}
 _BASELINES = {
     "previous": "baseline: previous target",
     "mean": "baseline: mean so far",
@@ -49,8 +50,8 @@ def fields(pairs: Sequence[tuple[str, str]]) -> str:
 
 def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
     pairs = []
-    for kind, label in ((Number, "Numbers"), (Date, "Dates"), (Category, "Categories")):
-        if names := [column.name for column in columns if isinstance(column, kind)]:
+    for kind, label in _KINDS.items():
+        if names := [column.name for column in columns if column.kind == kind]:
             pairs.append((label, listed(names, 12)))
     return pairs + [("Unused", str(column)) for column in columns if isinstance(column, Unused)]
 
@@ -68,6 +69,7 @@ def stream_fields(stream: Stream, reason: str, seconds: float = 0) -> list[tuple
         ("Task", f"{stream.target.task} of {shown(stream.schema.target)} ({reason})"),
         *column_fields(stream.schema.columns),
         ("Rows", count),
+        *[("Delay", counted(stream.delay, "row"))] * bool(stream.delay),
     ]
 
 

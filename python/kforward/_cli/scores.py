@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from operator import index
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._table.text.block import Values
-from kforward._table.values import Floats
+from kforward._table.values import Floats, Mask
 
 _CURVE_POINTS = 512
 
@@ -72,23 +73,50 @@ class Score:
 
 
 class Baselines:
-    """Guesses from the earlier targets alone: the previous one, and their mean or majority."""
+    """Guesses from the targets that are due: the last of them, and their mean or majority."""
 
-    def __init__(self, classifies: bool, saved: Mapping[str, Any]) -> None:
-        self._classifies = classifies
+    def __init__(self, classifies: bool, saved: Mapping[str, Any], delay: int = 0) -> None:
+        self._classifies, self.delay = classifies, delay
         self.rows: int = saved.get("rows", 0)
         self._previous, self._usual = saved.get("previous"), saved.get("usual")
         self._counts: dict[Hashable, int] = dict(saved.get("counts", []))
+        # The targets that are not due, and where their rows are, counting the next row as 0.
+        self._pending = list(saved.get("pending", []))
+        self._places = np.array(saved.get("places", []), np.int64)
+        if self._places.shape != (len(self._pending),) or index(saved.get("delay", 0)) < 0:
+            raise ValueError("The pending targets do not fit their rows.")
         self.names = ("previous", "majority" if classifies else "mean")
 
     def export(self) -> dict[str, object]:
         guesses = {"previous": self._previous, "usual": self._usual}
-        return {"rows": self.rows, **guesses, "counts": list(self._counts.items())}
+        late = {"delay": self.delay, "pending": self._pending, "places": self._places.tolist()}
+        return {"rows": self.rows, **guesses, **late, "counts": list(self._counts.items())}
 
-    def prequential(self, targets: Values) -> list[Values]:
-        """Each baseline's guesses. The guess for the very first row means nothing."""
+    def prequential(self, targets: Values, usable: Mask) -> tuple[list[Values], int]:
+        """Each baseline's guesses, and how many of the first mean nothing, as no target was due.
+
+        ``usable`` marks the rows that have the targets, among all that count toward the delay.
+        """
+        if not self.delay and not self._pending and len(targets):
+            blind = int(self.rows == 0)
+            return [guesses[:-1] for guesses in self._learn(targets)], blind
+        own = np.flatnonzero(usable)
+        places = np.concatenate([self._places, own])
+        kind = targets.dtype if not self._classifies else object
+        waiting = np.concatenate([np.fromiter(self._pending, kind, len(self._pending)), targets])
+        known = np.searchsorted(places, own - self.delay)  # How many are due before each row.
+        due = int(np.searchsorted(places, len(usable) - self.delay))
+        blind = int(np.count_nonzero(known == 0)) * (self.rows == 0)
+        self._pending, self._places = waiting[due:].tolist(), places[due:] - len(usable)
+        if not due:
+            now = (self._previous, self._usual)
+            return [targets if v is None else _preceded(v, targets)[known] for v in now], blind
+        return [guesses[known] for guesses in self._learn(waiting[:due])], blind
+
+    def _learn(self, targets: Values) -> list[Values]:
+        """The guesses before each target, and after the last."""
         usual = self._majorities(targets) if self._classifies else self._means(targets)
-        guesses = [_preceded(self._previous, targets)[:-1], _preceded(self._usual, usual)[:-1]]
+        guesses = [_preceded(self._previous, targets), _preceded(self._usual, usual)]
         self._previous, self._usual = targets[-1:].tolist()[0], usual[-1:].tolist()[0]
         self.rows += len(targets)
         return guesses

@@ -26,7 +26,7 @@ def steps(table: Table, encoder: RowReader, size: int, batch: int = 1) -> Iterat
 
 
 def _in_batches(table: Table, encoder: RowReader, size: int, batch: int) -> Iterator[Rows]:
-    at_once = max(1, STEP_VALUES // encoder.width)
+    at_once = max(1, STEP_VALUES // (encoder.width or len(table.names)))
     held = None
     for block in table.blocks():
         for start in range(0, len(block), at_once):

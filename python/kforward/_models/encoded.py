@@ -33,7 +33,7 @@ class EncodedColumns(Columns):
     @cached_property
     def _takes_raw_rows(self) -> bool:
         """Not if it began in Python: the command line then only took its features as they were."""
-        return not any(isinstance(c, Number) and c.mean is None for c in self.encoder.schema.inputs)
+        return all(c.fills_gaps for c in self.encoder.schema.inputs if isinstance(c, Number))
 
     def _are_features(self, names: Tabular, width: int | None) -> bool:
         if names is None:

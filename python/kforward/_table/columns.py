@@ -18,12 +18,13 @@ from kforward._table.notes import shown
 from kforward._table.values import (
     CellError,
     Floats,
+    Mask,
     Moment,
     Times,
     Words,
     identity,
     named_zone,
-    offset_at,
+    offset_in,
     offsets_at,
 )
 
@@ -56,6 +57,10 @@ class Number:
         """Whether its first value is still to come, and to show its kind."""
         return self.guessed and self.count == 0
 
+    @property
+    def fills_gaps(self) -> bool:
+        return self.mean is not None or self.count is not None
+
     def features(self) -> list[str]:
         return [self.name]
 
@@ -83,7 +88,10 @@ class Number:
             row[start] = self._filling()
             return self
         row[start] = value
-        if self.count is None or not learn:
+        return self.counting(value) if learn else self
+
+    def counting(self, value: float) -> "Number":
+        if self.count is None:
             return self
         # Spelled out, since replace() would take half of a row's time.
         count, total = self.count + 1, self.total + value
@@ -126,6 +134,7 @@ class Date:
     middle: float
     span: float  # The trend's unit, in seconds; 0 for a time of day, which has no trend.
     cycles: list[str]
+    latest: float | None = field(default=None, compare=False)  # Of the times learned, if known.
 
     @property
     def clock(self) -> bool:
@@ -150,7 +159,15 @@ class Date:
             parts += [np.sin(angle), np.cos(angle)]
         out[:] = parts
         out[:, np.isnan(seconds)] = 0
-        return self
+        if self.latest is None or not learn:
+            return self
+        return replace(self, latest=float(np.fmax.reduce(seconds, initial=self.latest)))
+
+    def strays(self, values: Times) -> Mask:
+        """The times in a part of the year that the model has not come near."""
+        if self.latest is None or self.latest - (self.middle - self.span / 2) >= _PERIODS["year"]:
+            return np.zeros(len(values.seconds), bool)
+        return values.seconds > self.latest + 31 * DAY
 
     def encode_one(self, value: Moment, row: Floats, start: int, learn: bool) -> "Date":
         out = row[start : start + len(self.features()), None]
@@ -198,7 +215,7 @@ class Calendar:
         if (offset != offset) != (self.zone is None):
             raise self._mixed_zones(0)
         if self.zone:
-            return seconds + offset_at(named_zone(self.zone), seconds)
+            return seconds + offset_in(self.zone, seconds)
         return seconds if self.zone is None else seconds + offset
 
     def _mixed_zones(self, row: int) -> CellError:
@@ -256,7 +273,7 @@ class Category:
     slots: int
     values: list[str] = field(default_factory=list)
     shared: int = 0
-    guessed: bool = False  # Its first value was a whole number in text, which may be a quantity.
+    guessed: bool = False  # Its first value was a number in text, so it may be a quantity.
 
     @cached_property
     def _known(self) -> dict[int, int]:

@@ -55,6 +55,17 @@ def parts_of(text: str) -> dict[str, str] | None:
     return next((found.groupdict() for form in _FORMS if (found := form.fullmatch(text))), None)
 
 
+def order_shown(parts: dict[str, str] | None) -> str | None:
+    """That of day and month, if one of them is above 12."""
+    if (
+        not parts
+        or "first" not in parts
+        or (int(parts["first"]) > 12) == (int(parts["other"]) > 12)
+    ):
+        return None
+    return DAY_FIRST if int(parts["first"]) > 12 else MONTH_FIRST
+
+
 def _counted_seconds(text: str) -> float:
     count = float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d*)?", text) else math.nan
     times = ((count - zero) * unit for least, most, zero, unit in _COUNTS if least <= count <= most)

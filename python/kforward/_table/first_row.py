@@ -7,6 +7,7 @@ features. Only what a frame declares, and a dict cannot, is added: that numbers 
 import datetime as dt
 import math
 import numbers
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -20,14 +21,16 @@ from kforward._data.frames import is_categorical
 from kforward._table import dates, reading
 from kforward._table.columns import Calendar, Category, Column, Input, Number, Order
 from kforward._table.notes import listed, shown
-from kforward._table.numbers import DURATION, read_number
+from kforward._table.numbers import DURATION, read_dressed, read_duration, read_number
 from kforward._table.raw import Raw
 from kforward._table.schema import Schema
 from kforward._table.values import CellError, Times, Words, zone_name
+from kforward._table.words import tidy
 
 # A row costs a model the square of its width, so the categories' features have a budget.
 _CATEGORY_BUDGET, _WIDEST, _NARROWEST = 160, 40, 10
 _ROOMS, _ROOM_WIDTH = 2, 25  # A calendar fits.
+_QUANTITY = re.compile(r"[.%$€£¥₹]|\d[eE][-+]")  # What a code does not have.
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ def settle(raw: Raw, wishes: Wishes) -> Schema:
     return Schema(
         columns,
         by_position=raw.names is None,
+        habits=_habits(first, found),
         time=None if time is None else names[time],
         rooms=rooms,
         room_width=max(_ROOM_WIDTH, room.slots + room.shared) * bool(rooms),
@@ -104,6 +108,8 @@ def column_for(name: str, cells: Any) -> Input | None:
         zone = None if math.isnan(cells.offsets[0]) else cells.zone
         return Calendar(name, cells.clock, zone)
     (cell,) = reading.as_list(cells)
+    if reading.says_nothing(cell) and not isinstance(cells, Words):
+        return None
     try:
         if (text := reading.word_of(cell)) is None:
             return None
@@ -124,10 +130,12 @@ def column_for(name: str, cells: Any) -> Input | None:
 
 
 def _column_for_text(name: str, text: str) -> Input:
-    if text.lstrip("+-").isdecimal():
-        return Category(name, 0, guessed=True)
-    if is_fraction(text):
+    if _QUANTITY.search(text) and read_number(text, ".", "") is not None:
         return Number(name, count=0)
+    if " day" in text and read_duration(text) is not None:
+        return Number(name, unit=DURATION, count=0)
+    if read_dressed(text, ".") or read_dressed(text, ","):
+        return Category(name, 0, guessed=True)
     if parts := dates.parts_of(text):
         for order in (dates.DAY_FIRST, dates.MONTH_FIRST):
             seconds, offset = dates.moment_of(text, order)
@@ -137,7 +145,21 @@ def _column_for_text(name: str, text: str) -> Input:
 
 
 def is_fraction(text: str) -> bool:
-    return "." in text and read_number(text, ".", "") is not None
+    """With either decimal mark."""
+    return any((found := read_dressed(text, mark)) and found[0] % 1 for mark in ".,")
+
+
+def _habits(first: Raw, columns: Sequence[Input]) -> dict[str, str]:
+    """The order of day and month, if dates such as 31/01/2024 show one."""
+    orders = set()
+    for place, column in enumerate(columns):
+        if isinstance(column, Calendar):
+            (cell,) = reading.as_list(first.cells(place))
+            orders.add(
+                dates.order_shown(dates.parts_of(tidy(cell))) if isinstance(cell, str) else None
+            )
+    shown_orders = set(filter(None, orders))
+    return {"date_order": shown_orders.pop()} if len(shown_orders) == 1 else {}
 
 
 def _as_time(name: str, column: Input | None, first: Raw, place: int) -> Input:
@@ -145,9 +167,9 @@ def _as_time(name: str, column: Input | None, first: Raw, place: int) -> Input:
         return column
     if isinstance(column, Number) and not column.truth:
         return Order(name, column.unit)
-    if isinstance(column, Category) and column.guessed:
-        return Order(name)
     cell = reading.as_list(first.cells(place))[0]
+    if isinstance(cell, str) and cell.strip().isdecimal():
+        return Order(name)
     found = "a gap" if column is None else shown(cell)
     raise InputError(
         Setting("time", name),

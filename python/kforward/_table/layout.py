@@ -6,7 +6,8 @@ A column that begins with a gap is laid out as a number. If its first value is a
 time, that feature stays 0 and the column moves into the next free room.
 """
 
-from kforward._table.columns import FeatureKind, Number
+from kforward._table.columns import Calendar, FeatureKind, Number
+from kforward._table.dates import CLOCK
 from kforward._table.schema import Schema
 
 # Beyond this, columns share flags: a wide table of numbers must not become twice as wide.
@@ -14,8 +15,16 @@ MOST_FLAGS = 16
 
 
 class Layout:
+    """An encoder shares it with those that follow, so its ``schema`` may be out of date."""
+
     def __init__(self, schema: Schema) -> None:
-        inputs, housed = schema.inputs, schema.housed
+        self.schema, inputs, housed = schema, schema.inputs, schema.housed
+        self.names = tuple(column.name for column in inputs)
+        others = [column.name for column in schema.columns] + [schema.target] * bool(schema.target)
+        self.keys = frozenset([*self.names, *others])  # What a dict may have.
+        self.time = None if schema.time is None else self.names.index(schema.time)
+        self.has_calendar = self.time is not None and isinstance(inputs[self.time], Calendar)
+        self.mark = schema.habits.get("decimal", ".")
         kinds: list[FeatureKind] = []
         self.starts: list[int] = []
         flagged = []
@@ -38,6 +47,10 @@ class Layout:
         kinds += ["gap"] * min(len(flagged), MOST_FLAGS)
         self.kinds, self.width = tuple(kinds), len(kinds)
         self.stops = [s + len(c.features()) for s, c in zip(self.starts, inputs, strict=True)]
+
+    def order_for(self, clock: bool) -> str | None:
+        """Of day and month in text."""
+        return CLOCK if clock else self.schema.habits.get("date_order")
 
     def features(self, schema: Schema) -> list[str]:
         """A spare feature gets its name when a value takes it."""

@@ -20,7 +20,7 @@ _GROUPED = {
 }
 _FOOTNOTE = re.compile(r"(?<=\d)([.,]\d+)[*#†‡]+$")
 DURATION_FORM = re.compile(r"(-?)(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
-_DAYS = re.compile(r"(-?\d+) days?,? \+?(.+)")  # As pandas and Python print a duration.
+_DAYS = re.compile(r"(-?\d+) days?(?:,? \+?(.+))?")  # As pandas and Python print a duration.
 DURATION = "h:m:s"  # A column's unit. Its values are seconds.
 TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -40,7 +40,7 @@ def read_dressed(text: str, mark: str) -> tuple[float, str] | None:
 
 def read_duration(text: str) -> float | None:
     """The seconds in '3:05:10' or '12:34'."""
-    if (days := _DAYS.fullmatch(text)) and (rest := read_duration(days[2])) is not None:
+    if (days := _DAYS.fullmatch(text)) and (rest := read_duration(days[2] or "0:00")) is not None:
         return 86_400 * int(days[1]) + rest
     if not (found := DURATION_FORM.fullmatch(text)):
         return None

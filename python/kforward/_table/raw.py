@@ -1,6 +1,6 @@
 """Whatever holds a table in Python, seen as columns of cells that are read a block at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -74,11 +74,14 @@ def read_table(X: Tabular) -> Raw:
             return _of_dicts(X)
         if all(map(_is_column, X)):
             return _of_lists(X)
+    if is_pandas_dataframe(X):
+        _require_shape(X.shape)
+        columns = [_sliceable(column) for _, column in X.items()]
+        index = (X.index.name, X.index) if isinstance(X.index.name, str) else None
+        return Raw(column_names(X), columns, range(len(X)), index=index)
     if not isinstance(X, np.ndarray) and (found := as_series(X, "X")) and found[1]:
         _require_shape((len(X), len(found[0])))
-        index = X.index if is_pandas_dataframe(X) else None
-        named = (index.name, index) if index is not None and isinstance(index.name, str) else None
-        return Raw(column_names(X), found[0], range(len(X)), index=named)
+        return Raw(column_names(X), found[0], range(len(X)))
     return _of_array(X)
 
 
@@ -116,6 +119,12 @@ def _sliceable(column: Any) -> Any:
         return column
     if hasattr(column, "to_series"):  # A pandas index.
         column = column.to_series()
+    if (
+        is_pandas_series(column)
+        and isinstance(kind := column.dtype, np.dtype)
+        and kind.kind in "biuf"
+    ):
+        return column.to_numpy()  # A view, which spares each call narwhals' time.
     found = as_series(column, "X")
     return found[0][0] if found else list(column)
 
@@ -159,7 +168,7 @@ def _of_lists(rows: Sequence[Any]) -> Raw:
 
 
 def _of_array(X: Tabular) -> Raw:
-    if X is None or isinstance(X, str):
+    if X is None or isinstance(X, str | Iterator):
         raise TypeError(f"X must be a table; got {type(X).__name__}.")
     names = column_names(X)
     if sparse.issparse(X):

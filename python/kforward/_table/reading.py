@@ -5,7 +5,7 @@ import datetime as dt
 import math
 import numbers
 import re
-from collections.abc import Callable, Hashable, Mapping, Sized
+from collections.abc import Callable, Hashable, Sized
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -40,7 +40,10 @@ NO_MOMENT = (math.nan, math.nan)
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?([-+]\d\d:\d\d)?)?")
+_PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?")
+_WITH_CLOCK = (dt.datetime, dt.time)
 _SECOND = np.timedelta64(1, "s")
+_NO_NUMBER = "is not a number, unlike the column's first value"
 _OUT_OF_RANGE = "is not in the years 1 to 9999"
 
 
@@ -53,11 +56,14 @@ class CellTypeError(CellError):
 
 
 def number_of(cell: Any, mark: str, unit: str) -> float:
-    if isinstance(cell, str):
+    if type(cell) in _PLAIN_NUMBERS and type(cell) is not int:
+        value = math.nan if cell is None else float(cell)
+    elif isinstance(cell, str):
         if MISSING.among_values(text := tidy(cell)):
             return math.nan
-        if (value := read_number(text, mark, unit)) is None:
-            raise CellError("is not a number, as the column's first value was", 0, True)
+        if (found := read_number(text, mark, unit)) is None:
+            raise CellError(_NO_NUMBER, may_be_category=True)
+        value = found
     elif is_gap(cell):
         return math.nan
     elif isinstance(cell, dt.timedelta):
@@ -68,7 +74,7 @@ def number_of(cell: Any, mark: str, unit: str) -> float:
         value = float(cell) if not isinstance(cell, int) or abs(cell) <= LARGEST else math.inf
     else:
         _require_single(cell)
-        raise CellError("is not a number, as the column's first value was", 0, True)
+        raise CellError(_NO_NUMBER, may_be_category=True)
     if abs(value) > LARGEST:
         raise _too_large(value, 0)
     return value
@@ -86,15 +92,16 @@ def moment_of(cell: Any, order: str | None) -> Moment:
         moment = _moment_in_text(cell, order)
     elif is_gap(cell):
         return NO_MOMENT
-    elif isinstance(cell, dt.datetime | dt.time):
-        days = cell.toordinal() - dates.EPOCH if isinstance(cell, dt.datetime) else 0
+    elif isinstance(cell, _WITH_CLOCK):
+        # The method of date itself, since that of a pandas timestamp is ten times as slow.
+        days = dt.date.toordinal(cell) - dates.EPOCH if isinstance(cell, dt.datetime) else 0
         whole = days * dates.DAY + cell.hour * 3600 + cell.minute * 60 + cell.second
         offset = cell.utcoffset()
         shift = 0 if offset is None else round(offset.total_seconds())
         seconds = ((whole - shift) * 10**6 + cell.microsecond) / 10**6
         moment = seconds, math.nan if offset is None else float(shift)
         if isinstance(cell, dt.time) and order != dates.CLOCK:
-            raise CellError("has no date, as the column's first value had")
+            raise CellError("has no date, unlike the column's first value")
     elif isinstance(cell, dt.date):
         moment = float((cell.toordinal() - dates.EPOCH) * dates.DAY), math.nan
     elif isinstance(cell, np.datetime64):
@@ -117,10 +124,12 @@ def _moment_in_text(text: str, order: str | None) -> Moment:
         return NO_MOMENT
     if order is None and "first" in (dates.parts_of(text) or ()):
         fault = "may have its day or its month first. Parse the column, or write it as 2024-01-31"
-        raise CellError(fault, 0, True)
+        raise CellError(fault, may_be_category=True)
     moment = dates.moment_of(text, order)
     if math.isnan(moment[0]):
-        raise CellError("is not a date or time, as the column's first value was", 0, True)
+        raise CellError(
+            "is not a date or time, unlike the column's first value", may_be_category=True
+        )
     return moment
 
 
@@ -139,7 +148,12 @@ def word_of(cell: Any) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _word_in_text(text: str) -> str | None:
-    return None if MISSING.among_words(text := tidy(text)) else text
+    return tidy(text) or None  # Python has its own gaps, so "NA" is a name like any other.
+
+
+def says_nothing(cell: Any) -> bool:
+    """Whether it could be a gap in a column of any kind."""
+    return MISSING.among_words(tidy(cell)) if isinstance(cell, str) else is_gap(cell)
 
 
 def is_gap(cell: object) -> bool:
@@ -158,7 +172,7 @@ def _require_single(cell: object) -> None:
 
 def numbers_of(cells: Any, mark: str, unit: str) -> Floats:
     if isinstance(cells, nw.Series):
-        is_plain = cells.dtype.is_integer() or cells.dtype.is_float()
+        is_plain = cells.dtype.is_float() or (cells.dtype.is_integer() and not _is_odd(cells))
         cells = cells.to_numpy() if is_plain else _unwrapped(cells)
     kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
     if kind == "m":
@@ -185,6 +199,8 @@ def times_of(cells: Any, order: str | None) -> Times:
             zone = present[:1].to_list()[0].tzinfo
             cells = cells if cells.dtype.kind == "M" else series.to_list()
     if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "M"):
+        if (seconds := _plain_iso(cells)) is not None:
+            return Times(seconds, np.full(len(seconds), np.nan))
         moments = _each(cells, lambda cell: moment_of(cell, order))
         return Times(*np.array(moments, np.float64).reshape(-1, 2).T)
     seconds = _seconds(cells)  # In UTC, which is how narwhals gives times with a zone.
@@ -192,6 +208,16 @@ def times_of(cells: Any, order: str | None) -> Times:
         raise CellError(_OUT_OF_RANGE, int(outside.argmax()))
     offsets = np.full(len(seconds), np.nan) if zone is None else offsets_at(zone, seconds)
     return Times(seconds, offsets, zone_name(zone))
+
+
+def _plain_iso(cells: Any) -> Floats | None:
+    """NumPy reads text such as 2024-01-31 18:00:00, if all of it is that."""
+    try:
+        if all(map(_PLAIN_ISO.fullmatch, cells)):
+            return _seconds(np.array(cells, "M8[s]"))
+    except (TypeError, ValueError):
+        pass
+    return None
 
 
 def _seconds(times: NDArray[Any]) -> Floats:
@@ -235,16 +261,16 @@ def first_value(cells: Any) -> int | None:
     if isinstance(cells, Times) or (isinstance(cells, np.ndarray) and cells.dtype.kind == "f"):
         rows = np.flatnonzero(~np.isnan(cells.seconds if isinstance(cells, Times) else cells))
         return int(rows[0]) if len(rows) else None
-    for row, cell in enumerate(as_list(cells)):
-        if not (_word_in_text(cell) is None if isinstance(cell, str) else is_gap(cell)):
-            return row
-    return None
+    return next((row for row, cell in enumerate(as_list(cells)) if not says_nothing(cell)), None)
+
+
+def _is_odd(series: frames.Series) -> bool:
+    """Whether NumPy has no type for one of its cells."""
+    return series.dtype.is_nested() or isinstance(series.dtype, nw.Int128 | nw.UInt128)
 
 
 def _unwrapped(series: frames.Series) -> NDArray[Any]:
-    if series.dtype.is_nested():
-        return frames.objects(series.to_list())
-    return frames.cells(series)
+    return frames.objects(series.to_list()) if _is_odd(series) else frames.cells(series)
 
 
 def _each(cells: Any, read: Callable[[Any], T]) -> list[T]:
@@ -256,7 +282,3 @@ def _each(cells: Any, read: Callable[[Any], T]) -> list[T]:
         error.row = len(values)
         raise
     return values
-
-
-def order_in(habits: Mapping[str, str], clock: bool) -> str | None:
-    return dates.CLOCK if clock else habits.get("date_order")

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from kforward._base.errors import DamageError, InputError
-from kforward._table.columns import Calendar, Category, Column, Date, Input, Number, Unused
+from kforward._table.columns import Calendar, Category, Column, Date, Input, Number, Order, Unused
 from kforward._table.values import Floats, named_zone
 
 MAX_FEATURES = 4096
@@ -48,6 +48,17 @@ class Schema:
         columns: list[Column] = [replace(c, name=new[c.name]) for c in self.inputs]
         housed = [new[name] for name in self.housed]
         return replace(self, columns=columns, time=self.time and new[self.time], housed=housed)
+
+    def as_in(self, file: "Schema") -> "Schema":
+        """With what only a file shows: its target, its other columns, and how it spells values."""
+        own, columns = iter(self.inputs), []
+        for theirs in file.columns:
+            column = theirs if isinstance(theirs, Unused) else next(own)
+            if isinstance(column, Number | Order) and isinstance(theirs, Number | Order):
+                column = replace(column, unit=theirs.unit)
+            columns.append(column)
+        spelling = {name: getattr(file, name) for name in ("target", "target_unit", "habits")}
+        return replace(self, columns=columns, **spelling)
 
     def describe(self) -> list[dict[str, object]]:
         return [

@@ -24,7 +24,10 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
 class CellError(Exception):
-    """``fault`` completes "The cell ...". Whoever catches it knows the column and the row."""
+    """``fault`` completes "The cell ...". Those who catch it add what they know."""
+
+    column = ""
+    cell: object = None
 
     def __init__(self, fault: str, row: int = 0, may_be_category: bool = False) -> None:
         self.fault, self.row, self.may_be_category = fault, row, may_be_category
@@ -81,6 +84,12 @@ def named_zone(name: str) -> dt.tzinfo:
 def offset_at(zone: dt.tzinfo, seconds: float) -> float:
     offset = (_EPOCH + dt.timedelta(seconds=seconds)).astimezone(zone).utcoffset()
     return offset.total_seconds() if offset else 0.0
+
+
+@lru_cache(maxsize=64)
+def offset_in(name: str, seconds: float) -> float:
+    """A single row asks several times."""
+    return offset_at(named_zone(name), seconds)
 
 
 def offsets_at(zone: dt.tzinfo, seconds: Floats) -> Floats:

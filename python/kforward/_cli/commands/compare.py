@@ -9,15 +9,14 @@ import numpy as np
 
 from kforward._base.errors import InputError, Setting
 from kforward._cli import curves, models, paths, report
+from kforward._cli.contestant import Contestant
 from kforward._cli.flags import flag, word
 from kforward._cli.idle import note_idle_options
 from kforward._cli.options import Compare, Given
 from kforward._cli.reading.table import Table
-from kforward._cli.stream import Contestant, Stream
+from kforward._cli.stream import Stream
 from kforward._cli.transaction import transaction
 from kforward._table.choices import Task
-from kforward._table.text.block import Block
-from kforward._table.text.rows import Rows
 
 _STYLES: dict[str, Given] = {
     "ridge": {"k": 0.0},
@@ -25,6 +24,15 @@ _STYLES: dict[str, Given] = {
     "bayes": {"k": "bayes"},
     "auto": {"k": "auto"},
     "forgetting": {"forgetting_factor": "auto"},
+    "alpha": {"alpha": "auto"},
+}
+# The networks choose their own alpha already, and the others have a single style.
+_OFFERED = {
+    "linear": [*_STYLES],
+    "edrvfl": [*_STYLES][:-1],
+    "sparse-gp": ["auto"],
+    "stream": ["auto"],
+    "embedding": ["auto"],
 }
 
 
@@ -42,12 +50,9 @@ def _entries(estimators: Sequence[str], task: Task) -> list[_Entry]:
     usual = next(style for style, settings in _STYLES.items() if settings.get("k") == k)
     entries = [("linear", style) for style in _STYLES] + [("edrvfl", usual)]
     entries += [("sparse-gp", "auto")] * (task == "regression")
+    entries += [("stream", "auto")]
     if estimators:
-        entries = [
-            (estimator, style)
-            for estimator in dict.fromkeys(estimators)
-            for style in (["auto"] if estimator == "sparse-gp" else _STYLES)
-        ]
+        entries = [(name, style) for name in dict.fromkeys(estimators) for style in _OFFERED[name]]
     return [_Entry(*entry) for entry in entries]
 
 
@@ -61,11 +66,12 @@ def compare(options: Compare) -> int:
         if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
             models.import_all()
         table = Table(options, [options.target], files.interrupts, files)
-        stream = Stream(table, options, options.target)
         estimators = [name.value for name in options.estimator or []]
+        stream = Stream(table, options, options.target, estimators or _OFFERED.keys())
         contestants = _contestants(stream, _entries(estimators, stream.target.task))
         _warm_up(stream)
-        stream.run(list(contestants.values()))
+        stream.run(running := list(contestants.values()))
+        contestants = {entry: each for entry, each in contestants.items() if each in running}
         note_idle_options([c.model for c in contestants.values()], options.given, table.notes)
         if options.plot:
             scores = {str(entry): contestant.score for entry, contestant in contestants.items()}
@@ -94,8 +100,7 @@ def _results(stream: Stream, contestants: Mapping[_Entry, Contestant]) -> list[d
 def _warm_up(stream: Stream) -> None:
     """A process's first call is slow, which would count against the first model's rate."""
     model = models.create("linear", stream.target.task, stream.schema, {})
-    block = Block([], np.ones(1, np.int64))
-    Contestant(model, ["x"]).prequential(Rows(block, np.ones(1, bool), np.ones((1, 1)), np.ones(1)))
+    model.prequential(np.ones((1, 1)), np.ones(1))
 
 
 def _contestants(stream: Stream, entries: Sequence[_Entry]) -> dict[_Entry, Contestant]:
@@ -117,7 +122,7 @@ def _contestants(stream: Stream, entries: Sequence[_Entry]) -> dict[_Entry, Cont
         except InputError as refusal:
             refusals[entry] = refusal
         else:
-            contestants[entry] = Contestant(model, stream.schema.features())
+            contestants[entry] = stream.contestant(model)
     accepted = set().union(*(taken[entry.estimator] for entry in contestants))
     for entry, reason in refusals.items():
         blamed = {part.name for part in reason.parts if isinstance(part, Setting)}

@@ -1,13 +1,15 @@
 """kforward info."""
 
+import math
 import os
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from kforward._cli import models, report
 from kforward._cli.options import Info
-from kforward._table.notes import listed, shown
+from kforward._table.notes import counted, listed, shown
 
 _LEARNED = (
     "alpha_",
@@ -23,6 +25,7 @@ def info(options: Info) -> int:
     saved = models.load(options.file)
     model, schema = saved.model, saved.schema
     estimator, task = models.kind_of(model)
+    summary = model.report() if schema and models.encodes(model) else None
     result: dict[str, Any] = {
         **models.describe(model),
         "target": schema.target if schema else None,
@@ -33,6 +36,11 @@ def info(options: Info) -> int:
         "learned": {n[:-1]: models.plain(getattr(model, n)) for n in _LEARNED if hasattr(model, n)},
         "bytes": os.path.getsize(options.file),
     }
+    pending = model.n_pending_ if schema else 0
+    if late := bool(saved.delay or pending):
+        result |= {"delay": saved.delay, "n_pending": pending}
+    if summary:
+        result["report"] = _fields(summary)
     if options.as_json:
         report.print_json(result)
         return 0
@@ -46,19 +54,28 @@ def info(options: Info) -> int:
         if task == "regression" and len(names := model._target_names()) > 1:
             pairs.append(("Targets", listed(names, 12)))
         pairs += report.column_fields([] if schema.by_position else schema.columns)
-        pairs.append(
-            ("Features", f"{result['n_features_in']:,}" + ", unnamed" * schema.by_position)
-        )
+        width = model._encoder.width if model._encoder else model.n_features_in_
+        pairs.append(("Features", f"{width:,}" + ", unnamed" * schema.by_position))
     defaults = models.plain(type(model)().get_params())
     chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}
     pairs += [
         ("Rows", f"{result['n_samples_seen']:,} learned"),
+        *[("Delay", f"{counted(saved.delay, 'row')}; {pending:,} pending")] * late,
         ("Parameters", _settings(chosen) or "the defaults"),
         *[("In use", _settings(result["learned"]))] * bool(result["learned"]),
         ("Size", f"{result['bytes']:,} bytes"),
     ]
-    print(report.fields(pairs))
+    print(report.fields(pairs) + (f"\n\n{summary}" if summary else ""))
     return 0
+
+
+def _fields(value: Any) -> Any:
+    """A stream model's report, as JSON can hold it."""
+    if is_dataclass(value) or hasattr(value, "_asdict"):
+        value = vars(value) if is_dataclass(value) else value._asdict()
+    if isinstance(value, dict):
+        return {name: _fields(part) for name, part in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _settings(values: dict[str, object]) -> str:

@@ -6,11 +6,12 @@ import time
 
 from kforward._base.errors import InputError
 from kforward._cli import curves, models, output, paths, report
+from kforward._cli.contestant import Contestant
 from kforward._cli.idle import note_idle_options
 from kforward._cli.model_file import ModelFile
 from kforward._cli.options import Learn
 from kforward._cli.reading.table import Table
-from kforward._cli.stream import Contestant, Stream
+from kforward._cli.stream import Stream
 from kforward._cli.transaction import transaction
 from kforward._table.notes import shown
 from kforward._table.words import name_key
@@ -30,13 +31,14 @@ def learn(options: Learn) -> int:
         table = Table(options, [target], files.interrupts, files, saved.schema if saved else None)
         table.require(target, "--target")  # A slip of the keys need not wait for imports.
         start += models.import_all()  # Imports are no part of the rate.
-        stream = Stream(table, options, target, saved)
+        estimator = options.estimator.value if options.estimator else "linear"
+        estimator = models.kind_of(saved.model)[0] if saved else estimator
+        stream = Stream(table, options, target, [estimator], saved)
         if saved:
             model = models.configure(saved.model, stream.settings)
         else:
-            estimator = options.estimator.value if options.estimator else "linear"
             model = models.create(estimator, stream.target.task, stream.schema, stream.settings)
-        contestant = Contestant(model, stream.schema.features())
+        contestant = stream.contestant(model)
         writer = None
         if options.predictions:
             writer = output.Writer(
@@ -71,6 +73,7 @@ def _result(
         **models.describe(contestant.model),
         "resumed": resumed,
         "n_samples_seen": int(contestant.model.n_samples_seen_),
+        **({"n_pending": contestant.pending} if stream.delay else {}),
         "scores": contestant.score.values(),
         **stream.summary(),
         "seconds": seconds,
@@ -118,6 +121,8 @@ def _text(
 ) -> str:
     reason = "as in the saved model" if resumed else stream.target.reason
     pairs = report.stream_fields(stream, reason, seconds)
+    if stream.delay:
+        pairs[-1] = "Delay", f"{pairs[-1][1]}; {contestant.pending:,} targets are still pending"
     if path:
         state = f"resumed and saved, {int(contestant.model.n_samples_seen_):,} rows in all"
         pairs.append(("Model", f"{path} ({state if resumed else 'new'})"))

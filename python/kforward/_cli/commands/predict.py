@@ -13,10 +13,12 @@ from kforward._cli.steps import STEP_VALUES, steps
 from kforward._cli.transaction import transaction
 from kforward._table.notes import shown
 from kforward._table.text.block import Values
-from kforward._table.text.inference import match, sample_size
+from kforward._table.text.inference import match, sample_size, with_kinds
 from kforward._table.text.rows import RowReader
 from kforward._table.text.totals import without_called_totals
 from kforward._table.values import Floats
+
+_LEVEL = 0.95
 
 
 def predict(options: Predict) -> int:
@@ -45,14 +47,21 @@ def predict(options: Predict) -> int:
             table.notes.add(
                 f"--ignore has no effect on {shown(table.names[place])}: it is an input."
             )
-        encoder = RowReader(table.cells(schema.habits), schema, options.on_missing, others)
-        encoder.check(without_called_totals(table.sample(sample_size(table))))
+        cells, encodes = table.cells(schema.habits), models.encodes(model)
+        sample = without_called_totals(table.sample(sample_size(table)))
+        schema = with_kinds(schema, cells, sample, others)
+        reader = RowReader(cells, schema, options.on_missing, others, features=not encodes)
+        reader.check(sample)
         size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)
-        for rows in steps(table, encoder, size):
+        ahead = model._ahead(None if classifies else level or _LEVEL) if encodes else None
+        for rows in steps(table, reader, size):
             results: list[Values] = [np.empty(0)] * len(names)
-            if len(X := rows.X):
-                results = _classes(model, X) if classifies else _values(model, X, level or 0.95)
+            if ahead and (data := rows.block.holds_data()).any():
+                first, *rest = (part[rows.usable[data]] for part in ahead(reader.raw(rows)))
+                results = [first, *(rest[0].T if classifies else rest)]
+            elif len(X := rows.X):
+                results = _classes(model, X) if classifies else _values(model, X, level or _LEVEL)
             writer.write(rows, results)
         with files.reporting():
             report.print_notes(table.notes)

@@ -19,7 +19,8 @@ from kforward._table.notes import listed
 from kforward._table.text.block import Block, plain
 from kforward._table.words import tidy
 
-Parquet: TypeAlias = tuple[list[str], Iterator[Block], int]  # Names, blocks, the number of rows.
+# Names, blocks, the number of rows, and the columns' time zones.
+Parquet: TypeAlias = tuple[list[str], Iterator[Block], int, dict[int, str]]
 
 
 def read_parquet(source: Source, stack: ExitStack) -> Parquet:
@@ -29,7 +30,8 @@ def read_parquet(source: Source, stack: ExitStack) -> Parquet:
         shutil.copyfileobj(source, file)
     with _opened(file, source.title) as parquet:
         names, rows = _names(parquet.schema_arrow.names, source.title), parquet.metadata.num_rows
-    return names, _numbered(_batches(file, source.title)), rows
+        zones = _zones(parquet.schema_arrow)
+    return names, _numbered(_batches(file, source.title)), rows, zones
 
 
 def read_folder(path: str) -> Parquet:
@@ -68,7 +70,11 @@ def read_folder(path: str) -> Parquet:
                     cells[n] if len(t) == 1 else cells[n].cast("string") for n, t in types.items()
                 ]
 
-    return _names(list(types), path), _numbered(batches()), rows
+    return _names(list(types), path), _numbered(batches()), rows, _zones(dataset.schema)
+
+
+def _zones(schema: pa.Schema) -> dict[int, str]:
+    return {n: kind.tz for n, kind in enumerate(schema.types) if getattr(kind, "tz", None)}
 
 
 def _repeated(value: object, times: int) -> pa.Array:

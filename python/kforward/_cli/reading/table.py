@@ -72,16 +72,18 @@ class Table(Header):
         self._source: Source | None = None
         self._delimiter: str | None = None
         self._total_rows: int | None = None
+        self._zones: dict[int, str] = {}
         self._live = False  # A pipe whose rows are answered as they come.
         if reading.data != "-" and os.path.isdir(reading.data):
             from kforward._cli.reading.parquet import read_folder
 
-            names, self._blocks, self._total_rows = read_folder(reading.data)
+            names, self._blocks, self._total_rows, self._zones = read_folder(reading.data)
             self._note_text_options()
         else:
             self._source = stack.enter_context(open_source(reading.data, interrupts))
             names = self._open(self._source, wanted, stack)
         super().__init__(names, self._source.title if self._source else reading.data, "file")
+        self.zones = self._zones
 
     def _open(self, source: Source, wanted: Sequence[str], stack: ExitStack) -> list[str]:
         start, told = source.peek(8), self._reading
@@ -91,7 +93,7 @@ class Table(Header):
         if start.startswith(_PARQUET):
             from kforward._cli.reading.parquet import read_parquet  # A slow import.
 
-            names, self._blocks, self._total_rows = read_parquet(source, stack)
+            names, self._blocks, self._total_rows, self._zones = read_parquet(source, stack)
             self._note_text_options()
             return names
         self._live = source.size is None and not self._learns

@@ -1,7 +1,7 @@
 """A table before its cells have a meaning: a header, and blocks of rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -24,6 +24,7 @@ class Header:
 
     def __init__(self, names: Sequence[str], title: str = "The table", noun: str = "table") -> None:
         self.names, self.title, self.noun = names, title, noun
+        self.zones: Mapping[int, str] = {}  # Of typed columns, whose cells are in UTC.
         self._by_key = defaultdict(list)
         for column, name in enumerate(names):
             self._by_key[name_key(name)].append(column)
@@ -96,6 +97,10 @@ class Block:
         if (rows := self.skips == 0).all():
             return self
         return Block([pc.filter(c, rows) for c in self.columns], self.positions[rows], self.noun)
+
+    def holds_data(self) -> Mask:
+        """The rows that are used, or are skipped for a gap."""
+        return np.asarray((self.skips == 0) | (self.skips >= Skip.NO_TARGET))
 
     def empty_rows(self) -> Mask:
         if not all(cells.null_count for cells in self.columns):

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from kforward._base.errors import InputError, Part, Setting
 from kforward._table.choices import Spelling
-from kforward._table.dates import CLOCK, DAY_FIRST, MONTH_FIRST
+from kforward._table.dates import CLOCK, DAY_FIRST, MONTH_FIRST, moment_of
 from kforward._table.notes import Notes, shown
 from kforward._table.numbers import DURATION
 from kforward._table.text import dates, numbers
 from kforward._table.text.block import Block, Header, distinct
-from kforward._table.values import Floats, Mask
+from kforward._table.values import Floats, Mask, Times, named_zone, offsets_at
 from kforward._table.words import Missing, tidy
 
 _ALTERNATIVES: Mapping[str, tuple[Part, ...]] = {
@@ -69,6 +69,19 @@ class Cells:
     def dates(self, block: Block, column: int, clock: bool = False) -> tuple[Floats, Mask]:
         order = CLOCK if clock else self._date_order(block, column)
         return dates.read_dates(block.columns[column], order, self.missing)
+
+    def times(self, block: Block, column: int, clock: bool = False) -> tuple[Times, Mask]:
+        """As ``dates``, with their zones."""
+        seconds, unreadable = self.dates(block, column, clock)
+        zone = self.header.zones.get(column, "")
+        if zone.startswith(("+", "-")):
+            zone, offsets = "", np.full(len(block), moment_of(f"00:00{zone}", None)[1])
+        elif zone:
+            offsets = offsets_at(named_zone(zone), seconds)
+        else:
+            order = CLOCK if clock else self._date_order(block, column)
+            offsets = dates.read_offsets(block.columns[column], order)
+        return Times(seconds, offsets, zone, clock), unreadable
 
     def words(self, block: Block, column: int) -> tuple[list[str | None], NDArray[np.intp]]:
         """The different texts, with None for a missing one, and each cell's number among them."""

@@ -2,16 +2,26 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from kforward._table.dates import CLOCK, DAY_FIRST, MONTH_FIRST, parts_of, seconds_of
+from kforward._table.dates import (
+    CLOCK,
+    DAY_FIRST,
+    MONTH_FIRST,
+    moment_of,
+    order_shown,
+    parts_of,
+    seconds_of,
+)
 from kforward._table.text.block import distinct
 from kforward._table.values import Floats, Mask
 from kforward._table.words import Missing, tidy
 
 _DATE_NAME = re.compile(r"(?<![a-z])(date(time)?|timestamp)s?(?![a-z])", re.I)
+_ISO = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 _DOTTED_TIME = re.compile(r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d")
 
@@ -25,9 +35,9 @@ def evident_order(cells: pa.Array) -> tuple[str | None, int | None]:
     for n, text in enumerate(texts):
         parts = parts_of(tidy(text))
         if parts and "first" in parts:
+            if order := order_shown(parts):
+                return order, None
             first, other = int(parts["first"]), int(parts["other"])
-            if (first > 12) != (other > 12):
-                return DAY_FIRST if first > 12 else MONTH_FIRST, None
             if doubtful is None and first != other and first <= 12:
                 doubtful = int((codes == n).argmax())
     return None, doubtful
@@ -62,9 +72,9 @@ def looks_like_dates(cells: pa.Array, missing: Missing, name: str = "") -> bool:
     return bool(texts) and all((named or parts_of(text)) and is_date(text) for text in texts)
 
 
-def _cast(cells: pa.Array) -> Floats | None:
+def _cast(cells: pa.Array, kinds: Sequence[pa.DataType] = _ISO) -> Floats | None:
     """Arrow reads ISO 8601, if all cells have a zone or none has."""
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+    for kind in kinds:
         try:
             cells[:16].cast(kind, safe=False)
             ticks = cells.cast(kind, safe=False).cast(pa.int64())
@@ -72,6 +82,14 @@ def _cast(cells: pa.Array) -> Floats | None:
             continue
         return np.asarray(ticks.to_numpy(zero_copy_only=False) / 1e6)
     return None
+
+
+def read_offsets(cells: pa.Array, order: str | None) -> Floats:
+    """What each cell's zone adds to UTC, or NaN if it has none."""
+    if not pa.types.is_string(cells.type) or _cast(cells, _ISO[:1]) is not None:
+        return np.full(len(cells), np.nan)
+    texts, codes = distinct(cells)
+    return np.array([moment_of(tidy(text), order)[1] for text in texts])[codes]
 
 
 def read_dates(cells: pa.Array, order: str | None, missing: Missing) -> tuple[Floats, Mask]:

@@ -1,7 +1,7 @@
 """Blocks of cells as features and targets, with every gap accounted for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from kforward._base.errors import InputError, Setting
 from kforward._table.choices import OnMissing
-from kforward._table.columns import Category, Date, Input, Number, Order
+from kforward._table.columns import Calendar, Category, Date, Input, Number, Order
 from kforward._table.notes import listed, shown
+from kforward._table.raw import Raw
 from kforward._table.schema import Schema
 from kforward._table.text.block import Block, Skip, Values, as_mask, joined
 from kforward._table.text.cells import Cells
@@ -19,7 +20,7 @@ from kforward._table.text.doubts import note_backward_time, note_sentinels
 from kforward._table.text.inference import match
 from kforward._table.text.target import Target
 from kforward._table.text.totals import Totals
-from kforward._table.values import Floats, Mask, Times, Words
+from kforward._table.values import CellError, Floats, Mask, Times, Words
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class RowReader:
     """``others`` are the columns, the target among them, that the caller has another use for.
 
     Only with a ``target`` are the rows being learned, and may new categories take spare slots.
+    Without ``features``, X has no columns: the model has its own encoder, and is given ``raw``.
     """
 
     def __init__(
@@ -65,20 +67,26 @@ class RowReader:
         on_missing: OnMissing,
         others: Sequence[int] = (),
         target: Target | None = None,
+        features: bool = True,
     ) -> None:
-        self._cells, self._schema = cells, schema
+        self.schema, self.notes = schema, cells.notes
+        self._cells, self._features = cells, features
         self._on_missing, self._target = on_missing, target
         places = match(schema, cells.header, others)
         self._inputs = list(zip(schema.inputs, places, strict=True))
-        self._units = {p: column.unit for column, p in self._inputs if isinstance(column, Number)}
+        self._units = {
+            p: column.unit for column, p in self._inputs if isinstance(column, Number | Order)
+        }
         # Classes are summed only where no other column could show a total.
         if target and (not target.labels or (target.labels.are_numbers and not self._units)):
             self._units[target.column] = schema.target_unit
-        self._dates = {p: column for column, p in self._inputs if isinstance(column, Date)}
+        self._dates = {
+            p: column for column, p in self._inputs if isinstance(column, Date | Calendar)
+        }
         self._totals = Totals(cells, self._units, [*self._dates])
         self._ranges: dict[int, list[float]] = {}
         self._edges = np.cumsum([0] + [len(column.features()) for column in schema.inputs])
-        self.width = int(self._edges[-1])
+        self.width = int(self._edges[-1]) * features
         spare = sorted({*range(len(cells.names))} - {*places, *others})
         self._unnamed = [place for place in spare if not cells.names[place]]
         known = {c.name.casefold() for c in schema.columns} | {"", (schema.target or "").casefold()}
@@ -93,7 +101,7 @@ class RowReader:
 
     def note_order(self, sample: Block) -> None:
         for place, column in self._dates.items():
-            if column.span:
+            if not column.clock:
                 note_backward_time(self._cells, sample, place)
 
     def check(self, sample: Block) -> None:
@@ -105,8 +113,9 @@ class RowReader:
             if unreadable.sum() > (~gaps).sum():
                 name, row = self._cells.names[place], int(unreadable.argmax())
                 need = f"The model needs a {column.kind} in column {shown(name)}"
-                found = sample.cite(place, row)
-                raise InputError(f"{need}, but finds at {found}.", row=row, column=name)
+                raise InputError(
+                    f"{need}, but finds at {sample.cite(place, row)}.", row=row, column=name
+                )
 
     def encode(self, block: Block) -> Rows:
         block = self._without_totals(block)
@@ -120,25 +129,53 @@ class RowReader:
         y, has_target = self._read_target(block)
         usable = has_target & (block.skips == 0)
         for n, (column, place) in enumerate(self._inputs):
-            cells, *found = self._read(column, block, place)
-            out = X[self._edges[n] : self._edges[n + 1]]
-            after = column.encode(cells, out, learn=self._target is not None)
-            if after is not column:
-                self._inputs[n] = after, place
-                self._schema.columns[self._schema.columns.index(column)] = after
-            if isinstance(column, Category):
-                what = f"Categories of {shown(self._cells.names[place])} that the model has no"
-                self._cells.note(f"{what} feature for", block, place, ~out.any(0) & ~found[0])
+            cells, gaps, unreadable = self._read(column, block, place)
+            if isinstance(cells, Times) and isinstance(column, Calendar):
+                # A month whose rows have no target has not been learned.
+                cells = replace(cells, seconds=np.where(has_target, cells.seconds, np.nan))
+            if self._features:
+                self._encode(n, cells, X[self._edges[n] : self._edges[n + 1]], block)
             fills = self._on_missing == "fill"
-            fills &= not (isinstance(column, Number) and column.mean is None)
-            self._account(block, place, found[0], found[1], column.kind, fills)
+            fills &= not (isinstance(column, Number) and not column.fills_gaps)
+            self._account(block, place, gaps, unreadable, column.kind, fills)
             if not fills:
-                usable &= ~found[0]
+                usable &= ~gaps
         self._note_unnamed(block)
         if usable.all():
             return Rows(block, usable, X.T, y)
         block = block.skipping(~has_target, Skip.NO_TARGET).skipping(~usable, Skip.MISSING_INPUT)
         return Rows(block, usable, X.T[usable], y[usable])
+
+    def _encode(self, n: int, cells: Any, out: Floats, block: Block) -> None:
+        column, place = self._inputs[n]
+        name = self._cells.names[place]
+        try:
+            after = column.encode(cells, out, learn=self._target is not None)
+        except CellError as error:
+            cause = f"Column {shown(name)} at {block.cite(place, error.row)} {error.fault}."
+            raise InputError(cause, row=error.row, column=name) from None
+        if after is not column:
+            self._inputs[n] = after, place
+            self.schema.columns[self.schema.columns.index(column)] = after
+        if isinstance(column, Category):
+            what = f"Categories of {shown(name)} that the model has no feature for"
+            self._cells.note(what, block, place, ~out.any(axis=0) & ~cells.gaps())
+        elif isinstance(column, Date) and not self._target:
+            what = self._cells.notes.worded(
+                f"Dates in {shown(name)} over a month beyond those learned, where predictions may "
+                "go far astray unless the model is learned with ",
+                Setting("calendar"),
+            )
+            self._cells.note(what, block, place, column.strays(cells))
+
+    def raw(self, rows: Rows) -> Raw:
+        """The values of the rows that hold data, whether or not they are usable."""
+        block, data = rows.block, rows.block.holds_data()
+        values = [self._read(column, block, place)[0][data] for column, place in self._inputs]
+        names = tuple(column.name for column, _ in self._inputs)
+        lines = block.positions[data].tolist()
+        title = self._cells.header.title
+        return Raw(names, values, range(len(lines)), title=title, places=(block.noun, lines))
 
     def _read(self, column: Input, block: Block, place: int) -> tuple[Any, Mask, Mask]:
         """The values, the gaps, and the unreadable cells among those."""
@@ -148,6 +185,9 @@ class RowReader:
         if isinstance(column, Number | Order):
             values, unreadable = self._cells.numbers(block, place, column.unit)
             return values, np.isnan(values), unreadable
+        if isinstance(column, Calendar):
+            times, unreadable = self._cells.times(block, place, column.clock)
+            return times, np.isnan(times.seconds), unreadable
         seconds, unreadable = self._cells.dates(block, place, column.clock)
         return Times(seconds, np.full(len(block), np.nan)), np.isnan(seconds), unreadable
 
@@ -170,7 +210,7 @@ class RowReader:
             if target.labels:
                 y, gaps = target.labels.read(self._cells, block, target.column)
             else:
-                y, unreadable = self._cells.numbers(block, target.column, self._schema.target_unit)
+                y, unreadable = self._cells.numbers(block, target.column, self.schema.target_unit)
                 gaps = np.isnan(y)
             self._account(block, target.column, gaps, unreadable, Number.kind, fills=False)
         return y, ~gaps

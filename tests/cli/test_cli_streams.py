@@ -1,0 +1,264 @@
+"""--delay, --calendar and --estimator stream, against the same models in Python."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli_helpers import refused, run, write, write_arrays
+from helpers import assert_close
+
+import kforward as kf
+from kforward._cli import models
+from kforward._cli.scores import Baselines
+
+STREAM = ("--estimator", "stream")
+
+
+@pytest.fixture(autouse=True)
+def _in_short_steps(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(models, "_STEP_WORK", 1)
+
+
+def sales(count=400, gaps=True):
+    """Two shops, each with its own history, hour by hour across a change of the clocks."""
+    rng = np.random.default_rng(0)
+    hours, shop = np.divmod(np.arange(count), 2)
+    walks = rng.normal(size=(count // 2, 2)).cumsum(0).ravel()
+    price = rng.normal(4, 1, count).round(2)
+    frame = pd.DataFrame(
+        {
+            "when": pd.Timestamp("2024-03-28", tz="Europe/Berlin") + pd.to_timedelta(hours, "h"),
+            "shop": np.array(["north", "south"])[shop],
+            "price": price,
+            "sold": (50 + 20 * shop + walks - price + 5 * np.sin(hours * np.pi / 12)).round(3),
+        }
+    )
+    if gaps:
+        frame.loc[[3, 40, 63, 64, 65, 200], "sold"] = np.nan
+        frame.loc[[0, 70], "price"] = np.nan
+    return frame
+
+
+def saved(frame, name="rows.csv"):
+    frame.to_parquet(name) if name.endswith(".parquet") else frame.to_csv(name, index=False)
+    return name
+
+
+def learned(frame, *options, name="rows.csv"):
+    return run("learn", saved(frame, name), "--target", "sold", "--predictions", "-", *options)
+
+
+def where_known(predictions, frame):
+    return np.where(frame.sold.isna(), np.nan, predictions)
+
+
+def assert_same(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 5, 70])
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_baselines_know_only_the_targets_that_are_due(classifies, delay):
+    rng = np.random.default_rng(delay)
+    usable = rng.random(200) < 0.8
+    targets = rng.integers(3, size=200) if classifies else rng.normal(size=200)
+    state, found = {}, []
+    for part in np.split(np.arange(200), [1, 2, 3, 9, 50, 51, 120]):
+        baselines = Baselines(classifies, state, delay)
+        guesses, blind = baselines.prequential(targets[part][usable[part]], usable[part])
+        found += [None] * blind + list(zip(*guesses, strict=True))[blind:]
+        state = baselines.export()
+    for row, guess in zip(np.flatnonzero(usable), found, strict=True):
+        due = targets[: max(0, row - delay)][usable[: max(0, row - delay)]]
+        assert (guess is None) == (len(due) == 0)
+        if len(due) and classifies:
+            assert guess[0] == due[-1]
+            assert np.bincount(due)[guess[1]] == np.bincount(due).max()
+        elif len(due):
+            assert guess == pytest.approx((due[-1], due.mean()))
+
+
+def test_a_delay_gives_ridge_on_the_rows_that_are_due():
+    frame = sales()[["price", "sold"]].fillna({"price": 4.0})
+    options = ("--delay", 7, "--k", 0, "--no-fit-intercept")
+    x, y = frame.price.to_numpy(), frame.sold.to_numpy()
+    sums = np.cumsum(np.nan_to_num([x * y, x * x + 0 * y]), axis=1)
+    expected = where_known(x * np.append(np.zeros(8), (sums[0] / (1 + sums[1]))[:-8]), frame)
+    assert_same(learned(frame, *options).column("prediction"), expected)
+    result = run("learn", "rows.csv", "--target", "sold", "--json", *options).json
+    assert (result["delay"], result["n_pending"], result["n_samples_seen"]) == (7, 7, 387)
+    assert result["scores"]["mae"] == pytest.approx(np.nanmean(abs(expected - y)[8:]))
+    last_due = frame.sold.ffill().shift(8)
+    assert result["baselines"]["previous"]["mae"] == pytest.approx((last_due - y).abs().mean())
+
+
+@pytest.mark.parametrize("estimator", ["linear", "edrvfl", "sparse-gp", "stream"])
+def test_no_target_reaches_a_prediction_before_it_is_due(estimator):
+    options = ("--delay", 6, "--estimator", estimator)
+    options += ("--n-nodes", 8) * (estimator == "edrvfl")
+    frame = sales()[:130]
+    before = learned(frame, *options).column("prediction")
+    frame.loc[100, "sold"] += 1
+    after = learned(frame, *options).column("prediction")
+    assert np.flatnonzero(np.nan_to_num(after - before))[0] == 107
+
+
+@pytest.mark.parametrize("estimator", ["linear", "stream"])
+def test_a_saved_model_remembers_its_delay_and_its_pending_targets(estimator):
+    frame, options = sales().drop(columns="price"), ("--delay", 9, "--calendar")
+    options += ("--estimator", estimator)
+    whole = learned(frame, *options).column("prediction")
+    assert learned(frame[:250], "--model", "m.kf", *options).status == 0
+    assert "Delay       9 rows; 9 pending" in run("info", "m.kf").out
+    assert_same(learned(frame[250:], "--model", "m.kf").column("prediction"), whole[250:])
+    assert learned(frame[:5], "--model", "m.kf", "--delay", 0).status == 0
+    assert kf.load("m.kf").n_pending_ == 0
+
+
+@pytest.mark.parametrize("estimator", ["linear", "stream"])
+def test_labels_keep_their_type_and_wait_for_the_first_that_is_due(estimator):
+    frame = sales().assign(sold=lambda rows: (rows.sold // 20).astype("Int64"))
+    outcome = learned(frame, "--delay", 80, "--estimator", estimator, "--model", "m.kf")
+    assert np.isnan(outcome.column("prediction")).tolist() == [
+        row <= 80 or gap for row, gap in enumerate(frame.sold.isna())
+    ]
+    classes = kf.load("m.kf").classes_
+    assert (classes.dtype.kind, classes.tolist()) == ("i", sorted(frame.sold.dropna().unique()))
+    assert kf.load("m.kf").get_params().get("on_missing", "raise") == "raise"
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_the_stream_model_is_that_of_python(name):
+    frame = sales(440)
+    past, future = frame[:400], frame[400:]
+    options = ("--delay", 4, "--time", "WHEN", "--by", "shop", "--lags", "1,2,24")
+    outcome = learned(past, *STREAM, *options, "--model", "m.kf", name=name)
+    model = kf.StreamRegressor(time="when", by="shop", lags=[1, 2, 24], delay=4, random_state=0)
+    expected = model.prequential(past.drop(columns="sold"), past.sold)
+    assert_same(outcome.column("prediction"), where_known(expected, past))
+    assert_same(kf.load("m.kf").predict(future), model.predict(future.drop(columns="sold")))
+
+
+def test_a_stream_model_from_python_predicts_and_learns_on():
+    frame = sales(600).assign(code=pd.Categorical([7, 8, 9] * 200), open=[True, False] * 300)
+    frame = frame.assign(wait=pd.to_timedelta(np.arange(600) % 5, "h"), late=None)
+    frame.loc[350:, "late"] = "text"
+    X, y = frame.drop(columns="sold"), frame.sold
+    model = kf.StreamRegressor(delay=3, random_state=1).fit(X[:300], y[:300])
+    model.save("m.kf")
+    assert model.report().lags
+    table = run("predict", saved(X[300:]), "--model", "m.kf", "--level", 0.8)
+    expected = (*model.predict(X[300:], return_std=True), *model.predict_interval(X[300:], 0.8))
+    for name, values in zip(("prediction", "std", "lower", "upper"), expected, strict=True):
+        assert_same(table.column(name), values)
+    found = learned(frame[300:], "--model", "m.kf").column("prediction")
+    assert_same(found, model.prequential(X[300:], y[300:]))
+    info = run("info", "m.kf", "--json").json
+    assert (info["estimator"], info["target"], info["n_pending"]) == ("stream", "sold", 3)
+    assert info["report"]["error"] == pytest.approx(model.report().error)
+    assert str(model.report()) in run("info", "m.kf").out
+
+
+def test_a_stream_classifier_gives_probabilities():
+    frame = sales(gaps=False).assign(sold=lambda rows: np.where(rows.sold > 55, "high", "low"))
+    assert learned(frame[:300], *STREAM, "--model", "m.kf").status == 0
+    table = run("predict", saved(frame[300:]), "--model", "m.kf")
+    model = kf.StreamClassifier(random_state=0).fit(
+        frame[:300].drop(columns="sold"), frame.sold[:300]
+    )
+    future = frame[300:].drop(columns="sold")
+    assert_same(table.column("probability_low"), model.predict_proba(future)[:, 1])
+    assert [row["prediction"] for row in table.table] == model.predict(future).tolist()
+
+
+def test_rows_with_no_target_at_the_end_are_left_for_later():
+    frame = sales(gaps=False)
+    learned(frame[:200], *STREAM, "--delay", 2, "--model", "short.kf")
+    frame.loc[200:, "sold"] = np.nan
+    assert len(learned(frame, *STREAM, "--delay", 2, "--model", "long.kf").table) == 400
+    assert_same(*(kf.load(name).predict(frame[200:210]) for name in ("short.kf", "long.kf")))
+
+
+def test_a_stream_model_keeps_how_its_file_was_written():
+    lines = [f"{n % 28 + 1}/02/2024;{n % 7},5 kg;a{n};{n % 300};{n % 5},25" for n in range(700)]
+    write("\n".join(["day;weight;note;store;y", *lines]))
+    options = ("--target", "y", "--categorical", "store", "--model", "m.kf", "--json")
+    columns = run("learn", "data.csv", *STREAM, *options).json["columns"]
+    assert [(c["kind"], c["features"]) for c in columns] == [
+        *[("date", 23), ("number", 1), ("unused", 0), ("category", 40)]
+    ]
+    model = kf.load("m.kf")
+    assert model.predict_one(
+        {"day": "01/03/2024", "weight": "2,5 kg", "store": 4, "note": "b"}
+    ) == model.predict_one({"day": "2024-03-01", "weight": 2.5, "store": "4"})
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--time", "when"), "--time does not apply to --estimator linear"),
+        ((*STREAM, "--time", "shop"), "--time shop must name a column of times or numbers"),
+        ((*STREAM, "--time", "sold"), "--time 'sold': that column is the target"),
+        ((*STREAM, "--by", "shop", "--ignore", "shop"), "--by 'shop': that column is ignored"),
+        ((*STREAM, "--time", "whne"), "Did you mean 'when'?"),
+        ((*STREAM, "--lags", "many"), "--lags must be"),
+        ((*STREAM, "--alpha", "auto"), "--alpha does not apply to --estimator stream"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(options, cause):
+    assert cause in refused("learn", saved(sales()), "--target", "sold", "--model", "m", *options)
+
+
+def test_compare_scores_each_model_as_learn_does():
+    common = (saved(sales()), "--target", "sold", "--delay", 3, "--json")
+    compared = run("compare", *common, "--estimator", "linear", *STREAM, "--by", "shop").json
+    scores = {(r["estimator"], r["style"]): r["scores"] for r in compared["results"]}
+    for entry, options in [
+        (("stream", "auto"), (*STREAM, "--by", "shop")),
+        (("linear", "alpha"), ("--alpha", "auto")),
+    ]:
+        alone = run("learn", *common, *options).json
+        assert scores[entry] == pytest.approx(alone["scores"])
+        assert compared["baselines"]["previous"] == pytest.approx(alone["baselines"]["previous"])
+
+
+def test_times_with_and_without_a_zone_are_refused_by_a_calendar_alone():
+    rows = [["t", "y"], *([f"2024-01-{n + 1:02}T10:00{'Z' * (n < 20)}", n / 3] for n in range(28))]
+    for options in (STREAM, ["--calendar"]):
+        message = refused("learn", write(rows), "--target", "y", *options)
+        assert "line 22" in message
+        assert "has no time zone" in message
+    result = run("compare", "data.csv", "--target", "y", "--estimator", "linear", *STREAM, "--json")
+    assert {each["estimator"] for each in result.json["results"]} == {"linear"}
+    assert any(note.startswith("Left out stream") for note in result.json["notes"])
+
+
+def test_with_calendar_a_month_not_yet_seen_is_an_average_month():
+    days = pd.date_range("2024-01-01", "2024-12-31")
+    level = np.array([10.0, 30, 20, *[20] * 9])[days.month - 1] + 5 * (days.day_of_week == 5)
+    frame = pd.DataFrame({"day": days, "sold": level + 0.5})
+    errors = {}
+    for options in ([], ["--calendar"]):
+        name = f"{len(options)}.kf"
+        learned(frame[:91], "--alpha", 0.01, "--task", "regression", "--model", name, *options)
+        outcome = run("predict", saved(frame[91:]), "--model", name)
+        errors[bool(options)] = abs(outcome.column("prediction") - frame.sold[91:]).max()
+        assert ("learned with --calendar: 244 (first at line 33" in outcome.err) != bool(options)
+        assert_close(kf.load(name).predict(frame[91:]), outcome.column("prediction"))
+    assert errors[True] < 3 < errors[False] / 3
+    assert "has a trend for 'day'" in refused(
+        "learn", saved(frame), "--model", "0.kf", "--calendar"
+    )
+
+
+def test_the_classifier_of_embeddings_is_that_of_python():
+    X = np.random.default_rng(0).normal(size=(200, 6))
+    y = X[:, :3].argmax(1)
+    options = ("--estimator", "embedding", "--n-nodes", 64, "--batch-size", 50, "--target", "y")
+    outcome = run("learn", write_arrays(X, y), *options, "--decoder", "largest", "--model", "m.kf")
+    assert outcome.status == 0, outcome.err
+    model = kf.EmbeddingClassifier(64, random_state=0, decoder="largest", batch_size=50)
+    model.prequential(X, y)
+    found = run("predict", "data.csv", "--model", "m.kf").column("probability_1")
+    assert_same(found, model.predict_proba(X)[:, 1])
+    assert "only classification" in refused("learn", "data.csv", *options, "--task", "regression")
