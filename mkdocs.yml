@@ -78,6 +78,7 @@ nav:
       - Choosing k and λ: choosing.md
       - Sparse Gaussian process: sparse-gp.md
       - Drift: drift.md
+      - Late and missing labels: late-labels.md
       - Saving and loading: checkpoints.md
       - Merging and unlearning: merging.md
       - Evaluating a learner: evaluation.md

@@ -1,11 +1,13 @@
 """Labels that come late or never, and what `prequential` gives beside its predictions."""
 
 import pickle
+import signal
 
 import numpy as np
 import pytest
 from helpers import assert_close, class_data, exported, linear_data, snapshot
 from late_oracle import late_stream
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import kforward as kf
@@ -26,6 +28,7 @@ CLASSIFIERS = [
     kf.ForwardClassifier("auto"),
     kf.ForwardClassifier(forgetting_factor="auto", probability="softmax"),
     kf.EdRVFLClassifier(**NETWORK),
+    kf.EmbeddingClassifier(n_nodes=16, random_state=0),
     kf.EdRVFLClassifier(nodes="relevant", **NETWORK),
 ]
 EVERY = pytest.mark.parametrize("model", REGRESSORS + CLASSIFIERS, ids=repr)
@@ -159,8 +162,7 @@ def test_a_call_with_no_delay_first_learns_what_is_pending(model, then):
     model = clone(model)
     if "k" in model.get_params():  # Weights on candidates depend on the delay, and rightly.
         model.set_params(k="bayes" if model.k == "bayes" else 0.5, forgetting_factor=1.0)
-    prompt = clone(model)
-    prompt.prequential(X, y)
+    prompt = clone(model).partial_fit(X, y)
     model.prequential(X[:-1], y[:-1], delay=40)
     if then == "learn_pending":
         model.prequential(X[-1:], y[-1:], delay=40)
@@ -172,6 +174,35 @@ def test_a_call_with_no_delay_first_learns_what_is_pending(model, then):
     assert (model.n_pending_, model.n_samples_seen_) == (0, len(X))
     answer = "decision_function" if is_classifier(model) else "predict"
     assert_close(getattr(model, answer)(X), getattr(prompt, answer)(X), 1e-7)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a POSIX timer")
+@pytest.mark.parametrize("kind", [kf.EdRVFLRegressor, kf.EdRVFLClassifier])
+def test_an_interrupted_call_can_be_resumed_where_it_stopped(kind):
+    X, y = class_data(200_000, 3)
+    y[-1] = 99
+    model = kind(n_nodes=100, n_layers=1, k="auto", random_state=0)
+    model.set_params(**{} if is_classifier(model) else {"robust": True})
+    model.prequential(X[:2], y[:2], delay=9)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    with pytest.raises(KeyboardInterrupt):
+        model.prequential(X[2:], y[2:], delay=9)
+    signal.signal(signal.SIGVTALRM, previous)
+    taken = model.n_samples_seen_ + model.n_pending_
+    assert 99 not in getattr(model, "classes_", [])
+    expected = clone(model).prequential(X[: taken + 30], y[: taken + 30], delay=9)[taken:]
+    assert_close(model.prequential(X[taken:][:30], y[taken:][:30], delay=9), expected, 1e-7)
+
+
+def test_sparse_rows_and_huge_values_wait_like_any_others():
+    X, y = linear_data(60, 3)
+    y[[10, 30]] = np.nan
+    expected = late_stream(X, y, 4)[0][:, 0]
+    model = kf.ForwardRegressor(on_missing="predict")
+    assert_close(clone(model).prequential(sparse.csr_matrix(X), y, delay=4), expected)
+    assert_close(model.prequential(X, 1e40 * y, delay=4), 1e40 * expected)
+    assert model.learn_pending().n_samples_seen_ == 58
 
 
 def test_a_calls_delay_holds_for_all_pending_labels():
