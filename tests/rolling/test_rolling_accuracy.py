@@ -26,7 +26,7 @@ def assert_like_qr(X, y, window, lasts, weights=None):
             assert_allclose(found[last], right, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("features", "window"), [(1, 5), (3, 50), (3, 500), (40, 130)])
+@pytest.mark.parametrize(("features", "window"), [(1, 5), (3, 50), (3, 600), (40, 130)])
 def test_spikes_inside_and_outside_the_window(features, window):
     X, y = market(window + 500, features)
     X[window + 7, 0], X[window + 128, -1], y[window + 300] = 1e12, -1e12, 1e12
@@ -120,8 +120,8 @@ def test_extreme_scales(scale):
         (1, 3, {}),
         (3, 50, {}),
         (3, 50, {"covariance": "newey-west"}),
-        (3, 400, {"alpha": 1.0}),
-        (3, 400, {"time": np.arange(1100)}),
+        (3, 560, {"alpha": 1.0}),
+        (3, 560, {"time": np.arange(1100)}),
         (30, 100, {}),
     ],
 )
@@ -140,14 +140,14 @@ def test_a_row_outside_a_window_changes_no_bit_of_it(features, window, more, val
         assert not np.array_equal(before.coef, after.coef, equal_nan=True)
 
 
-@pytest.mark.parametrize("extent", [{"window": 30}, {"window": 400}, {"half_life": 9}])
+@pytest.mark.parametrize("extent", [{"window": 30}, {"window": 600}, {"half_life": 9}])
 def test_later_rows_change_no_earlier_result(extent):
     X, y = market(900)
     assert_same(kf.rolling(X, y, **extent), kf.rolling(X[:777], y[:777], **extent), slice(777))
 
 
 @pytest.mark.parametrize(
-    "extent", [{"window": 20}, {"window": 390}, {"window": None}, {"half_life": 9}, {"window": 7.5}]
+    "extent", [{"window": 20}, {"window": 590}, {"window": None}, {"half_life": 9}, {"window": 7.5}]
 )
 @pytest.mark.parametrize("interleaved", [True, False])
 def test_each_group_is_as_if_alone(extent, interleaved):

@@ -13,7 +13,7 @@ import kforward as kf
 SETTINGS = [
     {"window": 5},
     {"window": 60, "min_rows": 10, "covariance": "newey-west"},
-    {"window": 400, "alpha": 2.0, "fit_intercept": False},
+    {"window": 600, "alpha": 2.0, "fit_intercept": False},
     {"window": None},
     {"window": None, "half_life": 20, "alpha": 0.1},
 ]
@@ -41,7 +41,7 @@ def test_row_by_row_and_in_blocks_it_is_the_function(settings):
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
-@pytest.mark.parametrize("stop", [1, 64, 65, 700])
+@pytest.mark.parametrize("stop", [1, 128, 129, 700])
 def test_a_saved_model_goes_on_bit_for_bit_and_predicting_changes_no_byte(settings, stop, tmp_path):
     X, Y = market(900)[0], market(900, seed=1)[0]
     model, quiet = kf.RollingRegressor(**settings), kf.RollingRegressor(**settings)
@@ -126,7 +126,7 @@ def test_a_change_of_window_is_refused():
     ],
 )
 def test_a_damaged_state_is_refused(window, name, change):
-    state = kf.RollingRegressor(window).fit(*market(100)).__getstate__()
+    state = kf.RollingRegressor(window).fit(*market(200)).__getstate__()
     arrays = state["_exported"][2]
     arrays[name] = change(arrays[name])
     with pytest.raises(ValueError, match=f"damaged: '{name if window else '(rows|earlier)'}'"):

@@ -42,7 +42,7 @@ def test_against_rolling_ols(features, window):
 
 @pytest.mark.parametrize("covariance", COVARIANCES)
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("window", [20, 700, None, 33.5, 400.5])
+@pytest.mark.parametrize("window", [20, 700, None, 33.5, 500.5])
 def test_weights_gaps_and_targets_against_wls(window, intercept, covariance):
     random = np.random.default_rng(1)
     rows = 1500
@@ -107,7 +107,7 @@ def test_a_half_life_is_weighted_least_squares_on_its_effective_rows(half_life, 
         close(robust.coef_std[last], theirs.HC0_se[1:])
 
 
-@pytest.mark.parametrize("extent", [{"window": 4}, {"window": 400}, {"half_life": 10}])
+@pytest.mark.parametrize("extent", [{"window": 4}, {"window": 560}, {"half_life": 10}])
 @pytest.mark.parametrize("features", [6, 26])
 def test_ridge(extent, features):
     X, y = market(600, features)

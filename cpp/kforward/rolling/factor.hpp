@@ -57,51 +57,89 @@ struct Shape {
 constexpr double kLeastSquare = 1e-290;
 
 // The most rows of one reflection. More would hide the latency of its root and its quotient better,
-// but each takes three registers.
+// but each takes up to three registers.
 template <class V>
 constexpr int kMostRows = kLanes<V> == 1 || kLanes<V> == 8 ? 8 : 4;
 
-// Reflects columns [begin, end) of z (K × width, overwritten) into R. `from` may be `to`.
+// Where zₖⱼ lies. One window is vectorised along its rows, and lanes read a column at a time.
 template <int K, class V>
-void reflect(const Shape& shape, const V* from, V* to, V* z, Index begin, Index end) {
-  const Index width = shape.width;
-  for (Index i = begin; i < end; ++i) {
-    const V* old_row = from + shape.row(i);
-    V* new_row = to + shape.row(i);
-    const V pivot = old_row[i];
-    V lead[K], gain[K], loss[K];
+constexpr Index z_at(Index k, Index j, Index width) {
+  return kLanes<V> == 1 ? k * width + j : j * K + k;
+}
+
+// The reflection that takes one column of K rows into R's diagonal.
+template <int K, class V>
+struct Reflection {
+  Reflection(V pivot, const V* z, Index i, Index width) {
     V added = 0.0;
     for (int k = 0; k < K; ++k) {
-      lead[k] = z[k * width + i];
+      lead[k] = z[z_at<K, V>(k, i, width)];
       added = madd(lead[k], lead[k], added);
     }
     const V length = root(madd(pivot, pivot, added));
     const V sum = pivot + length;
     const V scale = if_less(kLeastSquare, added, V(1.0) / (length * sum), 0.0);
-    const V over_length = scale * sum, minus_over_sum = scale * (V(0.0) - length);
-    const V kept = if_less(kLeastSquare, added, pivot * over_length, 1.0);
-    new_row[i] = if_less(kLeastSquare, added, length, pivot);
-    for (int k = 0; k < K; ++k) {
-      gain[k] = lead[k] * over_length;
-      loss[k] = lead[k] * minus_over_sum;
-    }
-#if defined(__clang__)
-#pragma clang loop vectorize(assume_safety)
-#elif defined(__GNUC__)
+    gain = scale * sum;
+    const V loss = scale * (V(0.0) - length);
+    kept = if_less(kLeastSquare, added, pivot * gain, 1.0);
+    loss_by_dot = loss * gain;
+    loss_by_entry = madd(loss, kept, loss);
+    diagonal = if_less(kLeastSquare, added, length, pivot);
+  }
+
+  // From Rᵢⱼ to R′ᵢⱼ, and from column j of z to that of z′.
+  V apply(V before, V (&cells)[K]) const {
+    V halves[2] = {0.0, 0.0};  // One long sum would wait on itself.
+    for (int k = 0; k < K; ++k) halves[k % 2] = madd(lead[k], cells[k], halves[k % 2]);
+    const V dot = halves[0] + halves[1], step = madd(loss_by_dot, dot, loss_by_entry * before);
+    for (int k = 0; k < K; ++k) cells[k] = madd(lead[k], step, cells[k]);
+    return madd(gain, dot, kept * before);
+  }
+
+  V lead[K];
+  V diagonal, kept, gain, loss_by_dot, loss_by_entry;
+};
+
+// Calls change(j, cells) on columns [begin, end) of z, each held in registers meanwhile.
+template <int K, class V, class Change>
+EIGEN_ALWAYS_INLINE void change_columns(V* z, Index width, Index begin, Index end,
+                                        const Change& change) {
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC ivdep
 #endif
-    for (Index j = i + 1; j < width; ++j) {
-      const V before = old_row[j];
-      V cell[K];
-      V after = kept * before;
-      for (int k = 0; k < K; ++k) {
-        cell[k] = z[k * width + j];
-        after = madd(gain[k], cell[k], after);
-      }
-      new_row[j] = after;
-      const V both = before + after;
-      for (int k = 0; k < K; ++k) z[k * width + j] = madd(loss[k], both, cell[k]);
+  for (Index j = begin; j < end; ++j) {
+    V cells[K];
+    for (int k = 0; k < K; ++k) cells[k] = z[z_at<K, V>(k, j, width)];
+    change(j, cells);
+    for (int k = 0; k < K; ++k) z[z_at<K, V>(k, j, width)] = cells[k];
+  }
+}
+
+// Reflects columns [begin, end) of z (K × width, overwritten) into R. `from` may be `to`.
+template <int K, class V>
+void reflect(const Shape shape, const V* from, V* to, V* z, Index begin, Index end) {
+  const Index width = shape.width;
+  for (Index i = begin; i < end; ++i) {
+    const V* old_row = from + shape.row(i);
+    V* new_row = to + shape.row(i);
+    const Reflection<K, V> one(old_row[i], z, i, width);
+    new_row[i] = one.diagonal;
+    const auto by_one = [&](Index j, V(&cells)[K]) { new_row[j] = one.apply(old_row[j], cells); };
+    // Wide rows are bound by their loads and stores, which two reflections can share.
+    if (kLanes<V> < 8 || i + 1 == end || width - i < 12) {
+      change_columns<K>(z, width, i + 1, width, by_one);
+      continue;
     }
+    ++i;
+    change_columns<K>(z, width, i, i + 1, by_one);
+    const V* old_next = from + shape.row(i);
+    V* new_next = to + shape.row(i);
+    const Reflection<K, V> two(old_next[i], z, i, width);
+    new_next[i] = two.diagonal;
+    change_columns<K>(z, width, i + 1, width, [&](Index j, V(&cells)[K]) {
+      new_row[j] = one.apply(old_row[j], cells);
+      new_next[j] = two.apply(old_next[j], cells);
+    });
   }
 }
 
@@ -109,7 +147,10 @@ template <int K, class V>
 void add_squares(const Shape& shape, const V* z, Index begin, V* sums) {
   for (Index j = begin; j < shape.width; ++j) {
     V sum = sums[j];
-    for (int k = 0; k < K; ++k) sum = madd(z[k * shape.width + j], z[k * shape.width + j], sum);
+    for (int k = 0; k < K; ++k) {
+      const V cell = z[z_at<K, V>(k, j, shape.width)];
+      sum = madd(cell, cell, sum);
+    }
     sums[j] = sum;
   }
 }
@@ -144,18 +185,19 @@ void fade(const Shape& shape, const V* from, V* to, V fading) {
   for (Index i = shape.triangle; i < shape.size; ++i) to[i] = from[i] * fading;
 }
 
-// Adds the rows of a triangle, from the first feature's on. cell(i, j) is asked only for j ≥ i.
+// Adds rows [begin, q) of a triangle. cell(i, j) is asked only for j ≥ i and past the intercept.
 template <class V, class Cell>
-void add_triangle(const Shape& shape, V* factor, V* z, const Cell& cell) {
+void add_triangle(const Shape& shape, V* factor, V* z, Index begin, const Cell& cell) {
   constexpr int K = kMostRows<V>;
-  for (Index top = shape.first; top < shape.coefs; top += K) {
+  for (Index top = begin; top < shape.coefs; top += K) {
+    const Index left = std::max(top, shape.first);
     for (Index k = 0; k < K; ++k) {
-      V* row = z + k * shape.width;
-      const Index start = top + k < shape.coefs ? top + k : shape.width;
-      for (Index j = top; j < start; ++j) row[j] = 0.0;
-      for (Index j = start; j < shape.width; ++j) row[j] = cell(top + k, j);
+      const Index start = top + k < shape.coefs ? std::max(top + k, left) : shape.width;
+      for (Index j = left; j < shape.width; ++j) {
+        z[z_at<K, V>(k, j, shape.width)] = j < start ? V(0.0) : cell(top + k, j);
+      }
     }
-    reflect<K>(shape, factor, factor, z, top, shape.coefs);
+    reflect<K>(shape, factor, factor, z, left, shape.coefs);
     add_squares<K>(shape, z, shape.coefs, factor + shape.residual);
   }
 }
@@ -164,25 +206,28 @@ void add_triangle(const Shape& shape, V* factor, V* z, const Cell& cell) {
 template <class V>
 void add_penalty(const Shape& shape, V* factor, V* z, double alpha) {
   const double diagonal = std::sqrt(alpha);
-  add_triangle(shape, factor, z, [&](Index i, Index j) { return V(i == j ? diagonal : 0.0); });
+  add_triangle(shape, factor, z, shape.first,
+               [&](Index i, Index j) { return V(i == j ? diagonal : 0.0); });
 }
 
-// Adds the rows of `other`, at the cost of q³/3. z is scratch, of kMostRows × width.
-inline void add_factor(const Shape& shape, double* factor, const double* other, double* z) {
-  for (Index i = 0; i < Shape::kAnchorWeight; ++i) factor[i] += other[i];
-  for (Index i = shape.spread; i < shape.triangle; ++i) factor[i] += other[i];
+// Adds the rows of `other`, at the cost of q³/3. z is scratch, of (kMostRows + 1) × width.
+template <class V>
+void add_factor(const Shape& shape, V* factor, const V* other, V* z) {
+  for (Index i = 0; i < Shape::kAnchorWeight; ++i) factor[i] = factor[i] + other[i];
+  for (Index i = shape.spread; i < shape.triangle; ++i) factor[i] = factor[i] + other[i];
+  V* apart = z + kMostRows<V> * shape.width;  // Becomes the difference of the means.
   if (shape.first > 0) {
     offer_anchor(shape, factor, other + Shape::kAnchor, other[Shape::kAnchorWeight]);
-    const double* means = other + shape.row(0);
+    const V* means = other + shape.row(0);
     for (Index j = 0; j < shape.width; ++j) {
-      z[j] = means[j] + means[0] * (other[Shape::kAnchor + j] - factor[Shape::kAnchor + j]);
+      apart[j] = madd(means[0], other[Shape::kAnchor + j] - factor[Shape::kAnchor + j], means[j]);
     }
-    reflect<1>(shape, factor, factor, z, 0, 1);
-    add_squares<1>(shape, z, 1, factor + shape.spread);
-    reflect<1>(shape, factor, factor, z, 1, shape.coefs);
-    add_squares<1>(shape, z, shape.coefs, factor + shape.residual);
+    reflect<1>(shape, factor, factor, apart, 0, 1);
+    add_squares<1>(shape, apart, 1, factor + shape.spread);
   }
-  add_triangle(shape, factor, z, [&](Index i, Index j) { return other[shape.row(i) + j]; });
+  add_triangle(shape, factor, z, 0, [&](Index i, Index j) {
+    return i < shape.first ? apart[j] : other[shape.row(i) + j];
+  });
 }
 
 }  // namespace kforward::rolling

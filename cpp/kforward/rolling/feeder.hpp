@@ -35,8 +35,7 @@ template <class V>
 V rows_at(const Series& series, V positions) {
   V rows = greater(positions - real(series.origin), V(0.0));
   if (!series.order) return rows;
-  for (int l = 0; l < kLanes<V>; ++l) lane(rows, l) = real(series.row(place(rows, l)));
-  return rows;
+  return gather({reinterpret_cast<const char*>(series.order), sizeof(double)}, rows);
 }
 
 template <class V>
@@ -47,7 +46,7 @@ class Feeder {
         slots_(L > 1 && shape.width <= kWidestKept ? kKept : K),
         fetched_(2 * slots_ * (shape.width + 1)),
         tags_(2 * slots_),
-        z_(K * shape.width) {
+        z_((K + 1) * shape.width) {
     std::fill_n(tags_.data(), 2 * slots_, V(kNone - 1));
   }
 
@@ -125,7 +124,7 @@ class Feeder {
   static constexpr int L = kLanes<V>;
   static constexpr int K = kMostRows<V>;
   // A tree asks for the same rows at each level. Narrow ones are kept as they lie in the lanes.
-  static constexpr Index kKept = 64;
+  static constexpr Index kKept = 128;
   static constexpr Index kWidestKept = 40;
 
   static V fading(const Series& series, const Holding<V>& held, const Holding<V>& wanted) {
@@ -158,7 +157,7 @@ class Feeder {
       const V* row = rows[k < count ? k : 0];
       const V weight = k < count ? roots[k] : V(0.0);
       for (Index j = 0; j < shape.width; ++j) {
-        z[k * shape.width + j] = (row[j] - to[Shape::kAnchor + j]) * weight;
+        z[z_at<Rows, V>(k, j, shape.width)] = (row[j] - to[Shape::kAnchor + j]) * weight;
       }
     }
     reflect<Rows>(shape, to, to, z, 0, shape.first);

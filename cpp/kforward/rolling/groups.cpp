@@ -32,7 +32,8 @@ Groups::Groups(const std::int64_t* keys, Index rows) {
   for (Index& size : next) starts.push_back(starts.back() + std::exchange(size, starts.back()));
   if (together) return;
   order.resize(static_cast<std::size_t>(rows));
-  for (Index row = 0; row < rows; ++row) order.data()[next[group_of(keys[row])]++] = row;
+  for (Index row = 0; row < rows; ++row)
+    order.data()[next[group_of(keys[row])]++] = static_cast<double>(row);
 }
 
 std::optional<std::pair<Index, Index>> first_out_of_order(const Series& series,

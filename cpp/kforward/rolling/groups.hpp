@@ -15,8 +15,8 @@ struct Groups {
   Index count() const { return static_cast<Index>(starts.size()) - 1; }
   Range operator[](Index group) const { return {starts.data()[group], starts.data()[group + 1]}; }
 
-  std::vector<Index> starts;        // Positions, and then the number of rows.
-  std::vector<std::int64_t> order;  // Empty if each group's rows lie together.
+  std::vector<Index> starts;  // Positions, and then the number of rows.
+  std::vector<double> order;  // Empty if each group's rows lie together.
 };
 
 // The first row that is earlier than the one before it in its group, and that one.

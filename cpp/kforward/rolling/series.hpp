@@ -152,8 +152,8 @@ struct Series {
   std::vector<Column> columns;  // The features, then the targets.
   Column weights;               // No data for ones.
   Clock clock;
-  const std::int64_t* order = nullptr;  // The row at each position, if groups are interleaved.
-  Index origin = 0;                     // Otherwise, the position of row 0.
+  const double* order = nullptr;  // The row at each position, if groups are interleaved.
+  Index origin = 0;               // Otherwise, the position of row 0.
 };
 
 }  // namespace kforward::rolling

@@ -13,7 +13,7 @@
 
 namespace kforward::rolling {
 
-constexpr int kLevels = 6;
+constexpr int kLevels = 7;
 constexpr Index kChunk = Index{1} << kLevels;
 
 template <class V>
@@ -22,10 +22,11 @@ class Spans {
   using Factor = Buffer<double>;
 
   explicit Spans(const Shape& shape)
-      : shape_(shape), prefix_(shape.size), z_(kMostRows<double> * shape.width) {}
+      : shape_(shape), prefix_(shape.size), z_((kMostRows<double> + 1) * shape.width) {}
 
-  // Valid until the next call. `work` is scratch for a factor.
-  const double* factor(const Series& series, Range group, Range run, Feeder<V>& feeder, V* work) {
+  // The prefix, and the suffix or null, valid until the next call. `work` is scratch for a factor.
+  std::pair<const double*, const double*> halves(const Series& series, Range group, Range run,
+                                                 Feeder<V>& feeder, V* work) {
     const Index pivot = pivot_of(run);
     if (group.begin != group_start_) chunks_.clear();
     if (group.begin != group_start_ || pivot != pivot_ || run.end < reached_) {
@@ -50,14 +51,12 @@ class Spans {
       }
       add_factor(shape_, prefix_.data(), chunk(reached_), z_.data());
     }
-    if (run.begin == pivot) return prefix_.data();
+    if (run.begin == pivot) return {prefix_.data(), nullptr};
     for (auto next = pivot - 1 - static_cast<Index>(suffixes_.size()); next >= run.begin; --next) {
       suffixes_.push_back(suffixes_.empty() ? Factor(shape_.size) : suffixes_.back());
       add_factor(shape_, suffixes_.back().data(), chunk(next), z_.data());
     }
-    sum_ = suffixes_[static_cast<std::size_t>(pivot - 1 - run.begin)];
-    add_factor(shape_, sum_.data(), prefix_.data(), z_.data());
-    return sum_.data();
+    return {prefix_.data(), suffixes_[static_cast<std::size_t>(pivot - 1 - run.begin)].data()};
   }
 
   // A window with no start needs nothing of its first `chunks` but their factor, which this exposes
@@ -105,7 +104,6 @@ class Spans {
   Index reached_ = 0;  // The prefix is [pivot_, reached_).
   Factor prefix_;
   std::vector<Factor> suffixes_;  // The shortest first.
-  Factor sum_;
   Index first_chunk_ = 0;
   std::deque<Factor> chunks_;
   Buffer<double> z_;

@@ -1,15 +1,16 @@
-// The factors of 64 consecutive windows, each made from its own rows alone.
+// The factors of 128 consecutive windows, each made from its own rows alone.
 //
 // The windows are the leaves of a binary tree. A node holds the rows that all the windows below it
 // share, so a child is its parent and a few more rows: older ones on the left, newer ones on the
-// right. Each level adds one row a window. A window therefore costs about 6 additions of a row,
-// O(d²) each, and 1/64 of the root, most of which comes from Spans.
+// right. Each level adds one row a window. A window therefore costs about 7 additions of a row,
+// O(d²) each, and 1/128 of the root, most of which comes from Spans.
 //
 // There is no downdate, and so nothing to check or to refresh: the value of a row outside a window
 // enters no operation that leads to it. Each lane walks a tree of its own.
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "kforward/rolling/spans.hpp"
 
@@ -34,6 +35,8 @@ class Tree {
   void plant(const Series& series, const Batches& batches) {
     V* root = factors_.data();
     std::fill_n(root, shape_.size, V(0.0));
+    V* suffixes = root + shape_.size;
+    bool has_suffixes = false;
     find_starts(series, batches);
     Holding<V>& wanted = nodes_[kLevels].holding = holding(1, 0);
     Holding<V> held{wanted.end, wanted.end};
@@ -42,11 +45,15 @@ class Tree {
       const Range run{(place(wanted.begin, l) - group.begin + kChunk - 1) / kChunk,
                       (first - group.begin) / kChunk};
       if (run.size() < (series.settings.bounded() ? shortest_span() : 1)) continue;
-      const double* span = spans_.factor(series, group, run, feeder_, root + shape_.size);
-      for (Index i = 0; i < shape_.size; ++i) lane(root[i], l) = span[i];
+      const auto [prefix, suffix] =
+          spans_.halves(series, group, run, feeder_, suffixes + shape_.size);
+      for (Index i = 0; i < shape_.size; ++i) lane(root[i], l) = prefix[i];
+      if (suffix && !std::exchange(has_suffixes, true)) std::fill_n(suffixes, shape_.size, V(0.0));
+      for (Index i = 0; suffix && i < shape_.size; ++i) lane(suffixes[i], l) = suffix[i];
       lane(held.begin, l) = real(group.begin + run.begin * kChunk);
       lane(held.end, l) = real(first);
     }
+    if (has_suffixes) add_factor(shape_, root, suffixes, feeder_.scratch());
     feeder_.extend(series, root, held, root, wanted);
     if (series.settings.half_life == 0) penalise(series, root);
     for (Node& node : nodes_) node.number = 0;
@@ -75,6 +82,11 @@ class Tree {
     return factors_.data() + nodes_[height].offset;
   }
 
+  // Whether windows are too short for Spans, whose cache serves one group at a time.
+  bool needs_no_spans(const Settings& settings) const {
+    return settings.rows > 0 && settings.rows < (shortest_span() + 1) * kChunk;
+  }
+
   V firsts() const { return firsts_; }
   const Holding<V>& groups() const { return groups_; }
   Feeder<V>& feeder() { return feeder_; }
@@ -86,7 +98,7 @@ class Tree {
 
   // Takes the first chunks of a window with no start into `beginning`, so that their rows can go.
   void pass(const Series& series, Index chunks) {
-    spans_.factor(series, {0, chunks * kChunk}, {0, chunks}, feeder_, factors_.data());
+    spans_.halves(series, {0, chunks * kChunk}, {0, chunks}, feeder_, factors_.data());
   }
   VectorMap beginning(Index chunks) { return spans_.beginning(chunks); }
 
@@ -100,7 +112,7 @@ class Tree {
   };
 
   // Fewer chunks than this are quicker to add row by row, which all lanes do at once.
-  Index shortest_span() const { return 4 + shape_.width / 16; }
+  Index shortest_span() const { return 3 + shape_.width / 24; }
 
   void penalise(const Series& series, V* factor) {
     if (series.settings.alpha == 0) return;

@@ -53,21 +53,38 @@ class Twig {
       for (int back = 0; back < kOwn; ++back) gram[k][back] = back == 0 ? 1.0 : 0.0;
       to_mean_[k] = shape.first > 0 ? z[k] * inverses[0] : Pack(0.0);
     }
-    // Forward substitution, which leaves e in the targets' columns.
-    for (Index i = 0; i < shape.coefs; ++i) {
-      if (i == shape.first)
-        std::copy_n(z + shape.coefs * kRows, shape.targets * kRows, centred_.data());
-      const Pack* row = factor + shape.row(i);
-      Pack solved[kRows];
+    // Forward substitution, which leaves e in the targets' columns. It is bound by its stores, so
+    // it takes two rows of R at a time.
+    const auto solve_column = [&](Index i, Pack(&minus_solved)[kRows]) {
+      Pack* column = z + i * kRows;
       for (int k = 0; k < kRows; ++k) {
-        z[i * kRows + k] = solved[k] = z[i * kRows + k] * inverses[i];
+        column[k] = column[k] * inverses[i];
+        minus_solved[k] = Pack(0.0) - column[k];
         for (int back = 0; back < kOwn; ++back) {
-          if (back <= k) gram[k][back] = madd(solved[k], solved[k - back], gram[k][back]);
+          if (back <= k) gram[k][back] = madd(column[k], column[k - back], gram[k][back]);
         }
       }
+    };
+    for (Index i = 0; i < shape.coefs; ++i) {
+      if (i == shape.first) {
+        std::copy_n(z + shape.coefs * kRows, shape.targets * kRows, centred_.data());
+      }
+      const Pack* row = factor + shape.row(i);
+      const bool paired = i >= shape.first && i + 1 < shape.coefs;
+      Pack one[kRows], two[kRows];
+      solve_column(i, one);
+      for (Index j = i + 1; j < (paired ? i + 2 : shape.width); ++j) {
+        const Pack entry = row[j];
+        for (int k = 0; k < kRows; ++k) z[j * kRows + k] = madd(entry, one[k], z[j * kRows + k]);
+      }
+      if (!paired) continue;
+      const Pack* next = factor + shape.row(++i);
+      solve_column(i, two);
       for (Index j = i + 1; j < shape.width; ++j) {
-        const Pack entry = Pack(0.0) - row[j];
-        for (int k = 0; k < kRows; ++k) z[j * kRows + k] = madd(entry, solved[k], z[j * kRows + k]);
+        const Pack entry = row[j], next_entry = next[j];
+        for (int k = 0; k < kRows; ++k) {
+          z[j * kRows + k] = madd(next_entry, two[k], madd(entry, one[k], z[j * kRows + k]));
+        }
       }
     }
     std::copy_n(&gram[0][0], kRows * kOwn, gram_);

@@ -28,14 +28,21 @@ Walker::Walker(const Series& series, const Shape& shape, const Record& layout,
 }
 
 void Walker::walk(const Groups& groups, Index group, Range positions, Team& team) {
-  for (Index at = positions.begin; at < positions.end;) {
+  // Interleaved groups share their cache lines, so the lanes take several of them side by side.
+  const std::size_t most_open = series_.order && tree_.needs_no_spans(series_.settings) ? L : 1;
+  std::deque<Batch> open;  // The next batch of each group that has been begun.
+  for (Index unopened = positions.begin; unopened < positions.end || !open.empty();) {
     batches_ = {};
     Index most = 0;
     for (Batch& batch : batches_) {
-      if (at == positions.end) break;
-      if (at == groups[group].end) ++group;
-      batch = {groups[group], at};
-      at += batch.size();
+      for (; open.size() < most_open && unopened < positions.end; unopened = groups[group++].end) {
+        open.push_back({groups[group], unopened});
+      }
+      if (open.empty()) break;
+      batch = open.front();
+      open.pop_front();
+      const Index next = batch.first + kChunk;
+      if (next < std::min(batch.group.end, positions.end)) open.push_back({batch.group, next});
       most = std::max(most, batch.size());
     }
     tree_.plant(series_, batches_);

@@ -55,8 +55,8 @@ def core_options(plan: Plan, features: int) -> dict[str, object]:
 
 
 def factor_doubles(features: int, targets: int) -> int:
-    """The size of a tree: seven triangles, and the few of its long runs."""
-    return 10 * (features + 3) * (features // 2 + targets + 3)
+    """The size of a tree: eight triangles, and the few of its long runs."""
+    return 11 * (features + 3) * (features // 2 + targets + 3)
 
 
 def require_room(features: int, doubles: int) -> None:
