@@ -87,6 +87,23 @@ class ForwardRegressor(Regressor):
     ) -> None:
         self._set_parameters(locals())
 
+    @property
+    def noise_std_(self) -> Any:
+        """The noise's standard deviation s, as in ``return_std``; one for each target.
+
+        s² is ``(RSS + alpha·‖coef_‖²) / (n - 1)``, with n in place of n - 1 if there is no
+        intercept. It is infinite until that is positive.
+        """
+        with self._lock:
+            return self._fitted().outputs.by_output(np.sqrt(self._describe("noise")[0][0]))
+
+    @property
+    def coef_std_(self) -> Any:
+        """The posterior standard deviations of ``coef_``: s times the roots of η†'s diagonal."""
+        with self._lock:
+            variances = np.outer(self._describe("noise")[0][1], np.diag(self.eta_dagger()))
+            return self._fitted().outputs.by_output(np.sqrt(variances))
+
     def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
         columns = Columns(row.values.size, row.columns)
         prior = read_prior(columns.in_order(self.prior_coef, "prior_coef"), columns.count)

@@ -116,6 +116,20 @@ Matrix Model::all_features(std::size_t head, const Rows& rows, Team& team) const
   return features;
 }
 
+namespace {
+
+// For each target, s² of a typical row and, below that, of a row of weight 1.
+Matrix noise_variances(const Ridge& ridge, Team& team) {
+  const double no_leverage = 0;
+  Matrix typical = ridge.variance(&no_leverage, 1, team);
+  if (ridge.settings().intercept && ridge.weight() > 0) typical /= 1 + 1 / ridge.observations();
+  Matrix both(2, typical.cols());
+  both << typical, ridge.unit_weight() * typical;
+  return both;
+}
+
+}  // namespace
+
 Description Model::describe(const std::string& name, const Call& call) const {
   if (name == "layers") return layers_ ? layers_->weights() : Description();
   if (name == "relevant_layers") {  // Their seed, and then their parts once they are drawn.
@@ -134,6 +148,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
     if (name == "alpha") return cell(head.leader().alpha());
     if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
     if (name == "prior_decides") return cell(prior_decides(head.leader(), call.team));
+    if (name == "noise") return noise_variances(head.leader(), call.team);
     if (name == "k") return cell(head.k());
     if (name == "recomputed_k") return cell(head.recomputed_k());
     if (name == "intercepts") return head.coefficients(call.team).second;
