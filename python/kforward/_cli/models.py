@@ -2,7 +2,8 @@
 
 import importlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,6 +16,7 @@ from kforward._base.files import PathName
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
+from kforward._cli.summary import Summary
 from kforward._table.choices import Task
 from kforward._table.notes import shown
 from kforward._table.schema import Schema
@@ -135,11 +137,20 @@ def load(path: str) -> Saved:
     return Saved(model, model._encoder.schema, baselines)
 
 
-def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
+def save(
+    path: PathName,
+    model: Model,
+    schema: Schema,
+    baselines: Baselines,
+    summarise: Callable[[Saved], Summary],
+) -> None:
     from kforward._table.encoder import Encoder
 
     model._encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
-    model._save_with(path, {"command_line": {"baselines": baselines.export()}})
+    saved, summary = Saved(model, model._encoder.schema, baselines.export()), None
+    with suppress(np.linalg.LinAlgError):  # A model that cannot give its k must still be saved.
+        summary = summarise(saved).export()
+    model._save_with(path, {"command_line": {"baselines": saved.baselines, "summary": summary}})
 
 
 def plain(value: object) -> Any:

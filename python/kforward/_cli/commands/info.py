@@ -1,89 +1,23 @@
 """kforward info."""
 
-import math
+import json
 import os
-from dataclasses import is_dataclass
-from typing import Any
 
-import numpy as np
-
-from kforward._cli import models, report
 from kforward._cli.options import Info
-from kforward._table.notes import counted, listed, shown
-
-_LEARNED = (
-    "alpha_",
-    "k_",
-    "forgetting_factor_",
-    "length_scale_",
-    "signal_variance_",
-    "noise_variance_",
-)
+from kforward._cli.summary import Summary, stored_summary
 
 
 def info(options: Info) -> int:
-    saved = models.load(options.file)
-    model, schema = saved.model, saved.schema
-    estimator, task = models.kind_of(model)
-    summary = model.report() if schema and models.encodes(model) else None
-    result: dict[str, Any] = {
-        **models.describe(model),
-        "target": schema.target if schema else None,
-        "columns": schema.describe() if schema and not schema.by_position else None,
-        "classes": models.plain(model.classes_) if hasattr(model, "classes_") else None,
-        "n_features_in": model.n_features_in_ if schema else None,
-        "n_samples_seen": int(model.n_samples_seen_) if schema else 0,
-        "learned": {n[:-1]: models.plain(getattr(model, n)) for n in _LEARNED if hasattr(model, n)},
-        "bytes": os.path.getsize(options.file),
-    }
-    pending = model.n_pending_ if schema else 0
-    if late := bool(saved.delay or pending):
-        result |= {"delay": saved.delay, "n_pending": pending}
-    if summary:
-        result["report"] = _fields(summary)
+    summary = stored_summary(options.file) or _from_the_model(options.file)
+    size = os.path.getsize(options.file)
     if options.as_json:
-        report.print_json(result)
-        return 0
-    pairs = [
-        ("Estimator", f"{estimator} ({type(model).__name__})"),
-        ("Task", task + f" of {shown(result['target'])}" * bool(result["target"])),
-    ]
-    if result["classes"]:
-        pairs.append(("Classes", f"{len(result['classes']):,}: {listed(result['classes'], 12)}"))
-    if schema:
-        if task == "regression" and len(names := model._target_names()) > 1:
-            pairs.append(("Targets", listed(names, 12)))
-        pairs += report.column_fields([] if schema.by_position else schema.columns)
-        width = model._encoder.width if model._encoder else model.n_features_in_
-        pairs.append(("Features", f"{width:,}" + ", unnamed" * schema.by_position))
-    defaults = models.plain(type(model)().get_params())
-    chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}
-    pairs += [
-        ("Rows", f"{result['n_samples_seen']:,} learned"),
-        *[("Delay", f"{counted(saved.delay, 'row')}; {pending:,} pending")] * late,
-        ("Parameters", _settings(chosen) or "the defaults"),
-        *[("In use", _settings(result["learned"]))] * bool(result["learned"]),
-        ("Size", f"{result['bytes']:,} bytes"),
-    ]
-    print(report.fields(pairs) + (f"\n\n{summary}" if summary else ""))
+        print(json.dumps({**summary.values, "bytes": size}, indent=2))
+    else:
+        print(f"{summary.before}{size:,} bytes{summary.after}")
     return 0
 
 
-def _fields(value: Any) -> Any:
-    """A stream model's report, as JSON can hold it."""
-    if is_dataclass(value) or hasattr(value, "_asdict"):
-        value = vars(value) if is_dataclass(value) else value._asdict()
-    if isinstance(value, dict):
-        return {name: _fields(part) for name, part in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _from_the_model(path: str) -> Summary:
+    from kforward._cli import describing, models
 
-
-def _settings(values: dict[str, object]) -> str:
-    return ", ".join(f"{name}={_brief(value)}" for name, value in values.items())
-
-
-def _brief(value: object) -> str:
-    if isinstance(value, list):
-        short = len(value) <= 8 and not any(isinstance(part, list) for part in value)
-        return f"[{', '.join(map(_brief, value))}]" if short else "[...]"
-    return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)
+    return describing.summarise(models.load(path))

@@ -7,6 +7,7 @@ import time
 from kforward._base.errors import InputError
 from kforward._cli import curves, models, output, paths, report
 from kforward._cli.contestant import Contestant
+from kforward._cli.describing import summarise
 from kforward._cli.idle import note_idle_options
 from kforward._cli.model_file import ModelFile
 from kforward._cli.options import Learn
@@ -53,7 +54,9 @@ def learn(options: Learn) -> int:
         for name in files.cut_short:
             table.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
         if model_file:
-            model_file.save(lambda to: models.save(to, model, stream.schema, stream.baselines))
+            model_file.save(
+                lambda to: models.save(to, model, stream.schema, stream.baselines, summarise)
+            )
         note_idle_options([model], options.given, table.notes)
         is_taken = paths.take_standard_output(options.model, options.predictions, options.plot)
         with files.reporting():
