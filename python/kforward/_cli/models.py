@@ -146,8 +146,9 @@ def save(
 ) -> None:
     from kforward._table.encoder import Encoder
 
-    model._encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
-    saved, summary = Saved(model, model._encoder.schema, baselines.export()), None
+    encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
+    model._encoder = encoder
+    saved, summary = Saved(model, encoder.schema, baselines.export()), None
     with suppress(np.linalg.LinAlgError):  # A model that cannot give its k must still be saved.
         summary = summarise(saved).export()
     model._save_with(path, {"command_line": {"baselines": saved.baselines, "summary": summary}})
