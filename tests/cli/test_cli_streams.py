@@ -1,5 +1,8 @@
 """--delay, --calendar and --estimator stream, against the same models in Python."""
 
+import signal
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -262,3 +265,44 @@ def test_the_classifier_of_embeddings_is_that_of_python():
     found = run("predict", "data.csv", "--model", "m.kf").column("probability_1")
     assert_same(found, model.predict_proba(X)[:, 1])
     assert "only classification" in refused("learn", "data.csv", *options, "--task", "regression")
+
+
+def test_empty_rows_do_not_shift_a_forecast():
+    frame = sales(420)
+    learned(frame[:400], *STREAM, "--lags", 2, "--model", "m.kf")
+    lines = frame[400:].to_csv(index=False).splitlines()
+    outcome = run("predict", write("\n".join([*lines[:3], ",,,", *lines[3:]])), "--model", "m.kf")
+    expected = np.insert(kf.load("m.kf").predict(frame[400:]), 2, np.nan)
+    assert_same(outcome.column("prediction"), expected)
+
+
+@pytest.mark.parametrize(("start", "is_doubtful"), [(1, False), (45_000, True)])
+def test_a_time_may_be_a_plain_number(start, is_doubtful):
+    frame = sales(60, gaps=False).assign(when=start + np.arange(60))
+    outcome = learned(frame, *STREAM, "--time", "when")
+    assert ("read as plain numbers" in outcome.err) == is_doubtful
+    assert "Time        'when'" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("estimator", "kind", "kept"),
+    [("linear", "ForwardRegressor", 74), ("stream", "StreamRegressor", 64)],
+)
+def test_ctrl_c_counts_the_rows_that_the_model_kept(estimator, kind, kept, monkeypatch):
+    original = getattr(kf, kind).prequential
+
+    def interrupted(model, X, y, **options):
+        if not model.__sklearn_is_fitted__():
+            return original(model, X, y, **options)
+        if estimator == "linear":  # A stream model keeps all of a call, or none.
+            original(model, X[:10], y[:10], **options)
+        signal.raise_signal(signal.SIGINT)
+        for _ in range(3000):  # The command cuts the step, but does not wake a long sleep.
+            time.sleep(0.01)
+        return pytest.fail("The step was not cut.")
+
+    monkeypatch.setattr(getattr(kf, kind), "prequential", interrupted)
+    outcome = learned(sales(gaps=False), "--estimator", estimator, "--delay", 5, "--model", "m.kf")
+    model = kf.load("m.kf")
+    assert (outcome.status, model.n_samples_seen_, model.n_pending_) == (130, kept - 5, 5)
+    assert f"{kept} learned" in outcome.err

@@ -182,7 +182,9 @@ def test_a_column_that_begins_with_a_gap_takes_the_kind_of_its_first_value():
     assert features(TableEncoder().fit(frame), frame)[1] == {f"{name}=x": 1 for name in "abcd"}
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+@pytest.mark.parametrize(
+    "library", [pd.DataFrame, lambda d: pl.from_arrow(pa.table(d)), pa.table, dict]
+)
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Kathmandu", "Australia/Lord_Howe"])
 def test_the_calendar_is_local_and_the_time_is_not(library, zone):
     starts = [dt.datetime(2024, *day, tzinfo=dt.timezone.utc) for day in [(4, 6), (10, 26)]]

@@ -20,6 +20,7 @@ from kforward._table.notes import counted, shown
 from kforward._table.numbers import DURATION
 from kforward._table.schema import Schema
 from kforward._table.text.block import Block, Skip, Values
+from kforward._table.text.doubts import note_undated_time
 from kforward._table.text.inference import infer_columns, match, sample_size, with_kinds
 from kforward._table.text.rows import RowReader, Rows
 from kforward._table.text.target import infer_target, resumed_labels
@@ -121,6 +122,8 @@ class Stream:
                 raise InputError(f"{flag} {shown(table.names[unused])}: that column is not used.")
         if times:
             self.settings["time"] = names[times[0]].name
+            if names[times[0]].kind != "date":
+                note_undated_time(cells, sample, times[0])
         if series:
             self.settings["by"] = [names[each].name for each in series]
         if options.lags is not None:

@@ -9,6 +9,7 @@ from kforward._base.errors import Setting
 from kforward._table.notes import shown
 from kforward._table.text.block import Block
 from kforward._table.text.cells import Cells
+from kforward._table.text.dates import looks_like_dates
 from kforward._table.values import Floats
 
 _SENTINEL = re.compile(r"-?9{2,}(\.9+)?|-9(\.9+)?|-?[78]{3,}|-200|-10{2,}|-3276[78]|32767|65535")
@@ -48,4 +49,12 @@ def note_backward_time(cells: Cells, sample: Block, column: int) -> None:
         cells.notes.add(
             f"Time runs backwards in {shown(cells.names[column])}, so earlier rows are predicted "
             "from later ones. Sort the rows oldest first."
+        )
+
+
+def note_undated_time(cells: Cells, sample: Block, column: int) -> None:
+    if looks_like_dates(sample.columns[column], cells.missing, "date"):
+        cells.notes.add(
+            f"The time {shown(cells.names[column])} was read as plain numbers, with no calendar. "
+            "If they are a spreadsheet's days or Unix times, put 'date' in the column's name."
         )

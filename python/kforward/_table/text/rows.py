@@ -118,6 +118,8 @@ class RowReader:
                 )
 
     def encode(self, block: Block) -> Rows:
+        if not self._features and len(block.columns) > 1:  # They would shift every later lag.
+            block = block.skipping(block.empty_rows(), Skip.EMPTY)
         block = self._without_totals(block)
         for place, unit in self._units.items():
             values, earlier = (
