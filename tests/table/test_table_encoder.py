@@ -155,7 +155,7 @@ def test_every_form_of_a_table_gives_what_single_dicts_give(form, first_gaps):
 @pytest.mark.parametrize("first_gaps", FIRST_GAPS)
 @pytest.mark.parametrize("size", [1, 2, 37])
 def test_cuts_and_blocks_change_nothing(size, first_gaps, monkeypatch):
-    frame = pd.DataFrame(mixed_rows(60, first_gaps))
+    frame = pd.DataFrame(mixed_rows(min(100, 20 * size), first_gaps))
     whole, parts, encoder = Encoder().encode(frame, learn=True), [], Encoder()
     for start in range(0, len(frame), size):
         parts.append(encoder.encode(frame[start : start + size], learn=True))
