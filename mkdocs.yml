@@ -73,6 +73,7 @@ nav:
       - Command line: cli.md
       - Raw tables: encoder.md
       - Regression: regression.md
+      - Rolling regression: rolling.md
       - Classification: classification.md
       - Networks for tables: tables.md
       - Choosing k and λ: choosing.md

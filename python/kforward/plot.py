@@ -1,4 +1,4 @@
-"""Pictures of a forecast, and of what `kforward.continual.evaluate` returns.
+"""Pictures of a forecast, of a rolling fit, and of what `kforward.continual.evaluate` returns.
 
 The curve functions take one evaluation, or a dict of them by name. A list of evaluations in place
 of one, say over class orders, is drawn as its mean in a band of one standard deviation.
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats, as_floats
+from kforward._rolling.picture import Paths
 from kforward.continual import Evaluation
 
 try:
@@ -27,7 +28,17 @@ except ImportError as error:
         'kforward.plot needs matplotlib. In the folder of kforward, run: pip install ".[plot]"'
     ) from error
 
-__all__ = ["acc", "accuracy", "forecast", "k_traces", "kl", "matrix", "regret", "summary"]
+__all__ = [
+    "acc",
+    "accuracy",
+    "coefficient_paths",
+    "forecast",
+    "k_traces",
+    "kl",
+    "matrix",
+    "regret",
+    "summary",
+]
 
 _Runs: TypeAlias = Evaluation | Sequence[Evaluation]
 _Results: TypeAlias = _Runs | Mapping[str, _Runs]
@@ -180,6 +191,26 @@ def _places(time: ArrayLike | None, rows: int) -> NDArray[Any]:
         raise ValueError(f"time has the shape {places.shape}, but there are {rows:,} rows.")
     # Text would get a tick for each row.
     return places.astype("M8[s]") if rows and isinstance(places[0], str) else places
+
+
+def coefficient_paths(
+    fit: object,
+    *,
+    features: object = None,
+    groups: object = None,
+    level: float | None = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The slopes of a `kforward.rolling` fit over time, each in its confidence band.
+
+    ``features`` and ``groups`` choose some by name or key; the default is all. More than ten lines
+    are drawn without bands, as with ``level=None``.
+    """
+    paths = Paths.of(fit, features, groups, level)
+    if ax is None:
+        ax = pyplot.subplots(figsize=(9, 4.5), layout="constrained")[1]
+    paths.draw(ax)
+    return ax
 
 
 def _one(result: object) -> Evaluation:

@@ -61,6 +61,12 @@ def test_the_index_may_hold_the_times_and_the_groups():
     assert_array_equal(fit.coef, PLAIN.coef)
 
 
+def test_a_dict_of_columns():
+    table = {"day": DAYS, "ticker": TICKERS, "market": list(X[:, 0]), "size": X[:, 1], "ret": Y}
+    out = kf.rolling(table, "ret", "9d", time="day", by="ticker").to_frame()
+    assert_array_equal(out["coef_size"], PLAIN.coef[:, 1])
+
+
 def test_beside_dates_a_number_counts_rows():
     fit = kf.rolling(panel().drop(columns="ticker"), "ret", 9, time="day")
     assert_array_equal(fit.coef, kf.rolling(X, Y, 9).coef)

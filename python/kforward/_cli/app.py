@@ -30,7 +30,8 @@ def _register(kind: type, *without: str) -> None:
     own = [
         fields[n] for base in kind.__mro__ for n in inspect.get_annotations(base) if n != "given"
     ]
-    declared = own + (flags.estimator_options() if "given" in fields else [])
+    declared = [*{option.name: option for option in own}.values()]  # One may be redefined.
+    declared += flags.estimator_options() if "given" in fields else []
     declared = [option for option in declared if option.name not in without]
 
     def command(**values: object) -> None:
@@ -47,6 +48,7 @@ def _register(kind: type, *without: str) -> None:
 _register(options.Learn)
 _register(options.Predict, "categorical", "duration", "time_of_day")
 _register(options.Compare, "keep", "k")  # The styles set k.
+_register(options.Rolling, "categorical")
 _register(options.Info)
 
 

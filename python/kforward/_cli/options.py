@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import typer
 
@@ -130,6 +130,37 @@ class Compare(Learning):
 
     target: Annotated[str, option("COLUMN", _TARGET)]
     estimator: Annotated[list[EstimatorName] | None, option("NAME", _ESTIMATORS)] = None
+
+
+_WINDOW = "A number of rows, a length of time such as 90d, or all. Default: 60."
+_FEATURE = "Use it. Default: every other column of numbers."
+_MIN_ROWS = "The fewest whole rows of a fit. Default: the window's, or one for each coefficient."
+_HALF_LIFE = "In place of a window: the rows or time in which a weight halves."
+_COVARIANCE = "classical (the default), white, newey-west or newey-west:LAGS."
+_STATISTICS = "What to write, such as coef,coef_std. Default: everything."
+_INTERCEPT = "--fit-intercept/--no-fit-intercept"
+_GAPS = "skip a row with a missing value (the default), or raise an error."
+
+
+@dataclass(kw_only=True)
+class Rolling(Reading):
+    """Write the least-squares fit of the window that ends at each row."""
+
+    target: Annotated[list[str], option("COLUMN", "The column to explain. May be repeated.")]
+    feature: Annotated[_Texts, _columns(_FEATURE)] = None
+    window: Annotated[_Text, option("LENGTH", _WINDOW)] = None
+    time: Annotated[_Text, option("COLUMN", "Dates, or numbers in the window's unit.")] = None
+    by: Annotated[_Texts, option("COLUMN", "It names a row's group. May be repeated.")] = None
+    min_rows: Annotated[int | None, option("N", _MIN_ROWS, least=1)] = None
+    half_life: Annotated[_Text, option("LENGTH", _HALF_LIFE)] = None
+    alpha: Annotated[float, option("NUMBER", "The ridge penalty. Default: 0.")] = 0.0
+    fit_intercept: Annotated[bool, option(" ", "Default: yes.", _INTERCEPT)] = True
+    weight: Annotated[_Text, option("COLUMN", "The weights of the rows.")] = None
+    covariance: Annotated[str, option("NAME", _COVARIANCE)] = "classical"
+    statistics: Annotated[_Texts, option("NAMES", _STATISTICS)] = None
+    output: Annotated[str, option("FILE", _OUTPUT, "--output", "-o")] = "-"
+    n_jobs: Annotated[int | None, option("N", "Threads; -1 for all. Default: 1.")] = None
+    on_missing: Annotated[Literal["skip", "raise"], option("ACTION", _GAPS)] = "skip"
 
 
 @dataclass(kw_only=True)

@@ -1,18 +1,20 @@
 """The arguments of `rolling` as single columns, which are views of the caller's where possible."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
+from scipy import sparse
 
-from kforward._base.errors import InputError, Setting
+from kforward._base.errors import InputError, Part, Setting
 from kforward._data import arrays
 from kforward._data.frames import Tabular, as_series, cells, objects
 from kforward._table.notes import shown
+from kforward._table.raw import Raw, read_table
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,14 @@ class Given:
 
     argument: str
     name: Hashable  # Its number if it has none, or None if it is the whole argument.
-    cells: Any  # A narwhals series, or a 1-d array.
+    cells: Any  # A narwhals series, a 1-d array, or a file's Times.
     position: int | None = None  # Among the columns of X, if it is one of them.
+    cite: Callable[[int], str] = "row {}".format
 
-    def error(self, fault: str, row: int, remedy: str = "") -> InputError:
-        place = f"row {row}" + f", column {self.name!r}" * (self.name is not None)
-        message = f"{self.argument}, at {place}, {fault}. {remedy}".rstrip()
-        return InputError(message, row=row, column=self.name)
+    def error(self, fault: str, row: int, *remedy: Part) -> InputError:
+        place = self.cite(row) + f", column {self.name!r}" * (self.name is not None)
+        cause = f", at {place}, {fault}." + " " * bool(remedy)
+        return InputError(Setting(self.argument), cause, *remedy, row=row, column=self.name)
 
     def numbers(self) -> NDArray[Any]:
         """float32 or float64, with NaN in a gap."""
@@ -77,11 +80,19 @@ def split(values: Tabular, argument: str, numeric: bool = True) -> tuple[list[Gi
     """The columns, and whether they came as a table rather than as one column."""
     if hasattr(values, "to_series") and not hasattr(values, "columns"):  # A pandas index.
         values = values.to_series()
+    if isinstance(values, Raw | Mapping) and not sparse.issparse(values):
+        raw = read_table(values)
+        parts = [
+            objects(c) if isinstance(c, list) else c
+            for c in map(raw.cells, range(len(raw.columns)))
+        ]
+        pairs = zip(raw.names or (), parts, strict=True)
+        return [Given(argument, *pair, cite=raw.cite) for pair in pairs], True
     if found := as_series(values, argument):
         columns, is_table = found
         named = [None if series.name == "" else series.name for series in columns]
         return [Given(argument, *each) for each in zip(named, columns, strict=True)], is_table
-    if values is None or isinstance(values, str | dict):
+    if values is None or isinstance(values, str):
         kind = type(values).__name__
         raise TypeError(f"{argument} must be an array, a series or a dataframe; got {kind}.")
     if numeric:
@@ -106,7 +117,7 @@ class Source:
         self._columns = split(X, "X")[0]
         self._taken: set[int] = set()
         self.index = _index(X)
-        self.rows = len(self.features()[0].cells)
+        self.rows = len(X if isinstance(X, Raw) else self.features()[0].cells)
 
     def features(self) -> list[Given]:
         """The columns that nothing else has taken."""
@@ -154,7 +165,7 @@ class Source:
         found = [at for at, each in enumerate(self._columns) if each.name == name]
         if len(found) == 1:
             self._taken.add(found[0])
-            return Given(argument, name, self._columns[found[0]].cells, found[0])
+            return replace(self._columns[found[0]], argument=argument, position=found[0])
         if not found and name in getattr(self.index, "names", ()):
             return split(self.index.get_level_values(name), argument)[0][0]
         names = [shown(each.name) for each in self._columns[:20] if isinstance(each.name, str)]

@@ -66,7 +66,7 @@ class _Key:
 def _names(columns: list[Given], letter: str) -> list[str]:
     return [
         str(column.name)
-        if isinstance(column.cells, nw.Series) and column.name is not None
+        if isinstance(column.name, str) or (isinstance(column.cells, nw.Series) and column.name)
         else f"{letter}{number}"
         for number, column in enumerate(columns)
     ]

@@ -140,11 +140,10 @@ def rolling(
             f"Use NaN for a gap, and values of at most {native.LARGEST_VALUE:g}.",
         )
     if clock and (rows := table.first_out_of_order()):
-        raise clock.given.error(
-            f"is earlier than at row {rows[1]}" + ", which is of the same group" * bool(groups),
-            rows[0],
-            "Sort the rows by time" + ("." if groups else ", or name their groups with by."),
-        )
+        fault = f"is earlier than at {clock.given.cite(rows[1])}"
+        fault += ", which is of the same group" * bool(groups)
+        grouping = () if groups else (", or name their groups with ", Setting("by"))
+        raise clock.given.error(fault, rows[0], "Sort the rows by time", *grouping, ".")
     labels = Labels(features, targets, several, groups, clock, source.index)
     return RollingFit(table, plan, labels, with_errors, n_jobs)
 

@@ -89,8 +89,8 @@ class _BatchWithGaps(Batch[Targets]):
 class RollingRegressor(BaseRegressor[Window]):
     """Least squares on the latest rows of a stream: `kforward.rolling`, live.
 
-    It keeps the rows of its window, and saves them. With no window it keeps at most 128. What cannot
-    be estimated is NaN, predictions included, and `reason_` says why.
+    It keeps the rows of its window, and saves them. With no window it keeps at most 128. What
+    cannot be estimated is NaN, predictions included, and `reason_` says why.
 
     Parameters
     ----------
