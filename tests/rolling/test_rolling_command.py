@@ -95,3 +95,8 @@ def test_what_is_used_and_an_empty_result_are_told(frame):
 def test_refusals_name_flags_and_lines_and_keep_the_old_output(frame, flags, message):
     Path("out.csv").write_text("old")
     assert message in refused("rolling", "a.csv", "-o", "out.csv", *flags.split())
+
+
+def test_a_live_model_is_sent_to_python(frame):
+    kf.RollingRegressor().fit(*market(9)).save("m.kf")
+    assert "holds a RollingRegressor. Open it with kforward.load" in refused("info", "m.kf")

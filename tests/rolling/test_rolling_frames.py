@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from window_oracle import market
 
 import kforward as kf
@@ -59,6 +59,15 @@ def test_the_index_may_hold_the_times_and_the_groups():
     dated = frame.set_index("day")
     fit = kf.rolling(dated[["market", "size"]], dated["ret"], "9d", by=dated["ticker"])
     assert_array_equal(fit.coef, PLAIN.coef)
+
+
+def test_an_index_of_months_and_columns_with_numbers_for_names():
+    frame = pd.DataFrame(X, pd.period_range("2010-01", periods=120, freq="M"), [5, 0])
+    fit = kf.rolling(frame, Y, "1y", min_rows=12)
+    assert_allclose(fit.coef, kf.rolling(X, Y, 12).coef, rtol=1e-12)
+    assert list(fit.to_frame("coef")) == ["coef_x5", "coef_x0"]
+    with pytest.raises(ValueError, match="y='typo' names no column of X, which has 'day'"):
+        kf.rolling(panel(), ["typo"])
 
 
 def test_a_dict_of_columns():

@@ -121,6 +121,8 @@ def load(path: str) -> Saved:
     from kforward._loading import load_with_metadata
 
     model, metadata = load_with_metadata(path)
+    if type(model).__name__ == "RollingRegressor":
+        raise InputError(f"{shown(path)} holds a RollingRegressor. Open it with kforward.load.")
     if type(model).__name__ not in _CLASSES.values():
         raise InputError(f"{shown(path)} holds a {type(model).__name__}, which predicts nothing.")
     if not model.__sklearn_is_fitted__():

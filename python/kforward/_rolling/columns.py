@@ -159,7 +159,10 @@ class Source:
         if not all(isinstance(value, str) for value in values):
             return False
         known = {each.name for each in self._columns} | {*getattr(self.index, "names", ())}
-        return known.issuperset(values) or (len(values) != self.rows and values[0] in known)
+        has_names = any(isinstance(name, str) for name in known)
+        return known.issuperset(values) or (
+            has_names and len(values) <= min(len(known), self.rows - 1)
+        )
 
     def _named(self, name: str, argument: str) -> Given:
         found = [at for at, each in enumerate(self._columns) if each.name == name]

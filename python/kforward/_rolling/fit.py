@@ -64,12 +64,10 @@ class _Key:
 
 
 def _names(columns: list[Given], letter: str) -> list[str]:
-    return [
-        str(column.name)
-        if isinstance(column.name, str) or (isinstance(column.cells, nw.Series) and column.name)
-        else f"{letter}{number}"
-        for number, column in enumerate(columns)
-    ]
+    """Columns that have no name but a number are called x0, x1 and so on."""
+    numbered = (f"{letter}{at if c.name is None else c.name}" for at, c in enumerate(columns))
+    pairs = zip(columns, numbered, strict=True)
+    return [str(c.name) if isinstance(c.name, str | tuple) else own for c, own in pairs]
 
 
 class RollingFit:

@@ -154,11 +154,12 @@ def _clock(source: Source, time: Tabular, name: str, extent: object) -> Clock | 
     if not is_length(extent):
         return None
     read_length(name, extent)
-    if source.index is None or getattr(source.index.dtype, "kind", "") not in ("m", "M"):
+    index = source.index.to_timestamp() if hasattr(source.index, "to_timestamp") else source.index
+    if index is None or getattr(index.dtype, "kind", "") not in ("m", "M"):
         raise InputError(
             Setting(name, extent), " needs the time of each row. Give it as ", Setting("time"), "."
         )
-    return Clock.read(split(source.index, "time")[0][0])
+    return Clock.read(split(index, "time")[0][0])
 
 
 def _extent_in_time(
