@@ -103,7 +103,7 @@ def embeddings(avx2: bool) -> Iterator[Row]:
 
 
 def width(_: bool) -> Iterator[Row]:
-    for nodes in (None, 5120, 5632, 6144, 6656, 7168):
+    for nodes in (None, 6144, 6656, 7168, 7680):
         accuracy = alone(cifar, nodes, 100, False, True)["accuracy"]
         yield f"held-out accuracy, {nodes or 'RanPAC'}", "", f"{accuracy:.2f}"
 

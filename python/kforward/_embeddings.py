@@ -30,8 +30,8 @@ class EmbeddingClassifier(Classifier):
         Threads; -1 for all.
     decoder : "cosine" or "largest", default="cosine"
     class_weight, batch_size, on_missing
-        As for `EdRVFLClassifier`. Rows with weights other than 0 and 1 are learned about ten times
-        more slowly.
+        As for `EdRVFLClassifier`. Rows with weights other than 0 and 1 are learned many times
+        more slowly, and so are those of `prequential`.
 
     Examples
     --------

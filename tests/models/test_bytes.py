@@ -202,3 +202,41 @@ def test_relevant_nodes_are_rounded_and_tallied_too():
     assert_close(tallied.decision_function(X[700:]), stepped.decision_function(X[700:]), 1e-7)
     double = classifier(**settings, precision="double").fit(X[:700], y[:700])
     assert_close(tallied.decision_function(X[700:]), double.decision_function(X[700:]), 0.05)
+
+
+def test_a_new_class_may_come_while_lambda_is_undecided():
+    X, y = class_data(700)
+    asked, silent = classifier("auto"), classifier("auto")
+    for model in (asked, silent):
+        model.prequential(X[:300], y[:300])
+        model.partial_fit(X[300:600], y[300:600])
+    asked.predict(X[:1])
+    for model in (asked, silent):
+        model.partial_fit(X[600:601], [7])
+    assert_close(silent.alpha_, asked.alpha_)
+
+
+@pytest.mark.parametrize("fault", ["wild row", "raw times"])
+def test_huge_inputs_keep_the_digits_of_the_others(fault):
+    X, y = linear_data(400, 8, noise=0.01)
+    if fault == "wild row":
+        X[100] = 999_999_999
+    else:
+        X[:, :2] = 1.7e9 + 3e7 * X[:, :1] + [0, 1] * y[:, None]
+    assert regressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.99
+
+
+def test_one_class_may_remain_after_unlearning_in_the_warm_up():
+    X, y = class_data(60)[0], np.arange(60) // 40
+    model = classifier("auto", input_scale="auto").fit(X, y).unlearn(X[40:], y[40:])
+    assert model.classes_.tolist() == [0]
+
+
+def test_a_lambda_too_small_for_rows_of_both_routes_is_refused_at_once():
+    X, y = (np.tile(part, (*[40, 1][: part.ndim],)) for part in class_data(10))
+    model = classifier(1e6)
+    model.prequential(X[:5], y[:5])
+    expected = model.partial_fit(X[5:], y[5:]).decision_function(X)
+    with pytest.raises(ValueError, match="cannot be lowered"):
+        model.set_params(alpha=1e-12).predict(X)
+    assert_close(model.set_params(alpha=1e6).decision_function(X), expected)

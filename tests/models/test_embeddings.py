@@ -51,6 +51,7 @@ def test_nodes_are_squares_on_the_rows_directions():
     X, y = embeddings(100)
     model = kf.EmbeddingClassifier(200, random_state=0).fit(X, y)
     (weights,) = model._state.body.core.describe("layers")
+    np.testing.assert_allclose(np.sum(weights[:-1] ** 2, axis=0).mean(), 1, 0.05)
     directions = X / np.sqrt(np.mean(X**2, axis=1, keepdims=True))
     exact = (directions @ weights[:-1] + weights[-1]) ** 2 / 4
     assert np.std(nodes_of(model, X) - (exact - exact.mean(axis=0))) < 0.04 * exact.std()
@@ -184,3 +185,10 @@ def test_the_cosine_decoder_keeps_a_rare_class_rare():
 def test_the_cosine_decoder_refuses_the_softmax():
     with pytest.raises(ValueError, match=r"decoder='cosine'.*probability='softmax'"):
         kf.EdRVFLClassifier(decoder="cosine", probability="softmax").fit(*class_data())
+
+
+def test_lambda_is_still_chosen_after_a_weighted_row():
+    X, y = embeddings(8000)
+    whole = kf.EmbeddingClassifier(128, random_state=0).fit(X, y)
+    mixed = clone(whole).partial_fit(X[:1], y[:1], [2.0]).partial_fit(X[1:], y[1:])
+    assert np.log2(mixed.alpha_ / whole.alpha_) in (0, 1)  # It was last chosen at 4096 rows.

@@ -197,7 +197,8 @@ void Head::configure(const HeadSettings& settings, Team& team) {
   if (settings.choose_alpha) {
     if (!old.choose_alpha) choose_alpha(team);
   } else if (old.choose_alpha || settings.alpha != old.alpha) {
-    if (tally_) return tally_->set_alpha(settings.alpha);
+    if (tally_ && is_all_tallied()) return tally_->set_alpha(settings.alpha);
+    end_tally(team);
     if (unseeded_) return restart_alpha(settings.alpha, team);
     set_alpha(ridges_, settings.alpha, team);
   }

@@ -27,7 +27,7 @@ void Head::tally(const ByteRows& rows, Index sign, Team& team) {
   } else {
     tally_->remove(rows, team);
   }
-  if (settings_.embeddings) choose_alpha(team);
+  if (settings_.embeddings && is_all_tallied()) choose_alpha(team);
 }
 
 Tally::Context Head::context(Team& team) const {
@@ -54,10 +54,13 @@ void Head::end_tally(Team& team) {
 
 void Head::choose_alpha_of_tally() {
   if (!settings_.embeddings) return tally_->defer_choice();
-  if (!is_all_tallied()) return;
-  const ByteSums& sums = tally_->sums();
-  tally_->set_alpha(
-      alpha_by_scatter(sums.scatter(), sums.count() - 1).value_or(ridges_.front().alpha()));
+  const Ridge& base = ridges_.front();
+  double scatter = tally_->sums().scatter(), freedom = tally_->sums().count() - 1;
+  if (Team alone; !is_all_tallied()) {  // Near enough, without the gap between the two means.
+    scatter += (base.diagonal(alone).array() - base.alpha()).sum();
+    freedom += base.observations();
+  }
+  tally_->set_alpha(alpha_by_scatter(scatter, freedom).value_or(base.alpha()));
 }
 
 void Head::check_after_unlearning(Team& team) const {

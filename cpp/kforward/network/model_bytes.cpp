@@ -38,8 +38,22 @@ bool Model::are_whole_rows(const double* weights, Index count) {
 
 bool Model::can_tally(const Stream& stream, Index first, Index last) const {
   const auto can = [&](const Head& head) { return head.can_tally(last - first); };
-  return std::all_of(heads_.begin(), heads_.end(), can) &&
-         are_whole_rows(stream.weights ? stream.weights + first : nullptr, last - first);
+  if (!std::all_of(heads_.begin(), heads_.end(), can) ||
+      !are_whole_rows(stream.weights ? stream.weights + first : nullptr, last - first)) {
+    return false;
+  }
+  // The direct link is summed in floating point, where the squares of a wild value, or of columns
+  // far from standard, would bury those of the rest. The ordinary route keeps their digits.
+  constexpr double kLargestTallied = 1e4;
+  const RowVector limits = kLargestTallied * scale_.scale;
+  for (; !settings_.head.embeddings && first < last; first += kByteBlockRows) {
+    const auto rows =
+        stream.rows.view(first, std::min(kByteBlockRows, last - first), rows_scratch_);
+    for (Index i = 0; i < rows.rows(); ++i) {
+      if (((rows.row(i) - scale_.centre).cwiseAbs() - limits).maxCoeff() > 0) return false;
+    }
+  }
+  return true;
 }
 
 void Model::tally_block(const Lesson& block, Index sign, Team& team) {

@@ -146,11 +146,11 @@ void Tally::check_after_removal(const Context& context) const {
   Ridge::Settings settings = context.base.settings();
   settings.alpha *= 0.01;
   const std::optional<Ridge> rest = sums_.solved(settings, Precision::kDouble, context.team);
-  if (!rest ||
-      (rest->solver(context.team).residual().array() < -1e-9 * sums_.peak_squares().array())
-          .any()) {
+  if (!rest) throw_not_learned();
+  const RowVector squares =
+      sums_.peak_squares() + rest->weight() * rest->target_mean().cwiseAbs2() * 1e-3;
+  if ((rest->solver(context.team).residual().array() < -1e-9 * squares.array()).any())
     throw_not_learned();
-  }
   if (sums_.has_lost_digits()) throw_rows_dwarf_the_rest();
 }
 
@@ -168,6 +168,11 @@ void Tally::select_targets(const Selection& selection) {
   reals.rightCols(reals.cols() - sums_.inputs()) = select_columns(recent().targets, selection);
   recent_reals_ = std::move(reals);
   sums_.select_targets(selection);
+  if (undecided_) {
+    ByteSums selected = *undecided_;
+    selected.select_targets(selection);
+    undecided_ = std::make_shared<const ByteSums>(std::move(selected));
+  }
   if (cache_) cache_->select_targets(selection);
 }
 

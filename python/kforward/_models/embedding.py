@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from kforward._base import parameters as p
 from kforward._base import plans
@@ -23,6 +24,21 @@ _FIXED: Plan = {
 }
 
 
+def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -> Floats:
+    """Columns of about length 1, in frames that each cover all directions evenly. They repeat each
+    other less than independent ones do. A frame is random signs mixed twice by a Hadamard matrix,
+    which is exact in integers, and so the same on every machine."""
+    side = 2 ** max(4, ((inputs - 1).bit_length() + 1) // 2)
+    small = hadamard(side, np.float64)  # The large one is its Kronecker square.
+    frames = np.empty((inputs, -(-count // side**2), side, side))
+    for frame in frames.swapaxes(0, 1):
+        rows, columns = np.divmod(random.permutation(side**2)[:inputs], side)
+        signs = random.choice([-1.0, 1.0], (side, side))
+        frame[:] = small @ (small[rows, :, None] * small[columns, None, :] * signs) @ small
+        frame *= random.choice([-1.0, 1.0], (inputs, 1, 1))
+    return frames.reshape(inputs, -1)[:, :count] / (side * np.sqrt(inputs))
+
+
 class Embedding(Network):
     parameters = (p.EMBEDDING_ALPHA, p.EMBEDDING_NODES, p.BATCH_SIZE, p.RANDOM_STATE)
 
@@ -36,12 +52,10 @@ class Embedding(Network):
 
     @staticmethod
     def draw_weights(spec: Spec) -> list[Floats]:
-        """The core gives each row a mean square of 1, so w·x is standard normal."""
-        shape = (spec.columns.count + 1, p.N_NODES.of(spec.plan))
-        weights = layers.random_numbers(spec).standard_normal(shape)
-        weights[:-1] /= np.sqrt(spec.columns.count)
-        weights[-1] *= _BIAS_DEVIATION
-        return [weights]
+        """The core gives each row a mean square of 1, so w·x is about standard normal."""
+        random, nodes = layers.random_numbers(spec), p.N_NODES.of(spec.plan)
+        directions = _spread_directions(spec.columns.count, nodes, random)
+        return [np.vstack([directions, _BIAS_DEVIATION * random.standard_normal(nodes)])]
 
     @staticmethod
     def given_scale(spec: Spec) -> None:

@@ -28,7 +28,7 @@ def warmup_rows(plan: Plan) -> int:
 
 def first_alpha(plan: Plan) -> float:
     """The squares of a row's features add up in proportion to the nodes, so λ must too."""
-    return p.N_NODES.of(plan) / 100
+    return p.N_NODES.of(plan) / (10 if plan.get("embeddings") else 100)
 
 
 def is_relevant(plan: Plan) -> bool:
