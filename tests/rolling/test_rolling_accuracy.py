@@ -192,3 +192,18 @@ def test_no_copy_of_the_input_is_made():
     tracemalloc.stop()
     assert peak - held < 100_000
     assert_same(fit, kf.rolling(X.astype(float), y, 2.5, time=np.arange(200_000.0)))
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("covariance", ["classical", "newey-west"])
+def test_a_long_gap_under_a_half_life_ends_in_too_few_rows(alpha, covariance):
+    X, y = market(2500)
+    y[100:2400] = np.nan
+    settings = {"half_life": 2, "alpha": alpha, "covariance": covariance}
+    fit = kf.rolling(X, y, **settings)
+    assert set(fit.reason[99:1000]) == {""}
+    assert set(fit.reason[1100:2400]) == {"too few rows"}
+    assert_array_equal(np.isnan(fit.sigma), fit.reason != "")
+    if not alpha:
+        assert_allclose(fit.coef_std[1000], fit.coef_std[99], rtol=1e-9)
+    assert_allclose(fit.coef[-1], kf.rolling(X[2400:], y[2400:], **settings).coef[-1], rtol=1e-9)

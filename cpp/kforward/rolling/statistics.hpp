@@ -20,8 +20,12 @@ template <class V>
 void report(const Shape& shape, const Settings& settings, const Record& record,
             Solution<V>& solution, V* out) {
   constexpr double kLeastFreedom = 1e-9;
-  const V fault = if_less(solution.count, least_rows(shape, settings), double{kTooFewRows},
-                          solution.dependence);
+  V fault = if_less(solution.count, least_rows(shape, settings), double{kTooFewRows},
+                    solution.dependence);
+  // After a long gap all rows have faded, and an underflow would make their number infinite.
+  if (settings.half_life > 0) {
+    fault = if_less(solution.squared_mass, kLeastSquare, double{kTooFewRows}, fault);
+  }
   const auto unless_faulty = [&](V value) { return if_less(fault, 0.5, value, kNotANumber); };
 
   V rows = solution.count, mean_decay = 1.0;
