@@ -76,6 +76,23 @@ def test_a_dict_of_columns():
     assert_array_equal(out["coef_size"], PLAIN.coef[:, 1])
 
 
+def test_a_dict_of_series_has_one_index():
+    frame = panel().set_index("day")
+    fit = kf.rolling(dict(frame.items()), "ret", "9d", by="ticker")
+    assert_array_equal(fit.coef, PLAIN.coef)
+    assert fit.to_frame().index.equals(frame.index)
+    with pytest.raises(ValueError, match="Column 'ret' of X has another index than 'market'"):
+        kf.rolling({"market": frame["market"], "ret": frame["ret"][::-1]}, "ret")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_dates_that_are_left_among_the_features(kind):
+    with pytest.raises(
+        ValueError, match=r"column 'day', which would be a feature\. Name it as time"
+    ):
+        kf.rolling(KINDS[kind](panel()), "ret", by="ticker")
+
+
 def test_beside_dates_a_number_counts_rows():
     fit = kf.rolling(panel().drop(columns="ticker"), "ret", 9, time="day")
     assert_array_equal(fit.coef, kf.rolling(X, Y, 9).coef)
@@ -87,6 +104,9 @@ def test_beside_dates_a_number_counts_rows():
         np.array(["x", "y", "z"] * 40),
         np.array([-0.0, np.nan, 0.5, 0.0, -np.nan, 0.5] * 20),
         pl.Series([1, None, 2] * 40),
+        pd.array([2**60, None, 2**60 + 1] * 40, "Int64"),
+        {"id": pd.array([2**60, None, 2**60 + 1] * 40, "Int64")},
+        pd.Categorical([2**60, None, 2**60 + 1] * 40),
         pa.array([True, None, False] * 40),
         pd.DataFrame({"a": [1, 1, 2] * 40, "b": ["u", "v", "u"] * 40}),
     ],

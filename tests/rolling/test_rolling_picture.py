@@ -52,3 +52,12 @@ def test_many_groups_share_their_feature_colour_and_have_no_bands():
     assert (len(ax.lines), len(ax.collections), legend(ax)) == (24, 0, ["x0", "x1"])
     assert len({line.get_color() for line in ax.lines}) == 2
     assert_array_equal(ax.lines[5].get_xdata(), range(20))
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_times_are_drawn_as_their_clocks_showed_them(as_text):
+    local = pd.date_range("2024-01-01 09:00", periods=240, freq="min")
+    time = local.tz_localize("Asia/Tokyo")
+    time = [moment.isoformat() for moment in time] if as_text else time
+    ax = kf.plot.coefficient_paths(kf.rolling(X, Y, 20, time=time))
+    assert_array_equal(ax.lines[0].get_xdata(), local.to_numpy())

@@ -1,5 +1,6 @@
 """The arguments of `rolling` as single columns, which are views of the caller's where possible."""
 
+import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -80,6 +81,9 @@ def split(values: Tabular, argument: str, numeric: bool = True) -> tuple[list[Gi
     """The columns, and whether they came as a table rather than as one column."""
     if hasattr(values, "to_series") and not hasattr(values, "columns"):  # A pandas index.
         values = values.to_series()
+    pandas = sys.modules.get("pandas")
+    if pandas and not numeric and isinstance(values, pandas.api.extensions.ExtensionArray):
+        values = pandas.Series(values)  # NumPy would round whole numbers that have a gap.
     if isinstance(values, Raw | Mapping) and not sparse.issparse(values):
         raw = read_table(values)
         parts = [
@@ -116,7 +120,7 @@ class Source:
     def __init__(self, X: Tabular) -> None:
         self._columns = split(X, "X")[0]
         self._taken: set[int] = set()
-        self.index = _index(X)
+        self.index = _index(X, "X")
         self.rows = len(X if isinstance(X, Raw) else self.features()[0].cells)
 
     def features(self) -> list[Given]:
@@ -126,13 +130,22 @@ class Source:
             raise InputError("X has no column left to use as a feature. Pass at least one.")
         return left
 
+    def require_no_dates(self) -> None:
+        for each in self.features():
+            if isinstance(each.cells, nw.Series) and each.cells.dtype.is_temporal():
+                raise InputError(
+                    f"X has dates or durations in column {each.name!r}, which would be a feature. ",
+                    *("Name it as ", Setting("time"), ", leave it out, or convert it to numbers."),
+                    column=each.name,
+                )
+
     def take(self, values: Tabular, argument: str, numeric: bool) -> tuple[list[Given], bool]:
         """As `split`, for an argument that may also be a name or a list of names."""
         if isinstance(values, str):
             return [self._named(values, argument)], False
         if self._are_names(values):
             return [self._named(name, argument) for name in values], True
-        index = _index(values)
+        index = _index(values, argument)
         columns, is_table = split(values, argument, numeric)
         if not columns:
             raise InputError(f"{argument} has no columns. Pass at least one.")
@@ -180,7 +193,18 @@ class Source:
         )
 
 
-def _index(values: Tabular) -> Any:
+def _index(values: Tabular, argument: str) -> Any:
+    if isinstance(values, Mapping):
+        indices = {name: c.index for name, c in values.items() if is_pandas_series(c)}
+        first = next(iter(indices), None)
+        for name, index in indices.items():
+            if not index.equals(indices[first]):
+                raise InputError(
+                    f"Column {shown(name)} of {argument} has another index than {shown(first)}, so "
+                    f"their rows may not match. Align them, as pandas.DataFrame({argument}) does.",
+                    column=name,
+                )
+        return indices.get(first)
     return values.index if is_pandas_dataframe(values) or is_pandas_series(values) else None
 
 
@@ -190,3 +214,8 @@ def group_keys(columns: list[Given]) -> NDArray[np.int64]:
         outer, inner = (np.unique(part, return_inverse=True)[1] for part in (keys, column.keys()))
         keys = outer.astype(np.int64) * len(keys) + inner
     return keys
+
+
+def rows_by_group(keys: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

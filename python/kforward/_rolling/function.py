@@ -110,9 +110,11 @@ def rolling(
     groups = [] if by is None else source.take(by, "by", numeric=False)[0]
     clock = _clock(source, time, name, extent)
     weights = _weights(source, sample_weight)
+    source.require_no_dates()
     features = source.features()
 
-    in_time, since = _extent_in_time(clock, name, extent)
+    keys = group_keys(groups) if groups else None
+    in_time, since = _extent_in_time(clock, name, extent, keys)
     given = {"min_rows": min_rows, "alpha": alpha, "fit_intercept": fit_intercept}
     given_in_rows = {"window": None, name: None if in_time else extent}
     plan = plans.make_plan(settings.TABLE, {**given, **given_in_rows, "covariance": covariance})
@@ -129,7 +131,6 @@ def rolling(
     columns = [*features, *targets]
     numbers = [column.numbers() for column in columns]
     times = clock.for_core if clock else None
-    keys = group_keys(groups) if groups else None
     table = native.RollingTable(options, numbers, len(features), weights, times, since, keys)
     del keys
     if cell := table.first_too_large():
@@ -163,11 +164,11 @@ def _clock(source: Source, time: Tabular, name: str, extent: object) -> Clock | 
 
 
 def _extent_in_time(
-    clock: Clock | None, name: str, extent: object
+    clock: Clock | None, name: str, extent: object, keys: NDArray[np.int64] | None
 ) -> tuple[float | None, NDArray[np.int64] | None]:
     """As `Clock.span`, or None for an extent in rows."""
     if clock and is_length(extent):
-        return clock.span(name, extent)
+        return clock.span(name, extent, keys)
     if clock and extent is not None and not clock.has_unit:
         return Number().number(name, extent), None
     return None, None

@@ -12,8 +12,9 @@ from scipy import special
 from kforward._base.errors import InputError, Setting
 from kforward._base.ranges import Number
 from kforward._data.arrays import Floats, is_missing
-from kforward._rolling.columns import group_keys, split
+from kforward._rolling.columns import group_keys, rows_by_group, split
 from kforward._rolling.fit import Labels, RollingFit
+from kforward._rolling.times import Clock
 from kforward._table.reading import as_list
 
 if TYPE_CHECKING:
@@ -112,9 +113,7 @@ def _groups(labels: Labels, rows: int) -> list[tuple[Hashable, NDArray[np.intp]]
     if not labels.groups or not rows:
         return [(None, np.arange(rows))]
     columns = [split(key.values, "by", numeric=False)[0][0] for key in labels.groups]
-    keys = group_keys(columns)
-    order = np.argsort(keys, kind="stable")
-    members = sorted(np.split(order, np.flatnonzero(np.diff(keys[order])) + 1), key=lambda m: m[0])
+    members = sorted(rows_by_group(group_keys(columns)), key=lambda own: own[0])
     firsts = [int(own[0]) for own in members]
     cells = [
         [None if is_missing(c) else c for c in as_list(each.cells[firsts])] for each in columns
@@ -126,6 +125,8 @@ def _groups(labels: Labels, rows: int) -> list[tuple[Hashable, NDArray[np.intp]]
 def _horizontal(labels: Labels, rows: int) -> tuple[NDArray[Any], str]:
     if labels.time and labels.times is not None:
         times = labels.times
+        if times.dtype.kind == "M":
+            times = Clock.read(split(labels.time.values, "time", numeric=False)[0][0]).local
         if times.dtype.kind == "m":
             return times / np.timedelta64(1, "s"), f"{labels.time.name} (seconds)"
         return times, labels.time.name

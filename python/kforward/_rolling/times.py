@@ -14,7 +14,7 @@ from kforward._base.errors import InputError, Setting
 from kforward._base.ranges import refuse
 from kforward._data.arrays import is_missing
 from kforward._data.frames import cells
-from kforward._rolling.columns import Given
+from kforward._rolling.columns import Given, rows_by_group
 from kforward._table.reading import times_of
 from kforward._table.values import CellError, Times
 
@@ -81,7 +81,7 @@ class Clock:
             values = values.astype(f"{kind}8[D]", casting="unsafe")
         elif kind in "biuf":
             values = values.astype(np.float64 if kind == "f" else np.int64, copy=False)
-        values = np.require(values, requirements=["C", "A"])
+        values = np.require(values, values.dtype.newbyteorder("="), ["C", "A"])
         ends = np.array([values.min(), values.max()]) if len(values) else values
         if not np.isfinite(ends).all():
             row = int(np.isfinite(values).argmin())
@@ -97,11 +97,19 @@ class Clock:
         return self.values.view(np.int64) if self.has_unit else self.values
 
     @property
+    def local(self) -> NDArray[Any]:
+        """The times as their own clocks showed them."""
+        offsets = self._offsets() if self.values.dtype.kind == "M" else None
+        return self.values if offsets is None else (self.for_core + offsets).view(self.values.dtype)
+
+    @property
     def _tick(self) -> Fraction:
         """In nanoseconds."""
         return read_length("time", np.ones((), f"m8{self.values.dtype.str[3:]}")[()]).elapsed
 
-    def span(self, name: str, value: object) -> tuple[float, NDArray[np.int64] | None]:
+    def span(
+        self, name: str, value: object, keys: NDArray[np.int64] | None
+    ) -> tuple[float, NDArray[np.int64] | None]:
         """A length in ticks. For a window that follows the calendar, also the last tick before each
         row's window."""
         length = read_length(name, value)
@@ -118,7 +126,7 @@ class Clock:
             offsets = self._offsets()
         if offsets is None and not length.months:
             return float((length.days + length.elapsed) / self._tick), None
-        return 1.0, self._since(length, offsets)
+        return 1.0, self._since(length, offsets, keys)
 
     def _offsets(self) -> NDArray[np.int64] | None:
         """What the zone adds to each time, in ticks, or None if that is always 0."""
@@ -127,7 +135,9 @@ class Clock:
         seconds = np.nan_to_num((self.parsed or times_of(self.given.cells, None)).offsets)
         return seconds.astype(np.int64) * int(_SECOND / self._tick) if seconds.any() else None
 
-    def _since(self, length: Length, offsets: NDArray[np.int64] | None) -> NDArray[np.int64]:
+    def _since(
+        self, length: Length, offsets: NDArray[np.int64] | None, keys: NDArray[np.int64] | None
+    ) -> NDArray[np.int64]:
         ticks = self.for_core
         wall = edge = ticks if offsets is None else ticks + offsets
         if not len(ticks):
@@ -141,9 +151,12 @@ class Clock:
         if offsets is None:
             return np.asarray(edge)
         # Clocks are set back, so a window begins when they first show a time beyond its edge.
-        order = np.argsort(ticks, kind="stable")
-        first = np.searchsorted(np.maximum.accumulate(wall[order]), edge, side="right")
-        return np.asarray(ticks[order[first]] - 1)
+        # Each group goes by its own rows, since the next may be in another zone.
+        since = np.empty_like(ticks)
+        for own in [np.arange(len(ticks))] if keys is None else rows_by_group(keys):
+            first = np.searchsorted(np.maximum.accumulate(wall[own]), edge[own], side="right")
+            since[own] = ticks[own[first]] - 1
+        return since
 
 
 def _months_earlier(times: NDArray[Any], months: int) -> NDArray[Any]:
@@ -163,6 +176,8 @@ def _values(given: Given) -> tuple[NDArray[Any], Times | None]:
             return values, None
         if all(isinstance(cell, int | float | np.number) or is_missing(cell) for cell in values):
             return np.array([np.nan if is_missing(cell) else cell for cell in values]), None
+        if all(isinstance(cell, dt.timedelta) or is_missing(cell) for cell in values):
+            return np.array([None if is_missing(cell) else cell for cell in values], "m8[us]"), None
     try:
         parsed = times_of(source, None)
     except CellError as error:
