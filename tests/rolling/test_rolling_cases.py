@@ -163,3 +163,26 @@ def test_bad_input_is_named(arguments, message):
 def test_docstring_examples(module):
     result = doctest.testmod(module)
     assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_each_group_keeps_its_own_clock():
+    hours = pd.date_range("2024-01-01", periods=72, freq="h", tz="UTC")
+    zones = ["Asia/Tokyo", "America/New_York"]
+    time = [hour.tz_convert(zone).isoformat() for hour in hours for zone in zones]
+    fit = kf.rolling(*market(144), "1d", time=time, by=zones * 72)
+    assert_array_equal(fit.n_rows, np.minimum(np.arange(144) // 2 + 1, 24))
+
+
+def test_a_target_that_varies_by_rounding_alone_is_never_significant():
+    x = market(40, 1)[0][:, 0]
+    fit = kf.rolling(x, np.where(x > np.median(x), 0.1 + 0.2, 0.3), 20)
+    assert set(fit.reason[19:]) == {"constant target"}
+    assert np.isnan(fit.t).all()
+    assert np.isnan(fit.p).all()
+
+
+@pytest.mark.parametrize(
+    "time", [np.arange(5).astype(">M8[D]"), [dt.timedelta(day) for day in range(5)]]
+)
+def test_times_in_the_other_byte_order_and_a_list_of_durations(time):
+    assert list(kf.rolling(*market(5), "3d", time=time).n_rows) == [1, 2, 3, 3, 3]

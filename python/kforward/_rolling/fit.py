@@ -141,9 +141,11 @@ class RollingFit:
 
     @cached_property
     def t(self) -> Floats:
-        """``coef / coef_std``."""
+        """``coef / coef_std``, or NaN for a constant target."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.coef_std
+            ratios = self.coef / self.coef_std
+        ratios[self._records.has_constant_target] = np.nan  # Both may be mere rounding.
+        return ratios
 
     @cached_property
     def p(self) -> Floats:

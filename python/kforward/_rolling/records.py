@@ -40,8 +40,16 @@ class Records:
         return self.values[..., _TALLY].astype(np.int64) // _TALLY_STEP
 
     @property
+    def _reason_number(self) -> NDArray[np.int64]:
+        return self.values[..., _TALLY].astype(np.int64) % _TALLY_STEP
+
+    @property
     def reason(self) -> Any:
-        return np.array(REASONS, object)[self.values[..., _TALLY].astype(np.int64) % _TALLY_STEP]
+        return np.array(REASONS, object)[self._reason_number]
+
+    @property
+    def has_constant_target(self) -> NDArray[np.bool_]:
+        return np.asarray(self._reason_number == REASONS.index("constant target"))
 
     @property
     def r2(self) -> Floats:
