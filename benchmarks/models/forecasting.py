@@ -25,7 +25,7 @@ SEEDS = range(3)
 
 @cache
 def stream(name: str) -> tuple[pd.DataFrame, np.ndarray]:
-    if hasattr(datasets, name):
+    if name[0].isupper():  # One of river's.
         rows, labels = zip(*getattr(datasets, name)(), strict=True)
         return pd.DataFrame(rows), np.array(labels)
     table = pd.read_csv(data_sets.path(f"streams/{name}.csv.gz"))

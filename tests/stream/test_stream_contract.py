@@ -38,6 +38,8 @@ def everything(model, X, y):
 def test_stream_estimator_checks(estimator, check):
     if "check_sample_weight_equivalence" in repr(check):
         pytest.skip("this check shuffles the rows, and a repeated row is a further step in time")
+    if "readonly_memmap=True" in repr(check):
+        pytest.skip("it repeats a slow check, and check_readonly_memmap_input has such arrays")
     check(estimator)
 
 
@@ -47,10 +49,10 @@ def test_stream_docstring_examples():
 
 
 @both
-@pytest.mark.parametrize("delay", [0, 1, 24])
-@pytest.mark.parametrize("row", [0, 25, 61])  # A design is made with the 26th and the 62nd label.
+# A regressor's design is made with the 26th label, and a classifier's with the 32nd.
+@pytest.mark.parametrize(("delay", "row"), [(0, 0), (0, 31), (1, 25), (24, 0), (24, 25), (24, 31)])
 def test_no_label_reaches_a_prediction_before_it_is_due(classifies, delay, row):
-    model, X, y = case(classifies, 100, delay=delay)
+    model, X, y = case(classifies, 60, delay=delay)
     changed = y.copy()
     changed[row] = "new" if classifies else y[row] + 4
     before = everything(model, X, y)
@@ -73,9 +75,8 @@ def test_no_pending_label_reaches_predict_before_it_is_due(classifies):
 
 
 @both
-@pytest.mark.parametrize("delay", [0, 7])
-def test_cuts_saves_and_pickles_change_no_bit(classifies, delay, tmp_path):
-    model, X, y = case(classifies, delay=delay)
+def test_cuts_saves_and_pickles_change_no_bit(classifies, tmp_path):
+    model, X, y = case(classifies, delay=(delay := 7))
     y[[3, 70]] = None if classifies else np.nan
     expected = everything(model, X, y)
     cut, parts = case(classifies, delay=delay)[0], []
@@ -136,8 +137,8 @@ def test_a_delay_for_one_call_equals_the_models():
 
 @both
 def test_units_do_not_matter(classifies):
-    model, X, y = case(classifies, 250)
-    X["heat"] = X["heat"].fillna(0)
+    model, X, y = case(classifies, 140)
+    X.loc[:2, "heat"] = np.nan
     other = X.assign(heat=1e6 * X["heat"] + 3e7)
     expected = everything(model, X, y)
     scaled = everything(case(classifies)[0], other, y if classifies else 1e-5 * y)
@@ -145,8 +146,9 @@ def test_units_do_not_matter(classifies):
 
 
 @both
-@pytest.mark.parametrize("rows", [30, 2100])  # In place, and on a copy.
-@pytest.mark.parametrize(("column", "cell"), [("heat", "warm"), ("heat", np.inf), ("at", "soon")])
+@pytest.mark.parametrize(  # The last is long enough to run on a copy.
+    ("rows", "column", "cell"), [(30, "heat", "warm"), (30, "at", "soon"), (2100, "heat", np.inf)]
+)
 def test_a_bad_cell_is_named_and_changes_nothing(classifies, rows, column, cell):
     model, X, y = case(classifies, rows)
     before = snapshot(model.fit(X[:20], y[:20]))

@@ -223,7 +223,7 @@ void Committee::learn_target(const Ticket& ticket, double trust, Team& team) {
     const auto in_units = [](double value, double unit) {
       return std::clamp(value / unit, -1e6, 1e6);
     };
-    window_.add(in_units(error, ticket.error_size));
+    if (trust >= 0.5) window_.add(in_units(error, ticket.error_size));
     const double tamed = std::min(20.0, std::abs(in_units(label - forecast, ticket.error_size)));
     squares_ += newest_share(++squares_count_, 0.002) * (tamed * tamed - squares_);
     // The working response of a gamma regression with a logarithmic link.
@@ -236,9 +236,9 @@ void Committee::learn_target(const Ticket& ticket, double trust, Team& team) {
       const double miss = std::abs(in_units(label - ticket.scores[m], ticket.usual_error));
       double& loss = seats_[static_cast<std::size_t>(m)].loss;
       // Huber's loss, so that no single row decides.
-      constexpr double knee = 2;
+      constexpr double kKnee = 2;
       loss = kTargetLossMemory * loss +
-             (miss < knee ? miss * miss : knee * (2 * std::min(miss, 100.0) - knee));
+             (miss < kKnee ? miss * miss : kKnee * (2 * std::min(miss, 100.0) - kKnee));
     }
   }
   // Noisy rows count less, but not by their variance: a large error may be a change to be learned.

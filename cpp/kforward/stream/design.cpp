@@ -11,7 +11,7 @@ constexpr Index kMostListed = 1024;
 }  // namespace
 
 Design::Design(const Settings& settings, const Sample& sample, Team& team)
-    : inputs(settings, sample.rows.leftCols(settings.inputs)),
+    : inputs(settings, sample.rows),
       series(settings.by),
       labels((sample.weights.array() > 0).count()),
       serial(!settings.lags.empty()),
@@ -39,7 +39,7 @@ bool Design::serves_for(const Design& later) const {
 }
 
 void Design::archive(Archive archive, const Settings& settings) {
-  inputs.archive(archive.section("inputs"));
+  inputs.archive(archive.section("inputs"), settings.width());
   archive_list(archive, "series", series, 0, settings.width() - 1);
   archive_list(archive, "lags", lags, 1, kLongestLag);
   archive_list(archive, "changing", changing, 0, settings.inputs - 1);

@@ -221,7 +221,8 @@ Errors History::errors(const View& view, double forecast) const {
 }
 
 bool History::is_young(const View& view) const {
-  return series_.find(view.series).rows < kYoungRows;
+  const Series& series = series_.find(view.series);
+  return series.due < kYoungRows + (series.rows - series.due);
 }
 
 void History::enter(const Row& row, const View& view) {

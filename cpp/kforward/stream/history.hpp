@@ -58,6 +58,7 @@ class History {
   View look(const Row& row) const;
   void add_lags(View& view, double plain_forecast) const;
   Errors errors(const View& view, double forecast) const;
+  // Whether the series has too few errors to tell a wild label by.
   bool is_young(const View& view) const;
 
   void enter(const Row& row, const View& view);

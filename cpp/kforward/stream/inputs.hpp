@@ -15,7 +15,7 @@ inline bool is_near(double one, double other) { return one <= 2 * other && other
 
 class Inputs {
  public:
-  // The sample has the inputs alone, and may have no rows.
+  // The sample may have no rows.
   Inputs(const Settings& settings, const MatrixIn& sample);
 
   Index width() const { return places_ + spares_; }
@@ -25,7 +25,7 @@ class Inputs {
     return at(column).place >= 0 && at(column).place < static_cast<double>(places_);
   }
 
-  // One column, in deviations from its centre. A glitch is pulled in towards the recent values.
+  // One column, in deviations from its centre. A gap or a glitch gives its recent mean.
   double scaled(const Row& row, Index column) const;
   // All of them, in their places.
   void write(const Row& row, double* out) const;
@@ -33,20 +33,27 @@ class Inputs {
   // Whether each column that varies there has a place here, and much the same scale.
   bool serve_for(const Inputs& later) const;
 
-  void archive(Archive archive);
+  void archive(Archive archive, Index row_width);
 
  private:
   struct Column {
+    double code = 0;  // The column that shows its gaps.
+    double has_centre = 1;
     double centre = 0;
     double scale = 1;
     double unsettled = 0;  // The deviations that its scale has yet to count.
     double place = -1;
     double mean = 0;  // Recent, of the scaled values.
     double variance = 1;
+    double glitches = 0;  // In a row.
+
+    bool is_gap(const Row& row) const { return row[static_cast<Index>(code)] == kNoTime; }
+    double reach() const;
+    bool is_glitch(double distance) const;
 
     template <class Visit>
     void each(const Visit& visit) {
-      visit(centre, scale, unsettled, place, mean, variance);
+      visit(code, has_centre, centre, scale, unsettled, place, mean, variance, glitches);
     }
   };
 

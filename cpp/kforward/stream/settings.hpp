@@ -39,6 +39,7 @@ struct Settings {
         codes(given.whole("n_codes")),
         time_code(given.whole_or("time_code", -1)),
         numbers(whole_numbers(given, "number_columns")),
+        number_codes(whole_numbers(given, "number_codes")),
         by(whole_numbers(given, "by_columns")),
         lags(whole_numbers(given, "given_lags")),
         finds_lags(given.is("lags", "auto")),
@@ -46,7 +47,8 @@ struct Settings {
         robust(!classifier && given.flag("robust")),
         seed(given.whole("seed")) {
     require(inputs >= 0 && time_code >= -1 && time_code < codes &&
-                all_within(numbers, 0, inputs - 1) && all_within(by, 0, width() - 1) &&
+                all_within(numbers, 0, inputs - 1) && number_codes.size() == numbers.size() &&
+                all_within(number_codes, 0, width() - 1) && all_within(by, 0, width() - 1) &&
                 all_within(lags, 1, kLongestLag),
             "The stream's columns or lags are out of range.");
   }
@@ -61,7 +63,8 @@ struct Settings {
   Index codes;
   Index time_code;
   Selection numbers;  // The inputs that have units. The rest are indicators and waves, of size 1.
-  Selection by;       // The columns that name a row's series.
+  Selection number_codes;  // The column of each one's code.
+  Selection by;            // The columns that name a row's series.
   Selection lags;
   bool finds_lags;
   bool classifier;

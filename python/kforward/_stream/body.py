@@ -56,14 +56,19 @@ class Forecaster(Body["native.Forecaster"]):
         if np.shape(saved.arrays["design.inputs.columns"])[:1] != (encoder.width,):
             raise DamageError("'design.inputs.columns' does not fit the rest")
         cls.require_room(spec)
-        numbers = [int(j) for j in saved.values["number_features"]]
+        numbers = saved.values["number_features"]
+        if not isinstance(numbers, list) or not {*numbers} <= {*range(encoder.width)}:
+            raise DamageError("number_features is not a list of its features")
         return cls._made_of(spec, encoder, numbers, saved.count("seed", least=0))
 
     @classmethod
     def _made_of(cls, spec: Spec, encoder: Encoder, numbers: list[int], seed: int) -> "Self":
         lags = p.LAGS.of(spec.plan)
         series = [encoder.width + 1 + place for place in places_of(spec.plan, encoder)]
+        codes = {name: encoder.width + 1 + n for n, name in enumerate(encoder.input_names)}
+        features = encoder.features()
         options = spec.options(
+            number_codes=[codes.get(features[j], j) for j in numbers] or None,
             n_inputs=encoder.width,
             n_codes=encoder.n_columns,
             time_code=encoder.time_input,
