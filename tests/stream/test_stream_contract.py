@@ -102,6 +102,14 @@ def test_dicts_one_at_a_time_equal_a_frame(classifies):
     assert_allclose(answers, everything(model, X, y)[:, 0], rtol=1e-6)
 
 
+def test_a_dict_that_changes_between_two_calls_is_read_again():
+    model, X, y = case(False, 40)
+    other, x = case(False)[0].fit(X, y), X.iloc[0].to_dict()
+    model.fit(X, y).predict_one(x)
+    x["sky"] = "hail"
+    assert snapshot(model.learn_one(x, 1.0)) == snapshot(other.learn_one(dict(x), 1.0))
+
+
 @both
 def test_polars_gives_what_pandas_does(classifies):
     model, X, y = case(classifies, 60)

@@ -155,6 +155,10 @@ def test_wild_targets_change_little(delay):
     assert mae(dirty[judged], y[judged]) < 1.05 * mae(clean[judged], y[judged])
     assert (high - low)[judged].mean() < 1.1 * (upper - lower)[judged].mean()
     assert model.report().wild == 8
+    given = np.where(wild, 99999, y)[: 900 - delay]
+    assert model.report().baseline_error == pytest.approx(
+        mae(given[: -delay - 1], given[delay + 1 :])
+    )
     ruined = regressor(robust=False).prequential(X[:300], np.where(wild, 99999, y)[:300])
     assert mae(ruined, y[:300], 151) > 100
 

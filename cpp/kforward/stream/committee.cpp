@@ -5,6 +5,7 @@ namespace {
 
 constexpr Index kMostInputHints = 24;
 constexpr double kTargetLossMemory = 0.99;
+constexpr double kLongLossMemory = 0.999;
 constexpr double kClassLossMemory = 0.995;
 
 Index input_hints(const History& history) {
@@ -23,7 +24,7 @@ double believed(const Ticket& ticket, double trust) {
 
 Committee::Committee(const Settings& settings, Design design)
     : settings_(settings), history_(settings, std::move(design)), classes_(settings.classifier) {
-  for (const Recipe& recipe : recipes_for(settings, history_)) seats_.push_back({recipe, 0, {}});
+  for (const Recipe& recipe : recipes_for(settings, history_)) seats_.push_back({recipe, 0, 0, {}});
   seat_members();
   if (settings.classifier) return;
   const Recipe recipe{0, static_cast<double>(hint_width(history_)), 0, 0.9995, 32, 30};
@@ -94,15 +95,22 @@ bool Committee::is_heard(Index member, const View& view) const {
 
 Vector Committee::weights(const View& view) const {
   Vector shares = Vector::Zero(member_count());
-  double least = HUGE_VAL;
+  double least = HUGE_VAL, least_long = HUGE_VAL;
   for (Index m = 0; m < member_count(); ++m) {
-    if (is_heard(m, view)) least = std::min(least, seat(m).loss);
+    if (!is_heard(m, view)) continue;
+    least = std::min(least, seat(m).loss);
+    least_long = std::min(least_long, seat(m).long_loss);
   }
   for (Index m = 0; m < member_count(); ++m) {
     if (!is_heard(m, view)) continue;
     const double ratio = seat(m).loss > least ? least / seat(m).loss : 1.0;
     const double fourth = (ratio * ratio) * (ratio * ratio);
     shares[m] = fourth * fourth * (settings_.classifier ? fourth * fourth : fourth);
+    // A member that goes far astray at rare events must not be forgiven before the next one.
+    if (seat(m).long_loss > least_long) {
+      const double record = std::max(1e-3, least_long / seat(m).long_loss);
+      shares[m] *= (record * record * record) * (record * record * record);
+    }
   }
   // Until errors tell them apart, the last label is the one member that needs no rows to be sound.
   const Index last = member_count() - 1;
@@ -173,7 +181,7 @@ double Committee::recall(const Ticket& ticket, History& history) const {
   const bool screened = settings_.robust && view.has_lags;
   const double trust =
       screened ? history.trust(view, ticket.label, forecast, ticket.error_size) : 1;
-  history.record(view, believed(ticket, trust), forecast);
+  history.record(view, ticket.label, believed(ticket, trust), forecast);
   return trust;
 }
 
@@ -234,7 +242,12 @@ void Committee::learn_target(const Ticket& ticket, double trust, Team& team) {
       if ((!view.has_lags || view.foreign) && (history_.design().serial || !takes_part(m, view)))
         continue;
       const double miss = std::abs(in_units(label - ticket.scores[m], ticket.usual_error));
-      double& loss = seats_[static_cast<std::size_t>(m)].loss;
+      Seat& own = seats_[static_cast<std::size_t>(m)];
+      const Design& design = history_.design();
+      const double unit = design.series.empty() ? design.step : ticket.usual_error;
+      own.long_loss =
+          kLongLossMemory * own.long_loss + std::abs(in_units(label - ticket.scores[m], unit));
+      double& loss = own.loss;
       // Huber's loss, so that no single row decides.
       constexpr double kKnee = 2;
       loss = kTargetLossMemory * loss +
@@ -277,6 +290,7 @@ void Committee::archive(Archive archive, Index most_classes) {
               member_count() <= kRoles && seats_.front().recipe.role < kLastLabel;
   for (const Seat& own : seats_) {
     fits = fits && Archive::is_count(own.recipe.role, kRoles - 1) && own.loss >= 0 &&
+           own.long_loss >= 0 &&
            (own.recipe.role == kLastLabel ||
             own.recipe.is_valid(terms(static_cast<Role>(own.recipe.role), blank).features.size()));
   }

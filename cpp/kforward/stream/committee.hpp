@@ -1,9 +1,10 @@
 // The members of one design, mixed by their recent errors, and the labels that they wait for.
 //
 // A member's weight is (least loss / own loss)^12, or ^16 in a classifier, for losses that fade:
-// squared errors in units of the series' usual one, or a classifier's log loss. Every loss is that
-// of a forecast as it was issued, so members, intervals and probabilities are all judged at the
-// delay in force.
+// squared errors in units of the series' usual one, or a classifier's log loss. A regressor's
+// weights also have the sixth power of that ratio for absolute errors over a longer past. Every
+// loss is that of a forecast as it was issued, so members, intervals and probabilities are all
+// judged at the delay in force.
 #pragma once
 
 #include <optional>
@@ -71,12 +72,13 @@ class Committee {
   struct Seat {
     Recipe recipe;
     double loss = 0;
+    double long_loss = 0;
     Link link;
 
     template <class Visit>
     void each(const Visit& visit) {
       recipe.each([&](auto&... made_by) {
-        link.each([&](auto&... linked_by) { visit(made_by..., loss, linked_by...); });
+        link.each([&](auto&... linked_by) { visit(made_by..., loss, long_loss, linked_by...); });
       });
     }
   };

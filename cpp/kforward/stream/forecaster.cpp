@@ -205,7 +205,7 @@ Forecaster::Marks Forecaster::mark(const Ticket& ticket, double label) const {
   values[Marks::kRows] = 1;
   values[Marks::kError] = error_of(ticket.mixed.data());
   values[Marks::kBaseline] =
-      classifies() ? ticket.view.base != label : std::abs(label - ticket.view.base);
+      classifies() ? ticket.view.given != label : std::abs(label - ticket.view.given);
   values.tail(kRoles).setConstant(values[Marks::kError]);
   for (Index m = 0; m < committee_.member_count(); ++m) {
     if (!committee_.takes_part(m, ticket.view)) continue;

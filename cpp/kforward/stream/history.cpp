@@ -68,6 +68,7 @@ View History::look(const Row& row) const {
                       !(series.stray_time != kNoTime && view.time >= series.stray_time);
   view.has_lags = series.due > 0 && series.labels.count > 0 && series.lapsed == 0;
   view.base = series.labels.count > 0 ? series.recent[0] : design_.centre;
+  view.given = series.labels.count > 0 ? series.given : view.base;
   view.foreign = !classifier_ && design_.serial && series.labels.count < kYoungRows &&
                  std::abs(view.base - design_.centre) > 8 * design_.spread;
   view.unit = series.moves > 0
@@ -245,15 +246,19 @@ void History::enter(const Row& row, const View& view) {
 }
 
 // The fence is wide beside both the expected error and the series' ordinary moves, so the rare
-// sales of a slow product are inside it. It doubles with each wild label in a row, so a lasting
-// shift of any size is soon believed.
+// sales of a slow product are inside it. It grows fourfold with each wild label in a row, so a
+// lasting shift of any size is soon believed; and a shift to a level that the series has had, at
+// its second row.
 double History::trust(const View& view, double label, double forecast, double deviation) {
   constexpr double kDeviations = 10, kMoves = 5, kFewestMoves = 5;
   Series& series = series_.use(view.series);
   if (series.moves < kFewestMoves) return 1;
   const double fence = std::max(kDeviations * deviation, kMoves * series.typical_move());
   const double miss = std::min(std::abs(label - forecast), std::abs(label - series.recent[0]));
-  const double factor = miss > fence ? robust_factor(miss, fence * std::exp2(series.wild_run)) : 1;
+  const bool returns =
+      series.wild_run > 0 && label >= series.lowest - fence && label <= series.highest + fence;
+  const double factor =
+      miss > fence && !returns ? robust_factor(miss, fence * std::exp2(2 * series.wild_run)) : 1;
   series.wild_run = miss > fence ? series.wild_run + 1 : 0;
   return factor;
 }
@@ -282,8 +287,11 @@ void History::advance(Series& series, const View& view, double label, bool real)
   }
 }
 
-void History::record(const View& view, double label, double forecast) {
+void History::record(const View& view, double given, double label, double forecast) {
   Series& series = series_.use(view.series);
+  if (!view.out_of_order) series.given = given;
+  series.lowest = std::min(series.lowest, label);
+  series.highest = std::max(series.highest, label);
   const Rates& rates = design_.rates;
   if (!classifier_ && view.has_lags && !view.out_of_order) {
     const double error = std::abs(label - forecast);

@@ -23,6 +23,7 @@ struct View {
   double has_lags = 0;
   double foreign = 0;  // 1 for a new series on a level of its own, where only its own units hold.
   double base = 0;     // The series' last known label.
+  double given = 0;    // The same as it was given, even if wild.
   double unit = 1;     // Its recent mean change.
   Vector expected;     // The last label and the slow mean of each profile, then the plain forecast.
   Vector changing;     // The scaled values of those inputs.
@@ -32,8 +33,8 @@ struct View {
 
   template <class Visit>
   void each(const Visit& visit) {
-    visit(series, keys, time, out_of_order, has_lags, foreign, base, unit, expected, changing,
-          plain, lagged, relative);
+    visit(series, keys, time, out_of_order, has_lags, foreign, base, given, unit, expected,
+          changing, plain, lagged, relative);
   }
 };
 
@@ -64,7 +65,8 @@ class History {
   void enter(const Row& row, const View& view);
   // The share of this label's error that is to be believed: 1 unless it is wild.
   double trust(const View& view, double label, double forecast, double deviation);
-  void record(const View& view, double label, double forecast);
+  // `label` is what is believed of the given one.
+  void record(const View& view, double given, double label, double forecast);
   // For a row that has no label: its forecast stands in, and a classifier's lags lapse.
   void record_guess(const View& view, double forecast);
 
@@ -80,6 +82,8 @@ class History {
     double moves = 0, log_move = 0;  // Of the changes that are not zero.
     double judged = 0, fast_error = 0, slow_error = 0;
     double wild_run = 0;
+    double given = 0;                                         // The last label.
+    double lowest = kLargestValue, highest = -kLargestValue;  // Of those that were believed.
     Profile labels;
     Vector recent;     // The latest labels, newest first.
     Vector surprises;  // For each expected value: how far it missed the last label, and lately.
@@ -91,7 +95,8 @@ class History {
     void each(const Visit& visit) {
       labels.each([&](auto&... own) {
         visit(rows, due, lapsed, latest_time, stray_time, label_time, change, moves, log_move,
-              judged, fast_error, slow_error, wild_run, recent, surprises, inputs, own...);
+              judged, fast_error, slow_error, wild_run, given, lowest, highest, recent, surprises,
+              inputs, own...);
       });
     }
   };

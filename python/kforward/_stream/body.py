@@ -1,7 +1,8 @@
 """The stream body: an encoder, and the compiled forecaster that takes its rows."""
 
+import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -125,6 +126,26 @@ def core_rows(rows: Encoded) -> Floats:
     return np.column_stack([rows.X, wall_clock, rows.keys])
 
 
-def core_row(row: Encoded) -> Floats:
-    """The same for the quick path, which declines a gap in the time."""
-    return np.concatenate((row.X[0], _NO_TIME if row.local is None else row.local, row.keys[0]))
+class SingleRows:
+    """The same for the quick path, which declines a gap in the time. A dict that is predicted is
+    usually learned next, and encoding is half the cost of each, so the last one is remembered."""
+
+    _last: tuple[Encoder, object, object, tuple[Floats, Encoder]] | None = None
+
+    def encode(self, encoder: Encoder, x: object, learn: bool) -> tuple[Floats, Encoder]:
+        """The core's row, and with ``learn`` the encoder after it."""
+        last = self._last
+        if last and last[0] is encoder and last[1] is x and _same_cells(last[2], x):
+            return last[3]
+        plain = encoder.encode_plain_dict(x, True)
+        row = plain or encoder.encode_one(x, learn)
+        wall_clock = _NO_TIME if row.local is None else row.local
+        result = np.concatenate((row.X[0], wall_clock, row.keys[0])), row.encoder
+        if plain and not learn:
+            self._last = encoder, x, cast(dict[str, object], x).copy(), result
+        return result
+
+
+def _same_cells(one: Any, other: Any) -> bool:
+    """By identity: 1 equals True, and pandas' NA cannot be compared."""
+    return [*one] == [*other] and all(map(operator.is_, one.values(), other.values()))

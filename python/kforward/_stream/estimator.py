@@ -20,7 +20,7 @@ from kforward._models.batch import Batch
 from kforward._models.estimator import Estimator, Results
 from kforward._models.outputs import Quick
 from kforward._models.state import O, State
-from kforward._stream.body import Forecaster, StreamSpec, core_row, core_rows, places_of
+from kforward._stream.body import Forecaster, SingleRows, StreamSpec, core_rows, places_of
 from kforward._stream.report import Report, make_report
 from kforward._table.encoder import Encoded, Encoder
 from kforward._table.raw import Raw, read_row, read_table
@@ -73,23 +73,24 @@ class StreamEstimator(Estimator[Forecaster, O]):
     def _single_rows(self, state: State[Forecaster, O]) -> Quick:
         body, lock = state.body, self._lock
         predict, learn, detail = body.core.quick_functions()
+        rows = SingleRows()
 
         def predict_row(x: object) -> object:
             with lock:
-                return predict(core_row(body.encoder.encode_one(x)))
+                return predict(rows.encode(body.encoder, x, False)[0])
 
         def detail_row(x: object) -> object:
             with lock:
-                return detail(core_row(body.encoder.encode_one(x)))
+                return detail(rows.encode(body.encoder, x, False)[0])
 
         def learn_row(x: object, y: object, weight: object) -> bool:
             with lock:
-                row, before = body.encoder.encode_one(x, learn=True), body.core.rows_seen()
+                (row, after), before = rows.encode(body.encoder, x, True), body.core.rows_seen()
                 try:
-                    return learn(core_row(row), y, weight)
+                    return learn(row, y, weight)
                 finally:  # Ctrl-C may come between the two.
                     if body.core.rows_seen() > before:
-                        body.encoder = row.encoder
+                        body.encoder = after
 
         # After a call with a delay of its own, the checked path puts the model's back.
         if body.core.delay() != p.STREAM_DELAY.of(state.plan):
@@ -213,7 +214,7 @@ class StreamEstimator(Estimator[Forecaster, O]):
         """
         if self._state is not None:
             return super().predict_one(x)
-        self._blank_encoder().encode(read_row(x))  # Checks the parameters and the row.
+        self._settled_encoder(row := read_row(x)).encode(row)  # Checks the parameters and the row.
         return None if self._outputs.answer == "labels" else 0.0
 
     def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, O]:
@@ -227,10 +228,6 @@ class StreamEstimator(Estimator[Forecaster, O]):
     @abstractmethod
     def _answers(results: Results, outputs: O) -> tuple[Any, ...]:
         """The core's outputs in the caller's terms."""
-
-    def _blank_encoder(self) -> Encoder:
-        series = p.BY.of(self._plan()) or ()
-        return Encoder(time=self.time, categorical=series, owner=type(self).__name__)
 
     # For adapters.
 
@@ -304,10 +301,15 @@ class StreamEstimator(Estimator[Forecaster, O]):
     def _settled_encoder(self, raw: Raw) -> Encoder:
         if self._first_encoder is not None:
             return self._first_encoder.settled_by(raw)
+        plan = self._plan()
         plain = Encoder(time=self.time, owner=type(self).__name__).settled_by(raw)
-        if plain.time_input in places_of(self._plan(), plain) and self.time is not None:
+        if plain.time_input in places_of(plan, plain) and self.time is not None:
             raise InputError(Setting("by"), " and ", Setting("time"), " name the same column.")
-        return self._blank_encoder().settled_by(raw)
+        if not (series := p.BY.of(plan)):
+            return plain
+        return Encoder(time=self.time, categorical=series, owner=type(self).__name__).settled_by(
+            raw
+        )
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
         """A call that is long enough to be interrupted runs on a copy."""
