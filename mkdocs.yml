@@ -70,6 +70,7 @@ nav:
   - Home: index.md
   - Installing: install.md
   - Guides:
+      - Forecasting: forecasting.md
       - Command line: cli.md
       - Raw tables: encoder.md
       - Regression: regression.md
