@@ -40,7 +40,8 @@ class Platform:
         return ROOT / "dist" if self.shipped else CACHE / "wheels" / self.name
 
     def wheels(self, python: str) -> list[Path]:
-        return sorted(self.folder.glob(f"kforward-*-{abi(python)}-*{self.tag}*.whl"))
+        tag = f"*{self.tag}*" if self.shipped else "*"  # The others have a folder each.
+        return sorted(self.folder.glob(f"kforward-*-{abi(python)}-{tag}.whl"))
 
 
 # fmt: off
