@@ -20,6 +20,7 @@ from kforward._models.batch import Batch
 from kforward._models.estimator import Estimator, Results
 from kforward._models.outputs import Quick
 from kforward._models.state import O, State
+from kforward._stream import mistakes
 from kforward._stream.body import Forecaster, SingleRows, StreamSpec, core_rows, places_of
 from kforward._stream.report import Report, make_report
 from kforward._table.encoder import Encoded, Encoder
@@ -280,7 +281,10 @@ class StreamEstimator(Estimator[Forecaster, O]):
         outputs, labels, no_label = self._outputs.read(y, len(raw), True, known)
         if no_label is not None:
             _refuse_infinity(labels, no_label)
-        weights = arrays.read_weights(sample_weight, len(raw), False)[0]
+        no_label = mistakes.with_blanks(labels, no_label)
+        weights = mistakes.checked_weights(sample_weight, len(raw))
+        if state is None:
+            arrays.warn_of_shares(weights, alpha=1.0)
         weights = np.ones(len(raw)) if weights is None else np.minimum(weights, 1e30)
         kept = slice(None) if no_label is None else ~no_label
         given = self._given(self._outputs.parameters)
@@ -291,6 +295,8 @@ class StreamEstimator(Estimator[Forecaster, O]):
             weights[no_label] = 0
         columns, delay = Columns(encoder.n_columns, encoder.names), p.STREAM_DELAY.of(plan)
         outputs = self._check_outputs(outputs, targets, whole)
+        if state is None:
+            mistakes.warn_of_target_in(raw, labels, weights)
         plain = (raw, targets, weights, None, columns, outputs, False, raw, None)
         return RawBatch(*plain, encoder=encoder, delay=delay)
 
@@ -301,15 +307,20 @@ class StreamEstimator(Estimator[Forecaster, O]):
     def _settled_encoder(self, raw: Raw) -> Encoder:
         if self._first_encoder is not None:
             return self._first_encoder.settled_by(raw)
-        plan = self._plan()
-        plain = Encoder(time=self.time, owner=type(self).__name__).settled_by(raw)
-        if plain.time_input in places_of(plan, plain) and self.time is not None:
+        plan, owner = self._plan(), type(self).__name__
+        series = p.BY.of(plan) or []
+        raw = raw.with_index(series, None)
+        plain = Encoder(time=self.time, owner=owner).settled_by(raw) if raw.columns else None
+        time = self.time
+        if time is None and (plain is None or plain.time_name is None):
+            time = raw.time_in_index()
+        if plain is None or time != self.time:
+            plain = Encoder(time=time, owner=owner).settled_by(raw)
+        if plain.time_input in places_of(plan, plain) and time is not None:
             raise InputError(Setting("by"), " and ", Setting("time"), " name the same column.")
-        if not (series := p.BY.of(plan)):
+        if not series:
             return plain
-        return Encoder(time=self.time, categorical=series, owner=type(self).__name__).settled_by(
-            raw
-        )
+        return Encoder(time=time, categorical=series, owner=owner).settled_by(raw)
 
     def _learn_batch(self, batch: Batch[O], wanted: Sequence[str] = ()) -> Results:
         """A call that is long enough to be interrupted runs on a copy."""

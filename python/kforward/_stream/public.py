@@ -37,7 +37,8 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
     Parameters
     ----------
     time : str, optional
-        The column of times, as dates or plain numbers. By default, the first column of dates.
+        The column of times, as dates or plain numbers. By default, the first column of dates, or
+        else a pandas index of times. This and ``by`` may name levels of the index.
     by : str, int or list of them, optional
         The columns that say which series a row belongs to. Each series has its own lags. Without
         it, a column whose values clearly have histories of their own is taken; `report` names it.

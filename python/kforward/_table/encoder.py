@@ -132,8 +132,7 @@ class Encoder:
         """With the columns of X's first row, unless it has its columns. It learns nothing."""
         if self.settled:
             return self
-        raw = read_table(X).with_index(self._wishes.time)
-        return self.with_schema(first_row.settle(raw, self._wishes))
+        return self.with_schema(first_row.settle(read_table(X), self._wishes))
 
     def encode(self, X: Tabular, learn: bool = False) -> Encoded:
         raw = read_table(X)
@@ -163,8 +162,10 @@ class Encoder:
         """The rows in order, a few megabytes at a time."""
         raw = read_table(X)
         encoder = self.settled_by(raw)
-        raw = raw.with_index(encoder.time_name)
-        places = places_in(raw, encoder._fixed.schema, self._owner)
+        schema = encoder._fixed.schema
+        if raw.names is not None or len(raw.columns) < encoder.n_columns:
+            raw = raw.with_index(encoder.input_names, schema.time)
+        places = places_in(raw, schema, self._owner)
         size = max(_FEWEST_ROWS, _BLOCK_VALUES // max(1, encoder.width))
         while len(raw):
             block = encoder._next_block(raw.cut(0, size), places, learn)
@@ -225,6 +226,8 @@ class Encoder:
     def encode_plain_dict(self, x: Tabular, learn: bool = False) -> Encoded | None:
         """None unless x is a dict of ordinary cells under known names."""
         if (layout := self._layout) and type(x) is dict and layout.keys.issuperset(x):
+            if layout.schema.time_was_index and layout.schema.time not in x:
+                return None
             return self._encode_cells(layout, map(x.get, layout.names), learn)
         return None
 

@@ -1,7 +1,8 @@
 """What a table's first row says each column is.
 
 Later rows have no say, so a table that comes in one call, in many or as single dicts gets the same
-features. Only what a frame declares, and a dict cannot, is added: that numbers are categories.
+features. Only what a frame declares, and a dict cannot, is added: that numbers are categories. And
+a column that is named as the time need not begin with a value, if the first call has one.
 """
 
 import datetime as dt
@@ -46,10 +47,11 @@ class Wishes:
 
 def settle(raw: Raw, wishes: Wishes) -> Schema:
     """Its columns have learned nothing yet."""
+    own_names, raw = raw.shown_names, raw.with_index(wishes.categorical, wishes.time)
     if not len(raw) or not raw.columns:
         lack = "columns" if len(raw) else "rows"
         raise InputError(f"{raw.title} has no {lack}. Pass at least one.")
-    names = raw.names or tuple(f"x{n}" for n in range(len(raw.columns)))
+    names = raw.shown_names
     if len(set(names)) < len(names):
         name = next(name for n, name in enumerate(names) if name in names[:n])
         raise InputError(f"Two columns are called {shown(name)}. Rename one.", column=name)
@@ -60,7 +62,9 @@ def settle(raw: Raw, wishes: Wishes) -> Schema:
         cells = first.cells(place)
         column = Category(name, 0) if place in declared else column_for(name, cells)
         if place == time:
-            column = _as_time(name, column, first, place)
+            if column is None and (row := reading.first_value(raw.cells(place))) is not None:
+                column = column_for(name, raw.cut(row, row + 1).cells(place))
+            column = _as_time(name, column, raw, place)
         if column is None:
             column = Number(name, guessed=True, count=0)
             rooms += _holds_no_numbers(cells)
@@ -79,6 +83,7 @@ def settle(raw: Raw, wishes: Wishes) -> Schema:
         by_position=raw.names is None,
         habits=_habits(first, found),
         time=None if time is None else names[time],
+        time_was_index=time is not None and names[time] not in own_names,
         rooms=rooms,
         room_width=max(_ROOM_WIDTH, room.slots + room.shared) * bool(rooms),
     )
@@ -124,7 +129,7 @@ def column_for(name: str, cells: Any) -> Input | None:
     if isinstance(cell, dt.datetime | dt.time):
         zone = None if cell.utcoffset() is None else zone_name(cell.tzinfo)
         return Calendar(name, isinstance(cell, dt.time), zone)
-    if isinstance(cell, dt.date | np.datetime64):
+    if isinstance(cell, dt.date | np.datetime64) or reading.is_period(cell):
         return Calendar(name)
     return _column_for_text(name, text)
 
@@ -162,11 +167,12 @@ def _habits(first: Raw, columns: Sequence[Input]) -> dict[str, str]:
     return {"date_order": shown_orders.pop()} if len(shown_orders) == 1 else {}
 
 
-def _as_time(name: str, column: Input | None, first: Raw, place: int) -> Input:
+def _as_time(name: str, column: Input | None, raw: Raw, place: int) -> Input:
     if isinstance(column, Calendar):
         return column
     if isinstance(column, Number) and not column.truth:
         return Order(name, column.unit)
+    first = raw.cut(reading.first_value(raw.cells(place)) or 0, len(raw)).cut(0, 1)
     cell = reading.as_list(first.cells(place))[0]
     if isinstance(cell, str) and cell.strip().isdecimal():
         return Order(name)

@@ -30,6 +30,12 @@ def places_in(raw: Raw, schema: Schema, owner: str) -> list[int | None]:
         if places[n] is None and (alike := [other for other in free if _key(other) == _key(name)]):
             places[n] = free.pop(alike[0]) if len(alike) == 1 else None
     absent = [name for name, place in zip(wanted, places, strict=True) if place is None]
+    if schema.time_was_index and schema.time in absent:
+        raise InputError(
+            f"{raw.title} has no times, which {owner} learned from the index. Give them as an "
+            f"index, or as the column {schema.time!r}.",
+            column=schema.time,
+        )
     allowed = {_key(column.name) for column in schema.columns if column.kind == "unused"}
     unknown = [name for name in free if _key(name) not in {*allowed, _key(schema.target or "")}]
     # A model that knows its target came from a file, whose other columns do no harm. But beside a

@@ -1,7 +1,9 @@
 """Whatever holds a table in Python, seen as columns of cells that are read a block at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import datetime as dt
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,6 +16,9 @@ from kforward._base.errors import InputError
 from kforward._data import arrays
 from kforward._data.frames import Tabular, as_series, column_names
 from kforward._table.notes import shown
+from kforward._table.reading import is_period
+
+UNNAMED_INDEX = "index"  # As reset_index calls it.
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,19 @@ class _Field:
 
 
 @dataclass(frozen=True)
+class Level:
+    """One level of a pandas index."""
+
+    name: str | None
+    has_times: bool
+    read: Callable[[], Any]  # Its cells, which most calls never need.
+
+    def stands_for(self, time: str | None) -> bool:
+        """A new index of times, and a row's own label, seldom come with a name."""
+        return self.has_times and (self.name is None or time == UNNAMED_INDEX)
+
+
+@dataclass(frozen=True)
 class Raw:
     """The ``rows`` of a table. Messages count them as the caller does, or by ``places``."""
 
@@ -36,7 +54,7 @@ class Raw:
     columns: Sequence[Any]
     rows: range
     from_dicts: bool = False  # Then a column that is left out is a gap.
-    index: tuple[str, Any] | None = None  # A pandas index that has a name, and may be the time.
+    index: tuple["Level", ...] = ()  # Of pandas: the levels that have a name, or hold times.
     title: str = "X"
     places: tuple[str, Sequence[int]] | None = None  # Such as "line", and each row's number.
 
@@ -55,12 +73,28 @@ class Raw:
         row = self.rows[row]
         return f"{self.places[0]} {self.places[1][row]}" if self.places else f"row {row}"
 
-    def with_index(self, name: str | None) -> "Raw":
-        """The index as a last column, if it has this name and no column has."""
-        if not (self.index and self.names and self.index[0] == name and name not in self.names):
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{n}" for n in range(len(self.columns)))
+
+    def with_index(self, names: Iterable[object], time: str | None) -> "Raw":
+        """With the index's levels as last columns, where they are wanted and no column is."""
+        if not self.index:
             return self
-        series = _sliceable(self.index[1].to_series())
-        return replace(self, names=(*self.names, self.index[0]), columns=[*self.columns, series])
+        absent = {*names, time} - {*self.shown_names, None}
+        taken = {level.name: level for level in self.index if level.name and level.name in absent}
+        stand_ins = [level for level in self.index if time in absent and level.stands_for(time)]
+        if time and stand_ins:
+            taken.setdefault(time, stand_ins[0])
+        if not taken:
+            return self
+        columns = [*self.columns, *(_sliceable(level.read()) for level in taken.values())]
+        return replace(self, names=(*self.shown_names, *taken), columns=columns)
+
+    def time_in_index(self) -> str | None:
+        """What to call the index's first level of times, unless a column has that name."""
+        names = (level.name or UNNAMED_INDEX for level in self.index if level.has_times)
+        return next((name for name in names if name not in self.shown_names), None)
 
 
 def read_table(X: Tabular) -> Raw:
@@ -75,9 +109,9 @@ def read_table(X: Tabular) -> Raw:
         if all(map(_is_column, X)):
             return _of_lists(X)
     if is_pandas_dataframe(X):
-        _require_shape(X.shape)
+        index = _levels(X.index)
+        _require_shape((len(X), X.shape[1] + len(index)))
         columns = [_sliceable(column) for _, column in X.items()]
-        index = (X.index.name, X.index) if isinstance(X.index.name, str) else None
         return Raw(column_names(X), columns, range(len(X)), index=index)
     if not isinstance(X, np.ndarray) and (found := as_series(X, "X")) and found[1]:
         _require_shape((len(X), len(found[0])))
@@ -88,7 +122,9 @@ def read_table(X: Tabular) -> Raw:
 def read_row(x: Tabular) -> Raw:
     """One row: a dict, a list, a 1-d array, a pandas series, or a table of one row."""
     if is_pandas_series(x) and all(isinstance(key, str) for key in x.index):
-        raw = Raw(tuple(x.index), [[cell] for cell in x.tolist()], range(1))
+        is_timed = isinstance(x.name, dt.date) or is_period(x.name)
+        index = (Level(None, True, lambda: [x.name]),) if is_timed else ()
+        raw = Raw(tuple(x.index), [[cell] for cell in x.tolist()], range(1), index=index)
     elif isinstance(x, Mapping):
         raw = _of_dicts([x])
     elif isinstance(x, np.ndarray) and x.ndim == 1 and not x.dtype.names:
@@ -100,6 +136,16 @@ def read_row(x: Tabular) -> Raw:
     if len(raw) != 1:
         raise InputError(f"x must be one row; got {len(raw):,}.")
     return replace(raw, title="x")
+
+
+def _levels(index: Any) -> tuple[Level, ...]:
+    levels = []
+    for n, values in enumerate(getattr(index, "levels", [index])):
+        name = values.name if isinstance(values.name, str) and values.name else None
+        has_times = values.inferred_type in ("datetime64", "datetime", "date", "period")
+        if name or has_times:
+            levels.append(Level(name, has_times, partial(index.get_level_values, n)))
+    return tuple(levels)
 
 
 def _is_column(value: object) -> bool:

@@ -5,6 +5,7 @@ import datetime as dt
 import math
 import numbers
 import re
+import sys
 from collections.abc import Callable, Hashable, Sized
 from decimal import Decimal
 from functools import lru_cache
@@ -106,7 +107,9 @@ def moment_of(cell: Any, order: str | None) -> Moment:
         moment = float((cell.toordinal() - dates.EPOCH) * dates.DAY), math.nan
     elif isinstance(cell, np.datetime64):
         moment = float(_seconds(np.array([cell]))[0]), math.nan
-    else:  # Such as 20240131, or a pandas period.
+    elif is_period(cell):
+        return moment_of(cell.start_time, order)
+    else:  # Such as 20240131.
         moment = _moment_in_text(word_of(cell) or "", order)
     if moment[0] < EARLIEST or moment[0] > LATEST:
         raise CellError(_OUT_OF_RANGE)
@@ -154,6 +157,11 @@ def _word_in_text(text: str) -> str | None:
 def says_nothing(cell: Any) -> bool:
     """Whether it could be a gap in a column of any kind."""
     return MISSING.among_words(tidy(cell)) if isinstance(cell, str) else is_gap(cell)
+
+
+def is_period(cell: object) -> bool:
+    """One of pandas, which counts as the time that it starts."""
+    return "pandas" in sys.modules and isinstance(cell, sys.modules["pandas"].Period)
 
 
 def is_gap(cell: object) -> bool:

@@ -25,6 +25,7 @@ class Schema:
     by_position: bool = False  # The columns came as a plain array.
     habits: dict[str, str] = field(default_factory=dict)
     time: str | None = None
+    time_was_index: bool = False  # Then rows that lack it have lost it, and it is no gap.
     # For columns that began with a gap and turn out to hold no numbers: see Layout.
     rooms: int = 0
     room_width: int = 0

@@ -1,0 +1,63 @@
+"""Tables and labels that a stream model could take in silence, and get wrong."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError
+from kforward._data import arrays
+from kforward._data.arrays import Floats, Mask
+from kforward._data.frames import Tabular
+from kforward._data.labels import label_keys
+from kforward._table.notes import shown
+from kforward._table.raw import Raw
+from kforward._table.reading import as_list
+
+_ROWS_COMPARED, _FEWEST_CHANGES = 256, 4
+
+
+def with_blanks(labels: NDArray[Any], missing: Mask | None) -> Mask | None:
+    """Blank text is how a file says that it has no label, and how a model says "no class yet"."""
+    if labels.dtype.kind not in "OU":
+        return missing
+    cells = labels.tolist()
+    if not (blanks := {cell for cell in set(cells) if isinstance(cell, str) and not cell.strip()}):
+        return missing
+    blank = np.fromiter(map(blanks.__contains__, cells), bool, len(cells))
+    return blank if missing is None else blank | missing
+
+
+def checked_weights(sample_weight: Tabular, rows: int) -> Floats | None:
+    weights, missing = arrays.read_weights(sample_weight, rows, True)
+    if weights is not None and missing is not None:
+        row = int(missing.argmax())
+        raise InputError(
+            f"sample_weight has {weights[row]} at row {row}. For a row that should teach nothing, "
+            "pass 0.",
+            row=row,
+        )
+    return weights
+
+
+def warn_of_target_in(raw: Raw, labels: NDArray[Any], weights: Floats) -> None:
+    """A column of earlier labels differs wherever the label changes, so it is never taken."""
+    rows = np.flatnonzero(weights[:_ROWS_COMPARED])
+    known = labels.ravel()[rows]
+    if np.count_nonzero(known[1:] != known[:-1]) < _FEWEST_CHANGES:
+        return
+    start, keys = raw.cut(0, _ROWS_COMPARED), label_keys(known)
+    for place, name in enumerate(raw.names or ()):
+        cells = as_list(start.cells(place))
+        if all(_is_label(cells[row], key) for row, key in zip(rows, keys, strict=True)):
+            warnings.warn(
+                f"Column {shown(name)} of X is the same as y, so the model is shown each answer "
+                "before it predicts. Drop the column: the model finds its own lags.",
+                stacklevel=2,
+            )
+            return
+
+
+def _is_label(cell: object, label: object) -> bool:
+    return isinstance(cell, str | int | float) and cell == label
