@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kforward as kf
-from kforward import _linear, _networks
+from kforward import _embeddings, _linear, _networks
 
 SMALL = {"n_layers": 2, "n_nodes": 32, "random_state": 0}
 ORDER_FREE = [
@@ -30,13 +30,15 @@ ORDERED = [
     kf.ForwardClassifier(),
     kf.EdRVFLRegressor(**SMALL),
     kf.EdRVFLClassifier(**SMALL),
+    kf.EdRVFLClassifier(**SMALL, precision="int8", decoder="cosine"),
+    kf.EmbeddingClassifier(128, random_state=0),
 ]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @parametrize_with_checks(ORDER_FREE + ORDERED)
 def test_estimator_checks(estimator, check):
-    if estimator.k != 0.5 and "check_sample_weight_equivalence" in repr(check):
+    if getattr(estimator, "k", None) != 0.5 and "check_sample_weight_equivalence" in repr(check):
         pytest.skip("this check shuffles the rows, and these settings depend on their order")
     check(estimator)
 
@@ -66,7 +68,7 @@ def test_a_pickled_model_goes_on_bit_for_bit(estimator, stop):
     assert not hasattr(clone(model), "coef_")
 
 
-@pytest.mark.parametrize("module", [_linear, _networks])
+@pytest.mark.parametrize("module", [_embeddings, _linear, _networks])
 def test_docstring_examples(module):
     result = doctest.testmod(module)
     assert result.attempted > 0
