@@ -27,7 +27,7 @@ from benchmarks.paper.heads import RanPACHead
 T = TypeVar("T")
 Row = tuple[str, str, str]  # What was measured, its target, and the figure.
 
-EQUAL_WIDTH = 6144  # The narrowest that "width" finds level with RanPAC's head.
+EQUAL_WIDTH = 7168  # The narrowest that "width" finds level with RanPAC's head.
 RANPAC_ALPHA = 300.0  # As benchmarks.paper.cifar tunes it.
 ORDERS = 3
 

@@ -31,7 +31,7 @@ class EmbeddingClassifier(Classifier):
     decoder : "cosine" or "largest", default="cosine"
     class_weight, batch_size, on_missing
         As for `EdRVFLClassifier`. Rows with weights other than 0 and 1 are learned many times
-        more slowly, and so are those of `prequential`.
+        more slowly.
 
     Examples
     --------

@@ -387,8 +387,8 @@ def test_text_stays_text_and_numbers_stay_numbers(name):
     [
         ("--forgetting-factor auto", {"linear, bayes", "sparse-gp, auto"}),
         ("--forgetting-factor 0.9", {"linear, bayes"}),
-        ("--solver woodbury", {"linear, forgetting"}),
-        ("--alpha auto", {"linear, bayes", "linear, forgetting"}),
+        ("--solver woodbury", {"linear, forgetting", "linear, alpha"}),
+        ("--alpha auto", {"linear, bayes"}),
     ],
 )
 def test_compare_says_which_models_an_option_rules_out(options, absent):

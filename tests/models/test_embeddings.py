@@ -105,9 +105,11 @@ def test_classes_in_any_order_give_one_model(rows):
         merged.merge(clone(whole).fit(X[y == label], y[y == label]))
     for x, label in zip(X, y, strict=True):
         by_row.learn_one(x, label).predict_one(x)
+    stepped = clone(whole)
+    stepped.prequential(X, y)
     extra = embeddings(10, seed=1)
     undone = clone(whole).fit(X, y).partial_fit(*extra).unlearn(*extra)
-    for other in (by_class, by_row, merged, undone, pickle.loads(pickle.dumps(by_row))):
+    for other in (by_class, by_row, stepped, merged, undone, pickle.loads(pickle.dumps(by_row))):
         assert other.alpha_ == whole.alpha_
         assert_close(other.predict_proba(X), whole.predict_proba(X))
 

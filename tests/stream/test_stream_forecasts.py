@@ -260,3 +260,14 @@ def test_memory_is_flat_once_the_first_rows_are_dropped():
         sizes.append(sum(array.size for array in exported(model)[1].values()))
     assert len(exported(model)[1]["held"]) == 0
     assert sizes[1] == pytest.approx(sizes[0], rel=0.1)
+
+
+def test_a_series_that_was_found_borrows_no_label_of_its_own_time():
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=(300, 1))  # Most of each day's step, which no store can know before.
+    y = (np.cumsum(shared + 0.2 * rng.normal(size=(300, 3)), axis=0) + [0, 50, 100]).ravel()
+    X = walks()[0]
+    model = regressor(time="day")
+    predictions = model.prequential(X, y)
+    assert model.report().series == ["store"]
+    assert mae(predictions[300:], y[300:]) > 0.9 * mae(y[297:-3], y[300:])

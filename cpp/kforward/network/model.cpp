@@ -128,6 +128,21 @@ void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool foll
 
 void Model::learn_span(const Stream& stream, const Span& span, const Outputs& outputs,
                        const Call& call) {
+  if (settings_.head.embeddings && outputs.any() && can_tally(stream, span.first, span.last)) {
+    // By turns, so that the sums stay exact and λ follows them as it does in any other call.
+    for (Index first = span.first; first < span.last; first += span.batch_size) {
+      if (first > span.first) call.team.poll();
+      const Index count = std::min(span.batch_size, span.last - first);
+      const Matrix rows = stream.rows.view(first, count, rows_scratch_);
+      const Outputs out = advanced(outputs, first);
+      double k = 0;  // Asking for it spares a lone row the solving for θ.
+      predict(Rows(count, features_, rows.data()), {},
+              {out.values, out.labels, nullptr, count == 1 ? &k : nullptr}, call);
+      if (out.ks) std::fill_n(out.ks, count, 0.0);
+      learn_span(stream, {first, first + count, span.batch_size, span.follow_schedule}, {}, call);
+    }
+    return;
+  }
   const bool predicts = outputs.any() || heads_.front().learns_from_predictions();
   const Index batch_size = predicts ? span.batch_size : 1;
   // λ is chosen at the end of the batch that reaches a choice point. A choice that no prediction

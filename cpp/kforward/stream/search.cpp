@@ -407,8 +407,11 @@ class Search {
         keys.push_back(profile_candidate({first, second}, fit));
       }
     }
-    // If the series were only found, the row before may still be the same series in truth.
-    if (design_.series != settings_.by) keys.push_back(profile_candidate({{}, {}, 1}, fit));
+    // If the series were only found, the row before may still be the same series in truth. But
+    // with one row for each time and series, it is another series' label of this very time.
+    if (design_.series != settings_.by && !completes_time(design_.series.front())) {
+      keys.push_back(profile_candidate({{}, {}, 1}, fit));
+    }
     keep_best(keys, 8, merit_of);
     keep_best(lags, kMostLags, merit_of);
     for (Candidate& lag : lags) keys.push_back(std::move(lag));
