@@ -76,6 +76,7 @@ nav:
       - Regression: regression.md
       - Rolling regression: rolling.md
       - Classification: classification.md
+      - Classes on embeddings: embeddings.md
       - Networks for tables: tables.md
       - Choosing k and λ: choosing.md
       - Sparse Gaussian process: sparse-gp.md
