@@ -265,7 +265,7 @@ def test_memory_is_flat_once_the_first_rows_are_dropped():
 def test_a_series_that_was_found_borrows_no_label_of_its_own_time():
     rng = np.random.default_rng(0)
     shared = rng.normal(size=(300, 1))  # Most of each day's step, which no store can know before.
-    y = (np.cumsum(shared + 0.2 * rng.normal(size=(300, 3)), axis=0) + [0, 50, 100]).ravel()
+    y = (np.cumsum(shared + 0.2 * rng.normal(size=(300, 3)), axis=0) + 50 * np.arange(3)).ravel()
     X = walks()[0]
     model = regressor(time="day")
     predictions = model.prequential(X, y)

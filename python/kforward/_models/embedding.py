@@ -1,6 +1,5 @@
 """The body for embeddings: a network of one wide layer of bytes, on the rows' directions."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +36,8 @@ def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -
         signs = random.choice([-1.0, 1.0], (side, side))
         frame[:] = small @ (small[rows, :, None] * small[columns, None, :] * signs) @ small
         frame *= random.choice([-1.0, 1.0], (inputs, 1, 1))
-    return frames.reshape(inputs, -1)[:, :count] / (side * math.sqrt(inputs))
+    frames /= side * np.sqrt(inputs)
+    return frames.reshape(inputs, -1)[:, :count]
 
 
 class Embedding(Network):
