@@ -46,8 +46,10 @@ else()
   set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma)
   set(spare_flags -O1)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # GCC 12 flags the deliberately undefined operands in its own AVX-512 headers (GCC bug 105593).
-    list(APPEND avx512_flags -Wno-maybe-uninitialized -Wno-uninitialized)
+    # GCC 12 flags the deliberately undefined operands in its own AVX-512 headers (GCC bug 105593),
+    # and the sums in Eigen's inner product that it sets and reads under one condition.
+    add_compile_options(-Wno-maybe-uninitialized)
+    list(APPEND avx512_flags -Wno-uninitialized)
     if(MINGW)  # It cannot align the stack for the registers that it spills (GCC bug 54412).
       add_compile_options(-Wa,-mbig-obj,-muse-unaligned-vector-move)
     endif()
