@@ -22,6 +22,14 @@ def _in_short_steps(tmp_path, monkeypatch):
     monkeypatch.setattr(models, "_STEP_WORK", 1)
 
 
+@pytest.fixture
+def hearing_ctrl_c():
+    """A background job starts with it ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def sales(count=400, gaps=True):
     """Two shops, each with its own history, hour by hour across a change of the clocks."""
     rng = np.random.default_rng(0)
@@ -288,6 +296,7 @@ def test_a_time_may_be_a_plain_number(start, is_doubtful):
     ("estimator", "kind", "kept"),
     [("linear", "ForwardRegressor", 74), ("stream", "StreamRegressor", 64)],
 )
+@pytest.mark.usefixtures("hearing_ctrl_c")
 def test_ctrl_c_counts_the_rows_that_the_model_kept(estimator, kind, kept, monkeypatch):
     original = getattr(kf, kind).prequential
 
