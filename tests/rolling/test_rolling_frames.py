@@ -38,7 +38,10 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_frame(kind, categorical):
     frame = KINDS[kind](panel().astype({"ticker": "category"} if categorical else {}))
-    fit = pickle.loads(pickle.dumps(kf.rolling(frame, "ret", "9d", time="day", by="ticker")))
+    fit = kf.rolling(frame, "ret", "9d", time="day", by="ticker")
+    # This polars cannot unpickle its own categories if they have gaps.
+    if not (kind == "polars" and categorical and pl.__version__.startswith("1.0.")):
+        fit = pickle.loads(pickle.dumps(fit))
     out = fit.to_frame()
     assert type(out) is type(frame)
     if isinstance(frame, pd.DataFrame):
