@@ -190,8 +190,7 @@ class SparseGPRegressor(BaseRegressor[Process]):
             Only with ``return_std``.
         """
         results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
-        shaped = tuple(map(targets.shaped, results))
-        return shaped if return_std else shaped[0]
+        return targets.answers(results)
 
     def _prior_deviation(self) -> float:
         plan = self._plan()
@@ -232,8 +231,7 @@ class SparseGPRegressor(BaseRegressor[Process]):
         wanted = moments(Switch().check("return_std", return_std))
         noisy = Switch().check("include_noise", include_noise)
         results, targets = self._predict(X, wanted, noisy=noisy)
-        shaped = tuple(map(targets.shaped, results))
-        return shaped if return_std else shaped[0]
+        return targets.answers(results)
 
     def elbo(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """The variational lower bound on the log marginal likelihood of these rows, in nats.

@@ -115,5 +115,4 @@ class Regressor(BaseRegressor[Heads], ForwardEstimator[Targets]):
             Only with ``return_std``.
         """
         results, targets = self._look_ahead(X, lookahead, moments(return_std))
-        shaped = tuple(map(targets.shaped, results))
-        return shaped if return_std else shaped[0]
+        return targets.answers(results)

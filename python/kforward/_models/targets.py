@@ -1,6 +1,6 @@
 """A regressor's outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -62,6 +62,11 @@ class Targets:
 
     def shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self.flat else values
+
+    def answers(self, results: Sequence[Floats]) -> Any:
+        """The predictions, or a tuple of them and their deviations, each shaped like y."""
+        shaped = tuple(map(self.shaped, results))
+        return shaped if len(shaped) > 1 else shaped[0]
 
     def one_answer(self, answers: Floats) -> object:
         return float(answers[0, 0]) if self.flat else answers[0]

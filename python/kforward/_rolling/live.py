@@ -144,8 +144,7 @@ class RollingRegressor(BaseRegressor[Window]):
     ) -> Any:
         """Predict each row, then learn it. The arguments are as for `ForwardRegressor`."""
         results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
-        shaped = tuple(map(targets.shaped, results))
-        return shaped if return_std else shaped[0]
+        return targets.answers(results)
 
     def predict(self, X: Tabular, *, return_std: bool = False) -> Any:
         """Predict from the present window, and learn nothing.
@@ -153,8 +152,7 @@ class RollingRegressor(BaseRegressor[Window]):
         With ``return_std``, also return the classical standard deviation of a new observation.
         """
         results, targets = self._predict(X, moments(return_std))
-        shaped = tuple(map(targets.shaped, results))
-        return shaped if return_std else shaped[0]
+        return targets.answers(results)
 
     def score(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """R² of the predictions, or NaN while the window cannot be estimated."""
