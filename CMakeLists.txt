@@ -104,7 +104,7 @@ elseif(NOT KFORWARD_ISAS MATCHES "^(native|all)$")
 endif()
 message(STATUS "Instruction sets: ${instruction_sets}")
 
-set(linalg ${PROJECT_SOURCE_DIR}/cpp/kforward/base/linalg.cpp)
+set(linalg ${PROJECT_SOURCE_DIR}/cpp/kforward/linalg/linalg.cpp)
 file(GLOB numerics CONFIGURE_DEPENDS cpp/kforward/*/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(REMOVE_ITEM numerics ${linalg})

@@ -1,7 +1,7 @@
 #include "kforward/network/model.hpp"
 
 #include "bindings/online.hpp"
-#include "kforward/base/accidents.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward::bindings {
 namespace {
@@ -19,7 +19,7 @@ void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return Grid(forgetting, features).states.size();
   });
-  module.def("without_accidents", [](py::handle x) { return without_accidents(dense(x)); });
+  module.def("without_accidents", [](py::handle x) { return without_outliers(dense(x)); });
   module.def("estimate_scale", [](py::handle x) {
     const Matrix sample = dense(x);
     const InputScale scale =

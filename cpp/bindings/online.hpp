@@ -1,8 +1,8 @@
-// The binding of a learner that base/online.hpp has wrapped.
+// The binding of a learner that online/online.hpp has wrapped.
 #pragma once
 
 #include "bindings/learner.hpp"
-#include "kforward/base/online.hpp"
+#include "kforward/online/online.hpp"
 
 namespace kforward::bindings {
 

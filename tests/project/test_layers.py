@@ -25,17 +25,18 @@ PYTHON_LAYERS = [
     {"_cli"},
     {"__main__"},
 ]
-CPP_MAY_USE = {
-    "base": set(),
-    "bytes": {"base"},
-    "ridge": {"base", "bytes"},
-    "forward": {"base", "bytes", "ridge"},
-    "network": {"base", "bytes", "ridge", "forward"},
-    "gp": {"base"},
-    "stream": {"base", "network"},
-    "rolling": {"base"},
-    "bindings": {"base", "bytes", "ridge", "forward", "network", "stream", "gp", "rolling"},
-}
+CPP_LAYERS = [
+    {"base"},
+    {"kernels"},
+    {"linalg", "bytes"},
+    {"stats"},
+    {"online", "ridge", "gp", "rolling"},
+    {"forward"},
+    {"features"},
+    {"network"},
+    {"stream"},
+    {"bindings"},
+]
 
 
 def module_name(path):
@@ -85,7 +86,8 @@ def test_cpp_layers_are_in_order_with_no_circle():
     }
     pairs = {(name.split("/")[-2], used.split("/")[-2]) for name in graph for used in graph[name]}
     assert ("ridge", "base") in pairs
-    assert [(a, b) for a, b in pairs if a != b and b not in CPP_MAY_USE[a]] == []
+    level = {name: number for number, names in enumerate(CPP_LAYERS) for name in names}
+    assert [(a, b) for a, b in pairs if a != b and level[b] >= level[a]] == []
     graphlib.TopologicalSorter(graph).prepare()
 
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kforward/base/linalg.hpp"
 #include "kforward/base/random.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 namespace {

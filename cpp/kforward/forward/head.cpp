@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 
@@ -72,7 +72,7 @@ void Head::set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const
 }
 
 double Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
-                          const std::optional<Ticket<double>>& ticket) const {
+                          const std::optional<ForecastRecord<double>>& record) const {
   out.setZero();
   const Index last = rows.rows() - 1;
   const auto predict_by = [&](const auto& rule) {
@@ -88,12 +88,12 @@ double Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
         }
       }
       k = hedge_.mean(offer_for(last));
-      if (!ticket) continue;
-      ticket->leverage(s) = f.leverage[last];
+      if (!record) continue;
+      record->leverage(s) = f.leverage[last];
       for (Index j = 0; j < out.cols(); ++j) {
-        ticket->baseline(s, j) = f.baseline(last, j);
-        ticket->signal(s, j) = f.signal(last, j);
-        ticket->answer(j) = out(last, j);
+        record->baseline(s, j) = f.baseline(last, j);
+        record->signal(s, j) = f.signal(last, j);
+        record->answer(j) = out(last, j);
       }
     }
     return k;

@@ -4,9 +4,9 @@
 
 #include <vector>
 
+#include "kforward/forward/forecast_record.hpp"
 #include "kforward/forward/hedge.hpp"
 #include "kforward/forward/settings.hpp"
-#include "kforward/forward/ticket.hpp"
 #include "kforward/ridge/evidence.hpp"
 #include "kforward/ridge/tally.hpp"
 
@@ -27,7 +27,7 @@ class Head {
   // While the hedge is held, learn() leaves it alone, and its predictions mean nothing.
   void hold_hedge(bool held) { hedge_held_ = held; }
   // Reweights the candidates by what they forecast for a row, however long ago.
-  void judge(const Ticket<const double>& ticket, const double* target, double weight);
+  void judge(const ForecastRecord<const double>& record, const double* target, double weight);
   // Until there is a mean, all candidates predict alike, and their error is only the targets'
   // level.
   bool is_informed() const { return tally_ || ridges_.front().weight() > 0; }
@@ -63,9 +63,9 @@ class Head {
   // Call before learning in any other way.
   void end_tally(Team& team);
 
-  // Each row is its own look-ahead. The k that it returns, and the ticket, are the last row's.
+  // Each row is its own look-ahead. The k that it returns, and the record, are the last row's.
   double predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
-                      const std::optional<Ticket<double>>& ticket = std::nullopt) const;
+                      const std::optional<ForecastRecord<double>>& record = std::nullopt) const;
 
   // The forward weights for a look-ahead batch, or plain ridge's for none.
   Weights weights(const Matrix* batch, Team& team) const;

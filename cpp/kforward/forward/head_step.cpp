@@ -4,7 +4,7 @@
 //   reweight   the hedge judges the candidates by their errors;
 //   learn      the k rule teaches it to every ridge state.
 //
-// A label that comes late is judged apart from all this, by the ticket of its forecast.
+// A label that comes late is judged apart from all this, by the record of its forecast.
 #include <algorithm>
 #include <utility>
 
@@ -114,23 +114,23 @@ void Head::reweight(const Lesson& batch, const MatrixIn& predictions, const Matr
   hedge_.advance(counted);
 }
 
-void Head::judge(const Ticket<const double>& ticket, const double* target, double weight) {
+void Head::judge(const ForecastRecord<const double>& record, const double* target, double weight) {
   const Index targets = ridges_.front().settings().targets;
   const auto judge_by = [&](const auto& rule) {
     const auto offer = rule.last_ks(hedge_.ks());
     if (weight == 0 || !hedge_.has_choice(offer)) return;
     double loss = 0;
     for (Index j = 0; j < targets; ++j) {
-      loss += (target[j] - ticket.answer(j)) * (target[j] - ticket.answer(j));
+      loss += (target[j] - record.answer(j)) * (target[j] - record.answer(j));
     }
     hedge_.open_row(weight * loss);
     for (Index s = 0; s < states(); ++s) {
       Errors errors;
       for (Index j = 0; j < targets; ++j) {
-        errors.add(target[j], ticket.baseline(s, j), ticket.signal(s, j));
+        errors.add(target[j], record.baseline(s, j), record.signal(s, j));
       }
       PerK losses;
-      losses = errors.losses(shrinkage(offer, ticket.leverage(s)), weight);
+      losses = errors.losses(shrinkage(offer, record.leverage(s)), weight);
       hedge_.charge(s, losses);
     }
     hedge_.advance(1);

@@ -1,6 +1,6 @@
 #include "kforward/forward/lookahead.hpp"
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 

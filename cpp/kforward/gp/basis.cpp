@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

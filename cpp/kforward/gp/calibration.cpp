@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "kforward/base/linalg.hpp"
 #include "kforward/gp/expert.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <utility>
 
-#include "kforward/base/linalg.hpp"
 #include "kforward/gp/learner.hpp"
 #include "kforward/gp/sample.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

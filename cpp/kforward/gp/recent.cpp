@@ -4,10 +4,10 @@
 #include <cmath>
 #include <optional>
 
-#include "kforward/base/accidents.hpp"
-#include "kforward/base/linalg.hpp"
 #include "kforward/gp/scaling.hpp"
 #include "kforward/gp/table.hpp"
+#include "kforward/linalg/linalg.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -148,10 +148,10 @@ void Recent::correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means
   }
 }
 
-RowVector Recent::ticket(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
+RowVector Recent::record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
                          Team& team) const {
   const Index targets = spreads_.size();
-  RowVector said = RowVector::Zero(ticket_size());
+  RowVector said = RowVector::Zero(record_size());
   said.head(targets) = predicted;
   MatrixMap forecasts(said.data() + targets, candidates_.rows(), 1 + targets);
   forecasts.col(0).array() = 1 + candidates_.col(2).array();
@@ -165,15 +165,15 @@ RowVector Recent::ticket(const RowVector& inputs, const Matrix& errors, const Ma
   return said;
 }
 
-void Recent::learn(const RowVector& row, const double* ticket) {
+void Recent::learn(const RowVector& row, const double* record) {
   const Index count = rows_.rows(), targets = spreads_.size();
   if (count > 0) {
     const double weight = row[row.size() - 1];
     weight_ = (1 - 1 / kMemory) * weight_ + weight;
     const double share = weight / weight_;
     const RowVector error =
-        row.segment(inputs_, targets) - Eigen::Map<const RowVector>(ticket, targets);
-    const Eigen::Map<const Matrix> forecasts(ticket + targets, candidates_.rows(), 1 + targets);
+        row.segment(inputs_, targets) - Eigen::Map<const RowVector>(record, targets);
+    const Eigen::Map<const Matrix> forecasts(record + targets, candidates_.rows(), 1 + targets);
     for (Index c = 0; c < candidates_.rows(); ++c) {
       const double nugget = candidates_(c, 2), unknown = std::max(forecasts(c, 0), nugget);
       for (Index j = 0; j < targets; ++j) {

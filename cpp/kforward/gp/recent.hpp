@@ -41,12 +41,12 @@ class Recent {
   // What all would say of one row: the sparse process's `predicted` means, and then each
   // candidate's u and m. It waits with a late label, so that the candidates are judged at their
   // true horizon.
-  RowVector ticket(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
+  RowVector record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
                    Team& team) const;
-  Index ticket_size() const { return spreads_.size() + candidates_.rows() * (1 + spreads_.size()); }
+  Index record_size() const { return spreads_.size() + candidates_.rows() * (1 + spreads_.size()); }
 
-  // Judges the candidates by a row [x, y, weight] and its ticket, and then takes the row in.
-  void learn(const RowVector& row, const double* ticket);
+  // Judges the candidates by a row [x, y, weight] and its record, and then takes the row in.
+  void learn(const RowVector& row, const double* record);
 
   void archive(Archive archive);
 

@@ -57,18 +57,18 @@ void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& 
 }
 
 void Regressor::forecast(const Rows& row, const Query& query, const Outputs& outputs,
-                         double* ticket, const Call& call) const {
+                         double* record, const Call& call) const {
   predict(row, query, outputs, call);
-  if (!recent_ || !ticket) return;
+  if (!recent_ || !record) return;
   Matrix inputs(1, features());
   row.read(0, inputs);
   const RowVector said =
-      recent_->ticket(inputs, recent_errors(call), sparse_means(inputs, call), call.team);
-  std::copy_n(said.data(), said.size(), ticket);
+      recent_->record(inputs, recent_errors(call), sparse_means(inputs, call), call.team);
+  std::copy_n(said.data(), said.size(), record);
 }
 
-void Regressor::learn_late(const Stream& row, const double* ticket, const Call& call) {
-  learn_range(row, 0, row.rows.rows(), row.rows.rows() == 1 ? ticket : nullptr, call);
+void Regressor::learn_late(const Stream& row, const double* record, const Call& call) {
+  learn_range(row, 0, row.rows.rows(), row.rows.rows() == 1 ? record : nullptr, call);
   keep_pace();
 }
 
@@ -76,28 +76,28 @@ void Regressor::keep_pace() {
   for (Expert& expert : experts_) expert.keep_pace();
 }
 
-void Regressor::learn_range(const Stream& stream, Index first, Index count, const double* ticket,
+void Regressor::learn_range(const Stream& stream, Index first, Index count, const double* record,
                             const Call& call) {
   RowVector values(features() + targets() + 1);
   for (Index row = first; row < first + count; ++row) {
     if ((row + 1) % kRowsPerPoll == 0) call.team.poll();
     if ((values[values.size() - 1] = weight_of(stream, row)) > 0) {
       read_row(stream, row, values.data());
-      learn_row(values, ticket, call);
+      learn_row(values, record, call);
     } else {
       for (Expert& expert : experts_) expert.skip_row();
     }
   }
 }
 
-void Regressor::learn_row(const RowVector& row, const double* ticket, const Call& call) {
-  RowVector errors, fresh_ticket;
+void Regressor::learn_row(const RowVector& row, const double* record, const Call& call) {
+  RowVector errors, fresh_record;
   if (recent_) {
     call.team.poll();
     const RowVector inputs = row.head(features());
     const Matrix predicted = sparse_means(inputs, call);
     errors = row.segment(features(), targets()) - predicted;
-    if (!ticket) fresh_ticket = recent_->ticket(inputs, recent_errors(call), predicted, call.team);
+    if (!record) fresh_record = recent_->record(inputs, recent_errors(call), predicted, call.team);
   }
   if (experts_.size() == 1) {
     experts_.front().prepare(row, call);
@@ -113,7 +113,7 @@ void Regressor::learn_row(const RowVector& row, const double* ticket, const Call
 
   // Nothing from here on can be interrupted.
   if (recent_) {
-    recent_->learn(row, ticket ? ticket : fresh_ticket.data());
+    recent_->learn(row, record ? record : fresh_record.data());
     recent_errors_.values = with_latest(recent_errors_.values, errors, settings_.recent_rows);
   }
   for (std::size_t place = 0; place < experts_.size(); ++place) {

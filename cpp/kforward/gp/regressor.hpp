@@ -24,10 +24,10 @@ class Regressor {
                const Call& call) const;
 
   // Only the correction has candidates to judge. Without it, a late label is learned as any other.
-  Index ticket_size() const { return recent_ ? recent_->ticket_size() : 0; }
-  void forecast(const Rows& row, const Query& query, const Outputs& outputs, double* ticket,
+  Index record_size() const { return recent_ ? recent_->record_size() : 0; }
+  void forecast(const Rows& row, const Query& query, const Outputs& outputs, double* record,
                 const Call& call) const;
-  void learn_late(const Stream& row, const double* ticket, const Call& call);
+  void learn_late(const Stream& row, const double* record, const Call& call);
   // Forgets every row.
   void restart();
 
@@ -68,10 +68,10 @@ class Regressor {
 
   void predict_range(const Rows& rows, Index first, Index count, const Outputs& outputs, bool noisy,
                      const Call& call) const;
-  // A ticket is for the only row. Without one, a row is judged by what would be said now.
-  void learn_range(const Stream& stream, Index first, Index count, const double* ticket,
+  // A record is for the only row. Without one, a row is judged by what would be said now.
+  void learn_range(const Stream& stream, Index first, Index count, const double* record,
                    const Call& call);
-  void learn_row(const RowVector& row, const double* ticket, const Call& call);
+  void learn_row(const RowVector& row, const double* record, const Call& call);
   void keep_pace();
 
   Settings settings_;

@@ -36,21 +36,21 @@ Matrix Sample::sketch(const Call& call) const {
 
 Sample Sample::remove_accidents(Index inputs, const Call& call) {
   const Matrix seen = sketch(call);
-  const Accidents accidents(seen);
+  const Outliers outliers(seen);
   std::vector<Index> suspects;
   bool noisy = false;
   for (Index j = 0; j < width_; ++j) {
     const double low = seen.col(j).minCoeff(), high = seen.col(j).maxCoeff();
-    noisy = noisy || accidents.denoised(j, high) != high;
-    if (j < inputs && (accidents.is_wild(j, low) || accidents.is_wild(j, high))) {
+    noisy = noisy || outliers.denoised(j, high) != high;
+    if (j < inputs && (outliers.is_outlier(j, low) || outliers.is_outlier(j, high))) {
       suspects.push_back(j);
     }
   }
   Sample wild(0, width_, nullptr, 1.0, read_);
   if (noisy) {
-    read_ = [accidents, width = width_, read = read_](Index row, double* values) {
+    read_ = [outliers, width = width_, read = read_](Index row, double* values) {
       read(row, values);
-      for (Index j = 0; j < width; ++j) values[j] = accidents.denoised(j, values[j]);
+      for (Index j = 0; j < width; ++j) values[j] = outliers.denoised(j, values[j]);
     };
   }
   if (suspects.empty()) return wild;
@@ -59,8 +59,8 @@ Sample Sample::remove_accidents(Index inputs, const Call& call) {
   auto next = entries_.begin();
   for_tables(kRowsPerTable, call, [&](const Matrix& rows) {
     for (Index i = 0; i < rows.rows(); ++i) {
-      const auto is_wild = [&](Index j) { return accidents.is_wild(j, rows(i, j)); };
-      Sample& side = std::any_of(suspects.begin(), suspects.end(), is_wild) ? wild : tame;
+      const auto is_outlier = [&](Index j) { return outliers.is_outlier(j, rows(i, j)); };
+      Sample& side = std::any_of(suspects.begin(), suspects.end(), is_outlier) ? wild : tame;
       side.entries_.push_back(*next++);
     }
   });

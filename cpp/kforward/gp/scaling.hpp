@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "kforward/base/accidents.hpp"
 #include "kforward/base/archive.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward::gp {
 
@@ -93,7 +93,7 @@ struct Scaling {
         if (value != centre[j] && !differ_by_rounding(value, centre[j])) moved(count++, 0) = value;
       }
       if (count == 0) continue;
-      const Matrix gaps = without_accidents(moved.topRows(count)).array() - centre[j];
+      const Matrix gaps = without_outliers(moved.topRows(count)).array() - centre[j];
       scale[j] = std::sqrt(gaps.squaredNorm() / static_cast<double>(count));
     }
   }

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 

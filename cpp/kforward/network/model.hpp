@@ -47,12 +47,12 @@ class Model {
     forecast(rows, query, outputs, nullptr, call);
   }
 
-  // For labels that come late. With a ticket (forward/ticket.hpp), there must be one row, which is
-  // its own look-ahead. A null ticket judges nothing.
-  Index ticket_size() const;
-  void forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* ticket,
+  // For labels that come late. With a record (forward/forecast_record.hpp), there must be one row,
+  // which is its own look-ahead. A null record judges nothing.
+  Index record_size() const;
+  void forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
                 const Call& call) const;
-  void learn_late(const Stream& row, const double* ticket, const Call& call);
+  void learn_late(const Stream& row, const double* record, const Call& call);
   // Forgets every row. An input scale that is final stays.
   void restart();
 

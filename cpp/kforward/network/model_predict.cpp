@@ -1,25 +1,25 @@
 // What a model says. Nothing here changes its state.
 #include <algorithm>
 
-#include "kforward/base/linalg.hpp"
 #include "kforward/forward/calibration.hpp"
+#include "kforward/linalg/linalg.hpp"
 #include "kforward/network/model.hpp"
 
 namespace kforward {
 
-void Model::forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* ticket,
+void Model::forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
                      const Call& call) const {
   Team& team = call.team;
   const Index states = heads_.front().states();
-  if (ticket) {
-    require(rows.rows() == 1 && query.own_lookahead, "A ticket is for one row alone.");
-    *ticket = heads_.front().is_informed() ? static_cast<double>(states) : 0.0;
+  if (record) {
+    require(rows.rows() == 1 && query.own_lookahead, "A record is for one row alone.");
+    *record = heads_.front().is_informed() ? static_cast<double>(states) : 0.0;
   }
   for (const Head& head : heads_) head.catch_up(team);
   // Solving for θ costs as much as substituting one row for each target. The factor of embeddings
   // is so large that a model which serves single rows must not read it for each.
   const bool by_theta =
-      rows.rows() > targets_ || (settings_.head.embeddings && !ticket && !outputs.ks);
+      rows.rows() > targets_ || (settings_.head.embeddings && !record && !outputs.ks);
   const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && by_theta);
   std::vector<Head::Weights> weights;
   for (std::size_t head = 0; linear && head < heads_.size(); ++head) {
@@ -56,8 +56,8 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
         heads_[head].predict_linear(weights[head], features, own, team);
       } else {
         const auto at = static_cast<Index>(head);
-        std::optional<Ticket<double>> note;
-        if (ticket) note.emplace(ticket, at, head_count(), states);
+        std::optional<ForecastRecord<double>> note;
+        if (record) note.emplace(record, at, head_count(), states);
         const double k = heads_[head].predict_rows(features, own, team, note);
         if (out.ks) out.ks[at] = k;
       }

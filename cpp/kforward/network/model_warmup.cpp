@@ -1,6 +1,6 @@
 // How a network learns while its input scale and relevant nodes may still change. See warmup.hpp.
-#include "kforward/base/accidents.hpp"
 #include "kforward/network/model.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward {
 
@@ -105,7 +105,7 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
     for (Index i = 0; static_cast<Index>(sample.size()) < warmup_.last_point(held); ++i) {
       if (weights[i] > 0) sample.push_back(i);
     }
-    const Matrix columns = without_accidents(rows(sample, Eigen::seqN(0, features_)));
+    const Matrix columns = without_outliers(rows(sample, Eigen::seqN(0, features_)));
     const Vector shares = weights(sample);
     if (!scale_is_given_) scale_ = InputScale::estimate(columns, shares.data());
     if (settings_.relevant) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 #include "kforward/network/screening.hpp"
 
 namespace kforward {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 #include "kforward/network/relevance.hpp"
 
 namespace kforward {

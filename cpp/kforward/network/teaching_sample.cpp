@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kforward/base/accidents.hpp"
 #include "kforward/network/layers.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward {
 namespace {
@@ -37,7 +37,7 @@ bool comes_class_by_class(const Matrix& classes) {
 
 // Each target counts alike, whatever its units, and no long tail takes over.
 Matrix standard_targets(const MatrixIn& targets, const Vector& weights) {
-  const Matrix repaired = without_accidents(targets);
+  const Matrix repaired = without_outliers(targets);
   const InputScale moments = InputScale::estimate(repaired, weights.data());
   return ((repaired.rowwise() - moments.centre).array().rowwise() / moments.scale.array())
       .min(5.0)

@@ -1,6 +1,6 @@
 #include "kforward/ridge/byte_sums.hpp"
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 #include "kforward/ridge/tiles.hpp"
 
 namespace kforward {

@@ -1,7 +1,7 @@
 #include "kforward/ridge/digest.hpp"
 
-#include "kforward/base/linalg.hpp"
 #include "kforward/base/random.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 namespace {

@@ -1,6 +1,6 @@
 #include "kforward/ridge/dual_solver.hpp"
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 

@@ -9,7 +9,7 @@
 // factorisation.
 #pragma once
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 #include "kforward/ridge/sqrt_solver.hpp"
 
 namespace kforward {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
 namespace {

@@ -1,6 +1,6 @@
 #include "kforward/stream/history.hpp"
 
-#include "kforward/base/robust.hpp"
+#include "kforward/stats/robust.hpp"
 
 namespace kforward::stream {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "kforward/base/accidents.hpp"
 #include "kforward/network/layers.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward::stream {
 namespace {
@@ -45,7 +45,7 @@ Inputs::Inputs(const Settings& settings, const MatrixIn& sample)
     if (count == 0) continue;
     values.conservativeResize(count, 1);
     const bool has_units = column.unsettled > 0;
-    if (has_units) values = without_accidents(std::move(values));
+    if (has_units) values = without_outliers(std::move(values));
     column.has_centre = 1;
     column.centre = values(0, 0);
     if (values.minCoeff() == values.maxCoeff()) continue;

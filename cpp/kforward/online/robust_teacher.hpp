@@ -7,8 +7,8 @@
 
 #include <optional>
 
-#include "kforward/base/robust.hpp"
 #include "kforward/base/stretch.hpp"
+#include "kforward/stats/robust.hpp"
 
 namespace kforward {
 

@@ -14,7 +14,7 @@ class Pending {
     double weight;
     RowVector row;
     RowVector target;
-    RowVector ticket;  // What the learner noted of its forecast.
+    RowVector record;  // What the learner noted of its forecast.
   };
 
   Index size() const { return static_cast<Index>(entries_.size()); }
@@ -33,25 +33,25 @@ class Pending {
   void advance(Index rows) { origin_ += rows; }
 
   // For classes that are appended, or dropped from the end.
-  void resize(Index targets, Index ticket) {
+  void resize(Index targets, Index record) {
     for (Entry& entry : entries_) {
-      if (entry.target.size() == targets && entry.ticket.size() == ticket) continue;
+      if (entry.target.size() == targets && entry.record.size() == record) continue;
       entry.target.conservativeResizeLike(RowVector::Zero(targets));
-      entry.ticket.conservativeResizeLike(RowVector::Zero(ticket));
+      entry.record.conservativeResizeLike(RowVector::Zero(record));
     }
   }
 
-  void archive(Archive archive, Index features, Index targets, Index ticket) {
+  void archive(Archive archive, Index features, Index targets, Index record) {
     Index any = !empty();
     archive.count("any", any, 1);
     if (!any) return;
-    // A row is [age, weight, x, y, ticket].
-    Matrix table(size(), 2 + features + targets + ticket);
+    // A row is [age, weight, x, y, record].
+    Matrix table(size(), 2 + features + targets + record);
     Index at = 0;
     for (const Entry& entry : entries_) {
-      table.row(at).head(table.cols() - ticket) << static_cast<double>(origin_ - entry.place),
+      table.row(at).head(table.cols() - record) << static_cast<double>(origin_ - entry.place),
           entry.weight, entry.row, entry.target;
-      table.row(at++).tail(ticket) = entry.ticket;
+      table.row(at++).tail(record) = entry.record;
     }
     archive.rows("rows", table);
     if (!archive.loading()) return;
@@ -64,7 +64,7 @@ class Pending {
           "rows", "is out of range");
       older = row[0];
       push({-static_cast<Index>(row[0]), row[1], row.segment(2, features),
-            row.segment(2 + features, targets), row.tail(ticket)});
+            row.segment(2 + features, targets), row.tail(record)});
     }
   }
 

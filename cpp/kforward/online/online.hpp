@@ -7,7 +7,7 @@
 //
 // Beyond what bindings/learner.hpp lists, a learner must have:
 //
-//   forecast, ticket_size, learn_late   a prediction that is judged when its label comes
+//   forecast, record_size, learn_late   a prediction that is judged when its label comes
 //   batch_rows(n)                       the rows that it predicts together, in a call of n
 //   restart()                           forgets every row
 //   kFasterInBlocks                     whether learn() beats predicting and learning by turns
@@ -15,8 +15,8 @@
 
 #include "kforward/base/arrived_classes.hpp"
 #include "kforward/base/options.hpp"
-#include "kforward/base/pending.hpp"
-#include "kforward/base/robust_teacher.hpp"
+#include "kforward/online/pending.hpp"
+#include "kforward/online/robust_teacher.hpp"
 
 namespace kforward {
 
@@ -67,7 +67,7 @@ class Online : public Learner {
     Pass pass{timing, query, outputs, {learner(), by_rows}, call};
     const auto finish = [&] {
       pass.classes.restore();
-      if (by_rows && this->classifies()) pending_.resize(this->targets(), this->ticket_size());
+      if (by_rows && this->classifies()) pending_.resize(this->targets(), this->record_size());
     };
     try {
       if (timing.delay > 0) {
@@ -103,7 +103,7 @@ class Online : public Learner {
     }
     require(!robust_, "The targets of a robust model cannot change.");
     Learner::select_targets(selection);
-    pending_.resize(this->targets(), this->ticket_size());
+    pending_.resize(this->targets(), this->record_size());
   }
 
   void add_features(Index count, Team& team) {
@@ -115,7 +115,7 @@ class Online : public Learner {
   void archive(Archive archive) {
     Learner::archive(archive);
     pending_.archive(archive.section("pending"), this->features(), this->targets(),
-                     this->ticket_size());
+                     this->record_size());
     if (robust_) robust_->archive(archive.section("robust"), this->rows_seen());
   }
 
@@ -158,10 +158,10 @@ class Online : public Learner {
   }
 
   // `at` is the row of the outputs.
-  void predict_row(const double* row, Index at, double* ticket, const Pass& pass) const {
+  void predict_row(const double* row, Index at, double* record, const Pass& pass) const {
     if (at % kRowsPerPoll == kRowsPerPoll - 1) pass.call.team.poll();
     const Outputs outputs = outputs_from(at, pass);
-    this->forecast(Rows(1, this->features(), row), pass.query, outputs, ticket, pass.call);
+    this->forecast(Rows(1, this->features(), row), pass.query, outputs, record, pass.call);
     pass.classes.pad(outputs.values, 1);
   }
   void predict_unlabelled(Index row, Index labelled, const Pass& pass) {
@@ -261,8 +261,8 @@ void Online<Learner>::learn_with_delay(const Stream& stream, Pass& pass) {
       }
       const Stretch one = read(stream, row, 1);
       Pending::Entry entry{place, *one.weights, one.rows, one.targets,
-                           RowVector(this->ticket_size())};
-      predict_row(entry.row.data(), row++, entry.ticket.data(), pass);
+                           RowVector(this->record_size())};
+      predict_row(entry.row.data(), row++, entry.record.data(), pass);
       pending_.push(std::move(entry));
       passed = place + 1;
     }
@@ -284,11 +284,11 @@ void Online<Learner>::learn_due(Index place, Pass& pass) {
     const Stretch one = pass.classes.admit({{entry.row.data(), 1, entry.row.size()},
                                             {entry.target.data(), 1, entry.target.size()},
                                             &entry.weight});
-    if (const Index size = this->ticket_size(); entry.ticket.size() < size) {
-      entry.ticket.conservativeResizeLike(RowVector::Zero(size));  // Classes have arrived since.
+    if (const Index size = this->record_size(); entry.record.size() < size) {
+      entry.record.conservativeResizeLike(RowVector::Zero(size));  // Classes have arrived since.
     }
     const auto learn = [&](Learner& pupil, const Stream& stream) {
-      pupil.learn_late(stream, entry.ticket.data(), pass.call);
+      pupil.learn_late(stream, entry.record.data(), pass.call);
     };
     learn_and_note(
         learner(), [&] { teach(one, learn, nullptr, pass.call); }, [&] { pending_.pop(); });

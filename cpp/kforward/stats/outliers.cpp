@@ -1,4 +1,4 @@
-#include "kforward/base/accidents.hpp"
+#include "kforward/stats/outliers.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -56,11 +56,11 @@ bool is_rounding(const Eigen::Ref<const Vector>& values) {
 
 }  // namespace
 
-double Accidents::Column::repaired(double value) const {
-  return is_wild(value) ? std::clamp(value, low, high) : denoised(value);
+double Outliers::Column::repaired(double value) const {
+  return is_outlier(value) ? std::clamp(value, low, high) : denoised(value);
 }
 
-Accidents::Column Accidents::judge(Vector values) {
+Outliers::Column Outliers::judge(Vector values) {
   std::sort(values.begin(), values.end());
   const Index count = values.size();
   if (count < 2 || values[0] == values[count - 1]) return {};
@@ -100,11 +100,11 @@ Accidents::Column Accidents::judge(Vector values) {
   return deviation(values) > kLeastInflation * deviation(tamed) ? column : Column();
 }
 
-Accidents::Accidents(const MatrixIn& sample) {
+Outliers::Outliers(const MatrixIn& sample) {
   for (Index j = 0; j < sample.cols(); ++j) columns_.push_back(judge(sample.col(j)));
 }
 
-void Accidents::repair(MatrixOut rows) const {
+void Outliers::repair(MatrixOut rows) const {
   for (Index i = 0; i < rows.rows(); ++i) {
     for (Index j = 0; j < rows.cols(); ++j) {
       rows(i, j) = at(j).repaired(rows(i, j));
@@ -116,8 +116,8 @@ bool differ_by_rounding(double a, double b) {
   return a != b && is_rounding(Eigen::Vector2d(std::min(a, b), std::max(a, b)));
 }
 
-Matrix without_accidents(Matrix rows) {
-  Accidents(rows).repair(rows);
+Matrix without_outliers(Matrix rows) {
+  Outliers(rows).repair(rows);
   return rows;
 }
 

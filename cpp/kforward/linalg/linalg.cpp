@@ -1,4 +1,4 @@
-#include "kforward/base/linalg.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 #include <Eigen/Cholesky>
 #include <Eigen/QR>

@@ -15,13 +15,13 @@ namespace kforward {
 
 // One head's part. `Number` is double, or const double to read it.
 template <class Number>
-class Ticket {
+class ForecastRecord {
  public:
   static Index size(Index heads, Index states, Index targets) {
     return 1 + heads * (states + targets * (1 + 2 * states));
   }
 
-  Ticket(Number* whole, Index head, Index heads, Index states)
+  ForecastRecord(Number* whole, Index head, Index heads, Index states)
       : leverages_(whole + 1 + head * states),
         forecasts_(whole + 1 + heads * states + head * (1 + 2 * states)),
         stride_(heads * (1 + 2 * states)) {}
