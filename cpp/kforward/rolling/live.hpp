@@ -25,8 +25,8 @@ class Live {
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const;
 
-  // A forecast is not judged, so a late label needs no ticket.
-  Index ticket_size() const { return 0; }
+  // A forecast is not judged, so a late label needs no record of it.
+  Index record_size() const { return 0; }
   void forecast(const Rows& row, const Query& query, const Outputs& outputs, double*,
                 const Call& call) const {
     predict(row, query, outputs, call);
