@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from kforward._base.core import instruction_set
 from kforward._base.version import __version__ as __version__
+from kforward._store import old_modules as _old_modules
 
 if TYPE_CHECKING:
     from kforward._embeddings import EmbeddingClassifier
@@ -46,6 +47,8 @@ _HOMES = {
     "rolling": "_rolling.function",
 }
 _MODULES = ("continual", "dask", "metrics", "plot", "preprocessing", "river")
+
+_old_modules.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ class ForwardRegressor(Regressor):
 
     Parameters
     ----------
-    alpha : float, "auto" or "evidence", default=1.0
+    alpha : float or "auto", default=1.0
         The ridge penalty λ. ``"auto"`` maximises the marginal likelihood: `fit` does so on all its
         rows, and a stream whenever its row count has doubled or, under a fixed forgetting factor,
         at even intervals. ``"evidence"`` is the same.

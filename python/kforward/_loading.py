@@ -10,7 +10,6 @@ from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
 from kforward._rolling.live import RollingRegressor
 from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
-from kforward._store.saved import Saved
 from kforward._stream.public import StreamClassifier, StreamRegressor
 from kforward._table_encoder import TableEncoder
 
@@ -54,13 +53,5 @@ def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
             checkpoint.refuse_unknown("parameter", name)
         model.set_params(**record.parameters)
         if record.state is not None:
-            model._load(record.state | _released_encoder(record.metadata))
+            model._load(record.state)
         return model, record.metadata
-
-
-def _released_encoder(metadata: object) -> Saved:
-    """Beside a state of version 1, the command line kept the columns in the metadata."""
-    match metadata:
-        case {"command_line": {"schema": schema}}:
-            return Saved({"encoder": schema})
-    return Saved()

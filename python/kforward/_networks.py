@@ -26,10 +26,9 @@ class EdRVFLRegressor(Regressor):
 
     Parameters
     ----------
-    alpha : float, "auto" or "evidence", default="auto"
+    alpha : float or "auto", default="auto"
         The ridge penalty λ; ``"auto"`` chooses one for each layer. It starts at ``n_nodes / 100``,
-        and stays there under a Bayes rule, ``solver="woodbury"`` or forgetting. ``"evidence"``
-        chooses under forgetting too, as ``"auto"`` does with relevant nodes.
+        and stays there under a Bayes rule or ``solver="woodbury"``.
     n_layers : int, default=3
     n_nodes : int, default=1024
         In each layer. Time and memory grow with its square.

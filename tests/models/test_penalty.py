@@ -82,15 +82,13 @@ def test_a_new_alpha_acts_as_if_it_had_always_held(factor):
     assert_close(changed.eta_dagger(), np.linalg.inv((U.T * w) @ U + penalty * np.eye(3)))
 
 
-def test_a_network_that_forgets_chooses_under_evidence():
+def test_a_network_that_forgets_chooses_too():
     X, y = linear_data(400, 3, noise=0.01)
     model = kf.EdRVFLRegressor(n_nodes=20, n_layers=1, forgetting_factor=0.99, random_state=0)
-    kept, chosen = clone(model).fit(X, y), clone(model).set_params(alpha="evidence").fit(X, y)
-    assert kept.alpha_.tolist() == [0.2]
-    assert chosen.alpha_[0] < 0.01
-    assert chosen.score(X, y) > kept.score(X, y)
-    with pytest.raises(ValueError, match="alpha='evidence' cannot change λ under k='bayes'"):
-        kf.EdRVFLRegressor("evidence", k="bayes").fit(X, y)
+    first, synonym = (clone(model).set_params(alpha=a).fit(X, y) for a in (0.2, "evidence"))
+    assert model.fit(X, y).alpha_[0] < 0.01
+    assert model.score(X, y) > first.score(X, y)
+    assert synonym.alpha_ == model.alpha_
 
 
 @pytest.mark.parametrize("how", ["fit", "partial_fit", "learn_one", "late"])

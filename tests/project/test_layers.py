@@ -16,7 +16,7 @@ PYTHON_LAYERS = [
     {"_store"},
     {"_table"},
     {"_models", "_table_encoder"},
-    {"_linear", "_networks", "_embeddings", "_sparse_gp", "_stream", "_inputs", "_codec"},
+    {"_linear", "_networks", "_embeddings", "_sparse_gp", "_stream"},
     {"_rolling"},
     {"_loading"},
     {"__init__"},

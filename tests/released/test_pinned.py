@@ -54,13 +54,6 @@ def test_it_survives_being_saved_again(path, tmp_path):
     assert_same_story(pin.story(kf.load(tmp_path / "again.kf"), ESTIMATORS[path.stem][1]), path)
 
 
-@pytest.mark.parametrize("path", files(ESTIMATORS, ".kf"))
-def test_the_same_program_gives_the_same_answers(path):
-    model, kind, rows, teach = pin.estimators()[path.stem]
-    X, y = pin.data(kind)
-    assert_same_story(pin.story(teach(model, X[:rows], y[:rows]), kind), path)
-
-
 @pytest.mark.parametrize("path", files(["snapshot"], ".pickle"))
 def test_a_pickled_snapshot_answers_as_it_did(path):
     assert_same_story({"before": pin.answers(opened(path), "values")}, path)

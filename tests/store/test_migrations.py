@@ -14,8 +14,9 @@ import pytest
 from helpers import assert_close, linear_data
 
 import kforward as kf
-from kforward._store.migrations import STATE_VERSION, migrate
-from kforward._store.saved import Saved
+from kforward._store import old_first
+from kforward._store.migrations import STATE_VERSION
+from kforward._store.saved import Record, Saved
 
 RELEASED = Path(__file__).parents[1] / "released" / "fixtures" / "86dfff3"
 X, y = linear_data(60, 3)
@@ -209,7 +210,8 @@ def test_version_1_gets_the_states_that_it_ran_at_each_width(width):
     old = Saved(
         {"plan": {"forgetting_factor": "auto"}}, {"head0.ridge0.peak_pivots": np.ones((width, 1))}
     )
-    np.testing.assert_array_equal(migrate(1, old).arrays["head0.grid.states"][:, [0, 2]], ran)
+    old_first.lift(Record("ForwardRegressor", {}, old), old)
+    np.testing.assert_array_equal(old.arrays["head0.grid.states"][:, [0, 2]], ran)
 
 
 def test_an_old_file_is_saved_again_in_the_present_version(tmp_path):

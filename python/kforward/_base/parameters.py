@@ -85,7 +85,11 @@ COMMON: Table = (ON_MISSING, N_JOBS)
 # Linear models, and each head of a network.
 
 ALPHA = Parameter[float | str](
-    "alpha", 1.0, Number(words=("auto", "evidence")), "The ridge penalty, or auto.", _ADJUSTABLE
+    "alpha",
+    1.0,
+    Number(words=_AUTO, synonyms={"evidence": "auto"}),
+    "The ridge penalty, or auto.",
+    _ADJUSTABLE,
 )
 K = Parameter[float | str](
     "k",
@@ -188,7 +192,7 @@ DECODER = Parameter(
 )
 
 EMBEDDING_NODES = replace(N_NODES, default=12288)
-EMBEDDING_ALPHA = replace(ALPHA, default="auto", range=Number(words=_AUTO))
+EMBEDDING_ALPHA = replace(ALPHA, default="auto")
 
 # The sparse Gaussian process.
 

@@ -5,7 +5,7 @@ Nothing here imports NumPy, so that the command line can list its flags at once.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import NoReturn, Protocol, TypeAlias, TypeGuard, cast
 
@@ -62,8 +62,11 @@ class Number:
     least: float | None = None
     most: float = 1e100
     words: _Words = ()
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # Other spellings of the words.
 
     def check(self, name: str, value: object) -> float | str | None:
+        if isinstance(value, str):
+            value = self.synonyms.get(value, value)
         return value if _is_one_of(value, self.words) else self.number(name, value)
 
     def number(self, name: str, value: object) -> float:

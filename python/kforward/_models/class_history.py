@@ -28,11 +28,6 @@ class ClassHistory:
         table[_FACTOR] = NO_ROWS
         return cls(table)
 
-    @classmethod
-    def assumed(cls, factors: Floats, weighted: NDArray[np.bool_]) -> "ClassHistory":
-        """For a saved state that has none."""
-        return cls(np.array([np.where(weighted, factors, NO_ROWS), weighted, *[0 * factors] * 2]))
-
     def fits(self, classes: int) -> bool:
         if self.table.shape != (4, classes):
             return False

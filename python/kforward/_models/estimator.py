@@ -3,7 +3,6 @@
 Adapters and the command line may call the methods under "For adapters", and no other private name.
 """
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -32,8 +31,7 @@ from kforward._models.encoded import EncodedColumns, restore_columns, with_encod
 from kforward._models.outputs import Quick
 from kforward._models.snapshot import Snapshot
 from kforward._models.state import NEVER, B, O, State, require_numbers
-from kforward._store import checkpoint
-from kforward._store.migrations import STATE_VERSION, migrate
+from kforward._store import checkpoint, pickles
 from kforward._store.saved import Saved
 from kforward._table.encoder import Encoder
 
@@ -445,14 +443,10 @@ class Estimator(BaseEstimator, Generic[B, O]):
         """Take a file's state. The core trusts a plan, so it gets only one that was checked."""
         with self._lock:
             plan = self._plan()
-            if plan != self._saved_plan(saved):
+            if plan != saved.values["plan"]:
                 raise DamageError("its parameters are not those that its state was learned with")
             self._restore(saved, plan)
             self._current()
-
-    def _saved_plan(self, saved: Saved) -> Plan:
-        """A parameter that was added since takes its default."""
-        return {**plans.make_plan(self._table, {}), **saved.values["plan"]}
 
     def _restore(self, saved: Saved, plan: Plan) -> None:
         rest = Saved(saved.values, dict(saved.arrays))
@@ -469,24 +463,14 @@ class Estimator(BaseEstimator, Generic[B, O]):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            pickled = self._without_state()
-            if self._state is not None:
-                saved = self._state.export()
-                pickled["_exported"] = (STATE_VERSION, saved.values, saved.arrays)
-            return pickled
+            return pickles.pack(self._without_state(), self._state and self._state.export())
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        # A parameter that was added after the pickle was made takes its default.
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if name not in pickled and parameter.default is not parameter.empty:
-                self.__dict__[name] = parameter.default
-        self.__dict__.update(pickled)
-        if exported := self.__dict__.pop("_exported", None):
-            version, *parts = exported
-            if version > STATE_VERSION:
-                raise InputError("This model was pickled by a newer kforward. Upgrade to open it.")
-            saved = migrate(version, Saved(*parts))
-            self._restore(saved, self._saved_plan(saved))
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("kforward."))
+        record = pickles.unpack(ours.__name__, pickled)
+        self.__dict__.update(record.parameters)
+        if record.state is not None:
+            self._restore(record.state, record.state.values["plan"])
         self._lock  # noqa: B018  (Made now, so that a first prediction leaves __dict__ alone.)
 
     # For adapters.

@@ -35,13 +35,12 @@ class Heads(Body["native.Model"]):
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
-        if isinstance(alpha := p.ALPHA.of(plan), str):
-            if found := conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
-                raise InputError(
-                    *(Setting("alpha", alpha), " cannot change λ under ", found[0], ". Give "),
-                    *(Setting("alpha"), " as a number, or use ", *found[1], "."),
-                )
-            plan = {**plan, "alpha": "auto"}
+        found = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
+        if found and p.ALPHA.of(plan) == "auto":
+            raise InputError(
+                *(Setting("alpha", "auto"), " cannot change λ under ", found[0], ". Give "),
+                *(Setting("alpha"), " as a number, or use ", *found[1], "."),
+            )
         return {**plan, "solver": "sqrt"} if p.SOLVER.of(plan) == "auto" else plan
 
     @classmethod
@@ -59,17 +58,12 @@ class Heads(Body["native.Model"]):
             return None
         remedy = "a smaller alpha"
         if not conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
-            remedy = str(Setting("alpha", self.choosing_alpha(plan)))
+            remedy = str(Setting("alpha", "auto"))
         return (
             f"After {self.core.rows_seen():,} rows, alpha={alpha:g} still outweighs the data, and "
             "shrinks coefficients that matter by more than half: it is too large for the size of "
             f"these columns. Use {remedy}, or scale the columns."
         )
-
-    @staticmethod
-    def choosing_alpha(plan: Plan) -> str:
-        """The word for a λ that follows the evidence under this plan."""
-        return "auto"
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:

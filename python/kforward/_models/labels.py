@@ -154,11 +154,7 @@ class Labels(Classes):
         labels = saved.arrays.pop("classes")
         if labels.ndim != 1 or len((classes := cls(labels)).numbers) != len(labels):
             raise DamageError("its classes are not distinct labels")
-        table = saved.arrays.pop("class_history", None)
-        if table is None:  # Version 1 kept none, and only the parameters can tell.
-            factors = class_weights.given_factors(given["class_weight"], classes)
-            factors[:] = MIXED if isinstance(given["class_weight"], str) else factors
-            table = ClassHistory.assumed(factors, saved.arrays["class_counts"][0] > 0).table
+        table = saved.arrays.pop("class_history")
         if not ClassHistory(table).fits(len(classes)):
             raise DamageError("'class_history' does not fit the rest")
         return classes._with_history(ClassHistory(table))

@@ -52,9 +52,9 @@ def draw_weights(spec: Spec) -> list[Floats]:
     return layers
 
 
-def given_scale(spec: Spec, repairs: bool = True) -> Scale:
-    """The (centre, scale) of each column, for any ``input_scale`` but "auto". With
-    ``repairs``, wild values and rounding noise in a sample do not count."""
+def given_scale(spec: Spec) -> Scale:
+    """The (centre, scale) of each column, for any ``input_scale`` but "auto". Outliers and rounding
+    noise in a sample do not count."""
     value: Tabular = spec.given["input_scale"]
     columns = spec.columns
     if value is None:
@@ -63,8 +63,7 @@ def given_scale(spec: Spec, repairs: bool = True) -> Scale:
         if len(getattr(value, "shape", None) or np.shape(value)) == 2:
             sample = columns.read(value, spec.owner, "input_scale")
             find_missing(sample, "input_scale", False, columns.names)
-            rows = for_core(sample)
-            return native.estimate_scale(native.without_accidents(rows) if repairs else rows)
+            return native.estimate_scale(native.without_accidents(for_core(sample)))
         value = (0.0, value)
     parts = [as_floats(columns.in_order(part, "input_scale"), "input_scale") for part in value]
     if len(parts) != 2 or any(part.shape not in ((), (columns.count,)) for part in parts):

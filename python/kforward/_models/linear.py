@@ -49,8 +49,7 @@ class Linear(Heads):
         return Saved(arrays={} if self.prior is None else {"prior": self.prior})
 
     def check_arrays(self, spec: Spec) -> None:
-        # A model of state version 1 took its prior by position.
-        if not any(self._has_prior(_given_prior(spec, by_name)) for by_name in (False, True)):
+        if not self._has_prior(_given_prior(spec)):
             plans.refuse_change("prior_coef")
 
     def doubt(self, plan: Plan) -> str | None:
@@ -71,9 +70,8 @@ class LinearWithPrior(Linear):
     parameters = (*p.HEAD, p.PRIOR_COEF)
 
 
-def _given_prior(spec: Spec, by_name: bool = True) -> Floats | None:
-    given = spec.given.get("prior_coef")
-    ordered = spec.columns.in_order(given, "prior_coef") if by_name else given
+def _given_prior(spec: Spec) -> Floats | None:
+    ordered = spec.columns.in_order(spec.given.get("prior_coef"), "prior_coef")
     return read_prior(ordered, spec.columns.count, spec.n_outputs)
 
 

@@ -74,14 +74,9 @@ class Network(Heads):
                 *(Setting("probability", "softmax"), " does not take. Leave one of the two out."),
             )
         stays = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
-        if p.ALPHA.of(plan) == "auto" and (stays or cls.choosing_alpha(plan) != "auto"):
+        if p.ALPHA.of(plan) == "auto" and stays:
             plan = {**plan, "alpha": first_alpha(plan)}
         return super().settle(plan)
-
-    @staticmethod
-    def choosing_alpha(plan: Plan) -> str:
-        # Under forgetting, "auto" was released as a constant, and random nodes keep their answers.
-        return "auto" if p.FORGETTING_FACTOR.of(plan) == 1 or is_relevant(plan) else "evidence"
 
     def doubt(self, plan: Plan) -> str | None:
         return None if p.ALPHA.of(plan) == first_alpha(plan) else super().doubt(plan)
@@ -135,9 +130,7 @@ class Network(Heads):
     def check_arrays(self, spec: Spec) -> None:
         if p.INPUT_SCALE.of(spec.plan) == "auto":
             return
-        # A model of state version 1 took its sample as it was.
-        scales = (layers.given_scale(spec, repairs) for repairs in (True, False))
-        if not any(layers.same_scale(scale, self.scale()) for scale in scales):
+        if not layers.same_scale(layers.given_scale(spec), self.scale()):
             plans.refuse_change("input_scale")
 
     def check_same(self, other: "Self") -> None:

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,11 @@ from kforward._store.codec import ALIGNMENT, Decoder, Encoder, UnsupportedError
 from kforward._store.container import refuse_unknown as refuse_unknown
 from kforward._store.container import write as write
 from kforward._store.migrations import STATE_VERSION, migrate
+from kforward._store.saved import Record as Record
 from kforward._store.saved import Saved
 
 # How constructors, NumPy and the bindings reject arguments of the wrong kind.
 _FAULTS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
-
-
-@dataclass(frozen=True)
-class Record:
-    estimator: str
-    parameters: dict[str, Any]
-    state: Saved | None  # None before any learning.
-    metadata: object
 
 
 def encode(record: Record) -> list[memoryview]:
@@ -96,8 +88,9 @@ def _read_record(name: str, estimators: Collection[str]) -> Record:
     if header["state"] is not None:
         state = Saved(header["state"]["values"], header["state"]["arrays"])
         _check_arrays(state)
-        state = migrate(header["state_version"], state)
-    return Record(header["estimator"], header["parameters"], state, header["metadata"])
+    record = Record(header["estimator"], header["parameters"], state, header["metadata"])
+    migrate(header["state_version"], record)
+    return record
 
 
 def _check_arrays(state: Saved) -> None:

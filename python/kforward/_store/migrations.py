@@ -1,81 +1,27 @@
-"""The one step that lifts an older state, from a file or a pickle, to today's version."""
+"""Lifts a model that an earlier release saved or pickled to today's state version.
 
-import re
+No file outside this folder knows of earlier versions. A step holds the constants of its own version
+and never imports today's, so that changing a default or a grid changes no stored model.
+"""
+
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import ArrayLike
+from kforward._store import old_first, old_models, old_parameters, old_streams, old_tables
+from kforward._store.saved import Record, Saved
 
-from kforward._base.errors import DamageError
-from kforward._store.saved import Saved
-
-
-def _name_the_grids(saved: Saved) -> Saved:
-    """Version 1 left the grids that it ran on to constants in the core. Version 2 saves them."""
-    old, plan = dict(saved.arrays), saved.values["plan"]
-    new: dict[str, ArrayLike] = {"pending.any": 0}
-    for name, array in old.items():
-        if ridge := re.fullmatch(r"((head\d+)\.ridge(\d+))\.peak_pivots", name):
-            new[f"{ridge[1]}.summed"] = 0
-            if ridge[3] == "0":
-                grid = _first_head_grid(plan["forgetting_factor"], width=array.size)
-                new |= {f"{ridge[2]}.grid.{part}": value for part, value in grid.items()}
-    if "warmup.length" in old:
-        new["warmup.passed"] = 0
-        new["warmup.points"] = _first_warmup_points(old.pop("warmup.length").item())
-    if "waiting" in old:  # A sparse GP.
-        capacity = len(old["given_points"]) or plan["n_inducing"]
-        new |= {
-            "grid.full_step": max(2 * capacity, 128),
-            "grid.chunk": 32,
-            "grid.growth_divisor": 3,
-        }
-    if "adam.steps" in old:
-        new |= {"adam.first_decay": 0.9, "adam.second_decay": 0.99}
-    matrices = {name: np.array(value, np.float64, ndmin=2) for name, value in new.items()}
-    return Saved({**saved.values, "extreme": False}, old | matrices)
-
-
-def _first_head_grid(forgetting: float | str, width: int) -> dict[str, ArrayLike]:
-    ks = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.4, 0.6, 1, 1.5, 2.5, 4, 8, 16]
-    # The factor, the multiple of λ, and the widest head that ran the pair.
-    automatic = [
-        *[(1.0, 1, 2**53), (1.0, 1e-2, 160), (1.0, 1e-4, 160), (0.9999, 1, 2**53)],
-        *[(0.999, 1, 1599), (0.999, 1e-2, 160), (0.999, 1e-4, 160)],
-        *[(0.99, 1, 159), (0.99, 1e-4, 159)],
-        *[(factor, multiple, 32) for factor in (0.95, 0.8, 0.5) for multiple in (1, 1e-4)],
-    ]
-    offered = automatic if isinstance(forgetting, str) else [(forgetting, 1, 2**53)]
-    states = [
-        (factor, 0 if factor == 1 else int(min(max(0.05 / (1 - factor), 1), 1e15)), times, widest)
-        for factor, times, widest in offered
-        if width <= widest
-    ]
-    handicaps = np.zeros((len(states), len(ks)))
-    handicaps[:, 1:] += 2
-    handicaps[1:] += 5
-    return {"states": states, "ks": np.c_[ks], "handicaps": handicaps, "memory": 32}
-
-
-def _first_warmup_points(length: float) -> ArrayLike:
-    if not 0 <= length <= 2**53 or length % 1:
-        raise DamageError("'warmup.length' is out of range")
-    points, point = [], int(length)
-    while point:
-        points.append(point)
-        point = point * 2 // 3
-    return np.reshape(points[::-1], (-1, 1))
-
-
-# Step i lifts a state of version i + 1 to the next. A step holds the constants of its own version,
-# and never imports today's.
-_STEPS: tuple[Callable[[Saved], Saved], ...] = (_name_the_grids,)
+# Entry i lifts version i + 1 to the next. Its steps run in order, and edit the record in place.
+_STEPS: tuple[tuple[Callable[[Record, Saved], None], ...], ...] = (
+    (old_first.lift,),
+    (old_parameters.lift, old_tables.lift, old_streams.lift, old_models.lift),
+)
 
 STATE_VERSION = len(_STEPS) + 1
 
 
-def migrate(version: int, saved: Saved) -> Saved:
+def migrate(version: int, record: Record) -> None:
     """``version`` is at most STATE_VERSION."""
-    for step in _STEPS[version - 1 :]:
-        saved = step(saved)
-    return saved
+    old_parameters.add_missing(record)
+    if record.state is not None:
+        for steps in _STEPS[version - 1 :]:
+            for step in steps:
+                step(record, record.state)

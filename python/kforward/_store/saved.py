@@ -31,3 +31,13 @@ class Saved:
         if not isinstance(names, list) or len(names) != count or set(map(type, names)) != {str}:
             raise DamageError(f"{name} is not a list of {count} names")
         return tuple(names)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A whole model, as a file or a pickle holds it."""
+
+    estimator: str  # The name of its class.
+    parameters: dict[str, Any]
+    state: Saved | None  # None before any learning.
+    metadata: object = None

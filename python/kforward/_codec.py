@@ -1,5 +1,0 @@
-"""Released pickles name this path."""
-
-from kforward._store.codec import NamedRow
-
-__all__ = ["NamedRow"]
