@@ -116,12 +116,24 @@ void load_state(Handle<Learner>& self, Archive::Fields fields) {
   archive.require_all_read();
 }
 
+// A learner with typed settings specialises these two.
+template <class Learner>
+Learner make_learner(Options options) {
+  return Learner(options);
+}
+
+template <class Learner>
+void configure_learner(Learner& learner, Options& options, const Call& call) {
+  learner.configure(options, call);
+}
+
 // Returns the class, to which a learner may add what it alone can do.
 template <class Learner>
 py::class_<Handle<Learner>> bind_learner(py::module_& module, const char* name) {
   using Self = Handle<Learner>;
   return py::class_<Self>(module, name, py::module_local())
-      .def(py::init([](const py::dict& options) { return Self(Learner(as_options(options))); }))
+      .def(py::init(
+          [](const py::dict& options) { return Self(make_learner<Learner>(as_options(options))); }))
       .def_readwrite("threads", &Self::threads)
       .def_readwrite("quick", &Self::quick)
       .def_readwrite("quick_until", &Self::quick_until)
@@ -136,8 +148,8 @@ py::class_<Handle<Learner>> bind_learner(py::module_& module, const char* name) 
       .def("quick_functions", quick_functions<Learner>)
       .def("configure",
            [](Self& self, const py::dict& values) {
-             const Options options = as_options(values);
-             self.run([&](const Call& call) { self.learner.configure(options, call); });
+             Options options = as_options(values);
+             self.run([&](const Call& call) { configure_learner(self.learner, options, call); });
            })
       .def("describe",
            [](Self& self, const std::string& what) {

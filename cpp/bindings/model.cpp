@@ -13,7 +13,102 @@ Matrix dense(py::handle object) {
   return values;
 }
 
+HeadSettings read_head(const Options& options) {
+  using K = KSettings::Rule;
+  HeadSettings head;
+  // "first_alpha" is where alpha="auto" starts.
+  head.alpha.value.reset();
+  if (options.holds<double>("first_alpha")) head.alpha.value = options.number("first_alpha");
+  if (options.is("alpha", "auto")) {
+    head.alpha.rule = AlphaSettings::Rule::kEvidence;
+  } else {
+    head.alpha.value = options.number("alpha");
+  }
+  head.k = {
+      options.choice<K>(
+          "k", {{"auto", K::kAutomatic}, {"bayes", K::kBayes}, {"bayes-shared", K::kSharedBayes}},
+          K::kFixed),
+      options.number_or("k", 0), options.number("bayes_scale"), options.number("bayes_jitter")};
+  head.forgetting.reset();
+  if (!options.is("forgetting_factor", "auto"))
+    head.forgetting = options.number("forgetting_factor");
+  head.intercept = options.flag("fit_intercept");
+  head.solver = options.choice<SolverKind>(
+      "solver", {{"sqrt", SolverKind::kSquareRoot}, {"woodbury", SolverKind::kWoodbury}},
+      head.solver);
+  return head;
+}
+
+// A linear model has none of these options.
+FeatureSettings read_features(const Options& options) {
+  using Nodes = FeatureSettings::Nodes;
+  using Arithmetic = FeatureSettings::Arithmetic;
+  FeatureSettings map;
+  map.nodes = options.choice<Nodes>(
+      "nodes", {{"random", Nodes::kRandom}, {"relevant", Nodes::kRelevant}}, map.nodes);
+  map.activation = options.choice<Activation>("activation",
+                                              {{"relu", Activation::kRelu},
+                                               {"tanh", Activation::kTanh},
+                                               {"sigmoid", Activation::kSigmoid},
+                                               {"selu", Activation::kSelu},
+                                               {"cosine", Activation::kCosine},
+                                               {"square", Activation::kSquare}},
+                                              map.activation);
+  map.arithmetic = options.choice<Arithmetic>("precision",
+                                              {{"double", Arithmetic::kDouble},
+                                               {"single", Arithmetic::kSingle},
+                                               {"int8", Arithmetic::kBytes}},
+                                              map.arithmetic);
+  map.estimates_scale = options.is("input_scale", "auto");
+  map.warmup = options.whole_or("n_warmup", map.warmup);
+  map.seed = options.whole_or("seed", 0);
+  // Python has made the layers and the scale from these.
+  for (const char* name : {"n_layers", "n_nodes", "weight_scale", "input_scale", "random_state"}) {
+    options.ignore(name);
+  }
+  return map;
+}
+
+// Read the arrays first: any option that is left after this is an error.
+ModelSettings read_settings(const Options& options) {
+  ModelSettings settings;
+  settings.inputs = options.whole("n_features");
+  settings.targets = options.whole("n_outputs");
+  settings.batch_size = options.whole_or("batch_size", 0);
+  settings.classifier = options.flag("classifier");
+  settings.features = read_features(options);
+  settings.head = read_head(options);
+  settings.link.softmax =
+      options.choice<bool>("probability", {{"calibrated", false}, {"softmax", true}}, false);
+  settings.link.cosine =
+      options.choice<bool>("decoder", {{"largest", false}, {"cosine", true}}, false);
+  if (options.number_or("embeddings", 0) != 0) settings.use_embeddings();
+  options.ignore("robust");  // Online applies it.
+  options.require_all_read();
+  return settings;
+}
+
+ModelArrays read_arrays(Options& options) {
+  const auto row = [&](const char* name) -> RowVector {
+    const Matrix values = options.take<Matrix>(name);
+    return RowVector::Map(values.data(), values.size());
+  };
+  return {{options.take<std::vector<Matrix>>("layers"), row("centre"), row("scale")},
+          options.take<Matrix>("prior")};
+}
+
 }  // namespace
+
+template <>
+Online<Model> make_learner(Options options) {
+  ModelArrays arrays = read_arrays(options);
+  return {Model(read_settings(options), std::move(arrays)), options.number_or("robust", 0) != 0};
+}
+
+template <>
+void configure_learner(Online<Model>& model, Options& options, const Call& call) {
+  model.configure(read_settings(options), call);
+}
 
 void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {

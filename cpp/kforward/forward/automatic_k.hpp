@@ -7,11 +7,6 @@ namespace kforward {
 
 class AutomaticK : public PlainRule<AutomaticK> {
  public:
-  static std::optional<AutomaticK> from(const Options& given) {
-    if (!given.is("k", "auto")) return std::nullopt;
-    return AutomaticK();
-  }
-
   PerK ks(const PerK& grid) const { return grid; }
 };
 

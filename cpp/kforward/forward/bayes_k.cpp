@@ -19,12 +19,6 @@ double inverse_trace(const Matrix& lower, Team& team) {
 
 }  // namespace
 
-std::optional<BayesK> BayesK::from(const Options& given) {
-  const bool shared = given.is("k", "bayes-shared");
-  if (!shared && !given.is("k", "bayes")) return std::nullopt;
-  return BayesK({shared, given.number("bayes_scale"), given.number("bayes_jitter")});
-}
-
 // `trace` covers `rank` directions of the batch; each of the others has the eigenvalue 0.
 double BayesK::harmonic_mean(double trace, Index rank, Index size) const {
   return settings_.scale * static_cast<double>(size) /
@@ -78,7 +72,7 @@ double BayesK::recompute(const Lookahead& batch, double k, Team& team) const {
   return harmonic_mean((k * static_cast<double>(rank) + trace) / a, rank, batch.size());
 }
 
-void BayesK::teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, Team& team) {
+void BayesK::teach(Ridge& ridge, const Attempt& attempt, const Batch& lesson, Team& team) {
   const auto& [batch, k, signal] = attempt;
   const Eigen::Map<const Eigen::ArrayXd> w(lesson.weights, lesson.size());
   if ((w == 0).all()) return;

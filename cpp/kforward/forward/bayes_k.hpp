@@ -8,24 +8,25 @@
 // the batch by ridge with the targets Y + (k″ − k)·Ŷ. The first batch has k = 0.
 #pragma once
 
-#include "kforward/base/options.hpp"
 #include "kforward/forward/grid.hpp"
-#include "kforward/forward/lesson.hpp"
 #include "kforward/forward/lookahead.hpp"
+#include "kforward/forward/settings.hpp"
+#include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
 class BayesK {
  public:
   static constexpr bool kPlain = false;
-  static std::optional<BayesK> from(const Options& given);
+  explicit BayesK(const KSettings& k)
+      : settings_{k.rule == KSettings::Rule::kSharedBayes, k.bayes_scale, k.bayes_jitter} {}
 
   double batch_ks(const PerK& grid, const Ridge& ridge, const Lookahead& batch, Team& team) const;
   auto row_ks(const PerK&, const Ridge& ridge, const MatrixIn& rows, const double* leverage,
               Team& team) const {
     return [ks = own_ks(ridge, rows, leverage, team)](Index i) { return ks[i]; };
   }
-  void teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, Team& team);
+  void teach(Ridge& ridge, const Attempt& attempt, const Batch& lesson, Team& team);
 
   double last_ks(const PerK&) const { return k_; }
   double recomputed_ks(const PerK&) const { return recomputed_k_; }
@@ -41,8 +42,6 @@ class BayesK {
     double scale;   // κ
     double jitter;  // σ
   };
-
-  explicit BayesK(const Settings& settings) : settings_(settings) {}
 
   // The k of each row as its own look-ahead.
   Vector own_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage, Team& team) const;

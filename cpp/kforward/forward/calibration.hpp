@@ -11,11 +11,6 @@
 
 namespace kforward {
 
-// On embeddings, a class is confused with a few others, which a pooled covariance hides, and the
-// simulation is far too sure. On held-out rows of images and texts, with 2 to 100 classes and 3 to
-// 400 rows of each, the best γ was near this.
-constexpr double kSharpestForEmbeddings = 3;
-
 // It keeps what the last calibration can spare the next, which changes no result.
 class Calibrator {
  public:

@@ -7,17 +7,12 @@ namespace kforward {
 
 class FixedK : public PlainRule<FixedK> {
  public:
-  static std::optional<FixedK> from(const Options& given) {
-    if (!given.holds<double>("k")) return std::nullopt;
-    return FixedK(given.number("k"));
-  }
+  explicit FixedK(double k) : k_(k) {}
 
   double ks(const PerK&) const { return k_; }
   bool is_ridge() const { return k_ == 0; }
 
  private:
-  explicit FixedK(double k) : k_(k) {}
-
   double k_;
 };
 

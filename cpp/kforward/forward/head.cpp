@@ -7,7 +7,7 @@
 
 namespace kforward {
 
-Head::Head(const HeadSettings& settings, Index features, Index targets)
+Head::Head(const HeadPlan& settings, Index features, Index targets)
     : settings_(settings),
       grid_(settings.forgetting, features),
       rule_(settings.rule),
@@ -44,7 +44,7 @@ Ridge Head::new_ridge(const Grid::State& state, Index features, Index targets) c
 
 // λ starts at the size of the first centred row that is not zero, if that is below 1: raising λ
 // later is harmless, but lowering it far is not. No earlier prediction depends on λ.
-void Head::seed_alpha(const Lesson& lesson, Team& team) {
+void Head::seed_alpha(const Batch& lesson, Team& team) {
   const MatrixIn& rows = lesson.rows;
   const double* const weights = lesson.weights;
   const double* const end = weights + rows.rows();
@@ -187,8 +187,8 @@ void Head::choose_alpha(Team& team) {
   ridges_ = std::move(chosen);
 }
 
-void Head::configure(const HeadSettings& settings, Team& team) {
-  const HeadSettings old = std::exchange(settings_, settings);
+void Head::configure(const HeadPlan& settings, Team& team) {
+  const HeadPlan old = std::exchange(settings_, settings);
   for (Ridge& own : ridges_) own.hold_at_most(settings.most_held.value_or(0), team);
   if (settings.rule.index() != rule_.index()) start_rule(width());
   std::visit(

@@ -6,23 +6,42 @@
 
 #include "kforward/forward/forecast_record.hpp"
 #include "kforward/forward/hedge.hpp"
-#include "kforward/forward/settings.hpp"
+#include "kforward/forward/k_rule.hpp"
 #include "kforward/ridge/evidence.hpp"
 #include "kforward/ridge/tally.hpp"
 
 namespace kforward {
+
+// What a model has settled for one of its heads.
+struct HeadPlan {
+  double alpha;
+  bool choose_alpha;
+  bool seed_alpha;  // Whether `alpha` is only a placeholder.
+  double least_alpha;
+  double alpha_share;  // Of the evidence's λ, which is meant for a head that predicts alone.
+  Index nodes;
+  KRule rule;         // As it is before any features and rows.
+  double forgetting;  // 0 runs several factors side by side.
+  bool intercept;
+  SolverKind solver;
+  Precision precision;
+  bool one_hot;
+  bool embeddings;
+  std::shared_ptr<const ByteScale> bytes;  // Of its nodes, if they are bytes.
+  std::optional<Index> most_held;          // The rows that a ridge may hold as they are.
+};
 
 class Head {
  public:
   // A linear predictor: for each ridge state, its θ times its share of the mixture.
   using Weights = std::vector<Matrix>;
 
-  Head(const HeadSettings& settings, Index features, Index targets);
+  Head(const HeadPlan& settings, Index features, Index targets);
   // Forgets every row, and keeps the grid, and a hedge that is held.
   void restart();
 
   // Predicts each batch of rows into `predictions` (n × m) and `ks` (n), then learns it.
-  void learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team);
+  void learn(const Batch& lesson, MatrixMap predictions, double* ks, Team& team);
 
   // While the hedge is held, learn() leaves it alone, and its predictions mean nothing.
   void hold_hedge(bool held) { hedge_held_ = held; }
@@ -47,7 +66,7 @@ class Head {
 
   // For a head that does not learn from its predictions, when none are wanted: see Ridge::sum.
   bool prefers_sums(Index rows) const { return !unseeded_ && ridges_.front().prefers_sums(rows); }
-  void sum(const Lesson& lesson, Team& team) {
+  void sum(const Batch& lesson, Team& team) {
     only_ridge().sum(lesson.rows, lesson.targets, lesson.weights, team);
   }
   [[nodiscard]] bool certify(Team& team) { return only_ridge().certify(team); }
@@ -83,7 +102,7 @@ class Head {
   ChoicePoints choice_points() const { return {width(), grid_.states.front().factor}; }
   void choose_alpha(Team& team);
   // Takes the settings that may change mid-stream.
-  void configure(const HeadSettings& settings, Team& team);
+  void configure(const HeadPlan& settings, Team& team);
   void merge(const Head& other, Team& team);
   void check_after_unlearning(Team& team) const;
   void add_features(Index count, Team& team);
@@ -111,7 +130,7 @@ class Head {
   Ridge new_ridge(const Grid::State& state, Index features, Index targets) const;
   void start(Index features, Index targets);
   void start_rule(Index features);
-  void seed_alpha(const Lesson& lesson, Team& team);
+  void seed_alpha(const Batch& lesson, Team& team);
   // The head's λ. Each state has its own multiple of it.
   void restart_alpha(double alpha, Team& team);
   void set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const;
@@ -125,13 +144,13 @@ class Head {
   void archive_tally(Archive archive);
 
   template <class Rule>
-  double step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team);
-  void reweight(const Lesson& batch, const MatrixIn& predictions, const MatrixIn& losses);
+  double step(Rule& rule, const Batch& batch, MatrixOut predictions, Team& team);
+  void reweight(const Batch& batch, const MatrixIn& predictions, const MatrixIn& losses);
   template <class Ks>
-  void step_rows(const Ks& offer, const Lesson& lesson, MatrixMap predictions, double* ks,
+  void step_rows(const Ks& offer, const Batch& lesson, MatrixMap predictions, double* ks,
                  Team& team);
 
-  HeadSettings settings_;
+  HeadPlan settings_;
   Grid grid_;
   std::vector<Ridge> ridges_;  // One for each of the grid's states.
   std::optional<Tally> tally_;

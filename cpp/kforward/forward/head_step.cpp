@@ -35,7 +35,7 @@ class Errors {
 
 }  // namespace
 
-void Head::learn(const Lesson& lesson, MatrixMap predictions, double* ks, Team& team) {
+void Head::learn(const Batch& lesson, MatrixMap predictions, double* ks, Team& team) {
   if (unseeded_) seed_alpha(lesson, team);
   const auto learn_by = [&](auto& rule) {
     if constexpr (std::decay_t<decltype(rule)>::kPlain) {
@@ -72,7 +72,7 @@ bool Head::learns_from_predictions() const {
 
 // Returns the k that the batch was predicted with.
 template <class Rule>
-double Head::step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& team) {
+double Head::step(Rule& rule, const Batch& batch, MatrixOut predictions, Team& team) {
   const bool judges = hedge_.has_choice(rule.last_ks(hedge_.ks())) && is_informed() && !hedge_held_;
   MatrixMap losses = losses_.matrix(judges ? batch.size() : 0, states() * kMostKs);
   losses.setZero();
@@ -100,7 +100,7 @@ double Head::step(Rule& rule, const Lesson& batch, MatrixOut predictions, Team& 
   return attempts.front().k;
 }
 
-void Head::reweight(const Lesson& batch, const MatrixIn& predictions, const MatrixIn& losses) {
+void Head::reweight(const Batch& batch, const MatrixIn& predictions, const MatrixIn& losses) {
   Index counted = 0;
   for (Index i = 0; i < batch.size(); ++i) {
     const double weight = batch.weights[i];
@@ -141,7 +141,7 @@ void Head::judge(const ForecastRecord<const double>& record, const double* targe
 // The same step for batches of one row under a plain rule. What a ridge learns then depends on
 // nothing here, so it takes the whole block first, and tells what it would have forecast.
 template <class Ks>
-void Head::step_rows(const Ks& offer, const Lesson& lesson, MatrixMap predictions, double* ks,
+void Head::step_rows(const Ks& offer, const Batch& lesson, MatrixMap predictions, double* ks,
                      Team& team) {
   const Index rows = lesson.size();
   const Index m = lesson.targets.cols();

@@ -1,7 +1,6 @@
 // The rules for k. A rule offers one k, as a double, or all those of the grid, as a PerK, among
 // which the head's hedge then chooses. It has:
 //
-//   from(options)                               the rule, if the parameter k names it
 //   batch_ks(grid, ridge, lookahead, team)      the offer for a batch
 //   row_ks(grid, ridge, rows, leverages, team)  a function from i to the offer for row i alone
 //   teach(ridge, attempt, lesson, team)         has the ridge learn a batch that it has predicted
@@ -22,15 +21,11 @@ namespace kforward {
 
 using KRule = std::variant<FixedK, AutomaticK, BayesK>;
 
-// The rule that the options name, for no features and no rows.
-template <std::size_t kPlace = 0>
-KRule named_rule(const Options& given) {
-  if constexpr (kPlace < std::variant_size_v<KRule>) {
-    if (auto rule = std::variant_alternative_t<kPlace, KRule>::from(given)) return *rule;
-    return named_rule<kPlace + 1>(given);
-  } else {
-    throw std::invalid_argument("The option k is unusable.");
-  }
+// For no features and no rows.
+inline KRule make_k_rule(const KSettings& k) {
+  if (k.is_bayes()) return BayesK(k);
+  if (k.rule == KSettings::Rule::kAutomatic) return AutomaticK();
+  return FixedK(k.value);
 }
 
 inline bool is_plain(const KRule& rule) {

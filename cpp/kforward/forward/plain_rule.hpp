@@ -3,10 +3,9 @@
 // forecast may be summed.
 #pragma once
 
-#include "kforward/base/options.hpp"
 #include "kforward/forward/grid.hpp"
-#include "kforward/forward/lesson.hpp"
 #include "kforward/forward/lookahead.hpp"
+#include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
@@ -24,7 +23,7 @@ class PlainRule {
     return [ks = last_ks(grid)](Index) { return ks; };
   }
 
-  void teach(Ridge& ridge, const Attempt& attempt, const Lesson& lesson, Team& team) {
+  void teach(Ridge& ridge, const Attempt& attempt, const Batch& lesson, Team& team) {
     ridge.learn(lesson.rows, lesson.targets, lesson.weights, team, attempt.batch.own_projection());
   }
 

@@ -37,7 +37,7 @@ double factor_for(const Matrix& scores, Index target) {
 Errors::Errors(const Learner& learner, const Table& table, Team& team)
     : scores(table.rightCols(table.cols() - learner.process().basis.parameters().points.cols())) {
   const Process& process = learner.process();
-  const Batch batch = learner.scaled(table);
+  const ScaledRows batch = learner.scaled(table);
   const Posterior posterior(process.basis, process.evidence, 1.0, team);
   const RowVector noises = process.basis.parameters().log_noises.array().exp();
   scaled = batch.targets;

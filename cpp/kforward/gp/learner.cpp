@@ -86,7 +86,7 @@ Learner Learner::blank_copy() const {
 void Learner::step(const Settings& settings, const Table& table, Team& team) {
   const Index rows = table.rows();
   scaling_.notice(table);
-  const Batch batch = scaled(table, settings.forgetting);
+  const ScaledRows batch = scaled(table, settings.forgetting);
   Vector discounts(rows);
   for (Index i = 0; i < rows; ++i) discounts[i] = discount(settings.forgetting, rows - 1 - i);
   const double decay = discount(settings.forgetting, rows);
@@ -134,7 +134,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
 // The first rows of an ordered stream span a sliver of its range, so its scales come out far too
 // small for Adam to repair. Instead ℓ grows with the spread of each input that drifts, and s with
 // the targets, much as if all rows so far had set the scale. One wild row does neither.
-bool Learner::follow_inputs(const Settings& settings, const Batch& batch,
+bool Learner::follow_inputs(const Settings& settings, const ScaledRows& batch,
                             const ColumnMoments& moments, Team& team) {
   const ColumnMoments before = seen_;
   seen_.add(moments);
@@ -167,7 +167,7 @@ bool Learner::follow_inputs(const Settings& settings, const Batch& batch,
   return true;
 }
 
-Drift Learner::drift(const Settings& settings, const Batch& batch, const Basis& basis) const {
+Drift Learner::drift(const Settings& settings, const ScaledRows& batch, const Basis& basis) const {
   Drift found;
   if (settings.forgetting == 1 || !settings.learn_basis || blank()) return found;
   found.decay = discount(settings.forgetting, batch.rows.rows());
@@ -187,7 +187,7 @@ Drift Learner::drift(const Settings& settings, const Batch& batch, const Basis& 
   return found;
 }
 
-std::optional<Parameters> Learner::ascend(const Settings& settings, const Batch& batch,
+std::optional<Parameters> Learner::ascend(const Settings& settings, const ScaledRows& batch,
                                           const Features& features, double repeats, double weight,
                                           Rates rates, Team& team) {
   // A target that has never varied would only drive s and σ² to zero.
@@ -226,11 +226,12 @@ void Learner::move(std::optional<Parameters> to, bool carry, Team& team) {
   }
 }
 
-Batch Learner::scaled(const Table& table, double forgetting) const {
+ScaledRows Learner::scaled(const Table& table, double forgetting) const {
   const Index inputs = seen_.mean.size();
   const Index width = table.cols() - 1;
-  Batch batch{scaling_.apply(table.leftCols(inputs)),
-              scaling_.apply(table.middleCols(inputs, width - inputs), inputs), table.col(width)};
+  ScaledRows batch{scaling_.apply(table.leftCols(inputs)),
+                   scaling_.apply(table.middleCols(inputs, width - inputs), inputs),
+                   table.col(width)};
   for (Index i = 0; i < table.rows(); ++i) {
     const double weight = batch.weights[i] * discount(forgetting, table.rows() - 1 - i);
     batch.weights[i] = std::max(weight, kLeastWeight);
@@ -240,7 +241,7 @@ Batch Learner::scaled(const Table& table, double forgetting) const {
 
 void Learner::add_evidence(const Settings& settings, const Table& table, bool recruits,
                            Process& process, Team& team) const {
-  const Batch batch = scaled(table, settings.forgetting);
+  const ScaledRows batch = scaled(table, settings.forgetting);
   Features features(process.basis, batch, team);
   if (recruits && settings.learn_basis &&
       process.recruit(batch, features, settings.capacity, kReplacementGain,

@@ -35,7 +35,7 @@ class Learner {
                     Team& team) const;
 
   // The weights are discounted by the rows' ages at the end of the table.
-  Batch scaled(const Table& table, double forgetting = 1) const;
+  ScaledRows scaled(const Table& table, double forgetting = 1) const;
 
   const Scaling& scaling() const { return scaling_; }
   const Process& process() const { return process_; }
@@ -57,16 +57,16 @@ class Learner {
 
   // The parameters after one step of Adam on the bound of `repeats` such batches, which stand for
   // `weight`. Nothing if there is nothing to learn from, or if the gradient is not finite.
-  std::optional<Parameters> ascend(const Settings& settings, const Batch& batch,
+  std::optional<Parameters> ascend(const Settings& settings, const ScaledRows& batch,
                                    const Features& features, double repeats, double weight,
                                    Rates rates, Team& team);
   static void confine(const Settings& settings, Parameters& parameters);
   void move(std::optional<Parameters> to, bool carry, Team& team);
   // Counts a batch as seen. Returns whether it is no random sample of the stream.
-  bool follow_inputs(const Settings& settings, const Batch& batch, const ColumnMoments& moments,
-                     Team& team);
+  bool follow_inputs(const Settings& settings, const ScaledRows& batch,
+                     const ColumnMoments& moments, Team& team);
   // Under forgetting, which points may make way for this batch, which is not yet counted as seen.
-  Drift drift(const Settings& settings, const Batch& batch, const Basis& basis) const;
+  Drift drift(const Settings& settings, const ScaledRows& batch, const Basis& basis) const;
   void archive_progress(Archive archive);
 
   Scaling scaling_;

@@ -31,7 +31,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   Learner& self = *learner;
   if (settings.starts_exactly) self.start_exactly(settings, sample, call);
   sample.for_tables(1024, call, [&](const Matrix& table) {
-    const Batch batch = self.scaled(table);
+    const ScaledRows batch = self.scaled(table);
     self.seen_.add(ColumnMoments(batch.rows, batch.weights));
   });
   self.weight_ = std::exchange(self.seen_.weight, sample.discounted_rows());
@@ -53,7 +53,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
     for (Index i = 0, first = 0; i < batches; ++i) {
       call.team.poll();
       const Index count = rows / batches + (i < rows % batches);
-      const Batch batch = self.scaled(sample.table(first, count));
+      const ScaledRows batch = self.scaled(sample.table(first, count));
       first += count;
       done += count;
       const double pace = annealed(ratio(done, passes * rows));

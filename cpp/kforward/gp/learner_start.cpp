@@ -17,7 +17,7 @@ constexpr double kSettlingGrowth = 0.25;
 
 // Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
 // variance (von Neumann's ratio).
-bool is_trajectory(const Batch& batch) {
+bool is_trajectory(const ScaledRows& batch) {
   const Index gaps = batch.rows.rows() - 1;
   const double roughness = (batch.rows.bottomRows(gaps) - batch.rows.topRows(gaps)).squaredNorm();
   return roughness <
@@ -99,7 +99,7 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
   // Moving the points would overfit so few rows, and so would many steps on a handful.
   const Matrix table = sample.table(0, sample.size());
   const Index steps = std::min(kSettlingSteps, table.rows() / 2);
-  const Batch batch = learner.scaled(table);
+  const ScaledRows batch = learner.scaled(table);
   learner.weight_ = batch.weights.sum();
   const Parameters first = learner.process_.basis.parameters();
   // A short stretch of a trajectory can be interpolated, which says little about the noise.
@@ -131,7 +131,7 @@ Learner Learner::warm_up(const Settings& settings, const Table& first_rows, cons
   const Sample wild = sample.remove_accidents(settings.inputs, call);
   learner.step(settings, sample.table(0, sample.size()), call.team);
   if (wild.size() == 0) return learner;
-  Batch batch = learner.scaled(wild.table(0, wild.size()));
+  ScaledRows batch = learner.scaled(wild.table(0, wild.size()));
   for (Index i = 0; i < wild.size(); ++i) {
     batch.weights[i] *= discount(settings.forgetting, first_rows.rows() - 1 - wild.origin(i));
   }

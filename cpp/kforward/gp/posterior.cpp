@@ -26,7 +26,7 @@ Matrix precision_factor(const Matrix& gram, double scale, Team& team) {
 
 }  // namespace
 
-Features::Features(const Basis& basis, const Batch& batch, Team& team)
+Features::Features(const Basis& basis, const ScaledRows& batch, Team& team)
     : targets(batch.weights.cwiseSqrt().asDiagonal() * batch.targets),
       evidence{Matrix::Zero(basis.size(), basis.size()),
                Matrix::Zero(basis.size(), targets.cols())} {
@@ -79,7 +79,7 @@ Posterior::Posterior(const Basis& basis, const Evidence& evidence, double share,
 }
 
 // Potter's update of a square root, which keeps S positive.
-void Posterior::observe(const Basis& basis, const Batch& row, Team& team) {
+void Posterior::observe(const Basis& basis, const ScaledRows& row, Team& team) {
   const Matrix a = times_lower(basis.covariances(row.rows, team), basis.whitener(), true, team);
   const Matrix errors = row.targets - product(a, means_, Form::kPlain, team);
   for (Group& group : groups_) {

@@ -13,7 +13,7 @@
 namespace kforward::gp {
 
 // Scaled rows, each of positive weight.
-struct Batch {
+struct ScaledRows {
   Matrix rows;     // n × D
   Matrix targets;  // n × m
   Vector weights;  // n
@@ -40,7 +40,7 @@ void for_slabs(Index rows, Index points, const Work& work) {
 
 // A batch in a basis. Each row is multiplied by the root of its weight.
 struct Features {
-  Features(const Basis& basis, const Batch& batch, Team& team);
+  Features(const Basis& basis, const ScaledRows& batch, Team& team);
 
   Matrix covariances;  // k(X, Z), n × M
   Matrix whitened;     // A, n × M
@@ -54,7 +54,7 @@ class Posterior {
   Posterior(const Basis& basis, const Evidence& evidence, double share, Team& team);
 
   // Conditions on one more row, a batch of one, in O(M²).
-  void observe(const Basis& basis, const Batch& row, Team& team);
+  void observe(const Basis& basis, const ScaledRows& row, Team& team);
 
   const Matrix& means() const { return means_; }                // m, M × m
   const Matrix& coefficients() const { return coefficients_; }  // α = L⁻ᵀm

@@ -51,7 +51,7 @@ Vector prices(const Process& process, const Features& features, const Drift& dri
 // k(X, X) − AAᵀ.
 class Newcomers {
  public:
-  Newcomers(const Basis& basis, const Batch& batch, const Features& features)
+  Newcomers(const Basis& basis, const ScaledRows& batch, const Features& features)
       : basis_(basis),
         batch_(batch),
         whitened_(features.whitened),
@@ -80,7 +80,7 @@ class Newcomers {
 
  private:
   const Basis& basis_;
-  const Batch& batch_;
+  const ScaledRows& batch_;
   const Matrix& whitened_;
   Vector inverse_roots_;
   Vector unexplained_;
@@ -135,7 +135,7 @@ Process::Process(Basis initial)
 //   in k(X, Z):            βeαᵀ + AQ,   Q = βJL⁻¹
 //   in K, moving a point:  L⁻ᵀU,        U = −βAᵀeαᵀ − PQ
 //   in K, holding q(u):    L⁻ᵀ(U + ½(βP + mmᵀ − J)L⁻¹).
-Parameters Process::gradient(const Batch& batch, const Features& features, double repeats,
+Parameters Process::gradient(const ScaledRows& batch, const Features& features, double repeats,
                              double share, const std::vector<bool>& counted, Team& team) const {
   const Posterior posterior(basis, evidence, share, team);
   const Matrix& whitener = basis.whitener();
@@ -209,7 +209,7 @@ bool Process::move(Parameters to, const Origins& origins, Team& team) {
   return true;
 }
 
-std::optional<Origins> Process::recruit(const Batch& batch, const Features& features,
+std::optional<Origins> Process::recruit(const ScaledRows& batch, const Features& features,
                                         Index capacity, double replace, const Drift& drift,
                                         Team& team) {
   Newcomers newcomers(basis, batch, features);

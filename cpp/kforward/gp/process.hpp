@@ -29,8 +29,8 @@ struct Process {
   // The gradient of the bound for the targets that are `counted`, with `repeats` = 1/ρ, as if all
   // rows had `share` times their weight. Derivatives in ℓ, s and σ² hold q(u) fixed. Those in Z,
   // which are scaled by ℓ, and in κ carry q as `move` does. Neither differentiates a factorisation.
-  Parameters gradient(const Batch& batch, const Features& features, double repeats, double share,
-                      const std::vector<bool>& counted, Team& team) const;
+  Parameters gradient(const ScaledRows& batch, const Features& features, double repeats,
+                      double share, const std::vector<bool>& counted, Team& team) const;
 
   // Changes the basis, and re-expresses the evidence about the old f(Z) in the new one:
   //   T = L'⁻¹ k'(Z', Z) L⁻ᵀ,   G ← TGTᵀ,   g ← Tg.
@@ -40,7 +40,7 @@ struct Process {
   // Adds rows that the basis cannot represent to it, up to `capacity` points. With `replace`, more
   // take the places of points that their neighbours make redundant, or that the drift has left
   // behind. Returns nothing if no point changed.
-  std::optional<Origins> recruit(const Batch& batch, const Features& features, Index capacity,
+  std::optional<Origins> recruit(const ScaledRows& batch, const Features& features, Index capacity,
                                  double replace, const Drift& drift, Team& team);
 
   Origins same_points() const;

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kforward/base/archive.hpp"
-#include "kforward/forward/lesson.hpp"
+#include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
@@ -18,7 +18,7 @@ class Arrivals {
   }
 
   // A class can be predicted from the batch after its first row on.
-  void find(const RowVector& counts, const Lesson& block) {
+  void find(const RowVector& counts, const Batch& block) {
     firsts_.assign(static_cast<std::size_t>(counts.size()), 0);
     for (Index c = 0; c < counts.size(); ++c) {
       if (counts[c] > 0) continue;
@@ -50,7 +50,7 @@ class Arrivals {
 };
 
 // Counts rows of positive weight, whose targets are one-hot, `sign` times.
-inline void count_classes(RowVector& counts, const Lesson& block, double sign) {
+inline void count_classes(RowVector& counts, const Batch& block, double sign) {
   for (Index i = 0; i < block.size(); ++i) {
     if (block.weights[i] > 0) counts += sign * block.targets.row(i);
   }

@@ -58,11 +58,11 @@ InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
   return result;
 }
 
-LayerSettings::LayerSettings(const Options& given)
-    : activation(activation_named(given.get<std::string>("activation"))),
-      single(given.is("precision", "single")),
-      bytes(given.is("precision", "int8")),
-      embeddings(given.number_or("embeddings", 0) != 0) {}
+LayerSettings::LayerSettings(const FeatureSettings& given)
+    : activation(given.activation),
+      single(given.arithmetic == FeatureSettings::Arithmetic::kSingle),
+      bytes(given.arithmetic == FeatureSettings::Arithmetic::kBytes),
+      embeddings(given.nodes == FeatureSettings::Nodes::kEmbedding) {}
 
 RandomLayers::RandomLayers(std::vector<Matrix> weights, const LayerSettings& settings, Index inputs)
     : settings_(settings), inputs_(inputs) {

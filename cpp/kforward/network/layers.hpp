@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
-#include "kforward/base/options.hpp"
 #include "kforward/base/uncopied.hpp"
+#include "kforward/features/settings.hpp"
 #include "kforward/network/byte_layer.hpp"
 
 namespace kforward {
@@ -25,7 +25,7 @@ struct InputScale {
 };
 
 struct LayerSettings {
-  explicit LayerSettings(const Options& given);
+  explicit LayerSettings(const FeatureSettings& given);
 
   Activation activation;
   bool single;

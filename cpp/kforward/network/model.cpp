@@ -12,37 +12,36 @@ namespace {
 // Relevance takes more rows to learn than a scale, and bumps need rows to sit on.
 constexpr Index kRelevantWarmups = 4;
 
-Index warmup_length(const Options& options) {
-  if (options.is("nodes", "relevant")) {
-    return std::min(kRelevantWarmups * options.whole("n_warmup"), Archive::kLargestCount);
+Index warmup_length(const FeatureSettings& settings) {
+  if (settings.nodes == FeatureSettings::Nodes::kRelevant) {
+    return std::min(kRelevantWarmups * settings.warmup, Archive::kLargestCount);
   }
-  return options.is("input_scale", "auto") ? options.whole("n_warmup") : 0;
+  return settings.estimates_scale ? settings.warmup : 0;
 }
 
 }  // namespace
 
-Model::Model(Options options)
-    : settings_(options),
-      features_(options.whole("n_features")),
-      targets_(options.whole("n_outputs")),
-      prior_(options.take<Matrix>("prior")),
-      seed_(options.whole_or("seed", 0)),
-      scale_is_given_(!options.is("input_scale", "auto")),
-      warmup_(warmup_length(options), features_, targets_) {
+Model::Model(const ModelSettings& settings, ModelArrays arrays)
+    : settings_(settings),
+      features_(settings.inputs),
+      targets_(settings.targets),
+      prior_(std::move(arrays.prior)),
+      seed_(settings.features.seed),
+      scale_is_given_(!settings.features.estimates_scale),
+      warmup_(warmup_length(settings.features), features_, targets_) {
   require(prior_.size() == 0 || (prior_.rows() == features_ && prior_.cols() == targets_),
           "The prior has the wrong shape.");
-  if (options.holds<std::vector<Matrix>>("layers")) {
-    scale_ = {options.get<Matrix>("centre").reshaped().transpose(),
-              options.get<Matrix>("scale").reshaped().transpose()};
+  if (settings.features.nodes != FeatureSettings::Nodes::kNone) {
+    scale_ = {arrays.features.centre, arrays.features.scale};
+    if (scale_.scale.size() == 0) scale_ = {RowVector::Zero(features_), RowVector::Ones(features_)};
     require(scale_.centre.size() == features_ && scale_.scale.size() == features_,
             "The input scale has the wrong shape.");
-    layers_.emplace(options.take<std::vector<Matrix>>("layers"), LayerSettings(options), features_);
+    layers_.emplace(std::move(arrays.features.layers), LayerSettings(settings.features), features_);
   }
   require(features_ > 0 && targets_ > 0, "A model needs columns.");
   for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
     heads_.emplace_back(head_settings(head), layers_ ? layers_->width(head) : features_, targets_);
   }
-  require(layers_ || !settings_.relevant, "Relevant nodes need layers to fall back on.");
   head_weights_ = HeadWeights(head_count(), settings_.classifier);
   class_counts_.setZero(targets_);
   block_rows_ = fitting_block_rows();
@@ -62,7 +61,7 @@ double Model::flops(Index rows, Index batch_size) const {
   return static_cast<double>(head_count()) * heads_.front().flops(rows, batch_size);
 }
 
-Lesson Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
+Batch Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
   const double* weights =
       stream.weights ? stream.weights + first : weights_scratch_.vector(count).setOnes().data();
   return {stream.rows.view(first, count, rows_scratch_),
@@ -108,14 +107,14 @@ Index Model::next_review(Index rows) const {
 
 void Model::fit(const Stream& stream, const Call& call) {
   // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
-  const bool chooses = settings_.head.choose_alpha;
-  learn_stream(stream, {}, settings_.relevant && !chooses, call);
+  const bool chooses = chooses_alpha();
+  learn_stream(stream, {}, is_relevant() && !chooses, call);
   if (chooses) choose_alpha(call.team);
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
   require(!outputs.deviations, "This model gives no deviations while it learns.");
-  learn_stream(stream, outputs, settings_.head.choose_alpha || settings_.relevant, call);
+  learn_stream(stream, outputs, chooses_alpha() || is_relevant(), call);
 }
 
 void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
@@ -128,7 +127,7 @@ void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool foll
 
 void Model::learn_span(const Stream& stream, const Span& span, const Outputs& outputs,
                        const Call& call) {
-  if (settings_.head.embeddings && outputs.any() && can_tally(stream, span.first, span.last)) {
+  if (settings_.head.wide && outputs.any() && can_tally(stream, span.first, span.last)) {
     // By turns, so that the sums stay exact and λ follows them as it does in any other call.
     for (Index first = span.first; first < span.last; first += span.batch_size) {
       if (first > span.first) call.team.poll();
@@ -160,7 +159,7 @@ void Model::learn_span(const Stream& stream, const Span& span, const Outputs& ou
   const bool tallies = !predicts && has_bytes() && can_tally(stream, span.first, span.last);
   // A decoder is made anew for each batch.
   const Index block =
-      settings_.cosine && outputs.any() ? batch_size : round_up(block_rows(), batch_size);
+      settings_.link.cosine && outputs.any() ? batch_size : round_up(block_rows(), batch_size);
   bool may_sum = !predicts;
   for (Index first = span.first; first < span.last;) {
     if (first > span.first) call.team.poll();
@@ -222,7 +221,7 @@ bool Model::learn_by_summing(const Stream& stream, Index first, Index last, cons
   return accurate;
 }
 
-void Model::sum_block(const Lesson& block, Team& team) {
+void Model::sum_block(const Batch& block, Team& team) {
   readout_.value.expire();
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? block.size() : 0, targets_);
   const MatrixIn targets = without_prior(block, shifted, team);
@@ -232,10 +231,10 @@ void Model::sum_block(const Lesson& block, Team& team) {
   count_rows(block, 1);
 }
 
-void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team) {
+void Model::learn_block(const Batch& block, const Outputs& outputs, Team& team) {
   for (Head& head : heads_) head.prepare(team);
   std::optional<CosineDecoder> before;
-  if (settings_.cosine && outputs.any()) before = *decoder(team);
+  if (settings_.link.cosine && outputs.any()) before = *decoder(team);
   const CosineDecoder* const decoding = before ? &*before : nullptr;
   readout_.value.expire();
   if (!can_fail() && flops(block.size(), block.batch_size) < 1.5 * Team::kLongestHold) {
@@ -252,7 +251,7 @@ void Model::learn_block(const Lesson& block, const Outputs& outputs, Team& team)
   if (!can_fail()) backup_.heads.clear();  // Such blocks are too rare to keep the memory for.
 }
 
-void Model::learn_heads(const Lesson& block, const Outputs& outputs, const CosineDecoder* decoder,
+void Model::learn_heads(const Batch& block, const Outputs& outputs, const CosineDecoder* decoder,
                         Team& team) {
   const Index count = block.rows.rows();
   MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
@@ -277,14 +276,14 @@ void Model::learn_heads(const Lesson& block, const Outputs& outputs, const Cosin
 }
 
 // (33) is the same recursion on θ − θ₀, with the targets Y − Xθ₀.
-MatrixIn Model::without_prior(const Lesson& block, MatrixMap scratch, Team& team) const {
+MatrixIn Model::without_prior(const Batch& block, MatrixMap scratch, Team& team) const {
   if (prior_.size() == 0) return block.targets;
   scratch = block.targets;
   add_product(scratch, block.rows, prior_, Form::kPlain, -1.0, team);
   return scratch;
 }
 
-void Model::count_rows(const Lesson& block, Index sign) {
+void Model::count_rows(const Batch& block, Index sign) {
   if (settings_.classifier) count_classes(class_counts_, block, static_cast<double>(sign));
   rows_seen_ += sign * block.size();
 }

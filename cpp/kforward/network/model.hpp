@@ -9,34 +9,16 @@
 #include "kforward/network/layers.hpp"
 #include "kforward/network/readout.hpp"
 #include "kforward/network/relevant_layers.hpp"
+#include "kforward/network/settings.hpp"
 #include "kforward/network/warmup.hpp"
 
 namespace kforward {
-
-struct ModelSettings {
-  explicit ModelSettings(const Options& given)
-      : head(given),
-        batch_size(given.whole_or("batch_size", 0)),
-        classifier(given.flag("classifier")),
-        softmax(given.is("probability", "softmax")),
-        cosine(given.is("decoder", "cosine")),
-        relevant(given.is("nodes", "relevant")) {}
-
-  HeadSettings head;
-  Index batch_size;  // 0 makes each call one batch.
-  bool classifier;
-  bool softmax;   // Average the heads' softmaxes, as in (71), rather than their scores.
-  bool cosine;    // See forward/decoder.hpp.
-  bool relevant;  // The warm-up draws layers of its own, if its rows teach it how.
-};
 
 class Model {
  public:
   static constexpr bool kFasterInBlocks = true;
 
-  // A linear model may have a "prior", θ₀ of (33). A network has "layers", a "centre" and a
-  // "scale", and for relevant nodes a "seed".
-  explicit Model(Options options);
+  Model(const ModelSettings& settings, ModelArrays arrays);
 
   // As `learn`, but alpha="auto" is chosen at the end rather than on the way.
   void fit(const Stream& stream, const Call& call);
@@ -57,7 +39,7 @@ class Model {
   void restart();
 
   // These leave the model spoiled if they throw, so call them on a copy.
-  void configure(const Options& options, const Call& call);
+  void configure(const ModelSettings& settings, const Call& call);
   void merge(const Model& other, Team& team);
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
@@ -106,6 +88,8 @@ class Model {
 
   static constexpr Index kByteBlockRows = 256;
 
+  bool is_relevant() const { return settings_.features.nodes == FeatureSettings::Nodes::kRelevant; }
+  bool chooses_alpha() const { return settings_.head.alpha.rule != AlphaSettings::Rule::kFixed; }
   bool can_fail() const { return heads_.front().can_fail(); }
   Index block_rows() const { return block_rows_; }
   Index fitting_block_rows() const;
@@ -117,9 +101,9 @@ class Model {
   Index last_review(Index rows) const;
   Index next_review(Index rows) const;
   Index longest_review_gap() const;
-  Lesson read_block(const Stream& stream, Index first, Index count, Index batch_size);
+  Batch read_block(const Stream& stream, Index first, Index count, Index batch_size);
   MatrixIn features_of(std::size_t head, const MatrixIn& rows, Team& team) const;
-  MatrixIn without_prior(const Lesson& block, MatrixMap scratch, Team& team) const;
+  MatrixIn without_prior(const Batch& block, MatrixMap scratch, Team& team) const;
   Outputs advanced(const Outputs& outputs, Index rows) const;
 
   void learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
@@ -127,24 +111,24 @@ class Model {
   void learn_span(const Stream& stream, const Span& span, const Outputs& outputs, const Call& call);
   bool prefers_sums(Index rows) const;
   bool learn_by_summing(const Stream& stream, Index first, Index last, const Call& call);
-  void learn_block(const Lesson& block, const Outputs& outputs, Team& team);
-  void learn_heads(const Lesson& block, const Outputs& outputs, const CosineDecoder* decoder,
+  void learn_block(const Batch& block, const Outputs& outputs, Team& team);
+  void learn_heads(const Batch& block, const Outputs& outputs, const CosineDecoder* decoder,
                    Team& team);
-  void sum_block(const Lesson& block, Team& team);
-  void count_rows(const Lesson& block, Index sign);
+  void sum_block(const Batch& block, Team& team);
+  void count_rows(const Batch& block, Index sign);
   void choose_alpha(Team& team);
   // Returns the first row after the warm-up.
   Index warm_up(const Stream& stream, Span span, const Outputs& outputs, const Call& call);
-  void pass_by(const Lesson& batch, const Outputs& outputs, const Call& call);
+  void pass_by(const Batch& batch, const Outputs& outputs, const Call& call);
   void learn_and_hold(const Stream& stream, const Span& span, const Outputs& outputs,
                       const Call& call);
   void replay_warmup(bool follow_schedule, const Call& call);
   RelevantLayers::Shape relevant_shape() const;
   void draw_relevant_layers(const MatrixIn& rows, const MatrixIn& targets, const Vector& weights,
                             Team& team);
-  HeadSettings head_settings(std::size_t head) const;
+  HeadPlan head_settings(std::size_t head) const;
   void configure_heads(Team& team);
-  void unlearn_block(const Lesson& block, Team& team);
+  void unlearn_block(const Batch& block, Team& team);
 
   bool has_bytes() const { return layers_ && layers_->settings().bytes; }
   std::shared_ptr<const ByteScale> byte_scale(std::size_t head) const;
@@ -152,7 +136,7 @@ class Model {
   ByteFeatures bytes_of(std::size_t head, const MatrixIn& rows, Team& team) const;
   static bool are_whole_rows(const double* weights, Index count);
   bool can_tally(const Stream& stream, Index first, Index last) const;
-  void tally_block(const Lesson& block, Index sign, Team& team);
+  void tally_block(const Batch& block, Index sign, Team& team);
 
   const CosineDecoder* decoder(Team& team) const;  // Null for the largest score.
   Matrix all_features(std::size_t head, const Rows& rows, Team& team) const;

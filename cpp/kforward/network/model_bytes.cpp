@@ -46,7 +46,7 @@ bool Model::can_tally(const Stream& stream, Index first, Index last) const {
   // far from standard, would bury those of the rest. The ordinary route keeps their digits.
   constexpr double kLargestTallied = 1e4;
   const RowVector limits = kLargestTallied * scale_.scale;
-  for (; !settings_.head.embeddings && first < last; first += kByteBlockRows) {
+  for (; !settings_.head.wide && first < last; first += kByteBlockRows) {
     const auto rows =
         stream.rows.view(first, std::min(kByteBlockRows, last - first), rows_scratch_);
     for (Index i = 0; i < rows.rows(); ++i) {
@@ -56,7 +56,7 @@ bool Model::can_tally(const Stream& stream, Index first, Index last) const {
   return true;
 }
 
-void Model::tally_block(const Lesson& block, Index sign, Team& team) {
+void Model::tally_block(const Batch& block, Index sign, Team& team) {
   readout_.value.expire();
   const Team::Hold hold(team);
   const auto tally = [&](const MatrixIn& rows, const MatrixIn& targets) {

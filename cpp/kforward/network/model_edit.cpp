@@ -6,18 +6,29 @@
 
 namespace kforward {
 
-void Model::configure(const Options& options, const Call& call) {
-  const HeadSettings old = std::exchange(settings_, ModelSettings(options)).head;
+void Model::configure(const ModelSettings& settings, const Call& call) {
+  const AlphaSettings old = std::exchange(settings_, settings).head.alpha;
   readout_.value.expire();
   configure_heads(call.team);
-  const HeadSettings& now = settings_.head;
-  if (relevant_ && (now.alpha != old.alpha || now.choose_alpha != old.choose_alpha)) {
+  const AlphaSettings& now = settings_.head.alpha;
+  if (relevant_ && (now.value != old.value || now.rule != old.rule)) {
     head_weights_.judge(heads_, call.team);
   }
 }
 
-HeadSettings Model::head_settings(std::size_t head) const {
-  HeadSettings settings = settings_.head;
+HeadPlan Model::head_settings(std::size_t head) const {
+  const HeadSettings& given = settings_.head;
+  const bool single = settings_.features.arithmetic == FeatureSettings::Arithmetic::kSingle;
+  HeadPlan settings{
+      std::max(kSmallestAlpha, given.alpha.value.value_or(1)), chooses_alpha(), !given.alpha.value,
+      // With fewer rows than features, duplicate rows would draw the evidence to λ = 0. Only a
+      // regressor's targets can be smooth enough to want a very small one.
+      (settings_.classifier ? 0.03 : 1e-5) * given.alpha.value.value_or(0),
+      // Averaging heads removes variance, so each needs less of a penalty than it would alone.
+      1 / std::min(layers_ ? static_cast<double>(layers_->count()) : 1.0, 4.0),
+      layers_ ? layers_->nodes(head) : 0, make_k_rule(given.k), given.forgetting.value_or(0),
+      given.intercept, given.solver, single ? Precision::kSingle : Precision::kDouble,
+      settings_.classifier, given.wide, nullptr, std::nullopt};
   // Bumps overlap, so the evidence's λ would smooth away the detail that they are there for.
   if (relevant_ && relevant_->has_only_bumps(head)) {
     settings.alpha_share /= settings_.classifier ? 9 : 3;
@@ -90,7 +101,7 @@ void Model::merge(const Model& other, Team& team) {
   choose_alpha(team);
 }
 
-void Model::unlearn_block(const Lesson& block, Team& team) {
+void Model::unlearn_block(const Batch& block, Team& team) {
   if (warmup_.active()) {
     for (Index i = 0; i < block.rows.rows(); ++i) {
       if (warmup_.drop(block.rows.row(i), block.targets.row(i), block.weights[i])) continue;
@@ -156,7 +167,7 @@ void Model::archive(Archive archive) {
     archive.require(!warmup_.active() || warmup_.size() + warmup_.passed() == rows_seen_,
                     "rows_seen", "differs from the rows held");
   }
-  if (settings_.relevant) {
+  if (is_relevant()) {
     Index drawn = relevant_.has_value();
     archive.count("relevant.seed", seed_);
     archive.count("relevant.drawn", drawn, 1);

@@ -17,7 +17,7 @@ void Model::learn_late(const Stream& row, const double* record, const Call& call
     // A head that has since been widened may have dropped some states.
     if (rows_seen_ == before || !record || *record != static_cast<double>(states)) return;
     const Team::Hold hold(call.team);
-    const Lesson lesson = read_block(row, 0, 1, 1);
+    const Batch lesson = read_block(row, 0, 1, 1);
     MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? 1 : 0, targets_);
     const MatrixIn target = without_prior(lesson, shifted, call.team);
     for (Index head = 0; head < head_count(); ++head) {

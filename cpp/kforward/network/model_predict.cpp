@@ -18,8 +18,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
   for (const Head& head : heads_) head.catch_up(team);
   // Solving for θ costs as much as substituting one row for each target. The factor of embeddings
   // is so large that a model which serves single rows must not read it for each.
-  const bool by_theta =
-      rows.rows() > targets_ || (settings_.head.embeddings && !record && !outputs.ks);
+  const bool by_theta = rows.rows() > targets_ || (settings_.head.wide && !record && !outputs.ks);
   const bool linear = !query.own_lookahead || (heads_.front().is_ridge() && by_theta);
   std::vector<Head::Weights> weights;
   for (std::size_t head = 0; linear && head < heads_.size(); ++head) {
@@ -28,7 +27,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
     weights.push_back(heads_[head].weights(looks_ahead ? &batch : nullptr, team));
   }
   if (settings_.classifier) arrivals_.expect_none(class_counts_);
-  const bool calibrates = query.probabilities && !settings_.softmax;
+  const bool calibrates = query.probabilities && !settings_.link.softmax;
   const CosineDecoder* const decoding = decoder(team);
   double sharpness = 1;
   if (calibrates) {
@@ -36,7 +35,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
                     ? head_weights_.sharpness(heads_)
                     : readout_.value.sharpness(heads_, head_weights_.factors(), decoding, team);
   }
-  if (settings_.head.embeddings) sharpness = std::min(sharpness, kSharpestForEmbeddings);
+  sharpness = std::min(sharpness, settings_.link.sharpest);
 
   const Index step = has_bytes() && linear ? kByteBlockRows : block_rows();
   for (Index first = 0; first < rows.rows(); first += step) {
@@ -85,7 +84,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
 
 void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) const {
   if (settings_.classifier) arrivals_.hide_absent(own);
-  if (settings_.softmax) {
+  if (settings_.link.softmax) {
     for (Index i = 0; i < own.rows(); ++i) softmax(own.row(i));
   }
   if (relevant_) own *= head_weights_.factor(head);
@@ -93,7 +92,7 @@ void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) cons
 }
 
 const CosineDecoder* Model::decoder(Team& team) const {
-  if (!settings_.cosine) return nullptr;
+  if (!settings_.link.cosine) return nullptr;
   return &readout_.value.decoder(heads_, head_weights_.factors(), team);
 }
 
@@ -134,8 +133,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
   if (name == "layers") return layers_ ? layers_->weights() : Description();
   if (name == "relevant_layers") {  // Their seed, and then their parts once they are drawn.
     Description parts = relevant_ ? relevant_->parts() : Description();
-    if (settings_.relevant)
-      parts.insert(parts.begin(), Vector::Constant(1, static_cast<double>(seed_)));
+    if (is_relevant()) parts.insert(parts.begin(), Vector::Constant(1, static_cast<double>(seed_)));
     return parts;
   }
   if (name == "head_weights") return {head_weights_.factors() / static_cast<double>(head_count())};

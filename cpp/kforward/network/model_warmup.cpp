@@ -44,7 +44,7 @@ Index Model::warm_up(const Stream& stream, Span span, const Outputs& outputs, co
   return span.first;
 }
 
-void Model::pass_by(const Lesson& batch, const Outputs& outputs, const Call& call) {
+void Model::pass_by(const Batch& batch, const Outputs& outputs, const Call& call) {
   if (outputs.any()) {
     const Matrix values = batch.rows;
     const Rows rows(values.rows(), features_, values.data());
@@ -72,7 +72,7 @@ void Model::learn_and_hold(const Stream& stream, const Span& span, const Outputs
   const Team::Hold hold(call.team, !before);
   try {
     if (outputs.any() || !rescales) learn_span(stream, span, outputs, call);
-    const Lesson block = read_block(stream, span.first, count, span.batch_size);
+    const Batch block = read_block(stream, span.first, count, span.batch_size);
     warmup_.hold(block.rows, block.targets, block.weights, span.batch_size);
     if (rescales) replay_warmup(span.follow_schedule, call);
   } catch (...) {
@@ -108,7 +108,7 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
     const Matrix columns = without_outliers(rows(sample, Eigen::seqN(0, features_)));
     const Vector shares = weights(sample);
     if (!scale_is_given_) scale_ = InputScale::estimate(columns, shares.data());
-    if (settings_.relevant) {
+    if (is_relevant()) {
       draw_relevant_layers(columns, targets(sample, Eigen::seqN(0, targets_)), shares, call.team);
     }
   }

@@ -39,7 +39,11 @@ struct Timing {
 template <class Learner>
 class Online : public Learner {
  public:
-  explicit Online(Options options) : Online(options.number_or("robust", 0) != 0, options) {}
+  Online(Learner plain, bool robust) : Learner(std::move(plain)) {
+    if (robust) robust_.emplace(this->features(), this->targets());
+  }
+  explicit Online(const Options& options)
+      : Online(Learner(options), options.number_or("robust", 0) != 0) {}
 
   // Under the robust loss, one pass as a stream finds the weights that the fit then uses.
   void fit(const Stream& stream, const Call& call) {
@@ -132,10 +136,6 @@ class Online : public Learner {
     ArrivedClasses<Learner> classes;
     const Call& call;
   };
-
-  Online(bool robust, Options& options) : Learner(std::move(options)) {
-    if (robust) robust_.emplace(this->features(), this->targets());
-  }
 
   Learner& learner() { return *this; }
 

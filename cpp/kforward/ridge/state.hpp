@@ -11,12 +11,11 @@
 
 #include "kforward/ridge/dual_solver.hpp"
 #include "kforward/ridge/gram.hpp"
+#include "kforward/ridge/settings.hpp"
 #include "kforward/ridge/sqrt_solver.hpp"
 #include "kforward/ridge/woodbury_solver.hpp"
 
 namespace kforward {
-
-enum class SolverKind { kSquareRoot, kWoodbury };
 
 class RidgeState {
  public:

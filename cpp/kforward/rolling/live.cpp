@@ -15,7 +15,7 @@ struct Live::Latest {
   Solver<double> solver;
   Solution<double> solution;
   Matrix records;
-  Index planted = -1;  // The first position of the tree's batch.
+  Index planted = -1;  // The first position of the tree's chunk.
   Index solved = -1;   // The rows seen at the time of the solution.
   bool has_errors = false;
 };
@@ -95,7 +95,7 @@ void Live::learn(const Stream& stream, const Outputs& outputs, const Call& call)
 const double* Live::solve(bool with_errors) const {
   const Index leaf = (seen_ - 1) % kChunk, first = seen_ - 1 - leaf;
   if (latest_->solved != seen_) series();
-  if (latest_->planted != first) latest_->tree.plant(series_, {Batch{{0, kEndless}, first}});
+  if (latest_->planted != first) latest_->tree.plant(series_, {Chunk{{0, kEndless}, first}});
   latest_->planted = first;
   const double* factor = latest_->tree.factor(series_, leaf);
   latest_->solution.anchor = factor + Shape::kAnchor;

@@ -17,7 +17,7 @@
 namespace kforward::rolling {
 
 // The windows that end in one chunk of a group. With no group, a lane is idle.
-struct Batch {
+struct Chunk {
   Index size() const { return std::min(kChunk, group.end - first); }
 
   Range group;
@@ -27,21 +27,21 @@ struct Batch {
 template <class V>
 class Tree {
  public:
-  using Batches = std::array<Batch, kLanes<V>>;
+  using Chunks = std::array<Chunk, kLanes<V>>;
 
   explicit Tree(const Shape& shape)
       : shape_(shape), feeder_(shape), spans_(shape), factors_((kLevels + 1) * shape.size) {}
 
-  void plant(const Series& series, const Batches& batches) {
+  void plant(const Series& series, const Chunks& chunks) {
     V* root = factors_.data();
     std::fill_n(root, shape_.size, V(0.0));
     V* suffixes = root + shape_.size;
     bool has_suffixes = false;
-    find_starts(series, batches);
+    find_starts(series, chunks);
     Holding<V>& wanted = nodes_[kLevels].holding = holding(1, 0);
     Holding<V> held{wanted.end, wanted.end};
     for (int l = 0; l < L; ++l) {
-      const auto [group, first] = batches[l];
+      const auto [group, first] = chunks[l];
       const Range run{(place(wanted.begin, l) - group.begin + kChunk - 1) / kChunk,
                       (first - group.begin) / kChunk};
       if (run.size() < (series.settings.bounded() ? shortest_span() : 1)) continue;
@@ -59,7 +59,7 @@ class Tree {
     for (Node& node : nodes_) node.number = 0;
   }
 
-  // The factor of each batch's window number `leaf`, or of the node at that height above it. A call
+  // The factor of each chunk's window number `leaf`, or of the node at that height above it. A call
   // may not go back to an earlier leaf, nor to a node whose right half it has entered.
   const V* factor(const Series& series, Index leaf, int height = 0) {
     for (int level = kLevels - 1; level >= height; --level) {
@@ -119,11 +119,11 @@ class Tree {
     add_penalty(shape_, factor, feeder_.scratch(), series.settings.alpha);
   }
 
-  void find_starts(const Series& series, const Batches& batches) {
+  void find_starts(const Series& series, const Chunks& chunks) {
     for (int l = 0; l < L; ++l) {
-      lane(firsts_, l) = real(batches[l].first);
-      lane(groups_.begin, l) = real(batches[l].group.begin);
-      lane(groups_.end, l) = real(batches[l].group.end);
+      lane(firsts_, l) = real(chunks[l].first);
+      lane(groups_.begin, l) = real(chunks[l].group.begin);
+      lane(groups_.end, l) = real(chunks[l].group.end);
     }
     // Also for windows that are yet to come, so that more rows change no earlier result.
     const Index rows = series.settings.rows > 0 ? series.settings.rows : kEndless;
@@ -131,7 +131,7 @@ class Tree {
       starts_[kChunk + leaf] = greater(groups_.begin, firsts_ + real(leaf + 1 - rows));
     }
     for (int l = 0; series.settings.span > 0 && l < L; ++l) {
-      const auto [group, first] = batches[l];
+      const auto [group, first] = chunks[l];
       for (Index leaf = 0, start = group.begin; leaf < kChunk; ++leaf) {
         if (first + leaf < group.end) start = series.window_start(first + leaf, group.begin, start);
         lane(starts_[kChunk + leaf], l) = real(start);

@@ -30,22 +30,22 @@ Walker::Walker(const Series& series, const Shape& shape, const Record& layout,
 void Walker::walk(const Groups& groups, Index group, Range positions, Team& team) {
   // Interleaved groups share their cache lines, so the lanes take several of them side by side.
   const std::size_t most_open = series_.order && tree_.needs_no_spans(series_.settings) ? L : 1;
-  std::deque<Batch> open;  // The next batch of each group that has been begun.
+  std::deque<Chunk> open;  // The next chunk of each group that has been begun.
   for (Index unopened = positions.begin; unopened < positions.end || !open.empty();) {
-    batches_ = {};
+    chunks_ = {};
     Index most = 0;
-    for (Batch& batch : batches_) {
+    for (Chunk& chunk : chunks_) {
       for (; open.size() < most_open && unopened < positions.end; unopened = groups[group++].end) {
         open.push_back({groups[group], unopened});
       }
       if (open.empty()) break;
-      batch = open.front();
+      chunk = open.front();
       open.pop_front();
-      const Index next = batch.first + kChunk;
-      if (next < std::min(batch.group.end, positions.end)) open.push_back({batch.group, next});
-      most = std::max(most, batch.size());
+      const Index next = chunk.first + kChunk;
+      if (next < std::min(chunk.group.end, positions.end)) open.push_back({chunk.group, next});
+      most = std::max(most, chunk.size());
     }
-    tree_.plant(series_, batches_);
+    tree_.plant(series_, chunks_);
     for (Index leaf = 0; leaf < most; ++leaf) {
       step(leaf);
       if (sandwich_) team.poll();
@@ -64,7 +64,7 @@ void Walker::grow_twig(Index leaf) {
     const Index offset = leaf + 1 + (is_older ? k - window : k - Twig::kOwn);
     const Pack at = tree_.firsts() + real(offset);
     const Pack inside = if_less(at, groups.begin, kNone, if_less(at, groups.end, at, kNone));
-    rows[k] = tree_.feeder().fetch(series_, inside, is_older, batches_[0].first + offset);
+    rows[k] = tree_.feeder().fetch(series_, inside, is_older, chunks_[0].first + offset);
   }
   twig_->grow(factor, series_.settings.alpha, rows);
 }
@@ -116,19 +116,19 @@ void Walker::write(Index leaf, Pack chosen, const Pack* factor) {
         sandwich_->correct(series_, tree_.range(l), factor, solution_, l, target, layout_, outs[l]);
       }
       if (timed) continue;
-      if (place(at, l) == batches_[l].group.begin) outs[l][Record::kForecast] = kNotANumber;
+      if (place(at, l) == chunks_[l].group.begin) outs[l][Record::kForecast] = kNotANumber;
       if (lane(at, l) < lane(last, l))
         record(place(next_rows, l), target)[Record::kForecast] = lane(ahead, l);
     }
   }
   for (int l = 0; timed && l < L; ++l) {
-    if (lane(chosen, l) != 0) forecast_next_time(l, batches_[l].first + leaf);
+    if (lane(chosen, l) != 0) forecast_next_time(l, chunks_[l].first + leaf);
   }
 }
 
 // The last window of each time forecasts all the rows of the next.
 void Walker::forecast_next_time(int l, Index at) {
-  const Range group = batches_[l].group;
+  const Range group = chunks_[l].group;
   const auto earlier = [&](Index a, Index b) {
     return series_.clock.before(series_.row(a), series_.row(b));
   };

@@ -1,4 +1,4 @@
-// Walks through a table for some of its targets, a batch to each lane, and writes their records.
+// Walks through a table for some of its targets, a chunk to each lane, and writes their records.
 #pragma once
 
 #include "kforward/base/team.hpp"
@@ -15,7 +15,7 @@ class Walker {
   Walker(const Series& series, const Shape& shape, const Record& layout,
          const std::vector<Index>& places, double* records, Index row_size);
 
-  // The positions begin and end with batches, and the first is in that group.
+  // The positions begin and end with chunks, and the first is in that group.
   void walk(const Groups& groups, Index group, Range positions, Team& team);
 
  private:
@@ -35,7 +35,7 @@ class Walker {
   const Index* places_;
   double* records_;
   Index row_size_;
-  Tree<Pack>::Batches batches_;
+  Tree<Pack>::Chunks chunks_;
   Tree<Pack> tree_;
   Solver<Pack> solver_;
   Solution<Pack> solution_;

@@ -37,29 +37,24 @@ Matrix Member::draw_layer(const Recipe& recipe, double energy) {
 }
 
 Model Member::new_model() const {
-  Options options;
-  options.set("n_features", recipe_.width);
-  options.set("n_outputs", static_cast<double>(std::max<Index>(1, classes_)));
-  options.set("classifier", classes_ > 0 ? 1.0 : 0.0);
-  options.set("alpha", recipe_.alpha > 0 ? Options::Value(recipe_.alpha) : std::string("auto"));
-  options.set("first_alpha", std::max(1.0, recipe_.nodes / 100));
-  options.set("k", 0.0);
-  options.set("fit_intercept", 1.0);
-  options.set("forgetting_factor", recipe_.factor);
-  options.set("batch_size", 1.0);
+  ModelSettings settings;
+  settings.inputs = width_;
+  settings.targets = std::max<Index>(1, classes_);
+  settings.classifier = classes_ > 0;
+  settings.head.forgetting = recipe_.factor;
+  settings.head.alpha = {AlphaSettings::Rule::kEvidence, std::max(1.0, recipe_.nodes / 100)};
+  if (recipe_.alpha > 0) settings.head.alpha = {AlphaSettings::Rule::kFixed, recipe_.alpha};
+  ModelArrays arrays;
   if (recipe_.nodes > 0) {
-    if (recipe_.relevant > 0) {
-      options.set("nodes", std::string("relevant"));
-      options.set("n_warmup", std::ceil(recipe_.relevant / 4));
-      options.set("seed", recipe_.seed);
-    }
-    options.set("n_nodes", recipe_.nodes);
-    options.set("layers", std::vector<Matrix>{layer_});
-    options.set("activation", std::string(recipe_.relevant > 0 ? "cosine" : "relu"));
-    options.set("centre", Matrix(Matrix::Zero(1, width_)));
-    options.set("scale", Matrix(Matrix::Ones(1, width_)));
+    const bool relevant = recipe_.relevant > 0;
+    FeatureSettings& features = settings.features;
+    features.nodes = relevant ? FeatureSettings::Nodes::kRelevant : FeatureSettings::Nodes::kRandom;
+    features.activation = relevant ? Activation::kCosine : Activation::kRelu;
+    features.warmup = static_cast<Index>(std::ceil(recipe_.relevant / 4));
+    features.seed = static_cast<Index>(recipe_.seed);
+    arrays.features.layers = {layer_};
   }
-  return Model(std::move(options));
+  return Model(settings, std::move(arrays));
 }
 
 // For one row, Model::predict costs several times the arithmetic. So the coefficients are taken

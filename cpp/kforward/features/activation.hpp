@@ -1,8 +1,6 @@
 // The functions of a random node.
 #pragma once
 
-#include <string>
-
 #include "kforward/base/types.hpp"
 
 namespace kforward {
@@ -11,8 +9,6 @@ enum class Activation { kRelu, kTanh, kSigmoid, kSelu, kCosine, kSquare };
 
 // Leaves the unbounded activations room below kLargestValue.
 constexpr double kLargestScaledInput = 1e60;
-
-Activation activation_named(const std::string& name);
 
 void activate(Activation activation, double* values, Index count);  // In place.
 

@@ -1,16 +1,6 @@
-#include "kforward/network/activation.hpp"
-
-#include <map>
+#include "kforward/features/activation.hpp"
 
 namespace kforward {
-
-Activation activation_named(const std::string& name) {
-  static const std::map<std::string, Activation> activations{
-      {"relu", Activation::kRelu},       {"tanh", Activation::kTanh},
-      {"sigmoid", Activation::kSigmoid}, {"selu", Activation::kSelu},
-      {"cosine", Activation::kCosine},   {"square", Activation::kSquare}};
-  return activations.at(name);
-}
 
 void activate(Activation activation, double* values, Index count) {
   Eigen::Map<Eigen::ArrayXd> z(values, count);

@@ -5,14 +5,14 @@
 
 namespace kforward {
 
-struct Lesson {
+struct Batch {
   MatrixIn rows;          // n × d
   MatrixIn targets;       // n × m
   const double* weights;  // n
   Index batch_size;       // Rows that are predicted together, before any of them is learned.
 
   Index size() const { return rows.rows(); }
-  Lesson part(Index first, Index count) const {
+  Batch part(Index first, Index count) const {
     return {rows.middleRows(first, count), targets.middleRows(first, count), weights + first,
             batch_size};
   }

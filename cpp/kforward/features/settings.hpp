@@ -1,0 +1,28 @@
+// The parameters of a feature map.
+#pragma once
+
+#include "kforward/features/activation.hpp"
+
+namespace kforward {
+
+struct FeatureSettings {
+  enum class Nodes { kNone, kRandom, kRelevant, kEmbedding };
+  enum class Arithmetic { kDouble, kSingle, kBytes };
+
+  Nodes nodes = Nodes::kNone;
+  Activation activation = Activation::kCosine;
+  Arithmetic arithmetic = Arithmetic::kDouble;
+  bool estimates_scale = false;  // Of the inputs, from the warm-up.
+  Index warmup = 512;            // The rows for a scale. Relevant nodes take four times as many.
+  Index seed = 0;                // Of relevant nodes.
+};
+
+// The numbers that the caller has fixed.
+struct FeatureArrays {
+  // Each is W with b as a last row: (d + 1) × N for the first layer, then (N + d + 1) × N.
+  std::vector<Matrix> layers;
+  // Of the inputs. If they are empty, the inputs are taken as they are.
+  RowVector centre, scale;
+};
+
+}  // namespace kforward
