@@ -5,7 +5,7 @@ use_directory_urls: false
 exclude_docs: |
   *.py
   __pycache__/
-watch: [python/kforward]
+watch: [python/kforward, CHANGELOG.md]
 
 theme:
   name: material
@@ -33,6 +33,9 @@ markdown_extensions:
   - admonition
   - footnotes
   - pymdownx.highlight
+  - pymdownx.snippets:
+      base_path: !relative $config_dir
+      check_paths: true
   - pymdownx.superfences
   - tables
   - toc:
@@ -67,35 +70,30 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - Home: index.md
-  - Installing: install.md
+  - Start:
+      - A first model: index.md
+      - Installing: install.md
+      - Concepts and words: concepts.md
   - Guides:
+      - Regression and classification: regression.md
+      - Networks: networks.md
+      - Classes over time: classes.md
       - Forecasting: forecasting.md
-      - Command line: cli.md
-      - Raw tables: encoder.md
-      - Regression: regression.md
       - Rolling regression: rolling.md
-      - Classification: classification.md
-      - Classes on embeddings: embeddings.md
-      - Networks for tables: tables.md
-      - Choosing k and λ: choosing.md
-      - Sparse Gaussian process: sparse-gp.md
-      - The GP in a control loop: control-loop.md
-      - Drift: drift.md
-      - Late and missing labels: late-labels.md
-      - Serving while learning: serving.md
-      - Saving and loading: checkpoints.md
-      - Merging and unlearning: merging.md
-      - Evaluating a learner: evaluation.md
-  - With other libraries:
-      - Migrating: migrating.md
-      - river: river.md
-      - Dask: dask.md
-  - Background:
+      - The sparse Gaussian process: sparse-gp.md
+      - The command line: cli.md
+      - Production: production.md
+      - Other libraries: libraries.md
+  - Reference:
+      - API: api.md
+      - Input formats: formats.md
+      - Limits and privacy: limits.md
+      - Changelog: changelog.md
+  - Evidence:
+      - Benchmarks: benchmarks.md
       - The method: method.md
       - The paper's experiments: paper.md
-      - The sparse GP beside GPyTorch: sparse-gp-results.md
-      - Performance: performance.md
-      - Limits: limits.md
+  - Contributors:
       - Architecture: architecture.md
-  - API reference: api.md
+      - Building and releasing: building.md
+      - The checkpoint format: checkpoints.md

@@ -13,7 +13,7 @@ from sklearn.datasets import load_diabetes
 
 import kforward as kf
 
-# "bayes-shared" is left out: it diverges on raw columns like these. See docs/choosing.md.
+# "bayes-shared" is left out: it diverges on raw columns like these. See docs/method.md.
 STYLES: dict[str, float | str] = {
     "ridge (k=0)": 0,
     "forward (k=1)": 1,

@@ -30,14 +30,14 @@ SPEED_TARGETS = [
 
 
 def streams() -> None:
-    """Predict-then-learn on all rows, with the raw numeric columns. A missing label is a miss."""
+    """Predict-then-learn on all rows, with the raw numeric columns. The first is not scored."""
     print("| stream | target | auto | no forgetting | best fixed factor | repeat the last target |")
     for name, target in STREAMS.items():
         X, y = data_sets.stream(name)
         classifies = name in LABELLED
         kind = kf.ForwardClassifier if classifies else kf.ForwardRegressor
-        guesses = {f: kind(forgetting_factor=f).prequential(X, y) for f in ("auto", *FACTORS)}
-        guesses["last"] = np.r_[-1 if classifies else 0, y[:-1]]
+        guesses = {f: kind(forgetting_factor=f).prequential(X, y)[1:] for f in ("auto", *FACTORS)}
+        guesses["last"], y = y[:-1], y[1:]
         scores = {
             key: 100 * np.mean(guess == y) if classifies else np.abs(guess - y).mean()
             for key, guess in guesses.items()

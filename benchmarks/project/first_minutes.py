@@ -71,7 +71,7 @@ def install(commit: str, work: Path) -> None:
 
 def rebuild(work: Path) -> None:
     folder = clone("HEAD", work)
-    steps = lines(folder / "docs" / "install.md", "pip install (?:scikit-build|--no-build).*")
+    steps = lines(folder / "docs" / "building.md", "pip install (?:scikit-build|--no-build).*")
     within = "sh", "-ec", '. .venv/bin/activate; eval "$0"'
     seconds(sys.executable, "-m", "venv", ".venv", folder=folder)
     seconds(*within, "\n".join(steps), folder=folder)  # A step may end in a comment.

@@ -48,10 +48,10 @@ def rate(benchmark: Any) -> Callable[..., Any]:
 
 def pytest_terminal_summary(terminalreporter: Any, exitstatus: int, config: pytest.Config) -> None:
     text = report.tables(FIGURES)
-    terminalreporter.write_line(text)
+    terminalreporter.write_line("\n".join([text, *report.shortfalls(FIGURES)]))
     if path := config.getoption("--ratios"):
         ratios = {work: ratio for work, ratio, _, _ in report.ratios(FIGURES)}
         record = {"passed": exitstatus == 0, "ratios": ratios, "figures": FIGURES}
         path.write_text(json.dumps(record, indent=1, ensure_ascii=False), encoding="utf-8")
     if config.getoption("--write") and exitstatus == 0:
-        report.rewrite(common.ROOT / "docs" / "performance.md", text)
+        report.rewrite(common.ROOT / "docs" / "benchmarks.md", text)

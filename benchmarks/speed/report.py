@@ -1,4 +1,4 @@
-"""The targets, and the tables that set the measured ratios beside them."""
+"""The tables of ratios and rates for the manual, and the ratios that fall short of our targets."""
 
 import itertools
 import platform
@@ -17,26 +17,26 @@ ODD_WIDTHS = [3, 5, 9, 17, 31, 33, 65, 129, 255, 257, 1025]
 
 # (work, our figure, the figure that it is divided by, the least ratio)
 AT_LEAST = [
-    ("d = 12, beside polars-ols", "kforward 12", "polars-ols 12", 12),
-    ("d = 12 with all our defaults, beside polars-ols", "defaults 12", "polars-ols 12", 6),
-    ("d = 128, beside polars-ols", "kforward 128", "polars-ols 128", 20),
-    ("d = 128, beside a NumPy loop", "kforward 128", "NumPy loop 128", 8),
-    ("d = 1024 at 3d² flops a row, beside GEMM", "kforward 1024", "GEMM 1024", 0.7),
-    ("d = 4096 at 3d² flops a row, beside GEMM", "kforward 4096", "GEMM 4096", 0.7),
-    ("Bayes k, d = 1024, b = 256, `sqrt`, beside NumPy", "bayes sqrt", "bayes NumPy", 3),
-    ("Bayes k, d = 1024, b = 256, `woodbury`, beside NumPy", "bayes woodbury", "bayes NumPy", 3),
-    ("`predict_one` + `learn_one`, d = 12, beside river", "single rows", "river 12", 15),
-    ("`fit` on 100,000 × 512, beside `Ridge`", "fit k=0", "fit scikit-learn", 1),
+    ("d = 12, against polars-ols", "kforward 12", "polars-ols 12", 12),
+    ("d = 12 with all our defaults, against polars-ols", "defaults 12", "polars-ols 12", 6),
+    ("d = 128, against polars-ols", "kforward 128", "polars-ols 128", 20),
+    ("d = 128, against a NumPy loop", "kforward 128", "NumPy loop 128", 8),
+    ("d = 1024 at 3d² flops a row, against GEMM", "kforward 1024", "GEMM 1024", 0.7),
+    ("d = 4096 at 3d² flops a row, against GEMM", "kforward 4096", "GEMM 4096", 0.7),
+    ("Bayes k, d = 1024, b = 256, `sqrt`, against NumPy", "bayes sqrt", "bayes NumPy", 3),
+    ("Bayes k, d = 1024, b = 256, `woodbury`, against NumPy", "bayes woodbury", "bayes NumPy", 3),
+    ("`predict_one` + `learn_one`, d = 12, against river", "single rows", "river 12", 15),
+    ("`fit` on 100,000 × 512, against `Ridge`", "fit k=0", "fit scikit-learn", 1),
     ('the same with `k="auto"`', "fit defaults", "fit scikit-learn", 1),
-    ("edRVFL fit + predict, 3 × 256, beside gfdl", "relu 3x256", "gfdl 3x256", 3),
-    ("edRVFL fit + predict, 3 × 1024, beside gfdl", "relu 3x1024", "gfdl 3x1024", 3),
-    ('3 × 256 with `precision="single"`, beside gfdl', "single 3x256", "gfdl 3x256", 3),
-    ('3 × 1024 with `precision="single"`, beside gfdl', "single 3x1024", "gfdl 3x1024", 3),
-    ("edRVFL fit + predict, 3 × 256, beside NumPy", "cosine 3x256", "NumPy 3x256", 1),
-    ("edRVFL fit + predict, 3 × 1024, beside NumPy", "cosine 3x1024", "NumPy 3x1024", 1),
-    ("edRVFL row by row, 3 × 256, beside gfdl", "kforward by row", "gfdl by row", 30),
-    ("two threads beside one, d = 2048", "linear 2 threads", "linear 1 threads", 1.7),
-    ("two threads beside one, edRVFL's defaults", "network 2 threads", "network 1 threads", 1.7),
+    ("edRVFL fit + predict, 3 × 256, against gfdl", "relu 3x256", "gfdl 3x256", 3),
+    ("edRVFL fit + predict, 3 × 1024, against gfdl", "relu 3x1024", "gfdl 3x1024", 3),
+    ('3 × 256 with `precision="single"`, against gfdl', "single 3x256", "gfdl 3x256", 3),
+    ('3 × 1024 with `precision="single"`, against gfdl', "single 3x1024", "gfdl 3x1024", 3),
+    ("edRVFL fit + predict, 3 × 256, against NumPy", "cosine 3x256", "NumPy 3x256", 1),
+    ("edRVFL fit + predict, 3 × 1024, against NumPy", "cosine 3x1024", "NumPy 3x1024", 1),
+    ("edRVFL row by row, 3 × 256, against gfdl", "kforward by row", "gfdl by row", 30),
+    ("two threads against one, d = 2048", "linear 2 threads", "linear 1 threads", 1.7),
+    ("two threads against one, edRVFL's defaults", "network 2 threads", "network 1 threads", 1.7),
 ]
 AT_MOST = [
     ("ten times the rows: time, d = 128", "linear seconds x10", "linear seconds x1", 10.5),
@@ -45,12 +45,6 @@ AT_MOST = [
     ("ten times the rows: peak memory, edRVFL", "network memory x10", "network memory x1", 1.01),
 ]
 START, END = "<!-- measured -->\n", "<!-- end measured -->\n"
-
-
-def _row(work: str, ratio: float, target: float, at_least: bool) -> str:
-    met = ratio >= target if at_least else ratio <= target
-    sign = "≥" if at_least else "≤"
-    return f"| {work} | {sign} {target:g} | {ratio:.2f} | {'met' if met else '**missed**'} |"
 
 
 def ratios(figures: dict[str, float]) -> list[tuple[str, float, float, bool]]:
@@ -67,20 +61,29 @@ def ratios(figures: dict[str, float]) -> list[tuple[str, float, float, bool]]:
         if f"kforward {d}" in figures and f"{peer} {d}" in figures
     ]
     if leads:
-        rows.append(("least lead over any peer at any width", min(leads), 1, True))
+        rows.append(("smallest ratio to any peer at any width", min(leads), 1, True))
     widths = sorted(d for d in WIDTHS + ODD_WIDTHS if f"kforward {d}" in figures)
     steps = [
         figures[f"kforward {a}"] / figures[f"kforward {b}"] / (b / a) ** 2
         for a, b in itertools.pairwise(widths)
     ]
     if steps:
-        rows.append(("no cliff: worst step in time, over that in d²", max(steps), 1.5, False))
+        work = "largest growth in time between neighbouring widths, divided by that of d²"
+        rows.append((work, max(steps), 1.5, False))
     return rows
 
 
-def _targets(figures: dict[str, float]) -> list[str]:
-    rows = itertools.starmap(_row, ratios(figures))
-    return ["| work | target | ratio | |", "|---|---|---|---|", *rows]
+def shortfalls(figures: dict[str, float]) -> list[str]:
+    return [
+        f"{work}: {ratio:.2f}, and the target is at {'least' if at_least else 'most'} {target:g}"
+        for work, ratio, target, at_least in ratios(figures)
+        if (ratio < target if at_least else ratio > target)
+    ]
+
+
+def _ratio_table(figures: dict[str, float]) -> list[str]:
+    rows = [f"| {work} | {ratio:.2f} |" for work, ratio, _, _ in ratios(figures)]
+    return ["| work | ratio |", "|---|---|", *rows]
 
 
 def _rates(figures: dict[str, float]) -> list[str]:
@@ -111,7 +114,15 @@ def _setting(figures: dict[str, float]) -> str:
 
 
 def tables(figures: dict[str, float]) -> str:
-    lines = [_setting(figures), "", *_targets(figures), "", "Rows a second:", "", *_rates(figures)]
+    lines = [
+        _setting(figures),
+        "",
+        *_ratio_table(figures),
+        "",
+        "Rows a second:",
+        "",
+        *_rates(figures),
+    ]
     return "\n".join(lines) + "\n"
 
 

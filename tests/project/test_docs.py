@@ -79,7 +79,8 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
 def test_the_manual_names_every_option_and_no_other():
     """The estimators' flags are listed by --help, from the table of parameters."""
     parameters = {option.name for option in estimator_options()}
-    named = set(re.findall(r"--[a-z][a-z-]*", (ROOT / "docs" / "cli.md").read_text("utf-8")))
+    pages = [(ROOT / "docs" / name).read_text("utf-8") for name in ("cli.md", "formats.md")]
+    named = set(re.findall(r"--[a-z][a-z-]*", "".join(pages)))
     spellings = [
         (option.name, {*option.opts, *option.secondary_opts})
         for command in COMMANDS.values()

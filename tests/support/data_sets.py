@@ -1,4 +1,4 @@
-"""The public data sets, for the tests and the benchmarks. docs/install.md describes the files."""
+"""The public data sets, for the tests and the benchmarks. docs/building.md describes the files."""
 
 import json
 import os
