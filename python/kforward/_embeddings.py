@@ -7,6 +7,8 @@ from kforward._base import parameters as p
 from kforward._models.body import Seed
 from kforward._models.classifier import Classifier
 from kforward._models.embedding import Embedding
+from kforward._models.labels import Labels
+from kforward._models.parts import ModelParts
 
 
 class EmbeddingClassifier(Classifier):
@@ -45,22 +47,20 @@ class EmbeddingClassifier(Classifier):
     True
     """
 
-    _body = Embedding
+    _parts = ModelParts(
+        (*p.EMBEDDING, p.EMBEDDING_DECODER, p.CLASS_WEIGHT), body=Embedding, outputs=Labels
+    )
 
     def __init__(
         self,
         n_nodes: int = p.EMBEDDING_NODES.default,
-        alpha: float | str = p.EMBEDDING_ALPHA.default,
+        alpha: float | str = p.NETWORK_ALPHA.default,
         random_state: Seed = p.RANDOM_STATE.default,
         n_jobs: int | None = p.N_JOBS.default,
         *,
-        decoder: str = "cosine",
+        decoder: str = p.EMBEDDING_DECODER.default,
         class_weight: Mapping[Any, float] | str | None = p.CLASS_WEIGHT.default,
         batch_size: int | None = p.BATCH_SIZE.default,
         on_missing: str = p.ON_MISSING.default,
     ) -> None:
         self._set_parameters(locals())
-
-    @property
-    def _table(self) -> p.Table:
-        return (*Embedding.parameters, p.DECODER, p.CLASS_WEIGHT, *p.COMMON)

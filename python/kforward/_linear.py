@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kforward._base import parameters as p
-from kforward._data.columns import Columns
-from kforward._data.frames import NamedTable
 from kforward._models.classifier import Classifier
-from kforward._models.linear import Linear, LinearWithPrior, read_prior
+from kforward._models.labels import Labels
+from kforward._models.linear import Linear
+from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
+from kforward._models.targets import Targets
 
 
 class ForwardRegressor(Regressor):
@@ -48,8 +49,8 @@ class ForwardRegressor(Regressor):
         ``"sqrt"``, which ``"auto"`` selects, updates a triangular factor and tolerates
         ill-conditioned columns. ``"woodbury"`` updates the paper's explicit η†.
     robust : bool, default=False
-        Give a wild target, one whose error is beyond 8 times the recent mean absolute error, little
-        or no weight. A change that lasts for 12 rows is followed. It rules out `merge` and
+        Give little or no weight to an outlier: a target whose error is beyond 8 times the recent
+        mean absolute error. A change that lasts for 12 rows is followed. It rules out `merge` and
         `unlearn`.
     on_missing : "raise", "skip" or "predict", default="raise"
         What to do with a row that holds NaN, None or infinity. ``"predict"`` skips it too, but
@@ -67,7 +68,9 @@ class ForwardRegressor(Regressor):
     21.0
     """
 
-    _body = LinearWithPrior
+    _parts = ModelParts(
+        (p.ALPHA, p.K, *p.HEAD, p.PRIOR_COEF, p.ROBUST, *p.COMMON), body=Linear, outputs=Targets
+    )
 
     def __init__(
         self,
@@ -104,14 +107,6 @@ class ForwardRegressor(Regressor):
             variances = np.outer(self._describe("noise")[0][1], np.diag(self.eta_dagger()))
             return self._fitted().outputs.by_output(np.sqrt(variances))
 
-    def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
-        columns = Columns(row.values.size, row.columns)
-        prior = read_prior(columns.in_order(self.prior_coef, "prior_coef"), columns.count)
-        if prior is None:
-            return super()._prior_answer(row, skipped)
-        answers = np.full(prior.shape[1], np.nan) if skipped else row.values[0] @ prior
-        return float(answers[0]) if np.ndim(self.prior_coef) < 2 else answers
-
 
 class ForwardClassifier(Classifier):
     """Online linear classification, in which a new class may arrive at any time.
@@ -141,7 +136,7 @@ on_missing, n_jobs
     'b'
     """
 
-    _body = Linear
+    _parts = ModelParts((p.ALPHA, p.K, *p.HEAD, *p.LABELS, *p.COMMON), body=Linear, outputs=Labels)
 
     def __init__(
         self,

@@ -8,9 +8,12 @@ from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.classifier import Classifier
 from kforward._models.forward import AnyForward
+from kforward._models.labels import Labels
 from kforward._models.layers import Scale
 from kforward._models.network import Network, scale_of
+from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
+from kforward._models.targets import Targets
 
 
 def _input_scale(model: AnyForward) -> Scale:
@@ -71,12 +74,12 @@ robust, on_missing, n_jobs
     1.0
     """
 
-    _body = Network
+    _parts = ModelParts((*p.NETWORK, p.K, p.ROBUST), body=Network, outputs=Targets)
     input_scale_ = property(_input_scale)
 
     def __init__(
         self,
-        alpha: float | str = "auto",
+        alpha: float | str = p.NETWORK_ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,
@@ -141,12 +144,14 @@ on_missing, n_jobs
     True
     """
 
-    _body = Network
+    _parts = ModelParts(
+        (*p.NETWORK, p.NETWORK_CLASSIFIER_K, *p.LABELS, p.DECODER), body=Network, outputs=Labels
+    )
     input_scale_ = property(_input_scale)
 
     def __init__(
         self,
-        alpha: float | str = "auto",
+        alpha: float | str = p.NETWORK_ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,
@@ -157,7 +162,7 @@ on_missing, n_jobs
         n_warmup: int = p.N_WARMUP.default,
         random_state: Seed = p.RANDOM_STATE.default,
         precision: str = p.PRECISION.default,
-        k: float | str = 0.0,
+        k: float | str = p.NETWORK_CLASSIFIER_K.default,
         bayes_scale: float = p.BAYES_SCALE.default,
         bayes_jitter: float = p.BAYES_JITTER.default,
         fit_intercept: bool = p.FIT_INTERCEPT.default,
@@ -171,7 +176,3 @@ on_missing, n_jobs
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
-
-    @property
-    def _table(self) -> p.Table:
-        return (*super()._table, p.DECODER)

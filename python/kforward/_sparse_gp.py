@@ -1,6 +1,5 @@
 """Incremental variational sparse Gaussian process regression."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,14 +13,16 @@ from kforward._base.ranges import Switch
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.body import Seed
+from kforward._models.parts import ModelParts
 from kforward._models.process import Process
 from kforward._models.regressor import BaseRegressor, moments
+from kforward._models.targets import Targets
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class SparseGPRegressor(BaseRegressor[Process]):
+class SparseGPRegressor(BaseRegressor[Process, Targets]):
     """A variational sparse Gaussian process, learned from a stream at a fixed cost a batch.
 
     The function is summarised at M inducing points. Each step is a closed-form update of their
@@ -120,7 +121,7 @@ class SparseGPRegressor(BaseRegressor[Process]):
     [1.] [0.1]
     """
 
-    _body = Process
+    _parts = ModelParts((*p.PROCESS, p.ROBUST, *p.COMMON), body=Process, outputs=Targets)
 
     def __init__(
         self,
@@ -229,11 +230,6 @@ class SparseGPRegressor(BaseRegressor[Process]):
         results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
         return targets.answers(results)
 
-    def _prior_deviation(self) -> float:
-        plan = self._plan()
-        variance = p.SIGNAL_VARIANCE.of(plan) + p.NOISE_VARIANCE.of(plan)
-        return super()._prior_deviation() if p.NORMALIZE.of(plan) else math.sqrt(variance)
-
     def merge(self, other: object) -> NoReturn:
         """Refused: two processes hold their evidence in different bases."""
         raise InputError(
@@ -279,8 +275,7 @@ class SparseGPRegressor(BaseRegressor[Process]):
         """
         with self._lock:
             state = self._current()
-            batch = self._read_batch(X, y, sample_weight, state)
-            return state.body.core.bound(*batch.for_core())
+            return state.body.core.bound(*self._read_batch(X, y, sample_weight).for_core())
 
     # What was learned.
 

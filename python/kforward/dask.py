@@ -19,9 +19,9 @@ from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._data.labels import Classes
 from kforward._models.batch import Batch
+from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha, is_relevant, warmup_rows
-from kforward._models.process import draw_seed
 from kforward._networks import EdRVFLRegressor
 
 try:

@@ -22,7 +22,7 @@ def markdown(header, rows):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_constructor_takes_exactly_the_parameters_of_its_parts(kind):
-    assert kind().get_params().keys() == {parameter.name for parameter in kind()._table}
+    assert kind().get_params() == {each.name: each.default for each in kind._parts.parameters}
 
 
 def test_the_manual_shows_what_cannot_be_combined():

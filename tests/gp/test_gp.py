@@ -341,7 +341,7 @@ def test_the_largest_values_leave_a_valid_model(kind, wild):
 
 
 def restore(model, values, arrays):
-    model._restore(Saved(values, arrays), values["plan"])
+    model._load(Saved(values, arrays))
 
 
 def test_a_move_that_fails_is_dropped_and_counted():
@@ -595,7 +595,7 @@ def test_one_seed_gives_one_model_in_another_process():
 @METHODS
 @pytest.mark.parametrize("basis", ["ard", "multiscale"])
 def test_results_do_not_depend_on_n_jobs(method, basis, monkeypatch):
-    monkeypatch.setattr("kforward._models.estimator.thread_count", lambda n_jobs: n_jobs)
+    monkeypatch.setattr("kforward._models.state.thread_count", lambda n_jobs: n_jobs)
     X, y = waves(900, d=8)
     models = [
         getattr(gp(130, basis=basis, n_passes=1, n_jobs=n_jobs), method)(X, np.c_[y, y**2])

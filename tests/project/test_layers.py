@@ -2,10 +2,18 @@
 
 import ast
 import graphlib
+import importlib
+import inspect
 import re
+from collections import Counter
+from types import FunctionType
 
 import pytest
 from helpers import ROOT
+
+import kforward as kf
+from kforward._models import interface
+from kforward._models.stateful import Stateful
 
 PACKAGE, CPP = ROOT / "python" / "kforward", ROOT / "cpp"
 
@@ -96,16 +104,62 @@ def test_the_numerics_know_nothing_of_python():
     assert [path.name for path in sources if "<pybind11" in path.read_text("utf-8")] == []
 
 
-def private_names(text):
-    return set(re.findall(r"(?:def |\n    )(_[a-z]\w*)\b", text))
+def private_members(kind):
+    """Its own methods and properties."""
+    return {
+        name: member
+        for name, member in vars(kind).items()
+        if re.fullmatch(r"_[a-z]\w*", name)
+        and isinstance(member, FunctionType | property | staticmethod | classmethod)
+    }
 
 
-@pytest.mark.parametrize("layer", ["_table", "_cli", "continual", "dask", "river"])
+def own_classes():
+    modules = (name for name in MODULES if not re.match("__|_core", name))
+    for module in (importlib.import_module(f"kforward.{name}") for name in modules):
+        for kind in vars(module).values():
+            if inspect.isclass(kind) and kind.__module__ == module.__name__:
+                yield kind
+
+
+def test_no_estimator_overrides_a_private_method():
+    """What differs between estimators is one of their parts."""
+    estimators = [kind for kind in own_classes() if issubclass(kind, Stateful)]
+    assert kf.StreamClassifier in estimators
+    for kind in estimators:
+        ours = (base for base in kind.__mro__ if base.__module__.startswith("kforward"))
+        counts = Counter(name for base in ours for name in private_members(base))
+        assert [name for name, count in counts.items() if count > 1] == [], kind
+
+
+@pytest.mark.parametrize(
+    ("protocol", "kind"),
+    [
+        (interface.Adaptable, kf.StreamClassifier),
+        (interface.Regressing, kf.SparseGPRegressor),
+        (interface.Forecasting, kf.StreamRegressor),
+        (interface.Mergeable, kf.EdRVFLClassifier),
+    ],
+)
+def test_the_estimators_offer_what_the_adapters_interface_says(protocol, kind):
+    def arguments(member):
+        return list(inspect.signature(getattr(member, "fget", member)).parameters)
+
+    assert private_members(protocol)
+    for name, member in private_members(protocol).items():
+        promised = arguments(member)
+        assert arguments(getattr(kind, name))[: len(promised)] == promised, name
+
+
+@pytest.mark.parametrize("layer", ["_cli", "_evaluation", "continual", "dask", "river"])
 def test_adapters_use_only_the_interface_that_is_meant_for_them(layer):
-    parts = [MODULES[f"_models.{name}"].read_text("utf-8") for name in ("estimator", "forward")]
-    inner, offered = zip(*(part.split("    # For adapters.\n") for part in parts), strict=True)
-    forbidden = private_names("".join(inner)) - private_names("".join(offered))
-    assert "_state" in forbidden
+    inner, offered = {"_state", "_parts", "_quick"}, set()
+    for kind in own_classes():
+        if issubclass(kind, Stateful):
+            inner.update(private_members(kind))
+        elif kind.__module__ == interface.__name__:
+            offered.update(private_members(kind))
+    assert {"_adopt", "_plan"} & (inner - offered) == {"_adopt"}
     used = {
         node.attr
         for name in MODULES
@@ -113,4 +167,4 @@ def test_adapters_use_only_the_interface_that_is_meant_for_them(layer):
         for node in ast.walk(tree(name))
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"
     }
-    assert used & forbidden == set()
+    assert used & inner <= offered

@@ -115,17 +115,14 @@ BATCH_SIZE = Parameter[int | None](
 SOLVER = Parameter(
     "solver", "auto", Choice(("auto", "sqrt", "woodbury")), "auto, sqrt or woodbury."
 )
-HEAD: Table = (
-    *(ALPHA, K, BAYES_SCALE, BAYES_JITTER),
-    *(FIT_INTERCEPT, FORGETTING_FACTOR, BATCH_SIZE, SOLVER),
-)
+# With an alpha and a k, whose defaults differ among the estimators.
+HEAD: Table = (BAYES_SCALE, BAYES_JITTER, FIT_INTERCEPT, FORGETTING_FACTOR, BATCH_SIZE, SOLVER)
 
 PRIOR_COEF = Parameter("prior_coef", None, Data(), role=Role.ARRAY)
 
 # Regressors.
 
-ROBUST = Parameter("robust", False, Switch(), "Give wild targets little weight.")
-TARGETS: Table = (ROBUST,)
+ROBUST = Parameter("robust", False, Switch(), "Give outlying targets little weight.")
 
 # Classifiers.
 
@@ -191,8 +188,13 @@ DECODER = Parameter(
     _FREE,
 )
 
+NETWORK_ALPHA = replace(ALPHA, default="auto")
+NETWORK_CLASSIFIER_K = replace(K, default=0.0)
+NETWORK: Table = (NETWORK_ALPHA, *HEAD, *LAYERS, *COMMON)
+
 EMBEDDING_NODES = replace(N_NODES, default=12288)
-EMBEDDING_ALPHA = replace(ALPHA, default="auto")
+EMBEDDING_DECODER = replace(DECODER, default="cosine")
+EMBEDDING: Table = (NETWORK_ALPHA, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
 
 # The sparse Gaussian process.
 
@@ -238,14 +240,14 @@ PROCESS: Table = (
 
 TIME = Parameter[str | None]("time", None, ColumnName())
 BY = Parameter[list[str | int] | None]("by", None, ColumnList())
-LAGS = Parameter[str | list[float]]("lags", "auto", Lags())
+LAGS = Parameter[str | list[int]]("lags", "auto", Lags())
 STREAM_DELAY = Parameter("delay", 0, Whole(0), role=_ADJUSTABLE)
 STREAM_ROBUST = Parameter("robust", True, Switch())
-STREAM: Table = (TIME, BY, LAGS, STREAM_DELAY, RANDOM_STATE)
+STREAM: Table = (TIME, BY, LAGS, STREAM_DELAY, RANDOM_STATE, N_JOBS)
 
 FAMILIES: Mapping[str, Table] = {
-    "Linear and edRVFL": (*HEAD, *LABELS, *COMMON),
+    "Linear and edRVFL": (ALPHA, K, *HEAD, *LABELS, *COMMON),
     "edRVFL": (*LAYERS, DECODER),
     "Sparse GP": (*PROCESS, *COMMON),
-    "Regressors": TARGETS,
+    "Regressors": (ROBUST,),
 }

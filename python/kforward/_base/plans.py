@@ -1,6 +1,7 @@
 """Plans: a model's parameters, checked one by one, against each other, and against another plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NoReturn
 
 from kforward._base import conflicts
@@ -12,12 +13,45 @@ _PLANNED = (Role.FIXED, Role.ADJUSTABLE)
 
 
 def make_plan(table: Table, given: Mapping[str, object]) -> Plan:
-    """A parameter that is not given takes its default."""
-    checked = {p.name: p.range.check(p.name, given.get(p.name, p.default)) for p in table}
+    checked = {p.name: p.range.check(p.name, given[p.name]) for p in table}
     plan = {p.name: checked[p.name] for p in table if p.role in _PLANNED}
     if (factor := plan.get("forgetting_factor", 1)) != 1:
         conflicts.require(plan, Ability.FORGET, Setting("forgetting_factor", factor))
     return plan
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's parameters at one moment."""
+
+    owner: str  # The estimator's name, for messages.
+    given: Mapping[str, object]  # As the caller set them.
+    plan: Plan
+    resolved: tuple[str, ...]  # Those that were given as "auto", and that the plan has made exact.
+
+    @property
+    def skips(self) -> bool:
+        """Whether a row with a missing value is skipped, and not refused."""
+        return self.given.get("on_missing", "raise") != "raise"
+
+
+def make_settings(
+    owner: str,
+    table: Table,
+    given: Mapping[str, object],
+    settle: Callable[[Plan], Plan],
+    last: Settings | None = None,
+) -> Settings:
+    """A parameter that was "auto" in the ``last`` settings, and still is, keeps the value that it
+    had there. So a saved model does not depend on what "auto" means in a later release."""
+    plan, kept = make_plan(table, given), {}
+    automatic = [name for name, value in plan.items() if value == "auto"]
+    if last is not None:
+        stays = [name for name in automatic if name in last.resolved or last.plan[name] == "auto"]
+        plan = make_plan(table, {**given, **{name: last.plan[name] for name in stays}})
+        kept = {name: plan[name] for name in stays}
+    plan = {**settle(plan), **kept}
+    return Settings(owner, given, plan, tuple(name for name in automatic if plan[name] != "auto"))
 
 
 def refuse_change(name: str, values: str = "") -> NoReturn:
@@ -37,7 +71,7 @@ def check_changes(table: Table, old: Plan, new: Plan) -> None:
         adjustable.remove("k")
     if conflicts.obstacle(new, Ability.CHANGE_ALPHA):
         adjustable.discard("alpha")
-    for name in sorted(new, key=lambda name: name == "alpha"):  # Others may have settled alpha.
+    for name in new:
         if new[name] != old[name] and name not in adjustable:
             refuse_change(name, f" from {old[name]!r} to {new[name]!r}")
 

@@ -229,11 +229,12 @@ def rows_kept(*masks: Mask | None) -> Mask | None:
     return ~functools.reduce(np.logical_or, marked) if marked else None
 
 
-def put_back(values: NDArray[Any], kept: Mask | None) -> NDArray[Any]:
-    """Give skipped rows their place in an output: NaN, or -1 among class numbers."""
+def put_back(values: NDArray[Any], kept: Mask | None, gap: float | None = None) -> NDArray[Any]:
+    """Give skipped rows their place again. By default they get NaN, or -1 among class numbers."""
     if kept is None:
         return values
-    gap = np.nan if values.dtype.kind == "f" else -1
+    if gap is None:
+        gap = np.nan if values.dtype.kind == "f" else -1
     full = np.full((len(kept), *values.shape[1:]), gap, values.dtype)
     full[kept] = values
     return full

@@ -57,16 +57,6 @@ class Columns:
             )
         return table if order is None else table[:, order]
 
-    def rows(
-        self, X: Tabular, owner: str, name: str, skips: bool, learn: bool = False
-    ) -> "tuple[Table, Columns]":
-        """A call's rows, and the columns as they are once those are learned."""
-        return self.read(X, owner, name, may_be_empty=name == "X" and not learn), self
-
-    def one_row(self, x: Tabular) -> Tabular:
-        """As a table that ``rows`` takes."""
-        return one_row(x)
-
     def in_order(self, values: Tabular, name: str) -> Tabular:
         """Values for each column. A frame, a dict or a pandas series is matched by name."""
         if column_names(values) is not None:
@@ -89,10 +79,6 @@ class Columns:
                 "Cannot merge: feature_names_in_ differ, in their names or their order: "
                 f"{list(self.names[:10])} here and {list(other.names[:10])} in the other."
             )
-
-    def merged(self, other: "Columns") -> "Columns":
-        self.check_mergeable(other)
-        return self
 
 
 def one_row(x: Tabular, name: str = "x") -> NamedTable:

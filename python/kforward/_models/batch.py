@@ -1,34 +1,130 @@
-"""One call's rows, targets and weights, checked against each other."""
+"""One call's rows, targets and weights, checked against each other and on their way to the core."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.core import native
+from kforward._base.plans import Settings
 from kforward._data import arrays
-from kforward._data.arrays import Floats, Mask, Table, for_core, is_ordinary
-from kforward._data.columns import Columns
+from kforward._data.arrays import Floats, Mask, is_ordinary
 from kforward._data.frames import Tabular
-from kforward._models.state import O
+from kforward._models.outputs import Outputs
+from kforward._models.reader import Reader
 from kforward._models.timing import Timing
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+O = TypeVar("O", bound=Outputs)  # noqa: E741
+
+Results: TypeAlias = list[NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a call asks for, beyond that its rows be learned."""
+
+    wanted: Sequence[str] = ()  # The core's names for what it predicts before it learns.
+    delay: int | None = None  # Of the labels, in rows.
+    probabilities: bool = False  # Whether a classifier's values are to be those, or scores.
+    level: float | None = None  # Of intervals, if they are wanted.
+    whole: bool = False  # Whether the rows are all those of a fit.
+
+
+@dataclass
+class Call(Generic[O]):
+    """A request, and what the model was like when it came."""
+
+    request: Request
+    settings: Settings
+    kind: type[O]
+    known: O | None  # The outputs; None before any learning.
 
 
 @dataclass
 class Batch(Generic[O]):
-    """One call's rows, checked, without those that are skipped."""
+    """Rows with a missing value are skipped. A subclass may keep them, or read its rows lazily."""
 
-    rows: Table
-    targets: NDArray[Any]  # n × m values, or n class numbers
+    call: Call[O]
+    rows: Any
+    targets: NDArray[Any]  # n × m values, or n class numbers.
     weights: Floats | None
-    kept: Mask | None
-    columns: Columns
-    outputs: O  # The model's outputs once it has learned these rows.
-    extreme: bool  # As for State.
-    all_rows: Table  # With the skipped ones.
-    incomplete: Mask | None  # Those of all the rows that lack an input.
+    reader: Reader  # The model's, once it has learned these rows.
+    outputs: O  # Likewise.
+    kept: Mask | None = None  # Among the caller's rows; None for all.
+    incomplete: Mask | None = None  # Those of the caller's rows that lack an input.
+    extreme: bool = False  # Whether it has values whose products may overflow.
     timing: Timing | None = None
+
+    @classmethod
+    def read(
+        cls, call: Call[O], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
+    ) -> "Batch[O]":
+        """``rows`` and ``reader`` are what `Reader.read` gave."""
+        batch = cls.check(call, rows, reader, y, sample_weight)
+        batch.prepare()
+        batch.set_timing()
+        batch.drop_skipped()
+        return batch
+
+    @classmethod
+    def check(
+        cls, call: Call[O], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
+    ) -> "Self":
+        """A batch with all the rows, and the caller's targets and weights for those it keeps."""
+        count, skips = rows.shape[0], call.settings.skips
+        ordinary = is_ordinary(rows)  # Most rows need no second look.
+        no_row = None if ordinary else arrays.find_missing(rows, "X", skips, reader.features.names)
+        outputs, targets, no_target = call.kind.read(y, count, skips, call.known)
+        weights, no_weight = arrays.read_weights(sample_weight, count, skips)
+        kept = arrays.rows_kept(no_row, no_target, no_weight)
+        if kept is not None:
+            targets, weights = targets[kept], None if weights is None else weights[kept]
+        extreme = not (ordinary or is_ordinary(rows if kept is None else rows[kept]))
+        return cls(call, rows, targets, weights, reader, outputs, kept, no_row, extreme)
+
+    def prepare(self) -> None:
+        """Turn the caller's targets and weights into the core's."""
+        given, whole = self.call.settings.given, self.call.request.whole
+        prepared = self.outputs.prepare(self.targets, self.weights, given, whole)
+        self.outputs = prepared[0]
+        self.set_targets(*prepared[1:])
+
+    def set_targets(self, targets: NDArray[Any], weights: Floats | None) -> None:
+        if weights is not None:
+            weights = np.where(weights < native.SMALLEST_WEIGHT, 0.0, weights)
+            self.extreme |= not is_ordinary(weights[:, None])
+        self.extreme |= targets.ndim == 2 and not is_ordinary(targets)
+        self.targets, self.weights = targets, weights
+
+    @property
+    def predicts_unlabelled(self) -> bool:
+        """Whether a skipped row is predicted all the same, if it has its inputs."""
+        asked = self.call.settings.given.get("on_missing") == "predict"
+        return asked and bool(self.call.request.wanted)
+
+    def set_timing(self) -> None:
+        request, unlabelled = self.call.request, None
+        if self.kept is not None and self.predicts_unlabelled:
+            unlabelled = ~self.kept if self.incomplete is None else ~self.kept & ~self.incomplete
+        # With no outputs yet there is no model, for which time could pass.
+        if len(self.outputs) and (request.delay or request.probabilities or unlabelled is not None):
+            self.timing = Timing.of(self.rows, self.kept, unlabelled)
+
+    def drop_skipped(self) -> None:
+        if self.kept is not None:
+            self.rows = self.rows[self.kept]
+
+    def keep_skipped(self) -> None:
+        """For a body that goes by position: a skipped row keeps its place, with the weight 0."""
+        if (kept := self.kept) is not None:
+            weights = np.ones(len(self.targets)) if self.weights is None else self.weights
+            self.targets = arrays.put_back(self.targets, kept, 0)
+            self.weights, self.kept = arrays.put_back(weights, kept, 0), None
 
     @property
     def is_empty(self) -> bool:
@@ -38,43 +134,18 @@ class Batch(Generic[O]):
     def has_weight(self) -> bool:
         return not self.is_empty and (self.weights is None or bool(self.weights.any()))
 
-    def set_targets(self, targets: NDArray[Any], weights: Floats | None) -> None:
-        """Take them as the outputs have prepared them for the core."""
-        if weights is not None:
-            weights = np.where(weights < native.SMALLEST_WEIGHT, 0.0, weights)
-            self.extreme |= not is_ordinary(weights[:, None])
-        self.extreme |= targets.ndim == 2 and not is_ordinary(targets)
-        self.targets, self.weights = targets, weights
+    @property
+    def needs_draft(self) -> bool:
+        """Whether a failure halfway could not be undone, so that a copy has to learn it."""
+        return self.extreme
 
-    def set_timing(self, delay: int, probabilities: bool, predicts_unlabelled: bool) -> None:
-        unlabelled = None
-        if predicts_unlabelled and self.kept is not None:
-            unlabelled = ~self.kept if self.incomplete is None else ~self.kept & ~self.incomplete
-        if delay or probabilities or unlabelled is not None:
-            self.timing = Timing.of(self.all_rows, self.kept, unlabelled, delay, probabilities)
+    def blocks(self) -> "Iterator[Batch[O]]":
+        """The batch in pieces whose rows are numbers."""
+        yield self
 
     def for_core(self) -> tuple[Any, NDArray[Any], Floats | None]:
-        return for_core(self.rows), self.targets, self.weights
+        return arrays.for_core(self.rows), self.targets, self.weights
 
-
-def read_batch(
-    rows: Table,
-    columns: Columns,
-    y: Tabular,
-    sample_weight: Tabular,
-    kind: type[O],
-    known: O | None,
-    skips: bool,
-) -> Batch[O]:
-    """Its targets and weights are still the caller's: the outputs have yet to prepare them."""
-    ordinary = is_ordinary(rows)  # Most rows need no second look.
-    no_row = None if ordinary else arrays.find_missing(rows, "X", skips, columns.names)
-    outputs, targets, no_target = kind.read(y, rows.shape[0], skips, known)
-    weights, no_weight = arrays.read_weights(sample_weight, rows.shape[0], skips)
-    kept = arrays.rows_kept(no_row, no_target, no_weight)
-    all_rows = rows
-    if kept is not None:
-        rows, targets = rows[kept], targets[kept]
-        weights = None if weights is None else weights[kept]
-    extreme = not (ordinary or is_ordinary(rows))
-    return Batch(rows, targets, weights, kept, columns, outputs, extreme, all_rows, no_row)
+    def put_back(self, values: NDArray[Any]) -> NDArray[Any]:
+        """An output of the core, with a row for each of the caller's."""
+        return self.timing.put_back(values) if self.timing else arrays.put_back(values, self.kept)

@@ -1,35 +1,69 @@
 """What an estimator needs of its body: the compiled learner, and the arrays it is made from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from kforward._base.core import native
-from kforward._base.parameters import Plan, Table
+from kforward._base.numerical import NumericalError
+from kforward._base.parameters import Plan
+from kforward._base.plans import Settings
 from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
+from kforward._models.batch import Batch, Results
+from kforward._models.outputs import Quick
+from kforward._models.reader import Reader
 from kforward._store.saved import Saved
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+Watch: TypeAlias = Callable[[int, int], None]  # It gets the rows that are done, and their total.
 Core = TypeVar("Core", bound="native.Online")
+
+OVERFLOW = (
+    "These values, or those learned before, are so large that their products overflow. Scale X, y "
+    f"and the weights to at most {native.LARGEST_ORDINARY:g}."
+)
+
+
+def require_numbers(results: Results) -> Results:
+    if any(np.isnan(part).any() for part in results):
+        raise NumericalError(OVERFLOW)
+    return results
+
+
+def draw_seed(random_state: object) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    return int(check_random_state(random_state).randint(2**32, dtype=np.uint64))
 
 
 @dataclass(frozen=True)
 class Spec:
     """The model that is asked for."""
 
-    owner: str  # The estimator's name, for messages.
-    given: Mapping[str, object]  # The parameters as the caller set them.
-    plan: Plan
-    columns: Columns
+    settings: Settings
+    reader: Reader
     n_outputs: int
     classifier: bool
+
+    @property
+    def plan(self) -> Plan:
+        return self.settings.plan
+
+    @property
+    def given(self) -> Mapping[str, object]:
+        return self.settings.given
+
+    @property
+    def columns(self) -> Columns:
+        return self.reader.features
 
     def options(self, **more: object) -> dict[str, object]:
         """As the core takes them; see cpp/kforward/base/options.hpp."""
@@ -41,7 +75,7 @@ class Spec:
 class Body(ABC, Generic[Core]):
     core: Core
 
-    parameters: ClassVar[Table]
+    # Before there is one.
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
@@ -54,6 +88,19 @@ class Body(ABC, Generic[Core]):
         """Refuse a model that could never fit in memory. ``rows`` are all those of a fit."""
 
     @classmethod
+    def require_delay(cls, plan: Plan, delay: int) -> None:
+        """Refuse a delay that these settings cannot honour."""
+
+    @classmethod
+    def head_count(cls, plan: Plan) -> int:
+        return 1
+
+    @classmethod
+    def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
+        """What a regressor that has learned nothing predicts, and its deviation."""
+        return np.zeros(len(rows)), np.inf
+
+    @classmethod
     @abstractmethod
     def start(cls, spec: Spec) -> "Self":
         """A body that has learned nothing."""
@@ -64,33 +111,61 @@ class Body(ABC, Generic[Core]):
         """The same from what `export` gave, which it takes out of ``saved``. The saved sizes are
         claims until the arrays bear them out, so it checks them before it allocates."""
 
-    @abstractmethod
-    def export(self) -> Saved:
-        """The fixed parts. The core saves what it has learned."""
+    # Rows go to the core from here.
 
-    @classmethod
-    def require_delay(cls, plan: Plan, delay: int) -> None:
-        """Refuse a delay that these settings cannot honour."""
+    def fit(self, batch: Batch[Any], watch: Watch | None) -> None:
+        self.core.fit(*batch.for_core(), watch)
 
-    def doubt(self, plan: Plan) -> str | None:
-        """A warning about what has been learned so far."""
+    def learn(self, batch: Batch[Any]) -> Results:
+        request, timing = batch.call.request, batch.timing
+        if timing is None:
+            return self.core.learn(*batch.for_core(), request.wanted)
+        when = (request.delay or 0, timing.length, timing.places, timing.unlabelled)
+        rows, targets, weights = batch.for_core()
+        return self.core.prequential(
+            rows, targets, weights, request.wanted, *when, request.probabilities
+        )
+
+    def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
+        return require_numbers(self.core.predict(rows, wanted, **query))
+
+    def quick(self, plan: Plan) -> Quick:
+        return Quick(*self.core.quick_functions())
+
+    # What it holds.
+
+    @property
+    def rows_learned(self) -> int:
+        return self.core.rows_seen()
+
+    def warning(self, plan: Plan) -> str | None:
+        """What the caller should know about the rows that have been learned so far."""
         return None
-
-    def copy(self) -> "Self":
-        return replace(self, core=self.core.copy())
 
     def blank_row(self, spec: Spec) -> Floats:
         """A row that the core can predict."""
         return np.zeros((1, spec.columns.count))
 
+    @abstractmethod
+    def doubles_held(self, spec: Spec) -> int:
+        """About the size of the state."""
+
+    def export(self) -> Saved:
+        """The fixed parts. The core saves what it has learned."""
+        return Saved()
+
+    def copy(self) -> "Self":
+        return replace(self, core=self.core.copy())
+
+    # Changing it.
+
+    def check_arrays(self, spec: Spec) -> None:
+        """Refuse a change of the parameters that are arrays."""
+
     def configure(self, spec: Spec) -> None:
         """Take a change of the adjustable parameters. It may fail halfway, so use a copy."""
         self.core.configure(spec.options())
 
-    @abstractmethod
-    def check_arrays(self, spec: Spec) -> None:
-        """Refuse a change of the parameters that are arrays."""
-
-    @abstractmethod
-    def doubles_held(self, spec: Spec) -> int:
-        """About the size of the state."""
+    def resize(self, count: int) -> None:
+        """Add or drop outputs at the end. Only a classifier's body is asked to."""
+        raise NotImplementedError

@@ -53,7 +53,8 @@ def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
     warnings.warn(f"class_weight{fault} They count only if such labels come later.", stacklevel=2)
 
 
-def check_mergeable(ours: object, theirs: object) -> None:
+def check_mergeable(given: Mapping[str, object], other: Mapping[str, object]) -> None:
+    ours, theirs = given.get("class_weight"), other.get("class_weight")
     if "balanced" in (ours, theirs):
         raise InputError(
             "merge cannot be exact with ",

@@ -3,7 +3,7 @@ linear or a network body."""
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -12,18 +12,18 @@ from sklearn.base import ClassifierMixin
 
 from kforward._base.errors import InputError
 from kforward._data.arrays import Floats
-from kforward._data.frames import NamedTable, Tabular
+from kforward._data.frames import Tabular
 from kforward._data.labels import read_labels
-from kforward._models.batch import Batch
-from kforward._models.estimator import Estimator, Results
+from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
 from kforward._models.heads import Heads
 from kforward._models.labels import Labels
-from kforward._models.state import B, State
+from kforward._models.state import B
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+L = TypeVar("L", bound=Labels)
 _Method = TypeVar("_Method", bound=Callable[..., object])
 
 
@@ -55,9 +55,7 @@ def _lists_the_classes(y: Tabular, third: Tabular) -> bool:
         return False
 
 
-class BaseClassifier(ClassifierMixin, Estimator[B, Labels]):
-    _outputs = Labels
-
+class BaseClassifier(ClassifierMixin, Estimator[B, L]):
     @_minding_classes
     def partial_fit(
         self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, classes: Tabular = None
@@ -80,15 +78,52 @@ class BaseClassifier(ClassifierMixin, Estimator[B, Labels]):
         self
         """
         with self._lock:
-            batch = self._read_batch(X, y, sample_weight, self._continued())
+            batch = self._read_batch(X, y, sample_weight)
             if classes is not None:
                 batch.outputs = batch.outputs.declared(read_labels(classes, False, "classes")[0])
-            self._keep_declared(batch)
-            self._learn_batch(batch)
+            if not batch.is_empty:
+                self._learn_batch(batch)
+            elif len(batch.outputs):  # Every row is skipped, but the declared classes count.
+                state = self._state or self._parts.start(batch)
+                state.set_outputs(batch.outputs)
+                self._adopt(state)
         return self
 
-    def _keep_declared(self, batch: Batch[Labels]) -> None:
-        """For a body that would not take classes from a batch with no rows."""
+    def predict_one(self, x: Tabular) -> Any:
+        """Predict one row: a 1-d array, a list, or a dict by feature name.
+
+        Returns its label, or None for "no label yet": before any learning, or for a skipped row.
+        """
+        answer = self._quick.predict(x)
+        if answer is not None:
+            return answer
+        with self._lock:
+            if self._state is None:
+                self._predict_by_prior(x)  # It checks the parameters and the row.
+                return None
+            (numbers,), classes = self._predict(self._one_row(x), ["labels"])
+        return classes.one_answer(numbers)
+
+    def predict_proba_one(self, x: Tabular) -> dict[Any, float]:
+        """The probabilities of one row, given as for `predict_one`.
+
+        Returns
+        -------
+        dict
+            By label, in the order of ``classes_``. It is empty where `predict_one` gives None.
+        """
+        answer: dict[Any, float] | None = self._quick.detail(x)
+        if answer is not None:
+            return answer
+        with self._lock:
+            if self._state is None:
+                self._predict_by_prior(x)  # It checks the parameters and the row.
+                return {}
+            results, classes = self._predict(
+                self._one_row(x), ["labels", "values"], probabilities=True
+            )
+        (number,), (values,) = results
+        return {} if number < 0 else {classes.keys[c]: float(values[c]) for c in classes.order}
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -98,7 +133,7 @@ class BaseClassifier(ClassifierMixin, Estimator[B, Labels]):
         return classes.labels[classes.order]
 
 
-class Classifier(BaseClassifier[Heads], ForwardEstimator[Labels]):
+class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
     def prequential(
         self,
         X: Tabular,
@@ -146,27 +181,6 @@ class Classifier(BaseClassifier[Heads], ForwardEstimator[Labels]):
             rest[-1] = self._by_row(rest[-1])
         return (classes.decode(numbers), *rest) if rest else classes.decode(numbers)
 
-    def predict_proba_one(self, x: Tabular) -> dict[Any, float]:
-        """The probabilities of one row, given as for `predict_one`.
-
-        Returns
-        -------
-        dict
-            By label, in the order of ``classes_``. It is empty where `predict_one` gives None.
-        """
-        answer: dict[Any, float] | None = self._quick.detail(x)
-        if answer is not None:
-            return answer
-        with self._lock:
-            if self._state is None:
-                self.predict_one(x)  # Checks the parameters and the row.
-                return {}
-            results, classes = self._predict(
-                self._one_row(x), ["labels", "values"], probabilities=True
-            )
-        (number,), (values,) = results
-        return {} if number < 0 else {classes.keys[c]: float(values[c]) for c in classes.order}
-
     def predict(self, X: Tabular, lookahead: Tabular = "row") -> NDArray[Any]:
         """The class with the highest score for each row; skipped rows as in `prequential`.
 
@@ -213,31 +227,3 @@ class Classifier(BaseClassifier[Heads], ForwardEstimator[Labels]):
         """The logarithm of `predict_proba`; −∞ for a class that has no rows yet."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, lookahead))
-
-    def _prior_answer(self, row: NamedTable, skipped: bool) -> None:
-        return None
-
-    def _keep_declared(self, batch: Batch[Labels]) -> None:
-        if batch.is_empty and self._state is not None:
-            self._resize(self._state, batch.outputs)
-        elif batch.is_empty and len(batch.outputs) > 0:
-            self._adopt(self._new_state(batch))
-
-    def _run(
-        self, state: State[Heads, Labels], batch: Batch[Labels], wanted: Sequence[str]
-    ) -> Results:
-        known = state.outputs if state is self._state else Labels()
-        if batch.outputs is known:
-            return super()._run(state, batch, wanted)
-        before = state.rows_taken
-        try:
-            self._resize(state, batch.outputs)
-            return super()._run(state, batch, wanted)
-        except BaseException:
-            # Keep only the classes of the rows that were learned, or are pending.
-            learned = slice(state.rows_taken - before)
-            labels = batch.outputs.labels[batch.targets[learned]]
-            weights = None if batch.weights is None else batch.weights[learned]
-            if kept := known.prepare(labels, weights, self._given(), False)[0]:
-                self._resize(state, kept)
-            raise

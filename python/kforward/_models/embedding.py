@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from kforward._base import parameters as p
-from kforward._base import plans
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
@@ -17,10 +16,13 @@ from kforward._models.network import Network
 # A node is (w·x + b)²/4. The larger b is, the more the linear part of it counts.
 _BIAS_DEVIATION = 0.5
 
+# The settings of a network that are no parameters here. Saved plans hold them, so a change needs a
+# migration.
 _FIXED: Plan = {
-    **plans.make_plan(Network.parameters, {}),
-    **{"n_layers": 1, "activation": "square", "precision": "int8", "k": 0.0},
-    **{"input_scale": None, "embeddings": True},
+    **{"k": 0.0, "bayes_scale": 1.0, "bayes_jitter": 1e-5, "fit_intercept": True},
+    **{"forgetting_factor": 1.0, "solver": "sqrt", "n_layers": 1, "nodes": "random"},
+    **{"activation": "square", "weight_scale": "auto", "input_scale": None, "n_warmup": 512},
+    **{"precision": "int8", "embeddings": True},
 }
 
 
@@ -41,8 +43,6 @@ def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -
 
 
 class Embedding(Network):
-    parameters = (p.EMBEDDING_ALPHA, p.EMBEDDING_NODES, p.BATCH_SIZE, p.RANDOM_STATE)
-
     @staticmethod
     def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
         return values[0]

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kforward._base.errors import DamageError, InputError
+from kforward._base.plans import Settings
 from kforward._data.arrays import Table, is_ordinary
 from kforward._data.columns import Columns, one_row
 from kforward._data.frames import Tabular, column_names
+from kforward._models.reader import Reader, saved_columns
 from kforward._store.saved import Saved
 from kforward._table.columns import Category, Date, Input, Number
 from kforward._table.encoder import GAP_KEY, Encoder
@@ -19,16 +21,15 @@ from kforward._table.raw import Raw, read_row
 from kforward._table.values import identity
 
 
-@dataclass(frozen=True)
-class EncodedColumns(Columns):
-    """``count`` and ``names`` are those of the features."""
-
-    encoder: Encoder
+@dataclass
+class EncodedReader(Reader):
+    columns: Columns  # Those of the features.
+    encoder: Encoder = field()
 
     @cached_property
     def _made(self) -> frozenset[str]:
         """The features that are no raw columns."""
-        return frozenset(self.names or ()) - {*self.encoder.input_names}
+        return frozenset(self.columns.names or ()) - {*self.encoder.input_names}
 
     @cached_property
     def _takes_raw_rows(self) -> bool:
@@ -37,28 +38,31 @@ class EncodedColumns(Columns):
 
     def _are_features(self, names: Tabular, width: int | None) -> bool:
         if names is None:
-            return width == self.count or width != self.encoder.n_columns
+            return width == self.columns.count or width != self.encoder.n_columns
         return not self._made.isdisjoint(names)
 
-    def rows(
-        self, X: Tabular, owner: str, name: str, skips: bool, learn: bool = False
-    ) -> tuple[Table, Columns]:
+    def read(
+        self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
+    ) -> tuple[Table, Reader]:
+        def as_features() -> Table:
+            return self.columns.read(X, settings.owner, name, name == "X" and not learn)
+
         names = column_names(X)
         first = X[0] if isinstance(X, list | tuple) and X else X
         if not isinstance(X, Raw) and not isinstance(first, Mapping):
             shape = (0, len(first)) if isinstance(first, list | tuple) else getattr(X, "shape", ())
             if not self._takes_raw_rows or self._are_features(names, [*shape, None, None][1]):
-                return super().rows(X, owner, name, skips, learn)
+                return as_features(), self
             if not self._made:  # Whole rows of plain numbers are their own features.
                 with suppress(TypeError, ValueError):
-                    if is_ordinary(rows := super().rows(X, owner, name, skips, learn)[0]):
+                    if is_ordinary(rows := as_features()):
                         return rows, self
         elif not self._takes_raw_rows:
-            return super().rows(X, owner, name, skips, learn)
+            return as_features(), self
         encoded = self.encoder.encode(X, learn)
         if learn and not len(encoded.X):
             raise InputError(f"{name} has no rows. Pass at least one row.")
-        if skips:
+        if settings.skips:
             encoded.X[(encoded.keys == GAP_KEY).any(axis=1)] = np.nan
         return encoded.X, replace(self, encoder=encoded.encoder) if learn else self
 
@@ -69,13 +73,13 @@ class EncodedColumns(Columns):
             return one_row(x)
         if not self._made:
             with suppress(TypeError, ValueError):
-                if len((row := one_row(x)).columns or ()) == self.count:
+                if len((row := one_row(x)).columns or ()) == self.columns.count:
                     return row
         return read_row(x)
 
-    def check_mergeable(self, other: Columns) -> None:
+    def check_mergeable(self, other: Reader) -> None:
         """Features of one name may still mean different things, if they come from two files."""
-        super().check_mergeable(other)
+        self.columns.check_mergeable(other.columns)
         for ours, theirs in self._pairs(other):
             fault = None
             if isinstance(ours, Category) and isinstance(theirs, Category):
@@ -88,7 +92,7 @@ class EncodedColumns(Columns):
                 cause = f"Cannot merge: the models {fault.format(shown(ours.name))}."
                 raise InputError(cause, column=ours.name)
 
-    def merged(self, other: Columns) -> Columns:
+    def merged(self, other: Reader) -> Reader:
         """It knows the categories of both."""
         self.check_mergeable(other)
         schema = self.encoder.schema
@@ -98,25 +102,21 @@ class EncodedColumns(Columns):
                 schema.columns[schema.columns.index(ours)] = longer
         return replace(self, encoder=Encoder(schema))
 
-    def _pairs(self, other: Columns) -> list[tuple[Input, Input]]:
-        theirs = other.encoder.schema.inputs if isinstance(other, EncodedColumns) else []
+    def with_encoder(self, encoder: Encoder) -> Reader:
+        return with_encoder(self.columns, encoder)
+
+    def export(self) -> Saved:
+        return super().export() | Saved({"encoder": self.encoder.export()})
+
+    def restore(self, saved: Saved, settings: Settings) -> Reader:
+        return with_encoder(saved_columns(saved), Encoder.restore(saved.values["encoder"]))
+
+    def _pairs(self, other: Reader) -> list[tuple[Input, Input]]:
+        theirs = other.encoder.schema.inputs if isinstance(other, EncodedReader) else []
         return list(zip(self.encoder.schema.inputs, theirs, strict=False))
 
 
-def with_encoder(columns: Columns, encoder: Encoder) -> EncodedColumns:
+def with_encoder(columns: Columns, encoder: Encoder) -> EncodedReader:
     if encoder.width != columns.count:
         raise DamageError("its description of the columns is damaged")
-    return EncodedColumns(columns.count, columns.names, encoder)
-
-
-def export_columns(columns: Columns) -> Saved:
-    names = None if columns.names is None else list(columns.names)
-    encoder = columns.encoder.export() if isinstance(columns, EncodedColumns) else None
-    return Saved({"n_features": columns.count, "feature_names": names, "encoder": encoder})
-
-
-def restore_columns(saved: Saved) -> Columns:
-    count = saved.count("n_features")
-    columns = Columns(count, saved.names("feature_names", count))
-    described = saved.values.get("encoder")
-    return columns if described is None else with_encoder(columns, Encoder.restore(described))
+    return EncodedReader(columns, encoder)

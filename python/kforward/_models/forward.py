@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kforward._base import conflicts, plans
 from kforward._base.conflicts import Ability
@@ -18,10 +17,12 @@ from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._data.labels import Classes
 from kforward._models import class_weights
-from kforward._models.batch import Batch
-from kforward._models.estimator import Estimator, Results
+from kforward._models.batch import Batch, Call, O, Request, Results
+from kforward._models.estimator import Estimator
 from kforward._models.heads import Heads
-from kforward._models.state import O, State
+from kforward._models.numbers import NumberReader
+from kforward._models.parts import require_targets
+from kforward._models.state import Learned
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -31,15 +32,11 @@ class ForwardEstimator(Estimator[Heads, O]):
     # Learning and predicting.
 
     def _by_row(self, ks: Floats) -> Floats:
-        return np.asarray(self._body.per_head(list(ks.T))).T
-
-    def _no_results(self, name: str, outputs: O) -> NDArray[Any]:
-        if name == "ks":
-            return np.empty((0, self._body.layout(self._plan())[0]))
-        return super()._no_results(name, outputs)
+        return np.asarray(self._parts.body.per_head(list(ks.T))).T
 
     def _read_lookahead(self, batch: Tabular, name: str) -> Any:
-        rows, kept = self._read_rows(batch, name)
+        state = self._current()
+        rows, kept = state.reader.rows_to_predict(batch, state.settings, name)
         return rows if kept is None or kept.any() else None
 
     def _look_ahead(
@@ -51,33 +48,11 @@ class ForwardEstimator(Estimator[Heads, O]):
                 f"lookahead must be 'row', None or a batch of rows; got {lookahead!r}."
             )
         with self._lock:
-            self._current()
             has_batch = not own and lookahead is not None
             batch = self._read_lookahead(lookahead, "lookahead") if has_batch else None
             return self._predict(
                 X, wanted, own_lookahead=own, lookahead=batch, probabilities=probabilities
             )
-
-    def _resize(self, state: State[Heads, O], outputs: O) -> None:
-        """Add or drop outputs at the end."""
-        old, new = len(state.outputs), len(outputs)
-        if new > old:
-            self._body.require_room(self._spec(state.plan, state.columns, new))
-        core = state.body.core
-        try:
-            core.quick = False  # Until the single-row calls know the new outputs.
-            if new != old:
-                core.select_targets([column if column < old else -1 for column in range(new)])
-            self._name_outputs(state, outputs)
-        except BaseException:  # Ctrl-C may come at any point, and the two must still agree.
-            self._name_outputs(state, outputs if core.output_count() == new else state.outputs)
-            raise
-
-    def _name_outputs(self, state: State[Heads, O], outputs: O) -> None:
-        state.outputs = outputs
-        if state is self._state:
-            self._adopt(state)
-        state.core.quick = True
 
     # Editing what was learned.
 
@@ -100,37 +75,24 @@ class ForwardEstimator(Estimator[Heads, O]):
             raise InputError("Cannot merge a model into itself: its rows would count twice.")
         # One lock at a time, so that a.merge(b) and b.merge(a) cannot wait for each other.
         with other._lock:
-            their_plan = other._plan()
             theirs = None if other._state is None else other._current().copy()
+            their_settings = other._settings() if theirs is None else theirs.settings
         with self._lock:
-            for state in filter(None, (self._state, theirs)):
+            ours = self._continued()
+            settings = self._settings() if ours is None else ours.settings
+            for state in filter(None, (ours, theirs)):
                 state.require_none_pending("merge")
-            plans.check_mergeable(self._table, self._plan(), their_plan, self._state is not None)
-            class_weights.check_mergeable(self._class_weight, other._class_weight)
-            if theirs is not None and self._state is None:
-                spec = self._spec(self._plan(), theirs.columns, len(theirs.outputs))
-                theirs.body.check_arrays(spec)
+            table = self._parts.parameters
+            plans.check_mergeable(table, settings.plan, their_settings.plan, ours is not None)
+            class_weights.check_mergeable(settings.given, their_settings.given)
+            if theirs is not None and ours is None:
+                theirs.body.check_arrays(replace(theirs.spec, settings=settings))
                 self._adopt(replace(theirs, checked=False))
-            elif theirs is not None:
-                with self._replacement(self._current()) as ours:
-                    self._add(ours, theirs)
-                    self._adopt(ours)
+            elif theirs is not None and ours is not None:
+                with ours.draft() as merged:
+                    _add(merged, theirs)
+                    self._adopt(merged)
             return self
-
-    @property
-    def _class_weight(self) -> object:
-        return self._given().get("class_weight")
-
-    def _add(self, ours: State[Heads, O], theirs: State[Heads, O]) -> None:
-        ours.columns = ours.columns.merged(theirs.columns)
-        ours.body.check_same(theirs.body)
-        outputs, places = ours.outputs.joined(theirs.outputs)
-        self._resize(ours, outputs)
-        if places != list(range(len(theirs.outputs))):
-            theirs.body.core.select_targets(places)
-        ours.body.core.merge(theirs.body.core)
-        ours.extreme |= theirs.extreme
-        ours.require_finite()
 
     def unlearn(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
         """Remove rows, as if they had never been learned.
@@ -142,20 +104,19 @@ class ForwardEstimator(Estimator[Heads, O]):
         -------
         self
         """
-        with self._lock, self._replacement(self._current()) as state:
-            conflicts.require(state.plan, Ability.UNLEARN, "unlearn")
-            state.require_none_pending("unlearn")
-            batch = self._read_labelled(X, y, sample_weight, state, whole=False)
-            if batch.is_empty:
-                return self
-            batch.set_targets(*state.outputs.prepare_removal(batch.targets, batch.weights))
-            state.extreme |= batch.extreme
-            kept = state.body.core.unlearn(*batch.for_core())
-            outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
-            if places != list(range(len(kept))):
-                state.body.core.select_targets(places)
-            state.require_finite()
-            self._adopt(replace(state, outputs=outputs))
+        with self._lock:
+            old = self._current()
+            conflicts.require(old.plan, Ability.UNLEARN, "unlearn")
+            old.require_none_pending("unlearn")
+            call = Call(Request(), old.settings, self._parts.outputs, old.outputs)
+            rows, reader = old.reader.read(X, old.settings, learn=True)
+            batch = Batch.check(call, rows, reader, require_targets(y, old.settings), sample_weight)
+            if not batch.is_empty:
+                batch.set_targets(*old.outputs.prepare_removal(batch.targets, batch.weights))
+                batch.drop_skipped()
+                with old.draft() as state:
+                    _remove(state, batch)
+                    self._adopt(state)
             return self
 
     # What was learned.
@@ -182,15 +143,15 @@ class ForwardEstimator(Estimator[Heads, O]):
         with self._lock:
             return self._learning_rates(self._current(), self._read_lookahead(B, "B"))
 
-    def _learning_rates(self, state: State[Heads, O], batch: Any) -> Floats:
-        heads, nodes = self._body.layout(state.plan)
-        width = nodes + state.columns.count
+    def _learning_rates(self, state: Learned[Heads, O], batch: Any) -> Floats:
+        heads, nodes = self._parts.body.layout(state.plan)
+        width = nodes + state.reader.features.count
         require_memory((2 * heads + 2) * width**2, "η", "Use a narrower model.")
         rates = [state.body.core.learning_rate(head, batch) for head in range(heads)]
-        return np.asarray(self._body.per_head(rates))
+        return np.asarray(self._parts.body.per_head(rates))
 
     def _numbers(self, name: str) -> Any:
-        return self._body.per_head([cell.item() for cell in self._describe(name)])
+        return self._parts.body.per_head([cell.item() for cell in self._describe(name)])
 
     @property
     def coef_(self) -> Any:
@@ -204,14 +165,14 @@ class ForwardEstimator(Estimator[Heads, O]):
             )
         with self._lock:
             heads, outputs = self._describe("coefficients"), self._fitted().outputs
-        return self._body.per_head([outputs.by_output(weights.T) for weights in heads])
+        return self._parts.body.per_head([outputs.by_output(weights.T) for weights in heads])
 
     @property
     def intercept_(self) -> Any:
         """The intercepts that go with ``coef_``."""
         with self._lock:
             heads, outputs = self._describe("intercepts"), self._fitted().outputs
-        return self._body.per_head([outputs.by_output(intercepts[0]) for intercepts in heads])
+        return self._parts.body.per_head([outputs.by_output(intercepts[0]) for intercepts in heads])
 
     @property
     def alpha_(self) -> Any:
@@ -233,45 +194,65 @@ class ForwardEstimator(Estimator[Heads, O]):
         """The forgetting factor; under ``"auto"``, the one with the most weight at present."""
         return self._numbers("forgetting_factor")
 
-    # For adapters.
+    # See interface.py.
 
     def _require_mergeable(self, action: str) -> None:
-        conflicts.require(self._plan(), Ability.MERGE, action)
-        class_weights.check_mergeable(self._class_weight, self._class_weight)
+        settings = self._settings()
+        conflicts.require(settings.plan, Ability.MERGE, action)
+        class_weights.check_mergeable(settings.given, settings.given)
 
     def _share_layers(self, other: "Self", batch: Batch[O]) -> None:
-        """Start a network, for this batch, with the layers that another's warm-up has drawn."""
         with other._lock:
-            theirs = other._current().body.core
-            state = self._new_state(batch)
-            state.body.core.share_layers(theirs)
+            state = self._parts.start(batch)
+            state.body.core.share_layers(other._current().body.core)
         with self._lock:
             self._adopt(state)
 
     def _take_over(self, other: "Self") -> None:
-        """Take the state of a model whose settings are ones that this one's could have led to."""
-        state = replace(other._current(), plan=self._plan(), checked=False)
+        state = replace(other._current(), settings=self._settings(), checked=False)
         if isinstance(state.outputs, Classes):
-            class_weights.check_keys(self._class_weight, state.outputs, whole=True)
+            class_weights.check_keys(state.settings.given["class_weight"], state.outputs, True)
         with self._lock:
             self._adopt(state)
 
     @contextmanager
     def _widened(self, columns: Columns) -> Iterator[None]:
-        """Give a linear model new inputs, exactly as if they had been 0 in every row so far. It
-        keeps them only if the block learns something."""
         with self._lock:
             old = self._current()
             old.require_none_pending("take new features")
-            self._body.require_room(self._spec(old.plan, columns, len(old.outputs)))
-            wider = replace(old.copy(), columns=columns)
-            wider.body.core.add_features(columns.count - old.columns.count)
+            reader = NumberReader(columns)
+            old.body.require_room(replace(old.spec, reader=reader))
+            wider = replace(old.copy(), reader=reader)
+            wider.body.core.add_features(columns.count - old.reader.features.count)
             self._adopt(wider)
             try:
                 yield
             finally:
-                if self.n_samples_seen_ == old.body.core.rows_seen():
+                if self.n_samples_seen_ == old.body.rows_learned:
                     self._adopt(old)
+
+
+def _add(ours: Learned[Heads, O], theirs: Learned[Heads, O]) -> None:
+    """Both are copies."""
+    ours.reader = ours.reader.merged(theirs.reader)
+    ours.body.check_same(theirs.body)
+    outputs, places = ours.outputs.joined(theirs.outputs)
+    ours.set_outputs(outputs)
+    if places != list(range(len(theirs.outputs))):
+        theirs.body.core.select_targets(places)
+    ours.body.core.merge(theirs.body.core)
+    ours.extreme |= theirs.extreme
+    ours.require_finite()
+
+
+def _remove(state: Learned[Heads, O], batch: Batch[O]) -> None:
+    """The state is a copy."""
+    state.extreme |= batch.extreme
+    kept = state.body.core.unlearn(*batch.for_core())
+    state.outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
+    if places != list(range(len(kept))):
+        state.body.core.select_targets(places)
+    state.require_finite()
 
 
 AnyForward: TypeAlias = ForwardEstimator[Any]

@@ -52,7 +52,15 @@ class Heads(Body["native.Model"]):
                 *(Setting("batch_size", 1), "."),
             )
 
-    def doubt(self, plan: Plan) -> str | None:
+    @classmethod
+    def head_count(cls, plan: Plan) -> int:
+        return cls.layout(plan)[0]
+
+    def resize(self, count: int) -> None:
+        old = self.core.output_count()
+        self.core.select_targets([column if column < old else -1 for column in range(count)])
+
+    def warning(self, plan: Plan) -> str | None:
         alpha = p.ALPHA.of(plan)
         if isinstance(alpha, str) or not all(self.core.describe("prior_decides")):
             return None

@@ -61,7 +61,7 @@ def given_scale(spec: Spec) -> Scale:
         value = 1.0
     if not isinstance(value, tuple):
         if len(getattr(value, "shape", None) or np.shape(value)) == 2:
-            sample = columns.read(value, spec.owner, "input_scale")
+            sample = columns.read(value, spec.settings.owner, "input_scale")
             find_missing(sample, "input_scale", False, columns.names)
             return native.estimate_scale(native.without_accidents(for_core(sample)))
         value = (0.0, value)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kforward._base import parameters as p
 from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
@@ -22,9 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Linear(Heads):
-    prior: Floats | None  # θ₀, as features × targets.
-
-    parameters = p.HEAD
+    prior_coef: Floats | None  # θ₀, as features × targets.
 
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
@@ -33,6 +30,13 @@ class Linear(Heads):
     @staticmethod
     def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
         return values[0]
+
+    @classmethod
+    def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
+        if (weights := _given_prior(spec, any_targets=True)) is None:
+            return super().prior(spec, rows)
+        given: Any = spec.given["prior_coef"]
+        return rows @ (weights if np.ndim(given) > 1 else weights[:, 0]), np.inf
 
     @classmethod
     def start(cls, spec: Spec) -> "Self":
@@ -46,40 +50,32 @@ class Linear(Heads):
         return cls(native.Model(spec.options(prior=prior)), prior)
 
     def export(self) -> Saved:
-        return Saved(arrays={} if self.prior is None else {"prior": self.prior})
+        return Saved(arrays={} if self.prior_coef is None else {"prior": self.prior_coef})
 
     def check_arrays(self, spec: Spec) -> None:
         if not self._has_prior(_given_prior(spec)):
             plans.refuse_change("prior_coef")
 
-    def doubt(self, plan: Plan) -> str | None:
+    def warning(self, plan: Plan) -> str | None:
         # Whoever gives a prior means it to count.
-        return super().doubt(plan) if self.prior is None else None
+        return super().warning(plan) if self.prior_coef is None else None
 
     def check_same(self, other: "Self") -> None:
-        if not self._has_prior(other.prior):
+        if not self._has_prior(other.prior_coef):
             raise InputError("Cannot merge: the models have different ", Setting("prior_coef"), ".")
 
     def _has_prior(self, prior: Floats | None) -> bool:
-        if prior is None or self.prior is None:
-            return prior is self.prior
-        return np.array_equal(prior, self.prior)
+        if prior is None or self.prior_coef is None:
+            return prior is self.prior_coef
+        return np.array_equal(prior, self.prior_coef)
 
 
-class LinearWithPrior(Linear):
-    parameters = (*p.HEAD, p.PRIOR_COEF)
-
-
-def _given_prior(spec: Spec) -> Floats | None:
-    ordered = spec.columns.in_order(spec.given.get("prior_coef"), "prior_coef")
-    return read_prior(ordered, spec.columns.count, spec.n_outputs)
-
-
-def read_prior(given: Any, features: int, targets: int | None = None) -> Floats | None:
+def _given_prior(spec: Spec, any_targets: bool = False) -> Floats | None:
+    given = spec.columns.in_order(spec.given.get("prior_coef"), "prior_coef")
     if given is None:
         return None
     prior = np.atleast_2d(as_floats(given, "prior_coef"))
-    shape = (targets or len(prior), features)
+    shape = (len(prior) if any_targets else spec.n_outputs, spec.columns.count)
     if prior.shape != shape:
         raise InputError(
             Setting("prior_coef"),

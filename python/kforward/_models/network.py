@@ -12,9 +12,8 @@ from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
-from kforward._models.body import Spec
+from kforward._models.body import Spec, draw_seed
 from kforward._models.heads import Heads
-from kforward._models.process import draw_seed
 from kforward._store.saved import Saved
 
 if TYPE_CHECKING:
@@ -45,8 +44,6 @@ def _same_part(one: Floats, other: Floats) -> bool:
 
 
 class Network(Heads):
-    parameters = (*p.HEAD, *p.LAYERS)
-
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
         return p.N_LAYERS.of(plan), p.N_NODES.of(plan)
@@ -60,10 +57,10 @@ class Network(Heads):
         scales, count = p.WEIGHT_SCALE.of(plan), p.N_LAYERS.of(plan)
         if isinstance(scales, list) and len(scales) != count:
             ranges.refuse("weight_scale", scales, f"one number for each of the {count} layers")
-        for own in (p.ACTIVATION, p.WEIGHT_SCALE):
-            if is_relevant(plan) and plan[own.name] != own.default:
+        for name, unused in (("activation", "cosine"), ("weight_scale", "auto")):
+            if is_relevant(plan) and plan[name] != unused:
                 raise InputError(
-                    Setting(own.name, plan[own.name]),
+                    Setting(name, plan[name]),
                     " cannot be used with ",
                     Setting("nodes", "relevant"),
                     ", whose nodes have kinds and scales of their own. Leave one of the two out.",
@@ -78,8 +75,8 @@ class Network(Heads):
             plan = {**plan, "alpha": first_alpha(plan)}
         return super().settle(plan)
 
-    def doubt(self, plan: Plan) -> str | None:
-        return None if p.ALPHA.of(plan) == first_alpha(plan) else super().doubt(plan)
+    def warning(self, plan: Plan) -> str | None:
+        return None if p.ALPHA.of(plan) == first_alpha(plan) else super().warning(plan)
 
     @staticmethod
     def draw_weights(spec: Spec) -> list[Floats]:

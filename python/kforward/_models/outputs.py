@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
-from kforward._base.parameters import Table
 from kforward._data.arrays import Floats, Mask
 from kforward._store.saved import Saved
 
@@ -18,7 +17,7 @@ def _decline(*arguments: object) -> None:
     return None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Quick:
     """The compiled single-row calls. Each returns None or False to ask for the checked path."""
 
@@ -28,9 +27,8 @@ class Quick:
 
 
 class Outputs(Protocol):
-    """Never changed once made. ``given`` holds its ``parameters``, as the caller set them."""
+    """Never changed once made. ``given`` holds the parameters, as the caller set them."""
 
-    parameters: ClassVar[Table]
     answer: ClassVar[str]  # The core's name for the output that `predict` gives.
 
     def __len__(self) -> int: ...
@@ -49,6 +47,15 @@ class Outputs(Protocol):
         self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
     ) -> tuple["Self", NDArray[Any], Floats | None]:
         """The outputs once these rows are learned, and their targets and weights for the core."""
+
+    def after_first_rows(
+        self,
+        known: "Self | None",
+        targets: NDArray[Any],
+        weights: Floats | None,
+        given: Mapping[str, object],
+    ) -> "Self":
+        """The outputs if, of the rows that `prepare` gave, only these first ones were learned."""
 
     def one_answer(self, answers: NDArray[Any]) -> object:
         """What `predict_one` returns for the core's answer to one row."""
@@ -75,5 +82,5 @@ class Outputs(Protocol):
     def export(self) -> Saved: ...
 
     @classmethod
-    def restore(cls, saved: Saved, given: Mapping[str, object]) -> "Self":
+    def restore(cls, saved: Saved) -> "Self":
         """Takes its arrays out of ``saved``."""

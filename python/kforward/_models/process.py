@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from kforward._base import parameters as p
 from kforward._base import plans, ranges
@@ -12,7 +11,7 @@ from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats, as_floats, find_missing
-from kforward._models.body import Body, Spec
+from kforward._models.body import Body, Spec, draw_seed
 from kforward._store.saved import Saved
 
 if TYPE_CHECKING:
@@ -24,7 +23,10 @@ class Process(Body["native.SparseGp"]):
     points: Floats  # The given inducing points; no rows if none were given.
     seed: int  # The core's draws all follow from this one number.
 
-    parameters = p.PROCESS
+    @classmethod
+    def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
+        variance = p.SIGNAL_VARIANCE.of(spec.plan) + p.NOISE_VARIANCE.of(spec.plan)
+        return np.zeros(len(rows)), np.inf if p.NORMALIZE.of(spec.plan) else variance**0.5
 
     @classmethod
     def require_room(cls, spec: Spec, rows: int | None = None) -> None:
@@ -61,12 +63,6 @@ class Process(Body["native.SparseGp"]):
         return size * (_bases(spec) * (3 * size + 6 * spec.columns.count) + 4 * spec.n_outputs)
 
 
-def draw_seed(random_state: object) -> int:
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**32))
-    return int(check_random_state(random_state).randint(2**32, dtype=np.uint64))
-
-
 def _bases(spec: Spec) -> int:
     return 1 if p.SHARED_BASIS.of(spec.plan) else spec.n_outputs
 
@@ -76,7 +72,7 @@ def _given_points(spec: Spec) -> Floats:
     name, columns = "inducing_points", spec.columns
     if spec.given[name] is None:
         return np.empty((0, columns.count))
-    table = columns.read(spec.given[name], spec.owner, name)
+    table = columns.read(spec.given[name], spec.settings.owner, name)
     points = np.array(as_floats(table, name), np.float64, order="C")
     if not np.isfinite(points).all():
         row = int(np.isfinite(points).all(axis=1).argmin())

@@ -1,8 +1,7 @@
 """Regression: what every body shares, and the calls of a linear or a network body."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kforward._data.frames import Tabular
@@ -12,15 +11,15 @@ from kforward._models.heads import Heads
 from kforward._models.state import B
 from kforward._models.targets import Targets
 
+T = TypeVar("T", bound=Targets)
+
 
 def moments(with_std: object) -> list[str]:
     """The core's names for the outputs."""
     return ["values", "deviations"] if with_std else ["values"]
 
 
-class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, Targets]):
-    _outputs = Targets
-
+class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, T]):
     def predict_one(self, x: Tabular, return_std: bool = False) -> Any:
         """Predict one row: a 1-d array, a list, or a dict by feature name.
 
@@ -37,24 +36,25 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, Targets]):
         std : the same
             Only with ``return_std``.
         """
-        if not return_std:
-            answer = self._quick.predict(x)
-            return super().predict_one(x) if answer is None else answer
-        if (pair := self._quick.detail(x)) is not None:
-            return pair
+        answer = self._quick.detail(x) if return_std else self._quick.predict(x)
+        if answer is not None:
+            return answer
         with self._lock:
             if self._state is None:
-                mean = super().predict_one(x)
-                std = np.where(np.isnan(mean), np.nan, self._prior_deviation())
-                return mean, std if std.ndim else float(std)
-            results, targets = self._predict(self._one_row(x), moments(True))
-        return tuple(map(targets.one_answer, results))
+                parts: list[Any] = [
+                    part if part.ndim else float(part) for part in self._predict_by_prior(x)
+                ]
+            else:
+                results, targets = self._predict(self._one_row(x), moments(return_std))
+                parts = list(map(targets.one_answer, results))
+        return tuple(parts) if return_std else parts[0]
 
-    def _prior_deviation(self) -> float:
-        return np.inf
+    def _target_names(self) -> list[str]:
+        targets = self._fitted().outputs
+        return list(targets.names or map(str, range(1, targets.count + 1)))
 
 
-class Regressor(BaseRegressor[Heads], ForwardEstimator[Targets]):
+class Regressor(BaseRegressor[Heads, Targets], ForwardEstimator[Targets]):
     def prequential(
         self,
         X: Tabular,

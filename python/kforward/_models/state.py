@@ -1,48 +1,41 @@
-"""What a model has learned."""
+"""What a model has learned, and how a batch changes it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kforward._base.core import native
 from kforward._base.errors import InputError
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
-from kforward._data.columns import Columns
-from kforward._models.body import Body
-from kforward._models.encoded import export_columns
-from kforward._models.outputs import Outputs
+from kforward._base.plans import Settings
+from kforward._base.resources import thread_count
+from kforward._models.batch import Batch, O, Results
+from kforward._models.body import OVERFLOW, Body, Spec, Watch, require_numbers
+from kforward._models.outputs import Quick
+from kforward._models.stateful import CLOSED, State
 from kforward._store.saved import Saved
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 B = TypeVar("B", bound=Body[Any])
-O = TypeVar("O", bound=Outputs)  # noqa: E741
+_T = TypeVar("_T")
 
 NEVER = 2**62  # As a count of rows.
 
-_OVERFLOW = (
-    "These values, or those learned before, are so large that their products overflow. Scale X, y "
-    f"and the weights to at most {native.LARGEST_ORDINARY:g}."
-)
-
-
-def require_numbers(results: Sequence[NDArray[Any]]) -> None:
-    if any(np.isnan(part).any() for part in results):
-        raise NumericalError(_OVERFLOW)
-
 
 @dataclass
-class State(Generic[B, O]):
-    """It is one object, so that replacing it is atomic."""
+class Learned(State, Generic[B, O]):
+    """Whatever makes the single-row calls out of date sets ``core.quick`` to False. They then
+    decline every row, until the estimator has asked for new ones."""
 
     body: B
     outputs: O
-    plan: Plan
-    columns: Columns
-    checked: bool = True  # False from the moment a parameter is set until it is compared.
     extreme: bool = False  # Whether it has met values whose products may overflow.
     next_review: int = 128  # In rows learned. It is not saved, since it changes no answer.
 
@@ -51,16 +44,130 @@ class State(Generic[B, O]):
         return cast("native.Online", self.body.core)
 
     @property
+    def plan(self) -> Plan:
+        return self.settings.plan
+
+    @property
+    def spec(self) -> Spec:
+        classifier = self.outputs.answer == "labels"
+        return Spec(self.settings, self.reader, len(self.outputs), classifier)
+
+    @property
     def rows_taken(self) -> int:
-        return self.core.rows_seen() + self.core.pending()
+        return self.body.rows_learned + self.core.pending()
+
+    def begin_call(self) -> None:
+        self.core.threads = thread_count(cast(int | None, self.settings.given["n_jobs"]))
+
+    def quick(self, lock: AbstractContextManager[object]) -> Quick:
+        self.core.quick, self.core.quick_until = True, self.next_review
+        if not self.checked or self.extreme:
+            return CLOSED
+        calls = self.reader.quick(self.body.quick(self.plan), self, lock)
+        return self.outputs.quick(calls, self.settings.given)
+
+    # Learning.
+
+    def fit(self, batch: Batch[O], watch: Watch | None) -> None:
+        self._by_block(batch, lambda block: self.body.fit(block, watch))
+        self.require_finite()
+
+    def learn(self, batch: Batch[O]) -> Results:
+        """The wanted outputs, for the rows that the core was given."""
+        parts = self._by_block(batch, self.body.learn)
+        results = parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
+        if self.extreme or (batch.timing and batch.timing.unlabelled is not None):
+            require_numbers(results)
+        self.require_finite()
+        return results
+
+    def learn_in_place(self, batch: Batch[O]) -> Results:
+        """If it fails, it keeps only the classes of the rows that were learned, or are pending."""
+        call = batch.call
+        if batch.outputs is call.known:
+            return self.learn(batch)
+        before = self.rows_taken
+        try:
+            return self.learn(batch)
+        except BaseException:
+            first = slice(self.rows_taken - before)
+            labels = batch.targets[first], None if batch.weights is None else batch.weights[first]
+            if kept := batch.outputs.after_first_rows(call.known, *labels, call.settings.given):
+                self.set_outputs(kept)
+            raise
+
+    def _by_block(self, batch: Batch[O], learn: Callable[[Batch[O]], _T]) -> list[_T]:
+        self.extreme |= batch.extreme
+        self.set_outputs(batch.outputs)
+        parts = []
+        for block in batch.blocks():
+            before = None if block.reader is self.reader else self.rows_taken
+            try:
+                parts.append(learn(block))
+                self.reader = block.reader
+            except BaseException:  # Ctrl-C may come at any point, and the two must still agree.
+                if before is not None and self.rows_taken > before:
+                    self.reader = block.reader
+                raise
+        return parts
+
+    def set_outputs(self, outputs: O) -> None:
+        """They may have more or fewer at the end."""
+        if outputs is self.outputs:
+            return
+        if len(outputs) > len(self.outputs):
+            self.body.require_room(replace(self.spec, n_outputs=len(outputs)))
+        self.core.quick = False
+        try:
+            if len(outputs) != len(self.outputs):
+                self.body.resize(len(outputs))
+            self.outputs = outputs
+        except BaseException:  # Ctrl-C may come at any point, and the two must still agree.
+            if self.core.output_count() == len(outputs):
+                self.outputs = outputs
+            raise
 
     def review(self) -> None:
         """Whenever the rows have doubled, let the body warn; but only once."""
         if (rows := self.core.rows_seen()) >= self.next_review:
-            doubt = self.body.doubt(self.plan)
-            self.next_review = self.core.quick_until = NEVER if doubt else 2 * rows
-            if doubt:
-                warnings.warn(doubt, stacklevel=2)
+            warning = self.body.warning(self.plan)
+            self.next_review = self.core.quick_until = NEVER if warning else 2 * rows
+            if warning:
+                warnings.warn(warning, stacklevel=2)
+
+    # Changing a copy.
+
+    def copy(self) -> "Self":
+        body = self.body.copy()
+        body.core.threads = self.core.threads
+        return replace(self, body=body)
+
+    @contextmanager
+    def draft(self) -> "Iterator[Self]":
+        """A copy to edit and adopt. Meanwhile single rows wait for the lock, or they would be
+        learned by a core that is about to be dropped."""
+        was_quick, self.core.quick = self.core.quick, False
+        try:
+            yield self.copy()
+        except BaseException:
+            self.core.quick = was_quick
+            raise
+
+    def under(self, settings: Settings) -> "Self":
+        spec = replace(self.spec, settings=settings)
+        self.body.check_arrays(spec)
+        if settings.plan == self.plan:
+            return super().under(settings)
+        self.body.require_room(spec)
+        with self.draft() as changed:
+            changed.body.configure(spec)
+            changed.require_finite()
+            return replace(changed, settings=settings, checked=True)
+
+    def require_finite(self) -> None:
+        """Check a step that was taken on a copy. An ordinary model needs no check."""
+        if self.extreme and not all(np.isfinite(a).all() for a in self.core.save_state().values()):
+            raise NumericalError(OVERFLOW)
 
     def require_none_pending(self, action: str) -> None:
         if count := self.core.pending():
@@ -69,18 +176,6 @@ class State(Generic[B, O]):
                 "Call learn_pending() first."
             )
 
-    def copy(self) -> "State[B, O]":
-        body = self.body.copy()
-        body.core.threads = self.core.threads
-        return replace(self, body=body)
-
-    def require_finite(self, results: Sequence[NDArray[Any]] = ()) -> None:
-        """Check a step that was taken on a copy. An ordinary model needs no check."""
-        if self.extreme:
-            require_numbers(results)
-            if not all(np.isfinite(part).all() for part in self.core.save_state().values()):
-                raise NumericalError(_OVERFLOW)
-
     def export(self) -> Saved:
-        learned = Saved({"plan": dict(self.plan), "extreme": self.extreme}, self.core.save_state())
-        return self.outputs.export() | self.body.export() | export_columns(self.columns) | learned
+        learned = Saved({"extreme": self.extreme}, self.core.save_state())
+        return self.outputs.export() | self.body.export() | super().export() | learned

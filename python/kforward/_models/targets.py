@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kforward._base import parameters as p
 from kforward._base.errors import DamageError, InputError, Remedy
 from kforward._data.arrays import Floats, Mask, as_floats, find_missing, require_length
 from kforward._data.columns import column_order, one_row
 from kforward._data.frames import column_names
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class Targets:
     flat: bool  # Whether y came as a 1-d array, and so predictions leave as one.
     names: tuple[str, ...] | None
 
-    parameters: ClassVar[p.Table] = p.TARGETS
     answer: ClassVar[str] = "values"
 
     def __len__(self) -> int:
@@ -30,8 +31,8 @@ class Targets:
 
     @classmethod
     def read(
-        cls, y: object, rows: int, skip: bool, known: "Targets | None"
-    ) -> tuple["Targets", NDArray[Any], Mask | None]:
+        cls, y: object, rows: int, skip: bool, known: "Self | None"
+    ) -> tuple["Self", NDArray[Any], Mask | None]:
         names, values = column_names(y), as_floats(y, "y")
         require_length(values, rows, "y")
         if values.ndim > 2 or values.size == 0:
@@ -57,8 +58,13 @@ class Targets:
 
     def prepare(
         self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
-    ) -> tuple["Targets", NDArray[Any], Floats | None]:
+    ) -> tuple["Self", NDArray[Any], Floats | None]:
         return self, y, weights
+
+    def after_first_rows(
+        self, known: object, targets: object, weights: object, given: object
+    ) -> "Self":
+        return self
 
     def shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self.flat else values
@@ -78,7 +84,7 @@ class Targets:
     def by_output(self, values: Floats) -> Any:
         return values[0] if self.flat else values
 
-    def joined(self, other: "Targets") -> tuple["Targets", list[int]]:
+    def joined(self, other: "Self") -> tuple["Self", list[int]]:
         if self.count != other.count:
             raise InputError(
                 f"Cannot merge: this model has {self.count} targets and the other {other.count}."
@@ -96,7 +102,7 @@ class Targets:
 
     def without(
         self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
-    ) -> tuple["Targets", list[int]]:
+    ) -> tuple["Self", list[int]]:
         return self, kept
 
     def export(self) -> Saved:
@@ -104,7 +110,7 @@ class Targets:
         return Saved({"n_targets": self.count, "flat_targets": self.flat, "target_names": names})
 
     @classmethod
-    def restore(cls, saved: Saved, given: Mapping[str, object]) -> "Targets":
+    def restore(cls, saved: Saved) -> "Self":
         count, flat = saved.count("n_targets"), bool(saved.values["flat_targets"])
         if flat and count > 1:
             raise DamageError("its targets do not fit together")

@@ -1,51 +1,30 @@
-"""What `prequential` is asked beyond predicting each batch and then learning it."""
+"""Where a call's rows stand in the stream, for a `prequential` whose labels are late or missing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kforward._base.core import native
 from kforward._data import arrays
-from kforward._data.arrays import Floats, Mask
+from kforward._data.arrays import Mask
 
 
 @dataclass(frozen=True)
 class Timing:
-    """See cpp/kforward/base/online.hpp."""
+    """See cpp/kforward/online/online.hpp."""
 
-    delay: int
-    probabilities: bool
     length: int  # The caller's rows, of which skipped ones count toward the delay too.
     places: NDArray[np.intp] | None  # Of the labelled rows, and then of the unlabelled ones.
     unlabelled: Any  # Rows for the core, or None.
 
     @classmethod
-    def of(
-        cls,
-        rows: arrays.Table,
-        kept: Mask | None,
-        unlabelled: Mask | None,
-        delay: int,
-        probabilities: bool,
-    ) -> "Timing":
+    def of(cls, rows: arrays.Table, kept: Mask | None, unlabelled: Mask | None) -> "Timing":
         places = None if kept is None else np.flatnonzero(kept)
         if places is None or unlabelled is None or not unlabelled.any():
-            return cls(delay, probabilities, rows.shape[0], places, None)
+            return cls(rows.shape[0], places, None)
         places = np.concatenate([places, np.flatnonzero(unlabelled)])
-        return cls(delay, probabilities, rows.shape[0], places, arrays.for_core(rows[unlabelled]))
-
-    def run(
-        self,
-        core: "native.Online",
-        labelled: tuple[Any, NDArray[Any], Floats | None],
-        wanted: Sequence[str],
-    ) -> list[NDArray[Any]]:
-        rows, targets, weights = labelled
-        when = (self.delay, self.length, self.places, self.unlabelled)
-        return core.prequential(rows, targets, weights, wanted, *when, self.probabilities)
+        return cls(rows.shape[0], places, arrays.for_core(rows[unlabelled]))
 
     def put_back(self, values: NDArray[Any]) -> NDArray[Any]:
         """An output of the core, with a row for each of the caller's."""

@@ -116,7 +116,7 @@ def rolling(
     keys = group_keys(groups) if groups else None
     in_time, since = _extent_in_time(clock, name, extent, keys)
     given = {"min_rows": min_rows, "alpha": alpha, "fit_intercept": fit_intercept}
-    given_in_rows = {"window": None, name: None if in_time else extent}
+    given_in_rows = {"window": None, "half_life": None, name: None if in_time else extent}
     plan = plans.make_plan(settings.TABLE, {**given, **given_in_rows, "covariance": covariance})
     settings.require_reachable(plan)
     options = settings.core_options(plan, len(features))

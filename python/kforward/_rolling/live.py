@@ -1,24 +1,24 @@
 """`kforward.RollingRegressor`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.parameters import Plan
-from kforward._data import arrays
-from kforward._data.arrays import Mask
-from kforward._data.frames import NamedTable, Tabular
-from kforward._models.batch import Batch
+from kforward._data.arrays import Floats, Mask
+from kforward._data.frames import Tabular
+from kforward._models.batch import Batch, Call, Results
 from kforward._models.body import Body, Spec
-from kforward._models.estimator import Results
+from kforward._models.parts import ModelParts
+from kforward._models.reader import Reader
 from kforward._models.regressor import BaseRegressor, moments
-from kforward._models.state import State
 from kforward._models.targets import Targets
 from kforward._rolling import settings
 from kforward._rolling.records import Records
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 
 @dataclass
 class Window(Body["native.LiveWindow"]):
-    parameters = settings.TABLE
-
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
         window, covariance = settings.WINDOW.of(plan), settings.COVARIANCE.of(plan)
@@ -61,11 +59,13 @@ class Window(Body["native.LiveWindow"]):
         cls.require_room(spec)
         return cls.start(spec)
 
-    def export(self) -> Saved:
-        return Saved()
+    @classmethod
+    def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
+        return np.full(len(rows), np.nan), np.nan
 
-    def check_arrays(self, spec: Spec) -> None:
-        """No parameter is an array."""
+    def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
+        """Here NaN is an answer, and no sign of overflow."""
+        return self.core.predict(rows, wanted)
 
     def doubles_held(self, spec: Spec) -> int:
         features, rows = spec.columns.count, settings.WINDOW.of(spec.plan) or 0
@@ -73,20 +73,34 @@ class Window(Body["native.LiveWindow"]):
         return kept + settings.factor_doubles(features, spec.n_outputs)
 
 
-class _PlainTargets(Targets):
-    """With no robust loss, whose weights would let a row outlast its window."""
-
-    parameters: ClassVar[p.Table] = ()
-
-
 @dataclass
-class _BatchWithGaps(Batch[Targets]):
-    """A skipped row stays in it with the weight 0, since windows go by position."""
+class WindowBatch(Batch[Targets]):
+    """A skipped row stays in it, since windows go by position."""
 
     unanswered: Mask | None = None
 
+    @classmethod
+    def read(
+        cls, call: Call[Targets], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
+    ) -> "WindowBatch":
+        batch = cls.check(call, rows, reader, y, sample_weight)
+        batch.prepare()
+        batch.extreme = False  # No value that is allowed can overflow a factor.
+        if batch.kept is not None:
+            batch.unanswered = batch.incomplete if batch.predicts_unlabelled else ~batch.kept
+            rows = rows.toarray() if sparse.issparse(rows) else rows
+            batch.rows = np.where(np.abs(rows, dtype=np.float64) <= native.LARGEST_VALUE, rows, 0)
+            batch.keep_skipped()
+        batch.set_timing()
+        return batch
 
-class RollingRegressor(BaseRegressor[Window]):
+    def put_back(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.unanswered is not None:
+            values[self.unanswered] = np.nan
+        return values
+
+
+class RollingRegressor(BaseRegressor[Window, Targets]):
     """Least squares on the latest rows of a stream: `kforward.rolling`, live.
 
     It keeps the rows of its window, and saves them. With no window it keeps at most 128. What
@@ -116,8 +130,10 @@ class RollingRegressor(BaseRegressor[Window]):
     (array([2.]), 15.0)
     """
 
-    _body = Window
-    _outputs = _PlainTargets
+    # It has no robust loss, whose weights would let a row outlast its window.
+    _parts = ModelParts(
+        (*settings.TABLE, *p.COMMON), body=Window, outputs=Targets, batch=WindowBatch
+    )
 
     def __init__(
         self,
@@ -203,48 +219,3 @@ class RollingRegressor(BaseRegressor[Window]):
     def _statistic(self, name: str, description: str = "coefficients") -> Any:
         records = Records(self._describe(description)[0], self.n_features_in_)
         return self._fitted().outputs.by_output(np.array(getattr(records, name)))
-
-    def _prior_answer(self, row: NamedTable, skipped: bool) -> object:
-        return np.nan
-
-    def _prior_deviation(self) -> float:
-        return np.nan
-
-    def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, Targets]:
-        """Here NaN is an answer, and no sign of overflow."""
-        with self._lock:
-            state = self._current()
-            rows, kept = self._read_rows(X)
-            results = state.core.predict(rows, wanted)
-            return [arrays.put_back(part, kept) for part in results], state.outputs
-
-    def _read_batch(
-        self,
-        X: Tabular,
-        y: Tabular,
-        sample_weight: Tabular,
-        state: State[Window, Targets] | None = None,
-        whole: bool = False,
-    ) -> Batch[Targets]:
-        batch = super()._read_batch(X, y, sample_weight, state, whole)
-        batch.extreme = False  # No value that is allowed can overflow a factor.
-        if (kept := batch.kept) is None or (whole and batch.is_empty):
-            return batch
-        rows = batch.all_rows.toarray() if sparse.issparse(batch.all_rows) else batch.all_rows
-        weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
-        filled = replace(
-            batch,
-            rows=np.where(np.abs(rows, dtype=np.float64) <= native.LARGEST_VALUE, rows, 0),
-            targets=np.nan_to_num(arrays.put_back(batch.targets, kept)),
-            weights=np.nan_to_num(arrays.put_back(weights, kept)),
-            kept=None,
-        )
-        unanswered = batch.incomplete if self.on_missing == "predict" else ~kept
-        return _BatchWithGaps(**vars(filled), unanswered=unanswered)
-
-    def _learn_batch(self, batch: Batch[Targets], wanted: Sequence[str] = ()) -> Results:
-        results = super()._learn_batch(batch, wanted)
-        if isinstance(batch, _BatchWithGaps) and batch.unanswered is not None:
-            for part in results:
-                part[batch.unanswered] = np.nan
-        return results

@@ -42,6 +42,28 @@ def lift(record: Record, state: Saved) -> None:
     if record.estimator in ("EdRVFLRegressor", "EdRVFLClassifier"):
         _replace_sample(record.parameters, state)
         _fix_alpha_under_forgetting(record.parameters, state.values["plan"])
+    if record.estimator == "TableEncoder":
+        state.values.setdefault("plan", _encoder_plan(record.parameters))
+    state.values["resolved"] = _resolved(record.parameters, state.values["plan"])
+
+
+def _encoder_plan(parameters: dict[str, Any]) -> dict[str, Any]:
+    given, most = parameters["categorical"], parameters["max_categories"]
+    columns: Any = [] if given is None else [given] if np.isscalar(given) else given
+    return {
+        "categorical": [str(name) if isinstance(name, str) else int(name) for name in columns],
+        "max_categories": most and int(most),
+    }
+
+
+def _resolved(parameters: dict[str, Any], plan: dict[str, Any]) -> list[str]:
+    """The parameters whose "auto" the plan has made exact. A pickle may hold an "auto" that has
+    been set since, so the plan must have the value that "auto" gave."""
+    meanings: dict[str, object] = {"solver": "sqrt"}
+    if "n_nodes" in plan and (plan["solver"] == "woodbury" or str(plan["k"]).startswith("bayes")):
+        meanings["alpha"] = plan["n_nodes"] / 100
+    automatic = [name for name in meanings if parameters.get(name) == "auto"]
+    return [name for name in automatic if plan[name] == meanings[name]]
 
 
 def _unname_prior(parameters: dict[str, Any], state: Saved) -> None:

@@ -9,6 +9,13 @@ from kforward._store.saved import Record, Saved
 _KEY = "_exported"
 
 
+class PickledEncoder:
+    """Takes the place of the encoder that a TableEncoder pickled in state version 2."""
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.schema = state[0]
+
+
 def pack(attributes: dict[str, Any], state: Saved | None) -> dict[str, Any]:
     parts = () if state is None else (state.values, state.arrays)
     return {**attributes, _KEY: (STATE_VERSION, *parts)}
@@ -19,6 +26,8 @@ def unpack(estimator: str, pickled: dict[str, Any]) -> Record:
     attributes = dict(pickled)
     # Until version 3, a model that had learned nothing did not name its version.
     version, *parts = attributes.pop(_KEY, (1,))
+    if older := attributes.pop("_state", None):  # A TableEncoder of version 2.
+        version, parts = 2, [{"encoder": older[0].schema, "plan": older[1]}, {}]
     if version > STATE_VERSION:
         raise InputError("This model was pickled by a newer kforward. Upgrade to open it.")
     record = Record(estimator, attributes, Saved(*parts) if parts else None)

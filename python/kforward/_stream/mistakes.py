@@ -11,6 +11,7 @@ from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
 from kforward._data.frames import Tabular
 from kforward._data.labels import label_keys
+from kforward._table.encoder import Encoded
 from kforward._table.notes import shown
 from kforward._table.raw import Raw
 from kforward._table.reading import as_list
@@ -18,8 +19,15 @@ from kforward._table.reading import as_list
 _ROWS_COMPARED, _FEWEST_CHANGES = 256, 4
 
 
-def with_blanks(labels: NDArray[Any], missing: Mask | None) -> Mask | None:
-    """Blank text is how a file says that it has no label, and how a model says "no class yet"."""
+def unlabelled(labels: NDArray[Any], missing: Mask | None) -> Mask | None:
+    """The ``missing`` rows, and those with blank text. That is how a file says that it has no
+    label, and how a model says "no class yet". Infinity says neither, and is refused."""
+    for row in () if missing is None else map(int, np.flatnonzero(missing)):
+        if not arrays.is_missing(labels.flat[row]):
+            raise InputError(
+                f"y has infinity at row {row}. For a label that is unknown, pass NaN or None.",
+                row=row,
+            )
     if labels.dtype.kind not in "OU":
         return missing
     cells = labels.tolist()
@@ -57,6 +65,18 @@ def warn_of_target_in(raw: Raw, labels: NDArray[Any], weights: Floats) -> None:
                 stacklevel=2,
             )
             return
+
+
+def warn_of_order(rows: Encoded) -> None:
+    if rows.time is None or len(rows.time) < 16:
+        return
+    steps = np.diff(rows.time)
+    if (steps < 0).sum() > max(8, 20 * (steps > 0).sum()):
+        warnings.warn(
+            f"Column {rows.encoder.time_name!r} runs backwards in time, so the model would learn "
+            "to predict the past from the future. Sort the rows by it, oldest first.",
+            stacklevel=2,
+        )
 
 
 def _is_label(cell: object, label: object) -> bool:

@@ -1,31 +1,28 @@
 """StreamRegressor and StreamClassifier."""
 
-import warnings
-from collections.abc import Hashable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
-from kforward._base.errors import InputError, Setting
+from kforward._base import parameters as p
 from kforward._base.ranges import refuse
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
-from kforward._data.labels import label_keys
 from kforward._models.body import Seed
 from kforward._models.classifier import BaseClassifier
-from kforward._models.estimator import Results
-from kforward._models.labels import Labels
+from kforward._models.parts import ModelParts
 from kforward._models.regressor import BaseRegressor, moments
-from kforward._models.targets import Targets
-from kforward._stream.body import Forecaster
+from kforward._stream.batch import StreamBatch
+from kforward._stream.body import StreamBody
 from kforward._stream.estimator import StreamEstimator
-from kforward._table.raw import read_row
+from kforward._stream.outputs import StreamLabels, StreamTarget
+from kforward._stream.reader import FirstStreamReader
 
 
-class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
-    """Forecast one target from a raw table, with calibrated intervals and nothing to tune.
+class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[StreamTarget]):
+    """Forecast one target from a raw table, with calibrated intervals.
 
     It encodes the table, finds which earlier targets are worth remembering, runs a few linear
     models and networks, and mixes them by their recent errors. Rows are taken in the order given.
@@ -46,8 +43,8 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
         Each label is learned just after the prediction of the row this many later. The rows of all
         series count.
     robust : bool, default=True
-        Give a wild target next to no weight, and keep it out of the lags. A lasting shift is still
-        followed, after a few rows.
+        Give an outlier in the target next to no weight, and keep it out of the lags. A lasting
+        shift is still followed, after a few rows.
     random_state : int, RandomState or Generator, optional
         For the networks' nodes.
     n_jobs : int, optional
@@ -63,18 +60,24 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
     [10.0, 12.0, 11.0]
     """
 
-    _details = ("values", "deviations")
+    _parts = ModelParts(
+        (*p.STREAM, p.STREAM_ROBUST),
+        reader=FirstStreamReader(),
+        outputs=StreamTarget,
+        batch=StreamBatch,
+        body=StreamBody,
+    )
 
     def __init__(
         self,
         *,
-        time: str | None = None,
-        by: str | int | Sequence[str | int] | None = None,
-        lags: str | int | Sequence[int] | None = "auto",
-        delay: int = 0,
-        robust: bool = True,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
+        time: str | None = p.TIME.default,
+        by: str | int | Sequence[str | int] | None = p.BY.default,
+        lags: str | int | Sequence[int] | None = p.LAGS.default,
+        delay: int = p.STREAM_DELAY.default,
+        robust: bool = p.STREAM_ROBUST.default,
+        random_state: Seed = p.RANDOM_STATE.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
 
@@ -116,9 +119,10 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
             Only with ``return_std``.
         """
         level = None if level is None else _checked_level(level)
-        values, *rest = self._answers(
-            *self._advance(X, y, sample_weight, moments(return_std), delay, level)
-        )
+        delay = self.delay if delay is None else delay
+        wanted = moments(return_std)
+        results, target = self._prequential(X, y, sample_weight, wanted, delay, level=level)
+        values, *rest = target.in_detail(results)
         parts = (values, *rest[1:], rest[0]) if return_std else (values, *rest)
         return parts if len(parts) > 1 else parts[0]
 
@@ -135,8 +139,8 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
         std : ndarray of shape (n_rows,)
             Only with ``return_std``.
         """
-        parts = self._answers(*self._predict(X, moments(return_std)))
-        return parts if return_std else parts[0]
+        results, target = self._predict(X, moments(return_std))
+        return target.answers(results)
 
     def predict_interval(self, X: Tabular, level: float = 0.9) -> tuple[Floats, Floats]:
         """The lower and upper bounds around `predict`'s forecasts.
@@ -145,30 +149,14 @@ class StreamRegressor(BaseRegressor[Forecaster], StreamEstimator[Targets]):
         as the model's own errors would spread, which is an estimate. No lower bound is negative
         unless some target has been.
         """
-        lower, upper = self._answers(*self._predict(X, (), level=_checked_level(level)))
+        results, target = self._predict(X, (), level=_checked_level(level))
+        lower, upper = target.in_detail(results)
         return lower, upper
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
-
-    @staticmethod
-    def _answers(results: Results, outputs: Targets) -> tuple[Floats, ...]:
-        return tuple(np.ascontiguousarray(column) for part in results for column in part.T)
-
-    def _check_outputs(self, outputs: Targets, targets: Any, whole: bool) -> Targets:
-        if outputs.count > 1:
-            raise InputError(
-                f"y has {outputs.count} columns, but StreamRegressor forecasts one target. Use a "
-                "model for each, or put the series under each other and name them in ",
-                Setting("by"),
-                ".",
-            )
-        if not outputs.flat:
-            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        return outputs if outputs.flat else Targets(1, True, outputs.names)
 
 
 def _checked_level(level: object) -> float:
@@ -177,7 +165,7 @@ def _checked_level(level: object) -> float:
     return float(level)
 
 
-class StreamClassifier(BaseClassifier[Forecaster], StreamEstimator[Labels]):
+class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator[StreamLabels]):
     """Classify the rows of a raw table as they come, with calibrated probabilities.
 
     It works as `StreamRegressor` does, with earlier labels as lags. A new class may come at any
@@ -198,17 +186,23 @@ class StreamClassifier(BaseClassifier[Forecaster], StreamEstimator[Labels]):
     'rain'
     """
 
-    _details = ("labels", "values")
+    _parts = ModelParts(
+        p.STREAM,
+        reader=FirstStreamReader(),
+        outputs=StreamLabels,
+        batch=StreamBatch,
+        body=StreamBody,
+    )
 
     def __init__(
         self,
         *,
-        time: str | None = None,
-        by: str | int | Sequence[str | int] | None = None,
-        lags: str | int | Sequence[int] | None = "auto",
-        delay: int = 0,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
+        time: str | None = p.TIME.default,
+        by: str | int | Sequence[str | int] | None = p.BY.default,
+        lags: str | int | Sequence[int] | None = p.LAGS.default,
+        delay: int = p.STREAM_DELAY.default,
+        random_state: Seed = p.RANDOM_STATE.default,
+        n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
 
@@ -239,44 +233,22 @@ class StreamClassifier(BaseClassifier[Forecaster], StreamEstimator[Labels]):
             Only with ``return_proba``. In the final order of ``classes_``; 0 for a class before
             its first label is due, and NaN before any is.
         """
-        parts = self._answers(*self._advance(X, y, sample_weight, self._details, delay))
+        delay = self.delay if delay is None else delay
+        results, classes = self._prequential(X, y, sample_weight, StreamLabels.details, delay)
+        parts = classes.in_detail(results)
         return parts if return_proba else parts[0]
 
     def predict(self, X: Tabular) -> NDArray[Any]:
         """The likeliest class of each row that comes next in the stream. It learns nothing.
 
         A row's lags are the real labels as far as those would be due, which covers the first
-        ``delay + 1`` rows. Later rows are left to the member that needs no earlier label.
+        ``delay + 1`` rows. Later rows are left to the model in the mixture that needs no earlier
+        label.
         """
         (numbers,), classes = self._predict(X, ["labels"])
         return classes.decode(numbers)
 
     def predict_proba(self, X: Tabular) -> Floats:
         """The probabilities behind `predict`, in the order of ``classes_``."""
-        return self._answers(*self._predict(X, self._details))[1]
-
-    def predict_proba_one(self, x: Tabular) -> dict[Hashable, float]:
-        """The next row's probability of each class; empty where `predict_one` gives None."""
-        if (answer := self._quick.detail(x)) is not None:
-            return cast(dict[Hashable, float], answer)
-        with self._lock:
-            if self.predict_one(x) is None:
-                return {}
-            shares = self.predict_proba(read_row(x))[0].tolist()
-            return dict(zip(label_keys(self.classes_), shares, strict=True))
-
-    def _check_outputs(self, outputs: Labels, targets: Any, whole: bool) -> Labels:
-        runs = 1 + np.count_nonzero(np.diff(targets)) if whole else 0
-        if len(targets) >= 32 and runs == len(outputs) > 1:
-            warnings.warn(
-                "The rows are sorted by class, and a stream model takes their order for time: it "
-                "will favour the last class. Unless this is their real order, shuffle them.",
-                stacklevel=2,
-            )
-        return outputs
-
-    @staticmethod
-    def _answers(results: Results, outputs: Labels) -> tuple[NDArray[Any], Floats]:
-        numbers, values = results
-        shares = np.where(numbers[:, None] < 0, np.nan, values[:, outputs.order])
-        return outputs.decode(numbers), shares
+        results, classes = self._predict(X, StreamLabels.details)
+        return classes.in_detail(results)[1]

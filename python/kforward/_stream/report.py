@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kforward._data.arrays import Floats
-from kforward._stream.body import Forecaster
+from kforward._stream.body import StreamBody
 from kforward._table.encoder import Encoder
 
 # In the order of the roles in cpp/kforward/stream/committee.hpp.
@@ -63,8 +63,8 @@ class Report:
         return "\n".join(lines)
 
 
-def make_report(body: Forecaster, classifier: bool) -> Report:
-    describe, encoder = body.core.describe, body.encoder
+def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
+    describe = body.core.describe
     rows, error, baseline, bands, covered, *errors = describe("marks")[0][0].tolist()
     latest, n_series, wild, _ = map(int, describe("counts")[0][0])
     series, distances, _ = (part.ravel().tolist() for part in describe("columns"))

@@ -1,0 +1,94 @@
+"""The parts of an estimator, and how they make a batch and a state."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kforward._base.errors import InputError
+from kforward._base.parameters import Plan
+from kforward._base.plans import Settings
+from kforward._base.resources import require_memory
+from kforward._data import arrays
+from kforward._data.frames import Tabular
+from kforward._models.batch import Batch, Call, O, Request
+from kforward._models.body import Spec
+from kforward._models.numbers import NumberReader
+from kforward._models.reader import Reader
+from kforward._models.state import NEVER, B, Learned
+from kforward._models.stateful import Parts
+from kforward._store.saved import Saved
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelParts(Parts, Generic[B, O]):
+    """X goes through the reader, and y through the outputs. They meet in a batch, which the body
+    hands to the core."""
+
+    reader: Reader = field(default_factory=NumberReader)
+    outputs: type[O]
+    batch: type[Batch[O]] = Batch
+    body: type[B]
+
+    def settle(self, plan: Plan) -> Plan:
+        return self.body.settle(plan)
+
+    def spec(self, settings: Settings, reader: Reader, n_outputs: int) -> Spec:
+        return Spec(settings, reader, n_outputs, self.outputs.answer == "labels")
+
+    def read(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        request: Request,
+        settings: Settings,
+        state: Learned[B, O] | None,
+    ) -> Batch[O]:
+        """Check a call's rows, for that state or for a new one. It changes nothing."""
+        rows, reader = (state or self).reader.read(X, settings, learn=True)
+        if state is None:
+            # Already here, since merely looking through a very wide sparse X would take ages.
+            self.body.require_room(self.spec(settings, reader, 1), 1 if request.whole else None)
+        call = Call(request, settings, self.outputs, None if state is None else state.outputs)
+        batch = self.batch.read(call, rows, reader, require_targets(y, settings), sample_weight)
+        if request.delay:
+            self.body.require_delay(settings.plan, request.delay)
+            width = reader.features.count + len(batch.outputs)
+            held = min(request.delay, len(batch.targets)) * width
+            require_memory(held, "The rows that wait for their labels", "Lower the delay.")
+        return batch
+
+    def start(self, batch: Batch[O]) -> Learned[B, O]:
+        """A state that is ready for this batch, and has learned nothing."""
+        settings = batch.call.settings
+        spec = self.spec(settings, batch.reader, len(batch.outputs))
+        self.body.require_room(spec, len(batch.targets) if batch.call.request.whole else None)
+        warned = arrays.warn_of_shares(batch.weights, settings.plan.get("alpha", 1.0))
+        state = Learned(settings, batch.reader, self.body.start(spec), batch.outputs)
+        if warned:
+            state.next_review = NEVER
+        state.begin_call()
+        return state
+
+    def restore(self, settings: Settings, saved: Saved) -> Learned[B, O]:
+        rest = Saved(saved.values, dict(saved.arrays))  # Each part takes its own arrays out.
+        reader, outputs = self.reader.restore(rest, settings), self.outputs.restore(rest)
+        body = self.body.restore(self.spec(settings, reader, len(outputs)), rest)
+        body.core.load_state(rest.arrays)
+        extreme = bool(saved.values["extreme"])
+        return Learned(settings, reader, body, outputs, extreme, checked=False)
+
+    def no_results(self, name: str, batch: Batch[O]) -> NDArray[Any]:
+        """What the core would give for no rows."""
+        if name == "labels":
+            return np.empty(0, np.int64)
+        heads = self.body.head_count(batch.call.settings.plan)
+        return np.empty((0, heads if name == "ks" else len(batch.outputs)))
+
+
+def require_targets(y: Tabular, settings: Settings) -> Tabular:
+    if y is None:
+        raise InputError(f"{settings.owner} requires y to be passed, but the target y is None.")
+    return y

@@ -1,0 +1,58 @@
+"""A stream's batch. Every row counts, and one with no label has the weight 0."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from kforward._base.core import native
+from kforward._data import arrays
+from kforward._data.arrays import Floats
+from kforward._data.frames import Tabular
+from kforward._models.batch import Batch, Call, O
+from kforward._models.reader import Reader
+from kforward._stream import mistakes
+from kforward._stream.reader import StreamReader, core_rows
+from kforward._table.raw import Raw
+
+_LARGEST_WEIGHT = 1e30
+
+
+@dataclass
+class StreamBatch(Batch[O]):
+    """Its rows are raw, and its reader has yet to learn them. A copy of the model learns it, since
+    a bad cell may turn up after the first block, and the core cannot drop a new class again."""
+
+    @classmethod
+    def read(
+        cls, call: Call[O], rows: Raw, reader: Reader, y: Tabular, sample_weight: Tabular
+    ) -> Batch[O]:
+        outputs, labels, missing = call.kind.read(y, len(rows), True, call.known)
+        kept = arrays.rows_kept(mistakes.unlabelled(labels, missing))
+        weights = mistakes.checked_weights(sample_weight, len(rows))
+        weights = np.ones(len(rows)) if weights is None else np.minimum(weights, _LARGEST_WEIGHT)
+        labelled = slice(None) if kept is None else kept
+        batch = cls(call, rows, labels[labelled], weights[labelled], reader, outputs, kept)
+        batch.prepare()
+        batch.keep_skipped()
+        batch.extreme = False  # The core bounds the values that it takes.
+        if call.known is None:
+            mistakes.warn_of_target_in(rows, labels, cast(Floats, batch.weights))
+        elif len(rows) <= native.MOST_ROWS_IN_PLACE and len(batch.outputs) == len(call.known):
+            return next(batch.blocks())  # It is too short to be interrupted, and needs no copy.
+        return batch
+
+    @property
+    def needs_draft(self) -> bool:
+        return True
+
+    def blocks(self) -> Iterator[Batch[O]]:
+        first, weights = 0, cast(Floats, self.weights)
+        at_once = len(self.rows) <= native.MOST_ROWS_IN_PLACE
+        for rows, reader in cast(StreamReader, self.reader).blocks(self.rows, at_once):
+            if first == 0 and self.call.settings.plan["lags"] != []:
+                mistakes.warn_of_order(rows)
+            span = slice(first, first := first + len(rows.X))
+            labels = self.targets[span], weights[span]
+            yield Batch(self.call, core_rows(rows), *labels, reader, self.outputs)

@@ -1,0 +1,67 @@
+"""The outputs of the two stream estimators."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from kforward._base.errors import InputError, Setting
+from kforward._data.arrays import Floats, Mask
+from kforward._models.batch import Results
+from kforward._models.labels import Labels
+from kforward._models.targets import Targets
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class StreamTarget(Targets):
+    details: ClassVar = ("values", "deviations")  # The core's names for all that it can predict.
+
+    @classmethod
+    def read(
+        cls, y: object, rows: int, skip: bool, known: "Self | None"
+    ) -> tuple["Self", NDArray[Any], Mask | None]:
+        targets, values, missing = super().read(y, rows, skip, known)
+        if targets.count > 1:
+            raise InputError(
+                f"y has {targets.count} columns, but StreamRegressor forecasts one target. Use a "
+                "model for each, or put the series under each other and name them in ",
+                Setting("by"),
+                ".",
+            )
+        if not targets.flat:
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            targets = replace(targets, flat=True)
+        return targets, values, missing
+
+    def in_detail(self, results: Results) -> tuple[Floats, ...]:
+        """An array for each column of the core's outputs."""
+        return tuple(np.ascontiguousarray(column) for part in results for column in part.T)
+
+
+class StreamLabels(Labels):
+    details: ClassVar = ("labels", "values")
+
+    def prepare(
+        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
+    ) -> tuple["Self", NDArray[Any], Floats | None]:
+        classes, numbers, weights = super().prepare(y, weights, given, whole)
+        runs = 1 + np.count_nonzero(np.diff(numbers)) if whole else 0
+        if len(numbers) >= 32 and runs == len(classes) > 1:
+            warnings.warn(
+                "The rows are sorted by class, and a stream model takes their order for time: it "
+                "will favour the last class. Unless this is their real order, shuffle them.",
+                stacklevel=2,
+            )
+        return classes, numbers, weights
+
+    def in_detail(self, results: Results) -> tuple[NDArray[Any], Floats]:
+        """The labels, and the probabilities in the order of the sorted classes."""
+        numbers, values = results
+        return self.decode(numbers), np.where(numbers[:, None] < 0, np.nan, values[:, self.order])
