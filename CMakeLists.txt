@@ -8,7 +8,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Parsing Eigen and instantiating its templates costs more than most files do, so they compile in
-# groups. One group is the least work. One for each folder suits many cores, and rebuilding.
+# groups. A few large groups are the least work. One for each folder suits many cores, and
+# rebuilding.
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 set(by_folder OFF)
 if(cores GREATER 2 OR SKBUILD_STATE STREQUAL "editable")
@@ -36,24 +37,25 @@ include_directories(cpp)
 include_directories(SYSTEM ${EIGEN_DIR})
 add_compile_definitions(EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE)
 
-set(product_kernel ${PROJECT_SOURCE_DIR}/cpp/kforward/base/product_kernel.hpp)
 if(MSVC)
   add_compile_options(/W3 /bigobj /utf-8)
   set(avx2_flags /arch:AVX2)
-  set(avx512_flags /arch:AVX512 /FI${product_kernel})
+  set(avx512_flags /arch:AVX512)
 else()
   add_compile_options(-Wall -Wextra -Wshadow -fno-math-errno -ffp-contract=fast)
   set(avx2_flags -mavx2 -mfma)
-  set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma -include ${product_kernel})
-  set(hasty_flags -O1)
+  set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma)
+  set(bindings_flags -O1)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-    list(APPEND hasty_flags "SHELL:-Xclang -O1")  # Zig's driver would raise it to -O2.
+    list(APPEND bindings_flags "SHELL:-Xclang -O1")  # Zig's driver would raise it to -O2.
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # GCC 12 flags the deliberately undefined operands in its own AVX-512 headers (GCC bug 105593),
     # and the sums in Eigen's inner product that it sets and reads under one condition.
     add_compile_options(-Wno-maybe-uninitialized)
     list(APPEND avx512_flags -Wno-uninitialized)
+    # It would collect its garbage again and again in a large group. This is in kB.
+    add_compile_options(--param=ggc-min-heapsize=1500000)
     if(MINGW)  # It cannot align the stack for the registers that it spills (GCC bug 54412).
       add_compile_options(-Wa,-mbig-obj,-muse-unaligned-vector-move)
     endif()
@@ -65,8 +67,7 @@ if(KFORWARD_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
-# One module for each instruction set, chosen at import. Within one module the linker would merge
-# their templates, and an older processor would meet instructions that it lacks.
+# One module for each instruction set, chosen at import. They differ only in the kernels.
 if(CMAKE_OSX_ARCHITECTURES)
   set(processor "${CMAKE_OSX_ARCHITECTURES}")
 else()
@@ -75,8 +76,8 @@ endif()
 set(instruction_sets baseline)
 if(processor MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   list(APPEND instruction_sets avx2 avx512)
-  # The modules share their bindings, so all must allocate and lay out a matrix alike.
-  add_compile_definitions(EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=64)
+  # A matrix starts on a cache line, which the kernels' widest loads would otherwise straddle.
+  set(core_definitions EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=16)
 endif()
 
 set(best "")
@@ -89,72 +90,63 @@ int main() { std::fputs(kforward::instruction_sets().front().c_str(), stdout); }
   try_run(status compiled ${PROJECT_BINARY_DIR}/best ${PROJECT_BINARY_DIR}/best.cpp
           CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/cpp" RUN_OUTPUT_VARIABLE best)
 endif()
-if(best IN_LIST instruction_sets AND NOT best STREQUAL "baseline")
-  set(instruction_sets baseline ${best})
-  # It runs only if the installation moves to another processor, so it is compiled in haste.
-  set(baseline_flags ${hasty_flags} -DEIGEN_DONT_VECTORIZE)
+if(best IN_LIST instruction_sets)
+  set(instruction_sets ${best})
 elseif(NOT KFORWARD_ISAS MATCHES "^(native|all)$")
   foreach(isa IN LISTS KFORWARD_ISAS)
     if(NOT isa IN_LIST instruction_sets)
       message(FATAL_ERROR "KFORWARD_ISAS names ${isa}. Use native, all, or some of ${instruction_sets}.")
     endif()
   endforeach()
-  set(instruction_sets baseline ${KFORWARD_ISAS})  # The import asks it what the processor can run.
-  list(REMOVE_DUPLICATES instruction_sets)
+  set(instruction_sets ${KFORWARD_ISAS})
 endif()
 message(STATUS "Instruction sets: ${instruction_sets}")
 
-set(linalg ${PROJECT_SOURCE_DIR}/cpp/kforward/linalg/linalg.cpp)
-file(GLOB numerics CONFIGURE_DEPENDS cpp/kforward/*/*.cpp)
+file(GLOB_RECURSE core CONFIGURE_DEPENDS cpp/kforward/*.cpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS cpp/kforward/kernels/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-list(REMOVE_ITEM numerics ${linalg})
-foreach(source IN LISTS numerics bindings)
-  set(group all)
-  if(KFORWARD_BY_FOLDER)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    if(SKBUILD_STATE STREQUAL "editable")  # Five files at most, so that a rebuild is short.
-      list(APPEND files_of_${group} ${source})
-      list(LENGTH files_of_${group} count)
-      math(EXPR part "(${count} - 1) / 5")
-      string(APPEND group ${part})
+list(REMOVE_ITEM core ${kernels})
+foreach(source IN LISTS core kernels bindings)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  if(SKBUILD_STATE STREQUAL "editable")  # Five files at most, so that a rebuild is short.
+    list(APPEND files_of_${group} ${source})
+    list(LENGTH files_of_${group} count)
+    math(EXPR part "(${count} - 1) / 5")
+    string(APPEND group ${part})
+  elseif(NOT KFORWARD_BY_FOLDER)  # The core in two halves, one for each of two processor cores.
+    if(group MATCHES "^(gp|online|series|stats|stream)$")
+      set(group second)
+    else()
+      set(group first)
     endif()
   endif()
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
-
-# On two cores, the best numerics and the bindings take about as long as the rest, so each half gets
-# a core. Otherwise the longest compilation could start last.
-if(best AND NOT KFORWARD_BY_FOLDER)
-  set_property(GLOBAL PROPERTY JOB_POOLS first=1 second=1)
-  set(CMAKE_JOB_POOL_COMPILE second)
-endif()
 
 function(add_objects name)
   add_library(${name} OBJECT ${ARGN})
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# The bindings depend on Python and not on the instruction set, and the numerics the other way round.
+add_objects(core ${core})
+target_compile_definitions(core PRIVATE ${core_definitions})
+
 add_objects(bindings ${bindings})
 target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
-target_compile_definitions(bindings PRIVATE KFORWARD_MODULE=_core PYBIND11_EXPORT=)
-target_compile_options(bindings PRIVATE ${hasty_flags})  # It halves their time, and costs a row 3%.
+target_compile_definitions(bindings PRIVATE ${core_definitions} KFORWARD_MODULE=_core PYBIND11_EXPORT=)
+target_compile_options(bindings PRIVATE ${bindings_flags})  # It halves their time, and costs a row 3%.
 
 foreach(isa IN LISTS instruction_sets)
-  foreach(part linalg numerics)
-    add_objects(${part}_${isa} ${${part}})
-    target_compile_options(${part}_${isa} PRIVATE ${${isa}_flags})
-  endforeach()
-  if(CMAKE_JOB_POOL_COMPILE AND isa STREQUAL best)
-    set_target_properties(numerics_${isa} bindings PROPERTIES JOB_POOL_COMPILE first)
-  endif()
+  add_objects(kernels_${isa} ${kernels})
+  target_compile_options(kernels_${isa} PRIVATE ${${isa}_flags})
 
   set(module _core_${isa})
   configure_file(cpp/bindings/entry.cpp.in ${module}.cpp @ONLY)
-  # Of a template that several objects hold, the linker keeps the first: so the bindings come last.
+  # Of an inline function that several objects hold, the linker keeps the first. The kernels come
+  # last, so that any processor can load the module and ask it what that processor can run.
   Python_add_library(${module} MODULE ${PROJECT_BINARY_DIR}/${module}.cpp
-    $<TARGET_OBJECTS:linalg_${isa}> $<TARGET_OBJECTS:numerics_${isa}> $<TARGET_OBJECTS:bindings>)
+    $<TARGET_OBJECTS:core> $<TARGET_OBJECTS:bindings> $<TARGET_OBJECTS:kernels_${isa}>)
   target_link_libraries(${module} PRIVATE Threads::Threads)
   if(SKBUILD_SOABI)
     get_target_property(suffix ${module} SUFFIX)

@@ -14,9 +14,10 @@ class RollingTable {
       : rows_(columns.at(0).size()),
         features_(features),
         held_(std::move(columns)),
-        groups_(keys ? contiguous_rows<std::int64_t>(*keys) : nullptr, rows_) {
+        groups_(
+            rolling::find_groups(keys ? contiguous_rows<std::int64_t>(*keys) : nullptr, rows_)) {
     require(features > 0 && features < static_cast<Index>(held_.size()), "There is no target.");
-    series_.settings = rolling::Settings(as_options(options));
+    series_.settings = rolling::read_settings(as_options(options));
     for (const py::array& column : held_) series_.columns.push_back(as_column(column));
     if (weights) series_.weights = as_column(held_.emplace_back(*weights));
     if (times && py::array_t<double>::check_(*times)) {

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT
@@ -10,19 +11,30 @@ from packaging.requirements import Requirement
 from kforward._base import core
 
 CPP = ROOT / "cpp"
+KERNELS = CPP / "kforward" / "kernels"
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
 
 
-def test_nothing_that_the_bindings_include_depends_on_the_instruction_set():
-    """They are compiled once, and linked with the numerics of each."""
-    waiting, texts = list((CPP / "bindings").glob("*.cpp")), {}
+def included_by(sources):
+    waiting, texts = list(sources), {}
     while waiting:
         if (path := waiting.pop()) not in texts:
             texts[path] = path.read_text("utf-8")
             waiting += [CPP / name for name in re.findall(r'#include "(.+)"', texts[path])]
-    assert CPP / "kforward" / "ridge" / "sqrt_solver.hpp" in texts
+    return texts
+
+
+def test_only_the_kernels_depend_on_the_instruction_set():
+    """The rest is compiled once, and linked with the kernels of each."""
+    texts = included_by(path for path in CPP.rglob("*.cpp") if KERNELS not in path.parents)
+    assert KERNELS / "sweep.hpp" in texts
     varying = re.compile(r"__AVX|__FMA|EIGEN_VECTORIZE|packet_traits|immintrin")
     assert [path.name for path, text in texts.items() if varying.search(text)] == []
+
+
+def test_the_kernels_have_an_eigen_of_their_own():
+    texts = included_by(KERNELS.rglob("*.cpp"))
+    assert [path.name for path, text in texts.items() if "#include <Eigen" in text] == ["pack.hpp"]
 
 
 @pytest.mark.parametrize("python", ["3.10", "3.14", "3.15"])
@@ -40,24 +52,21 @@ def test_each_platform_gets_one_eigen_that_has_a_wheel_for_it(python):
 @pytest.fixture
 def choose(monkeypatch):
     def choose(installed, runnable):
-        monkeypatch.setattr(core, "_is_installed", ["baseline", *installed].__contains__)
-        monkeypatch.setattr(
-            core._core_baseline, "instruction_sets", lambda: [*runnable, "baseline"]
-        )
+        module = SimpleNamespace(instruction_sets=lambda: [*runnable, "baseline"])
+        monkeypatch.setattr(core, "_installed", lambda: installed)
+        monkeypatch.setattr(core, "_load", {installed[-1]: module}.get)
         return core._choose()
 
     monkeypatch.delenv("KFORWARD_ISA", raising=False)
     return choose
 
 
-def test_a_moved_installation_says_that_it_is_slow(choose, monkeypatch):
-    with pytest.warns(RuntimeWarning, match="compiled for a processor with avx512"):
-        assert choose(["avx512"], ["avx2"]) == "baseline"
-    monkeypatch.setenv("KFORWARD_ISA", "baseline")
-    assert choose(["avx512"], ["avx2"]) == "baseline"
+def test_a_moved_installation_names_the_remedy(choose):
+    with pytest.raises(ImportError, match=r"with avx512, which this one lacks\. Install it again"):
+        choose(["avx512"], ["avx2"])
 
 
-def test_other_installations_choose_in_silence(choose):
+def test_other_installations_choose_the_best_that_runs(choose):
     assert choose(["avx2"], ["avx512", "avx2"]) == "avx2"
-    assert choose(["avx2", "avx512"], []) == "baseline"
-    assert choose([], ["avx2"]) == "baseline"
+    assert choose(["avx512", "avx2", "baseline"], ["avx2"]) == "avx2"
+    assert choose(["avx512", "avx2", "baseline"], []) == "baseline"

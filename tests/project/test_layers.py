@@ -86,13 +86,17 @@ def test_python_layers_are_in_order_with_no_circle():
     graphlib.TopologicalSorter(graph).prepare()
 
 
+def folder(name):
+    return name.removeprefix("kforward/").split("/")[0]
+
+
 def test_cpp_layers_are_in_order_with_no_circle():
     graph = {
         path.relative_to(CPP).as_posix(): re.findall(r'#include "(.+)"', path.read_text("utf-8"))
         for path in CPP.rglob("*.?pp")
         if "tests" not in path.relative_to(CPP).parts
     }
-    pairs = {(name.split("/")[-2], used.split("/")[-2]) for name in graph for used in graph[name]}
+    pairs = {(folder(name), folder(used)) for name in graph for used in graph[name]}
     assert ("ridge", "base") in pairs
     level = {name: number for number, names in enumerate(CPP_LAYERS) for name in names}
     assert [(a, b) for a, b in pairs if a != b and level[b] >= level[a]] == []

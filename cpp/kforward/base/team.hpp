@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "kforward/base/types.hpp"
+#include "kforward/base/numbers.hpp"
 
 namespace kforward {
 

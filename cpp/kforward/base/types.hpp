@@ -5,10 +5,9 @@
 #include <vector>
 
 #include "kforward/base/errors.hpp"
+#include "kforward/base/numbers.hpp"
 
 namespace kforward {
-
-using Index = Eigen::Index;
 
 // Row-major throughout: a stream arrives, and is cut, by rows.
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -19,20 +18,6 @@ using MatrixOut = Eigen::Ref<Matrix>;
 using MatrixMap = Eigen::Map<Matrix>;
 using VectorMap = Eigen::Map<Vector>;
 using SingleMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-// Of the large products. The state is double either way.
-enum class Precision { kDouble, kSingle };
-
-// The state holds sums of weighted squares, which these limits keep finite.
-constexpr double kLargestValue = 1e100;
-constexpr double kSmallestAlpha = 1e-100;
-// Below this, the quotients of weights lose their digits, so a weight counts as 0.
-constexpr double kSmallestWeight = 1e-150;
-// With values and weights up to this, not even a squared error overflows. A model that has met
-// larger ones has each of its steps checked.
-constexpr double kLargestOrdinary = 1e30;
-
-constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
 
 // For each new column, the old column that it continues, or −1 for a column of zeros.
 using Selection = std::vector<Index>;

@@ -5,59 +5,8 @@
 namespace kforward {
 namespace {
 
-constexpr Word kRaise = 0x80808080;  // Adds 128 to each of four signed bytes, by exclusive or.
-
 // This much of a strip is 32 kB, and stays in the L1 cache while bands pass by it.
 constexpr Index kStepsAtOnce = 256;
-
-Index steps_for(Index depth, const ByteKernel& kernel) {
-  return (depth + kernel.group - 1) / kernel.group;
-}
-
-template <int kGroup>
-Word word_of(const std::int8_t* first, Index stride) {
-  constexpr int kBits = 32 / kGroup;
-  Word word = 0;
-  for (int i = 0; i < kGroup; ++i) {
-    word |= (static_cast<Word>(first[i * stride]) & ((Word{1} << kBits) - 1)) << (i * kBits);
-  }
-  return word;
-}
-
-template <int kGroup>
-void pack_columns(const BytesIn& values, Index steps, Word flip, Word* words) {
-  using Corner = Eigen::Matrix<std::int8_t, kGroup, kTileColumns, Eigen::RowMajor>;
-  for (Index step = 0; step < steps; ++step) {
-    const Index depth = std::min<Index>(kGroup, values.rows() - step * kGroup);
-    for (Index left = 0; left < values.cols(); left += kTileColumns) {
-      const Index width = std::min<Index>(kTileColumns, values.cols() - left);
-      Corner corner;
-      if (depth == kGroup && width == kTileColumns) {
-        for (int i = 0; i < kGroup; ++i) {
-          std::copy_n(values.row(step * kGroup + i).data() + left, kTileColumns, &corner(i, 0));
-        }
-      } else {
-        corner.setZero();
-        corner.topLeftCorner(depth, width) = values.block(step * kGroup, left, depth, width);
-      }
-      Word* to = words + left * steps + step * kTileColumns;
-      for (int j = 0; j < kTileColumns; ++j) {
-        to[j] = word_of<kGroup>(corner.data() + j, kTileColumns) ^ flip;
-      }
-    }
-  }
-}
-
-template <int kGroup>
-void pack_row(const std::int8_t* row, Index depth, Word* words) {
-  for (; depth >= kGroup; depth -= kGroup, row += kGroup, words += kTileRows) {
-    *words = word_of<kGroup>(row, 1);
-  }
-  if (depth == 0) return;
-  std::int8_t rest[kGroup] = {};
-  std::copy_n(row, depth, rest);
-  *words = word_of<kGroup>(rest, 1);
-}
 
 }  // namespace
 
@@ -83,59 +32,29 @@ void archive_bytes(const Archive& archive, const std::string& name,
 }
 
 RightBytes::RightBytes(const BytesIn& values, const ByteKernel& kernel)
-    : steps_(steps_for(values.rows(), kernel)),
+    : steps_(kernel.steps_for(values.rows())),
       words_(steps_ * round_up(values.cols(), kTileColumns)) {
-  const auto pack = kernel.group == 4 ? pack_columns<4> : pack_columns<2>;
-  pack(values, steps_, kernel.raised ? kRaise : 0, words_.data());
+  kernel.pack_right(kernels::block_of(values), words_.data());
 }
 
 LeftBytes::LeftBytes(const BytesIn& values, const ByteKernel& kernel)
     : kernel_(&kernel),
-      steps_(steps_for(values.cols(), kernel)),
+      steps_(kernel.steps_for(values.cols())),
       words_(Words::Zero(steps_ * round_up(values.rows(), kTileRows))) {
-  const auto pack = kernel.group == 4 ? pack_row<4> : pack_row<2>;
-  for (Index i = 0; i < values.rows(); ++i) {
-    const Index within = i % kTileRows;
-    pack(values.row(i).data(), values.cols(), words_.data() + (i - within) * steps_ + within);
-  }
+  kernel.pack_left(kernels::block_of(values), words_.data());
   find_excess();
 }
 
 LeftBytes::LeftBytes(const RightBytes& right, Index strips, const ByteKernel& kernel)
     : kernel_(&kernel), steps_(right.steps()), words_(steps_ * strips * kTileColumns) {
-  const Word flip = kernel.raised ? kRaise : 0;
-  Word* to = words_.data();
-  for (Index row = 0; row < strips * kTileColumns; row += kTileRows) {
-    const Word* from = right.strip(row / kTileColumns) + row % kTileColumns;
-    for (Index step = 0; step < steps_; ++step, from += kTileColumns, to += kTileRows) {
-      Word band[kTileRows];
-      for (int i = 0; i < kTileRows; ++i) band[i] = from[i] ^ flip;
-      std::copy_n(band, kTileRows, to);
-    }
-  }
+  kernel.transpose(right.strip(0), steps_, strips, words_.data());
   find_excess();
 }
 
-// 128 times each row's sum. Raised bytes are added in pairs, in the two halves of a word.
 void LeftBytes::find_excess() {
   if (!kernel_->raised || steps_ == 0) return;
-  using Band = Eigen::Array<Word, kTileRows, 1>;
   excess_.resize(words_.size() / steps_);
-  const Word* from = words_.data();
-  for (Index row = 0; row < excess_.size(); row += kTileRows) {
-    Word sums[kTileRows] = {};
-    for (Index step = 0; step < steps_; ++step, from += kTileRows) {
-#ifdef __GNUC__
-#pragma GCC unroll 1  // Or it is not vectorised.
-#endif
-      for (int i = 0; i < kTileRows; ++i) {
-        const Word raised = from[i] ^ kRaise;
-        const Word pairs = (raised & 0x00ff00ff) + (raised >> 8 & 0x00ff00ff);
-        sums[i] += (pairs & 0xffff) + (pairs >> 16);
-      }
-    }
-    excess_.segment<kTileRows>(row) = 128 * (Band::Map(sums) - static_cast<Word>(512 * steps_));
-  }
+  kernels::find_excess(words_.data(), steps_, excess_.size(), excess_.data());
 }
 
 void LeftBytes::add_product(Index first, Index last, const RightBytes& right, Index strip,
@@ -147,10 +66,7 @@ void LeftBytes::add_product(Index first, Index last, const RightBytes& right, In
                         std::min(kStepsAtOnce, steps_ - step), sums + (row - first) * kTileColumns);
     }
   }
-  for (Index row = first; row < std::min(last, excess_.size()); ++row, sums += kTileColumns) {
-    const Word excess = excess_[row];
-    for (int j = 0; j < kTileColumns; ++j) sums[j] -= excess;
-  }
+  if (excess_.size() > 0) kernels::subtract_excess(excess_.data() + first, last - first, sums);
 }
 
 std::int64_t ByteSquares::at(Index place) const {

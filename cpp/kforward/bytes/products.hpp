@@ -3,9 +3,15 @@
 
 #include "kforward/base/archive.hpp"
 #include "kforward/base/team.hpp"
-#include "kforward/bytes/kernels.hpp"
+#include "kforward/kernels/bytes.hpp"
 
 namespace kforward {
+
+using kernels::byte_kernels;
+using kernels::ByteKernel;
+using kernels::kTileColumns;
+using kernels::kTileRows;
+using kernels::Word;
 
 constexpr int kLargestByte = 127;
 // Of a product whose entries are sure to fit 32 bits.

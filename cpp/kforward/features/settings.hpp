@@ -1,7 +1,7 @@
 // The parameters of a feature map.
 #pragma once
 
-#include "kforward/features/activation.hpp"
+#include "kforward/kernels/elementwise.hpp"
 
 namespace kforward {
 

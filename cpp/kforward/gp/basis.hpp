@@ -12,6 +12,8 @@
 #include <optional>
 
 #include "kforward/base/team.hpp"
+#include "kforward/base/types.hpp"
+#include "kforward/kernels/gaussians.hpp"
 
 namespace kforward::gp {
 
@@ -55,6 +57,12 @@ class Basis {
 
  private:
   Basis(Parameters parameters, double jitter);
+
+  Matrix scaled(Matrix rows) const;  // By 1/ℓ.
+  kernels::Gaussians functions() const;
+  Matrix covariances(const MatrixIn& rows, kernels::BlockIn widths, Team& team) const;
+  std::pair<Matrix, Matrix> gap_moments(const Matrix& rows, const Matrix& h, const Matrix& g,
+                                        Team& team) const;
 
   Parameters parameters_;
   double jitter_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kforward/gp/triangles.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

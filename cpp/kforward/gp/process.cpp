@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kforward/gp/triangles.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {

@@ -22,6 +22,7 @@
 #pragma once
 
 #include "kforward/base/team.hpp"
+#include "kforward/base/types.hpp"
 #include "kforward/gp/settings.hpp"
 
 namespace kforward::gp {

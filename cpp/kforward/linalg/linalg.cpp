@@ -1,152 +1,162 @@
 #include "kforward/linalg/linalg.hpp"
 
-#include <Eigen/Cholesky>
-#include <Eigen/QR>
 #include <algorithm>
+#include <cmath>
+
+#include "kforward/kernels/cholesky.hpp"
+#include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/product.hpp"
+#include "kforward/kernels/sweep.hpp"
+#include "kforward/linalg/strip_matrix.hpp"
 
 namespace kforward {
 namespace {
 
-// Wide enough for Eigen's full rate. Products of up to two panels are halved, so that two threads
-// can share them.
+using kernels::block_of;
+using kernels::BlockIn;
+using kernels::BlockOut;
+
+// Wide enough for a product's full rate. Products of up to two panels are halved, so that two
+// threads can share them.
 constexpr Index kPanel = 256;
 
 template <class Work>
 void for_panels(Index size, double flops, Team& team, const Work& work) {
-  const Index panel = size > 2 * kPanel ? kPanel : std::max<Index>(64, round_up(size, 32) / 2);
+  const Index panel = size > 2 * kPanel ? kPanel : std::max<Index>(64, round_up(size, 64) / 2);
   team.run((size + panel - 1) / panel, flops,
            [&](Index i) { work(i * panel, std::min(panel, size - i * panel)); });
 }
 
-Index result_rows(MatrixIn a, Form form) {
-  return form == Form::kTransposeLeft ? a.cols() : a.rows();
+double entries(BlockIn block) {
+  return static_cast<double>(block.rows) * static_cast<double>(block.cols);
 }
 
-Index result_cols(MatrixIn b, Form form) {
-  return form == Form::kTransposeRight ? b.rows() : b.cols();
+BlockIn operand(const MatrixIn& matrix, bool transposed) {
+  return transposed ? block_of(matrix).transposed() : block_of(matrix);
+}
+BlockIn left_of(const MatrixIn& a, Form form) { return operand(a, form == Form::kTransposeLeft); }
+BlockIn right_of(const MatrixIn& b, Form form) { return operand(b, form == Form::kTransposeRight); }
+
+// Calls work(first, count, from, depth) for each strip of a triangle. A strip is nonzero in [from,
+// from + depth) of the other dimension: up to its own end if `leading`, and else from its start.
+template <class Work>
+void for_strips(Index size, Index other, bool leading, Team& team, const Work& work) {
+  constexpr Index kWidth = 64;
+  const Index strips = (size + kWidth - 1) / kWidth;
+  team.run(strips, static_cast<double>(size * size) * static_cast<double>(other), [&](Index i) {
+    const Index first = (leading ? strips - 1 - i : i) * kWidth;  // The longest start first.
+    const Index count = std::min(kWidth, size - first);
+    work(first, count, leading ? 0 : first, leading ? first + count : size - first);
+  });
 }
 
-// The part of an operand that makes `count` rows, or columns, of the product.
-MatrixIn left_part(const MatrixIn& a, Form form, Index first, Index count) {
-  if (form == Form::kTransposeLeft) return a.middleCols(first, count);
-  return a.middleRows(first, count);
+void solve_in_panels(BlockIn matrix, kernels::Triangle triangle, BlockOut b, Team& team) {
+  for_panels(b.cols, entries(matrix) * static_cast<double>(b.cols), team,
+             [&](Index first, Index count) {
+               kernels::solve(matrix, triangle, b.middle_cols(first, count));
+             });
 }
 
-MatrixIn right_part(const MatrixIn& b, Form form, Index first, Index count) {
-  if (form == Form::kTransposeRight) return b.middleRows(first, count);
-  return b.middleCols(first, count);
-}
-
-void accumulate(MatrixOut out, const MatrixIn& a, const MatrixIn& b, Form form, double scale) {
-  switch (form) {
-    case Form::kPlain:
-      out.noalias() += scale * a * b;
-      break;
-    case Form::kTransposeLeft:
-      out.noalias() += scale * a.transpose() * b;
-      break;
-    case Form::kTransposeRight:
-      out.noalias() += scale * a * b.transpose();
-      break;
-  }
-}
-
-void accumulate_lower(MatrixOut out, const MatrixIn& a, const MatrixIn& b, Form form,
-                      double scale) {
-  if (out.rows() == 1 || a.size() == a.rows() || a.size() == a.cols()) {
-    accumulate(out, a, b, form, scale);
-  } else if (form == Form::kTransposeLeft) {
-    out.triangularView<Eigen::Lower>() += scale * a.transpose() * b;
-  } else if (form == Form::kTransposeRight) {
-    out.triangularView<Eigen::Lower>() += scale * a * b.transpose();
-  } else {
-    out.triangularView<Eigen::Lower>() += scale * a * b;
-  }
-}
-
-// Copies rows [first, first + count) of the lower triangle over the diagonal, in cached tiles.
-void mirror_rows(MatrixOut out, Index first, Index count) {
-  constexpr Index kTile = 8;
-  for (Index column = 0; column < first + count; column += kTile) {
-    for (Index i = std::max(first, column); i < first + count; ++i) {
-      for (Index j = column; j < std::min(column + kTile, i); ++j) out(j, i) = out(i, j);
+// Calls visit(a(j, i), strips(i, j)) for i ≤ j, a cache line of the strips at a time.
+template <class Visit>
+void for_transposed(BlockOut a, const kernels::Strips& strips, const Visit& visit) {
+  for (Index first = 0; first < a.rows; first += kernels::kPadding) {
+    const Index end = std::min(a.rows, first + kernels::kPadding);
+    const BlockOut strip = strips.feature_strip(first / kernels::kStrip);
+    for (Index i = 0; i < end; ++i) {
+      for (Index j = std::max(i, first); j < end; ++j) {
+        visit(a.row(j)[i], strip.row(i)[j % kernels::kStrip]);
+      }
     }
   }
 }
 
-bool factor_in_place(MatrixOut a) {
-  const Eigen::LLT<MatrixOut> factorisation(a);
-  return factorisation.info() == Eigen::Success && a.diagonal().allFinite();
-}
-
-bool factor_by_panels(Matrix& a, Team& team) {
-  for (Index first = 0; first < a.rows(); first += kPanel) {
-    const Index width = std::min(kPanel, a.rows() - first);
-    const Index rest = a.rows() - first - width;
-    auto corner = a.block(first, first, width, width);
-    if (!factor_in_place(corner)) return false;
-    Matrix panel = a.block(first + width, first, rest, width).transpose();
-    solve_lower(corner, panel, team);
-    a.block(first + width, first, rest, width) = panel.transpose();
-    add_lower_product(a.bottomRightCorner(rest, rest), panel, panel, Form::kTransposeLeft, -1.0,
-                      team);
-  }
-  return true;
-}
-
-// Eigen's triangular view would walk down the columns, and miss the cache at every entry.
 void clear_above_diagonal(Matrix& a) {
   for (Index i = 0; i < a.rows(); ++i) std::fill_n(&a(i, i) + 1, a.cols() - i - 1, 0.0);
 }
 
-double solve_flops(const MatrixIn& triangle, const MatrixOut& b) {
-  return static_cast<double>(triangle.size()) * static_cast<double>(b.cols());
-}
-
 }  // namespace
 
-void add_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team) {
-  const double flops = 2.0 * static_cast<double>(a.size()) * static_cast<double>(out.cols());
-  if (out.cols() >= out.rows()) {
-    for_panels(out.cols(), flops, team, [&](Index first, Index count) {
-      accumulate(out.middleCols(first, count), a, right_part(b, form, first, count), form, scale);
-    });
-  } else {
-    for_panels(out.rows(), flops, team, [&](Index first, Index count) {
-      accumulate(out.middleRows(first, count), left_part(a, form, first, count), b, form, scale);
-    });
-  }
+void add_product(BlockOut out, BlockIn a, BlockIn b, double scale, Team& team) {
+  const double flops = 2 * entries(a) * static_cast<double>(out.cols);
+  const bool by_columns = out.cols >= out.rows;
+  for_panels(std::max(out.rows, out.cols), flops, team, [&](Index first, Index count) {
+    if (by_columns) {
+      kernels::add_product(out.middle_cols(first, count), a, b.middle_cols(first, count), scale);
+    } else {
+      kernels::add_product(out.middle_rows(first, count), a.middle_rows(first, count), b, scale);
+    }
+  });
 }
 
-Matrix product(MatrixIn a, MatrixIn b, Form form, Team& team) {
-  Matrix out = Matrix::Zero(result_rows(a, form), result_cols(b, form));
+void add_product(MatrixOut out, const MatrixIn& a, const MatrixIn& b, Form form, double scale,
+                 Team& team) {
+  add_product(block_of(out), left_of(a, form), right_of(b, form), scale, team);
+}
+
+Matrix product(const MatrixIn& a, const MatrixIn& b, Form form, Team& team) {
+  Matrix out = Matrix::Zero(left_of(a, form).rows, right_of(b, form).cols);
   add_product(out, a, b, form, 1.0, team);
   return out;
 }
 
-void add_lower_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale, Team& team) {
+SingleMatrix product(const SingleMatrix& a, const SingleMatrix& b, Index first, Index count) {
+  SingleMatrix out = SingleMatrix::Zero(a.rows(), count);
+  kernels::add_product(block_of(out), block_of(a), block_of(b).middle_cols(first, count), 1.0F);
+  return out;
+}
+
+void add_lower_product(MatrixOut out, const MatrixIn& a, const MatrixIn& b, Form form, double scale,
+                       Team& team) {
+  const BlockIn left = left_of(a, form), right = right_of(b, form);
   const Index size = out.rows();
-  const double flops = static_cast<double>(a.size()) * static_cast<double>(size);
   // From the bottom up: the longest panels start first.
-  for_panels(size, flops, team, [&](Index below, Index count) {
-    const Index first = size - below - count;
-    const MatrixIn left = left_part(a, form, first, count);
-    accumulate(out.block(first, 0, count, first), left, right_part(b, form, 0, first), form, scale);
-    accumulate_lower(out.block(first, first, count, count), left, right_part(b, form, first, count),
-                     form, scale);
+  for_panels(size, entries(left) * static_cast<double>(size), team, [&](Index below, Index count) {
+    const Index end = size - below;
+    kernels::add_lower_product(block_of(out).part(end - count, 0, count, end),
+                               left.middle_rows(end - count, count), right.middle_cols(0, end),
+                               scale);
   });
 }
 
-void add_symmetric_product(MatrixOut out, MatrixIn a, MatrixIn b, Form form, double scale,
-                           Team& team) {
+void add_symmetric_product(MatrixOut out, const MatrixIn& a, const MatrixIn& b, Form form,
+                           double scale, Team& team) {
   add_lower_product(out, a, b, form, scale, team);
-  for_panels(out.rows(), 30 * static_cast<double>(out.size()), team,
-             [&](Index first, Index count) { mirror_rows(out, first, count); });
+  const BlockOut both = block_of(out);
+  for_panels(both.rows, 30 * entries(both), team, [both](Index first, Index count) {
+    constexpr Index kTile = 8;  // Columns that are mirrored at a time, within the cache.
+    for (Index left = 0; left < first + count; left += kTile) {
+      for (Index i = std::max(first, left); i < first + count; ++i) {
+        for (Index j = left; j < std::min(left + kTile, i); ++j) both.row(j)[i] = both.row(i)[j];
+      }
+    }
+  });
 }
 
-Matrix symmetric_product(MatrixIn a, MatrixIn b, Form form, Team& team) {
-  Matrix out = Matrix::Zero(result_rows(a, form), result_cols(b, form));
+Matrix symmetric_product(const MatrixIn& a, const MatrixIn& b, Form form, Team& team) {
+  Matrix out = Matrix::Zero(left_of(a, form).rows, right_of(b, form).cols);
   add_symmetric_product(out, a, b, form, 1.0, team);
+  return out;
+}
+
+Matrix times_lower(const MatrixIn& a, const MatrixIn& lower, bool transposed, Team& team) {
+  Matrix out = Matrix::Zero(a.rows(), a.cols());
+  const auto multiply = [&](Index first, Index count, Index from, Index depth) {
+    add_product(block_of(out).middle_cols(first, count), block_of(a).middle_cols(from, depth),
+                operand(lower, transposed).part(from, first, depth, count), 1.0, team);
+  };
+  for_strips(a.cols(), a.rows(), transposed, team, multiply);
+  return out;
+}
+
+Matrix lower_times(const MatrixIn& lower, bool transposed, const MatrixIn& b, Team& team) {
+  Matrix out = Matrix::Zero(b.rows(), b.cols());
+  const auto multiply = [&](Index first, Index count, Index from, Index depth) {
+    add_product(block_of(out).middle_rows(first, count),
+                operand(lower, transposed).part(first, from, count, depth),
+                block_of(b).middle_rows(from, depth), 1.0, team);
+  };
+  for_strips(b.rows(), b.cols(), !transposed, team, multiply);
   return out;
 }
 
@@ -158,22 +168,21 @@ LowerPanels::LowerPanels(const MatrixIn& lower) {
   });
 }
 
-void LowerPanels::add_squares(MatrixIn rows, Team& team) {
-  const double flops = static_cast<double>(rows.size()) * static_cast<double>(rows.cols());
+void LowerPanels::add_squares(const MatrixIn& rows, Team& team) {
+  const BlockIn all = block_of(rows);
+  const double flops = entries(all) * static_cast<double>(all.cols);
   team.run(static_cast<Index>(panels_.size()), flops, [&](Index i) {
-    Matrix& panel = panels_[static_cast<std::size_t>(i)];
-    const Index first = panel.cols() - panel.rows();
-    const MatrixIn own = rows.middleCols(first, panel.rows());
-    accumulate(panel.leftCols(first), own, rows.leftCols(first), Form::kTransposeLeft, 1.0);
-    accumulate_lower(panel.rightCols(panel.rows()), own, own, Form::kTransposeLeft, 1.0);
+    const BlockOut panel = block_of(panels_[static_cast<std::size_t>(i)]);
+    const BlockIn own = all.middle_cols(panel.cols - panel.rows, panel.rows);
+    kernels::add_lower_product(panel, own.transposed(), all.middle_cols(0, panel.cols), 1.0);
   });
 }
 
 Vector LowerPanels::diagonal() const {
   Vector values(panels_.front().cols());
   for (const Matrix& panel : panels_) {
-    values.segment(panel.cols() - panel.rows(), panel.rows()) =
-        panel.rightCols(panel.rows()).diagonal();
+    const Index first = panel.cols() - panel.rows();
+    for (Index i = 0; i < panel.rows(); ++i) values[first + i] = panel(i, first + i);
   }
   return values;
 }
@@ -188,84 +197,86 @@ Matrix LowerPanels::dense() const {
 }
 
 bool cholesky(Matrix& a, Team& team) {
-  // Eigen's own is the faster while it is short, but cannot be shared or interrupted.
-  const bool definite = a.rows() <= 2048 ? factor_in_place(a) : factor_by_panels(a, team);
+  if (a.rows() == 0) return true;
+  const StripMatrix upper(a.rows(), 0, 1.0);
+  for_transposed(block_of(a), upper.view(), [](double from, double& to) { to = from; });
+  if (!kernels::cholesky(upper.view(), Precision::kDouble, team)) return false;
+  for_transposed(block_of(a), upper.view(), [](double& to, double from) { to = from; });
   clear_above_diagonal(a);
-  return definite;
+  return true;
 }
 
-void solve_lower(MatrixIn lower, MatrixOut b, Team& team) {
-  for_panels(b.cols(), solve_flops(lower, b), team, [&](Index first, Index count) {
-    lower.triangularView<Eigen::Lower>().solveInPlace(b.middleCols(first, count));
-  });
+void solve_lower(const MatrixIn& lower, MatrixOut b, Team& team) {
+  solve_in_panels(block_of(lower), kernels::Triangle::kLower, block_of(b), team);
 }
 
-void solve_lower_transposed(MatrixIn lower, MatrixOut b, Team& team) {
-  for_panels(b.cols(), solve_flops(lower, b), team, [&](Index first, Index count) {
-    lower.transpose().triangularView<Eigen::Upper>().solveInPlace(b.middleCols(first, count));
-  });
+void solve_lower_transposed(const MatrixIn& lower, MatrixOut b, Team& team) {
+  solve_in_panels(block_of(lower).transposed(), kernels::Triangle::kUpper, block_of(b), team);
 }
 
-void solve_upper(MatrixIn upper, MatrixOut b) {
-  upper.triangularView<Eigen::Upper>().solveInPlace(b);
-}
-
-Matrix invert_lower(MatrixIn lower, Team& team) {
-  constexpr Index kColumns = 64;
+Matrix invert_lower(const MatrixIn& lower, Team& team) {
   const Index size = lower.rows();
-  Matrix inverse = Matrix::Identity(size, size);
-  // The inverse is lower triangular too, so each panel skips the rows above it.
-  team.run((size + kColumns - 1) / kColumns, solve_flops(lower, inverse) / 3, [&](Index i) {
-    const Index first = i * kColumns;
-    const Index rest = size - first;
-    solve_lower(lower.bottomRightCorner(rest, rest),
-                inverse.block(first, first, rest, std::min(kColumns, rest)), team);
+  Matrix inverse = Matrix::Zero(size, size);
+  for (Index i = 0; i < size; ++i) inverse(i, i) = 1;
+  // The inverse is lower triangular too, so each strip skips the rows above it.
+  for_strips(size, size / 3, false, team, [&](Index first, Index count, Index, Index rest) {
+    kernels::solve(block_of(lower).part(first, first, rest, rest), kernels::Triangle::kLower,
+                   block_of(inverse).part(first, first, rest, count));
   });
   return inverse;
 }
 
-Matrix triangular_factor(MatrixIn rows, Team& team) {
-  constexpr Index kReflections = 48;
-  Eigen::MatrixXd work(rows.rows(), rows.cols());
-  for_panels(rows.rows(), 10 * static_cast<double>(rows.size()), team,
-             [&](Index first, Index count) {
-               work.middleRows(first, count) = rows.middleRows(first, count);
-             });
-  for (Index first = 0; first < work.cols(); first += kReflections) {
-    team.poll();
-    const Index height = work.rows() - first, width = std::min(kReflections, work.cols() - first);
-    const Index rest = work.cols() - first - width;
-    Eigen::Ref<Eigen::MatrixXd> panel = work.block(first, first, height, width);
-    const Eigen::HouseholderQR<Eigen::Ref<Eigen::MatrixXd>> qr(panel);
-    const double flops = 4.0 * static_cast<double>(panel.size()) * static_cast<double>(rest);
-    team.run((rest + kPanel - 1) / kPanel, flops, [&](Index i) {
-      work.block(first, first + width + i * kPanel, height, std::min(kPanel, rest - i * kPanel))
-          .applyOnTheLeft(qr.householderQ().adjoint());
-    });
+// The ridge factor of the rows. Rotations need positive pivots to start from, so each column is
+// scaled to a size near 1, by a power of two, and gets a prior far below its rounding errors.
+Matrix triangular_factor(const MatrixIn& rows, Team& team) {
+  constexpr double kPrior = 1e-60;
+  const BlockIn all = block_of(rows);
+  const Index width = all.cols;
+  Vector sizes = Vector::Zero(width), scales(width);
+  for (Index i = 0; i < all.rows; ++i) {
+    for (Index j = 0; j < width; ++j) sizes[j] = std::max(sizes[j], std::abs(all.row(i)[j]));
   }
-  return work.topRows(work.cols()).triangularView<Eigen::Upper>();
+  for (Index j = 0; j < width; ++j) {
+    sizes[j] = std::isnormal(sizes[j]) ? std::ldexp(1.0, std::ilogb(sizes[j])) : 0.0;
+    scales[j] = sizes[j] > 0 ? 1 / sizes[j] : 0.0;
+  }
+  const StripMatrix factor(width, 0, kPrior);
+  const Index most = std::min(kernels::kSweepRows, all.rows);
+  Matrix scaled(most, width);
+  Vector leverages(most), scratch(kernels::Sweep::scratch_size(width, most, Precision::kDouble));
+  const Vector ones = Vector::Ones(most);
+  for (Index first = 0; first < all.rows; first += most) {
+    const BlockOut block = block_of(scaled).middle_rows(0, std::min(most, all.rows - first));
+    for (Index i = 0; i < block.rows; ++i) {
+      for (Index j = 0; j < width; ++j) block.row(i)[j] = all.row(first + i)[j] * scales[j];
+    }
+    kernels::learn_rows(factor.view(), {block, {}, leverages.data(), scratch.data()},
+                        {{}, ones.data()}, team);
+  }
+  Matrix upper = Matrix::Zero(width, width);
+  for (Index i = 0; i < width; ++i) {
+    const double scale = 1 / std::sqrt(factor(i, i));  // R = D^(−1/2)·S
+    for (Index j = i; j < width; ++j) upper(i, j) = factor(i, j) * scale * sizes[j];
+  }
+  return upper;
+}
+
+void scale_rows(MatrixOut rows, const double* scales) {
+  const BlockOut all = block_of(rows);
+  for (Index i = 0; i < all.rows; ++i) {
+    const double scale = scales[i];
+    for (Index j = 0; j < all.cols; ++j) all.row(i)[j] *= scale;
+  }
+}
+
+Matrix exp(Matrix values) {
+  kernels::exp(values.data(), values.size());
+  return values;
+}
+
+Matrix log(Matrix values) {
+  kernels::log(values.data(), values.size());
+  return values;
 }
 
 }  // namespace kforward
-
-#ifdef KFORWARD_SHARES_PRODUCT_KERNEL
-namespace Eigen::internal {
-
-// The variant for any scale. Its fused multiply-add by 1 rounds as the other's plain sum does.
-template <class Scalar, int kTileRows>
-void SharedProductKernel<Scalar, kTileRows>::operator()(const ContiguousResult<Scalar>& result,
-                                                        const Scalar* left, const Scalar* right,
-                                                        Index rows, Index depth, Index cols,
-                                                        Scalar scale, Index left_stride,
-                                                        Index right_stride, Index left_offset,
-                                                        Index right_offset) {
-  gemm_kern_avx512<Scalar, kTileRows, 8, false, false, true>(
-      rows, cols, depth, &scale, left, right, const_cast<Scalar*>(result.data()), result.stride(),
-      1, left_stride, right_stride, left_offset, right_offset);
-}
-
-template struct SharedProductKernel<double, 24>;
-template struct SharedProductKernel<float, 48>;
-
-}  // namespace Eigen::internal
-#endif

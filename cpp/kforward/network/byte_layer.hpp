@@ -7,7 +7,7 @@
 // on any processor.
 #pragma once
 
-#include "kforward/features/activation.hpp"
+#include "kforward/kernels/elementwise.hpp"
 #include "kforward/ridge/byte_sums.hpp"
 
 namespace kforward {

@@ -137,7 +137,7 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
     auto hidden = out.middleCols(first, count);
     const auto biases = weights.row(fan_in).segment(first, count);
     if (single) {
-      const SingleMatrix sums = rounded_input * rounded_weights.middleCols(first, count);
+      const SingleMatrix sums = product(rounded_input, rounded_weights, first, count);
       for (Index i = 0; i < rows.rows(); ++i) hidden.row(i) = sums.row(i).cast<double>() + biases;
     } else {
       hidden.rowwise() = biases;

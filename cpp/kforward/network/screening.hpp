@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kforward/base/team.hpp"
+#include "kforward/base/types.hpp"
 
 namespace kforward {
 

@@ -1,41 +1,25 @@
 #include "kforward/ridge/byte_sums.hpp"
 
+#include "kforward/kernels/strips.hpp"
 #include "kforward/linalg/linalg.hpp"
-#include "kforward/ridge/tiles.hpp"
 
 namespace kforward {
 namespace {
 
-constexpr Index kRealsInBand = tiles::kBand<double>;
-static_assert(sweep::kStrip == kTileColumns, "The sums and their factor have the same strips.");
+constexpr Index kRowsAtOnce = 128;
+static_assert(kernels::kStrip == kTileColumns, "The sums and their factor have the same strips.");
 
-// out += sign·realsᵀ·nodes, for at most tiles::kDepth rows. Widening all the bytes for Eigen's
-// product would take longer than the product.
+// out += sign·realsᵀ·nodes
 void add_cross_product(const MatrixIn& reals, const BytesIn& nodes, double sign, Matrix& out,
                        Team& team) {
-  const Index depth = reals.rows(), bands = (reals.cols() + kRealsInBand - 1) / kRealsInBand;
-  Matrix left = Matrix::Zero(bands * depth, kRealsInBand);
-  for (Index j = 0; j < reals.cols(); ++j) {
-    left.col(j % kRealsInBand).segment(j / kRealsInBand * depth, depth) = -sign * reals.col(j);
-  }
+  constexpr Index kColumns = 8 * kTileColumns;
+  const Matrix left = reals.transpose();
   const double flops = 2 * static_cast<double>(left.size() * nodes.cols());
-  team.run(out.cols() / kTileColumns, flops, [&](Index strip) {
-    const Index first = strip * kTileColumns;
-    const Index width = std::min<Index>(kTileColumns, nodes.cols() - first);
-    alignas(64) double right[tiles::kDepth<double> * kTileColumns];
-    for (Index k = 0; k < depth; ++k) {
-      std::int8_t bytes[kTileColumns] = {};
-      if (width == kTileColumns) {
-        std::copy_n(nodes.row(k).data() + first, kTileColumns, bytes);
-      } else {
-        std::copy_n(nodes.row(k).data() + first, width, bytes);
-      }
-      std::copy_n(bytes, kTileColumns, right + k * kTileColumns);
-    }
-    for (Index band = 0; band < bands; ++band) {
-      tiles::subtract_band(&left(band * depth, 0), right, kTileColumns, depth,
-                           &out(band * kRealsInBand, first), out.cols());
-    }
+  team.run((nodes.cols() + kColumns - 1) / kColumns, flops, [&](Index task) {
+    const Index first = task * kColumns, width = std::min(kColumns, nodes.cols() - first);
+    kernels::add_product(kernels::block_of(out).part(0, first, left.rows(), width),
+                         kernels::block_of(left),
+                         kernels::block_of(nodes).middle_cols(first, width), sign);
   });
 }
 
@@ -66,8 +50,7 @@ ByteSums::ByteSums(std::shared_ptr<const ByteScale> scale, Index inputs, Index t
       real_sums_(origin_),
       real_squares_(origin_),
       peaks_(origin_),
-      with_nodes_(
-          Matrix::Zero(round_up(inputs + targets, kRealsInBand), round_up(nodes(), kTileColumns))),
+      with_nodes_(Matrix::Zero(inputs + targets, round_up(nodes(), kTileColumns))),
       with_inputs_(Matrix::Zero(inputs + targets, inputs)) {}
 
 void ByteSums::add(const ByteRows& rows, Team& team) {
@@ -98,8 +81,8 @@ void ByteSums::add_reals(const ByteRows& rows, double sign, Team& team) {
     if (!one_hot_) origin_.tail(targets()) = rows.targets.row(0);
   }
   const Index dense = one_hot_ ? inputs_ : origin_.size(), width = nodes();
-  for (Index first = 0; first < rows.size(); first += tiles::kDepth<double>) {
-    const ByteRows block = rows.part(first, std::min(tiles::kDepth<double>, rows.size() - first));
+  for (Index first = 0; first < rows.size(); first += kRowsAtOnce) {
+    const ByteRows block = rows.part(first, std::min(kRowsAtOnce, rows.size() - first));
     Matrix reals(block.size(), origin_.size());
     reals.leftCols(inputs_) = block.inputs.rowwise() - origin_.head(inputs_);
     reals.rightCols(targets()) = block.targets.rowwise() - origin_.tail(targets());
@@ -171,7 +154,7 @@ void ByteSums::select_targets(const Selection& selection) {
     }
     sums = std::move(selected);
   };
-  select_rows(with_nodes_, round_up(origin_.size(), kRealsInBand));
+  select_rows(with_nodes_, origin_.size());
   select_rows(with_inputs_, origin_.size());
 }
 

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "kforward/base/uncopied.hpp"
+#include "kforward/kernels/narrow.hpp"
 #include "kforward/ridge/centring.hpp"
 #include "kforward/ridge/digest.hpp"
 #include "kforward/ridge/forgetting.hpp"
-#include "kforward/ridge/narrow.hpp"
 #include "kforward/ridge/state.hpp"
 
 namespace kforward {
@@ -43,13 +43,13 @@ class Ridge {
   // `as_learned` receives the rows as they reach the solver, times √weight.
   Forecast learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team,
                  const Projection* known = nullptr, Matrix* as_learned = nullptr) {
-    if (rows.rows() == 1 && !as_learned && is_narrow(NarrowFactor::kMostLoneFeatures)) {
+    if (rows.rows() == 1 && !as_learned && is_narrow(kernels::kMostLoneFeatures)) {
       return learn_lone(rows.data(), targets.data(), *weights, team);
     }
     return learn_rows(rows, targets, weights, team, known, as_learned);
   }
   Forecast forecast(const MatrixIn& rows, Team& team) const {
-    const bool lone = rows.rows() == 1 && is_narrow(NarrowFactor::kMostLoneFeatures);
+    const bool lone = rows.rows() == 1 && is_narrow(kernels::kMostLoneFeatures);
     return lone ? forecast_lone(rows.data(), team) : forecast_rows(rows, team);
   }
 
@@ -134,10 +134,11 @@ class Ridge {
     const double share = w != 0 ? w / total : 0.0;
     return {share, settings_.intercept ? earlier * share : w};
   }
-  // Whether it has a mean, and suits the kernels of narrow.hpp.
+  // Whether it has a mean, and suits the kernels of kernels/narrow.hpp.
   bool is_narrow(Index most_features) const {
-    return settings_.features <= most_features && settings_.targets <= NarrowFactor::kMostTargets &&
-           weight_ > 0 && settings_.solver == SolverKind::kSquareRoot && !dual();
+    return settings_.features <= most_features &&
+           settings_.targets <= kernels::kMostNarrowTargets && weight_ > 0 &&
+           settings_.solver == SolverKind::kSquareRoot && !dual();
   }
   Forecast learn_lone(const double* row, const double* target, double weight, Team& team);
   Forecast forecast_lone(const double* row, Team& team) const;
@@ -170,7 +171,7 @@ class Ridge {
 
   mutable std::optional<Matrix> theta_;
   mutable struct {
-    double baseline[NarrowFactor::kMostTargets], signal[NarrowFactor::kMostTargets], leverage;
+    double baseline[kernels::kMostNarrowTargets], signal[kernels::kMostNarrowTargets], leverage;
   } lone_ = {};
   mutable Uncopied<Digest> digest_;
   mutable Scratch baseline_, signal_, leverage_, centred_rows_, centred_targets_, row_weights_,

@@ -1,17 +1,15 @@
 // The ridge state as a triangular factor of A. It never squares the condition number, and one
-// kernel (sweep.hpp) learns, unlearns, merges and changes λ.
+// kernel (kernels/sweep.hpp) learns, unlearns, merges and changes λ.
 #pragma once
 
 #include <optional>
 
+#include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/sweep.hpp"
+#include "kforward/linalg/strip_matrix.hpp"
 #include "kforward/ridge/solver.hpp"
 
 namespace kforward {
-
-namespace sweep {
-template <class Scalar>
-struct RotationsOf;
-}
 
 class SqrtSolver final : public Solver {
  public:
@@ -39,7 +37,7 @@ class SqrtSolver final : public Solver {
   Matrix coefficients(Team& team) const override;
   Matrix inverse(Team& team) const override;
   Matrix explained(Team& team) const override;
-  const RowVector& residual() const override { return residual_; }
+  const RowVector& residual() const override { return s_.residuals(); }
   void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
@@ -51,7 +49,7 @@ class SqrtSolver final : public Solver {
   void restart_alpha(double alpha);
 
   // Multiplies A, prior included, and every other sum by `factor`. θ stays.
-  void fade(double factor);
+  void fade(double factor) { s_.fade(factor); }
 
   // Adds the other state, prior included.
   void absorb(const SqrtSolver& other, Team& team);
@@ -60,47 +58,30 @@ class SqrtSolver final : public Solver {
   // Between different targets the entries mean nothing.
   Matrix moments(Team& team) const;
 
-  Vector pivots() const;    // D of A = UᵀDU
-  Vector diagonal() const;  // of A
+  Vector pivots() const { return s_.diagonal(); }  // D of A = UᵀDU
+  Vector diagonal() const;                         // of A
   bool is_definite() const;
 
- private:
-  friend class NarrowFactor;
-  struct Block;
+  // S = DU, for the kernels of kernels/narrow.hpp.
+  kernels::Strips strips() const { return s_.view(); }
 
-  template <bool kLearn>
-  void pass(const Block& block, Team& team) const;
-  template <bool kLearn>
-  void pass_features(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
-  template <bool kLearn>
-  void pass_targets(Index strip, Index first, const Block& block,
-                    const std::atomic<Index>& strips_done) const;
-  template <bool kLearn>
-  void finish_strip(Index strip, Index top, const Block& block, double* x,
-                    std::atomic<Index>& strips_done) const;
-  void pass_pair_in_single(Index strip, const Block& block, std::atomic<Index>& strips_done) const;
-  bool suits_single(const MatrixIn& rows, const double* weights) const;
-  void learn_block(Block block, const double* weights, Team& team);
-  sweep::RotationsOf<double>* reserve_rotations(Index count) const;
+ private:
+  Index targets() const { return residual().size(); }
+  Vector root_pivots() const;
+  kernels::Sweep sweep(kernels::BlockIn rows, kernels::BlockOut signal, double* leverages,
+                       Precision precision = Precision::kDouble) const;
+  bool suits_single(kernels::BlockIn rows, const double* weights) const;
+  template <class Fill>
+  void learn_triangle(const Fill& fill, kernels::BlockIn labels, const Vector& weights, Team& team);
 
   // Fills V = BR⁻¹ for A = RᵀR too, unless `root` is null.
   void substitute(const MatrixIn& rows, RowForecast out, Matrix* root, Team& team) const;
   Matrix root_of(const MatrixIn& rows, Team& team) const;
   Matrix back_substitute(Matrix right, Team& team) const;  // S⁻¹·right
 
-  MatrixMap feature_strip(Index strip) const;
-  MatrixMap target_strip(Index strip) const;
-  double& entry(Index row, Index column) const;
-  Matrix target_columns() const;
-  void set_target_columns(const Matrix& columns);
-
   Index features_;
-  Index targets_;
-  // Mutable because reading and learning share their kernels; a const method never writes them.
-  mutable Vector feature_strips_;
-  mutable Vector target_strips_;
-  mutable RowVector residual_;
-  mutable Scratch rotations_, single_rotations_, rows_, signal_;
+  StripMatrix s_;
+  mutable Scratch rotations_, rows_, signal_;
 };
 
 }  // namespace kforward

@@ -5,11 +5,8 @@
 
 namespace kforward::rolling {
 
-Groups::Groups(const std::int64_t* keys, Index rows) {
-  if (!keys) {
-    starts = {0, rows};
-    return;
-  }
+Groups find_groups(const std::int64_t* keys, Index rows) {
+  if (!keys) return {{0, rows}, {}};
   // In a panel, a key is mostly that of the last row or of the next group, which spares the search.
   std::unordered_map<std::int64_t, std::size_t> numbers;
   std::vector<std::int64_t> known;
@@ -28,12 +25,13 @@ Groups::Groups(const std::int64_t* keys, Index rows) {
     together = together && group + 1 == next.size();
     ++next[group];
   }
-  starts.push_back(0);
+  std::vector<Index> starts{0};
   for (Index& size : next) starts.push_back(starts.back() + std::exchange(size, starts.back()));
-  if (together) return;
-  order.resize(static_cast<std::size_t>(rows));
-  for (Index row = 0; row < rows; ++row)
+  std::vector<double> order(together ? 0 : static_cast<std::size_t>(rows));
+  for (Index row = 0; !together && row < rows; ++row) {
     order.data()[next[group_of(keys[row])]++] = static_cast<double>(row);
+  }
+  return {std::move(starts), std::move(order)};
 }
 
 std::optional<std::pair<Index, Index>> first_out_of_order(const Series& series,

@@ -1,24 +1,21 @@
-// The latest window of a stream, as a learner: the tree of tree.hpp with a single lane.
-//
-// Learning only keeps the row. Factors are made when a result is asked for, and are a cache that
-// depends on the rows and their positions alone.
+// The latest window of a stream, as a learner. Learning only keeps the row, and factors are made
+// when a result is asked for.
 #pragma once
 
-#include <memory>
-
+#include "kforward/base/archive.hpp"
 #include "kforward/base/call.hpp"
-#include "kforward/rolling/series.hpp"
+#include "kforward/base/options.hpp"
+#include "kforward/kernels/rolling/latest.hpp"
 
 namespace kforward::rolling {
+
+Settings read_settings(const Options& options);
 
 class Live {
  public:
   static constexpr bool kFasterInBlocks = false;
 
   explicit Live(const Options& options);
-  Live(const Live& other);
-  Live& operator=(const Live& other);
-  ~Live();
 
   void fit(const Stream& stream, const Call& call) { learn(stream, {}, call); }
   void learn(const Stream& stream, const Outputs& outputs, const Call& call);
@@ -51,15 +48,11 @@ class Live {
  private:
   static constexpr Index kWidestQuick = 128;
 
-  // All that follows from the rows. It depends on the instruction set, and so is no part of a
-  // header.
-  struct Latest;
-
   Index stride() const { return features() + targets() + 1; }
+  Index rows_per_poll() const { return 1 + 100000 / (stride() * stride()); }
   Index first_needed() const;
   void append(const double* x, const double* y, double weight);
   const Series& series() const;
-  const double* solve(bool with_errors) const;
   void predict_row(const double* x, double* values, double* deviations) const;
 
   Index features_;
@@ -67,7 +60,7 @@ class Live {
   Index seen_ = 0;
   std::vector<double> rows_;  // [x, y, weight], from the series' origin on.
   mutable Series series_;
-  std::unique_ptr<Latest> latest_;
+  mutable LatestWindow latest_;
   mutable Scratch x_, y_;
 };
 

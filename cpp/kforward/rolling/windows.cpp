@@ -1,6 +1,6 @@
 #include "kforward/rolling/windows.hpp"
 
-#include "kforward/rolling/walker.hpp"
+#include "kforward/kernels/rolling/walker.hpp"
 
 namespace kforward::rolling {
 namespace {
@@ -83,15 +83,13 @@ void fit_windows(const Series& series, Index features, const Groups& groups, con
     const std::vector<Index>& set = sets[static_cast<std::size_t>(task) % sets.size()];
     Series own = series;
     own.columns.resize(static_cast<std::size_t>(features));
-    std::vector<Index> places;
+    RecordTable table{layout, records, targets * layout.size, {}};
     for (const Index target : set) {
       own.columns.push_back(column_of(target));
-      places.push_back(target * layout.size);
+      table.places.push_back(target * layout.size);
     }
-    const Shape shape(features, static_cast<Index>(set.size()), series.settings.intercept);
     const Leg& leg = legs[static_cast<std::size_t>(task) / sets.size()];
-    Walker(own, shape, layout, places, records, targets * layout.size)
-        .walk(groups, leg.group, leg.positions, team);
+    walk(own, groups, leg.group, leg.positions, table, team);
   });
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kforward/base/team.hpp"
+#include "kforward/kernels/rolling/record.hpp"
 #include "kforward/rolling/groups.hpp"
-#include "kforward/rolling/record.hpp"
 
 namespace kforward::rolling {
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kforward/base/team.hpp"
+#include "kforward/base/types.hpp"
 #include "kforward/stream/inputs.hpp"
 
 namespace kforward::stream {

@@ -3,42 +3,38 @@
 import importlib
 import importlib.util
 import os
-import warnings
+from types import ModuleType
 from typing import TYPE_CHECKING
-
-from kforward import _core_baseline
 
 _ALL = "pip's option -C cmake.define.KFORWARD_ISAS=all"
 
 
-def _is_installed(name: str) -> bool:
-    return importlib.util.find_spec(f"kforward._core_{name}") is not None
+def _installed() -> list[str]:
+    """The best first. A wheel has them all, and an install from source its own processor's."""
+    names = ("avx512", "avx2", "baseline")
+    return [name for name in names if importlib.util.find_spec(f"kforward._core_{name}")]
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"kforward._core_{name}")
 
 
 def available_instruction_sets() -> list[str]:
     """The builds that are installed and that this processor can run, best first."""
-    return list(filter(_is_installed, _core_baseline.instruction_sets()))
-
-
-def _warn_if_moved(available: list[str]) -> None:
-    """An install from source has one fast build, which another processor may be unable to run."""
-    installed = [name for name in ("avx512", "avx2") if _is_installed(name)]
-    if available == ["baseline"] and len(installed) == 1:
-        warnings.warn(
-            f"kforward was compiled for a processor with {installed[0]}, which this one lacks, so "
-            f"it runs its slow baseline build. Install it again here, or anywhere with {_ALL}. "
-            "KFORWARD_ISA=baseline ends this warning.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    installed = _installed()
+    # Loading a module runs none of its kernels, so any processor can ask it.
+    runnable = _load(installed[-1] if installed else "baseline").instruction_sets()
+    return [name for name in installed if name in runnable]
 
 
 def _choose() -> str:
     available = available_instruction_sets()
-    wanted = os.environ.get("KFORWARD_ISA", "").strip().lower()
-    if not wanted:
-        _warn_if_moved(available)
-        return available[0]
+    if not available:
+        raise ImportError(
+            f"kforward was compiled for a processor with {_installed()[-1]}, which this one lacks. "
+            f"Install it again here, or anywhere with {_ALL}."
+        )
+    wanted = os.environ.get("KFORWARD_ISA", "").strip().lower() or available[0]
     if wanted not in available:
         raise ImportError(
             f"KFORWARD_ISA={wanted!r} is not available here. Unset it, or use one of {available}. "
@@ -52,7 +48,7 @@ _CHOSEN = _choose()
 if TYPE_CHECKING:
     from kforward import _core_baseline as native
 else:
-    native = importlib.import_module(f"kforward._core_{_CHOSEN}")
+    native = _load(_CHOSEN)
 
 
 def instruction_set() -> str:

@@ -1,0 +1,236 @@
+#include "kforward/base/processor.hpp"
+#include "kforward/kernels/bytes.hpp"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+// Arm's dot products are optional. Where the compiler does not assume them, as Apple's does, only
+// these functions may use them, and Linux tells whether the processor has them.
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#define KFORWARD_SDOT
+#elif defined(__aarch64__) && defined(__linux__) && defined(__clang__)
+#if __clang_major__ >= 16
+#define KFORWARD_SDOT __attribute__((target("dotprod")))
+#endif
+#elif defined(__aarch64__) && defined(__linux__) && __GNUC__ >= 10
+#define KFORWARD_SDOT __attribute__((target("arch=armv8.2-a+dotprod")))
+#endif
+#ifdef KFORWARD_SDOT
+#include <arm_neon.h>
+#ifndef __ARM_FEATURE_DOTPROD
+#include <sys/auxv.h>
+#endif
+#endif
+
+namespace kforward::kernels {
+namespace {
+
+// The sum of two products of bytes fits 16 bits, in which compilers vectorise this well.
+void add_tile_portably(const Word* left, const Word* right, Index steps, Word* tile) {
+  for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+    std::int16_t low[kTileColumns], high[kTileColumns];
+    for (int j = 0; j < kTileColumns; ++j) {
+      low[j] = static_cast<std::int16_t>(right[j]);
+      high[j] = static_cast<std::int16_t>(right[j] >> 16);
+    }
+    for (int i = 0; i < kTileRows; ++i) {
+      const auto a = static_cast<std::int16_t>(left[i]);
+      const auto b = static_cast<std::int16_t>(left[i] >> 16);
+      for (int j = 0; j < kTileColumns; ++j) {
+        tile[i * kTileColumns + j] +=
+            static_cast<Word>(static_cast<std::int16_t>(a * low[j] + b * high[j]));
+      }
+    }
+  }
+}
+
+// Below, a row of sums is a struct with names: GCC spills an array of vectors to the stack.
+
+#ifdef __AVX2__
+
+struct Avx2Row {
+  explicit Avx2Row(Word* at)
+      : place(reinterpret_cast<__m256i*>(at)),
+        first(_mm256_loadu_si256(place)),
+        second(_mm256_loadu_si256(place + 1)) {}
+
+  void add(Word word, __m256i right_first, __m256i right_second) {
+    const __m256i left = _mm256_set1_epi32(static_cast<int>(word));
+    first = _mm256_add_epi32(first, _mm256_madd_epi16(left, right_first));
+    second = _mm256_add_epi32(second, _mm256_madd_epi16(left, right_second));
+  }
+  void store() const {
+    _mm256_storeu_si256(place, first);
+    _mm256_storeu_si256(place + 1, second);
+  }
+
+  __m256i* place;
+  __m256i first, second;
+};
+
+// A quarter of the tile at a time, which is what 16 registers hold.
+void add_tile_avx2(const Word* left, const Word* right, Index steps, Word* tile) {
+  for (int column = 0; column < kTileColumns; column += 16) {
+    for (int row = 0; row < kTileRows; row += 4) {
+      Word* corner = tile + row * kTileColumns + column;
+      Avx2Row r0(corner), r1(corner + kTileColumns), r2(corner + 2 * kTileColumns),
+          r3(corner + 3 * kTileColumns);
+      const Word *a = left + row, *b = right + column;
+      for (Index step = 0; step < steps; ++step, a += kTileRows, b += kTileColumns) {
+        const __m256i first = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b));
+        const __m256i second = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b + 8));
+        r0.add(a[0], first, second);
+        r1.add(a[1], first, second);
+        r2.add(a[2], first, second);
+        r3.add(a[3], first, second);
+      }
+      r0.store(), r1.store(), r2.store(), r3.store();
+    }
+  }
+}
+
+#endif
+#ifdef __AVX512F__
+
+// The first processors with AVX-512 lack VNNI, so only these functions may use it.
+#ifdef __GNUC__
+#define KFORWARD_VNNI __attribute__((target("avx512vnni")))
+#else
+#define KFORWARD_VNNI
+#endif
+
+struct VnniRow {
+  KFORWARD_VNNI static __m512i add_products(__m512i sums, __m512i raised, __m512i left) {
+#if defined(__GNUC__) && !defined(__clang__)
+    // With the intrinsic, GCC copies every sum to another register and back at each step.
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(raised), "v"(left));
+    return sums;
+#else
+    return _mm512_dpbusd_epi32(sums, raised, left);
+#endif
+  }
+  KFORWARD_VNNI void add(Word word, __m512i right_first, __m512i right_second) {
+    const __m512i left = _mm512_set1_epi32(static_cast<int>(word));
+    first = add_products(first, right_first, left);
+    second = add_products(second, right_second, left);
+  }
+  void add_to(Word* at) const {
+    _mm512_storeu_si512(at, _mm512_add_epi32(first, _mm512_loadu_si512(at)));
+    _mm512_storeu_si512(at + 16, _mm512_add_epi32(second, _mm512_loadu_si512(at + 16)));
+  }
+
+  __m512i first = _mm512_setzero_si512();
+  __m512i second = _mm512_setzero_si512();
+};
+
+KFORWARD_VNNI void add_tile_vnni(const Word* left, const Word* right, Index steps, Word* tile) {
+  for (int at = 0; at < kTileRows * kTileColumns; at += 16) {
+    _mm_prefetch(reinterpret_cast<const char*>(tile + at), _MM_HINT_T0);
+  }
+  VnniRow r0, r1, r2, r3, r4, r5, r6, r7;
+  for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+    const __m512i first = _mm512_loadu_si512(right), second = _mm512_loadu_si512(right + 16);
+    r0.add(left[0], first, second);
+    r1.add(left[1], first, second);
+    r2.add(left[2], first, second);
+    r3.add(left[3], first, second);
+    r4.add(left[4], first, second);
+    r5.add(left[5], first, second);
+    r6.add(left[6], first, second);
+    r7.add(left[7], first, second);
+  }
+  r0.add_to(tile);
+  r1.add_to(tile + kTileColumns);
+  r2.add_to(tile + 2 * kTileColumns);
+  r3.add_to(tile + 3 * kTileColumns);
+  r4.add_to(tile + 4 * kTileColumns);
+  r5.add_to(tile + 5 * kTileColumns);
+  r6.add_to(tile + 6 * kTileColumns);
+  r7.add_to(tile + 7 * kTileColumns);
+}
+
+#undef KFORWARD_VNNI
+#endif
+#ifdef KFORWARD_SDOT
+
+bool has_sdot() {
+#ifdef __ARM_FEATURE_DOTPROD
+  return true;
+#else
+  return (getauxval(AT_HWCAP) >> 20 & 1) != 0;  // HWCAP_ASIMDDP, which old headers lack.
+#endif
+}
+
+int8x16_t load_bytes(const Word* at) { return vreinterpretq_s8_u32(vld1q_u32(at)); }
+
+struct SdotRow {
+  // `left` holds the words of four rows, of which this is number kLane.
+  template <int kLane>
+  KFORWARD_SDOT void add(int8x16_t left, int8x16_t right_first, int8x16_t right_second) {
+    first = vdotq_laneq_s32(first, right_first, left, kLane);
+    second = vdotq_laneq_s32(second, right_second, left, kLane);
+  }
+  void add_to(Word* at) const {
+    vst1q_u32(at, vaddq_u32(vreinterpretq_u32_s32(first), vld1q_u32(at)));
+    vst1q_u32(at + 4, vaddq_u32(vreinterpretq_u32_s32(second), vld1q_u32(at + 4)));
+  }
+
+  int32x4_t first = vdupq_n_s32(0);
+  int32x4_t second = vdupq_n_s32(0);
+};
+
+// Eight columns at a time, whose sums take 16 of the 32 registers.
+KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index steps, Word* tile) {
+  for (int column = 0; column < kTileColumns; column += 8) {
+    SdotRow r0, r1, r2, r3, r4, r5, r6, r7;
+    const Word *a = left, *b = right + column;
+    for (Index step = 0; step < steps; ++step, a += kTileRows, b += kTileColumns) {
+      const int8x16_t upper = load_bytes(a), lower = load_bytes(a + 4);
+      const int8x16_t first = load_bytes(b), second = load_bytes(b + 4);
+      r0.add<0>(upper, first, second);
+      r1.add<1>(upper, first, second);
+      r2.add<2>(upper, first, second);
+      r3.add<3>(upper, first, second);
+      r4.add<0>(lower, first, second);
+      r5.add<1>(lower, first, second);
+      r6.add<2>(lower, first, second);
+      r7.add<3>(lower, first, second);
+    }
+    Word* corner = tile + column;
+    r0.add_to(corner);
+    r1.add_to(corner + kTileColumns);
+    r2.add_to(corner + 2 * kTileColumns);
+    r3.add_to(corner + 3 * kTileColumns);
+    r4.add_to(corner + 4 * kTileColumns);
+    r5.add_to(corner + 5 * kTileColumns);
+    r6.add_to(corner + 6 * kTileColumns);
+    r7.add_to(corner + 7 * kTileColumns);
+  }
+}
+
+#endif
+
+std::vector<ByteKernel> usable_kernels() {
+  std::vector<ByteKernel> kernels;
+#ifdef __AVX512F__
+  if (has_vnni()) kernels.push_back({"vnni", 4, true, add_tile_vnni});
+#endif
+#ifdef __AVX2__
+  kernels.push_back({"avx2", 2, false, add_tile_avx2});
+#endif
+#ifdef KFORWARD_SDOT
+  if (has_sdot()) kernels.push_back({"sdot", 4, false, add_tile_sdot});
+#endif
+  kernels.push_back({"portable", 2, false, add_tile_portably});
+  return kernels;
+}
+
+}  // namespace
+
+const std::vector<ByteKernel>& byte_kernels() {
+  static const std::vector<ByteKernel> kernels = usable_kernels();
+  return kernels;
+}
+
+}  // namespace kforward::kernels

@@ -1,0 +1,53 @@
+// Exact products of signed bytes, one tile at a time. Every kernel gives the same integers.
+//
+// An operand is made of 32-bit words, each of which holds `group` consecutive entries along the
+// depth of the product: four bytes, or two 16-bit numbers. For each step of the depth, the left
+// operand has kTileRows words and the right one kTileColumns.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kforward/kernels/block.hpp"
+
+namespace kforward::kernels {
+
+// Unsigned, so that sums wrap. A sum is right whenever its final value fits a signed word.
+using Word = std::uint32_t;
+
+constexpr int kTileRows = 8;
+constexpr int kTileColumns = 32;
+
+using ByteBlock = Block<const std::int8_t>;
+
+struct ByteKernel {
+  Index steps_for(Index depth) const { return (depth + group - 1) / group; }
+
+  // A right operand is depth × width, in strips of kTileColumns. A left one is height × depth, in
+  // bands of kTileRows, whose words start as zeros.
+  void pack_right(ByteBlock values, Word* words) const;
+  void pack_left(ByteBlock values, Word* words) const;
+  // The left operand that is the transpose of a right one.
+  void transpose(const Word* right, Index steps, Index strips, Word* left) const;
+
+  const char* name;
+  int group;
+  // Whether the right operand's entries are raised by 128, for an instruction that multiplies
+  // signed bytes by unsigned ones. The caller takes the excess off.
+  bool raised;
+  // tile += leftᵀ·right, for a row-major tile.
+  void (*add_tile)(const Word* left, const Word* right, Index steps, Word* tile);
+};
+
+// Those of this build that the processor can run, the fastest first.
+const std::vector<ByteKernel>& byte_kernels();
+
+// For each row of a left operand, what a raised right operand adds to its products: 128 times its
+// sum. The second takes that off the rows of a strip of products.
+void find_excess(const Word* left, Index steps, Index rows, Word* excess);
+void subtract_excess(const Word* excess, Index rows, Word* sums);
+
+// out += scale·a·b. Widening all of b at once would take longer than the product.
+void add_product(BlockOut out, BlockIn a, ByteBlock b, double scale);
+
+}  // namespace kforward::kernels

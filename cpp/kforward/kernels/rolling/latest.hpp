@@ -1,0 +1,37 @@
+// The latest window of a stream: the tree of tree.hpp with a single lane. All of it is a cache,
+// which depends on the rows and their positions alone.
+#pragma once
+
+#include <memory>
+
+#include "kforward/kernels/block.hpp"
+#include "kforward/kernels/rolling/record.hpp"
+
+namespace kforward::rolling {
+
+class LatestWindow {
+ public:
+  LatestWindow(Index features, Index targets, bool intercept);
+  LatestWindow(const LatestWindow& other);
+  LatestWindow& operator=(const LatestWindow& other);
+  ~LatestWindow();
+
+  // Each is about the window that ends after `seen` rows, of which there is at least one.
+  // `deviations` may be null.
+  void predict(const Series& series, Index seen, const double* x, double* values,
+               double* deviations);
+  // A Record for each target.
+  void describe(const Series& series, Index seen, bool with_errors, double* records);
+
+  // A window with no start needs nothing of its first chunks but their factor. After pass(), their
+  // rows can go. beginning() exposes that factor for saving and loading: its first number counts
+  // its rows.
+  void pass(const Series& series, Index chunks);
+  kernels::BlockOut beginning(Index chunks);
+
+ private:
+  struct Cache;  // Its layout depends on the instruction set.
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace kforward::rolling
