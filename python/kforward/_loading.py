@@ -49,9 +49,11 @@ def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
     known = {kind.__name__: kind for kind in _ESTIMATORS}
     with checkpoint.reading(path, known.keys()) as record:
         model = known[record.estimator]()
-        for name in sorted(record.parameters.keys() - model.get_params(deep=False).keys()):
+        names = model.get_params(deep=False)
+        for name in sorted(record.parameters.keys() - names.keys()):
             checkpoint.refuse_unknown("parameter", name)
-        model.set_params(**record.parameters)
+        # No parameter takes its default, which may have changed since.
+        model.set_params(**{name: record.parameters[name] for name in names})
         if record.state is not None:
             model._load(record.state)
         return model, record.metadata

@@ -1,30 +1,28 @@
-"""Record what the installed kforward offers, so that tests can hold later commits to it.
+"""Store a release's models, their answers and its manual's samples, for later commits to test.
 
 Run it once for each release, on a build of that release, and never replace a released folder:
 
 python tests/released/pin.py NAME
 
-It uses public names alone. The tests call the same functions on today's code, and compare.
+The tests ask the stored models the same questions, with the functions here.
 """
 
 import contextlib
-import inspect
 import io
 import json
 import pickle
-import shutil
+import re
 import sys
+import tempfile
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pandas as pd
-import typer
 from sklearn.base import is_classifier
 
 import kforward as kf
 from kforward._cli import main as command_line
-from kforward._cli.app import app
 
 RELEASES = Path(__file__).parent / "fixtures"
 
@@ -191,41 +189,25 @@ def answers(model, kind):
     return plain(said)
 
 
-def story(model, kind):
-    """Its answers now, while it learns more rows, and after."""
-    X, y = data(kind)
-    before = answers(model, kind)
-    during = model.prequential(X[400:460], y[400:460])[-10:]
-    model.partial_fit(X[460:-4], y[460:-4])
-    return {"before": before, "during": plain({"predict": during}), "after": answers(model, kind)}
-
-
-def encoder_story(encoder):
-    """Its features now, and after it has learned more rows."""
-    X = data("raw")[0]
-
-    def features():
-        return plain({"names": encoder.get_feature_names_out(), "rows": encoder.transform(X[-4:])})
-
-    before = features()
-    encoder.partial_fit(X[60:120].replace("north", "south"))
-    return {"before": before, "after": features()}
+def encoder_answers(encoder):
+    rows = encoder.transform(data("raw")[0][-4:])
+    return plain({"names": encoder.get_feature_names_out(), "rows": rows})
 
 
 def teach_adapter(adapter, rows):
-    """Returns the last predictions. Where features may come and go, the third comes late."""
+    """Returns its predictions on the way. The third feature comes late."""
     X, y = data("labels" if isinstance(adapter, kf.river.Classifier) else "values")
     predictions = []
     for row in rows:
         x = dict(zip(NAMES[: 2 if row < 80 else 3], X[row].tolist(), strict=False))
         predictions.append(adapter.predict_one(x))
         adapter.learn_one(x, y[row].item())
-    return predictions[-10:]
+    return predictions
 
 
-def adapter_story(adapter):
-    during = {"predict": teach_adapter(adapter, range(60, 100)), "features_": adapter.features_}
-    return {"during": plain(during)}
+def adapter_answers(adapter):
+    rows = [dict(zip(NAMES, row, strict=True)) for row in data("values")[0][-4:].tolist()]
+    return plain({"predict": [*map(adapter.predict_one, rows)], "features_": adapter.features_})
 
 
 def table(rows):
@@ -260,78 +242,56 @@ def learn_file(model, rows, options, folder):
     command("learn", folder / "rows.csv", "--model", model, *options)
 
 
-def command_line_story(saved, folder):
-    model = shutil.copy(saved, folder / "going_on.kf")
-    (folder / "queries.csv").write_text(table(range(200, 206)), "utf-8")
-
-    def predictions():
-        text = command("predict", folder / "queries.csv", "--model", model)
-        return plain(dict(pd.read_csv(io.BytesIO(text))))
-
-    before = predictions()
-    learn_file(model, range(120, 200), [], folder)
-    return {"before": before, "after": predictions()}
+def command_line_answers(model, folder, rows=range(200, 206)):
+    (folder / "queries.csv").write_text(table(rows), "utf-8")
+    text = command("predict", folder / "queries.csv", "--model", model)
+    return plain(dict(pd.read_csv(io.BytesIO(text))))
 
 
-def signature(function):
-    return [
-        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def interface():
-    """Each public name with its signature, or None; and each command's flags."""
-    names = {}
-    for module in (kf, kf.continual, kf.dask, kf.metrics, kf.plot, kf.preprocessing, kf.river):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            names[path] = signature(thing)
-            for owner in getattr(thing, "__mro__", ()):
-                if owner.__module__.startswith("kforward"):
-                    for member in (m for m in vars(owner) if not m.startswith("_")):
-                        value = getattr(thing, member)
-                        names[f"{path}.{member}"] = signature(value) if callable(value) else None
-    top = typer.main.get_command(app)
-    flags = {
-        name: {
-            spelling: [getattr(option, "is_flag", False), option.multiple, option.required]
-            for option in found.params
-            for spelling in (*option.opts, *option.secondary_opts)
-        }
-        for name, found in {"kforward": top, **top.commands}.items()
-    }
-    return {"names": names, "flags": flags}
+def samples(pages):
+    """From the text of each page by name, the blocks that use kforward, under that name."""
+    block = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.M | re.S)
+    sections = []
+    for name, text in pages.items():
+        kept = [
+            f"```{language}\n{re.sub(f'(?m)^{indent}', '', code)}```\n"
+            for indent, language, code in block.findall(text)
+            if language == "python" or (language in ("console", "sh") and "kforward " in code)
+        ]
+        sections += [f"## {name}\n", *kept] if kept else []
+    return "\n".join(sections)
 
 
 def main(release):
-    folder, scratch = RELEASES / release, RELEASES / release / "scratch"
-    folder.mkdir(parents=True)
-    scratch.mkdir()
-    stories = {}
+    (folder := RELEASES / release).mkdir()
+    said = {}
+
+    def store(name, model, has_file=True):
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, 4))
+        if has_file:
+            model.save(folder / f"{name}.kf")
+        return model
+
     for name, (model, kind, rows, teach) in estimators().items():
         X, y = data(kind)
-        teach(model, X[:rows], y[:rows])
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, 4))
-        model.save(folder / f"{name}.kf")
-        stories[name] = story(model, kind)
+        said[name] = answers(store(name, teach(model, X[:rows], y[:rows])), kind)
     served = kf.load(folder / "linear.kf").snapshot()
-    (folder / "snapshot.pickle").write_bytes(pickle.dumps(served, 4))
-    stories["snapshot"] = {"before": answers(served, "values")}
+    said["snapshot"] = answers(store("snapshot", served, has_file=False), "values")
     encoder = kf.preprocessing.TableEncoder().fit(data("raw")[0][:60])
-    (folder / "encoder.pickle").write_bytes(pickle.dumps(encoder, 4))
-    encoder.save(folder / "encoder.kf")
-    stories["encoder"] = encoder_story(encoder)
+    said["encoder"] = encoder_answers(store("encoder", encoder))
     for name, adapter in adapters().items():
         teach_adapter(adapter, range(60))
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(adapter, 4))
-        stories[name] = adapter_story(adapter)
-    for name, options in COMMAND_LINE_MODELS.items():
-        learn_file(folder / f"{name}.kf", range(120), options, scratch)
-        stories[name] = command_line_story(folder / f"{name}.kf", scratch)
-    shutil.rmtree(scratch)
-    for name, record in (("answers", stories), ("interface", interface())):
-        (folder / f"{name}.json").write_text(json.dumps(record, sort_keys=True) + "\n")
+        said[name] = adapter_answers(store(name, adapter, has_file=False))
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, options in COMMAND_LINE_MODELS.items():
+            learn_file(folder / f"{name}.kf", range(120), options, Path(scratch))
+            said[name] = command_line_answers(folder / f"{name}.kf", Path(scratch))
+    record = {name: {"before": each} for name, each in said.items()}
+    (folder / "answers.json").write_text(json.dumps(record, sort_keys=True) + "\n")
+    root = Path(__file__).parents[2]
+    pages = [root / "README.md", *sorted(root.glob("docs/*.md"))]
+    text = samples({page.name: page.read_text("utf-8") for page in pages})
+    (folder / "samples.md").write_text(text, "utf-8")
 
 
 if __name__ == "__main__":

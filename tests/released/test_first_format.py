@@ -64,7 +64,7 @@ def test_the_other_instruction_sets_open_them(isa):
         Path(__file__).parent,
     ]
     result = subprocess.run(
-        [*command, "-k", "not other_instruction_sets and not released_call"],
+        [*command, "-k", "as_it_did"],
         env={**os.environ, "KFORWARD_ISA": isa},
         capture_output=True,
         text=True,

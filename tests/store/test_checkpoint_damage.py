@@ -138,11 +138,11 @@ def test_newer_files_ask_for_an_upgrade(path):
         refused(path, "newer release.*Upgrade")
 
 
-def test_a_parameter_that_an_older_file_lacks_takes_its_default(path):
+def test_a_parameter_that_a_file_lacks_never_takes_its_default(path):
     header, data = parts("linear", path)
     del header["parameters"]["on_missing"]
     forge(path, header, data)
-    assert kf.load(path).on_missing == "raise"
+    refused(path, "damaged.*'on_missing' is missing")
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,12 @@ from pathlib import Path
 import gp_oracle
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from helpers import assert_close, linear_data
 
 import kforward as kf
-from kforward._store import old_first
+from kforward._store import old_first, old_parameters
 from kforward._store.migrations import STATE_VERSION
 from kforward._store.saved import Record, Saved
 
@@ -226,3 +227,37 @@ def test_an_old_file_is_saved_again_in_the_present_version(tmp_path):
         1,
         STATE_VERSION,
     )
+
+
+def as_version_2(model, **parameters):
+    """The model, as the second release would have pickled it with these parameters."""
+    pickled = {**model.__getstate__(), **parameters}
+    _, values, arrays = pickled["_exported"]
+    record = Record(type(model).__name__, pickled, Saved(values, arrays))
+    old_parameters.lift(record, record.state)
+    old = type(model).__new__(type(model))
+    old.__setstate__(pickled)
+    return old
+
+
+def test_a_prior_that_was_taken_by_position_loses_its_names():
+    frame, prior = pd.DataFrame(X, columns=[*"abc"]), pd.Series([1.0, 2.0, 3.0], [*"cba"])
+    by_position = kf.ForwardRegressor(prior_coef=prior.to_numpy()).fit(frame, y)
+    old = as_version_2(by_position, prior_coef=prior)
+    assert_close(old.prior_coef, [1, 2, 3])
+    assert_close(old.predict(frame), by_position.predict(frame))
+    by_name = as_version_2(kf.ForwardRegressor(prior_coef=prior).fit(frame, y))
+    assert by_name.prior_coef.equals(prior)
+
+
+def test_a_sample_gives_way_to_the_scale_that_was_taken_from_it():
+    model = kf.load(RELEASED / "network_sample.kf")
+    found = [[part[name] for name in "abc"] for part in model.input_scale]
+    sample = np.random.RandomState(0).normal(size=(600, 3)).round(3)[:20]
+    assert_close(found, [sample.mean(axis=0), sample.std(axis=0)])
+
+
+def test_a_network_that_forgets_keeps_the_constant_that_auto_stood_for():
+    model = kf.load(RELEASED / "network_drift.kf")
+    assert model.alpha == model.n_nodes / 100
+    assert model.set_params(alpha="auto").partial_fit(X, y)._state.plan["alpha"] == "auto"
