@@ -20,6 +20,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 # A 2-d float32 or float64 array in any layout, or a SciPy CSR matrix of float64.
 Table: TypeAlias = Any
 
+_FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+
 LARGEST_WEIGHT = 1e50
 SKIP_ADVICE = "Remove or fill in such rows, or pass on_missing='skip'."
 
@@ -69,6 +71,8 @@ def _convert_cell_by_cell(
 
 def as_floats(values: Tabular, name: str, names: Sequence[Hashable] | None = None) -> NDArray[Any]:
     """A float32 or float64 array, with NaN for missing values. Copies only if it must."""
+    if type(values) is np.ndarray:
+        return _floats(values, name, names)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, as_floats(values.filled(0), name))
     names = values.columns if isinstance(values, NamedTable) else names
@@ -84,7 +88,7 @@ def as_floats(values: Tabular, name: str, names: Sequence[Hashable] | None = Non
 
 
 def _floats(array: NDArray[Any], name: str, names: Sequence[Hashable] | None) -> NDArray[Any]:
-    if array.dtype in (np.float64, np.float32):
+    if array.dtype in _FLOAT_TYPES:
         return array
     if array.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} must hold real numbers.")

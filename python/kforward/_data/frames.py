@@ -18,6 +18,8 @@ from kforward._base.errors import InputError
 Tabular: TypeAlias = Any
 Series: TypeAlias = "nw.Series[Any]"
 
+_NAMELESS = (np.ndarray, list, dict)  # Asking narwhals takes longer than a short call's work.
+
 
 @dataclass(frozen=True)
 class NamedTable:
@@ -36,7 +38,9 @@ def objects(values: Sequence[object]) -> NDArray[np.object_]:
 
 def column_names(table: Tabular) -> tuple[str, ...] | None:
     """A dataframe's column names if they are all text, and otherwise None."""
-    if isinstance(table, np.ndarray) or is_pandas_series(table) or is_polars_lazyframe(table):
+    if type(table) is NamedTable:
+        return table.columns
+    if isinstance(table, _NAMELESS) or is_pandas_series(table) or is_polars_lazyframe(table):
         return None
     # On the type, since pandas offers each column as an attribute.
     attribute = "column_names" if hasattr(type(table), "column_names") else "columns"

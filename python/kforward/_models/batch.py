@@ -1,8 +1,8 @@
 """One call's rows, targets and weights, checked against each other and on their way to the core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,7 @@ O = TypeVar("O", bound=Outputs)  # noqa: E741
 Results: TypeAlias = list[NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What a call asks for, beyond that its rows be learned."""
 
     wanted: Sequence[str] = ()  # The core's names for what it predicts before it learns.
@@ -112,7 +111,7 @@ class Batch(Generic[O]):
         if self.kept is not None and self.predicts_unlabelled:
             unlabelled = ~self.kept if self.incomplete is None else ~self.kept & ~self.incomplete
         # With no outputs yet there is no model, for which time could pass.
-        if len(self.outputs) and (request.delay or request.probabilities or unlabelled is not None):
+        if (request.delay or request.probabilities or unlabelled is not None) and len(self.outputs):
             self.timing = Timing.of(self.rows, self.kept, unlabelled)
 
     def drop_skipped(self) -> None:
@@ -139,9 +138,9 @@ class Batch(Generic[O]):
         """Whether a failure halfway could not be undone, so that a copy has to learn it."""
         return self.extreme
 
-    def blocks(self) -> "Iterator[Batch[O]]":
+    def blocks(self) -> "Iterable[Batch[O]]":
         """The batch in pieces whose rows are numbers."""
-        yield self
+        return (self,)
 
     def for_core(self) -> tuple[Any, NDArray[Any], Floats | None]:
         return arrays.for_core(self.rows), self.targets, self.weights

@@ -41,7 +41,8 @@ class Learned(State, Generic[B, O]):
 
     @property
     def core(self) -> "native.Online":
-        return cast("native.Online", self.body.core)
+        core: native.Online = self.body.core
+        return core
 
     @property
     def plan(self) -> Plan:
@@ -57,7 +58,7 @@ class Learned(State, Generic[B, O]):
         return self.body.rows_learned + self.core.pending()
 
     def begin_call(self) -> None:
-        self.core.threads = thread_count(cast(int | None, self.settings.given["n_jobs"]))
+        self.core.threads = thread_count(cast("int | None", self.settings.given["n_jobs"]))
 
     def quick(self, lock: AbstractContextManager[object]) -> Quick:
         self.core.quick, self.core.quick_until = True, self.next_review
@@ -78,7 +79,7 @@ class Learned(State, Generic[B, O]):
         results = parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
         if self.extreme or (batch.timing and batch.timing.unlabelled is not None):
             require_numbers(results)
-        self.require_finite()
+            self.require_finite()
         return results
 
     def learn_in_place(self, batch: Batch[O]) -> Results:
