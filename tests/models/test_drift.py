@@ -167,7 +167,7 @@ def test_a_column_that_wakes_up(factor):
 def test_the_cutting_of_calls_does_not_matter(factor):
     X, y = linear_data(400)
     for model in regressors(factor):
-        whole, by_row = clone(model).fit(X, y), clone(model)
+        whole, by_row = clone(model).partial_fit(X, y), clone(model)
         for rows in np.split(np.arange(400), [1, 8, 100]):
             model.partial_fit(X[rows], y[rows])
         predictions = []

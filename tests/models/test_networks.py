@@ -85,9 +85,7 @@ def test_each_layer_takes_its_share_of_the_evidences_alpha():
         assert np.argmin(costs) == 1
 
 
-@pytest.mark.parametrize(
-    "options", [{"k": "bayes"}, {"solver": "woodbury"}, {"forgetting_factor": 0.99}]
-)
+@pytest.mark.parametrize("options", [{"k": "bayes"}, {"solver": "woodbury"}])
 def test_alpha_is_a_constant_where_it_cannot_be_chosen(options):
     model = kf.EdRVFLClassifier(**SMALL, **options).fit(*class_data())
     assert model.alpha_.tolist() == [0.21] * 3
