@@ -1,21 +1,26 @@
 """The encoder of tables as a scikit-learn transformer."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sklearn
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import TransformerMixin
 
-from kforward._base.errors import InputError, Remedy, Setting
-from kforward._base.files import PathName
+from kforward._base.errors import InputError
+from kforward._base.parameters import Parameter
+from kforward._base.plans import Settings
+from kforward._base.ranges import ColumnList, Whole
 from kforward._base.resources import require_memory
+from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
-from kforward._store import checkpoint
+from kforward._models.reader import NO_COLUMNS, Reader
+from kforward._models.stateful import Parts, State, Stateful
 from kforward._store.saved import Saved
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
+from kforward._table.inference import infer_schema
 from kforward._table.raw import read_table
 from kforward._table.schema import MAX_FEATURES
 from kforward._table.values import Floats
@@ -23,15 +28,54 @@ from kforward._table.values import Floats
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_MOST_CATEGORIES = MAX_FEATURES // 2
+_CATEGORICAL = Parameter[list[str | int] | None]("categorical", None, ColumnList())
+_MAX_CATEGORIES = Parameter[int | None](
+    "max_categories", None, Whole(1, (None,), MAX_FEATURES // 2)
+)
 
 
-class TableEncoder(TransformerMixin, BaseEstimator):
+@dataclass
+class _FeatureReader(Reader):
+    """Its rows are the encoder's output, for no body but the caller's."""
+
+    columns: Columns = NO_COLUMNS
+    encoder: Any = None
+    first_names: Sequence[str] = ()  # Of the features, as the first call left them.
+
+    def read(
+        self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
+    ) -> tuple[Any, Reader]:
+        """Learning keeps no features."""
+        if (row := self.encoder.encode_plain_dict(X, learn)) is not None:
+            return row.X, _FeatureReader(self.columns, row.encoder, self.first_names)
+        if learn:
+            return None, replace(self, encoder=self.encoder.after(X))
+        raw = read_table(X)
+        doubles = len(raw) * (self.encoder.width + self.encoder.n_columns)
+        require_memory(doubles, f"Encoding {len(raw):,} rows", "Pass fewer at a time.")
+        return np.ascontiguousarray(self.encoder.encode(raw).X), self
+
+    def with_encoder(self, encoder: Encoder) -> "_FeatureReader":
+        columns = Columns(encoder.n_columns, encoder.names)
+        return _FeatureReader(columns, encoder, encoder.features())
+
+    def export(self) -> Saved:
+        return Saved({"encoder": self.encoder.export(), "first_names": [*self.first_names]})
+
+    def restore(self, saved: Saved, settings: Settings) -> Reader:
+        reader = self.with_encoder(Encoder.restore(saved.values["encoder"], settings.owner))
+        names = saved.names("first_names", reader.encoder.width)
+        return replace(reader, first_names=names or reader.first_names)
+
+
+class TableEncoder(TransformerMixin, Stateful[State]):
     """Numbers, booleans, categories, times, durations and gaps, as a fixed number of features.
 
     It takes pandas, polars and Arrow tables, arrays, lists of rows or of dicts, a dict of columns,
-    or one row as a dict. The first row settles what each column is, and the width. Later rows
-    add categories and move the means that fill gaps, so `partial_fit` in any pieces equals `fit`.
+    or one row as a dict. The first call settles the features, and later rows add categories and
+    move the means that fill gaps. `fit` looks at all of its rows, and makes the features that the
+    command line would. A first `partial_fit` looks only at its first row, as the stream estimators
+    do, and keeps more features spare; so it gives one encoder however the rows are cut into calls.
 
     Parameters
     ----------
@@ -40,8 +84,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         categorical columns need not be named.
     max_categories : int, optional
         How many of a column's values get a feature of their own, in order of arrival. Later ones
-        are hashed to a quarter as many more, and are not remembered. The default is 32, and down
-        to 8 in a table with more than four such columns.
+        are hashed to a quarter as many more, and are not remembered. By default `fit` has a feature
+        for each value, up to 500, and 8 spare ones. Otherwise there are 32, and down to 8 in a
+        table with more than four such columns.
 
     Examples
     --------
@@ -54,67 +99,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     [[1.0, 0.0, 0.0, 2.0, 0.0], [0.0, 1.0, 0.0, 2.0, 1.0]]
     """
 
-    # The encoder, and the parameters that it started with: one object, so replacing it is atomic.
-    _state: tuple[Encoder, dict[str, Any]] | None = None
+    _parts = Parts((_CATEGORICAL, _MAX_CATEGORIES), _FeatureReader())
 
     def __init__(
         self, *, categorical: Sequence[str | int] | None = None, max_categories: int | None = None
     ) -> None:
-        self.categorical = categorical
-        self.max_categories = max_categories
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None
-
-    def _plan(self) -> dict[str, Any]:
-        """The parameters, checked."""
-        columns: Any = () if self.categorical is None else self.categorical
-        columns = (
-            list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-        )
-        if not all(isinstance(column, str) or _is_whole(column) for column in columns):
-            cause = f" must list columns by name or by position; got {self.categorical!r:.60}."
-            raise InputError(Setting("categorical"), cause)
-        most = self.max_categories
-        if most is not None and not (_is_whole(most) and 1 <= most <= _MOST_CATEGORIES):
-            cause = f" must be None or a whole number from 1 to {_MOST_CATEGORIES}; got {most!r}."
-            raise InputError(Setting("max_categories"), cause)
-        return {
-            "categorical": [str(c) if isinstance(c, str) else int(c) for c in columns],
-            "max_categories": most and int(most),
-        }
-
-    def _fitted(self) -> Encoder:
-        if self._state is None:
-            raise NotFittedError(
-                "This TableEncoder instance is not fitted yet. Call fit or partial_fit first."
-            )
-        return self._state[0]
-
-    def _current(self) -> Encoder:
-        encoder = self._fitted()
-        for name, value in self._plan().items():
-            if self._state and self._state[1][name] != value:
-                cause = " cannot change once the columns are settled. Set it back, or "
-                raise InputError(Setting(name), cause, Remedy.START_AGAIN, ".")
-        return encoder
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of input columns."""
-        return self._fitted().n_columns
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The input columns' names, if the first rows had names."""
-        if (names := self._fitted().names) is None:
-            raise AttributeError("feature_names_in_: the encoder learned from unnamed columns.")
-        return np.array(names, dtype=object)
 
     def fit(self, X: Tabular, y: object = None) -> "Self":
         """Forget everything, then learn these rows. If the call fails, nothing has changed.
@@ -123,7 +118,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        return self._learn(Encoder(**self._plan(), owner="TableEncoder"), X)
+        settings = self._settings()
+        return self._begin(settings, Encoder.fitted(X, *_choices(settings), "TableEncoder"))
 
     def partial_fit(self, X: Tabular, y: object = None) -> "Self":
         """Go on learning, from any number of rows. If the call fails, nothing has changed.
@@ -132,14 +128,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        return self.fit(X) if self._state is None else self._learn(self._current(), X)
+        with self._lock:
+            if (state := self._continued()) is not None:
+                state.reader = state.reader.read(X, state.settings, learn=True)[1]
+                return self
+            settings, raw = self._settings(), read_table(X)
+            encoder = Encoder(infer_schema(raw, False, None, *_choices(settings)), "TableEncoder")
+            return self._begin(settings, encoder.after(raw))
 
-    def _learn(self, encoder: Encoder, X: Tabular) -> "Self":
-        if (row := encoder.encode_plain_dict(X, learn=True)) is not None:
-            encoder = row.encoder
-        else:
-            encoder = encoder.settled_by(raw := read_table(X)).after(raw)
-        self._state = encoder, self._plan()
+    def _begin(self, settings: Settings, encoder: Encoder) -> "Self":
+        with self._lock:
+            self._adopt(State(settings, self._parts.reader.with_encoder(encoder)))
         return self
 
     def transform(self, X: Tabular) -> Floats:
@@ -150,53 +149,36 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (n_rows, n_features_out)
             Every value is finite.
         """
-        encoder = self._current()
-        if (row := encoder.encode_plain_dict(X)) is not None:
-            return row.X
-        raw = read_table(X)
-        doubles = len(raw) * (encoder.width + encoder.n_columns)
-        require_memory(doubles, f"Encoding {len(raw):,} rows", "Pass fewer at a time.")
-        return encoder.encode(raw).X
+        state = self._current()
+        features: Floats = state.reader.read(X, state.settings)[0]
+        return features
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
         """The features' names. A spare feature gets its name when a category takes it.
+
+        But with `set_output`, it keeps its first name, since later steps find columns by theirs.
 
         Parameters
         ----------
         input_features : list of str, optional
             Names for the columns of an array. Those of a frame must be its own.
         """
-        encoder = self._fitted()
-        if input_features is not None:
-            names = tuple(map(str, input_features))
-            if encoder.names not in (None, names):
-                raise InputError("input_features is not equal to feature_names_in_.")
-            if len(names) != encoder.n_columns:
-                raise InputError(
-                    "input_features should have length equal to the number of columns, "
-                    f"{encoder.n_columns}; got {len(names)}."
-                )
-            encoder = Encoder(encoder.schema.renamed(names))
-        return np.array(encoder.features(), dtype=object)
-
-    def save(self, path: PathName) -> None:
-        """Write the parameters and all that was learned to a file, which `kforward.load` opens.
-
-        The file holds no pickle, and is replaced atomically.
-        """
-        if type(self) is not TableEncoder:
+        reader: Any = self._fitted().reader
+        encoder: Encoder = reader.encoder
+        names = encoder.input_names if input_features is None else tuple(map(str, input_features))
+        if encoder.names not in (None, names):
+            raise InputError("input_features is not equal to feature_names_in_.")
+        if len(names) != encoder.n_columns:
             raise InputError(
-                f"Cannot save a {type(self).__name__}: a checkpoint holds no code. Use pickle for "
-                "a subclass."
+                "input_features should have length equal to the number of columns, "
+                f"{encoder.n_columns}; got {len(names)}."
             )
-        self._plan()
-        saved = self._state and Saved({"encoder": self._current().export()})
-        record = checkpoint.Record("TableEncoder", self.get_params(), saved, None)
-        checkpoint.write(path, checkpoint.encode(record))
-
-    def _load(self, saved: Saved) -> None:
-        self._state = Encoder.restore(saved.values["encoder"], "TableEncoder"), self._plan()
+        if names != encoder.input_names:
+            return np.array(Encoder(encoder.schema.renamed(names)).features(), dtype=object)
+        own = getattr(self, "_sklearn_output_config", {})
+        gives_frames = own.get("transform", sklearn.get_config()["transform_output"]) != "default"
+        return np.array(reader.first_names if gives_frames else encoder.features(), dtype=object)
 
 
-def _is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+def _choices(settings: Settings) -> tuple[list[str | int], int | None]:
+    return _CATEGORICAL.of(settings.plan) or [], _MAX_CATEGORIES.of(settings.plan)

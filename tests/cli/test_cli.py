@@ -24,9 +24,9 @@ from kforward._base.parameters import FAMILIES, Parameter
 from kforward._base.ranges import Switch, Whole
 from kforward._cli import app, models
 from kforward._cli.options import Learn
-from kforward._cli.reading import source
 from kforward._cli.scores import Score
-from kforward._table.text import inference
+from kforward._io import source
+from kforward._table import inference
 
 LEARN = ("learn", "data.csv", "--target", "y")
 X, Y = linear_data(120, 3)
@@ -248,7 +248,7 @@ def test_a_late_fault_leaves_every_file_unchanged(monkeypatch):
     monkeypatch.setattr(inference, "SAMPLE_ROWS", 10)
     files = ["--model", "m.kf", "--predictions", "p.csv"]
     run(*LEARN, *files)
-    write(Path("data.csv").read_text() + "1,2\n")
+    write(Path("data.csv").read_text() + "1,2,3,4,5\n")
     assert "Line 122" in refused(*LEARN, *files)
     assert "Line 122" in refused("predict", "data.csv", "--model", "m.kf", "-o", "p.csv")
 
@@ -422,7 +422,7 @@ def test_ctrl_c_keeps_what_was_learned(monkeypatch):
 def test_a_signal_ends_a_pipe_that_stays_open(monkeypatch):
     reader, writer = os.pipe()
     os.write(writer, Path("data.csv").read_bytes() + b"1,2,3,4")  # The last line is not whole.
-    take, main = source.Source._take, threading.get_ident()
+    take, main = source.ByteSource._take, threading.get_ident()
     timer = threading.Timer(0.05, signal.pthread_kill, [main, signal.SIGTERM])
 
     def signal_once_dry(self, size):
@@ -431,7 +431,7 @@ def test_a_signal_ends_a_pipe_that_stays_open(monkeypatch):
         return take(self, size)
 
     monkeypatch.setattr(source, "CHUNK_BYTES", 2**20)
-    monkeypatch.setattr(source.Source, "_take", signal_once_dry)
+    monkeypatch.setattr(source.ByteSource, "_take", signal_once_dry)
     with open(reader) as pipe, open(writer, "wb"):
         monkeypatch.setattr(sys, "stdin", pipe)
         outcome = run("learn", "-", "--target", "y", "--model", "m.kf")

@@ -16,8 +16,8 @@ from cli_helpers import as_text, refused, run, write, write_arrays
 from helpers import assert_close, linear_data
 
 import kforward as kf
-from kforward._cli.reading import source
-from kforward._table.text import inference
+from kforward._io import source
+from kforward._table import inference
 
 
 @pytest.fixture(autouse=True)
@@ -40,9 +40,8 @@ LINES = CLEAN.splitlines(keepends=True)
 
 def expected():
     """The documented features, built by hand."""
-    days = np.array([(day - date(1970, 1, 1)).days for day in DAYS])
-    waves = [f(2 * np.pi * days / p) for p in (7, 365.2425) for f in (np.sin, np.cos)]
-    X = np.column_stack([(days - days.mean()) / 39, *waves, np.eye(3)[CITY], WIND, COUNT])
+    weekdays, months = [day.weekday() for day in DAYS], [day.month - 1 for day in DAYS]
+    X = np.column_stack([np.eye(7)[weekdays], np.eye(12)[months], np.eye(3)[CITY], WIND, COUNT])
     return kf.ForwardRegressor().prequential(X, Y)
 
 
@@ -86,7 +85,7 @@ VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "cp1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "padded with NUL": CLEAN.replace("\n", "\0" * 9 + "\n").encode("cp1252"),
+    "padded with NUL": CLEAN.replace("\n", "\0" * 9 + "\n").encode(),
     "utf-32": CLEAN.encode("utf-32"),
     "utf-16 with no mark": CLEAN.encode("utf-16-be"),
     "separate accents": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
@@ -116,7 +115,7 @@ VARIANTS = {
     "month names": dated("%d %b %Y"),
     "long dates": dated("%A, %B %d, %Y"),
     "compact dates": dated("%Y%m%d"),
-    "midnight": dated("%Y-%m-%dT01:00:00+01:00"),
+    "midnight": dated("%Y-%m-%dT00:00:00+01:00"),
     "serial dates": respelled(date, lambda d: (d - date(1899, 12, 30)).days).replace("day", "date"),
     "gzip": gzip.compress(CLEAN.encode()),
     **{f"bzip2 -{level}": bz2.compress(CLEAN.encode(), level) for level in (1, 9)},
@@ -125,11 +124,11 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("chunk", [2**20, 37], ids=["whole", "in chunks"])
+@pytest.mark.parametrize("chunk", [2**20, 67], ids=["whole", "in chunks"])
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_way_to_save_a_table_gives_its_result(name, chunk, monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", chunk)
-    monkeypatch.setattr("kforward._cli.reading.layout.HEAD_RECORDS", 8)
+    monkeypatch.setattr("kforward._io.dialect.HEAD_RECORDS", 8)
     outcome = learned(write(VARIANTS[name]))
     assert_close(outcome.column("target"), Y, 0)
     assert_close(outcome.column("prediction"), expected())
@@ -156,14 +155,20 @@ def test_another_code_page_is_not_misread_in_silence():
     assert "was read as Windows-1252. --encoding names another." in outcome.err
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("cut", range(4))
-def test_the_first_accent_may_come_late_and_at_the_end_of_a_chunk(encoding, cut, monkeypatch):
+@pytest.mark.parametrize("cut", range(6))
+def test_the_first_accent_may_come_late_and_at_the_end_of_a_chunk(cut, monkeypatch):
     start = "x,y\n" + "1,plain\n" * 100 + "2,"
     monkeypatch.setattr(source, "CHUNK_BYTES", len(start) + cut)
-    outcome = learned(write((start + "é€\n3,ß\n").encode(encoding)))
+    outcome = learned(write(start + "é€\n3,ß\n"))
     assert [row["target"] for row in outcome.table[-3:]] == ["plain", "é€", "ß"]
-    assert ("Windows-1252" in outcome.err) == (encoding == "cp1252")
+
+
+def test_a_file_whose_start_misleads_is_refused_with_the_remedy(monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_BYTES", 100)
+    path = write(("x,y\n" + "1,plain\n" * 100 + "2,é€\n").encode("cp1252"))
+    message = refused("learn", path, "--target", "y")
+    assert "Line 102 is not text in utf-8. Name the file's encoding with --encoding" in message
+    assert learned(path, "--encoding", "cp1252").table[-1]["target"] == "é€"
 
 
 def test_a_name_does_not_make_a_file_compressed():
@@ -206,11 +211,11 @@ def test_parquet_timestamps_and_booleans_read_like_their_text():
     [
         ("", "is empty"),
         (LINES[0], "no rows"),
-        (inserted(30, "2024-01-01,Bern,1\n"), "Line 30 has 3 cells, but the table has 5"),
+        ("a b y\n" + "1 2 3\n" * 70 + "4 5\n", "Line 72 has 2 cells, but the table has 3"),
         (inserted(30, "\n\n2024-01-01,Genf, GE,1,2,3\n"), "Line 32 has 6 cells"),
         (CLEAN + '2024-01-01,"Bern,1,2,3\n', "Line 42 opens a quote"),
         (CLEAN + '2024-01-01,Bern,1,2,"3\n', "Line 42 opens a quote"),
-        ('a,y\n"two\nlines",1\nb,2\nc,3\nd\n', "Line 6 has 1 cell,"),
+        ('a,y\n"two\nlines",1\nb,2\nc,3\nd,4,5\n', "Line 6 has 3 cells,"),
         ("a,a,y\n1,2,3.5\n", "Columns 1 and 2"),
         ("1.5,2.5\n3,4\n", "--no-header"),
         ("a,Y1\n1,2\n", "It has 'a', 'Y1'"),
@@ -221,7 +226,6 @@ def test_parquet_timestamps_and_booleans_read_like_their_text():
         ('a,y\n7,5\n"1,234",6\n', "line 3: '1,234'. Pass --decimal"),
         ("a,y\n01/01/2024,1.5\n01/02/2024,2\n", "line 3: '01/02/2024'. Pass --date-order"),
         ("a,y\nx,1\n東京、大阪,2\n".encode("shift_jis"), "Line 3 is not text"),
-        ("a,y\nü,1\n".encode() + b"\xfc,2\n", "Line 3 is not text"),
         (gzip.compress(CLEAN.encode())[:-30], "cut short"),
         (b"PAR1\x15" + bytes(50), "damaged Parquet"),
         (b"PK\x03\x04" + bytes(50), "Excel"),
@@ -263,6 +267,7 @@ def test_missing_inputs_are_filled_with_the_mean(gap):
     cells = X.astype(object)
     cells[[3, 8], 1], X[[3, 8], 1] = gap, np.delete(X[:, 1], [3, 8]).mean()
     outcome = learned(write_arrays(cells, y))
+    X = np.column_stack([X, np.isin(np.arange(30), [3, 8])])
     assert_close(outcome.column("prediction"), kf.ForwardRegressor().prequential(X, y))
     assert "Missing values in 'x1', filled in: 2 (first at line 5" in outcome.err
 
@@ -285,19 +290,22 @@ def test_columns_that_change_late(monkeypatch):
     rows = [[n, n % 3, "", "ab"[n % 2], n**0.5] for n in range(100)]
     rows[70][:4] = [70.5, "broken", 4.5, "c"]
     outcome = learned(write([["whole", "sensor", "late", "kind", "y"], *rows]))
-    rows[70][1] = np.mean([n % 3 for n in range(20)])
-    X = [[a, b, c or 0, *(kind == letter for letter in "abc")] for a, b, c, kind, _ in rows]
+    rows[70][1] = np.mean([n % 3 for n in range(70)])
+    # A gap gets the mean so far, and a new category's first row sets no feature.
+    X = [
+        [a, b, 4.5 * (n >= 70), kind == "a", kind == "b", n != 70]
+        for n, (a, b, _, kind, _) in enumerate(rows)
+    ]
     wanted = kf.ForwardRegressor().prequential(X, [row[-1] for row in rows])
     assert_close(outcome.column("prediction"), wanted)
     assert "Not a usable number in 'sensor', filled in: 1 (at line 72: 'broken')" in outcome.err
 
 
-def test_categories_beyond_the_spare_slots_are_reported(monkeypatch):
+def test_categories_beyond_the_spare_slots_of_a_network_are_reported(monkeypatch):
     monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
-    rows = [["aa", 0.5]] * 20 + [[f"new {n}x", 0.5] for n in range(10)]
-    assert (
-        "no feature for: 2 (first at line 30: 'new 8x')" in learned(write([["k", "y"], *rows])).err
-    )
+    path = write([["k", "y"], *[["aa", 0.5]] * 20, *([f"new {n}x", 0.5] for n in range(10))])
+    notes = learned(path, "--estimator", "edrvfl", "--n-nodes", 4).err
+    assert "no feature of their own: 2 (first at line 30: 'new 8x')" in notes
 
 
 def test_a_target_that_changes_late(monkeypatch):
@@ -322,14 +330,13 @@ def test_unused_columns_are_reported():
 
 
 def test_limits_are_refused_before_any_learning(monkeypatch):
-    monkeypatch.delattr("kforward._cli.stream.Stream.run")
+    monkeypatch.delattr("kforward._cli.run.Run.learn")
     wide = write_arrays(np.ones((2, 4097)), np.array([0.5, 1]))
     assert "limit is 4,096" in refused("learn", wide, "--target", "y")
     wider = write_arrays(np.ones((1, 10_000)), np.array([0.5]))
     assert "limit of 10,000" in refused("learn", wider, "--target", "y")
     many = write([["x", "y"], *([n, f"class {n}"] for n in range(1200))])
     assert "1,000 classes at line 1002" in refused("learn", many, "--target", "y")
-    assert "limit is 200" in refused("learn", many, "--target", "x", "--categorical", "y")
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.tsv"])

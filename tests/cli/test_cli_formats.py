@@ -12,7 +12,7 @@ from cli_helpers import refused, run, write
 from helpers import assert_close
 
 import kforward as kf
-from kforward._cli.reading import source
+from kforward._io import source
 
 
 @pytest.fixture(autouse=True)

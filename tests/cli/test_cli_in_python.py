@@ -50,7 +50,7 @@ def predicted(frame, model="m.kf"):
     "options", [(), ("--estimator", "edrvfl", "--n-nodes", 8), ("--estimator", "sparse-gp")]
 )
 def test_raw_rows_get_the_commands_predictions(options):
-    model, later = learn(shops(0, 60), *options), shops(60, 70, ["SOUTH", "east"])
+    model, later = learn(shops(0, 60), *options), shops(60, 70, ["south", "east"])
     expected, bare = predicted(later), later[["when", "shop", "price"]]
     dicts = bare.to_dict("records")
     for X in (
@@ -100,11 +100,9 @@ def test_its_features_are_still_taken():
 
 def test_gaps_among_plain_numbers_are_filled_unless_they_are_to_be_skipped():
     frame = shops(0, 60)[["price", "sold"]]
-    model = learn(frame)
-    assert_close(model.predict(frame[["price"]]), model.predict(frame.fillna(frame.mean())))
-    assert model.predict_one({"price": None}) == pytest.approx(
-        model.predict_one([frame.price.mean()])
-    )
+    model, mean = learn(frame.dropna()), frame.price.mean()
+    assert_close(model.predict(frame[["price"]]), model.predict(frame.fillna(mean)))
+    assert model.predict_one({"price": None}) == pytest.approx(model.predict_one([mean]))
     model.set_params(on_missing="skip")
     assert np.isnan(model.predict(frame)).tolist() == frame.price.isna().tolist()
 
@@ -136,12 +134,18 @@ def test_models_whose_features_differ_in_meaning_are_not_merged():
     east = learn(shops(60, 70, ["east"]), model="east.kf")
     with pytest.raises(ValueError, match="spare features of 'shop' to different categories"):
         east.merge(learn(shops(70, 80, ["west"]), model="west.kf"))
-    first, second = (learn(shops(n, n + 60)[["when", "sold"]], model=f"{n}.kf") for n in (100, 200))
-    with pytest.raises(ValueError, match="trend of 'when' from different dates"):
-        first.merge(second)
     merged = kf.load("m.kf").merge(east)
     features = np.eye(merged.n_features_in_)[[2]]  # The first spare one.
     assert_close(merged.predict({"shop": "east", "price": 0}), merged.predict(features))
+
+
+def test_a_merged_model_knows_the_months_of_both():
+    first, second = (learn(shops(n, n + 60)[["when", "sold"]], model=f"{n}.kf") for n in (0, 220))
+    merged, names = first.merge(second), first.feature_names_in_.tolist()
+    row = dict.fromkeys(names, 0) | {"when (Mon)": 1, "when (May)": 1}
+    row |= {"when (cos day)": 1, "when (cos half day)": 1}
+    when = "2024-05-06T00:00+02:00"
+    assert merged.predict_one({"when": when}) == pytest.approx(merged.predict_one(row))
 
 
 def test_an_encoder_alone_is_no_model():

@@ -12,15 +12,15 @@ from helpers import assert_close
 
 import kforward as kf
 from kforward._cli import output
-from kforward._cli.reading import source
-from kforward._table.text import inference
+from kforward._io import source
+from kforward._table import inference
 
 
 @pytest.fixture(autouse=True, params=[2**20, 29], ids=["whole", "in chunks"])
 def _in_an_empty_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(source, "CHUNK_BYTES", request.param)
-    monkeypatch.setattr("kforward._cli.reading.layout.HEAD_RECORDS", 12)
+    monkeypatch.setattr("kforward._io.dialect.HEAD_RECORDS", 12)
 
 
 ROWS = [["ab"[n % 2], n, n * 7 % 11 + 100.5] for n in range(30)]
@@ -131,7 +131,7 @@ def test_comments_among_the_data():
 
 @pytest.mark.parametrize(
     "text",
-    [SHOP.replace("\na", "\n#fff"), SHOP.replace("b,3,", '"#b",3,').replace("a,4", "#N/A,4")],
+    [SHOP.replace("\na", "\n#fff"), SHOP.replace("b,3,", "#1 Deli,3,").replace("a,4", "#N/A,4")],
 )
 def test_data_that_begin_with_a_hash(text):
     assert result(text)["rows"]["learned"] == 30
@@ -175,18 +175,27 @@ def test_a_lone_column_has_no_row_names(values):
 
 
 def test_a_comment_in_the_first_row_of_a_file_with_no_header():
-    path = write("#k,x,y\n#a,1,2.5\nb,2,3.5\nc,3,9\nb,4,1\n")
+    path = write("#k,x,y\n#b,1,2.5\nb,2,3.5\nc,3,9\nb,4,1\n")
     outcome = run("learn", path, "--no-header", "--target", "3", "--predictions", "-")
     assert np.array_equal(outcome.column("target"), [np.nan, 3.5, 9, 1], equal_nan=True)
 
 
-def test_a_row_of_words_that_begins_with_a_hash():
-    table, rows = "a,b,y\np,u,1.5\n#x,v,4\nq,u,2\n", "a,b\np,u\n#x,v\nq,u\n"
-    model_of(table)
-    assert np.isnan(predicted(rows)).tolist() == [False, True, False]
+def test_a_row_that_begins_with_a_hash_is_data_if_it_reads_as_data():
+    model_of('shop,x,y\n#1 Deli,"1,5",2.5\nnorth,2,3.5\n#1 Deli,3,9\nsouth,4,1\n')
+    rows = "shop,x\n#1 Deli,1\n#north,1\n#exported,today\n# 2 Deli,1\nnorth,1\n"
+    assert np.isnan(predicted(rows)).tolist() == [False, True, True, False, False]
+    assert "shop=#1 Deli" in kf.load("m.kf").feature_names_in_
     os.remove("m.kf")
-    model_of(table, "--no-comments")
-    assert_close(predicted(rows), predicted(rows.replace("#x", '"#x"')))
+    model_of("shop,x,y\nnorth,2,3.5\nsouth,4,1\n", "--no-comments")
+    assert not np.isnan(predicted("shop,x\nnorth,1\n#north,1\n")).any()
+
+
+@pytest.mark.parametrize("short", [[3], [3, 8, 29], range(30)])
+def test_a_short_row_has_gaps_at_its_end(short):
+    lines = [f"{y},{x},{kind}," + "7" * (n not in short) for n, (kind, x, y) in enumerate(ROWS)]
+    padded = "\n".join(["y,x,kind,z", *lines, ""])
+    assert_close(predictions(padded.replace(",\n", "\n")), predictions(padded))
+    assert f"left empty: {len(short)} " in result(padded.replace(",\n", "\n"))["notes"]
 
 
 @pytest.mark.parametrize("start", ["x,z\n", "A title\nx,z\nkg,m\n"])

@@ -233,33 +233,22 @@ def test_compare_scores_each_model_as_learn_does():
         assert compared["baselines"]["previous"] == pytest.approx(alone["baselines"]["previous"])
 
 
-def test_times_with_and_without_a_zone_are_refused_by_a_calendar_alone():
+@pytest.mark.parametrize("options", [(), STREAM])
+def test_times_with_and_without_a_zone_are_refused(options):
     rows = [["t", "y"], *([f"2024-01-{n + 1:02}T10:00{'Z' * (n < 20)}", n / 3] for n in range(28))]
-    for options in (STREAM, ["--calendar"]):
-        message = refused("learn", write(rows), "--target", "y", *options)
-        assert "line 22" in message
-        assert "has no time zone" in message
-    result = run("compare", "data.csv", "--target", "y", "--estimator", "linear", *STREAM, "--json")
-    assert {each["estimator"] for each in result.json["results"]} == {"linear"}
-    assert any(note.startswith("Left out stream") for note in result.json["notes"])
+    message = refused("learn", write(rows), "--target", "y", *options)
+    assert "at line 22, column 't', which has no time zone" in message
 
 
-def test_with_calendar_a_month_not_yet_seen_is_an_average_month():
+@pytest.mark.parametrize("options", [[], ["--calendar"]])
+def test_a_month_not_yet_seen_is_an_average_month(options):
     days = pd.date_range("2024-01-01", "2024-12-31")
     level = np.array([10.0, 30, 20, *[20] * 9])[days.month - 1] + 5 * (days.day_of_week == 5)
     frame = pd.DataFrame({"day": days, "sold": level + 0.5})
-    errors = {}
-    for options in ([], ["--calendar"]):
-        name = f"{len(options)}.kf"
-        learned(frame[:91], "--alpha", 0.01, "--task", "regression", "--model", name, *options)
-        outcome = run("predict", saved(frame[91:]), "--model", name)
-        errors[bool(options)] = abs(outcome.column("prediction") - frame.sold[91:]).max()
-        assert ("learned with --calendar: 244 (first at line 33" in outcome.err) != bool(options)
-        assert_close(kf.load(name).predict(frame[91:]), outcome.column("prediction"))
-    assert errors[True] < 3 < errors[False] / 3
-    assert "has a trend for 'day'" in refused(
-        "learn", saved(frame), "--model", "0.kf", "--calendar"
-    )
+    learned(frame[:91], "--alpha", 0.01, "--task", "regression", "--model", "m.kf", *options)
+    predictions = run("predict", saved(frame[91:]), "--model", "m.kf").column("prediction")
+    assert abs(predictions - frame.sold[91:]).max() < 3
+    assert_close(kf.load("m.kf").predict(frame[91:]), predictions)
 
 
 def test_the_classifier_of_embeddings_is_that_of_python():

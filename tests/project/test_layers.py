@@ -23,6 +23,7 @@ PYTHON_LAYERS = [
     {"_data"},
     {"_store"},
     {"_table"},
+    {"_io"},
     {"_models", "_table_encoder"},
     {"_linear", "_networks", "_embeddings", "_sparse_gp", "_stream"},
     {"_rolling"},

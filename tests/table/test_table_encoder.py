@@ -24,9 +24,11 @@ from sklearn.utils import estimator_checks
 import kforward as kf
 from kforward._base.errors import InputError
 from kforward._store import checkpoint
-from kforward._store.saved import Saved
-from kforward._table import encoder as encoder_module
-from kforward._table.encoder import GAP_KEY, Encoder
+from kforward._store.saved import Record, Saved
+from kforward._table import encoding
+from kforward._table.encoding import GAP_KEY, Encoder
+from kforward._table.inference import infer_schema
+from kforward._table.raw import read_table
 from kforward.preprocessing import TableEncoder
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -89,8 +91,12 @@ FORMS = {
 FIRST_GAPS = [(), ("price", "wait", "shop", "born")]
 
 
-def one_by_one(rows, encoder=None):
-    encoder, found = encoder or Encoder(), []
+def streamed(X, **options):
+    return Encoder.for_stream(X, **options).encode(X, learn=True)
+
+
+def one_by_one(rows):
+    encoder, found = Encoder.for_stream(rows[0]), []
     for row in rows:
         predicted, learned = encoder.encode_one(row), encoder.encode_one(row, learn=True)
         assert np.array_equal(predicted.X, learned.X)
@@ -100,7 +106,7 @@ def one_by_one(rows, encoder=None):
 
 
 def assert_same(parts, whole):
-    for name in ("X", "keys", "time", "local"):
+    for name in ("X", "keys", "wall_clock"):
         joined = np.concatenate([getattr(part, name) for part in parts])
         np.testing.assert_allclose(joined, getattr(whole, name), rtol=0, atol=1e-12)
 
@@ -123,14 +129,14 @@ def test_each_kind_of_column_has_the_features_that_the_manual_lists():
         | {"when (Feb)": 1, "when (cos day)": -1, "when (cos half day)": 1},
         {"size": 4, "open": 1, "wait": 30},
     ]
-    assert Encoder().settled_by(frame).kinds == (
+    assert Encoder.for_stream(frame).kinds == (
         ("number", *["indicator"] * 41, "number", *["calendar"] * 23, *["gap"] * 3)
     )
 
 
 def test_a_row_is_encoded_by_the_rows_before_it():
     table = {"x": [None, 2, None, 4, None], "c": ["a", "b", "a", "c", "b"]}
-    rows = Encoder(max_categories=2).encode(table, learn=True)
+    rows = Encoder(infer_schema(read_table(table), False, max_categories=2)).encode(table, True)
     assert rows.X[:, 0].tolist() == [0, 2, 2, 4, 3]
     assert rows.X[:, 1:4].tolist() == [[0, 0, 0], [0, 0, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0]]
     assert rows.X[:, -1].tolist() == [1, 0, 1, 0, 1]
@@ -142,7 +148,7 @@ def test_a_row_is_encoded_by_the_rows_before_it():
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_table_gives_what_single_dicts_give(form, first_gaps):
     rows = mixed_rows(first_gaps=first_gaps)
-    singles, whole = one_by_one(rows), Encoder().encode(FORMS[form](rows), learn=True)
+    singles, whole = one_by_one(rows), streamed(FORMS[form](rows))
     assert_same(singles, whole)
     if whole.encoder.names:
         assert whole.encoder.features() == singles[-1].encoder.features()
@@ -156,15 +162,15 @@ def test_every_form_of_a_table_gives_what_single_dicts_give(form, first_gaps):
 @pytest.mark.parametrize("size", [1, 2, 37])
 def test_cuts_and_blocks_change_nothing(size, first_gaps, monkeypatch):
     frame = pd.DataFrame(mixed_rows(min(100, 20 * size), first_gaps))
-    whole, parts, encoder = Encoder().encode(frame, learn=True), [], Encoder()
+    whole, parts, encoder = streamed(frame), [], Encoder.for_stream(frame[:1])
     for start in range(0, len(frame), size):
         parts.append(encoder.encode(frame[start : start + size], learn=True))
         encoder = parts[-1].encoder
     assert_same(parts, whole)
     assert encoder.export() == whole.encoder.export()
-    monkeypatch.setattr(encoder_module, "_BLOCK_VALUES", 0)
-    monkeypatch.setattr(encoder_module, "_FEWEST_ROWS", size + 6)
-    assert_same([Encoder().encode(frame, learn=True)], whole)
+    monkeypatch.setattr(encoding, "_BLOCK_VALUES", 0)
+    monkeypatch.setattr(encoding, "_FEWEST_ROWS", size + 6)
+    assert_same([streamed(frame)], whole)
 
 
 def test_a_column_that_begins_with_a_gap_takes_the_kind_of_its_first_value():
@@ -178,8 +184,10 @@ def test_a_column_that_begins_with_a_gap_takes_the_kind_of_its_first_value():
     ]
     with pytest.raises(InputError, match="'d' began with a gap and has no number at row 1"):
         encoder.partial_fit([{}, {"d": "text"}])
-    frame = pl.DataFrame({name: [None, "x"] for name in "abcd"})  # Its types ask for the room.
-    assert features(TableEncoder().fit(frame), frame)[1] == {f"{name}=x": 1 for name in "abcd"}
+    frame = pl.DataFrame({name: [None, "x"] for name in "abcd"})  # Its types ask for the reserves.
+    assert features(TableEncoder().partial_fit(frame), frame)[1] == {
+        f"{name}=x": 1 for name in "abcd"
+    }
 
 
 @pytest.mark.parametrize(
@@ -190,27 +198,24 @@ def test_the_calendar_is_local_and_the_time_is_not(library, zone):
     starts = [dt.datetime(2024, *day, tzinfo=dt.timezone.utc) for day in [(4, 6), (10, 26)]]
     instants = [start + n * HOUR / 2 for start in starts for n in range(96)]
     local = [instant.astimezone(ZoneInfo(zone)) for instant in instants]
-    rows = Encoder().encode(library({"t": local}), learn=True)
+    rows = streamed(library({"t": local}))
     assert rows.time.tolist() == [instant.timestamp() for instant in instants]
     assert_close(rows.X[:, 0], [math.sin((t.hour + t.minute / 60) * math.pi / 12) for t in local])
     assert rows.X[:, 4:11].argmax(1).tolist() == [time.weekday() for time in local]
     for same in (instants, [time.isoformat() for time in instants]):
-        assert_close(rows.encoder.encode(library({"t": same})).local, rows.local)
-    text = Encoder().encode({"t": [time.isoformat() for time in local]}, learn=True)
+        assert_close(rows.encoder.encode(library({"t": same})).wall_clock, rows.wall_clock)
+    text = streamed({"t": [time.isoformat() for time in local]})
     assert_same([text], rows)
 
 
 def test_text_is_a_date_a_fraction_or_a_category():
     first = {"day": "31 Jan 2024", "at": "6:00 PM", "size": "2.5", "zip": "02134", "city": "Köln"}
     encoder = TableEncoder().fit(first)
-    later = {"day": "2024-01-30", "at": "N/A", "size": "$1,200", "zip": "02134", "city": " KÖLN"}
+    later = {"day": "2024-01-30", "at": "N/A", "size": "$1,200", "zip": "02134", "city": " Köln"}
     assert features(encoder, later) == [
         {"day (Tue)": 1, "day (Jan)": 1, "day (cos day)": 1, "day (cos half day)": 1}
         | {"size": 1200, "zip=02134": 1, "city=Köln": 1}
     ]
-    with pytest.warns(UserWarning, match="'zip' holds numbers as text"):
-        encoder.partial_fit({"zip": "2.5"})
-    encoder.partial_fit({"zip": "3.5"})
 
 
 @pytest.mark.parametrize(
@@ -218,6 +223,11 @@ def test_text_is_a_date_a_fraction_or_a_category():
     [
         ("5%", "7.5%", 0.075),
         ("$3", "4", 4),
+        ("417", "20", 20),
+        ("20", "20.5", 20.5),
+        ("1,5", "1.200,25", 1200.25),
+        ("12 kg", "3 kg", 3),
+        ("true", "FALSE", 0),
         ("1e-05", "n/a", 1e-5),
         ("1 days", "0 days 01:00:00", 3600),
     ],
@@ -226,22 +236,72 @@ def test_text_that_no_code_looks_like_is_a_quantity(first, later, value):
     assert TableEncoder().fit({"x": first}).transform({"x": later})[0, 0] == pytest.approx(value)
 
 
-def test_a_decimal_comma_is_announced():
-    with pytest.warns(UserWarning, match="'x' holds numbers as text"):
-        TableEncoder().fit({"x": "1,5"})
+def test_a_word_among_numbers_in_text_is_refused():
+    with pytest.raises(InputError, match=r"'A12' at row 1.*name it in categorical"):
+        TableEncoder().partial_fit({"x": ["417", "A12"]})
+
+
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_a_later_date_may_show_the_order_of_day_and_month(call):
+    encoder = getattr(TableEncoder(), call)({"t": ["05/08/2024", "29/08/2024"]})
+    assert {"t (Mon)", "t (Aug)"} <= features(encoder, {"t": "05/08/2024"})[0].keys()
+
+
+@pytest.mark.parametrize("text", ["2010Q2", "2010M04", "01.04.2010 00:00 - 01.04.2010 01:00"])
+def test_a_period_in_text_is_the_time_that_it_starts(text):
+    start = dt.datetime(2010, 4, 1, tzinfo=dt.timezone.utc).timestamp()
+    assert streamed({"t": text}).time.tolist() == [start]
 
 
 @pytest.mark.parametrize(("first", "month"), [("31/01/2024", 2), ("01/31/2024", 1)])
 def test_the_first_date_may_show_the_order_of_day_and_month(first, month):
-    time = Encoder().encode({"t": [first, "01/02/2024"]}).time[1]
+    time = streamed({"t": [first, "01/02/2024"]}).time[1]
     assert dt.datetime.fromtimestamp(time, dt.timezone.utc).month == month
 
 
-def test_na_is_a_category_once_the_column_is_known_to_hold_them():
+def test_na_is_a_gap_unless_the_column_is_declared_to_hold_categories():
     rows = [{"t": "2024-01-01", "c": name} for name in ("NA", "NA", "EU", "NA", " ", "NA")]
-    assert_same(one_by_one(rows), Encoder().encode(rows, learn=True))
-    found = features(TableEncoder().fit({"c": ["EU", "NA", " "]}), {"c": ["NA", " "]})
-    assert found == [{"c=NA": 1}, {}]
+    assert_same(one_by_one(rows), streamed(rows))
+    table, later = {"c": ["EU", "NA", " "]}, {"c": ["NA", " "]}
+    assert features(TableEncoder().fit(table), later) == [{}, {}]
+    declared = TableEncoder(categorical="c").fit(table)
+    typed = TableEncoder().fit(pd.DataFrame(table, dtype="category"))
+    assert features(declared, later) == features(typed, later) == [{"c=NA": 1}, {}]
+
+
+def test_categories_and_keys_are_exact():
+    table = {"genes": ["AA", "Aa", "aa", "aa."]}
+    assert features(TableEncoder().fit(table), table) == [{f"genes={g}": 1} for g in table["genes"]]
+    assert len({*streamed({"key": ["aB3x", "Ab3X"]}, by=["key"]).keys[:, 0]}) == 2
+
+
+def test_fit_makes_features_for_what_the_table_has():
+    days = pd.date_range("2024-01-01", periods=1000)
+    frame = pd.DataFrame({"day": days, "store": [f"s{n // 4}" for n in range(1000)], "x": 1.0})
+    frame["late"] = [None] * 999 + [2.0]
+    names = TableEncoder().fit(frame).get_feature_names_out().tolist()
+    assert names[19:] == [
+        *(f"store=s{n}" for n in range(250)),
+        *(f"store=(spare {n + 1})" for n in range(8)),
+        *["store=(shared 1)", "store=(shared 2)", "x", "late", "late (gap)"],
+    ]
+
+
+def test_fit_gives_identifiers_no_feature_and_hashes_very_many_categories():
+    table = {"id": [f"u{n}" for n in range(2400)], "zip": [f"z{n // 4}" for n in range(2400)]}
+    with pytest.warns(UserWarning, match="'id' has 2,400 different texts in 2,400 rows"):
+        X = TableEncoder().fit_transform(table)
+    assert (X.shape[1], {*X.sum(axis=1)}) == (40, {1})
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_keep_their_names_when_a_category_comes(library):
+    encoder, model = TableEncoder().set_output(transform=library), kf.ForwardRegressor()
+    for shop, sold in [("north", 1), ("south", 5)] * 20:
+        row = pd.DataFrame({"shop": [shop]})
+        model.partial_fit(encoder.partial_fit(row).transform(row), [sold])
+    again = pickle.loads(pickle.dumps(encoder))
+    assert model.predict(again.transform(row)) == pytest.approx([5], abs=0.2)
 
 
 def test_a_category_is_the_same_in_any_type():
@@ -258,7 +318,7 @@ def test_a_category_is_the_same_in_any_type():
 
 
 def test_identifiers_take_bounded_memory_and_spread_over_the_shared_features():
-    encoder = TableEncoder().fit({"id": [f"user {n}" for n in range(100)]})
+    encoder = TableEncoder().partial_fit({"id": [f"user {n}" for n in range(100)]})
     size = len(pickle.dumps(encoder))
     later = {"id": [f"user {n}" for n in range(100, 8100)]}
     counts = encoder.partial_fit(later).transform(later).sum(0)
@@ -343,8 +403,8 @@ GOOD = {"x": 1.0, "t": dt.datetime(2024, 1, 1), "c": "a"}
     ],
 )
 def test_a_bad_cell_is_named_and_changes_nothing(column, cell, cause, monkeypatch):
-    monkeypatch.setattr(encoder_module, "_BLOCK_VALUES", 0)
-    monkeypatch.setattr(encoder_module, "_FEWEST_ROWS", 2)
+    monkeypatch.setattr(encoding, "_BLOCK_VALUES", 0)
+    monkeypatch.setattr(encoding, "_FEWEST_ROWS", 2)
     encoder = TableEncoder().fit(GOOD)
     before, bad = pickle.dumps(encoder), GOOD | {column: cell}
     new = {"x": 9.0, "t": dt.datetime(2024, 5, 1), "c": "b"}
@@ -393,20 +453,20 @@ def test_columns_are_matched_by_name():
 def test_the_time_may_be_named_an_index_or_a_number():
     days = pd.date_range("2024-01-01", periods=2, name="day")
     frame = pd.DataFrame({"born": days - pd.Timedelta(days=9), "step": [7, 8]}, days)
-    assert Encoder().encode(frame).time.tolist() == [1_703_289_600, 1_703_376_000]
-    assert Encoder(time="day").encode(frame).time.tolist() == [1_704_067_200, 1_704_153_600]
-    rows = Encoder(time="step").encode(frame)
-    assert (rows.time.tolist(), rows.local, rows.X.shape) == ([7, 8], None, (2, 23))
+    assert streamed(frame).time.tolist() == [1_703_289_600, 1_703_376_000]
+    assert streamed(frame, time="day").time.tolist() == [1_704_067_200, 1_704_153_600]
+    rows = streamed(frame, time="step")
+    assert (rows.time.tolist(), {*rows.wall_clock}, rows.X.shape) == ([7, 8], {GAP_KEY}, (2, 23))
     for cell in ("north", None):
         with pytest.raises(InputError, match="time='t' must name a column of times or numbers"):
-            Encoder(time="t").encode_one({"t": cell})
+            streamed({"t": cell}, time="t")
 
 
 @pytest.mark.parametrize(
     ("parameters", "cause"),
     [
-        ({"categorical": ["z"]}, "categorical names 'z', which is no column"),
-        ({"categorical": [1.5]}, "categorical must list"),
+        ({"categorical": ["z"]}, "categorical names 'z', but X has the columns"),
+        ({"categorical": [1.5]}, "categorical must be"),
         ({"max_categories": 0}, "max_categories must be"),
     ],
 )
@@ -416,14 +476,14 @@ def test_a_bad_parameter_is_refused(parameters, cause):
 
 
 def test_a_parameter_cannot_change_mid_stream():
-    with pytest.raises(InputError, match="max_categories cannot change"):
+    with pytest.raises(InputError, match="max_categories changed from None to 3"):
         TableEncoder().fit(GOOD).set_params(max_categories=3).partial_fit(GOOD)
 
 
 @pytest.mark.parametrize("first_gaps", FIRST_GAPS)
 def test_it_goes_on_alike_after_a_pickle_or_a_checkpoint(first_gaps, tmp_path):
     rows = mixed_rows(first_gaps=first_gaps)
-    expected = TableEncoder(categorical=["count"]).fit(rows).transform(rows)
+    expected = TableEncoder(categorical=["count"]).partial_fit(rows).transform(rows)
     for count in (0, 1, 20):
         encoder = TableEncoder(categorical=["count"])
         for row in rows[:count]:
@@ -445,16 +505,19 @@ def test_it_goes_on_alike_after_a_pickle_or_a_checkpoint(first_gaps, tmp_path):
         (2, {"slots": 0}),
         (2, {"shared": 10**12}),
         (None, {"time": "c"}),
-        (None, {"housed": ["c"]}),
-        (None, {"rooms": 10**12}),
+        (None, {"moved": ["c"]}),
+        (None, {"reserves": 10**12}),
+        (None, {"added_slots": ["x"]}),
+        (1, {"trend": [0.0, 0.0]}),
+        (None, {"spelling": {"decimal": "["}}),
     ],
 )
 def test_a_damaged_checkpoint_is_refused(place, change, tmp_path):
-    saved = Encoder().after(GOOD).export()
+    saved = streamed(GOOD).encoder.export()
     (saved if place is None else saved["columns"][place]).update(change)
-    record = checkpoint.Record("TableEncoder", {}, Saved({"encoder": saved}), None)
-    checkpoint.write(tmp_path / "bad.kf", checkpoint.encode(record))
-    with pytest.raises(InputError, match="damaged"):
+    state = TableEncoder().fit(GOOD)._state.export() | Saved({"encoder": saved})
+    checkpoint.write(tmp_path / "bad.kf", checkpoint.encode(Record("TableEncoder", {}, state)))
+    with pytest.raises(InputError, match=r"description of the columns is damaged|zone"):
         kf.load(tmp_path / "bad.kf")
 
 

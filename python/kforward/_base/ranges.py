@@ -4,7 +4,7 @@ Nothing here imports NumPy, so that the command line can list its flags at once.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import NoReturn, Protocol, TypeAlias, TypeGuard, cast
@@ -141,7 +141,8 @@ class ColumnList:
     """Names or positions; one alone stands for a list."""
 
     def check(self, name: str, value: object) -> list[str | int]:
-        given = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        is_list = isinstance(value, Collection) and not isinstance(value, str)
+        given = [] if value is None else [*cast(Collection[object], value)] if is_list else [value]
         columns = [column if isinstance(column, str) else _whole(column) for column in given]
         if None in columns:
             refuse(name, value, "a column's name or position, a list of them", [None])

@@ -1,8 +1,10 @@
 """The ``kforward`` command.
 
-Rows flow one way: ``reading`` makes blocks of cells, ``kforward._table`` makes features of them,
-and one of the ``commands`` hands those to a model. scikit-learn is imported only once a model is
-needed, so that help and mistakes in the arguments come back at once.
+Rows flow one way: ``kforward._io`` makes typed columns of a file, ``kforward._table`` makes
+features of them, and one of the ``commands`` hands those to a model. In ``learn`` and ``compare``
+the first rows settle the ``task``, and a ``run`` takes each ``learner`` through the file.
+scikit-learn is imported only once a model is needed, so that help and mistakes in the arguments
+come back at once.
 """
 
 import gc

@@ -20,10 +20,10 @@ _LEARNED = (
 )
 
 
-def summarise(saved: models.Saved) -> Summary:
+def summarise(saved: models.Loaded) -> Summary:
     model, schema = saved.model, saved.schema
     estimator, task = models.kind_of(model)
-    summary = model.report() if schema and models.encodes(model) else None
+    summary = model.report() if schema and models.is_stream(model) else None
     result: dict[str, Any] = {
         **models.describe(model),
         "target": schema.target if schema else None,
@@ -44,11 +44,11 @@ def summarise(saved: models.Saved) -> Summary:
     ]
     if result["classes"]:
         pairs.append(("Classes", f"{len(result['classes']):,}: {listed(result['classes'], 12)}"))
-    if schema:
+    if schema and saved.encoder:
         if task == "regression" and len(names := model._target_names()) > 1:
             pairs.append(("Targets", listed(names, 12)))
         pairs += report.column_fields([] if schema.by_position else schema.columns)
-        width = model._encoder.width if model._encoder else model.n_features_in_
+        width = saved.encoder.width
         pairs.append(("Features", f"{width:,}" + ", unnamed" * schema.by_position))
     defaults = models.plain(type(model)().get_params())
     chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}

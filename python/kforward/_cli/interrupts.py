@@ -10,15 +10,13 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from kforward._io.source import InputCut
+
 T = TypeVar("T")
 
 _ENDINGS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 # After a signal, the seconds that a slow reader gets, and after Ctrl-C those for learning.
 _GRACE = 0.3
-
-
-class InputCut(KeyboardInterrupt):
-    """A signal came while waiting for input, which therefore ends here."""
 
 
 class StepCut(KeyboardInterrupt):

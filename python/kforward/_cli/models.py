@@ -2,10 +2,10 @@
 
 import importlib
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
 from kforward._cli.summary import Summary
-from kforward._table.choices import Task
+from kforward._io.options import Task
+from kforward._table.encoding import Encoder
 from kforward._table.notes import shown
 from kforward._table.schema import Schema
 
@@ -41,10 +42,14 @@ _STEP_WORK = 2 * 10**9
 
 
 @dataclass
-class Saved:
+class Loaded:
     model: Model
-    schema: Schema | None  # None if the model has learned nothing.
+    encoder: Encoder | None  # None if the model has learned nothing.
     baselines: Mapping[str, Any] = field(default_factory=dict)  # As JSON held them.
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.encoder.schema if self.encoder else None
 
     @property
     def delay(self) -> int:
@@ -66,9 +71,20 @@ def kind_of(model: Model) -> tuple[str, Task]:
     return next(kind for kind, name in _CLASSES.items() if name == type(model).__name__)
 
 
-def encodes(model: Model) -> bool:
+def is_stream(model: Model) -> bool:
     """Whether it takes the columns' values, and makes its own features."""
     return kind_of(model)[0] == "stream"
+
+
+def can_widen(model: Model) -> bool:
+    return kind_of(model)[0] == "linear" and getattr(model, "prior_coef", None) is None
+
+
+def widened(model: Any, new_names: Sequence[str]) -> AbstractContextManager[None]:
+    from kforward._data.columns import Columns
+
+    names = (*model.feature_names_in_, *new_names)
+    return cast(AbstractContextManager[None], model._widened(Columns(len(names), names)))
 
 
 def defaults(estimator: str, task: Task) -> dict[str, object]:
@@ -87,12 +103,12 @@ def _construct(estimator: str, task: Task) -> Model:
     return model
 
 
-def create(estimator: str, task: Task, schema: Schema, given: Given) -> Model:
+def create(estimator: str, task: Task, given: Given, input_scale: Callable[[], object]) -> Model:
     model = _construct(estimator, task)
-    # The same command should give the same model. The rows that settled the columns also settle
-    # their scale, which spares the model a warm-up that keeps rows.
-    ours = {"random_state": 0, "input_scale": schema.input_scale()}
-    model.set_params(**{name: ours[name] for name in ours.keys() & model.get_params()})
+    if "random_state" in model.get_params():  # The same command should give the same model.
+        model.set_params(random_state=0)
+    if "input_scale" in model.get_params():
+        model.set_params(input_scale=input_scale())
     return configure(model, given)
 
 
@@ -108,7 +124,7 @@ def configure(model: Model, given: Given) -> Model:
 def pace(model: Model, features: int) -> tuple[int, int]:
     """The rows of one step, and the batch that a step must not cut."""
     settings = model.get_params()
-    if encodes(model):  # Several members, of which some have nodes.
+    if is_stream(model):  # Several members, of which some have nodes.
         return max(64, _STEP_WORK // (4 * (features + 256) ** 2)), 1
     width = features + settings.get("n_nodes", 0) + 2 * settings.get("n_inducing", 0)
     work = settings.get("n_layers", 1) * (width + 16) ** 2
@@ -117,7 +133,7 @@ def pace(model: Model, features: int) -> tuple[int, int]:
     return max(64, _STEP_WORK // max(1, work)), batch if type(batch) is int and batch > 0 else 1
 
 
-def load(path: str) -> Saved:
+def load(path: str) -> Loaded:
     from kforward._loading import load_with_metadata
 
     model, metadata = load_with_metadata(path)
@@ -126,17 +142,17 @@ def load(path: str) -> Saved:
     if type(model).__name__ not in _CLASSES.values():
         raise InputError(f"{shown(path)} holds a {type(model).__name__}, which predicts nothing.")
     if not model.__sklearn_is_fitted__():
-        return Saved(model, None)
+        return Loaded(model, None)
     if model._encoder is None:
         names = getattr(model, "feature_names_in_", None)
-        return Saved(model, Schema.of_numbers(model.n_features_in_, names))
+        return Loaded(model, Encoder(Schema.of_numbers(model.n_features_in_, names)))
     if not (isinstance(metadata, dict) and "command_line" in metadata):
-        return Saved(model, model._encoder.schema)
+        return Loaded(model, model._encoder)
     try:
         Baselines(False, baselines := metadata["command_line"]["baselines"])
     except (AttributeError, LookupError, TypeError, ValueError):
         raise InputError(f"Cannot load {shown(path)}: its baselines are damaged.") from None
-    return Saved(model, model._encoder.schema, baselines)
+    return Loaded(model, model._encoder, baselines)
 
 
 def save(
@@ -144,13 +160,11 @@ def save(
     model: Model,
     schema: Schema,
     baselines: Baselines,
-    summarise: Callable[[Saved], Summary],
+    summarise: Callable[[Loaded], Summary],
 ) -> None:
-    from kforward._table.encoder import Encoder
-
     encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
     model._encoder = encoder
-    saved, summary = Saved(model, encoder.schema, baselines.export()), None
+    saved, summary = Loaded(model, encoder, baselines.export()), None
     with suppress(np.linalg.LinAlgError):  # A model that cannot give its k must still be saved.
         summary = summarise(saved).export()
     model._save_with(path, {"command_line": {"baselines": saved.baselines, "summary": summary}})

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import typer
 
-from kforward._table.choices import DateOrder, DecimalMark, OnMissing, OnTotals, Task
+from kforward._io.options import DateOrder, DecimalMark, OnMissing, OnTotals, Task
 
 Given: TypeAlias = Mapping[str, object]  # The estimator's parameters by name. It checks them.
 # typer cannot repeat an option whose type is a Literal.
@@ -46,17 +46,19 @@ _DATA = "A text table, a Parquet file or folder, ARFF or libsvm; - for standard 
 _MISSING = "A missing value, in place of NA and the like. May be repeated."
 _ON_MISSING = "fill a missing input (the default), skip its row, or raise an error."
 _TOTALS = "check that a total adds up before skipping it (the default), skip it, or keep it."
-_HASH = "A row that starts with # is data."
+_HASH = "Every row that starts with # is data."
+_DELIMITER = "What separates the cells: a character, tab or space."
+_ENCODING = "The file's text encoding, such as utf-8, cp1251 or shift_jis."
 _TASK = "regression or classification. Default: inferred from the target."
 _ESTIMATOR = "linear (the default), stream, edrvfl, sparse-gp or embedding."
 _ESTIMATORS = (
-    "Every style of linear, stream, edrvfl, sparse-gp or embedding. May be repeated. Default: "
-    "every linear style, stream, one network and, for regression, the GP."
+    "Try every setting of linear, stream, edrvfl, sparse-gp or embedding. May be repeated. "
+    "Default: every linear setting, stream, one network and, for regression, the GP."
 )
 _DELAY = "Learn each target only after N more rows have been predicted. Default: 0."
-_CALENDAR = "Dates become weekdays and months, with no trend to extrapolate."
+_CALENDAR = "Dates become weekdays and months, with no trend. This is the default."
 _TIME = "The column of times. Default: the first one of dates."
-_BY = "It names a row's series. May be repeated."
+_BY = "The column that names a row's series. May be repeated."
 _LAGS = "auto (the default), N for the last N targets, or a list such as 1,2,24."
 _TARGET = "The column to predict."
 _MODEL = "Resume from this file if it exists, and save to it."
@@ -70,23 +72,23 @@ class Reading:
     """What the user says about the file and its columns."""
 
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
-    ignore: Annotated[_Texts, _columns("Do not use it.")] = None
-    categorical: Annotated[_Texts, _columns("Its numbers are codes for categories.")] = None
-    duration: Annotated[_Texts, _columns("Its 12:34 or 3:05:10 is a length of time.")] = None
-    time_of_day: Annotated[_Texts, _columns("Its 10.05.12 or 12:34 is a time of day.")] = None
-    keep: Annotated[_Texts, _columns("Copy it into the predictions.")] = None
+    ignore: Annotated[_Texts, _columns("Do not use this column.")] = None
+    categorical: Annotated[_Texts, _columns("It holds categories, exactly as written.")] = None
+    duration: Annotated[_Texts, _columns("In it, 12:34 is a length of time.")] = None
+    time_of_day: Annotated[_Texts, _columns("In it, 10.05.12 is a time of day.")] = None
+    keep: Annotated[_Texts, _columns("Copy this column into the predictions.")] = None
     on_missing: Annotated[OnMissing, option("ACTION", _ON_MISSING, panel="Columns")] = "fill"
-    delimiter: Annotated[_Text, _of_file("CHAR", "A character, tab or space.")] = None
+    delimiter: Annotated[_Text, _of_file("CHAR", _DELIMITER)] = None
     decimal: Annotated[DecimalMark | None, _of_file("MARK", "The decimal mark: '.' or ','.")] = None
     date_order: Annotated[DateOrder | None, _of_file("ORDER", "day-first or month-first.")] = None
-    encoding: Annotated[_Text, _of_file("NAME", "Such as utf-8, cp1251 or shift_jis.")] = None
+    encoding: Annotated[_Text, _of_file("NAME", _ENCODING)] = None
     missing: Annotated[_Texts, _of_file("TEXT", _MISSING)] = None
     no_header: Annotated[bool, _of_file(" ", "Call the columns 1, 2, 3...", "--no-header")] = False
     skip_lines: Annotated[int | None, _of_file("N", "Skip the first N lines.", least=0)] = None
     header_line: Annotated[int | None, _of_file("N", "The names are on line N.", least=1)] = None
     data_line: Annotated[int | None, _of_file("N", "The rows begin on line N.", least=1)] = None
     no_comments: Annotated[bool, _of_file(" ", _HASH, "--no-comments")] = False
-    totals: Annotated[OnTotals, _of_file("ACTION", _TOTALS)] = "check"
+    totals: Annotated[OnTotals | None, _of_file("ACTION", _TOTALS)] = None
     max_rows: Annotated[int | None, _of_file("N", "Read only the first N rows.", least=1)] = None
 
 
@@ -126,15 +128,15 @@ class Predict(Reading):
 
 @dataclass(kw_only=True)
 class Compare(Learning):
-    """Run the styles side by side, in one pass."""
+    """Run several models side by side, in one pass, to see which is best."""
 
     target: Annotated[str, option("COLUMN", _TARGET)]
     estimator: Annotated[list[EstimatorName] | None, option("NAME", _ESTIMATORS)] = None
 
 
 _WINDOW = "A number of rows, a length of time such as 90d, or all. Default: 60."
-_FEATURE = "Use it. Default: every other column of numbers."
-_MIN_ROWS = "The fewest whole rows of a fit. Default: the window's, or one for each coefficient."
+_FEATURE = "Use this column as a feature. Default: every other column of numbers."
+_MIN_ROWS = "The fewest rows without a gap. Default: the window's, or one for each coefficient."
 _HALF_LIFE = "In place of a window: the rows or time in which a weight halves."
 _COVARIANCE = "classical (the default), white, newey-west or newey-west:LAGS."
 _STATISTICS = "What to write, such as coef,coef_std. Default: everything."
@@ -154,7 +156,9 @@ class Rolling(Reading):
     min_rows: Annotated[int | None, option("N", _MIN_ROWS, least=1)] = None
     half_life: Annotated[_Text, option("LENGTH", _HALF_LIFE)] = None
     alpha: Annotated[float, option("NUMBER", "The ridge penalty. Default: 0.")] = 0.0
-    fit_intercept: Annotated[bool, option(" ", "Default: yes.", _INTERCEPT)] = True
+    fit_intercept: Annotated[bool, option(" ", "Fit an intercept. Default: yes.", _INTERCEPT)] = (
+        True
+    )
     weight: Annotated[_Text, option("COLUMN", "The weights of the rows.")] = None
     covariance: Annotated[str, option("NAME", _COVARIANCE)] = "classical"
     statistics: Annotated[_Texts, option("NAMES", _STATISTICS)] = None

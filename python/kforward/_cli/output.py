@@ -12,9 +12,8 @@ import pyarrow.csv
 from kforward._base.errors import InputError
 from kforward._base.spreadsheets import CONTROL, FORMULA
 from kforward._cli.transaction import Transaction, Write
+from kforward._io.block import Block, Values, as_mask, is_nested
 from kforward._table.notes import shown
-from kforward._table.text.block import Values, as_mask, is_nested
-from kforward._table.text.rows import Rows
 from kforward._table.values import Mask
 
 _DIGITS = r"((\d+|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{2,3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
@@ -64,9 +63,9 @@ class Writer:
                 f"--keep: the output has a column {shown(name)} of its own. Rename it."
             )
 
-    def write(self, rows: Rows, results: Sequence[Values]) -> None:
+    def write(self, block: Block, usable: Mask, results: Sequence[Values]) -> None:
         """``results`` have a value for each usable row."""
-        block, columns = rows.block, [_spread(values, rows.usable) for values in results]
+        columns = [_spread(values, usable) for values in results]
         for name, place in self._kept.items():
             if is_nested(block.columns[place]):
                 raise InputError(f"--keep: column {shown(name)} has a type that CSV cannot hold.")

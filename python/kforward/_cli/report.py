@@ -5,8 +5,8 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 
+from kforward._cli.run import Run
 from kforward._cli.scores import Score
-from kforward._cli.stream import Stream
 from kforward._table.columns import Column, Unused
 from kforward._table.notes import Notes, counted, listed, shown
 
@@ -56,25 +56,25 @@ def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
     return pairs + [("Unused", str(column)) for column in columns if isinstance(column, Unused)]
 
 
-def stream_fields(stream: Stream, reason: str, seconds: float = 0) -> list[tuple[str, str]]:
-    count = f"{stream.learned:,} learned"
-    if skipped := stream.read - stream.learned:
-        reasons = (f"{n:,} {reason.replace('_', ' ')}" for reason, n in stream.skipped().items())
+def run_fields(run: Run, reason: str, seconds: float = 0) -> list[tuple[str, str]]:
+    count = f"{run.learned:,} learned"
+    if skipped := run.read - run.learned:
+        reasons = (f"{n:,} {reason.replace('_', ' ')}" for reason, n in run.skipped().items())
         count += f", {skipped:,} skipped ({', '.join(reasons)})"
     if seconds:
-        count += f" in {seconds:.2f} s, {rate(stream.read / seconds)} rows a second"
-    if stream.table.interrupts.signal:
-        count += f"; interrupted after {counted(stream.read, 'row')}"
+        count += f" in {seconds:.2f} s, {rate(run.read / seconds)} rows a second"
+    if run.interrupts.signal:
+        count += f"; interrupted after {counted(run.read, 'row')}"
     return [
-        ("Task", f"{stream.target.task} of {shown(stream.schema.target)} ({reason})"),
-        *column_fields(stream.schema.columns),
+        ("Task", f"{run.task.target.task} of {shown(run.schema.target)} ({reason})"),
+        *column_fields(run.schema.columns),
         ("Rows", count),
-        *[("Delay", counted(stream.delay, "row"))] * bool(stream.delay),
+        *[("Delay", counted(run.delay, "row"))] * bool(run.delay),
     ]
 
 
-def baselines(stream: Stream) -> dict[str, Score]:
-    return {_BASELINES[name]: score for name, score in stream.baseline_scores.items()}
+def baselines(run: Run) -> dict[str, Score]:
+    return {_BASELINES[name]: score for name, score in run.baseline_scores.items()}
 
 
 def score_table(scores: Mapping[str, Score], rates: Sequence[float] = ()) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kforward._table.text.block import Values
+from kforward._io.block import Values
 from kforward._table.values import Floats, Mask
 
 _CURVE_POINTS = 512

@@ -1,9 +1,14 @@
-"""The inputs of a model that was learned from a file: it takes their features, or raw rows."""
+"""The reader of a model whose features an encoder makes from raw rows.
+
+It takes the features themselves too, since ``feature_names_in_`` lists them. X is taken for them if
+it has a name that only a feature has or, with no names, if it is as wide as they are.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +19,11 @@ from kforward._data.columns import Columns, one_row
 from kforward._data.frames import Tabular, column_names
 from kforward._models.reader import Reader, saved_columns
 from kforward._store.saved import Saved
-from kforward._table.columns import Category, Date, Input, Number
-from kforward._table.encoder import GAP_KEY, Encoder
-from kforward._table.notes import shown
-from kforward._table.raw import Raw, read_row
-from kforward._table.values import identity
+from kforward._table.encoding import GAP_KEY, Encoder
+
+
+class _RawRow(NamedTuple):
+    cells: Tabular
 
 
 @dataclass
@@ -27,80 +32,57 @@ class EncodedReader(Reader):
     encoder: Encoder = field()
 
     @cached_property
-    def _made(self) -> frozenset[str]:
-        """The features that are no raw columns."""
+    def _only_features(self) -> frozenset[str]:
         return frozenset(self.columns.names or ()) - {*self.encoder.input_names}
 
-    @cached_property
-    def _takes_raw_rows(self) -> bool:
-        """Not if it began in Python: the command line then only took its features as they were."""
-        return all(c.fills_gaps for c in self.encoder.schema.inputs if isinstance(c, Number))
-
     def _are_features(self, names: Tabular, width: int | None) -> bool:
-        if names is None:
-            return width == self.columns.count or width != self.encoder.n_columns
-        return not self._made.isdisjoint(names)
+        if names is not None:
+            return not self._only_features.isdisjoint(names)
+        # The message for a width that fits neither is the one for features.
+        return width == self.columns.count or width != self.encoder.n_columns
 
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Table, Reader]:
-        def as_features() -> Table:
-            return self.columns.read(X, settings.owner, name, name == "X" and not learn)
-
-        names = column_names(X)
-        first = X[0] if isinstance(X, list | tuple) and X else X
-        if not isinstance(X, Raw) and not isinstance(first, Mapping):
-            shape = (0, len(first)) if isinstance(first, list | tuple) else getattr(X, "shape", ())
-            if not self._takes_raw_rows or self._are_features(names, [*shape, None, None][1]):
-                return as_features(), self
-            if not self._made:  # Whole rows of plain numbers are their own features.
-                with suppress(TypeError, ValueError):
-                    if is_ordinary(rows := as_features()):
-                        return rows, self
-        elif not self._takes_raw_rows:
-            return as_features(), self
-        encoded = self.encoder.encode(X, learn)
+        if isinstance(X, _RawRow):
+            encoded = self.encoder.encode_one(X.cells, learn)
+        elif (features := self._given_features(X, settings, name, learn)) is not None:
+            return features, self
+        else:
+            encoded = self.encoder.encode(X, learn)
         if learn and not len(encoded.X):
             raise InputError(f"{name} has no rows. Pass at least one row.")
-        if settings.skips:
+        if settings.skips or not self.encoder.fills_gaps:
             encoded.X[(encoded.keys == GAP_KEY).any(axis=1)] = np.nan
         return encoded.X, replace(self, encoder=encoded.encoder) if learn else self
+
+    def _given_features(
+        self, X: Tabular, settings: Settings, name: str, learn: bool
+    ) -> Table | None:
+        first, names = X[0] if isinstance(X, list | tuple) and X else X, column_names(X)
+        if isinstance(first, Mapping):
+            return None
+        shape = (0, len(first)) if isinstance(first, list | tuple) else getattr(X, "shape", ())
+        if self._are_features(names, [*shape, None, None][1]):
+            return self.columns.read(X, settings.owner, name, name == "X" and not learn)
+        if not (self._only_features or learn or self.encoder.schema.spelling.missing):
+            with suppress(
+                TypeError, ValueError
+            ):  # Encoding whole rows of numbers only copies them.
+                if is_ordinary(rows := self.columns.read(X, settings.owner, name)):
+                    return rows
+        return None
 
     def one_row(self, x: Tabular) -> Tabular:
         names = x.keys() if hasattr(x, "keys") else column_names(x)
         width = np.size(x) if isinstance(x, np.ndarray | list | tuple) else None
-        if not self._takes_raw_rows or self._are_features(names, width):
-            return one_row(x)
-        if not self._made:
-            with suppress(TypeError, ValueError):
-                if len((row := one_row(x)).columns or ()) == self.columns.count:
-                    return row
-        return read_row(x)
-
-    def check_mergeable(self, other: Reader) -> None:
-        """Features of one name may still mean different things, if they come from two files."""
-        self.columns.check_mergeable(other.columns)
-        for ours, theirs in self._pairs(other):
-            fault = None
-            if isinstance(ours, Category) and isinstance(theirs, Category):
-                pairs = zip(ours.values, theirs.values, strict=False)
-                if any(identity(a) != identity(b) for a, b in pairs):
-                    fault = "gave the spare features of {} to different categories"
-            elif isinstance(ours, Date) and ours != theirs:
-                fault = "measure the trend of {} from different dates"
-            if fault:
-                cause = f"Cannot merge: the models {fault.format(shown(ours.name))}."
-                raise InputError(cause, column=ours.name)
+        return one_row(x) if self._are_features(names, width) else _RawRow(x)
 
     def merged(self, other: Reader) -> Reader:
-        """It knows the categories of both."""
-        self.check_mergeable(other)
-        schema = self.encoder.schema
-        for ours, theirs in self._pairs(other):
-            if isinstance(ours, Category) and isinstance(theirs, Category):
-                longer = max(ours, theirs, key=lambda column: len(column.values))
-                schema.columns[schema.columns.index(ours)] = longer
-        return replace(self, encoder=Encoder(schema))
+        self.columns.check_mergeable(other.columns)
+        if other.encoder is None:
+            return self
+        return replace(self, encoder=self.encoder.merged(other.encoder))
 
     def with_encoder(self, encoder: Encoder) -> Reader:
         return with_encoder(self.columns, encoder)
@@ -110,10 +92,6 @@ class EncodedReader(Reader):
 
     def restore(self, saved: Saved, settings: Settings) -> Reader:
         return with_encoder(saved_columns(saved), Encoder.restore(saved.values["encoder"]))
-
-    def _pairs(self, other: Reader) -> list[tuple[Input, Input]]:
-        theirs = other.encoder.schema.inputs if isinstance(other, EncodedReader) else []
-        return list(zip(self.encoder.schema.inputs, theirs, strict=False))
 
 
 def with_encoder(columns: Columns, encoder: Encoder) -> EncodedReader:

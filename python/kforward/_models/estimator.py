@@ -19,7 +19,7 @@ from kforward._models.parts import ModelParts
 from kforward._models.snapshot import Snapshot
 from kforward._models.state import B, Learned
 from kforward._models.stateful import Stateful
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -12,7 +12,7 @@ from kforward._base.parameters import Plan
 from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Results
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 if TYPE_CHECKING:
     from typing_extensions import Self

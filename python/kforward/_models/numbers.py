@@ -9,7 +9,7 @@ from kforward._data.frames import Tabular, column_names
 from kforward._models.encoded import with_encoder
 from kforward._models.reader import NO_COLUMNS, Reader, saved_columns
 from kforward._store.saved import Saved
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 
 @dataclass

@@ -12,7 +12,7 @@ from kforward._data.columns import Columns, one_row
 from kforward._data.frames import Tabular
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 NO_COLUMNS = Columns(0, None)
 

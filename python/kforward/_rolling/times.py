@@ -132,7 +132,7 @@ class Clock:
         """What the zone adds to each time, in ticks, or None if that is always 0."""
         if not (self.parsed or getattr(self.given.cells.dtype, "time_zone", None)):
             return None
-        seconds = np.nan_to_num((self.parsed or times_of(self.given.cells, None)).offsets)
+        seconds = np.nan_to_num((self.parsed or times_of(self.given.cells)).offsets)
         return seconds.astype(np.int64) * int(_SECOND / self._tick) if seconds.any() else None
 
     def _since(
@@ -179,7 +179,7 @@ def _values(given: Given) -> tuple[NDArray[Any], Times | None]:
         if all(isinstance(cell, dt.timedelta) or is_missing(cell) for cell in values):
             return np.array([None if is_missing(cell) else cell for cell in values], "m8[us]"), None
     try:
-        parsed = times_of(source, None)
+        parsed = times_of(source)
     except CellError as error:
         raise given.error(f"has a cell that {error.fault}", error.row) from None
     return np.round(parsed.seconds * 1e6).astype("M8[us]"), parsed

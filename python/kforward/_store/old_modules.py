@@ -11,6 +11,7 @@ from types import ModuleType
 
 # By the old module and the old name, where the class is now.
 _MOVED = {
+    "kforward._table.encoder": {"Encoder": "kforward._store.pickles.PickledEncoder"},
     "kforward._inputs": {"NamedTable": "kforward._data.frames.NamedTable"},
     "kforward._codec": {"NamedRow": "kforward._store.codec.NamedRow"},
 }

@@ -16,7 +16,7 @@ from kforward._models.body import Body, Spec, Watch, draw_seed
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
 from kforward._stream.reader import StreamReader, places_of
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -11,7 +11,7 @@ from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
 from kforward._data.frames import Tabular
 from kforward._data.labels import label_keys
-from kforward._table.encoder import Encoded
+from kforward._table.encoding import Encoded
 from kforward._table.notes import shown
 from kforward._table.raw import Raw
 from kforward._table.reading import as_list

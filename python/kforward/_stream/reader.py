@@ -17,10 +17,8 @@ from kforward._data.frames import Tabular
 from kforward._models.outputs import Quick
 from kforward._models.reader import NO_COLUMNS, Holder, Reader, saved_columns
 from kforward._store.saved import Saved
-from kforward._table.encoder import GAP_KEY, Encoded, Encoder
+from kforward._table.encoding import Encoded, Encoder
 from kforward._table.raw import Raw, read_row, read_table
-
-_NO_TIME = np.array([GAP_KEY])
 
 
 class FirstStreamReader(Reader):
@@ -32,7 +30,8 @@ class FirstStreamReader(Reader):
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Raw, Reader]:
         raw = _some_rows(X)
-        return raw, self.with_encoder(_first_encoder(raw, settings))
+        time, by = p.TIME.of(settings.plan), p.BY.of(settings.plan) or ()
+        return raw, self.with_encoder(Encoder.for_stream(raw, time, by, settings.owner))
 
     def one_row(self, x: Tabular) -> Raw:
         return read_row(x)
@@ -107,23 +106,6 @@ def _some_rows(X: Tabular) -> Raw:
     return raw
 
 
-def _first_encoder(raw: Raw, settings: Settings) -> Encoder:
-    plan, owner, given = settings.plan, settings.owner, p.TIME.of(settings.plan)
-    series = p.BY.of(plan) or []
-    raw = raw.with_index(series, None)
-    plain = Encoder(time=given, owner=owner).settled_by(raw) if raw.columns else None
-    time = given
-    if time is None and (plain is None or plain.time_name is None):
-        time = raw.time_in_index()
-    if plain is None or time != given:
-        plain = Encoder(time=time, owner=owner).settled_by(raw)
-    if plain.time_input in places_of(plan, plain) and time is not None:
-        raise InputError(Setting("by"), " and ", Setting("time"), " name the same column.")
-    if not series:
-        return plain
-    return Encoder(time=time, categorical=series, owner=owner).settled_by(raw)
-
-
 def places_of(plan: p.Plan, encoder: Encoder) -> list[int]:
     """Of the columns that ``by`` names."""
     by, names = p.BY.of(plan) or [], encoder.names or ()
@@ -140,15 +122,12 @@ def places_of(plan: p.Plan, encoder: Encoder) -> list[int]:
 
 def core_rows(rows: Encoded) -> Floats:
     """See cpp/kforward/stream/settings.hpp."""
-    wall_clock = np.full(len(rows.X), GAP_KEY)
-    if rows.local is not None:
-        wall_clock = np.where(np.isnan(rows.local), wall_clock, rows.local)
-    return np.column_stack([rows.X, wall_clock, rows.keys])
+    return np.column_stack([rows.X, rows.wall_clock, rows.keys])
 
 
 class _SingleRows:
-    """The same for the quick path, which declines a gap in the time. A dict that is predicted is
-    usually learned next, and encoding is half the cost of each, so the last one is remembered."""
+    """The same for the quick path. A dict that is predicted is usually learned next, and
+    encoding is half the cost of each, so the last one is remembered."""
 
     _last: tuple[Encoder, object, object, tuple[Floats, Encoder]] | None = None
 
@@ -159,8 +138,7 @@ class _SingleRows:
             return last[3]
         plain = encoder.encode_plain_dict(x, True)
         row = plain or encoder.encode_one(x, learn)
-        wall_clock = _NO_TIME if row.local is None else row.local
-        result = np.concatenate((row.X[0], wall_clock, row.keys[0])), row.encoder
+        result = np.concatenate((row.X[0], row.wall_clock, row.keys[0])), row.encoder
         if plain and not learn:
             self._last = encoder, x, cast(dict[str, object], x).copy(), result
         return result

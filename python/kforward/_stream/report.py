@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kforward._data.arrays import Floats
 from kforward._stream.body import StreamBody
-from kforward._table.encoder import Encoder
+from kforward._table.encoding import Encoder
 
 # In the order of the roles in cpp/kforward/stream/committee.hpp.
 _ROLES = (

@@ -1,8 +1,7 @@
-"""Raw columns to numbers, wherever the columns come from.
+"""From a table to rows of numbers, wherever the table comes from.
 
-A ``schema`` lists the ``columns``, each of which turns its ``values`` into features, and the
-``layout`` places those in a row. The ``encoder`` applies them (``encoding``) to a ``raw`` table,
-whose cells get their meaning in ``reading``. The columns come from the ``first_row``, or from a
-sample of a file (``text``). ``numbers``, ``dates`` and ``words`` read one cell of text. Messages
-name the caller's ``choices`` as ``Setting`` parts, which each front end words in its own terms.
+A ``raw`` table has columns of Python's cells, or typed ``values`` such as ``kforward._io`` makes of
+a file. ``inference`` decides what its ``columns`` are, and a ``schema`` lists them. ``encoding``
+finds them in later tables (``matching``), gives their cells a type (``reading``), and writes their
+features where the ``layout`` says. ``numbers``, ``dates`` and ``words`` read one cell of text.
 """

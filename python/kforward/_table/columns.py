@@ -1,104 +1,110 @@
 """The kinds of input column, and the features that each becomes.
 
-A column is never changed. ``encode`` fills ``out``, which is features × rows and all zero, and
-returns the column as it is after those rows: itself, unless it is to ``learn`` from them.
-``encode_one`` does the same for one value, in a ``row`` from ``start`` on.
+A column is never changed: ``after`` gives the column that has also learned some values. Each kind
+can ``read`` a block of cells as typed values, give their ``keys``, and ``encode`` them into the
+``places`` that the layout keeps for it in ``out``, which is features × rows and all zero. With
+``learn``, each row is encoded by the rows before it, and the column after them is returned.
+``encode_one`` gives the same numbers for one cell, at a fraction of the cost, with its key.
 """
 
+import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from kforward._base.errors import InputError
+from kforward._table import reading
 from kforward._table.dates import DAY, EPOCH
 from kforward._table.notes import shown
 from kforward._table.values import (
     CellError,
     Floats,
-    Mask,
     Moment,
+    Numbers,
     Times,
     Words,
-    identity,
+    first_rows,
     named_zone,
     offset_in,
     offsets_at,
 )
+from kforward._table.words import Spelling, exact_key, loose_key
 
 FeatureKind: TypeAlias = Literal["number", "indicator", "calendar", "gap"]
+Places: TypeAlias = Sequence[int]
 
-_PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
-_WAVES = ("sin day", "cos day", "sin half day", "cos half day")
+PERIODS = {"day": DAY, "half day": DAY / 2, "week": 7 * DAY, "year": 365.2425 * DAY}
+
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_FIRST_WEEKDAY, _FIRST_MONTH = len(_WAVES), len(_WAVES) + len(_WEEKDAYS)
 _THURSDAY = 3  # 1 January 1970.
 
 
 @dataclass(slots=True)
 class Number:
-    """The value as it is. A gap gets the mean: a sample's, or that of the rows before it."""
+    """The value as it is. A gap gets the mean of the values learned so far."""
 
     kind: ClassVar[str] = "number"
     name: str
-    mean: float | None = None  # A sample's. A model that was given its features has none.
-    spread: float = 1.0
     unit: str = ""
-    guessed: bool = False  # The first rows had no value, so numbers are only a guess.
     truth: bool = False
-    count: int | None = None  # With ``total``, the running mean. None if there is a sample's.
+    flagged: bool = True  # The layout gives it a feature that is 1 in a gap.
+    guessed: bool = False  # The first rows had no value in it.
+    count: int = 0
     total: float = 0.0
 
     @property
-    def is_open(self) -> bool:
+    def is_undecided(self) -> bool:
         """Whether its first value is still to come, and to show its kind."""
         return self.guessed and self.count == 0
 
     @property
-    def fills_gaps(self) -> bool:
-        return self.mean is not None or self.count is not None
+    def feature_kind(self) -> FeatureKind:
+        return "indicator" if self.truth else "number"
 
     def features(self) -> list[str]:
         return [self.name]
 
-    def feature_kind(self) -> FeatureKind:
-        return "indicator" if self.truth else "number"
+    def read(self, cells: Any, spelling: Spelling) -> Numbers:
+        return reading.numbers_of(cells, spelling, self.unit)
 
-    def scales(self) -> list[tuple[float, float]]:
-        return [(self.mean or 0.0, self.spread)]
+    def keys(self, numbers: Numbers) -> Floats:
+        return numbers.values
 
-    def encode(self, values: Floats, out: Floats, learn: bool) -> "Number":
-        out[0] = values
-        gaps = np.isnan(values)
-        if self.count is None or not learn:
-            if gaps.any():
-                out[0, gaps] = self._filling()
+    def after(self, numbers: Numbers) -> "Number":
+        return self.encode(numbers, np.empty((1, len(numbers.values))), [0], learn=True)
+
+    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> "Number":
+        own, gaps = out[places[0]], np.flatnonzero(numbers.gaps)
+        if not learn:
+            own[:] = numbers.values
+            own[gaps] = self.total / max(1, self.count)
             return self
         # Sums in the rows' order round alike, however calls cut the rows.
-        totals = np.cumsum(np.concatenate([[self.total], np.where(gaps, 0.0, values)]))
-        rows = np.flatnonzero(gaps)
-        out[0, rows] = totals[rows] / np.maximum(1, self.count + rows - np.arange(len(rows)))
-        return replace(self, count=self.count + len(values) - len(rows), total=float(totals[-1]))
+        own[:], own[gaps] = numbers.values, 0
+        own[0] += self.total
+        totals = np.cumsum(own, out=own)
+        means = totals[gaps] / np.maximum(1, self.count + gaps - np.arange(len(gaps)))
+        after = replace(self, count=self.count + len(own) - len(gaps), total=float(totals[-1]))
+        own[:], own[gaps] = numbers.values, means
+        return after
 
-    def encode_one(self, value: float, row: Floats, start: int, learn: bool) -> "Number":
-        if value != value:
-            row[start] = self._filling()
-            return self
-        row[start] = value
-        return self.counting(value) if learn else self
+    def encode_one(
+        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
+    ) -> tuple["Number", float]:
+        value = reading.number_of(cell, spelling, self.unit)
+        row[places[0]] = value if value == value else self.total / max(1, self.count)
+        return self.counting(value) if learn and value == value else self, value
 
     def counting(self, value: float) -> "Number":
-        if self.count is None:
-            return self
         # Spelled out, since replace() would take half of a row's time.
         count, total = self.count + 1, self.total + value
-        return Number(self.name, None, 1.0, self.unit, self.guessed, self.truth, count, total)
-
-    def _filling(self) -> float:
-        return self.total / self.count if self.count else self.mean or 0.0
+        return Number(self.name, self.unit, self.truth, self.flagged, self.guessed, count, total)
 
 
 @dataclass
@@ -106,111 +112,76 @@ class Order:
     """A time that is a plain number. It has no feature, which would be a trend."""
 
     kind: ClassVar[str] = "order"
+    feature_kind: ClassVar[FeatureKind] = "number"
     name: str
     unit: str = ""
 
     def features(self) -> list[str]:
         return []
 
-    def feature_kind(self) -> FeatureKind:
-        return "number"
+    def read(self, cells: Any, spelling: Spelling) -> Numbers:
+        return reading.numbers_of(cells, spelling, self.unit)
 
-    def scales(self) -> list[tuple[float, float]]:
-        return []
+    def keys(self, numbers: Numbers) -> Floats:
+        return numbers.values
 
-    def encode(self, values: Floats, out: Floats, learn: bool) -> "Order":
+    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> "Order":
         return self
 
-    def encode_one(self, value: float, row: Floats, start: int, learn: bool) -> "Order":
-        return self
-
-
-@dataclass
-class Date:
-    """A trend, and a sine and a cosine for each cycle, in UTC. They extrapolate."""
-
-    kind: ClassVar[str] = "date"
-    name: str
-    middle: float
-    span: float  # The trend's unit, in seconds; 0 for a time of day, which has no trend.
-    cycles: list[str]
-    latest: float | None = field(default=None, compare=False)  # Of the times learned, if known.
-
-    @property
-    def clock(self) -> bool:
-        return not self.span
-
-    def features(self) -> list[str]:
-        waves = [f"{wave} {cycle}" for cycle in self.cycles for wave in ("sin", "cos")]
-        return [f"{self.name} ({part})" for part in ["trend"] * bool(self.span) + waves]
-
-    def feature_kind(self) -> FeatureKind:
-        return "calendar"
-
-    def scales(self) -> list[tuple[float, float]]:
-        # Time goes far beyond the first rows, so a network's nodes must see it change slowly.
-        return [(0.0, 10.0)] * bool(self.span) + [(0.0, 1.0)] * (2 * len(self.cycles))
-
-    def encode(self, values: Times, out: Floats, learn: bool) -> "Date":
-        seconds = values.seconds
-        parts = [(seconds - self.middle) / self.span] if self.span else []
-        for cycle in self.cycles:
-            angle = seconds % _PERIODS[cycle] * (2 * math.pi / _PERIODS[cycle])
-            parts += [np.sin(angle), np.cos(angle)]
-        out[:] = parts
-        out[:, np.isnan(seconds)] = 0
-        if self.latest is None or not learn:
-            return self
-        return replace(self, latest=float(np.fmax.reduce(seconds, initial=self.latest)))
-
-    def strays(self, values: Times) -> Mask:
-        """The times in a part of the year that the model has not come near."""
-        if self.latest is None or self.latest - (self.middle - self.span / 2) >= _PERIODS["year"]:
-            return np.zeros(len(values.seconds), bool)
-        return values.seconds > self.latest + 31 * DAY
-
-    def encode_one(self, value: Moment, row: Floats, start: int, learn: bool) -> "Date":
-        out = row[start : start + len(self.features()), None]
-        return self.encode(Times(*np.array([value]).T), out, learn)
+    def encode_one(
+        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
+    ) -> tuple["Order", float]:
+        return self, reading.number_of(cell, spelling, self.unit)
 
 
 @dataclass
 class Calendar:
-    """Waves of the local day, and indicators of the weekday and the month.
+    """A trend, a sine and a cosine for each of the ``waves``, and the weekday and the month.
 
-    Nothing here extrapolates. A trend, or a wave of the year that is fitted to a part of it, can
-    take any value in the other part. A month that no earlier row had sets no indicator, so it is
-    predicted like the average month, even by a network, whose nodes would react to any new input.
+    Inference chooses nothing that extrapolates. A trend, or a wave of the year that is fitted to a
+    part of it, can take any value in the other part. A month that no earlier row had sets no
+    indicator, so it is predicted like the average month, even by a network, whose nodes would
+    react to any new input.
     """
 
     kind: ClassVar[str] = "date"
+    feature_kind: ClassVar[FeatureKind] = "calendar"
     name: str
-    clock: bool = False  # A time of day, which has only the waves.
+    clock: bool = False  # A time of day, with no date.
     zone: str | None = None  # None if the times have none; '' if each has its own offset.
-    months: int = 0  # A bit for each month that has been seen.
+    utc: bool = False  # Every time is read in UTC, whether or not it has a zone.
+    trend: list[float] = field(default_factory=list)  # Its origin and its unit, in seconds.
+    waves: list[str] = field(default_factory=lambda: ["day", "half day"])
+    indicators: bool = True  # Of the weekday and the month.
+    months: int = 0  # A bit for each month that has been learned.
 
     def features(self) -> list[str]:
-        parts = _WAVES if self.clock else _WAVES + _WEEKDAYS + _MONTHS
+        parts = ["trend"] if self.trend else []
+        parts += [f"{function} {wave}" for wave in self.waves for function in ("sin", "cos")]
+        parts += _WEEKDAYS + _MONTHS if self.indicators else ()
         return [f"{self.name} ({part})" for part in parts]
 
-    def feature_kind(self) -> FeatureKind:
-        return "calendar"
-
-    def scales(self) -> list[tuple[float, float]]:
-        return [(0.0, 1.0)] * len(self.features())
-
-    def local(self, values: Times) -> Floats:
-        """What the clock on the wall shows, in seconds since 1970."""
-        odd = (np.isnan(values.offsets) != (self.zone is None)) & ~np.isnan(values.seconds)
-        if odd.any():
+    def read(self, cells: Any, spelling: Spelling) -> Times:
+        times = reading.times_of(cells, spelling, self.clock)
+        odd = (np.isnan(times.offsets) != (self.zone is None)) & ~times.gaps
+        if odd.any() and not self.utc:
             raise self._mixed_zones(int(odd.argmax()))
-        if self.zone and self.zone != values.zone:
-            return values.seconds + offsets_at(named_zone(self.zone), values.seconds)
-        return values.seconds + np.nan_to_num(values.offsets)
+        return times
 
-    def local_one(self, value: Moment) -> float:
-        seconds, offset = value
-        if seconds != seconds:
+    def keys(self, times: Times) -> Floats:
+        return times.seconds
+
+    def local(self, times: Times) -> Floats:
+        """What the clock on the wall shows, in seconds since 1970."""
+        if self.utc or self.zone is None:
+            return times.seconds
+        if self.zone and self.zone != times.zone:
+            return times.seconds + offsets_at(named_zone(self.zone), times.seconds)
+        return times.seconds + times.offsets
+
+    def local_one(self, moment: Moment) -> float:
+        seconds, offset = moment
+        if seconds != seconds or self.utc:
             return seconds
         if (offset != offset) != (self.zone is None):
             raise self._mixed_zones(0)
@@ -223,118 +194,195 @@ class Calendar:
         fault = f"has {own} time zone, but the column's first time had {first}"
         return CellError(f"{fault}. Give all of them a zone, or none", row)
 
-    def encode(self, values: Times, out: Floats, learn: bool) -> "Calendar":
-        local = self.local(values)
-        rows = np.flatnonzero(~np.isnan(local))
-        days, seconds = np.divmod(local[rows], DAY)
-        angle = seconds * (2 * math.pi / DAY)
-        out[:_FIRST_WEEKDAY, rows] = [f(n * angle) for n in (1, 2) for f in (np.sin, np.cos)]
-        if self.clock:
-            return self
-        whole_days = days.astype(np.int64)
-        out[_FIRST_WEEKDAY + (whole_days + _THURSDAY) % 7, rows] = 1
-        months = whole_days.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12
-        known, seen = (self.months >> months) & 1, self.months
-        if learn and not known.all():
-            found, firsts = np.unique(months, return_index=True)
-            known[np.setdiff1d(np.arange(len(rows)), firsts, assume_unique=True)] = 1
-            seen |= int((1 << found).sum())
-        out[_FIRST_MONTH + months, rows] = known
-        return self if seen == self.months else replace(self, months=seen)
+    def after(self, times: Times) -> "Calendar":
+        months = _days_and_months(self.local(times)[~times.gaps])[1]
+        return self._with_months(months) if self.indicators else self
 
-    def encode_one(self, value: Moment, row: Floats, start: int, learn: bool) -> "Calendar":
-        local = self.local_one(value)
+    def merged(self, other: Any) -> "Calendar":
+        if self.trend != other.trend:
+            cause = f"the models measure the trend of {shown(self.name)} from different dates"
+            raise InputError(f"Cannot merge: {cause}.", column=self.name)
+        return replace(self, months=self.months | other.months)
+
+    def _with_months(self, months: Any) -> "Calendar":
+        return replace(self, months=self.months | int(np.bitwise_or.reduce(1 << months)))
+
+    def encode(self, times: Times, out: Floats, places: Places, learn: bool) -> "Calendar":
+        local, place = self.local(times), places[0]
+        if self.trend:
+            out[place] = (local - self.trend[0]) / self.trend[1]
+            place += 1
+        for wave in self.waves:
+            angle = local % PERIODS[wave] * (2 * math.pi / PERIODS[wave])
+            np.sin(angle, out=out[place])
+            np.cos(angle, out=out[place + 1])
+            place += 2
+        out[places[0] : place, np.flatnonzero(times.gaps)] = 0
+        if not self.indicators:
+            return self
+        rows = np.flatnonzero(~times.gaps)
+        days, months = _days_and_months(local[rows])
+        out[place + (days + _THURSDAY) % 7, rows] = 1
+        known, after = (self.months >> months) & 1, self
+        if learn and not known.all():
+            known |= np.arange(len(rows)) > first_rows(months, 12)[months]
+            after = self._with_months(months)
+        out[place + len(_WEEKDAYS) + months, rows] = known
+        return after
+
+    def encode_one(
+        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
+    ) -> tuple["Calendar", Moment]:
+        """In place of a key, it gives the time in UTC and on the wall clock."""
+        moment = reading.moment_of(cell, spelling, self.clock)
+        local, place, after = self.local_one(moment), places[0], self
         if local != local:
-            return self
-        days, seconds = divmod(local, DAY)
-        angle = seconds * (2 * math.pi / DAY)
-        row[start], row[start + 1] = math.sin(angle), math.cos(angle)
-        row[start + 2], row[start + 3] = math.sin(2 * angle), math.cos(2 * angle)
-        if self.clock:
-            return self
-        day = date.fromordinal(EPOCH + int(days))
-        row[start + _FIRST_WEEKDAY + day.weekday()] = 1
-        if self.months >> (month := day.month - 1) & 1:
-            row[start + _FIRST_MONTH + month] = 1
-            return self
-        return replace(self, months=self.months | 1 << month) if learn else self
+            return self, (local, local)
+        if self.trend:
+            row[place] = (local - self.trend[0]) / self.trend[1]
+            place += 1
+        for wave in self.waves:
+            angle = local % PERIODS[wave] * (2 * math.pi / PERIODS[wave])
+            row[place], row[place + 1] = math.sin(angle), math.cos(angle)
+            place += 2
+        if self.indicators:
+            day = date.fromordinal(EPOCH + int(local // DAY))
+            row[place + day.weekday()] = 1
+            if self.months >> (month := day.month - 1) & 1:
+                row[place + len(_WEEKDAYS) + month] = 1
+            elif learn:
+                after = replace(self, months=self.months | 1 << month)
+        return after, (moment[0], local)
+
+
+def _days_and_months(seconds: Floats) -> tuple[Any, Any]:
+    """The days since 1970, and the months from 0 to 11."""
+    days = np.floor(seconds / DAY).astype(np.int64)
+    return days, days.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12
 
 
 @dataclass
 class Category:
-    """One 0/1 feature for each value, in order of arrival, while there are free ``slots``.
+    """One 0/1 feature for each value, in order of arrival, while some are spare.
 
-    Values after those are hashed to the ``shared`` features, and are not remembered. A column
-    that has such features also leaves a new value's first row at 0, as it was when predicted.
+    Its features are the ``slots``, the ``shared`` ones, and the slots ``added`` since. Values that
+    find no slot are hashed to the shared features, and are not remembered. A new value's first row
+    is left at 0, as it was when it was predicted.
     """
 
     kind: ClassVar[str] = "category"
+    feature_kind: ClassVar[FeatureKind] = "indicator"
     name: str
-    slots: int
-    values: list[str] = field(default_factory=list)
+    slots: int = 0
     shared: int = 0
-    guessed: bool = False  # Its first value was a number in text, so it may be a quantity.
+    added: int = 0
+    values: list[str] = field(default_factory=list)
+    declared: bool = False  # Then NA and the like are names, and no gaps.
+    ignores_case: bool = False
+
+    @property
+    def spare(self) -> int:
+        return self.slots + self.added - len(self.values)
 
     @cached_property
-    def _known(self) -> dict[int, int]:
-        return {identity(value): slot for slot, value in enumerate(self.values)}
+    def _numbers(self) -> dict[int, int]:
+        """From a value's key to the number of its feature."""
+        values = enumerate(self.values)
+        return {self.key(text): n + self.shared * (n >= self.slots) for n, text in values}
+
+    def key(self, text: str) -> int:
+        return _hashed(text, self.ignores_case)
+
+    def knows(self, text: str) -> bool:
+        return self.key(text) in self._numbers
 
     def features(self) -> list[str]:
-        spare = [f"(spare {n + 1})" for n in range(self.slots - len(self.values))]
-        shared = [f"(shared {n + 1})" for n in range(self.shared)]
-        return [f"{self.name}={value}" for value in self.values + spare + shared]
+        own = self.values + [f"(spare {n + 1})" for n in range(self.spare)]
+        own[self.slots : self.slots] = [f"(shared {n + 1})" for n in range(self.shared)]
+        return [f"{self.name}={value}" for value in own]
 
-    def feature_kind(self) -> FeatureKind:
-        return "indicator"
+    def read(self, cells: Any, spelling: Spelling) -> Words:
+        return reading.words_of(cells, spelling, self.declared)
 
-    def scales(self) -> list[tuple[float, float]]:
-        return [(0.0, 1.0)] * (self.slots + self.shared)
+    def keys(self, words: Words) -> Floats:
+        found = [np.nan if text is None else self.key(text) for text in words.texts]
+        return np.array(found, np.float64)[words.codes]
 
-    def encode(self, values: Words, out: Floats, learn: bool) -> "Category":
-        column, slots, new = self, np.full(len(values.texts), -1), []
-        for n, text in enumerate(values.texts):
-            if text is not None:
-                if learn and (grown := column._with(text)) is not column:
-                    column = grown
-                    new.append(n)
-                slots[n] = column._slot(text)
-        taken = slots[values.codes]
-        if self.shared:
-            taken[[(values.codes == n).argmax() for n in new]] = -1
-        rows = np.flatnonzero(taken >= 0)
-        out[taken[rows], rows] = 1
-        return column
+    def new_values(self, words: Words, most: int) -> list[int]:
+        """The codes of the first values that it does not know."""
+        new: dict[int, int] = {}
+        for code, text in enumerate(words.texts):
+            if len(new) >= most:
+                break
+            if text is not None and (key := self.key(text)) not in self._numbers:
+                new.setdefault(key, code)
+        return [*new.values()]
 
-    def encode_one(self, value: str | None, row: Floats, start: int, learn: bool) -> "Category":
-        if value is None:
-            return self
-        column = self._with(value) if learn else self
-        if (slot := (self if self.shared else column)._slot(value)) >= 0:
-            row[start + slot] = 1
-        return column
+    def after(self, words: Words) -> "Category":
+        return self._with([words.texts[code] for code in self.new_values(words, self.spare)])
 
-    def _with(self, text: str) -> "Category":
-        if len(self.values) == self.slots or identity(text) in self._known:
-            return self
-        return replace(self, values=[*self.values, text])
+    def merged(self, other: Any) -> "Category":
+        pairs = zip(self.values, other.values, strict=False)
+        if any(self.key(ours) != self.key(theirs) for ours, theirs in pairs):
+            cause = f"gave the spare features of {shown(self.name)} to different categories"
+            raise InputError(f"Cannot merge: the models {cause}.", column=self.name)
+        return self._with(other.values[len(self.values) :])
 
-    def _slot(self, text: str) -> int:
-        """Or -1 if it has none."""
-        slot = self._known.get(number := identity(text), -1)
-        if slot < 0 and self.shared and len(self.values) == self.slots:
-            return self.slots + number % self.shared
-        return slot
+    def _with(self, texts: list[Any]) -> "Category":
+        return replace(self, values=self.values + texts) if texts else self
+
+    def _number(self, key: int) -> int:
+        """Of the value's feature, or -1 if it has none."""
+        number = self._numbers.get(key, -1)
+        if number < 0 and self.shared and not self.spare:
+            return self.slots + key % self.shared
+        return number
+
+    def encode(self, words: Words, out: Floats, places: Places, learn: bool) -> "Category":
+        new = self.new_values(words, self.spare) if learn else []
+        after = self._with([words.texts[code] for code in new])
+        numbers = [-1 if text is None else after._number(self.key(text)) for text in words.texts]
+        features = np.append(places, -1).astype(np.intp)[numbers][words.codes]
+        if new:
+            features[first_rows(words.codes, len(words.texts))[new]] = -1
+        rows = np.flatnonzero(features >= 0)
+        out[features[rows], rows] = 1
+        return after
+
+    def encode_one(
+        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
+    ) -> tuple["Category", float]:
+        if (text := reading.word_of(cell, spelling, self.declared)) is None:
+            return self, math.nan
+        if (number := self._number(key := _hashed(text, self.ignores_case))) >= 0:
+            row[places[number]] = 1
+        elif learn and self.spare:
+            return self._with([text]), key
+        return self, key
+
+
+@lru_cache(maxsize=4096)
+def _hashed(text: str, ignores_case: bool) -> int:
+    """A category's key, alike in every process. It has 53 bits, so a double holds it."""
+    key = loose_key(text) if ignores_case else exact_key(text)
+    digest = hashlib.blake2b(key.encode("utf-8", "surrogatepass"), digest_size=8)
+    return int.from_bytes(digest.digest(), "little") >> 11
 
 
 @dataclass
 class Unused:
+    """A column of a file that is no input."""
+
     kind: ClassVar[str] = "unused"
     name: str
     reason: str  # For people to read.
+
+    def features(self) -> list[str]:
+        return []
 
     def __str__(self) -> str:
         return f"{shown(self.name)} ({self.reason})"
 
 
-Input: TypeAlias = Number | Order | Date | Calendar | Category
+Input: TypeAlias = Number | Order | Calendar | Category
 Column: TypeAlias = Input | Unused

@@ -6,6 +6,7 @@ turns the sign of GMT+0100, and pandas finds no format for "5/3/24 12:05 AM".
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import date
 
 DAY = 86_400
@@ -19,6 +20,7 @@ _MONTH_NUMBERS = {
     for length in (3, 4, len(name))
 }
 _YEAR, _DAY_OF_MONTH = r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_PERIOD_YEAR = r"(?P<y>(?:1[6-9]|2[01])\d\d)"  # Narrower, since 4711M05 is more likely a code.
 _TIME = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap])?(?(half)"
     r"\.?m\.?) ?(?P<utc>z|utc|gmt)?"
@@ -37,6 +39,10 @@ _FORMS = [
         r"(?P<y>\d{4})[-/](?P<m>\d\d)",
         r"(?P<m>[a-z]{3,9})[- ](?P<y>\d{4})",
         r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월] ?(?P<d>\d\d?)[日일]",
+        rf"{_PERIOD_YEAR}[- ]?m(?P<m>\d\d?)",
+        rf"{_PERIOD_YEAR}[- ]?q(?P<quarter>[1-4])",
+        rf"q(?P<quarter>[1-4])[-/ ]?{_PERIOD_YEAR}",
+        rf"{_PERIOD_YEAR}[- ]?w(?P<week>\d\d)(?:-(?P<weekday>[1-7]))?",
     )
 ] + [re.compile(_TIME)]
 # From 1973 to 2100, the ways to count time lie far apart: (least, most, 1970, seconds in a unit).
@@ -45,25 +51,38 @@ _COUNTS = (
     *((9.4e7 * per_second, 4.2e9 * per_second, 0, 1 / per_second) for per_second in (1, 1e3)),
 )
 _DOTS_AFTER_DATE = re.compile(r"(?<=\d[ t])\d\d?\.\d\d(\.\d\d)?$")
+_UNTIL = re.compile(r" [-–] | to |(?<=\d{4}-\d\d-\d\d)/")
 EPOCH = date(1970, 1, 1).toordinal()
 
 
 def parts_of(text: str) -> dict[str, str] | None:
+    """A period, or a span from one time to another, has the parts of its start."""
     text = text.lower()
     if "." in text[-3:] and (time := _DOTS_AFTER_DATE.search(text)):
         text = text[: time.start()] + time[0].replace(".", ":")
-    return next((found.groupdict() for form in _FORMS if (found := form.fullmatch(text))), None)
+    for form in _FORMS:
+        if found := form.fullmatch(text):
+            return found.groupdict()
+    ends = _UNTIL.split(text)
+    return parts_of(ends[0]) if len(ends) == 2 and parts_of(ends[1]) else None
 
 
-def order_shown(parts: dict[str, str] | None) -> str | None:
-    """That of day and month, if one of them is above 12."""
-    if (
-        not parts
-        or "first" not in parts
-        or (int(parts["first"]) > 12) == (int(parts["other"]) > 12)
-    ):
-        return None
-    return DAY_FIRST if int(parts["first"]) > 12 else MONTH_FIRST
+def date_order_in(texts: Iterable[str]) -> tuple[str | None, int | None]:
+    """The order that a day above 12 shows or, failing that, the first text that needs one."""
+    ambiguous = None
+    for n, text in enumerate(texts):
+        if (parts := parts_of(text)) and "first" in parts:
+            first, other = int(parts["first"]), int(parts["other"])
+            if (first > 12) != (other > 12):
+                return DAY_FIRST if first > 12 else MONTH_FIRST, None
+            if ambiguous is None and first != other and first <= 12:
+                ambiguous = n
+    return None, ambiguous
+
+
+def is_time(text: str) -> bool:
+    """With day and month in either order."""
+    return any(not math.isnan(moment_of(text, order)[0]) for order in (DAY_FIRST, MONTH_FIRST))
 
 
 def _counted_seconds(text: str) -> float:
@@ -72,8 +91,17 @@ def _counted_seconds(text: str) -> float:
     return round(next(times, math.nan), 3)
 
 
-def seconds_of(text: str, order: str | None) -> float:
-    return moment_of(text, order)[0]
+def _day_of(parts: dict[str, str], order: str | None) -> date:
+    year, month, day = int(parts.get("y", "1970")), parts.get("m", "1"), parts.get("d", "1")
+    if year < 100:
+        year += 2000 if year < 69 else 1900  # As POSIX does.
+    if "week" in parts:
+        return date.fromisocalendar(year, int(parts["week"]), int(parts["weekday"] or 1))
+    if "quarter" in parts:
+        return date(year, 3 * int(parts["quarter"]) - 2, 1)
+    if "first" in parts:
+        day, month = (parts["first"], parts["other"])[:: 1 if order == DAY_FIRST else -1]
+    return date(year, _MONTH_NUMBERS.get(month) or int(month), int(day))
 
 
 def moment_of(text: str, order: str | None) -> tuple[float, float]:
@@ -81,14 +109,8 @@ def moment_of(text: str, order: str | None) -> tuple[float, float]:
     parts = parts_of(text.replace(".", ":") if order == CLOCK and ":" not in text else text)
     if parts is None:
         return _counted_seconds(text), math.nan
-    if "first" in parts:
-        day_first = order == DAY_FIRST
-        parts["d"], parts["m"] = (parts["first"], parts["other"])[:: 1 if day_first else -1]
-    year, month = int(parts.get("y", "1970")), parts.get("m", "1")
-    if year < 100:
-        year += 2000 if year < 69 else 1900  # As POSIX does.
     try:
-        day = date(year, _MONTH_NUMBERS.get(month) or int(month), int(parts.get("d", "1")))
+        day = _day_of(parts, order)
     except ValueError:
         return math.nan, math.nan
     hour, minute = int(parts["hour"] or 0), int(parts["minute"] or 0)

@@ -1,163 +1,350 @@
-"""One pass over a table's columns: for a block of rows, or for the cells of one row.
+"""The one encoder: a raw table in, rows of numbers out.
 
-Both give the same numbers. They change nothing, and return the columns as they are afterwards.
+An encoder is never changed. Encoding returns the encoder as it is after those rows, so a caller
+whose call fails just keeps the one that it had. A row is encoded by what the rows before it
+showed, so it has the same features when it is predicted as when it is learned.
 """
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kforward._table import first_row, reading
-from kforward._table.columns import Calendar, Category, Input, Number, Order
+from kforward._base.errors import InputError, Part, Setting
+from kforward._data.frames import Tabular
+from kforward._table import inference, reading
+from kforward._table.columns import Calendar, Category, FeatureKind, Input, Number
 from kforward._table.layout import Layout
+from kforward._table.matching import places_in
 from kforward._table.notes import shown
-from kforward._table.raw import Raw
-from kforward._table.reading import LARGEST
-from kforward._table.values import CellError, Floats, Times, Words, identity
+from kforward._table.raw import Raw, read_row, read_table
+from kforward._table.reading import LARGEST, CellTypeError
+from kforward._table.schema import MAX_FEATURES, Schema
+from kforward._table.values import CellError, Floats, Typed
 
 GAP_KEY = -(2.0**53)
 
-# X, keys, time and local, as Encoded describes them.
-Arrays: TypeAlias = tuple[Floats, Floats, Floats | None, Floats | None]
+_BLOCK_VALUES, _FEWEST_ROWS = 2**19, 1024
 
 
-class FirstValue(NamedTuple):
-    """Of a column that has had only gaps."""
+class Encoded(NamedTuple):
+    X: Floats  # rows × features
+    keys: Floats  # rows × inputs: the number, the seconds in UTC, the category's key, or GAP_KEY.
+    wall_clock: Floats  # The time column's local seconds, or GAP_KEY if it has no dates.
+    encoder: "Encoder"
 
-    row: int
-    column: Input  # What the value says that the column is.
-
-
-def blank(layout: Layout, rows: int) -> Arrays:
-    return (
-        np.zeros((rows, layout.width)),
-        np.empty((rows, len(layout.names))),
-        None if layout.time is None else np.empty(rows),
-        np.empty(rows) if layout.has_calendar else None,
-    )
+    @property
+    def time(self) -> Floats | None:
+        """The keys of the time column, with NaN in a gap."""
+        if (place := self.encoder.time_input) is None:
+            return None
+        return np.where(self.keys[:, place] == GAP_KEY, np.nan, self.keys[:, place])
 
 
-def first_values(
-    inputs: Sequence[Input], raw: Raw, places: Sequence[int | None]
-) -> dict[int, FirstValue]:
-    firsts = {}
-    for n, (column, place) in enumerate(zip(inputs, places, strict=True)):
-        if isinstance(column, Number) and column.is_open:
-            row = reading.first_value(cells := raw.cells(place))
-            if row is not None and (
-                kind := first_row.column_for(column.name, cells[row : row + 1])
-            ):
-                firsts[n] = FirstValue(row, kind)
-    return firsts
+class _WrongTypeError(InputError, TypeError):
+    pass
 
 
-def read(layout: Layout, column: Input, cells: Any) -> Any:
-    if isinstance(column, Category):
-        return reading.words_of(cells)
-    if isinstance(column, Number | Order):
-        return reading.numbers_of(cells, layout.mark, column.unit)
-    return reading.times_of(cells, layout.order_for(column.clock))
+class Encoder:
+    """Messages call it by its ``owner``'s name."""
 
+    # Those that follow it share the schema and the layout, and have only inputs of their own.
+    __slots__ = ("_inputs", "_layout", "_owner", "_schema")
 
-def encode_block(
-    layout: Layout,
-    inputs: Sequence[Input],
-    raw: Raw,
-    places: Sequence[int | None],
-    firsts: dict[int, FirstValue],
-    learn: bool,
-) -> tuple[Arrays, list[Input]]:
-    """A column whose first value is no number has no feature for it yet, and is left as it is."""
-    X, keys, time, local = arrays = blank(layout, len(raw))
-    out, afterwards = X.T, []
-    for n, (column, place) in enumerate(zip(inputs, places, strict=True)):
-        cells, kind = raw.cells(place), firsts[n].column if n in firsts else None
-        values: Any
+    def __init__(self, schema: Schema, owner: str = "the model") -> None:
+        self._schema, self._layout, self._owner = schema, Layout(schema), owner
+        self._inputs = schema.inputs
+
+    @classmethod
+    def for_stream(
+        cls,
+        X: Tabular,
+        time: str | None = None,
+        by: Sequence[str | int] = (),
+        owner: str = "the model",
+    ) -> "Encoder":
+        """With the columns of X's first row, and nothing learned. If neither ``time`` nor a column
+        of dates gives the time, an index does. The columns in ``by`` are categories."""
+        raw = read_table(X).with_index(by, None)
+        if time is None and (index := raw.time_in_index()):
+            has_dates = raw.columns and inference.infer_schema(raw, False).time
+            time = None if has_dates else index
+        series = [inference.place_of(raw, column, "by") for column in by]
+        if time in [raw.shown_names[place] for place in series]:
+            raise InputError(Setting("by"), " and ", Setting("time"), " name the same column.")
+        return cls(inference.infer_schema(raw, False, time, series), owner)
+
+    @classmethod
+    def fitted(
+        cls,
+        X: Tabular,
+        categorical: Sequence[str | int] = (),
+        max_categories: int | None = None,
+        owner: str = "the model",
+    ) -> "Encoder":
+        """Having learned a whole table, with features to suit it."""
+        raw = read_table(X)
+        encoder = cls(inference.infer_schema(raw, True, None, categorical, max_categories), owner)
+        if len(raw) < inference.FEW_ROWS:
+            return encoder.after(raw)
+        raw, places = encoder._matched(raw)
+        inputs = [
+            inference.fitted_column(
+                column, encoder._values(column, raw, place), len(raw), max_categories is not None
+            )
+            for column, place in zip(encoder._inputs, places, strict=True)
+        ]
+        return encoder.with_schema(encoder._schema.with_inputs(inputs))
+
+    def _values(self, column: Input, raw: Raw, place: int | None) -> Iterator[Typed]:
+        for block in raw.blocks(inference.SAMPLE_ROWS):
+            yield self._read(column, block, place)
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema.with_inputs(self._inputs)
+
+    @property
+    def inputs(self) -> Sequence[Input]:
+        return self._inputs
+
+    @property
+    def width(self) -> int:
+        return self._layout.width
+
+    @property
+    def kinds(self) -> tuple[FeatureKind, ...]:
+        return self._layout.kinds
+
+    def features(self) -> list[str]:
+        return self._layout.features(self.schema)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self._inputs)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """None if the columns came as a plain array."""
+        return None if self._schema.by_position else self._layout.names
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self._layout.names
+
+    @property
+    def fills_gaps(self) -> bool:
+        return self._schema.fills_gaps
+
+    @property
+    def time_input(self) -> int | None:
+        return self._layout.time
+
+    @property
+    def time_name(self) -> str | None:
+        return self._schema.time
+
+    def with_schema(self, schema: Schema) -> "Encoder":
+        return Encoder(schema, self._owner)
+
+    def _with_inputs(self, inputs: list[Input]) -> "Encoder":
+        after = Encoder.__new__(Encoder)
+        after._schema, after._layout, after._owner = self._schema, self._layout, self._owner
+        after._inputs = inputs
+        return after
+
+    def export(self) -> dict[str, object]:
+        return self.schema.export()
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], owner: str = "the model") -> "Encoder":
+        return cls(Schema.restore(saved), owner)
+
+    def with_slots_for(self, X: Tabular) -> "Encoder":
+        """Wider, if X has more new categories than there are spare slots. The new features come
+        last, so a model that can add inputs goes on as if they had been 0 so far."""
+        (raw, places), inputs, added = self._matched(X), self._inputs.copy(), list[str]()
+        for n, column in enumerate(inputs):
+            if isinstance(column, Category) and column.slots:
+                most = inference.MAX_CATEGORIES - len(column.values)
+                most = min(most, column.spare + MAX_FEATURES - self.width - len(added))
+                words = self._read(column, raw, places[n])
+                if (lacking := len(column.new_values(words, most)) - column.spare) > 0:
+                    inputs[n] = replace(column, added=column.added + lacking)
+                    added += [column.name] * lacking
+        if not added:
+            return self
+        schema = self._schema.with_inputs(inputs)
+        return self.with_schema(replace(schema, added_slots=schema.added_slots + added))
+
+    def merged(self, other: "Encoder") -> "Encoder":
+        """For a model that has learned the rows of both, whose features have the same names."""
+        inputs = self._inputs.copy()
+        for n, (ours, theirs) in enumerate(zip(self._inputs, other._inputs, strict=False)):
+            if isinstance(ours, Category | Calendar) and type(theirs) is type(ours):
+                inputs[n] = ours.merged(theirs)
+        return self._with_inputs(inputs)
+
+    # Blocks of rows.
+
+    def encode(self, X: Tabular, learn: bool = False) -> Encoded:
+        raw, encoder, start = read_table(X), self, 0
+        whole = [np.empty((len(raw), *shape)) for shape in ([self.width], [self.n_columns], [])]
+        for block in self.blocks(raw, learn):
+            if len(block.X) == len(raw):
+                return block
+            for part, values in zip(whole, block[:-1], strict=True):
+                part[start : start + len(values)] = values
+            start, encoder = start + len(block.X), block.encoder
+        return Encoded(whole[0], whole[1], whole[2], encoder)
+
+    def after(self, X: Tabular) -> "Encoder":
+        """Having learned X, whose features are not kept."""
+        encoder = self
+        for block in self.blocks(X, learn=True):
+            encoder = block.encoder
+        return encoder
+
+    def blocks(self, X: Tabular, learn: bool = False) -> Iterator[Encoded]:
+        """The rows in order, a few megabytes at a time."""
+        (raw, places), encoder = self._matched(X), self
+        size = max(_FEWEST_ROWS, _BLOCK_VALUES // max(1, self.width))
+        while len(raw):
+            block = encoder._next_block(raw.cut(0, size), places, learn)
+            yield block
+            raw, encoder = raw.cut(len(block.X), len(raw)), block.encoder
+
+    def _matched(self, X: Tabular) -> tuple[Raw, list[int | None]]:
+        raw = read_table(X)
+        if raw.names is not None or len(raw.columns) < self.n_columns:
+            raw = raw.with_index(self.input_names, self._schema.time)
+        return raw, places_in(raw, self._schema, self._owner)
+
+    def _next_block(self, raw: Raw, places: Sequence[int | None], learn: bool) -> Encoded:
+        """The block ends early at a row that moves a column into a reserve."""
+        firsts = self._first_values(raw, places)
+        moving = [n for n, (_, kind) in firsts.items() if learn and not isinstance(kind, Number)]
+        if moving:
+            raw = raw.cut(0, min(firsts[n][0] for n in moving) + 1)
+            firsts = {n: first for n, first in firsts.items() if first[0] < len(raw)}
+        block, last = (
+            self._encode_block(raw, places, firsts, learn),
+            raw.cut(len(raw) - 1, len(raw)),
+        )
+        for n in filter(firsts.__contains__, moving):
+            schema = inference.moved_to_reserve(block.encoder.schema, firsts[n][1], last)
+            inputs: list[Any] = schema.inputs
+            inputs[n] = inputs[n].after(self._read(inputs[n], last, places[n]))
+            block = block._replace(encoder=self.with_schema(schema.with_inputs(inputs)))
+        return block
+
+    def _first_values(self, raw: Raw, places: Sequence[int | None]) -> dict[int, tuple[int, Input]]:
+        """For each undecided input that has a value here, its row and the kind that it shows."""
+        firsts, spelling = {}, self._schema.spelling
+        for n, column in enumerate(self._inputs):
+            if isinstance(column, Number) and column.is_undecided:
+                row = reading.first_value(cells := raw.cells(places[n]), spelling)
+                if row is not None:
+                    kind = inference.column_of(column.name, cells[row : row + 1], spelling)
+                    firsts[n] = row, kind or column
+        return firsts
+
+    def _encode_block(
+        self,
+        raw: Raw,
+        places: Sequence[int | None],
+        firsts: dict[int, tuple[int, Input]],
+        learn: bool,
+    ) -> Encoded:
+        layout, inputs = self._layout, self._inputs.copy()
+        # With the rows last, each column writes to memory in order.
+        out, keys = np.zeros((layout.width, len(raw))), np.empty((len(inputs), len(raw)))
+        wall_clock = np.full(len(raw), GAP_KEY)
+        for n, column in enumerate(self._inputs):
+            reader: Any = column
+            if isinstance(column, Number) and column.is_undecided:
+                if n not in firsts:
+                    keys[n] = GAP_KEY
+                    out[[layout.flags[n]] if n in layout.flags else []] = 1
+                    continue
+                kind = firsts[n][1]
+                reader = replace(column, unit=kind.unit) if isinstance(kind, Number) else kind
+            values = self._read(reader, raw, places[n])
+            if type(reader) is type(column):  # Otherwise it has no features for them yet.
+                inputs[n] = reader.encode(values, out, layout.places[n], learn)
+            keys[n] = reader.keys(values)
+            if n == layout.time and isinstance(column, Calendar):
+                np.copyto(wall_clock, column.local(values), where=~values.gaps)
+            if values.gaps.any():
+                keys[n, values.gaps] = GAP_KEY
+                if n in layout.flags:
+                    out[layout.flags[n], values.gaps] = 1
+        return Encoded(out.T, keys.T, wall_clock, self._with_inputs(inputs) if learn else self)
+
+    def _read(self, column: Input, raw: Raw, place: int | None) -> Any:
+        """Its typed values, or an error that names the cell."""
         try:
-            if isinstance(column, Number) and column.is_open and not isinstance(kind, Number):
-                values = read(layout, kind, cells) if kind else np.full(len(raw), np.nan)
-                after: Input = column
-            else:
-                if isinstance(column, Number) and isinstance(kind, Number):
-                    column = replace(column, unit=kind.unit or column.unit)
-                values = read(layout, column, cells)
-                after = column.encode(values, out[layout.starts[n] : layout.stops[n]], learn)
+            return column.read(raw.cells(place), self._schema.spelling)
         except CellError as error:
-            error.column, error.cell = column.name, reading.as_list(cells[error.row :][:1])[0]
-            raise
-        own = _keys_of(values)
-        if n in firsts:  # Text such as "NA" is a gap until the column's kind is known.
-            own = np.where(np.arange(len(own)) < firsts[n].row, np.nan, own)
-        gaps = np.isnan(own)
-        keys[:, n] = np.where(gaps, GAP_KEY, own)
-        if n in layout.flags:
-            out[layout.flags[n], gaps] = 1
-        if n == layout.time and time is not None:
-            time[:] = own
-            if isinstance(column, Calendar) and local is not None:
-                local[:] = column.local(values)
-        afterwards.append(after if after is column else _with_doubt_raised(after))
-    return arrays, afterwards
+            (cell,) = reading.as_list(raw.cut(error.row, error.row + 1).cells(place))
+            where = f"{raw.cite(error.row)}, column {shown(column.name)}"
+            parts: list[Part] = [f"{raw.title} has {shown(cell)} at {where}, which {error.fault}."]
+            if error.may_be_category and self._owner == "TableEncoder":
+                parts += [
+                    " If the column holds categories, name it in ",
+                    Setting("categorical"),
+                    ".",
+                ]
+            elif error.may_be_category and self._schema.target is None:
+                parts += [" If the column holds categories, start again with a frame that says so."]
+            kind = _WrongTypeError if isinstance(error, CellTypeError) else InputError
+            raise kind(*parts, row=raw.rows[error.row], column=column.name) from None
 
+    # Single rows. Anything unusual, and so every error, is left to ``encode``.
 
-def _keys_of(values: Floats | Times | Words) -> Floats:
-    if isinstance(values, Words):
-        return values.identities()
-    return values.seconds if isinstance(values, Times) else values
+    def encode_one(self, x: Tabular, learn: bool = False) -> Encoded:
+        encoded = self.encode_plain_dict(x, learn)
+        if encoded is None:
+            is_array = type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f"
+            if (is_array or type(x) in (list, tuple)) and len(x) == len(self._inputs):
+                encoded = self._encode_cells(x.tolist() if is_array else x, learn)
+        return encoded or self.encode(read_row(x), learn)
 
+    def encode_plain_dict(self, x: Tabular, learn: bool = False) -> Encoded | None:
+        """None unless x is a dict of ordinary cells under known names."""
+        if type(x) is not dict or not self._layout.known_names.issuperset(x):
+            return None
+        if self._schema.time_was_index and self._schema.time not in x:
+            return None
+        return self._encode_cells(map(x.get, self._layout.names), learn)
 
-def encode_row(
-    layout: Layout, inputs: Sequence[Any], cells: Iterable[Any], learn: bool
-) -> tuple[Arrays, list[Input]] | None:
-    """None for the first value of a column that has had only gaps."""
-    X = np.zeros((1, layout.width))
-    row, keys, afterwards, local = X[0], list[float](), [], None
-    for column, start, cell in zip(inputs, layout.starts, cells, strict=True):
-        kind, form = type(column), type(cell)
-        if kind is Number and (form is float or form is int) and -LARGEST <= cell <= LARGEST:
-            row[start] = cell  # The usual case, in as few steps as can be.
-            keys.append(cell)
-            afterwards.append(column.counting(cell) if learn else column)
-            continue
-        if kind is Number or kind is Order:
-            if kind is Number and column.is_open and not reading.says_nothing(cell):
+    def _encode_cells(self, cells: Iterable[Any], learn: bool) -> Encoded | None:
+        layout, spelling, wall_clock = self._layout, self._schema.spelling, GAP_KEY
+        X, keys, inputs = np.zeros((1, layout.width)), list[float](), list[Input]()
+        row, largest = X[0], -1 if spelling.missing else LARGEST
+        column: Any
+        for column, places, cell in zip(self._inputs, layout.places, cells, strict=True):
+            kind, form = type(column), type(cell)
+            if kind is Number and (form is float or form is int) and -largest <= cell <= largest:
+                row[places[0]] = cell  # The usual case, in as few steps as can be.
+                keys.append(cell)
+                inputs.append(column.counting(cell) if learn else column)
+                continue
+            if kind is Number and column.is_undecided and not reading.says_nothing(cell, spelling):
                 return None
-            key = reading.number_of(cell, layout.mark, column.unit)
-            after = column.encode_one(key, row, start, learn)
-        elif kind is Category:
-            text = reading.word_of(cell)
-            key = np.nan if text is None else identity(text)
-            if (after := column.encode_one(text, row, start, learn)) is not column:
-                after = _with_doubt_raised(after)
-        else:
-            moment = reading.moment_of(cell, layout.order_for(column.clock))
-            key, after = moment[0], column.encode_one(moment, row, start, learn)
-            if kind is Calendar and len(keys) == layout.time:
-                local = np.array([column.local_one(moment)])
-        if key != key:
-            key = GAP_KEY
-            if (flag := layout.flags.get(len(keys))) is not None:
-                row[flag] = 1
-        keys.append(key)
-        afterwards.append(after)
-    time = None
-    if layout.time is not None:
-        time = np.array([np.nan if keys[layout.time] == GAP_KEY else keys[layout.time]], float)
-    return (X, np.array([keys], float), time, local), afterwards
-
-
-def _with_doubt_raised(column: Input) -> Input:
-    """Codes may be written as numbers, but a fraction among them puts that in doubt, once."""
-    if not (isinstance(column, Category) and column.guessed):
-        return column
-    if not any(map(first_row.is_fraction, column.values)):
-        return column
-    warnings.warn(
-        f"Column {shown(column.name)} holds numbers as text, and is read as categories. If it is a "
-        "quantity, convert it to numbers and start again.",
-        stacklevel=2,
-    )
-    return replace(column, guessed=False)
+            try:
+                after, key = column.encode_one(cell, spelling, row, places, learn)
+            except CellError:
+                return None
+            if kind is Calendar:
+                key, local = key
+                wall_clock = local if len(keys) == layout.time and key == key else wall_clock
+            if key != key:
+                key = GAP_KEY
+                if (flag := layout.flags.get(len(keys))) is not None:
+                    row[flag] = 1
+            keys.append(key)
+            inputs.append(after)
+        encoder = self._with_inputs(inputs) if learn else self
+        return Encoded(X, np.array([keys], float), np.array([wall_clock]), encoder)

@@ -1,13 +1,12 @@
 """Where each column's features lie in an encoded row. No later row moves them.
 
-    the columns' own features | rooms | gap flags
+    the columns' own features | reserves | gap flags | the slots that categories have added
 
 A column that begins with a gap is laid out as a number. If its first value is a category or a
-time, that feature stays 0 and the column moves into the next free room.
+time, that feature stays 0 and the column moves into the next free reserve.
 """
 
-from kforward._table.columns import Calendar, FeatureKind, Number
-from kforward._table.dates import CLOCK
+from kforward._table.columns import Category, FeatureKind, Number
 from kforward._table.schema import Schema
 
 # Beyond this, columns share flags: a wide table of numbers must not become twice as wide.
@@ -15,51 +14,45 @@ MOST_FLAGS = 16
 
 
 class Layout:
-    """An encoder shares it with those that follow, so its ``schema`` may be out of date."""
-
     def __init__(self, schema: Schema) -> None:
-        self.schema, inputs, housed = schema, schema.inputs, schema.housed
+        inputs, kinds = schema.inputs, list[FeatureKind]()
         self.names = tuple(column.name for column in inputs)
-        others = [column.name for column in schema.columns] + [schema.target] * bool(schema.target)
-        self.keys = frozenset([*self.names, *others])  # What a dict may have.
         self.time = None if schema.time is None else self.names.index(schema.time)
-        self.has_calendar = self.time is not None and isinstance(inputs[self.time], Calendar)
-        self.mark = schema.habits.get("decimal", ".")
-        kinds: list[FeatureKind] = []
-        self.starts: list[int] = []
-        flagged = []
-        for n, column in enumerate(inputs):
-            self.starts.append(len(kinds))
-            if column.name in housed:
-                kinds.append("number")
-            else:
-                kinds += [column.feature_kind()] * len(column.features())
-            if column.name in housed or (isinstance(column, Number) and column.count is not None):
-                flagged.append(n)
-        self._first_room = len(kinds)
-        self._homes = self.starts.copy()
-        for n, column in enumerate(inputs):
-            if column.name in housed:
-                self.starts[n] = len(kinds) + housed.index(column.name) * schema.room_width
-        kinds += ["indicator"] * (schema.rooms * schema.room_width)
-        self._first_flag = len(kinds)
-        self.flags = {n: len(kinds) + k % MOST_FLAGS for k, n in enumerate(flagged)}
-        kinds += ["gap"] * min(len(flagged), MOST_FLAGS)
-        self.kinds, self.width = tuple(kinds), len(kinds)
-        self.stops = [s + len(c.features()) for s, c in zip(self.starts, inputs, strict=True)]
+        # What a dict may have as keys.
+        self.known_names = {column.name for column in schema.columns} | ({schema.target} - {None})
 
-    def order_for(self, clock: bool) -> str | None:
-        """Of day and month in text."""
-        return CLOCK if clock else self.schema.habits.get("date_order")
+        def take(kind: FeatureKind, count: int = 1) -> list[int]:
+            kinds.extend([kind] * count)
+            return [*range(len(kinds) - count, len(kinds))]
+
+        counts = [len(c.features()) - (c.added if isinstance(c, Category) else 0) for c in inputs]
+        self.places = [
+            take("number") if column.name in schema.moved else take(column.feature_kind, count)
+            for column, count in zip(inputs, counts, strict=True)
+        ]
+        self._reserves = take("indicator", schema.reserves * schema.reserve_width)
+        self._vacated = {}
+        for reserve, name in enumerate(schema.moved):
+            n = self.names.index(name)
+            self._vacated[self.places[n][0]] = name
+            self.places[n] = self._reserves[reserve * schema.reserve_width :][: counts[n]]
+        flagged = [
+            n
+            for n, column in enumerate(inputs)
+            if column.name in schema.moved or (isinstance(column, Number) and column.flagged)
+        ]
+        flags = take("gap", min(len(flagged), MOST_FLAGS))
+        self.flags = {n: flags[k % MOST_FLAGS] for k, n in enumerate(flagged)}
+        for name in schema.added_slots:
+            self.places[self.names.index(name)] += take("indicator")
+        self.kinds, self.width = tuple(kinds), len(kinds)
 
     def features(self, schema: Schema) -> list[str]:
-        """A spare feature gets its name when a value takes it."""
-        names = [f"(spare {n + 1 - self._first_room})" for n in range(self.width)]
-        for n, column in enumerate(inputs := schema.inputs):
-            if self._homes[n] != self.starts[n]:
-                names[self._homes[n]] = column.name
-            names[self.starts[n] : self.stops[n]] = column.features()
-        for flag in range(self._first_flag, self.width):
+        """Their names, for a schema that has this layout."""
+        names = {place: f"(spare {n + 1})" for n, place in enumerate(self._reserves)}
+        for column, places in zip(inputs := schema.inputs, self.places, strict=True):
+            names.update(zip(places, column.features(), strict=True))
+        for flag in {*self.flags.values()}:
             owners = [inputs[n].name for n, place in self.flags.items() if place == flag]
             names[flag] = f"{' or '.join(owners)} (gap)"
-        return names
+        return [name for _, name in sorted((names | self._vacated).items())]

@@ -1,4 +1,4 @@
-"""Where a schema's inputs are among the columns of a Python table."""
+"""Where a schema's inputs are among the columns of a table."""
 
 from kforward._base.errors import InputError, Remedy
 from kforward._table.notes import listed

@@ -50,19 +50,22 @@ class Raw:
     """The ``rows`` of a table. Messages count them as the caller does, or by ``places``."""
 
     names: tuple[str, ...] | None
-    # Each can be sliced, which gives an array, a list, a narwhals series, Times or Words.
+    # Each can be sliced, which gives an array, a list, a narwhals series, or typed values.
     columns: Sequence[Any]
     rows: range
     from_dicts: bool = False  # Then a column that is left out is a gap.
     index: tuple["Level", ...] = ()  # Of pandas: the levels that have a name, or hold times.
     title: str = "X"
-    places: tuple[str, Sequence[int]] | None = None  # Such as "line", and each row's number.
+    places: tuple[str, Any] | None = None  # Such as "line", and an array of each row's number.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def cut(self, start: int, stop: int) -> "Raw":
         return replace(self, rows=self.rows[start:stop])
+
+    def blocks(self, size: int) -> Iterator["Raw"]:
+        return (self.cut(start, start + size) for start in range(0, len(self), size))
 
     def cells(self, column: int | None) -> Any:
         if column is None:

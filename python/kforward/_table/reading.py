@@ -7,6 +7,7 @@ import numbers
 import re
 import sys
 from collections.abc import Callable, Hashable, Sized
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -26,26 +27,29 @@ from kforward._table.values import (
     CellError,
     Floats,
     Moment,
+    Numbers,
     Times,
+    Typed,
     Words,
     offsets_at,
     zone_name,
 )
-from kforward._table.words import Missing, tidy
+from kforward._table.words import USUAL_SPELLING, Spelling, tidy
 
 T = TypeVar("T")
 
 LARGEST = native.LARGEST_VALUE
-MISSING = Missing()
 NO_MOMENT = (math.nan, math.nan)
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?([-+]\d\d:\d\d)?)?")
 _PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?")
+_DAY_AND_MONTH = re.compile(r"(?<!\d)\d\d?[-/]\d\d?[-/]")
 _WITH_CLOCK = (dt.datetime, dt.time)
 _SECOND = np.timedelta64(1, "s")
-_NO_NUMBER = "is not a number, unlike the column's first value"
+_NO_NUMBER = "is not a number, unlike the column's first values"
 _OUT_OF_RANGE = "is not in the years 1 to 9999"
+_tidy = lru_cache(maxsize=4096)(tidy)
 
 
 class CellTypeError(CellError):
@@ -56,13 +60,13 @@ class CellTypeError(CellError):
         )
 
 
-def number_of(cell: Any, mark: str, unit: str) -> float:
+def number_of(cell: Any, spelling: Spelling, unit: str) -> float:
     if type(cell) in _PLAIN_NUMBERS and type(cell) is not int:
         value = math.nan if cell is None else float(cell)
     elif isinstance(cell, str):
-        if MISSING.among_values(text := tidy(cell)):
+        if spelling.is_missing_value(text := tidy(cell)):
             return math.nan
-        if (found := read_number(text, mark, unit)) is None:
+        if (found := read_number(text, spelling.decimal or ".", unit)) is None:
             raise CellError(_NO_NUMBER, may_be_category=True)
         value = found
     elif is_gap(cell):
@@ -78,7 +82,7 @@ def number_of(cell: Any, mark: str, unit: str) -> float:
         raise CellError(_NO_NUMBER, may_be_category=True)
     if abs(value) > LARGEST:
         raise _too_large(value, 0)
-    return value
+    return math.nan if value in spelling.missing_numbers else value
 
 
 def _too_large(value: float, row: int) -> CellError:
@@ -87,10 +91,13 @@ def _too_large(value: float, row: int) -> CellError:
     return CellError(f"is too large: its square must stay finite. The limit is {LARGEST:g}", row)
 
 
-def moment_of(cell: Any, order: str | None) -> Moment:
-    """``order`` is that of day and month in text, or CLOCK for a column of times of day."""
+def moment_of(cell: Any, spelling: Spelling, clock: bool) -> Moment:
+    """``clock`` says that the column holds times of day."""
     if isinstance(cell, str):
-        moment = _moment_in_text(cell, order)
+        moment = _moment_in_text(cell, dates.CLOCK if clock else spelling.date_order)
+        if moment[0] != moment[0] and not spelling.is_missing_value(tidy(cell)):
+            fault = "is not a date or time, unlike the column's first values"
+            raise CellError(fault, may_be_category=True)
     elif is_gap(cell):
         return NO_MOMENT
     elif isinstance(cell, _WITH_CLOCK):
@@ -101,16 +108,16 @@ def moment_of(cell: Any, order: str | None) -> Moment:
         shift = 0 if offset is None else round(offset.total_seconds())
         seconds = ((whole - shift) * 10**6 + cell.microsecond) / 10**6
         moment = seconds, math.nan if offset is None else float(shift)
-        if isinstance(cell, dt.time) and order != dates.CLOCK:
+        if isinstance(cell, dt.time) and not clock:
             raise CellError("has no date, unlike the column's first value")
     elif isinstance(cell, dt.date):
         moment = float((cell.toordinal() - dates.EPOCH) * dates.DAY), math.nan
     elif isinstance(cell, np.datetime64):
         moment = float(_seconds(np.array([cell]))[0]), math.nan
     elif is_period(cell):
-        return moment_of(cell.start_time, order)
+        return moment_of(cell.start_time, spelling, clock)
     else:  # Such as 20240131.
-        moment = _moment_in_text(word_of(cell) or "", order)
+        return moment_of(text_of(cell), spelling, clock)
     if moment[0] < EARLIEST or moment[0] > LATEST:
         raise CellError(_OUT_OF_RANGE)
     return moment
@@ -120,43 +127,37 @@ def moment_of(cell: Any, order: str | None) -> Moment:
 def _moment_in_text(text: str, order: str | None) -> Moment:
     if _ISO.fullmatch(text):  # Five times as fast as the forms.
         try:
-            return moment_of(dt.datetime.fromisoformat(text), order)
+            return moment_of(dt.datetime.fromisoformat(text), USUAL_SPELLING, False)
         except ValueError:
             pass
-    if MISSING.among_values(text := tidy(text)):
-        return NO_MOMENT
-    if order is None and "first" in (dates.parts_of(text) or ()):
-        fault = "may have its day or its month first. Parse the column, or write it as 2024-01-31"
-        raise CellError(fault, may_be_category=True)
-    moment = dates.moment_of(text, order)
-    if math.isnan(moment[0]):
-        raise CellError(
-            "is not a date or time, unlike the column's first value", may_be_category=True
-        )
-    return moment
+    text = tidy(text)
+    if order is None:
+        order, ambiguous = dates.date_order_in([text])
+        if ambiguous is not None:
+            fault = "may have its day or its month first. Parse the column, or write 2024-01-31"
+            raise CellError(fault, may_be_category=True)
+    return dates.moment_of(text, order)
 
 
-def word_of(cell: Any) -> str | None:
+def word_of(cell: Any, spelling: Spelling, declared: bool) -> str | None:
+    return None if spelling.is_missing_word(text := text_of(cell), declared) else text
+
+
+def text_of(cell: Any) -> str:
+    """A gap's is empty."""
     if isinstance(cell, str):
-        return _word_in_text(cell)
+        return _tidy(cell)
     if is_gap(cell):
-        return None
+        return ""
     _require_single(cell)
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
-    if isinstance(cell, bytes):
-        return _word_in_text(cell.decode(errors="backslashreplace"))
-    return _word_in_text(str(cell))
+    return _tidy(cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell))
 
 
-@lru_cache(maxsize=4096)
-def _word_in_text(text: str) -> str | None:
-    return tidy(text) or None  # Python has its own gaps, so "NA" is a name like any other.
-
-
-def says_nothing(cell: Any) -> bool:
-    """Whether it could be a gap in a column of any kind."""
-    return MISSING.among_words(tidy(cell)) if isinstance(cell, str) else is_gap(cell)
+def says_nothing(cell: Any, spelling: Spelling) -> bool:
+    """Whether it would be a gap in a column of any kind."""
+    return spelling.is_missing_word(_tidy(cell)) if isinstance(cell, str) else is_gap(cell)
 
 
 def is_period(cell: object) -> bool:
@@ -178,26 +179,30 @@ def _require_single(cell: object) -> None:
         raise CellTypeError(cell)
 
 
-def numbers_of(cells: Any, mark: str, unit: str) -> Floats:
+def numbers_of(cells: Any, spelling: Spelling, unit: str) -> Numbers:
+    if isinstance(cells, Numbers):
+        return cells
     if isinstance(cells, nw.Series):
         is_plain = cells.dtype.is_float() or (cells.dtype.is_integer() and not _is_odd(cells))
         cells = cells.to_numpy() if is_plain else _unwrapped(cells)
     kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
     if kind == "m":
-        return np.asarray(cells.astype("m8[us]") / _SECOND)
+        return Numbers(cells.astype("m8[us]") / _SECOND)
     try:
         if kind in "biuf" or set(map(type, cells)) <= _PLAIN_NUMBERS:
             with np.errstate(over="ignore"):
                 values = np.asarray(cells, np.float64)
             if (huge := np.abs(values) > LARGEST).any():
                 raise _too_large(values[huge][0], int(huge.argmax()))
-            return values
+            if spelling.missing_numbers:
+                values = np.where(np.isin(values, spelling.missing_numbers), np.nan, values)
+            return Numbers(values)
     except OverflowError:
         pass
-    return np.array(_each(cells, lambda cell: number_of(cell, mark, unit)), np.float64)
+    return Numbers(np.array(_each(cells, lambda cell: number_of(cell, spelling, unit)), np.float64))
 
 
-def times_of(cells: Any, order: str | None) -> Times:
+def times_of(cells: Any, spelling: Spelling = USUAL_SPELLING, clock: bool = False) -> Times:
     if isinstance(cells, Times):
         return cells
     zone = None
@@ -209,13 +214,21 @@ def times_of(cells: Any, order: str | None) -> Times:
     if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "M"):
         if (seconds := _plain_iso(cells)) is not None:
             return Times(seconds, np.full(len(seconds), np.nan))
-        moments = _each(cells, lambda cell: moment_of(cell, order))
+        if spelling.date_order is None:
+            spelling = replace(spelling, date_order=date_order_in(cells))
+        moments = _each(cells, lambda cell: moment_of(cell, spelling, clock))
         return Times(*np.array(moments, np.float64).reshape(-1, 2).T)
     seconds = _seconds(cells)  # In UTC, which is how narwhals gives times with a zone.
     if (outside := (seconds < EARLIEST) | (seconds > LATEST)).any():
         raise CellError(_OUT_OF_RANGE, int(outside.argmax()))
     offsets = np.full(len(seconds), np.nan) if zone is None else offsets_at(zone, seconds)
     return Times(seconds, offsets, zone_name(zone))
+
+
+def date_order_in(cells: Any) -> str | None:
+    """The order of day and month, if some text among the cells shows it."""
+    texts = (cell for cell in cells if isinstance(cell, str) and _DAY_AND_MONTH.search(cell))
+    return dates.date_order_in(map(tidy, texts))[0]
 
 
 def _plain_iso(cells: Any) -> Floats | None:
@@ -235,41 +248,34 @@ def _seconds(times: NDArray[Any]) -> Floats:
     )
 
 
-def words_of(cells: Any) -> Words:
+def words_of(cells: Any, spelling: Spelling, declared: bool) -> Words:
     if isinstance(cells, Words):
         return cells
     cells = as_list(cells)
     if not set(map(type, cells)) <= {str, int, type(None)}:  # True and 1.0 are one key of a dict.
-        cells = _each(cells, word_of)
+        cells = _each(cells, text_of)
     places = {cell: n for n, cell in enumerate(dict.fromkeys(cells))}
     codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
-    return Words([word_of(cell) for cell in places], codes)
+    return Words([word_of(cell, spelling, declared) for cell in places], codes, declared)
 
 
 def as_list(cells: Any) -> list[Any]:
     """Each cell as the object that a dict would hold."""
     if isinstance(cells, nw.Series):
         return cells.to_list()
-    if isinstance(cells, Words):
-        return [cells.texts[code] for code in cells.codes.tolist()]
-    if isinstance(cells, Times):
-        return [
-            None if s != s else dt.datetime(1970, 1, 1) + dt.timedelta(seconds=s)
-            for s in cells.seconds.tolist()
-        ]
-    if not isinstance(cells, np.ndarray):
-        return list(cells)
-    if cells.dtype.kind in "mM":  # Finer units would become plain numbers.
-        cells = cells.astype(f"{cells.dtype.kind}8[us]")
-    return list(cells.tolist())
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")  # Finer units would become plain numbers.
+    return list(cells.tolist() if isinstance(cells, np.ndarray | Typed) else cells)
 
 
-def first_value(cells: Any) -> int | None:
+def first_value(cells: Any, spelling: Spelling) -> int | None:
     """The first row that is no gap."""
-    if isinstance(cells, Times) or (isinstance(cells, np.ndarray) and cells.dtype.kind == "f"):
-        rows = np.flatnonzero(~np.isnan(cells.seconds if isinstance(cells, Times) else cells))
-        return int(rows[0]) if len(rows) else None
-    return next((row for row, cell in enumerate(as_list(cells)) if not says_nothing(cell)), None)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+        cells = Numbers(cells)
+    if isinstance(cells, Typed):
+        return None if cells.gaps.all() else int(cells.gaps.argmin())
+    rows = enumerate(as_list(cells))
+    return next((row for row, cell in rows if not says_nothing(cell, spelling)), None)
 
 
 def _is_odd(series: frames.Series) -> bool:

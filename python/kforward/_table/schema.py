@@ -1,95 +1,80 @@
 """A table's columns, and all that is known about them. It is saved with the model."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, get_args, get_origin
 
-import numpy as np
-
 from kforward._base.errors import DamageError, InputError
-from kforward._table.columns import Calendar, Category, Column, Date, Input, Number, Order, Unused
-from kforward._table.values import Floats, named_zone
+from kforward._table.columns import PERIODS, Calendar, Category, Column, Input, Number, Unused
+from kforward._table.values import named_zone
+from kforward._table.words import Spelling
 
 MAX_FEATURES = 4096
 
-_VERSION = 1
 _KINDS: dict[str, type[Column]] = {kind.__name__.lower(): kind for kind in get_args(Column)}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Schema:
     columns: list[Column]
-    target: str | None = None
-    target_unit: str = ""
+    spelling: Spelling = field(default_factory=Spelling)
     by_position: bool = False  # The columns came as a plain array.
-    habits: dict[str, str] = field(default_factory=dict)
+    fills_gaps: bool = True  # Otherwise a row with a gap is all NaN, for the model to deal with.
     time: str | None = None
     time_was_index: bool = False  # Then rows that lack it have lost it, and it is no gap.
-    # For columns that began with a gap and turn out to hold no numbers: see Layout.
-    rooms: int = 0
-    room_width: int = 0
-    housed: list[str] = field(default_factory=list)
+    # What the layout has besides the columns' own features.
+    reserves: int = 0
+    reserve_width: int = 0
+    moved: list[str] = field(default_factory=list)  # The column in each reserve that is taken.
+    added_slots: list[str] = field(default_factory=list)  # The column that has each.
+    # What only a file has.
+    target: str | None = None
+    target_unit: str = ""
+    file_options: dict[str, str] = field(default_factory=dict)
 
     @property
     def inputs(self) -> list[Input]:
         return [column for column in self.columns if not isinstance(column, Unused)]
 
-    def features(self) -> list[str]:
-        """Those of the columns themselves, which are all that a sample's columns have."""
-        return [name for column in self.inputs for name in column.features()]
-
-    def input_scale(self) -> tuple[Floats, Floats]:
-        centre, scale = np.array([pair for column in self.inputs for pair in column.scales()]).T
-        return centre.copy(), scale.copy()
+    def with_inputs(self, inputs: Iterable[Input]) -> "Schema":
+        new = iter(inputs)
+        return replace(self, columns=[c if c.kind == "unused" else next(new) for c in self.columns])
 
     def renamed(self, names: Sequence[str]) -> "Schema":
         """With these names for its inputs."""
         new = dict(zip((column.name for column in self.inputs), names, strict=True))
-        columns: list[Column] = [replace(c, name=new[c.name]) for c in self.inputs]
-        housed = [new[name] for name in self.housed]
-        return replace(self, columns=columns, time=self.time and new[self.time], housed=housed)
-
-    def as_in(self, file: "Schema") -> "Schema":
-        """With what only a file shows: its target, its other columns, and how it spells values."""
-        own, columns = iter(self.inputs), []
-        for theirs in file.columns:
-            column = theirs if isinstance(theirs, Unused) else next(own)
-            if isinstance(column, Number | Order) and isinstance(theirs, Number | Order):
-                column = replace(column, unit=theirs.unit)
-            columns.append(column)
-        spelling = {name: getattr(file, name) for name in ("target", "target_unit", "habits")}
-        return replace(self, columns=columns, **spelling)
+        return replace(
+            self.with_inputs(replace(column, name=new[column.name]) for column in self.inputs),
+            time=self.time and new[self.time],
+            moved=[new[name] for name in self.moved],
+            added_slots=[new[name] for name in self.added_slots],
+        )
 
     def describe(self) -> list[dict[str, object]]:
         return [
             {
                 "name": column.name,
                 "kind": column.kind,
-                "features": 0 if isinstance(column, Unused) else len(column.features()),
+                "features": len(column.features()),
                 "reason": column.reason if isinstance(column, Unused) else None,
             }
             for column in self.columns
         ]
 
     def export(self) -> dict[str, object]:
-        kinds = [{"kind": type(c).__name__.lower(), **asdict(c)} for c in self.columns]
-        return {**asdict(self), "version": _VERSION, "columns": kinds}
+        columns = [{"kind": type(c).__name__.lower(), **asdict(c)} for c in self.columns]
+        return {**asdict(replace(self, columns=[])), "columns": columns}
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Schema":
         """It may come from a damaged file."""
         try:
-            saved = dict(saved)
-            if saved.pop("version") != _VERSION:
-                raise InputError(
-                    "The model's columns were saved by a newer kforward. Upgrade to open it."
-                )
-            parts = [dict(column) for column in saved.pop("columns")]
-            schema = cls([_KINDS[part.pop("kind")](**part) for part in parts], **saved)
+            parts = [dict(column) for column in saved["columns"]]
+            columns = [_KINDS[part.pop("kind")](**part) for part in parts]
+            schema = cls(**{**saved, "columns": columns, "spelling": Spelling(**saved["spelling"])})
             is_sound = schema._is_sound()
-        except InputError:
-            raise
         except (AttributeError, LookupError, TypeError, ValueError):
             is_sound = False
         if not is_sound:
@@ -100,25 +85,28 @@ class Schema:
         return schema
 
     def _is_sound(self) -> bool:
-        parts: list[Any] = [self, *self.columns]
+        parts: list[Any] = [self, self.spelling, *self.columns]
         if not all(_has_type(getattr(p, f.name), f.type) for p in parts for f in fields(p)):
             return False
         inputs = {column.name: column for column in self.inputs}
+        added = {c.name: c.added for c in self.inputs if isinstance(c, Category) and c.added}
         return (
             all(map(_is_possible, self.inputs))
             and len(inputs) == len(self.inputs) > 0
+            and self.spelling.decimal in (None, ".", ",")
             and (self.time is None or inputs[self.time].kind in ("date", "order"))
-            and len(set(self.housed)) == len(self.housed) <= self.rooms <= len(inputs)
-            and self.room_width <= MAX_FEATURES
-            and all(len(inputs[name].features()) <= self.room_width for name in self.housed)
+            and len(set(self.moved)) == len(self.moved) <= self.reserves <= len(inputs)
+            and self.reserve_width <= MAX_FEATURES
+            and all(len(inputs[name].features()) <= self.reserve_width for name in self.moved)
+            and Counter(self.added_slots) == added
         )
 
     @classmethod
     def of_numbers(cls, width: int, names: Iterable[str] | None) -> "Schema":
-        """For a model that was given its features as they are."""
-        if names is None:
-            return cls([Number(str(n + 1)) for n in range(width)], by_position=True)
-        return cls([Number(name) for name in names])
+        """For a model that was given its features as they are, and so has no means for gaps."""
+        own = map(str, range(1, width + 1)) if names is None else names
+        columns: list[Column] = [Number(name, flagged=False) for name in own]
+        return cls(columns, by_position=names is None, fills_gaps=False)
 
 
 def _has_type(value: object, kind: Any) -> bool:
@@ -136,9 +124,10 @@ def _has_type(value: object, kind: Any) -> bool:
 
 def _is_possible(column: Input) -> bool:
     if isinstance(column, Category):
-        return len(column.values) <= column.slots and column.slots + column.shared <= MAX_FEATURES
-    if isinstance(column, Date):
-        return bool(column.cycles) and {*column.cycles} <= {"day", "week", "year"}
+        return column.spare >= 0 and column.slots + column.shared + column.added <= MAX_FEATURES
+    if isinstance(column, Calendar):
+        has_unit = not column.trend or (len(column.trend) == 2 and column.trend[1] > 0)
+        return has_unit and {*column.waves} <= PERIODS.keys() and bool(column.features())
     return True
 
 

@@ -1,17 +1,16 @@
-"""What a column's cells mean: numbers, times or words. Each has a form for one cell too."""
+"""Typed columns: numbers, times or words. They are what the encoder takes, from any source."""
 
 import datetime as dt
-import hashlib
 import zoneinfo
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._table.dates import DAY
-from kforward._table.words import value_key
 
 Floats: TypeAlias = NDArray[np.float64]  # With NaN in a gap.
 Mask: TypeAlias = NDArray[np.bool_]
@@ -24,13 +23,30 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
 class CellError(Exception):
-    """``fault`` completes "The cell ...". Those who catch it add what they know."""
-
-    column = ""
-    cell: object = None
+    """``fault`` completes "The cell ...". Whoever catches it adds the cell and its place."""
 
     def __init__(self, fault: str, row: int = 0, may_be_category: bool = False) -> None:
         self.fault, self.row, self.may_be_category = fault, row, may_be_category
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: Floats
+    unit: str = ""
+    truth: bool = False  # They were true and false.
+
+    def __getitem__(self, rows: slice | Mask) -> "Numbers":
+        return Numbers(self.values[rows], self.unit, self.truth)
+
+    @cached_property
+    def gaps(self) -> Mask:
+        return np.isnan(self.values)
+
+    def followed_by(self, other: "Numbers") -> "Numbers":
+        return replace(self, values=np.append(self.values, other.values))
+
+    def tolist(self) -> list[float]:
+        return list(self.values.tolist())
 
 
 @dataclass(frozen=True)
@@ -43,31 +59,61 @@ class Times:
     def __getitem__(self, rows: slice | Mask) -> "Times":
         return Times(self.seconds[rows], self.offsets[rows], self.zone, self.clock)
 
+    @cached_property
+    def gaps(self) -> Mask:
+        return np.isnan(self.seconds)
+
+    def followed_by(self, other: "Times") -> "Times":
+        seconds = np.append(self.seconds, other.seconds)
+        return replace(self, seconds=seconds, offsets=np.append(self.offsets, other.offsets))
+
+    def tolist(self) -> list[dt.datetime | None]:
+        """In UTC, with no zone."""
+        start = _EPOCH.replace(tzinfo=None)
+        return [None if s != s else start + dt.timedelta(seconds=s) for s in self.seconds.tolist()]
+
 
 @dataclass(frozen=True)
 class Words:
-    texts: list[str | None]  # In order of arrival, with None for a gap.
-    codes: NDArray[np.intp]  # Each cell's number among them.
+    texts: list[
+        str | None
+    ]  # Each is in some row. They are in order of arrival, with None for a gap.
+    codes: NDArray[np.intp]  # Each row's place among them.
+    declared: bool = False  # The user or the source's own types said that they are categories.
 
     def __getitem__(self, rows: slice | Mask) -> "Words":
-        codes = self.codes[rows].tolist()
-        numbers = {code: n for n, code in enumerate(dict.fromkeys(codes))}
-        renumbered = np.fromiter(map(numbers.__getitem__, codes), np.intp, len(codes))
-        return Words([self.texts[code] for code in numbers], renumbered)
+        codes = self.codes[rows]
+        if len(codes) == len(self.codes):
+            return self
+        firsts = first_rows(codes, len(self.texts))
+        present = np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))]
+        places = np.empty(len(self.texts), np.intp)
+        places[present] = np.arange(len(present))
+        return Words([self.texts[n] for n in present.tolist()], places[codes], self.declared)
 
+    @cached_property
     def gaps(self) -> Mask:
-        return np.array([text is None for text in self.texts], bool)[self.codes]
+        return self.where(lambda text: text is None)
 
-    def identities(self) -> Floats:
-        found = [np.nan if text is None else identity(text) for text in self.texts]
-        return np.array(found, np.float64)[self.codes]
+    def where(self, test: Callable[[str | None], bool]) -> Mask:
+        return np.array([*map(test, self.texts)], bool)[self.codes]
+
+    def followed_by(self, other: "Words") -> "Words":
+        codes = np.append(self.codes, other.codes + len(self.texts))
+        return Words(self.texts + other.texts, codes, self.declared)
+
+    def tolist(self) -> list[str | None]:
+        return [self.texts[code] for code in self.codes.tolist()]
 
 
-@lru_cache(maxsize=4096)
-def identity(text: str) -> int:
-    """A category's number, alike in every process. It has 53 bits, so a double holds it."""
-    digest = hashlib.blake2b(value_key(text).encode("utf-8", "surrogatepass"), digest_size=8)
-    return int.from_bytes(digest.digest(), "little") >> 11
+Typed: TypeAlias = Numbers | Times | Words
+
+
+def first_rows(codes: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """The first row that has each of ``count`` codes, or the number of rows if none has."""
+    firsts = np.full(count, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts
 
 
 def zone_name(zone: dt.tzinfo | None) -> str:

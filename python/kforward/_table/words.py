@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 # Terminal colour codes, control characters and invisible marks.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
@@ -14,7 +15,7 @@ _MISSING |= {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#
 _MISSING |= {"#spill!", "#calc!", "#error!"}
 # Among numbers and dates these are gaps too, but they could be the name of a class.
 _NO_VALUE = {"none", "nil", "missing", "unknown", "-", "--", "–", "—", ".", "..", "...", "nd"}
-_NO_VALUE |= {"---", "----"}
+_NO_VALUE |= {"---", "----", *_MISSING}
 
 
 def tidy(text: str) -> str:
@@ -35,26 +36,42 @@ def whole_number(text: str) -> int | None:
     return int(value) if value == int(value) and abs(value) < 2**63 else None
 
 
-def value_key(text: str) -> str:
-    """'Yes' and 'YES' are one category, and so are '1' and '1.0'; 'a' and 'A' are two."""
-    if (whole := whole_number(text)) is not None:
-        return str(whole)
-    text = text.removesuffix(".") or text
+def exact_key(text: str) -> str:
+    """Only '1' and '1.0' are one category, since a gap turns a frame's integers into floats."""
+    return text if (whole := whole_number(text)) is None else str(whole)
+
+
+def loose_key(text: str) -> str:
+    """'Yes', 'YES' and 'yes.' are one category too; 'a' and 'A' are two."""
+    text = exact_key(text).removesuffix(".") or text
     return unicodedata.normalize("NFKC", text).casefold() if len(text) > 1 else text
 
 
-class Missing:
-    """The spellings of a missing value: the user's if there are any, or else the usual ones."""
+@dataclass(frozen=True)
+class Spelling:
+    """How a table writes its values as text. None means that no cell has shown it."""
 
-    def __init__(self, given: Sequence[str] = ()) -> None:
-        own = {tidy(word).casefold() for word in given}
-        self.given = list(given)
-        self._words = {""} | (own or _MISSING)
-        self._among_values = self._words | (set() if own else _NO_VALUE)
-        self.numbers = [float(word) for word in own if re.fullmatch(r"[+-]?\d+(\.\d+)?", word)]
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: list[str] = field(default_factory=list)  # In place of the usual words for a gap.
 
-    def among_words(self, text: str) -> bool:
-        return text.casefold() in self._words or whole_number(text) in self.numbers
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        return [float(word) for word in self._given if re.fullmatch(r"[+-]?\d+(\.\d+)?", word)]
 
-    def among_values(self, text: str) -> bool:
-        return text.casefold() in self._among_values
+    @cached_property
+    def _given(self) -> set[str]:
+        return {tidy(word).casefold() for word in self.missing}
+
+    def is_missing_word(self, text: str, declared: bool = False) -> bool:
+        """Among categories. In a column that is ``declared`` to hold them, NA is a name."""
+        if not self.missing:
+            return not text or (not declared and text.casefold() in _MISSING)
+        return self.is_missing_value(text) or whole_number(text) in self.missing_numbers
+
+    def is_missing_value(self, text: str) -> bool:
+        """Among numbers and dates."""
+        return not text or text.casefold() in (self._given or _NO_VALUE)
+
+
+USUAL_SPELLING = Spelling()

@@ -9,14 +9,15 @@ import numpy as np
 
 from kforward._base.errors import InputError, Setting
 from kforward._cli import curves, models, paths, report
-from kforward._cli.contestant import Contestant
 from kforward._cli.flags import flag, word
 from kforward._cli.idle import note_idle_options
+from kforward._cli.learner import Learner
 from kforward._cli.options import Compare, Given
-from kforward._cli.reading.table import Table
-from kforward._cli.stream import Stream
+from kforward._cli.reading import open_file
+from kforward._cli.run import Run
+from kforward._cli.task import FileTask
 from kforward._cli.transaction import transaction
-from kforward._table.choices import Task
+from kforward._io.options import Task
 
 _STYLES: dict[str, Given] = {
     "ridge": {"k": 0.0},
@@ -65,83 +66,82 @@ def compare(options: Compare) -> int:
     with transaction() as files:
         if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
             models.import_all()
-        table = Table(options, [options.target], files.interrupts, files)
+        file = open_file(options, [options.target], files, files.interrupts)
+        run = Run(FileTask(file, options, options.target), files.interrupts, options.delay)
         estimators = [name.value for name in options.estimator or []]
-        stream = Stream(table, options, options.target, estimators or _OFFERED.keys())
-        contestants = _contestants(stream, _entries(estimators, stream.target.task))
-        _warm_up(stream)
-        stream.run(running := list(contestants.values()))
-        contestants = {entry: each for entry, each in contestants.items() if each in running}
-        note_idle_options([c.model for c in contestants.values()], options.given, table.notes)
+        learners = _learners(run, _entries(estimators, run.task.target.task))
+        _warm_up(run)
+        run.learn([*learners.values()])
+        note_idle_options([c.model for c in learners.values()], options.given, file.notes)
         if options.plot:
-            scores = {str(entry): contestant.score for entry, contestant in contestants.items()}
-            curves.draw(options.plot, options.target, scores, report.baselines(stream), files)
+            scores = {str(entry): learner.score for entry, learner in learners.items()}
+            curves.draw(options.plot, options.target, scores, report.baselines(run), files)
         with files.reporting():
             if options.as_json:
-                report.print_json({"results": _results(stream, contestants), **stream.summary()})
+                report.print_json({"results": _results(run, learners), **run.summary()})
             else:
-                print(_text(stream, contestants), file=sys.stderr if is_taken else sys.stdout)
-            report.print_notes(table.notes)
+                print(_text(run, learners), file=sys.stderr if is_taken else sys.stdout)
+            report.print_notes(file.notes)
     return files.interrupts.exit_status
 
 
-def _results(stream: Stream, contestants: Mapping[_Entry, Contestant]) -> list[dict[str, object]]:
+def _results(run: Run, learners: Mapping[_Entry, Learner]) -> list[dict[str, object]]:
     return [
         {
             **entry._asdict(),
-            "parameters": models.describe(contestant.model)["parameters"],
-            "scores": contestant.score.values(),
-            "rows_per_second": stream.learned / contestant.seconds,
+            "parameters": models.describe(learner.model)["parameters"],
+            "scores": learner.score.values(),
+            "rows_per_second": run.learned / learner.seconds,
         }
-        for entry, contestant in contestants.items()
+        for entry, learner in learners.items()
     ]
 
 
-def _warm_up(stream: Stream) -> None:
+def _warm_up(run: Run) -> None:
     """A process's first call is slow, which would count against the first model's rate."""
-    model = models.create("linear", stream.target.task, stream.schema, {})
+    model = models.create("linear", run.task.target.task, {}, run.task.input_scale)
     model.prequential(np.ones((1, 1)), np.ones(1))
 
 
-def _contestants(stream: Stream, entries: Sequence[_Entry]) -> dict[_Entry, Contestant]:
+def _learners(run: Run, entries: Sequence[_Entry]) -> dict[_Entry, Learner]:
     """Each model takes the options that apply to it. One that refuses them is left out."""
-    task, given = stream.target.task, stream.settings
+    task, given = run.task.target.task, run.task.settings
     taken = {estimator: set(models.defaults(estimator, task)) for estimator, _ in entries}
     for name in given.keys() - set().union(*taken.values()):
         raise InputError(f"{flag(name)} applies to none of the models for {task}.")
-    contestants, refusals = {}, {}
+    learners, refusals = {}, {}
     for entry in entries:
         style = _STYLES[entry.style]
         if style.keys() & given.keys():  # The option has settled what this style would try.
             continue
         wanted = {**given, **style}
         settings = {name: value for name, value in wanted.items() if name in taken[entry.estimator]}
-        model = models.create(entry.estimator, task, stream.schema, settings)
+        model = models.create(entry.estimator, task, settings, run.task.input_scale)
         try:
             model._plan()  # It asks the tables of parameters and of conflicts.
         except InputError as refusal:
             refusals[entry] = refusal
         else:
-            contestants[entry] = stream.contestant(model)
-    accepted = set().union(*(taken[entry.estimator] for entry in contestants))
+            learners[entry] = run.learner(model)
+    accepted = set().union(*(taken[entry.estimator] for entry in learners))
     for entry, reason in refusals.items():
         blamed = {part.name for part in reason.parts if isinstance(part, Setting)}
-        if not contestants or blamed & (given.keys() - accepted):
+        if not learners or blamed & (given.keys() - accepted):
             raise reason
-        stream.table.notes.add(f"Left out {entry}: {reason.worded(word)}")
-    return contestants
+        run.notes.add(f"Left out {entry}: {reason.worded(word)}")
+    return learners
 
 
-def _text(stream: Stream, contestants: Mapping[_Entry, Contestant]) -> str:
-    scores = {str(entry): contestant.score for entry, contestant in contestants.items()}
-    everyone = scores | report.baselines(stream)
-    rates = [stream.learned / contestant.seconds for contestant in contestants.values()]
-    pairs = report.stream_fields(stream, stream.target.reason)
+def _text(run: Run, learners: Mapping[_Entry, Learner]) -> str:
+    scores = {str(entry): learner.score for entry, learner in learners.items()}
+    everyone = scores | report.baselines(run)
+    rates = [run.learned / learner.seconds for learner in learners.values()]
+    pairs = report.run_fields(run, run.task.target.reason)
     parts = [report.fields(pairs), report.score_table(everyone, rates)]
     if best := report.best(scores):
-        estimator, style = next(entry for entry in contestants if str(entry) == best)
+        estimator, style = next(entry for entry in learners if str(entry) == best)
         flags = [f"--estimator {estimator}"] * (estimator != "linear")
-        usual = models.defaults(estimator, stream.target.task)
+        usual = models.defaults(estimator, run.task.target.task)
         for name, value in _STYLES[style].items():
             if usual.get(name, value) != value:
                 flags.append(f"{flag(name)} {str(value).removesuffix('.0')}")

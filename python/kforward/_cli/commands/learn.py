@@ -6,13 +6,14 @@ import time
 
 from kforward._base.errors import InputError
 from kforward._cli import curves, models, output, paths, report
-from kforward._cli.contestant import Contestant
 from kforward._cli.describing import summarise
 from kforward._cli.idle import note_idle_options
+from kforward._cli.learner import Learner
 from kforward._cli.model_file import ModelFile
 from kforward._cli.options import Learn
-from kforward._cli.reading.table import Table
-from kforward._cli.stream import Stream
+from kforward._cli.reading import kept_columns, open_file
+from kforward._cli.run import Run
+from kforward._cli.task import FileTask
 from kforward._cli.transaction import transaction
 from kforward._table.notes import shown
 from kforward._table.words import name_key
@@ -29,58 +30,53 @@ def learn(options: Learn) -> int:
         if not os.path.isfile(options.data):  # A pipe may keep us waiting until Ctrl-C.
             models.import_all()
         start = time.perf_counter()
-        table = Table(options, [target], files.interrupts, files, saved.schema if saved else None)
-        table.require(target, "--target")  # A slip of the keys need not wait for imports.
+        file = open_file(
+            options, [target], files, files.interrupts, saved.schema if saved else None
+        )
+        file.require(target, "--target")  # A slip of the keys need not wait for imports.
         start += models.import_all()  # Imports are no part of the rate.
-        estimator = options.estimator.value if options.estimator else "linear"
-        estimator = models.kind_of(saved.model)[0] if saved else estimator
-        stream = Stream(table, options, target, [estimator], saved)
+        kept, task = kept_columns(file, options), FileTask(file, options, target, saved)
         if saved:
-            model = models.configure(saved.model, stream.settings)
+            model = models.configure(saved.model, task.settings)
         else:
-            model = models.create(estimator, stream.target.task, stream.schema, stream.settings)
-        contestant = stream.contestant(model)
-        writer = None
+            estimator = options.estimator.value if options.estimator else "linear"
+            model = models.create(estimator, task.target.task, task.settings, task.input_scale)
+        run = Run(task, files.interrupts, options.delay, saved)
+        learner, writer = run.learner(model), None
         if options.predictions:
-            writer = output.Writer(
-                options.predictions, stream.kept, ["target", "prediction"], files
-            )
-        stream.run([contestant], writer)
+            writer = output.Writer(options.predictions, kept, ["target", "prediction"], files)
+        run.learn([learner], writer)
         seconds = time.perf_counter() - start
         if options.plot:
-            scores = {models.kind_of(model)[0]: contestant.score}
-            curves.draw(options.plot, target, scores, report.baselines(stream), files)
+            scores = {models.kind_of(model)[0]: learner.score}
+            curves.draw(options.plot, target, scores, report.baselines(run), files)
         files.seal()
         for name in files.cut_short:
-            table.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
+            file.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
         if model_file:
-            model_file.save(
-                lambda to: models.save(to, model, stream.schema, stream.baselines, summarise)
-            )
-        note_idle_options([model], options.given, table.notes)
+            model_file.save(lambda to: models.save(to, model, run.schema, run.baselines, summarise))
+        note_idle_options([model], options.given, file.notes)
         is_taken = paths.take_standard_output(options.model, options.predictions, options.plot)
         with files.reporting():
             if options.as_json:
-                report.print_json(_result(stream, contestant, seconds, resumed=saved is not None))
+                report.print_json(_result(run, learner, seconds, resumed=saved is not None))
             else:
-                text = _text(stream, contestant, seconds, options.model, resumed=saved is not None)
+                text = _text(run, learner, seconds, options.model, resumed=saved is not None)
                 print(text, file=sys.stderr if is_taken else sys.stdout)
-            report.print_notes(table.notes)
+            report.print_notes(file.notes)
     return files.interrupts.exit_status
 
 
-def _result(
-    stream: Stream, contestant: Contestant, seconds: float, resumed: bool
-) -> dict[str, object]:
+def _result(run: Run, learner: Learner, seconds: float, resumed: bool) -> dict[str, object]:
     return {
-        **models.describe(contestant.model),
+        **models.describe(learner.model),
         "resumed": resumed,
-        "n_samples_seen": int(contestant.model.n_samples_seen_),
-        **({"n_pending": contestant.pending} if stream.delay else {}),
-        "scores": contestant.score.values(),
-        **stream.summary(),
+        "n_samples_seen": int(learner.model.n_samples_seen_),
+        **({"n_pending": learner.pending} if run.delay else {}),
+        "scores": learner.score.values(),
+        **run.summary(),
         "seconds": seconds,
-        "rows_per_second": stream.read / seconds,
+        "rows_per_second": run.read / seconds,
     }
 
 
@@ -99,7 +95,7 @@ def _check_outputs(options: Learn) -> None:
     paths.check_paths({"DATA": options.data}, named)
 
 
-def _resumed_target(saved: models.Saved, options: Learn) -> str | None:
+def _resumed_target(saved: models.Loaded, options: Learn) -> str | None:
     old_estimator, old_task = models.kind_of(saved.model)
     old_target = saved.schema.target if saved.schema else None
     for flag, old, new in (
@@ -119,18 +115,16 @@ def _resumed_target(saved: models.Saved, options: Learn) -> str | None:
     return options.target or old_target
 
 
-def _text(
-    stream: Stream, contestant: Contestant, seconds: float, path: str | None, resumed: bool
-) -> str:
-    reason = "as in the saved model" if resumed else stream.target.reason
-    pairs = report.stream_fields(stream, reason, seconds)
-    if stream.delay:
-        pairs[-1] = "Delay", f"{pairs[-1][1]}; {contestant.pending:,} targets are still pending"
+def _text(run: Run, learner: Learner, seconds: float, path: str | None, resumed: bool) -> str:
+    reason = "as in the saved model" if resumed else run.task.target.reason
+    pairs = report.run_fields(run, reason, seconds)
+    if run.delay:
+        pairs[-1] = "Delay", f"{pairs[-1][1]}; {learner.pending:,} targets are still pending"
     if path:
-        state = f"resumed and saved, {int(contestant.model.n_samples_seen_):,} rows in all"
+        state = f"resumed and saved, {int(learner.model.n_samples_seen_):,} rows in all"
         pairs.append(("Model", f"{path} ({state if resumed else 'new'})"))
-    baselines = report.baselines(stream)
-    scores = {models.kind_of(contestant.model)[0]: contestant.score, **baselines}
+    baselines = report.baselines(run)
+    scores = {models.kind_of(learner.model)[0]: learner.score, **baselines}
     parts = [report.fields(pairs), report.score_table(scores)]
     if report.best(scores) in baselines:
         parts.append("A baseline does better. 'kforward compare' tries other settings.")

@@ -8,14 +8,13 @@ from kforward._base.errors import InputError
 from kforward._cli import models, output, paths, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.options import Predict
-from kforward._cli.reading.table import Table
-from kforward._cli.steps import STEP_VALUES, steps
+from kforward._cli.reading import STEP_VALUES, kept_columns, open_file, steps
 from kforward._cli.transaction import transaction
+from kforward._io.block import Values
+from kforward._io.cells import CellReader
+from kforward._io.columns import saved_columns
+from kforward._io.rows import RowReader, likely_data
 from kforward._table.notes import shown
-from kforward._table.text.block import Values
-from kforward._table.text.inference import match, sample_size, with_kinds
-from kforward._table.text.rows import RowReader
-from kforward._table.text.totals import without_called_totals
 from kforward._table.values import Floats
 
 _LEVEL = 0.95
@@ -28,43 +27,40 @@ def predict(options: Predict) -> int:
     output.check_format("--output", path)
     paths.check_paths({"DATA": options.data, "--model": options.model}, {"--output": path})
     saved = models.load(options.model)
-    model, schema = saved.model, saved.schema
-    if schema is None:
+    model, encoder, is_stream = saved.model, saved.encoder, models.is_stream(saved.model)
+    if encoder is None:
         raise InputError(f"The model in {shown(options.model)} has not learned anything yet.")
     classifies = models.kind_of(model)[1] == "classification"
     if classifies and level is not None:
         raise InputError("--level is for regression; this model gives probabilities instead.")
     names = _class_columns(model) if classifies else _value_columns(model)
-    wanted = [] if schema.by_position else [column.name for column in schema.inputs]
     with transaction() as files:
         # A signal is left to end the command: half a file of predictions must not replace a whole.
-        table = Table(options, wanted, Interrupts(), files, schema)
-        kept = table.kept()
-        others = [*kept.values()] * (not schema.by_position)
-        ignored = table.places(options.ignore, "--ignore")
-        others += ignored
-        for place in set(ignored) & set(match(schema, table, others)):
-            table.notes.add(
-                f"--ignore has no effect on {shown(table.names[place])}: it is an input."
-            )
-        cells, encodes = table.cells(schema.habits), models.encodes(model)
-        sample = without_called_totals(table.sample(sample_size(table)))
-        schema = with_kinds(schema, cells, sample, others)
-        reader = RowReader(cells, schema, options.on_missing, others, features=not encodes)
-        reader.check(sample)
+        interrupts, schema = Interrupts(), encoder.schema
+        # An empty row would shift every later lag of a stream model.
+        file = open_file(options, encoder.names or (), files, interrupts, schema, not is_stream)
+        kept, ignored = kept_columns(file, options), file.places(options.ignore, "--ignore")
+        others = ignored if schema.by_position else [*ignored, *kept.values()]
+        cells, sample = CellReader(file), likely_data(file.sample())
+        columns = saved_columns(cells, sample, schema, others)
+        for place in {*ignored} & {*columns.places}:
+            file.notes.add(f"--ignore has no effect on {shown(file.label(place))}: it is an input.")
+        reader = RowReader(cells, columns, options.on_missing, file.notes)
+        reader.check(sample, others)
         size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)
-        ahead = model._ahead(None if classifies else level or _LEVEL) if encodes else None
-        for rows in steps(table, reader, size):
+        ahead = model._ahead(None if classifies else level or _LEVEL) if is_stream else None
+        for rows in steps(file, reader, interrupts, encoder.width, size):
             results: list[Values] = [np.empty(0)] * len(names)
             if ahead and (data := rows.block.holds_data()).any():
-                first, *rest = (part[rows.usable[data]] for part in ahead(reader.raw(rows)))
+                first, *rest = (part[rows.usable[data]] for part in ahead(rows.table(data)))
                 results = [first, *(rest[0].T if classifies else rest)]
-            elif len(X := rows.X):
+            elif len(X := encoder.encode(rows.table(rows.usable)).X):
+                reader.note_unknown(rows, encoder)
                 results = _classes(model, X) if classifies else _values(model, X, level or _LEVEL)
-            writer.write(rows, results)
+            writer.write(rows.block, rows.usable, results)
         with files.reporting():
-            report.print_notes(table.notes)
+            report.print_notes(file.notes)
     return files.interrupts.exit_status
 
 

@@ -9,20 +9,18 @@ from kforward._base.errors import InputError, Remedy, Setting
 from kforward._cli import flags, output, paths, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.options import Rolling
-from kforward._cli.reading.table import Table
+from kforward._cli.reading import kept_columns, open_file
 from kforward._cli.transaction import transaction
+from kforward._io.block import Block, joined
+from kforward._io.cells import CellReader
+from kforward._io.columns import FileColumns, infer_columns
+from kforward._io.file import TableFile
+from kforward._io.rows import RowReader, likely_data
 from kforward._rolling import function
 from kforward._rolling.fit import STATISTICS, RollingFit
-from kforward._table.columns import Date, Number, Unused
+from kforward._table.columns import Calendar, Category, Input, Number
 from kforward._table.notes import counted, listed, shown
 from kforward._table.raw import Raw
-from kforward._table.schema import Schema
-from kforward._table.text.block import Block, joined
-from kforward._table.text.cells import Cells
-from kforward._table.text.inference import infer_columns, sample_size
-from kforward._table.text.rows import RowReader, Rows
-from kforward._table.text.totals import without_called_totals
-from kforward._table.values import Words
 
 _ROWS_WRITTEN_TOGETHER = 2**16
 _FLAGS = {"y": "target", "sample_weight": "weight"}
@@ -35,82 +33,88 @@ def rolling(options: Rolling) -> int:
     for name in {*statistics} - {*STATISTICS}:
         raise InputError(f"--statistics has {shown(name)}. Choose among {', '.join(STATISTICS)}.")
     with transaction() as files:
-        table = Table(options, options.target[:1], Interrupts(), files)
-        roles = _roles(table, options)
-        block, raw = _read(table, roles, options)
-        fit = _fit(raw, table, roles, options)
+        file = open_file(options, options.target[:1], files, Interrupts())
+        roles = _roles(file, options)
+        block, raw = _read(file, roles, options)
+        fit = _fit(raw, file, roles, options)
         names, results = zip(*fit._columns(statistics or STATISTICS), strict=True)
-        kept = {table.names[place]: place for place in roles["time"] + roles["by"]} | table.kept()
+        kept = {file.label(place): place for place in roles["time"] + roles["by"]} | kept_columns(
+            file, options
+        )
         _write(output.Writer(options.output, kept, names, files), block, results)
         if np.isnan(fit.coef).all():
             reasons = ", ".join(sorted(set(fit.reason.ravel().tolist())))
-            table.notes.add(f"No window of these {counted(len(raw), 'row')} has a fit: {reasons}.")
+            file.notes.add(f"No window of these {counted(len(raw), 'row')} has a fit: {reasons}.")
         with files.reporting():
-            report.print_notes(table.notes)
+            report.print_notes(file.notes)
     return files.interrupts.exit_status
 
 
-def _roles(table: Table, options: Rolling) -> dict[str, list[int]]:
+def _roles(file: TableFile, options: Rolling) -> dict[str, list[int]]:
     """The columns that each option names."""
     roles = {
-        name: table.places(getattr(options, name), flags.flag(name))
+        name: file.places(getattr(options, name), flags.flag(name))
         for name in ("target", "feature", "by", "ignore")
     }
     for name in ("time", "weight"):
         column = getattr(options, name)
-        roles[name] = [] if column is None else [table.require(column, flags.flag(name))]
+        roles[name] = [] if column is None else [file.require(column, flags.flag(name))]
     first_role: dict[int, str] = {}
     for name, places in roles.items():
         for place in places:
             if (other := first_role.setdefault(place, name)) != name:
-                raise InputError(f"--{other} and --{name} both name {shown(table.names[place])}.")
+                raise InputError(f"--{other} and --{name} both name {shown(file.label(place))}.")
     return roles
 
 
-def _read(table: Table, roles: dict[str, list[int]], options: Rolling) -> tuple[Block, Raw]:
+def _read(file: TableFile, roles: dict[str, list[int]], options: Rolling) -> tuple[Block, Raw]:
     """The whole file, and the columns of its rows of data that are used."""
-    cells, everything = table.cells({}), range(len(table.names))
+    cells, sample = CellReader(file), likely_data(file.sample())
     named = [place for name in ("target", "feature", "weight", "time") for place in roles[name]]
-    idle = [p for p in everything if p not in named] if roles["feature"] else roles["ignore"]
-    sample = without_called_totals(table.sample(sample_size(table)))
-    whole = len(sample) < sample_size(table)
-    found = infer_columns(cells, sample, None, [*idle, *roles["by"]], [], whole, hashed=True)
-    used: dict[int, Number | Date] = {}
-    for place, column in zip((p for p in everything if table.names[p]), found, strict=True):
-        if isinstance(column, Number) or (isinstance(column, Date) and place in roles["time"]):
-            used[place] = column
-        elif place in named:
-            wanted = "dates or numbers" if place in roles["time"] else "numbers"
-            raise InputError(f"Column {shown(column.name)} must hold {wanted}.", column=column.name)
-        elif place not in idle and place not in roles["by"]:
-            reason = column.reason if isinstance(column, Unused) else "it does not hold numbers"
-            table.notes.add(f"Column {shown(column.name)} is no feature: {reason}.")
-    features = [table.names[p] for p in used if p not in named or p in roles["feature"]]
+    others = [place for place in range(len(file.names)) if place not in named + roles["by"]]
+    found = infer_columns(
+        cells, sample, None, others if roles["feature"] else roles["ignore"], roles["by"], named
+    )
+    used = {
+        place: column
+        for place, column in found.inputs.items()
+        if isinstance(column, Number)
+        or (isinstance(column, Calendar) and place in roles["time"])
+        or (isinstance(column, Category) and place in roles["by"])
+    }
+    for place in sorted({*named} - used.keys()):
+        name, wanted = (
+            file.label(place),
+            "dates or numbers" if place in roles["time"] else "numbers",
+        )
+        raise InputError(f"Column {shown(name)} must hold {wanted}.", column=name)
+    features = [used[place].name for place in roles["feature"] or others if place in used]
     if not features:
-        raise InputError(f"{table.title} has no column of numbers to use as a feature.")
+        raise InputError(f"{file.title} has no column of numbers to use as a feature.")
     if not roles["feature"]:
-        table.notes.add(f"The features are {listed(features)}.")
-    reader = RowReader(cells, Schema([*used.values()]), options.on_missing, everything, None, False)
-    block = joined([reader.encode(part).block for part in table.blocks()])
+        file.notes.add(f"The features are {listed(features)}.")
+        for place in {*others} - {*used, *roles["ignore"]}:
+            if name := file.names[place]:
+                file.notes.add(f"Column {shown(name)} is no feature: it does not hold numbers.")
+    columns = FileColumns([*used.values()], [*used])
+    reader = RowReader(cells, columns, options.on_missing, file.notes)
+    block = joined([reader.read(part).block for part in file.blocks()])
     data = block.holds_data()
-    columns = {p: _values(cells, block, p, used.get(p))[data] for p in [*used, *roles["by"]]}
-    lines = block.positions[data].tolist()
-    names = tuple(table.names[place] for place in columns)
-    return block, Raw(names, [*columns.values()], range(len(lines)), places=(block.noun, lines))
+    values = [_values(cells, block, place, column)[data] for place, column in used.items()]
+    names, lines = tuple(column.name for column in used.values()), block.positions[data]
+    return block, Raw(names, values, range(len(lines)), places=(block.noun, lines))
 
 
-def _values(cells: Cells, block: Block, place: int, column: Number | Date | None) -> Any:
-    if column is None:
-        return Words(*cells.words(block, place)).identities()
-    if isinstance(column, Date):
-        return cells.times(block, place, column.clock)[0]
-    if (ticks := block.columns[place]).null_count == 0 and str(ticks.type) == "int64":
+def _values(cells: CellReader, block: Block, place: int, column: Input) -> Any:
+    ticks = block.columns[place]
+    if isinstance(column, Number) and ticks.null_count == 0 and str(ticks.type) == "int64":
         return ticks.to_numpy()  # Nanoseconds have more digits than a double.
-    return cells.numbers(block, place, column.unit)[0]
+    values: Any = cells.read(block, place, column)[0]
+    return values if isinstance(column, Calendar) else column.keys(values)
 
 
-def _fit(raw: Raw, table: Table, roles: dict[str, list[int]], options: Rolling) -> RollingFit:
-    names = {role: [table.names[place] for place in places] for role, places in roles.items()}
+def _fit(raw: Raw, file: TableFile, roles: dict[str, list[int]], options: Rolling) -> RollingFit:
+    names = {role: [file.label(place) for place in places] for role, places in roles.items()}
     extents = {"window": options.window, "half_life": options.half_life}
     try:
         return function.rolling(
@@ -152,6 +156,6 @@ def _write(writer: output.Writer, block: Block, results: tuple[Any, ...]) -> Non
         stop = min(end, start + _ROWS_WRITTEN_TOGETHER)
         count = int(data[start:stop].sum())
         parts = [values[done : done + count] for values in results]
-        rows = Rows(block.cut(start, stop), data[start:stop], np.empty((count, 0)), np.empty(count))
-        writer.write(rows, [np.ma.array(part, mask=part != part) for part in parts])
+        columns = [np.ma.array(part, mask=part != part) for part in parts]
+        writer.write(block.cut(start, stop), data[start:stop], columns)
         done += count

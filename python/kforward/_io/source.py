@@ -6,14 +6,13 @@ import select
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias, cast
 
 from xopen import xopen
 
 from kforward._base.errors import InputError
-from kforward._cli.interrupts import InputCut, Interrupts
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -23,11 +22,19 @@ CHUNK_BYTES = 2**21  # Smaller ones cost time in Python, and larger ones memory.
 _GATHERING_SECONDS = 0.05  # A steady trickle must not hold up the lines that have come.
 
 
-class Source(io.RawIOBase):
+# It calls a read that may block for ever, and raises InputCut if a signal comes.
+Waiter: TypeAlias = Callable[[Callable[[], bytes]], bytes]
+
+
+class InputCut(KeyboardInterrupt):
+    """A signal came while waiting for input, which therefore ends here."""
+
+
+class ByteSource(io.RawIOBase):
     """It has no ``name``, so that its content alone says how it is compressed."""
 
-    def __init__(self, file: io.BufferedReader, title: str, interrupts: Interrupts) -> None:
-        self.file, self.title, self.interrupts = file, title, interrupts
+    def __init__(self, file: io.BufferedReader, title: str, wait_for: Waiter) -> None:
+        self.file, self.title, self._wait_for = file, title, wait_for
         status = os.fstat(file.fileno())
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.position = 0
@@ -63,7 +70,7 @@ class Source(io.RawIOBase):
     def _take(self, size: int) -> bytes:
         if self.size is not None:
             return self.file.read(size)
-        return self.interrupts.wait_for(lambda: self.file.read1(size))
+        return self._wait_for(lambda: self.file.read1(size))
 
     def _has_more(self, deadline: float) -> bool:
         if self.size is not None:
@@ -82,11 +89,11 @@ class Source(io.RawIOBase):
 
 
 @contextmanager
-def open_source(path: str, interrupts: Interrupts) -> Iterator[Source]:
+def open_source(path: str, wait_for: Waiter) -> Iterator[ByteSource]:
     if path != "-":
         with open(path, "rb") as file:
-            yield Source(file, path, interrupts)
+            yield ByteSource(file, path, wait_for)
     elif sys.stdin is None or sys.stdin.isatty():
         raise InputError("'-' means standard input, but nothing is piped into it.")
     else:
-        yield Source(cast(io.BufferedReader, sys.stdin.buffer), "Standard input", interrupts)
+        yield ByteSource(cast(io.BufferedReader, sys.stdin.buffer), "Standard input", wait_for)

@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from kforward._base.errors import InputError
-from kforward._cli.reading.layout import MAX_COLUMNS
-from kforward._cli.reading.source import Source
+from kforward._io.block import Block, plain
+from kforward._io.dialect import MAX_COLUMNS
+from kforward._io.source import ByteSource
 from kforward._table.notes import listed
-from kforward._table.text.block import Block, plain
 from kforward._table.words import tidy
 
 # Names, blocks, the number of rows, and the columns' time zones.
 Parquet: TypeAlias = tuple[list[str], Iterator[Block], int, dict[int, str]]
 
 
-def read_parquet(source: Source, stack: ExitStack) -> Parquet:
+def read_parquet(source: ByteSource, stack: ExitStack) -> Parquet:
     file: IO[bytes] = source.file
     if source.size is None:  # Parquet keeps its index at the end.
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from kforward._table.text import dates, numbers
-from kforward._table.words import Missing
+from kforward._io import dates, numbers
+from kforward._table.words import Spelling
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ from kforward._table.words import Missing
     ],
 )
 def test_numbers(text, mark, value):
-    values, unreadable = numbers.read_numbers(pa.array([text, "7"]), mark, "", Missing())
+    values, unreadable = numbers.read_numbers(pa.array([text, "7"]), mark, "", Spelling())
     np.testing.assert_array_equal(values, [np.nan if value is None else value, 7])
     assert unreadable.tolist() == [value is None, False]
 
@@ -52,6 +52,13 @@ def test_numbers(text, mark, value):
         ("45356.5", "2024-03-05T12:00+00:00"),
         ("1709640000", "2024-03-05T12:00+00:00"),
         ("1709640000000", "2024-03-05T12:00+00:00"),
+        *[(text, "2010-04-01T00:00+00:00") for text in ("2010Q2", "2010-Q2", "Q2 2010", "2010M04")],
+        ("2020-W02", "2020-01-06T00:00+00:00"),
+        ("2020-W01-3", "2020-01-01T00:00+00:00"),
+        ("01.05.2023 00:00 - 01.05.2023 01:00", "2023-05-01T00:00+00:00"),
+        ("2024-01-01/2024-01-07", "2024-01-01T00:00+00:00"),
+        ("2021-W53", None),
+        ("10 - 20", None),
         ("30/02/2024", None),
         ("2024-03-05 25:00", None),
     ],
@@ -59,6 +66,13 @@ def test_numbers(text, mark, value):
 def test_dates(text, moment):
     seconds = datetime.fromisoformat(moment).timestamp() if moment else np.nan
     for cells in ([text], [text, "n/a"]):  # Arrow reads the first, if it can, but not the second.
-        values, unreadable = dates.read_dates(pa.array(cells), "day-first", Missing())
-        np.testing.assert_array_equal(values[0], seconds)
+        times, unreadable = dates.read_times(pa.array(cells), "day-first", Spelling())
+        np.testing.assert_array_equal(times.seconds[0], seconds)
         assert unreadable.sum() == (moment is None)
+
+
+def test_each_time_keeps_its_own_offset():
+    texts = ["2024-03-05T13:45:10" + zone for zone in ("Z", "+01:00", "-0530", "+02", ".5Z")]
+    for cells in (texts, [*texts, "n/a"]):
+        offsets = dates.read_times(pa.array(cells), None, Spelling())[0].offsets
+        assert offsets[:5].tolist() == [0, 3600, -19800, 7200, 0]

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 import arff
 
 from kforward._base.errors import InputError
-from kforward._cli.reading.delimited import text_block
-from kforward._table.text.block import Block
-from kforward._table.text.inference import MAX_CATEGORIES
+from kforward._io.block import Block
+from kforward._io.delimited import text_block
 from kforward._table.words import tidy
 
 # The library has no dates, and cuts off an integer's fraction, so all of these come as text.
@@ -56,5 +55,5 @@ def read_arff(chunks: Iterator[bytes], title: str) -> tuple[list[str], Iterator[
         if rows:
             yield text_block(rows, positions)
 
-    nominal = [n for n, t in enumerate(types) if isinstance(t, list) and len(t) <= MAX_CATEGORIES]
+    nominal = [n for n, t in enumerate(types) if isinstance(t, list)]
     return list(map(tidy, names)), blocks(), nominal

@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kforward._base.errors import InputError
-from kforward._cli.reading.decoding import MAX_LINE_BYTES, count_lines
-from kforward._cli.reading.layout import Layout, is_comment, is_number, without_remark
+from kforward._io.block import Block, as_mask
+from kforward._io.decoding import MAX_LINE_BYTES, count_lines
+from kforward._io.dialect import Dialect, is_comment, is_number, without_remark
 from kforward._table.notes import Notes, counted, shown
-from kforward._table.text.block import Block, Skip, as_mask
 from kforward._table.words import tidy
+
+_PROSE = re.compile(r"\s*#+(\s|$)")
 
 
 def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int]) -> Block:
@@ -29,19 +31,21 @@ def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int]) -> Bl
     return Block(columns, np.array(lines, np.int64), "line")
 
 
-def _is_like_data(cells: Sequence[str]) -> bool:
+def _is_prose(cells: Sequence[str]) -> bool:
     """Of a line that starts with #. Prose has a space after that, and no cell of a number."""
     has_number = any(is_number(cell.strip()) for cell in cells[1:])
-    return cells[0] != "#" and (has_number or not re.match(r"\s*#+\s", cells[0]))
+    return cells[0] == "#" or bool(_PROSE.match(cells[0]) and not has_number)
 
 
 class Splitter:
-    def __init__(self, layout: Layout, notes: Notes) -> None:
-        self._layout, self._notes = layout, notes
-        self._width = len(layout.names)
+    """With ``comments``, it drops the lines that start with # and are not shaped like rows."""
+
+    def __init__(self, dialect: Dialect, comments: bool, notes: Notes) -> None:
+        self._dialect, self._comments, self._notes = dialect, comments, notes
+        self._width = len(dialect.names)
         # A separator at the end of the header need not be on every row.
-        self._least = max((n + 1 for n, name in enumerate(layout.names) if name), default=1)
-        self._line = layout.lines_before_data + 1
+        self._least = max((n + 1 for n, name in enumerate(dialect.names) if name), default=1)
+        self._line = dialect.lines_before_data + 1
         self._blank_lines: list[int] = []
         pa.enable_signal_handlers(False)  # Arrow would turn Ctrl-C into an error in mid-chunk.
 
@@ -62,7 +66,7 @@ class Splitter:
         return self._split_carefully(text) if block is None else (block, b"")
 
     def _split_regular(self, text: bytes) -> Block | None:
-        delimiter, quoted = self._layout.delimiter, b'"' in text
+        delimiter, quoted = self._dialect.delimiter, b'"' in text
         # Arrow sees a quote only at the very start of a cell.
         padded = quoted and (b' "' in text and re.search(rb'(?m)(^|[,;|\t]) +"', text))
         if padded or delimiter == " " or not text or self._blank_lines:
@@ -91,17 +95,19 @@ class Splitter:
         columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
         if "\n" in (columns[-1][-1].as_py() or "") or self._has_rows_without_data(columns):
             return None
-        if self._layout.comments and b"#" in text:
-            hashed = columns[0].filter(pc.match_substring_regex(columns[0], r"^\s*#"))
-            if any(is_comment(cell, delimiter) for cell in hashed.unique().to_pylist()):
-                return None
+        may_have_prose = self._comments and b"#" in text
+        if (
+            may_have_prose
+            and as_mask(pc.match_substring_regex(columns[0], f"^{_PROSE.pattern}")).any()
+        ):
+            return None
         self._line += len(table)
         return Block(columns, np.arange(self._line - len(table), self._line), "line")
 
     def _has_rows_without_data(self, columns: list[pa.Array]) -> bool:
         """Whether a row may be empty, or the header again. The first column mostly settles it."""
         suspects = np.ones(len(columns[0]), bool)
-        for name, cells in zip(self._layout.names, columns, strict=True):
+        for name, cells in zip(self._dialect.names, columns, strict=True):
             # As signed bytes, the byte order mark too comes before the space.
             padded = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" ")
             bare = pc.utf8_trim(cells, " \t\ufeff") if padded else cells
@@ -111,15 +117,16 @@ class Splitter:
         return True
 
     def _split_carefully(self, text: bytes) -> tuple[Block, bytes]:
-        delimiter, spaced = self._layout.delimiter, self._layout.delimiter == " "
+        delimiter, spaced = self._dialect.delimiter, self._dialect.delimiter == " "
         source = io.StringIO((text.replace(b"\t", b" ") if spaced else text).decode()).readlines()
         rows: list[list[str]] = []
         lines: list[int] = []
-        commented, done = [], 0
+        done = 0
 
         def unquoted_comments() -> Iterator[str]:
             for n, line in enumerate(source):
-                yield line.replace('"', "") if n == done and self._is_comment(line) else line
+                is_stray = n == done and (_PROSE.match(line) or line.count('"') % 2)
+                yield line.replace('"', "") if is_stray and self._is_comment(line) else line
             yield "end"  # An open quote swallows the extra line.
 
         has_hash = b"#" in text
@@ -137,41 +144,38 @@ class Splitter:
                     lines, self._blank_lines = lines + self._blank_lines, []
                 rows.append(row + [""] * (self._width - len(row)))
                 lines.append(line)
-                if comment:
-                    commented.append(line)
                 if reader.line_num > done + 1:  # Two stray quotes would look just the same.
                     self._notes.count("Rows with line breaks in quotes", 1, f"line {line}")
             done = reader.line_num
         self._line += done
-        block = text_block(rows, lines)
-        block = block.without(np.isin(block.positions, commented), Skip.COMMENT)
-        return block, "".join(source[done:]).encode()
+        return text_block(rows, lines), "".join(source[done:]).encode()
 
     def _is_comment(self, line: str) -> bool:
-        return self._layout.comments and is_comment(line, self._layout.delimiter)
+        return self._comments and is_comment(line, self._dialect.delimiter)
 
     def _row(self, cells: list[str], line: int, comment: bool) -> list[str] | None:
         """Its cells, or None for a line that is no row."""
-        names, delimiter = self._layout.names, self._layout.delimiter
+        names, delimiter = self._dialect.names, self._dialect.delimiter
         if not "".join(cells).strip(" \t\x1a"):
             return [] if self._width == 1 or (len(cells) > 1 and delimiter != " ") else None
         if len(cells) > self._width:
             cells = without_remark(cells, self._width)
         fits = len(cells) >= self._least and not "".join(cells[self._width :]).strip()
-        may_be_header = self._layout.has_header and names[0] in cells[0]
+        may_be_header = self._dialect.has_header and names[0] in cells[0]
         if may_be_header and fits and all(tidy(a) == b for a, b in zip(cells, names, strict=False)):
             self._notes.count("Repeated headers skipped", 1, f"line {line}")
             return None
-        if fits and not comment:
+        if fits and not (comment and _is_prose(cells)):
             return cells[: self._width]
         text = shown(delimiter.join(cells))
-        if comment and fits and _is_like_data(cells):
-            what = "Rows skipped as comments, which --no-comments takes for data"
-            self._notes.count(what, 1, f"line {line}: {text}")
-            return []
         if comment or cells[0].lstrip().startswith(("#", "```")):
             self._notes.count("Comment lines skipped", 1, f"line {line}: {text}")
             return None
+        # Between spaces a gap has no cell, so the cells after it would be in the wrong columns.
+        if len(cells) < self._least and delimiter != " ":
+            what = "Rows with fewer cells than the header, whose last columns were left empty"
+            self._notes.count(what, 1, f"line {line}: {text}")
+            return cells
         advice = "Complete or remove it."
         if len(cells) > self._width:
             advice = f"Put quotes around cells that contain {delimiter!r}."

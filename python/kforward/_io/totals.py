@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kforward._base.errors import Setting
-from kforward._table.text.block import Block, Skip, as_mask
-from kforward._table.text.cells import Cells
-from kforward._table.text.numbers import read_numbers
+from kforward._io.block import Block, Skip, as_mask
+from kforward._io.cells import CellReader
+from kforward._io.numbers import read_numbers
+from kforward._table.notes import Notes
 from kforward._table.values import Floats, Mask
 
 _WORD = (
@@ -24,7 +25,7 @@ _MANY = 8  # The sum of so many rows is not met by chance.
 # Nor is it, unless it dwarfs its terms. Its square over the sum of theirs is n for n equal values,
 # but 1 for one value among zeros, about 1 if the signs are mixed, and 3 for values that double.
 _DWARFS = 3.5
-_PATIENCE = 20  # After so many that do not add up, such a label is only a category.
+_MOST_MISSES = 20  # After so many that do not add up, such a label is only a category.
 
 
 def _has_word(cells: pa.Array) -> bool:
@@ -49,27 +50,23 @@ def called_totals(block: Block) -> Mask:
     return found
 
 
-def without_called_totals(sample: Block) -> Block:
-    """The rows from which to tell what the columns are, before any sum can be checked."""
-    called = called_totals(sample)
-    return sample if called.all() else sample.skipping(called, Skip.TOTAL).data()
-
-
 class Totals:
     """Running sums of the columns of numbers, which ``units`` lists with their units.
 
     In those and in the columns of ``dates``, the word 'Total' is no value, so needs no proof.
     """
 
-    def __init__(self, cells: Cells, units: Mapping[int, str], dates: Sequence[int]) -> None:
+    def __init__(
+        self, cells: CellReader, units: Mapping[int, str], dates: Sequence[int], notes: Notes
+    ) -> None:
         self._cells, self._units, self._wordless = cells, units, {*units, *dates}
         # Of the values and their squares, for each column and last for a 1 in each row of data.
         self._sums, self._at_total = np.zeros((2, 2, len(units) + 1))
-        self._below_total, self._misses = False, 0
+        self._below_total, self._misses, self._notes = False, 0, notes
 
     def mark(self, block: Block) -> Block:
         """The next block, with its totals set aside, and any text or statistics just below them."""
-        choice = self._cells.spelling.totals
+        choice = self._cells.file.options.totals
         if choice == "keep":
             return block
         called = called_totals(block)
@@ -77,28 +74,28 @@ class Totals:
             return block.without(called, Skip.TOTAL)
         if not self._units:
             if called.any():
-                self._doubt(block, int(called.argmax()))
+                self._note_miss(block, int(called.argmax()))
             return block
-        doubtful = called & (self._misses < _PATIENCE)
+        suspects = called & (self._misses < _MOST_MISSES)
         # A total's cells must not settle the decimal mark: 1,234 may be the only such number.
-        rest = block.without(doubtful, Skip.TOTAL)
-        values = [self._cells.numbers(rest, c, unit)[0] for c, unit in self._units.items()]
+        rest = block.without(suspects, Skip.TOTAL)
+        values = [self._cells.numbers(rest, c, unit)[0].values for c, unit in self._units.items()]
         values.append((rest.skips == 0).astype(float))
         totals, start = np.zeros(len(block), bool), 0
-        for row in np.flatnonzero(doubtful | self._are_exact_sums(values)).tolist():
+        for row in np.flatnonzero(suspects | self._are_exact_sums(values)).tolist():
             self._add(values, start, row)
             start, readings = row + 1, self._readings(block, row)
             first = next(n for n, cells in enumerate(block.columns) if cells[row].is_valid)
             certain = not called[row] or first in self._wordless
-            if certain or (self._misses < _PATIENCE and any(map(self._adds_up, readings))):
+            if certain or (self._misses < _MOST_MISSES and any(map(self._adds_up, readings))):
                 totals[row], self._at_total = True, self._sums.copy()
                 continue
             self._sums += np.append(np.nan_to_num(readings[0]), 1) ** [[1], [2]]
-            self._doubt(block, row)
+            self._note_miss(block, row)
         self._add(values, start, len(block))
         if not (totals.any() or self._below_total):
             return block
-        wordy = np.isnan(values[:-1]).all(axis=0) & ~doubtful
+        wordy = np.isnan(values[:-1]).all(axis=0) & ~suspects
         if pa.types.is_string(block.columns[0].type):
             wordy |= as_mask(pc.match_substring_regex(block.columns[0], _STATISTIC))
         latest = np.maximum.accumulate(np.where(wordy, -1, np.arange(len(block))))
@@ -106,11 +103,11 @@ class Totals:
         self._below_total = bool(below[-1])
         return block.without(totals, Skip.TOTAL).without(below, Skip.FOOTER)
 
-    def _doubt(self, block: Block, row: int) -> None:
+    def _note_miss(self, block: Block, row: int) -> None:
         if not self._misses:
             place = f"{block.noun} {block.positions[row]}"
-            doubt = f"The row at {place} is called a total but does not add up, so it is data. "
-            self._cells.notes.add(doubt, Setting("totals", "skip"), " skips such rows.")
+            found = f"The row at {place} is called a total but does not add up, so it is data. "
+            self._notes.add(found, Setting("totals", "skip"), " skips such rows.")
         self._misses += 1
 
     def _add(self, values: list[Floats], start: int, stop: int) -> None:
@@ -139,11 +136,10 @@ class Totals:
     def _readings(self, block: Block, row: int) -> list[Floats]:
         """The row's numbers, with either decimal mark, unless one makes fewer of them readable."""
         cells = [(block.columns[c][row : row + 1], unit) for c, unit in self._units.items()]
+        spelling = self._cells.spelling
         readings = [
-            np.concatenate([read_numbers(c, mark, u, self._cells.missing)[0] for c, u in cells])
-            for mark in sorted(
-                ".,", key=lambda mark: mark != self._cells.habits.get("decimal", ".")
-            )
+            np.concatenate([read_numbers(c, mark, u, spelling)[0] for c, u in cells])
+            for mark in (",." if spelling.decimal == "," else ".,")
         ]
         fewest = min(np.isnan(reading).sum() for reading in readings)
         return [reading for reading in readings if np.isnan(reading).sum() == fewest]

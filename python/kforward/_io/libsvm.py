@@ -10,9 +10,9 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
 from kforward._base.errors import InputError
-from kforward._cli.reading.layout import MAX_COLUMNS
+from kforward._io.block import Block
+from kforward._io.dialect import MAX_COLUMNS
 from kforward._table.notes import Notes, shown
-from kforward._table.text.block import Block
 from kforward._table.values import Floats
 
 _INDEX = re.compile(rb"#.*|[ \t](\d+):")

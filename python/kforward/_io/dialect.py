@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from kforward._base.errors import InputError
-from kforward._cli.options import Reading
+from kforward._io.block import starts_like_comment
+from kforward._io.options import ReadOptions
 from kforward._table.notes import Notes, shown
-from kforward._table.words import Missing, name_key, tidy
+from kforward._table.words import USUAL_SPELLING, name_key, tidy
 
 HEAD_RECORDS = 60
 HEAD_COMMENTS = 1000
@@ -25,16 +26,14 @@ _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?", re.I)
 _SEVERAL_NUMBERS = re.compile(r"(?![-+]?\d{1,3}( \d{3})+([.,]\d+)?$)[-+]?[\d.]+( [-+]?[\d.]+)+$")
-_GAPS = Missing()
 
 
 @dataclass
-class Layout:
+class Dialect:
     delimiter: str
     names: list[str]
     lines_before_data: int
     has_header: bool = True
-    comments: bool = True  # Whether a line that has all its cells may be one.
 
 
 @dataclass
@@ -51,15 +50,13 @@ class _Record:
 
 
 def is_comment(line: str, delimiter: str) -> bool:
-    """A spreadsheet's #N/A is none."""
-    line = line.lstrip(" ")
-    return line.startswith("#") and not _GAPS.among_words(line.partition(delimiter)[0].strip())
+    return starts_like_comment(line.partition(delimiter)[0])
 
 
 def without_remark(cells: list[str], width: int) -> list[str]:
     """A row that is too long only by what follows a # at its end."""
     marked = cells[width].startswith("#") or cells[width - 1].endswith("#")
-    return cells[:width] if marked and not _GAPS.among_words(cells[width]) else cells
+    return cells[:width] if marked and not USUAL_SPELLING.is_missing_word(cells[width]) else cells
 
 
 def is_number(cell: str) -> bool:
@@ -191,13 +188,13 @@ def _holds_units(row: _Record, later: list[_Record]) -> bool:
         for column, cell in enumerate(row.cells)
         if 2 * sum(is_number("".join(r.cells[column : column + 1])) for r in later) > len(later)
     ]
-    words = [cell for cell in cells if not _GAPS.among_values(cell)]
+    words = [cell for cell in cells if not USUAL_SPELLING.is_missing_value(cell)]
     if not words or any(re.match(r"\W{0,2}\d", word) for word in words):
         return False
     return len(cells) > 1 or words[0][0] in "(["
 
 
-def _skipping(head: str, told: Reading) -> str:
+def _skipping(head: str, told: ReadOptions) -> str:
     """With the lines that the user rules out made empty."""
     above = max(told.skip_lines or 0, (told.header_line or 1) - 1)
     data = told.data_line or 1
@@ -211,8 +208,11 @@ def _skipping(head: str, told: Reading) -> str:
     return "\n".join("" if n < above or n in below else line for n, line in enumerate(lines))
 
 
-def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -> Layout | None:
-    """``wanted`` are names that the header should have. None means that there is only space."""
+def find_dialect(
+    head: str, wanted: Sequence[str], told: ReadOptions, notes: Notes, likely: str = ""
+) -> Dialect | None:
+    """``wanted`` are names that the header should have, and ``likely`` is a delimiter to try as
+    well as the usual ones. None means that there is only space."""
     delimiter = _DELIMITER_NAMES.get(told.delimiter or "", told.delimiter)
     if delimiter is not None and not (delimiter.isascii() and len(delimiter.strip('"\r\n')) == 1):
         raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
@@ -225,7 +225,7 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
     lines = re.finditer(r".*\n|.+", head)
     first = [line[0] for line in islice(lines, blank + HEAD_COMMENTS + 4 * HEAD_RECORDS)]
     readings = {}
-    for candidate in delimiter or _DELIMITERS:
+    for candidate in delimiter or _DELIMITERS + likely:
         if not (everything := _records(first, candidate)):
             return None
         comments = not (told.no_comments or _hashes_are_data(everything))
@@ -238,9 +238,9 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
         merit = _merit(records, candidate, place, hits)
         if candidate == " " and "\t" in head and not merit[1]:
             merit = (False, False, 0.0)  # One word of a name is no reason to split at every space.
-        readings[candidate] = merit, everything, records[place:], comments
+        readings[candidate] = merit, everything, records[place:]
     delimiter = max(readings, key=lambda candidate: readings[candidate][0])
-    _, everything, (header, *rows), comments = readings[delimiter]
+    _, everything, (header, *rows) = readings[delimiter]
     if len(header.cells) > MAX_COLUMNS:
         raise InputError(f"Line {header.line} has more than the limit of {MAX_COLUMNS:,} columns.")
     if above := [record for record in everything if record.line < header.line]:
@@ -248,7 +248,7 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
         notes.count("Lines skipped above the table", len(above), f"line {above[0].line}: {text}")
     if not has_header:
         names = [str(n + 1) for n in range(len(header.cells))]
-        return Layout(delimiter, names, header.line - 1, False, comments)
+        return Dialect(delimiter, names, header.line - 1, False)
     numbered = [cell for cell in header.cells if cell] == [str(n) for n in range(header.filled)]
     if all(map(is_number, filter(None, header.cells))) and not (numbered or told.header_line):
         raise InputError(
@@ -269,4 +269,4 @@ def find_layout(head: str, wanted: Sequence[str], told: Reading, notes: Notes) -
         end, units = rows[0].last_line, shown(delimiter.join(rows[0].cells))
         advice = f"--data-line {rows[0].line} takes it for data."
         notes.add(f"Line {rows[0].line} was skipped as a row of units: {units}. {advice}")
-    return Layout(delimiter, names, end, True, comments)
+    return Dialect(delimiter, names, end, True)

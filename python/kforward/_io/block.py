@@ -1,7 +1,7 @@
 """A table before its cells have a meaning: a header, and blocks of rows."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -13,33 +13,47 @@ from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
 from kforward._table.notes import shown
+from kforward._table.raw import UNNAMED_INDEX
 from kforward._table.values import Floats, Mask
-from kforward._table.words import name_key, tidy
+from kforward._table.words import USUAL_SPELLING, name_key, tidy
 
 Values: TypeAlias = NDArray[Any]  # Numbers, or labels of any type.
 
 
 class Header:
-    """Messages call this table by its ``title``, and others like it by the ``noun``."""
+    """The columns' names. Messages call the file by its ``title``."""
 
-    def __init__(self, names: Sequence[str], title: str = "The table", noun: str = "table") -> None:
-        self.names, self.title, self.noun = names, title, noun
-        self.zones: Mapping[int, str] = {}  # Of typed columns, whose cells are in UTC.
+    def __init__(self, names: Sequence[str], title: str = "The file") -> None:
+        self.names, self.title = names, title
         self._by_key = defaultdict(list)
-        for column, name in enumerate(names):
-            self._by_key[name_key(name)].append(column)
+        for place, name in enumerate(names):
+            self._by_key[name_key(name)].append(place)
+        # pandas writes an index with no name as a column with none.
+        is_free = "" in names and UNNAMED_INDEX not in self._by_key
+        self._index = names.index("") if is_free else None
+
+    def label(self, place: int) -> str:
+        """What a column is called, which is '' if it has no name and is no index."""
+        return UNNAMED_INDEX if place == self._index else self.names[place]
 
     def find(self, name: str) -> int | None:
-        """The column of that name or, failing that, of that name in another case or spacing."""
+        """The column of that name or, failing that, of that name in another case or spacing. An
+        index with no name is also found by its number."""
         name = tidy(name)
         alike = self._by_key.get(name_key(name), []) if name else []
-        matches = [column for column in alike if self.names[column] == name] or alike
+        matches = [place for place in alike if self.names[place] == name] or alike
         if len(matches) > 1:
             raise InputError(
                 f"Columns {matches[0] + 1} and {matches[1] + 1} of the header could both be "
                 f"{shown(name)}. Give each column its own name.",
                 column=name,
             )
+        if (
+            not matches
+            and self._index is not None
+            and name in (UNNAMED_INDEX, str(self._index + 1))
+        ):
+            return self._index
         return matches[0] if matches else None
 
 
@@ -94,9 +108,13 @@ class Block:
 
     def data(self) -> "Block":
         """Only the rows that are not skipped."""
-        if (rows := self.skips == 0).all():
+        return self.only(self.skips == 0)
+
+    def only(self, rows: Mask) -> "Block":
+        if rows.all():
             return self
-        return Block([pc.filter(c, rows) for c in self.columns], self.positions[rows], self.noun)
+        columns = [pc.filter(cells, rows) for cells in self.columns]
+        return Block(columns, self.positions[rows], self.noun, self.skips[rows])
 
     def holds_data(self) -> Mask:
         """The rows that are used, or are skipped for a gap."""
@@ -107,8 +125,8 @@ class Block:
             return np.zeros(len(self), bool)
         return np.asarray(np.all([as_mask(cells.is_null()) for cells in self.columns], axis=0))
 
-    def cite(self, column: int, row: int) -> str:
-        cell = self.columns[column][row].as_py()
+    def cite(self, place: int, row: int) -> str:
+        cell = self.columns[place][row].as_py()
         return f"{self.noun} {self.positions[row]}: {shown('' if cell is None else cell)}"
 
 
@@ -149,3 +167,25 @@ def distinct(cells: pa.Array) -> tuple[list[str], NDArray[np.intp]]:
     """The different texts in order of arrival, and each cell's number among them. Null is ''."""
     coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.intp)
+
+
+def text_counts(cells: pa.Array) -> dict[str, int]:
+    """The different texts in order of arrival, and how many cells have each. Null is ''."""
+    if is_nested(cells):
+        return {}
+    texts, codes = distinct(cells)
+    return dict(zip(texts, np.bincount(codes).tolist(), strict=True))
+
+
+def hashed_rows(block: Block) -> Mask:
+    """Those that start with #, but not with a spreadsheet's #N/A."""
+    cells = block.columns[0]
+    data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
+    if data is None or ord("#") not in np.frombuffer(data, np.uint8):
+        return np.zeros(len(block), bool)
+    texts, codes = distinct(cells)
+    return np.array([*map(starts_like_comment, texts)])[codes]
+
+
+def starts_like_comment(cell: str) -> bool:
+    return (cell := cell.strip()).startswith("#") and not USUAL_SPELLING.is_missing_word(cell)

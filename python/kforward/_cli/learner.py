@@ -1,0 +1,124 @@
+"""A model that predicts and then learns a file's rows, with its score and its time."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from kforward._cli import models
+from kforward._cli.scores import Score
+from kforward._io.block import Values
+from kforward._io.rows import Rows
+from kforward._table.encoding import Encoder
+from kforward._table.notes import Notes
+from kforward._table.values import Floats, Mask
+
+
+class Learner:
+    """``encoder`` has already learned the file's first ``sampled`` usable rows. A stream model has
+    an encoder inside, and takes the rows as they are.
+
+    Rows that are skipped still pass for the model, if it counts rows for a ``delay`` or for lags.
+    """
+
+    def __init__(
+        self, model: models.Model, encoder: Encoder, sampled: int, delay: int, notes: Notes
+    ) -> None:
+        self.model, self.is_stream = model, models.is_stream(model)
+        self._encoder, self._sampled, self._delay, self._notes = encoder, sampled, delay, notes
+        self.counts_rows = self.is_stream or delay > 0
+        self.score = Score(models.kind_of(model)[1] == "classification")
+        self.seconds = 0.0
+
+    @property
+    def encoder(self) -> Encoder:
+        return (self.is_stream and self.model._encoder) or self._encoder
+
+    @property
+    def _is_fitted(self) -> bool:
+        return self.model.__sklearn_is_fitted__()
+
+    @property
+    def pending(self) -> int:
+        return self.model.n_pending_ if self._is_fitted else 0
+
+    @property
+    def rows_taken(self) -> int:
+        return self.model.n_samples_seen_ + self.pending if self._is_fitted else 0
+
+    def kept(self, rows: Rows, before: int) -> int:
+        """How many of the usable rows an interrupted call has kept."""
+        taken = self.rows_taken - before
+        return len(rows.y) * bool(taken) if self.is_stream else taken  # That takes all, or none.
+
+    def prequential(self, rows: Rows) -> Values:
+        """The predictions of the usable rows."""
+        passing = rows.block.holds_data() if self.counts_rows else rows.usable
+        if not len(rows.y) and not (passing.any() and self._is_fitted):
+            return rows.y
+        usable = rows.usable[passing]
+        may_lack_labels = self._delay or not self._is_fitted
+        late = {"delay": self._delay} if self._delay else {}
+        with warnings_as_notes(self._notes), ExitStack() as stack:
+            X = rows.table(passing) if self.is_stream else self._features(rows, usable, stack)
+            start = time.perf_counter()
+            try:
+                predictions: Values = self.model.prequential(X, _spread(rows.y, usable), **late)
+            finally:
+                self.seconds += time.perf_counter() - start
+        predictions = predictions if usable.all() else predictions[usable]
+        if may_lack_labels and hasattr(self.model, "classes_"):
+            classes = set(self.model.classes_.tolist())
+            return np.ma.array(predictions, mask=[p not in classes for p in predictions.tolist()])
+        return predictions if predictions.ndim == 1 else predictions[:, 0]
+
+    def _features(self, rows: Rows, usable: Mask, stack: ExitStack) -> object:
+        """With NaN in the rows that only pass. The ``stack`` holds what the call needs."""
+        from kforward._data.frames import NamedTable
+
+        table, before = rows.table(rows.usable), self._encoder
+        sampled, new = table.cut(0, self._sampled), table.cut(self._sampled, len(table))
+        can_widen = models.can_widen(self.model) and not self.pending
+        encoded = (before.with_slots_for(new) if can_widen else before).encode(new, learn=True)
+        X, after = encoded.X, encoded.encoder
+        if len(sampled):
+            X = np.concatenate([_padded(before.encode(sampled).X, after.width), X])
+        self._sampled -= len(sampled)
+        stack.callback(self._take_encoder, after)
+        if self._is_fitted and after.width > before.width:
+            stack.enter_context(models.widened(self.model, after.features()[before.width :]))
+        if not usable.all():
+            stack.callback(self.model.set_params, on_missing=self.model.on_missing)
+            self.model.set_params(on_missing="skip")
+        X = _spread(X, usable)
+        # Only the first call names the features, since a spare one's name changes later.
+        return X if self._is_fitted else NamedTable(X, tuple(after.features()))
+
+    def _take_encoder(self, encoder: Encoder) -> None:
+        """A model that is interrupted before it has learned a row gives its new inputs back."""
+        if self._is_fitted and self.model.n_features_in_ == encoder.width:
+            self._encoder = encoder
+
+
+def _padded(X: Floats, width: int) -> Floats:
+    return np.pad(X, [(0, 0), (0, width - X.shape[1])])
+
+
+def _spread(values: Values, usable: Mask) -> Values:
+    """With gaps in the rows that are not usable."""
+    if usable.all():
+        return values
+    spread = np.full((len(usable), *values.shape[1:]), np.nan if values.dtype.kind == "f" else None)
+    spread[usable] = values
+    return spread
+
+
+@contextmanager
+def warnings_as_notes(notes: Notes) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for warning in caught:
+        notes.add(str(warning.message))

@@ -1,0 +1,212 @@
+"""Blocks of cells as typed rows and their targets, with every gap accounted for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kforward._base.errors import InputError, Setting
+from kforward._io.block import Block, Skip, Values, hashed_rows, joined, text_counts
+from kforward._io.cells import CellReader
+from kforward._io.columns import FileColumns
+from kforward._io.numbers import read_numbers
+from kforward._io.options import OnMissing
+from kforward._io.suspect import note_sentinels
+from kforward._io.target import Target
+from kforward._io.totals import Totals, called_totals
+from kforward._table.columns import Calendar, Category, Number, Order
+from kforward._table.encoding import Encoder
+from kforward._table.notes import Notes, listed, shown
+from kforward._table.raw import Raw
+from kforward._table.values import Mask, Words
+from kforward._table.words import tidy
+
+
+@dataclass(frozen=True)
+class Rows:
+    """``inputs`` have a value for each row of the ``block``, and ``y`` for each ``usable`` one."""
+
+    block: Block
+    usable: Mask
+    inputs: dict[str, Any]
+    y: Values
+    title: str
+
+    def table(self, rows: Mask) -> Raw:
+        """The inputs of these rows, as an encoder takes them."""
+        chosen = slice(None) if rows.all() else rows
+        lines, columns = self.block.positions[chosen], [v[chosen] for v in self.inputs.values()]
+        places = self.block.noun, lines
+        return Raw((*self.inputs,), columns, range(len(lines)), title=self.title, places=places)
+
+    def split(self, count: int) -> tuple["Rows", "Rows"]:
+        """Before the usable row of this number, or at the end."""
+        end = len(self.block)
+        return self.cut(end if count >= len(self.y) else int(np.flatnonzero(self.usable)[count]))
+
+    def cut(self, at: int) -> tuple["Rows", "Rows"]:
+        count = int(np.count_nonzero(self.usable[:at]))
+        return self._part(0, at, self.y[:count]), self._part(at, len(self.block), self.y[count:])
+
+    def _part(self, start: int, stop: int, y: Values) -> "Rows":
+        if stop - start == len(self.block):
+            return self
+        inputs = {name: values[start:stop] for name, values in self.inputs.items()}
+        return Rows(self.block.cut(start, stop), self.usable[start:stop], inputs, y, self.title)
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        return Rows(
+            joined([self.block, other.block]),
+            np.concatenate([self.usable, other.usable]),
+            {name: values.followed_by(other.inputs[name]) for name, values in self.inputs.items()},
+            np.concatenate([self.y, other.y]),
+            self.title,
+        )
+
+
+def likely_data(sample: Block) -> Block:
+    """The rows from which to tell what the columns are, before any total or comment is certain."""
+    suspects = called_totals(sample) | hashed_rows(sample)
+    return sample if suspects.all() else sample.skipping(suspects, Skip.TOTAL).data()
+
+
+class RowReader:
+    """It reads a file's blocks in order, and counts what it meets in ``notes``."""
+
+    def __init__(
+        self,
+        cells: CellReader,
+        columns: FileColumns,
+        on_missing: OnMissing,
+        notes: Notes,
+        target: Target | None = None,
+    ) -> None:
+        self._cells, self._inputs, self._target = cells, columns.inputs, target
+        self._on_missing, self._notes = on_missing, notes
+        if on_missing == "fill" and cells.file.schema and not cells.file.schema.fills_gaps:
+            self._on_missing = "skip"
+        self._units = {p: c.unit for p, c in self._inputs.items() if isinstance(c, Number | Order)}
+        # Classes are summed only where no other column could show a total.
+        if target and (not target.labels or (target.labels.are_numbers and not self._units)):
+            self._units[target.place] = target.unit
+        self._dates = {p: c for p, c in self._inputs.items() if isinstance(c, Calendar)}
+        self._totals = Totals(cells, self._units, [*self._dates], notes)
+        self._ranges: dict[int, list[float]] = {}
+
+    def check(self, sample: Block, others: Collection[int]) -> None:
+        """Say which columns are left out, but for the ``others``, which have another use. Refuse a
+        column that is not at all what a saved model learned: filling it would mislead."""
+        names, schema = self._cells.names, self._cells.file.schema
+        spare = sorted({*range(len(names))} - {*self._inputs, *others})
+        for place in spare:
+            if not names[place] and any(map(tidy, text_counts(sample.columns[place]))):
+                self._notes.add(f"Column {place + 1} has no name, and is not used.")
+        if schema is None:
+            return
+        known = {c.name.casefold() for c in schema.columns} | {"", (schema.target or "").casefold()}
+        if unknown := [names[place] for place in spare if names[place].casefold() not in known]:
+            self._notes.add(f"Not used, as the model did not learn from them: {listed(unknown)}.")
+        if schema.by_position:
+            used = listed([names[place] for place in self._inputs])
+            self._notes.add(f"The model has no column names; it got, in order, {used}.")
+        for place, column in self._inputs.items():
+            values, unreadable = self._cells.read(sample, place, column)
+            if unreadable.sum() > (~values.gaps).sum() and not getattr(column, "guessed", False):
+                row = int(unreadable.argmax())
+                need = f"The model needs a {column.kind} in column {shown(names[place])}"
+                cause = f"{need}, but finds at {sample.cite(place, row)}."
+                raise InputError(cause, row=row, column=names[place])
+
+    def read(self, block: Block) -> Rows:
+        block = self._without_totals(self._without_comments(block))
+        for place, unit in self._units.items():
+            values = self._cells.numbers(block, place, unit)[0].values
+            name, earlier = self._cells.names[place], self._ranges.get(place, [])
+            self._ranges[place] = note_sentinels(self._notes, name, values, earlier)
+        y, has_target = self._read_target(block)
+        usable, inputs, fills = has_target & (block.skips == 0), {}, self._on_missing == "fill"
+        for place, column in self._inputs.items():
+            inputs[column.name], unreadable = self._cells.read(block, place, column)
+            if (gaps := inputs[column.name].gaps).any():
+                self._account(block, place, gaps, unreadable, column.kind, fills)
+                usable &= fills | ~gaps
+        if not usable.all():
+            block = block.skipping(~has_target, Skip.NO_TARGET).skipping(
+                ~usable, Skip.MISSING_INPUT
+            )
+            y = y[usable]
+        return Rows(block, usable, inputs, y, self._cells.file.title)
+
+    def note_unknown(self, rows: Rows, encoder: Encoder) -> None:
+        """Of the categories to which the encoder gives no feature of their own."""
+        for place, column in zip(self._inputs, encoder.inputs, strict=True):
+            if isinstance(column, Category):
+                words: Words = rows.inputs[column.name]
+                unknown = np.array([bool(text and not column.knows(text)) for text in words.texts])
+                what = f"Categories of {shown(column.name)} that have no feature of their own"
+                if unknown.any():
+                    self._count(what, rows.block, place, unknown[words.codes] & rows.usable)
+
+    def _without_comments(self, block: Block) -> Block:
+        """A row that starts with # is data if it reads as data: '#1 Deli' is a shop, but '#north'
+        among many 'north', or '#12' among numbers, is a row that someone has switched off."""
+        if not self._cells.file.has_comments or not (hashed := hashed_rows(block)).any():
+            return block
+        suspects, wrong = block.only(hashed), np.zeros(int(hashed.sum()), bool)
+        for place, unit in self._units.items():
+            cells = suspects.columns[place]
+            readings = [read_numbers(cells, mark, unit, self._cells.spelling)[1] for mark in ".,"]
+            wrong |= readings[0] & readings[1]
+        for place, column in self._dates.items():
+            wrong |= self._cells.times(block, place, column.clock)[1][hashed]
+        if isinstance(first := self._inputs.get(0), Category):
+            known = self._cells.categories[0]
+            texts = map(tidy, suspects.columns[0].to_pylist())
+            wrong |= [text.lstrip("# ") in known and not first.knows(text) for text in texts]
+        hashed[hashed] = wrong
+        self._count(
+            "Rows skipped as comments, which --no-comments takes for data", block, 0, hashed
+        )
+        return block.without(hashed, Skip.COMMENT)
+
+    def _without_totals(self, block: Block) -> Block:
+        marked = self._totals.mark(block)
+        for row in np.flatnonzero(marked.skips != block.skips).tolist():
+            cells = (str(c[row]) for c in block.columns if c[row].is_valid)
+            place = f"{block.noun} {block.positions[row]}: {shown(','.join(cells))}"
+            what = "Rows of text or statistics below a total skipped"
+            if marked.skips[row] == Skip.TOTAL:
+                what = "Rows of totals skipped, which --totals keep takes for data"
+            self._notes.count(what, 1, place)
+        return marked
+
+    def _read_target(self, block: Block) -> tuple[Values, Mask]:
+        y: Values = np.zeros(len(block))
+        gaps = unreadable = np.zeros(len(block), bool)
+        if target := self._target:
+            if target.labels:
+                y, gaps = target.labels.read(self._cells, block, target.place)
+            else:
+                numbers, unreadable = self._cells.numbers(block, target.place, target.unit)
+                y, gaps = numbers.values, numbers.gaps
+            self._account(block, target.place, gaps, unreadable, Number.kind, fills=False)
+        return y, ~gaps
+
+    def _account(
+        self, block: Block, place: int, gaps: Mask, unreadable: Mask, kind: str, fills: bool
+    ) -> None:
+        if not gaps.any() or not (gaps := gaps & (block.skips == 0)).any():
+            return
+        name, row = self._cells.file.label(place), int(gaps.argmax())
+        if self._on_missing == "raise":
+            cause = f"Column {shown(name)} has no usable value at {block.cite(place, row)}. "
+            advice = ("Correct it, or pass ", Setting("on_missing", "fill"), " or skip.")
+            raise InputError(cause, *advice, row=row, column=name)
+        outcome = f"in {shown(name)}, {'filled in' if fills else 'rows skipped'}"
+        self._count(f"Missing values {outcome}", block, place, gaps & ~unreadable)
+        self._count(f"Not a usable {kind} {outcome}", block, place, unreadable)
+
+    def _count(self, what: str, block: Block, place: int, rows: Mask) -> None:
+        if rows.any():
+            self._notes.count(what, int(rows.sum()), block.cite(place, int(rows.argmax())))
