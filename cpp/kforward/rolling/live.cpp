@@ -103,7 +103,7 @@ Description Live::describe(const std::string& what, const Call&) const {
   const Record layout(features(), series_.settings, with_errors);
   Matrix records = Matrix::Constant(targets(), layout.size, kNotANumber);
   for (Index target = 0; target < targets(); ++target)
-    records(target, Record::kTally) = kTooFewRows;
+    records(target, Record::kStatus) = kTooFewRows;
   if (seen_ > 0) latest_.describe(series(), seen_, with_errors, records.data());
   return {records};
 }

@@ -1,6 +1,6 @@
 #include "kforward/rolling/windows.hpp"
 
-#include "kforward/kernels/rolling/walker.hpp"
+#include "kforward/kernels/rolling/fit.hpp"
 
 namespace kforward::rolling {
 namespace {
@@ -9,29 +9,29 @@ namespace {
 constexpr std::size_t kMostSharedTargets = 32;
 
 // Consecutive batches, from a position in one group to a position in the same or a later one.
-struct Leg {
+struct Segment {
   Index group;
   Range positions;
 };
 
-// A leg that starts within a group must first factor the window before it. So it is many windows
-// long, and a window with no start is never cut. No result depends on the cuts.
-std::vector<Leg> cut_into_legs(const Series& series, const Groups& groups, Index width) {
+// A segment that starts within a group must first factor the window before it. So it is many
+// windows long, and a window with no start is never cut. No result depends on the cuts.
+std::vector<Segment> cut_into_segments(const Series& series, const Groups& groups, Index width) {
   const bool robust = series.settings.covariance != Covariance::kClassical;
   const Index least = robust ? 1024 : width > 16 ? 4096 : 32768;
-  std::vector<Leg> legs{{0, {0, 0}}};
+  std::vector<Segment> segments{{0, {0, 0}}};
   for (Index number = 0; number < groups.count(); ++number) {
     const Range group = groups[number];
     for (Index at = group.begin; at < group.end; at = std::min(group.end, at + least)) {
       const Index behind = robust ? 0 : at - series.window_start(at, group.begin, group.begin);
-      if (at - legs.back().positions.begin >= std::max(least, 8 * behind)) {
-        legs.back().positions.end = at;
-        legs.push_back({number, {at, at}});
+      if (at - segments.back().positions.begin >= std::max(least, 8 * behind)) {
+        segments.back().positions.end = at;
+        segments.push_back({number, {at, at}});
       }
     }
   }
-  legs.back().positions.end = groups.starts.back();
-  return legs;
+  segments.back().positions.end = groups.starts.back();
+  return segments;
 }
 
 bool has_gap(const Column column, Index rows) {
@@ -76,10 +76,10 @@ void fit_windows(const Series& series, Index features, const Groups& groups, con
       sets[shared].push_back(target);
     }
   }
-  const std::vector<Leg> legs = cut_into_legs(series, groups, features);
+  const std::vector<Segment> segments = cut_into_segments(series, groups, features);
   const double flops = 20.0 * static_cast<double>(rows) * static_cast<double>(features + 8) *
                        static_cast<double>(features + targets);
-  team.run(static_cast<Index>(sets.size() * legs.size()), flops, [&](Index task) {
+  team.run(static_cast<Index>(sets.size() * segments.size()), flops, [&](Index task) {
     const std::vector<Index>& set = sets[static_cast<std::size_t>(task) % sets.size()];
     Series own = series;
     own.columns.resize(static_cast<std::size_t>(features));
@@ -88,8 +88,8 @@ void fit_windows(const Series& series, Index features, const Groups& groups, con
       own.columns.push_back(column_of(target));
       table.places.push_back(target * layout.size);
     }
-    const Leg& leg = legs[static_cast<std::size_t>(task) / sets.size()];
-    walk(own, groups, leg.group, leg.positions, table, team);
+    const Segment& segment = segments[static_cast<std::size_t>(task) / sets.size()];
+    fit_segment(own, groups, segment.group, segment.positions, table, team);
   });
 }
 

@@ -11,8 +11,8 @@ struct LatestWindow::Cache {
   // Returns the window's factor.
   const double* solve(const Series& series, Index seen, bool with_errors) {
     const Index leaf = (seen - 1) % kChunk, first = seen - 1 - leaf;
-    if (planted != first) tree.plant(series, {Chunk{{0, kEndless}, first}});
-    planted = first;
+    if (started != first) tree.start(series, {Chunk{{0, kEndless}, first}});
+    started = first;
     const double* factor = tree.factor(series, leaf);
     solution.anchor = factor + Shape::kAnchor;
     if (solved == seen && has_errors == with_errors) return factor;
@@ -30,7 +30,7 @@ struct LatestWindow::Cache {
   Solver<double> solver;
   Solution<double> solution;
   std::vector<double> records;
-  Index planted = -1;  // The first position of the tree's chunk.
+  Index started = -1;  // The first position of the tree's chunk.
   Index solved = -1;   // The rows seen at the time of the solution.
   bool has_errors = false;
 };

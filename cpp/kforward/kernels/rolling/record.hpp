@@ -18,7 +18,7 @@ struct Record {
         size(!errors ? stds : freedom + (settings.alpha > 0 || settings.half_life > 0 ? 1 : 0)) {}
 
   static constexpr Index kForecast = 0;
-  static constexpr Index kTally = 1;  // rows × kReasons + reason
+  static constexpr Index kStatus = 1;  // rows × kReasons + reason
   static constexpr Index kR2 = 2;
   static constexpr Index kCoefs = 3;  // The intercept first, even if it is 0.
   static constexpr double kReasons = 8;

@@ -9,7 +9,7 @@
 
 #include <deque>
 
-#include "kforward/kernels/rolling/feeder.hpp"
+#include "kforward/kernels/rolling/row_adder.hpp"
 
 namespace kforward::rolling {
 
@@ -23,7 +23,7 @@ class Spans {
 
   // The prefix, and the suffix or null, valid until the next call. `work` is scratch for a factor.
   std::pair<const double*, const double*> halves(const Series& series, Range group, Range run,
-                                                 Feeder<V>& feeder, V* work) {
+                                                 RowAdder<V>& adder, V* work) {
     const Index pivot = pivot_of(run);
     if (group.begin != group_start_) chunks_.clear();
     if (group.begin != group_start_ || pivot != pivot_ || run.end < reached_) {
@@ -34,7 +34,7 @@ class Spans {
     }
     const auto chunk = [&](Index number) {
       while (number >= first_chunk_ + static_cast<Index>(chunks_.size())) {
-        factor_chunks(series, group, feeder, work);
+        factor_chunks(series, group, adder, work);
       }
       return chunks_[static_cast<std::size_t>(number - first_chunk_)].data();
     };
@@ -79,16 +79,16 @@ class Spans {
   }
 
   // The next chunks, one to a lane.
-  void factor_chunks(const Series& series, Range group, Feeder<V>& feeder, V* work) {
+  void factor_chunks(const Series& series, Range group, RowAdder<V>& adder, V* work) {
     Index start = group.begin + (first_chunk_ + static_cast<Index>(chunks_.size())) * kChunk;
-    Holding<V> wanted;
+    Ranges<V> wanted;
     int count = 0;
     for (; count < kLanes<V> && start + kChunk <= group.end; ++count, start += kChunk) {
       lane(wanted.begin, count) = real(start);
       lane(wanted.end, count) = real(start + kChunk);
     }
     std::fill_n(work, shape_.size, V(0.0));
-    feeder.extend(series, work, {wanted.end, wanted.end}, work, wanted);
+    adder.extend(series, work, {wanted.end, wanted.end}, work, wanted);
     for (int l = 0; l < count; ++l) {
       Factor& factor = chunks_.emplace_back(shape_.size);
       for (Index i = 0; i < shape_.size; ++i) factor[i] = lane(work[i], l);

@@ -58,7 +58,7 @@ void report(const Shape& shape, const Settings& settings, const Record& record,
     out[Record::kR2] = if_less(noise, total, V(1.0) - residual / total, kNotANumber);
     const V reason = if_less(0.0, freedom, if_less(noise, total, 0.0, double{kConstantTarget}),
                              double{kNoFreedom});
-    out[Record::kTally] =
+    out[Record::kStatus] =
         madd(solution.count, Record::kReasons, if_less(fault, 0.5, reason, fault));
     if (!record.errors) continue;
 

@@ -30,31 +30,31 @@ class Tree {
   using Chunks = std::array<Chunk, kLanes<V>>;
 
   explicit Tree(const Shape& shape)
-      : shape_(shape), feeder_(shape), spans_(shape), factors_((kLevels + 1) * shape.size) {}
+      : shape_(shape), adder_(shape), spans_(shape), factors_((kLevels + 1) * shape.size) {}
 
-  void plant(const Series& series, const Chunks& chunks) {
+  void start(const Series& series, const Chunks& chunks) {
     V* root = factors_.data();
     std::fill_n(root, shape_.size, V(0.0));
     V* suffixes = root + shape_.size;
     bool has_suffixes = false;
     find_starts(series, chunks);
-    Holding<V>& wanted = nodes_[kLevels].holding = holding(1, 0);
-    Holding<V> held{wanted.end, wanted.end};
+    Ranges<V>& wanted = nodes_[kLevels].ranges = ranges(1, 0);
+    Ranges<V> held{wanted.end, wanted.end};
     for (int l = 0; l < L; ++l) {
       const auto [group, first] = chunks[l];
       const Range run{(place(wanted.begin, l) - group.begin + kChunk - 1) / kChunk,
                       (first - group.begin) / kChunk};
       if (run.size() < (series.settings.bounded() ? shortest_span() : 1)) continue;
       const auto [prefix, suffix] =
-          spans_.halves(series, group, run, feeder_, suffixes + shape_.size);
+          spans_.halves(series, group, run, adder_, suffixes + shape_.size);
       for (Index i = 0; i < shape_.size; ++i) lane(root[i], l) = prefix[i];
       if (suffix && !std::exchange(has_suffixes, true)) std::fill_n(suffixes, shape_.size, V(0.0));
       for (Index i = 0; suffix && i < shape_.size; ++i) lane(suffixes[i], l) = suffix[i];
       lane(held.begin, l) = real(group.begin + run.begin * kChunk);
       lane(held.end, l) = real(first);
     }
-    if (has_suffixes) add_factor(shape_, root, suffixes, feeder_.scratch());
-    feeder_.extend(series, root, held, root, wanted);
+    if (has_suffixes) add_factor(shape_, root, suffixes, adder_.scratch());
+    adder_.extend(series, root, held, root, wanted);
     if (series.settings.half_life == 0) penalise(series, root);
     for (Node& node : nodes_) node.number = 0;
   }
@@ -67,15 +67,15 @@ class Tree {
       const Node& parent = nodes_[level + 1];
       Node& node = nodes_[level];
       node.number = (kChunk + leaf) >> level;
-      node.holding = holding(node.number, leaf >> level << level);
-      const V end = node.holding.end;
-      const V in_use = lesser(parent.holding.end - parent.holding.begin, end);
-      const Holding<V> held{if_less(0.0, in_use, parent.holding.begin, end),
-                            if_less(0.0, in_use, parent.holding.end, end)};
+      node.ranges = ranges(node.number, leaf >> level << level);
+      const V end = node.ranges.end;
+      const V in_use = lesser(parent.ranges.end - parent.ranges.begin, end);
+      const Ranges<V> held{if_less(0.0, in_use, parent.ranges.begin, end),
+                           if_less(0.0, in_use, parent.ranges.end, end)};
       // A right child is its parent's last, and takes its place.
       node.offset = parent.offset + ((leaf >> level & 1) ? 0 : shape_.size);
       V* made = factors_.data() + node.offset;
-      feeder_.extend(series, factors_.data() + parent.offset, held, made, node.holding);
+      adder_.extend(series, factors_.data() + parent.offset, held, made, node.ranges);
       // The penalty must not fade with the rows.
       if (level == 0 && series.settings.half_life > 0) penalise(series, made);
     }
@@ -88,17 +88,17 @@ class Tree {
   }
 
   V firsts() const { return firsts_; }
-  const Holding<V>& groups() const { return groups_; }
-  Feeder<V>& feeder() { return feeder_; }
+  const Ranges<V>& groups() const { return groups_; }
+  RowAdder<V>& adder() { return adder_; }
 
   // The positions of the last window.
   Range range(int l) const {
-    return {place(nodes_[0].holding.begin, l), place(nodes_[0].holding.end, l)};
+    return {place(nodes_[0].ranges.begin, l), place(nodes_[0].ranges.end, l)};
   }
 
   // Takes the first chunks of a window with no start into `beginning`, so that their rows can go.
   void pass(const Series& series, Index chunks) {
-    spans_.halves(series, {0, chunks * kChunk}, {0, chunks}, feeder_, factors_.data());
+    spans_.halves(series, {0, chunks * kChunk}, {0, chunks}, adder_, factors_.data());
   }
   double* beginning(Index chunks) { return spans_.beginning(chunks); }
 
@@ -106,7 +106,7 @@ class Tree {
   static constexpr int L = kLanes<V>;
 
   struct Node {
-    Holding<V> holding;
+    Ranges<V> ranges;
     Index number = 0;
     Index offset = 0;
   };
@@ -116,7 +116,7 @@ class Tree {
 
   void penalise(const Series& series, V* factor) {
     if (series.settings.alpha == 0) return;
-    add_penalty(shape_, factor, feeder_.scratch(), series.settings.alpha);
+    add_penalty(shape_, factor, adder_.scratch(), series.settings.alpha);
   }
 
   void find_starts(const Series& series, const Chunks& chunks) {
@@ -143,18 +143,18 @@ class Tree {
   }
 
   // What the windows below a node share. A lane that has none there holds [0, 0).
-  Holding<V> holding(Index node, Index first_leaf) const {
+  Ranges<V> ranges(Index node, Index first_leaf) const {
     const V last = firsts_ + real(first_leaf);
     const V end = if_less(last, groups_.end, last + 1.0, 0.0);
     return {lesser(starts_[node], end), end};
   }
 
   Shape shape_;
-  Feeder<V> feeder_;
+  RowAdder<V> adder_;
   Spans<V> spans_;
   Buffer<V> factors_;
   V firsts_ = 0.0;
-  Holding<V> groups_;
+  Ranges<V> groups_;
   // The latest start of a window below each node. The root is 1, and n has the children 2n, 2n + 1.
   Buffer<V> starts_{2 * kChunk};
   Node nodes_[kLevels + 1];  // The path to the last leaf, by height.

@@ -1,24 +1,24 @@
-#include "kforward/kernels/rolling/walker.hpp"
+#include "kforward/kernels/rolling/fit.hpp"
 
 #include <optional>
 
+#include "kforward/kernels/rolling/leaf_update.hpp"
 #include "kforward/kernels/rolling/sandwich.hpp"
 #include "kforward/kernels/rolling/tree.hpp"
-#include "kforward/kernels/rolling/twig.hpp"
 
 namespace kforward::rolling {
 namespace {
 
-class Walker {
+class SegmentFit {
  public:
-  Walker(const Series& series, const Shape& shape, const RecordTable& records);
+  SegmentFit(const Series& series, const Shape& shape, const RecordTable& records);
 
-  void walk(const Groups& groups, Index group, Range positions, Team& team);
+  void run(const Groups& groups, Index group, Range positions, Team& team);
 
  private:
   static constexpr int L = kLanes<Pack>;
 
-  void grow_twig(Index leaf);
+  void share_rows(Index leaf);
   void step(Index leaf);
   void write(Index leaf, Pack chosen, const Pack* factor);
   void forecast_next_time(int l, Index at);
@@ -39,11 +39,11 @@ class Walker {
   Solution<double> one_lane_;
   Buffer<double> one_anchor_;
   Buffer<Pack> results_;
-  std::optional<Twig> twig_;
+  std::optional<LeafUpdate> leaves_;
   std::optional<Sandwich> sandwich_;
 };
 
-Walker::Walker(const Series& series, const Shape& shape, const RecordTable& records)
+SegmentFit::SegmentFit(const Series& series, const Shape& shape, const RecordTable& records)
     : series_(series),
       shape_(shape),
       layout_(records.layout),
@@ -59,15 +59,15 @@ Walker::Walker(const Series& series, const Shape& shape, const RecordTable& reco
   const Settings& settings = series.settings;
   // In a short window, the shared rows would too often be too few.
   const bool is_long =
-      settings.rows == 0 || 4 * (settings.rows - 2 * Twig::kWindows) >= 5 * shape.coefs;
+      settings.rows == 0 || 4 * (settings.rows - 2 * LeafUpdate::kWindows) >= 5 * shape.coefs;
   if (layout_.errors && settings.covariance != Covariance::kClassical) {
     sandwich_.emplace(shape);
   } else if (settings.span == 0 && settings.half_life == 0 && is_long) {
-    twig_.emplace(shape, layout_.errors);
+    leaves_.emplace(shape, layout_.errors);
   }
 }
 
-void Walker::walk(const Groups& groups, Index group, Range positions, Team& team) {
+void SegmentFit::run(const Groups& groups, Index group, Range positions, Team& team) {
   // Interleaved groups share their cache lines, so the lanes take several of them side by side.
   const std::size_t most_open = series_.order && tree_.needs_no_spans(series_.settings) ? L : 1;
   std::deque<Chunk> open;  // The next chunk of each group that has been begun.
@@ -85,7 +85,7 @@ void Walker::walk(const Groups& groups, Index group, Range positions, Team& team
       if (next < std::min(chunk.group.end, positions.end)) open.push_back({chunk.group, next});
       most = std::max(most, chunk.size());
     }
-    tree_.plant(series_, chunks_);
+    tree_.start(series_, chunks_);
     for (Index leaf = 0; leaf < most; ++leaf) {
       step(leaf);
       if (sandwich_) team.poll();
@@ -94,28 +94,28 @@ void Walker::walk(const Groups& groups, Index group, Range positions, Team& team
   }
 }
 
-void Walker::grow_twig(Index leaf) {
-  const Pack* factor = tree_.factor(series_, leaf, Twig::kHeight);
+void SegmentFit::share_rows(Index leaf) {
+  const Pack* factor = tree_.factor(series_, leaf, LeafUpdate::kHeight);
   const Index window = series_.settings.rows > 0 ? series_.settings.rows : kEndless;
-  const Holding<Pack>& groups = tree_.groups();
-  Twig::Rows rows;
-  for (int k = 0; k < Twig::kRows; ++k) {
-    const bool is_older = k < Twig::kOwn;
-    const Index offset = leaf + 1 + (is_older ? k - window : k - Twig::kOwn);
+  const Ranges<Pack>& groups = tree_.groups();
+  LeafUpdate::Rows rows;
+  for (int k = 0; k < LeafUpdate::kRows; ++k) {
+    const bool is_older = k < LeafUpdate::kOwn;
+    const Index offset = leaf + 1 + (is_older ? k - window : k - LeafUpdate::kOwn);
     const Pack at = tree_.firsts() + real(offset);
     const Pack inside = if_less(at, groups.begin, kNone, if_less(at, groups.end, at, kNone));
-    rows[k] = tree_.feeder().fetch(series_, inside, is_older, chunks_[0].first + offset);
+    rows[k] = tree_.adder().fetch(series_, inside, is_older, chunks_[0].first + offset);
   }
-  twig_->grow(factor, series_.settings.alpha, rows);
+  leaves_->prepare(factor, series_.settings.alpha, rows);
 }
 
-void Walker::step(Index leaf) {
+void SegmentFit::step(Index leaf) {
   // 1 in the lanes that have a window to solve.
   Pack left = if_less(tree_.firsts() + real(leaf), tree_.groups().end, 1.0, 0.0);
-  if (twig_) {
-    const int window = static_cast<int>(leaf % Twig::kWindows);
-    if (window == 0) grow_twig(leaf);
-    const Pack unsafe = twig_->solve(window, least_rows(shape_, series_.settings), solution_);
+  if (leaves_) {
+    const int window = static_cast<int>(leaf % LeafUpdate::kWindows);
+    if (window == 0) share_rows(leaf);
+    const Pack unsafe = leaves_->solve(window, least_rows(shape_, series_.settings), solution_);
     write(leaf, left - left * unsafe, nullptr);
     left = left * unsafe;
   }
@@ -125,7 +125,7 @@ void Walker::step(Index leaf) {
   write(leaf, left, factor);
 }
 
-void Walker::write(Index leaf, Pack chosen, const Pack* factor) {
+void SegmentFit::write(Index leaf, Pack chosen, const Pack* factor) {
   report(shape_, series_.settings, layout_, solution_, results_.data());
   // With no clock, each window forecasts just the next row, and all lanes can do so at once.
   const bool timed = static_cast<bool>(series_.clock);
@@ -142,7 +142,7 @@ void Walker::write(Index leaf, Pack chosen, const Pack* factor) {
     double* outs[L];
     for (int l = 0; l < L; ++l) outs[l] = record(place(rows, l), target);
     if (plain) {
-      for (Index i = Record::kTally; i < size; ++i) {
+      for (Index i = Record::kStatus; i < size; ++i) {
         for (int l = 0; l < L; ++l) outs[l][i] = lane(results[i], l);
       }
       for (int l = 0; l < L; ++l)
@@ -151,7 +151,7 @@ void Walker::write(Index leaf, Pack chosen, const Pack* factor) {
     }
     for (int l = 0; l < L; ++l) {
       if (lane(chosen, l) == 0) continue;
-      for (Index i = Record::kTally; i < size; ++i) outs[l][i] = lane(results[i], l);
+      for (Index i = Record::kStatus; i < size; ++i) outs[l][i] = lane(results[i], l);
       if (sandwich_) {
         sandwich_->correct(series_, tree_.range(l), factor, solution_, l, target, layout_, outs[l]);
       }
@@ -167,7 +167,7 @@ void Walker::write(Index leaf, Pack chosen, const Pack* factor) {
 }
 
 // The last window of each time forecasts all the rows of the next.
-void Walker::forecast_next_time(int l, Index at) {
+void SegmentFit::forecast_next_time(int l, Index at) {
   const Range group = chunks_[l].group;
   const auto earlier = [&](Index a, Index b) {
     return series_.clock.before(series_.row(a), series_.row(b));
@@ -192,12 +192,12 @@ void Walker::forecast_next_time(int l, Index at) {
 
 }  // namespace
 
-void walk(const Series& series, const Groups& groups, Index group, Range positions,
-          const RecordTable& records, Team& team) {
+void fit_segment(const Series& series, const Groups& groups, Index group, Range positions,
+                 const RecordTable& records, Team& team) {
   const auto targets = static_cast<Index>(records.places.size());
   const Shape shape(static_cast<Index>(series.columns.size()) - targets, targets,
                     series.settings.intercept);
-  Walker(series, shape, records).walk(groups, group, positions, team);
+  SegmentFit(series, shape, records).run(groups, group, positions, team);
 }
 
 }  // namespace kforward::rolling

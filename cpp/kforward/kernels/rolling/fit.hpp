@@ -1,5 +1,5 @@
-// Walks through a table for some of its targets, a chunk of windows to each lane, and writes their
-// records.
+// Fits a segment of a table for some of its targets, a chunk of windows to each lane, and writes
+// their records.
 #pragma once
 
 #include "kforward/base/team.hpp"
@@ -16,7 +16,7 @@ struct RecordTable {
 };
 
 // The positions begin and end with chunks, and the first is in that group.
-void walk(const Series& series, const Groups& groups, Index group, Range positions,
-          const RecordTable& records, Team& team);
+void fit_segment(const Series& series, const Groups& groups, Index group, Range positions,
+                 const RecordTable& records, Team& team);
 
 }  // namespace kforward::rolling

@@ -16,16 +16,16 @@
 
 namespace kforward::rolling {
 
-class Twig {
+class LeafUpdate {
  public:
   static constexpr int kHeight = 2;
   static constexpr int kWindows = 1 << kHeight;
   static constexpr int kOwn = kWindows - 1;
   static constexpr int kRows = 2 * kOwn;
-  // As Feeder fetches them, oldest first. Window w has those from w on.
+  // As RowAdder fetches them, oldest first. Window w has those from w on.
   using Rows = std::array<const Pack*, kRows>;
 
-  Twig(const Shape& shape, bool with_variances)
+  LeafUpdate(const Shape& shape, bool with_variances)
       : shape_(shape),
         with_variances_(with_variances),
         solver_(shape),
@@ -34,7 +34,7 @@ class Twig {
         z_(shape.width * kRows),
         centred_(shape.targets * kRows) {}
 
-  void grow(const Pack* factor, double alpha, const Rows& rows) {
+  void prepare(const Pack* factor, double alpha, const Rows& rows) {
     const Shape shape = shape_;
     solver_.solve(factor, alpha, with_variances_, shared_);
     // The tree may go on to change the factor.

@@ -8,7 +8,7 @@ namespace kforward::rolling {
 
 // The positions that each lane's factor holds. Decay is reckoned to the last of them.
 template <class V>
-struct Holding {
+struct Ranges {
   V begin = 0.0;
   V end = 0.0;
 };
@@ -39,9 +39,9 @@ V rows_at(const Series& series, V positions) {
 }
 
 template <class V>
-class Feeder {
+class RowAdder {
  public:
-  explicit Feeder(const Shape& shape)
+  explicit RowAdder(const Shape& shape)
       : shape_(shape),
         slots_(L > 1 && shape.width <= kWidestKept ? kKept : K),
         fetched_(2 * slots_ * (shape.width + 1)),
@@ -52,8 +52,8 @@ class Feeder {
 
   // Makes `to` the factor of `wanted`, given in `from` that of `held`. In each lane, `held` lies
   // within `wanted`, or is empty and ends with it. `from` may be `to`.
-  void extend(const Series& series, const V* from, const Holding<V>& held, V* to,
-              const Holding<V>& wanted) {
+  void extend(const Series& series, const V* from, const Ranges<V>& held, V* to,
+              const Ranges<V>& wanted) {
     const V older = held.begin - wanted.begin, total = older + wanted.end - held.end;
     const auto most = static_cast<Index>(greatest(total));
     const bool decays = series.settings.half_life > 0;
@@ -127,7 +127,7 @@ class Feeder {
   static constexpr Index kKept = 128;
   static constexpr Index kWidestKept = 40;
 
-  static V fading(const Series& series, const Holding<V>& held, const Holding<V>& wanted) {
+  static V fading(const Series& series, const Ranges<V>& held, const Ranges<V>& wanted) {
     V factor = 1.0;
     for (int l = 0; l < L; ++l) {
       if (place(held.begin, l) == place(held.end, l)) continue;
@@ -137,7 +137,7 @@ class Feeder {
   }
 
   // Returns the roots of the rows' decay factors.
-  static V count_decay(const Series& series, V at, const Holding<V>& wanted, V present, V* factor) {
+  static V count_decay(const Series& series, V at, const Ranges<V>& wanted, V present, V* factor) {
     V roots = 1.0;
     for (int l = 0; l < L; ++l) {
       if (lane(present, l) == 0) continue;
