@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "kforward/base/call.hpp"
 
 namespace kforward::bindings {
@@ -34,12 +35,13 @@ struct Handle {
   auto run(const Work& work) {
     using Clock = std::chrono::steady_clock;
     const Claim claim(busy);
-    const py::gil_scoped_release release;
+    const WithoutGil release;
     Clock::time_point last = Clock::now();
     const auto poll = [&last] {
       if (Clock::now() - last < std::chrono::milliseconds(50)) return;
-      const py::gil_scoped_acquire acquire;
-      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      with_gil([] {
+        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      });
       last = Clock::now();
     };
     Team team(threads, poll);

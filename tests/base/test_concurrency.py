@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import warnings
@@ -282,3 +283,26 @@ def test_single_rows_are_not_lost_while_another_thread_merges():
             learned += 1
         merging.result()
     assert model.n_samples_seen_ == 200 + 10 * 191 + learned
+
+
+@pytest.mark.parametrize("rows", [50, 20_000])
+def test_python_exits_cleanly_while_a_daemon_thread_learns(rows):
+    program = f"""
+import threading, time
+import numpy as np
+import kforward as kf
+
+X = np.random.default_rng(0).normal(size=({rows}, 400))
+model, started = kf.ForwardRegressor(), threading.Event()
+
+def learn():
+    while True:
+        model.partial_fit(X, X[:, 0])
+        started.set()
+
+threading.Thread(target=learn, daemon=True).start()
+started.wait()
+time.sleep(0.02)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -10,6 +10,9 @@
 #elif defined(_M_X64)
 #include <intrin.h>
 #endif
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 namespace kforward {
 
@@ -32,6 +35,12 @@ inline unsigned saved_registers() {
   __asm__ volatile("xgetbv" : "=a"(kinds) : "c"(0) : "edx");
 #elif defined(_M_X64)
   kinds = static_cast<unsigned>(_xgetbv(0));
+#endif
+#ifdef __APPLE__  // macOS sets the bits for AVX-512 only once a thread has used it.
+  int enabled = 0;
+  std::size_t size = sizeof enabled;
+  if (sysctlbyname("hw.optional.avx512f", &enabled, &size, nullptr, 0) == 0 && enabled)
+    kinds |= 0xe0;
 #endif
   return kinds;
 }

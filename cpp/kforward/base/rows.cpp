@@ -61,19 +61,4 @@ Eigen::Map<const Matrix> Rows::view(Index first, Index count, Scratch& scratch) 
   return {copy.data(), count, cols_};
 }
 
-std::optional<Rows::Cell> Rows::first_beyond(double limit) const {
-  const Index step = std::max<Index>(1, 16384 / std::max<Index>(1, cols_));
-  Scratch scratch;
-  for (Index first = 0; first < rows_; first += step) {
-    const auto block = view(first, std::min(step, rows_ - first), scratch);
-    if (block.cwiseAbs().sum() <= limit) continue;  // False for NaN too.
-    for (Index i = 0; i < block.rows(); ++i) {
-      for (Index j = 0; j < cols_; ++j) {
-        if (!(std::abs(block(i, j)) <= limit)) return Cell{first + i, j, block(i, j)};
-      }
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace kforward

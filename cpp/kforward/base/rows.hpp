@@ -28,11 +28,6 @@ class Rows {
   struct OneHot {
     const std::int64_t* columns;
   };
-  struct Cell {
-    Index row;
-    Index column;
-    double value;
-  };
 
   Rows(Index rows, Index cols, std::variant<Dense, Sparse, OneHot> storage)
       : rows_(rows), cols_(cols), storage_(storage) {}
@@ -47,9 +42,6 @@ class Rows {
 
   // The same rows as a view: of the caller's memory if its layout allows, else of `scratch`.
   Eigen::Map<const Matrix> view(Index first, Index count, Scratch& scratch) const;
-
-  // The first value that is NaN, infinite or beyond the limit.
-  std::optional<Cell> first_beyond(double limit) const;
 
  private:
   Index rows_;

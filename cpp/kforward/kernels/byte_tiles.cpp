@@ -229,8 +229,9 @@ std::vector<ByteKernel> usable_kernels() {
 }  // namespace
 
 const std::vector<ByteKernel>& byte_kernels() {
-  static const std::vector<ByteKernel> kernels = usable_kernels();
-  return kernels;
+  // Never freed, since a daemon thread may still be using it when the process exits.
+  static const auto* const usable = new std::vector<ByteKernel>(usable_kernels());
+  return *usable;
 }
 
 }  // namespace kforward::kernels
