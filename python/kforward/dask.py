@@ -1,9 +1,11 @@
 """Fit on a Dask array or dataframe: learn each partition, and merge the results in a tree."""
 
+import itertools
 import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import narwhals.stable.v2 as nw
@@ -40,6 +42,16 @@ Model = TypeVar("Model", bound=AnyForward)
 
 _ROWS_FOR_ALPHA = 256
 _NOTHING = "No row is complete and of positive weight, so there is nothing to fit."
+
+
+class _Partition(NamedTuple):
+    X: Tabular
+    y: Tabular  # These two may name a column of X.
+    sample_weight: Tabular
+
+    @classmethod
+    def of(cls, frames: dict[str, Tabular], others: dict[str, Tabular]) -> "_Partition":
+        return cls(**frames, **others)
 
 
 class _Head(NamedTuple):
@@ -106,7 +118,7 @@ def fit(
     warmed = _warmed_up(template, partitions, scheduler) if is_relevant(estimator._plan()) else None
 
     shared, layers = (delayed(model, traverse=False) for model in (template, warmed))
-    level = [delayed(_learn)(shared, layers, at, *parts) for at, parts in enumerate(partitions)]
+    level = [delayed(_learn)(shared, layers, at, parts) for at, parts in enumerate(partitions)]
     while len(level) > 1:
         groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
         level = [delayed(_merge)(shared, *group) for group in groups]
@@ -118,8 +130,8 @@ def fit(
     return estimator
 
 
-def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[tuple[Any, Any, Any]]:
-    """The delayed (X, y, sample_weight) of each partition."""
+def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[Any]:
+    """A delayed `_Partition` for each."""
     if not (is_dask_collection(X) and getattr(X, "ndim", None) == 2):
         raise TypeError(
             f"X must be a 2-d Dask array or a Dask dataframe; got {type(X).__name__}. For data in "
@@ -127,21 +139,50 @@ def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[tuple[An
         )
     if y is None:
         raise ValueError("y is None. Pass the targets, or the name of X's column that holds them.")
-    tables = _blocks(X)
-    others = []
-    for name, values in (("y", y), ("sample_weight", sample_weight)):
+    parts = {"X": X, "y": y, "sample_weight": sample_weight}
+    for name in ("y", "sample_weight"):
+        values = parts[name]
         if isinstance(values, str) and values not in getattr(X, "columns", ()):
             raise ValueError(f"{name} is {values!r}, but X has no column of that name.")
-        if values is None or isinstance(values, str):
-            others.append([values] * len(tables))
-            continue
-        others.append(_blocks(_cut_like(X, values, name)))
-        if len(others[-1]) != len(tables):
+        if values is not None and not isinstance(values, str):
+            parts[name] = _cut_like(X, values, name)
+    frames = {name: values for name, values in parts.items() if _is_frame(values)}
+    blocks = {name: _blocks(a) for name, a in parts.items() if isinstance(a, da.Array)}
+    counts = {name: len(each) for name, each in blocks.items()}
+    counts |= {name: frame.npartitions for name, frame in frames.items()}
+    _require_alike({name: counts[name] for name in parts if name in counts})
+    joint = _in_one_graph(frames) if frames else [{}] * counts["X"]
+    _require_alike({**{name: len(each) for name, each in blocks.items()}, "a frame": len(joint)})
+    plain = {name: values for name, values in parts.items() if name not in counts}
+    return [
+        delayed(_Partition.of)(own, plain | {name: each[at] for name, each in blocks.items()})
+        for at, own in enumerate(joint)
+    ]
+
+
+def _is_frame(values: Tabular) -> bool:
+    return is_dask_collection(values) and not isinstance(values, da.Array)
+
+
+def _in_one_graph(frames: dict[str, Any]) -> list[Any]:
+    """For each partition, the frames' parts by name. Dask would optimise each frame into a graph
+    of its own, and two runs of one shuffle give their rows in different orders."""
+    first, *others = frames.values()
+    named = partial(_by_name, tuple(frames))
+    options = {"meta": first, "enforce_metadata": False, "align_dataframes": False}
+    return list(first.map_partitions(named, *others, **options).to_delayed())
+
+
+def _by_name(names: tuple[str, ...], *parts: Tabular) -> dict[str, Tabular]:
+    return dict(zip(names, parts, strict=True))
+
+
+def _require_alike(partitions: dict[str, int]) -> None:
+    for (first, count), (name, own) in itertools.pairwise(partitions.items()):
+        if own != count:
             raise ValueError(
-                f"{name} has {len(others[-1])} partitions, but X has {len(tables)}. Partition both "
-                "alike."
+                f"{name} has {own} partitions, but {first} has {count}. Partition both alike."
             )
-    return list(zip(tables, others[0], others[1], strict=True))
 
 
 def _has_known_rows(values: Tabular) -> bool:
@@ -164,9 +205,7 @@ def _cut_like(X: Tabular, values: Tabular, name: str) -> Any:
 
 
 def _blocks(values: Tabular) -> list[Any]:
-    if not isinstance(values, da.Array):
-        return list(values.to_delayed())
-    whole_rows = cast(Any, values).rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    whole_rows = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
     return list(whole_rows.to_delayed().ravel())
 
 
@@ -211,7 +250,7 @@ def _first_rows(
     found = []
     reader = delayed(clone(estimator), traverse=False)
     for number, parts in enumerate(partitions):
-        head = delayed(_head)(reader, number, count, *parts).compute(scheduler=scheduler)
+        head = delayed(_head)(reader, number, count, parts).compute(scheduler=scheduler)
         if head is not None:
             found.append(head)
             count -= len(head[0])
@@ -252,7 +291,7 @@ def _read(model: AnyForward, X: Tabular, y: Tabular, weights: Tabular) -> Batch[
     return None if batch.is_empty else batch
 
 
-def _head(model: AnyForward, number: int, count: int, *parts: Tabular) -> _Head | None:
+def _head(model: AnyForward, number: int, count: int, parts: _Partition) -> _Head | None:
     with _in_partition(number):
         batch = _read(model, *parts)
     if batch is None or not batch.has_weight:
@@ -268,7 +307,7 @@ def _head(model: AnyForward, number: int, count: int, *parts: Tabular) -> _Head 
 
 
 def _learn(
-    template: AnyForward, layers: AnyForward | None, number: int, *parts: Tabular
+    template: AnyForward, layers: AnyForward | None, number: int, parts: _Partition
 ) -> _Result:
     model = clone(template)
     with _in_partition(number):

@@ -153,10 +153,12 @@ class _Adapter:
         keys = _frame(X).columns
         if self._takes_raw(keys):
             with self._admitting(keys):
-                self.estimator_.partial_fit(self._raw_table(X), y, w)
+                self.estimator_.partial_fit(self._raw_table(X), y, sample_weight=w)
             return
         with self._growing(keys):
-            self.estimator_.partial_fit(NamedTable(self._table(X), self._names()), y, w)
+            self.estimator_.partial_fit(
+                NamedTable(self._table(X), self._names()), y, sample_weight=w
+            )
 
     def _admitting(self, keys: Iterable[Hashable]) -> AbstractContextManager[None]:
         """An encoder's first row fixes its columns."""

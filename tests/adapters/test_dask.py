@@ -204,3 +204,20 @@ def test_without_dask_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "kforward.dask", raising=False)
     with pytest.raises(ImportError, match=r'pip install "\.\[dask\]"'):
         importlib.import_module("kforward.dask")
+
+
+def shuffled_anew_in_each_run(frame):
+    """As a shuffle or a join does, but surely: no two runs of a task give the same order."""
+    return frame.map_partitions(lambda part: part.sample(frac=1, ignore_index=True), meta=frame)
+
+
+@pytest.mark.parametrize("reorder", ["merge", "shuffle", "sample"])
+def test_rows_stay_paired_where_their_order_is_left_to_chance(reorder):
+    x, keys = np.random.default_rng(0).normal(size=2000), np.arange(2000)
+    left = dd.from_pandas(pd.DataFrame({"key": keys, "x": x, "w": 1.0 * (x > 0)}), 8)
+    right = dd.from_pandas(pd.DataFrame({"key": keys, "y": 3 * np.abs(x)})[::-1], 5, sort=False)
+    table = left.merge(right, on="key", broadcast=False)
+    if reorder != "merge":
+        table = table.shuffle("key") if reorder == "shuffle" else shuffled_anew_in_each_run(table)
+    model = kf.dask.fit(kf.ForwardRegressor(1e-9), table[["x"]], table["y"], table["w"])
+    assert_close(model.coef_, [3])

@@ -145,3 +145,21 @@ def test_an_empty_partition_gets_an_empty_answer(model):
         assert model.decision_function(frame[:0]).shape == (0, 3)
     else:
         assert np.shape(model.predict(frame[:0], return_std=True)) == (2, 0)
+
+
+@pytest.mark.parametrize("dtype", ["Int128", "UInt128"])
+@pytest.mark.parametrize("scale", [1, 2**70])
+def test_integers_that_numpy_lacks_are_read(dtype, scale):
+    if not hasattr(pl, dtype):
+        pytest.skip("This polars lacks the type.")
+    numbers = [scale * n for n in (0, 1, 2, 1, 0, 2, 2, 1)]
+    column = pl.Series("a", numbers, getattr(pl, dtype))
+    X, y = np.array(numbers, float)[:, None], np.arange(8.0)
+    expected = kf.ForwardRegressor().fit(X, y)
+    assert_close(kf.ForwardRegressor().fit(column.to_frame(), y).coef_, expected.coef_)
+    assert_close(kf.ForwardRegressor().fit(X, column).coef_, expected.fit(X, X[:, 0]).coef_)
+    assert kf.ForwardClassifier().fit(y[:, None], column).classes_.tolist() == sorted({*numbers})
+    with_gap = column.clone().scatter(3, None).to_frame()
+    assert kf.ForwardRegressor(on_missing="skip").fit(with_gap, y).n_samples_seen_ == 7
+    assert kf.rolling(y, y, None, by=column).n_rows.tolist() == [1, 1, 1, 2, 2, 2, 3, 3]
+    np.testing.assert_array_equal(kf.rolling(column, y, 4).coef, kf.rolling(X, y, 4).coef)

@@ -34,7 +34,7 @@ def test_class_weights_are_not_lost_when_scikit_learn_encodes_the_labels():
 def test_class_weights_for_classes_that_may_come_later():
     kf.ForwardClassifier(class_weight={7: 100}).partial_fit(X, y)
     kf.ForwardClassifier(class_weight={0: 1, 1: 1, 2: 1, 7: 100}).fit(X, y)
-    with pytest.warns(UserWarning, match=r"keys \[7\]"):
+    with pytest.raises(ValueError, match=r"keys \[7\]"):
         kf.ForwardClassifier(class_weight={7: 100}).fit(X, y)
     with pytest.warns(UserWarning, match=r"keys \['0'\]"):
         kf.ForwardClassifier().fit(X, y).set_params(class_weight={"0": 100}).partial_fit(X, y)
@@ -83,10 +83,7 @@ def test_a_named_prior_is_matched_by_name(form):
 
 
 def test_a_list_of_classes_in_place_of_the_weights():
-    named = kf.ForwardClassifier().partial_fit(X[:3], [1, 2, 1], sample_weight=[0, 1, 2])
-    with pytest.warns(UserWarning, match="classes="):
-        model = kf.ForwardClassifier().partial_fit(X[:3], [1, 2, 1], [0, 1, 2])
-    assert snapshot(model) == snapshot(named)
+    model = kf.ForwardClassifier()
     for rows, labels in [(X, y), (X[:3], np.array(["a", "b", "c"]))]:
         with pytest.raises(ValueError, match="classes="):
             model.partial_fit(rows, labels, np.unique(labels))

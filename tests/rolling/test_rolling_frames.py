@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from window_oracle import market
+from window_oracle import by_qr, market
 
 import kforward as kf
 
@@ -135,3 +135,53 @@ def test_a_wide_fit_is_pickled_with_its_errors():
     wide = market(100, 30)
     copy = pickle.loads(pickle.dumps(kf.rolling(*wide)))
     assert_array_equal(copy.coef_std, kf.rolling(*wide).coef_std)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "numpy"])
+def test_editing_the_input_afterwards_changes_no_result(library):
+    days, keys = DAYS.astype("M8[us]"), np.arange(120) % 3
+    table = {"day": days, "key": keys, "x": X[:, 0], "y": Y}
+    if library == "pandas":
+        table = pd.DataFrame(table, copy=False)
+    elif library == "polars":
+        table = {name: pl.Series(column) for name, column in table.items()}
+    fit = kf.rolling(table, "y", 9, time="day", by="key")
+    days[:], keys[:] = days[-1], 7  # The frames share their memory.
+    frame = fit.to_frame("coef")
+    assert_array_equal(np.asarray(frame["day"]), DAYS)
+    assert_array_equal(np.asarray(frame["key"]), np.arange(120) % 3)
+
+
+OFFSETS = pd.offsets
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize(
+    "offset",
+    [
+        *(OFFSETS.BDay(5), OFFSETS.BDay(1), OFFSETS.Hour(30), OFFSETS.Day(3), OFFSETS.Week(2)),
+        *(OFFSETS.MonthEnd(), OFFSETS.Week(weekday=2), pd.DateOffset(months=1, days=2)),
+        OFFSETS.CustomBusinessDay(4, holidays=["2024-04-01"]),
+    ],
+    ids=str,
+)
+def test_a_window_may_be_an_offset_of_pandas(offset, zone):
+    """The rows come every five hours, at weekends too, and the clocks change on 31 March."""
+    x, y = market(400, 1)
+    times = pd.date_range("2024-02-20 00:30", periods=400, freq="5h", tz=zone)
+    fit = kf.rolling(pd.DataFrame(x, times), y, offset)
+    shown = times if isinstance(offset, OFFSETS.Hour) else times.tz_localize(None)
+    inside = [(shown > now - offset) & (shown <= now) for now in shown]
+    assert_array_equal(fit.n_rows, np.sum(inside, axis=1))
+    for row in np.flatnonzero(fit.n_rows > 2):
+        assert_allclose(fit.coef[row], by_qr(x[inside[row]], y[inside[row]])[0], rtol=1e-9)
+
+
+def test_an_offset_is_a_half_life_only_if_its_length_is_fixed():
+    frame = pd.DataFrame(X, DAYS)
+    by_offset, by_text = (kf.rolling(frame, Y, half_life=h) for h in (OFFSETS.Hour(60), "60h"))
+    assert_array_equal(by_offset.coef, by_text.coef)
+    with pytest.raises(ValueError, match="no fixed length"):
+        kf.rolling(frame, Y, half_life=OFFSETS.BDay(5))
+    with pytest.raises(ValueError, match="goes forward in time"):
+        kf.rolling(frame, Y, OFFSETS.BDay(-5))

@@ -18,6 +18,7 @@ from kforward._base.errors import InputError
 Tabular: TypeAlias = Any
 Series: TypeAlias = "nw.Series[Any]"
 
+_WIDE_INTEGERS = (nw.Int128, nw.UInt128)
 _NAMELESS = (np.ndarray, list, dict)  # Asking narwhals takes longer than a short call's work.
 
 
@@ -76,10 +77,19 @@ def is_categorical(series: Series) -> bool:
     return isinstance(series.dtype, nw.Categorical | nw.Enum)
 
 
+def is_whole(dtype: object) -> bool:
+    """Whether it is a type of integers that NumPy has too."""
+    return isinstance(dtype, nw.dtypes.IntegerType) and not isinstance(dtype, _WIDE_INTEGERS)
+
+
 def cells(series: Series) -> NDArray[Any]:
     """The values, with categories decoded. Gaps are NaN among floats and NaT among times; otherwise
     they make every cell an object, so that whole numbers stay whole."""
     dtype = series.dtype
+    if isinstance(dtype, _WIDE_INTEGERS):
+        if not series.is_between(-(2**63) if dtype.is_signed_integer() else 0, 2**63 - 1).all():
+            return objects(series.to_list())
+        series = series.cast(nw.Int64)
     # Arrow's own conversion of an encoded column reads its nulls as values.
     encoded = is_categorical(series) or dtype == nw.Unknown
     if (encoded and not series.implementation.is_pandas_like()) or (
@@ -100,7 +110,7 @@ def _plain_numbers(values: Tabular, name: str) -> NDArray[Any] | None:
     frame = _wrapped(values, name)
     if not isinstance(frame, nw.DataFrame) or frame.shape[1] == 0:
         return None
-    plain = all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values())
+    plain = all(dtype.is_float() or is_whole(dtype) for dtype in frame.schema.values())
     return frame.to_numpy() if plain else None
 
 
@@ -121,7 +131,7 @@ def frame_values(
                 "numbers, such as seconds, or use kforward.preprocessing.TableEncoder.",
                 column=series.name,
             )
-        own = series.to_numpy() if series.dtype.is_integer() else cells(series)
+        own = series.to_numpy() if is_whole(series.dtype) else cells(series)
         converted.append(convert(own, series.name if is_frame else None))
         if is_frame and name in ("X", "x") and is_categorical(series):
             warnings.warn(

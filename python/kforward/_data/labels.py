@@ -41,13 +41,36 @@ def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
     return objects(labels)
 
 
+def _is_array(label: object) -> bool:
+    """Of any library. It cannot be a label itself: PyTorch's, for one, are hashed by identity."""
+    return hasattr(label, "shape") and not isinstance(label, np.generic)
+
+
+def _unwrapped(labels: Sequence[Any]) -> Sequence[Any]:
+    """An array or a tensor that holds one value is that value."""
+    examples = dict(zip(map(type, labels), labels, strict=True))
+    if not (kinds := {kind for kind, label in examples.items() if _is_array(label)}):
+        return labels
+    return [_only_value(label) if type(label) in kinds else label for label in labels]
+
+
+def _only_value(array: Any) -> object:
+    if math.prod(array.shape) != 1:
+        raise InputError(
+            f"A label has the shape {tuple(array.shape)}, but y must be 1-d, with one label a row."
+        )
+    # Only item() can read a tensor that is on another device, or that has a gradient.
+    own = hasattr(array, "item") and not isinstance(array, np.ndarray)
+    return array.item() if own else label_keys(np.asarray(array).reshape(1))[0]
+
+
 def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
     """A 1-d array in which no label has changed its type."""
     if isinstance(y, set | frozenset | range):
         y = list(y)
     if isinstance(y, list | tuple):
-        nested = len(y) > 0 and all(isinstance(label, list | np.ndarray) for label in y)
-        y = y if nested else _tightest(y)
+        nested = len(y) > 0 and all(isinstance(label, list) for label in y)
+        y = y if nested else _tightest(_unwrapped(y))
     elif isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = np.where(np.ma.getmaskarray(y), np.array(None), np.asarray(y).astype(object))
     elif sparse.issparse(y):
@@ -68,6 +91,8 @@ def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
         raise InputError(f"{name} must be 1-d, with one label a row; got the shape {labels.shape}.")
     if labels.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} must hold class labels.")
+    if labels.dtype.kind == "O" and (values := _unwrapped(given := labels.tolist())) is not given:
+        return _tightest(values)
     return labels
 
 

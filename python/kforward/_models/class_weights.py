@@ -33,24 +33,25 @@ def _kind(label: object) -> type:
 
 
 def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
-    """A key that names no class is suspect only if some class goes without a weight. Its class may
-    still come, by a stream or a merge, unless it is text among numbers or the reverse."""
+    """As in scikit-learn, a key that names no class is a mistake only if some class goes without a
+    weight. In a stream its class may still come, unless it is text among numbers, or such."""
     keys = list(class_weight) if isinstance(class_weight, Mapping) else []
     strays = [key for key in keys if classes.number_of(key) < 0]
     if not strays or len(keys) - len(strays) >= len(classes):
         return
-    kinds = {object, *map(_kind, classes.keys)}
-    foreign = [key for key in strays if _kind(key) not in kinds]
-    if not (strays if whole else foreign):
-        return
-    named, known = (foreign or strays)[:10], classes.keys[:10]
-    fault = f" has the keys {named}, which are not among the classes {known}."
-    if whole and foreign:
+    if not whole:
+        kinds = {object, *map(_kind, classes.keys)}
+        strays = [key for key in strays if _kind(key) not in kinds]
+    fault = f" has the keys {strays[:10]}, which are not among the classes {classes.keys[:10]}."
+    if whole:
         raise InputError(
             Setting("class_weight"),
-            f"{fault} Use the labels as y has them.",
+            f"{fault} Use the labels as y has them. For classes that come later, give every class "
+            "a weight, or use partial_fit.",
         )
-    warnings.warn(f"class_weight{fault} They count only if such labels come later.", stacklevel=2)
+    if strays:
+        message = f"class_weight{fault} They count only if such labels come later."
+        warnings.warn(message, stacklevel=2)
 
 
 def check_mergeable(given: Mapping[str, object], other: Mapping[str, object]) -> None:

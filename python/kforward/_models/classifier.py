@@ -2,7 +2,6 @@
 linear or a network body."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -33,14 +32,10 @@ def _minding_classes(partial_fit: _Method) -> _Method:
     @functools.wraps(partial_fit)
     def checked(self: object, *arguments: Tabular, **named: Tabular) -> object:
         if len(arguments) == 3 and _lists_the_classes(*arguments[1:]):
-            advice = (
+            raise InputError(
                 "The third argument of partial_fit is sample_weight, but this one looks like a "
                 "list of the classes. Pass it by name, as classes= or as sample_weight=."
             )
-            y, third = arguments[1:]
-            if len(third) != len(y) or np.asarray(third).dtype.kind not in "biuf":
-                raise InputError(advice)
-            warnings.warn(advice, stacklevel=2)
         return partial_fit(self, *arguments, **named)
 
     return cast(_Method, checked)

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 CLOSED = Quick()
+
+_SHOWN = ("n_features_in_", "feature_names_in_", "classes_", "n_samples_seen_", "n_pending_")
 
 
 @dataclass
@@ -145,6 +148,12 @@ class Stateful(BaseEstimator, Generic[S]):
         if names is None:
             raise AttributeError("feature_names_in_: the model learned from unnamed columns.")
         return np.array(names, dtype=object)
+
+    def _get_fitted_attr_html(self, *arguments: Any, **named: Any) -> Any:
+        """For a notebook, scikit-learn would read every attribute. Most of ours solve the model,
+        and refuse while a parameter is set to a value that it cannot take."""
+        shown = {name: getattr(self, name) for name in _SHOWN if hasattr(self, name)}
+        return BaseEstimator._get_fitted_attr_html(SimpleNamespace(**shown), *arguments, **named)
 
     # Files and pickles.
 

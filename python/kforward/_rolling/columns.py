@@ -13,7 +13,7 @@ from scipy import sparse
 
 from kforward._base.errors import InputError, Part, Setting
 from kforward._data import arrays
-from kforward._data.frames import Tabular, as_series, cells, objects
+from kforward._data.frames import Tabular, as_series, cells, is_whole, objects
 from kforward._table.notes import shown
 from kforward._table.raw import Raw, read_table
 
@@ -46,8 +46,8 @@ class Given:
         """A whole number for each distinct value. All gaps share one."""
         values = self.cells
         if isinstance(values, nw.Series):
-            is_whole = values.dtype.is_integer() and values.null_count() == 0
-            values = values.to_numpy() if is_whole else _codes(values)
+            is_plain = is_whole(values.dtype) and values.null_count() == 0
+            values = values.to_numpy() if is_plain else _codes(values)
         if values.dtype.kind in "biumM":
             return np.asarray(values.astype(np.int64, copy=False))
         if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 one value.

@@ -20,6 +20,7 @@ from kforward._rolling import settings
 from kforward._rolling.columns import Given
 from kforward._rolling.records import Records
 from kforward._rolling.times import Clock
+from kforward._table.values import Times
 
 STATISTICS = (
     *("intercept", "coef", "intercept_std", "coef_std", "t", "p"),
@@ -41,17 +42,18 @@ class Labels:
         index: Any,
     ) -> None:
         self.features, self.targets = _names(features, "x"), _names(targets, "y")
-        self.several, self.index = several, index
+        self.several, self.index = several, None if index is None else index.copy(deep=True)
         self.groups = [_Key.of(column) for column in groups]
         self.time = _Key.of(clock.given) if clock else None
-        self.times = clock.values if clock else None
+        self.times = clock.values.copy() if clock else None
         frames = [c.cells for c in (*features, *targets) if isinstance(c.cells, nw.Series)]
         self.library = frames[0].implementation if frames else nw.Implementation.PANDAS
 
 
 @dataclass(frozen=True)
 class _Key:
-    """A column of times or groups, in a form that can be pickled."""
+    """A column of times or groups, in a form that can be pickled. It is a copy, since the caller
+    may go on to edit the input."""
 
     name: str
     values: Any
@@ -59,7 +61,13 @@ class _Key:
 
     @classmethod
     def of(cls, given: Given) -> "_Key":
-        values = nw.to_native(given.cells, pass_through=True)
+        cells = given.cells
+        if isinstance(cells, nw.Series) and not cells.implementation.is_pandas_like():
+            values = cells[np.arange(len(cells))].to_native()  # A clone would share the memory.
+        else:
+            values = (
+                cells if isinstance(cells, Times) else nw.to_native(cells, pass_through=True).copy()
+            )
         return cls(str(given.name or given.argument), values, given.position is not None)
 
 

@@ -59,10 +59,10 @@ def rolling(
         feature, or a level of its pandas index.
     y : array-like of shape (n_rows,) or (n_rows, n_targets), a name or a list of names
         Each target has its own gaps.
-    window : int, float, str, timedelta or None, default=60
-        A number of rows; a length of time, such as ``"90d"``; or None for all the rows so far. If
-        ``time`` holds plain numbers, a number is a length in their unit. A window of time is
-        ``(t - window, t]``, and holds no later row.
+    window : int, float, str, timedelta, pandas offset or None, default=60
+        A number of rows; a length of time, such as ``"90d"`` or ``pandas.offsets.BDay(5)``; or None
+        for all the rows so far. If ``time`` holds plain numbers, a number is a length in their
+        unit. A window of time is ``(t - window, t]``, and holds no later row.
     time : array-like or name, optional
         Dates, times or numbers that never fall within a group. For a length of time, the default is
         the pandas index.

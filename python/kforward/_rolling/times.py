@@ -2,6 +2,8 @@
 
 import datetime as dt
 import re
+import sys
+import warnings
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -38,13 +40,25 @@ class Length:
     months: int = 0
     days: Fraction = Fraction(0)  # These two in nanoseconds.
     elapsed: Fraction = Fraction(0)
+    offset: Any = None  # In place of them all, one of pandas' rules, such as business days.
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.months) or self.offset is not None
+
+
+def _is_offset(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.offsets.BaseOffset)
 
 
 def is_length(value: object) -> bool:
-    return isinstance(value, str | dt.timedelta | np.timedelta64)
+    return isinstance(value, str | dt.timedelta | np.timedelta64) or _is_offset(value)
 
 
 def read_length(name: str, value: Any) -> Length:
+    if _is_offset(value):
+        return _read_offset(name, value)
     if isinstance(value, dt.timedelta):
         nanoseconds = value // dt.timedelta(microseconds=1) * 1000
         length = Length(elapsed=Fraction(nanoseconds + getattr(value, "nanoseconds", 0)))
@@ -65,6 +79,19 @@ def read_length(name: str, value: Any) -> Length:
     if length.months + length.days + length.elapsed <= 0:
         refuse(name, value, _FORM)
     return length
+
+
+def _read_offset(name: str, offset: Any) -> Length:
+    pandas = sys.modules["pandas"]
+    if (moment := pandas.Timestamp("2001-01-01")) - offset >= moment:
+        refuse(name, offset, "an offset that goes forward in time")
+    if isinstance(offset, pandas.offsets.Day):
+        return Length(days=Fraction(offset.n * _DAY))
+    if isinstance(offset, pandas.offsets.Week) and offset.weekday is None:
+        return Length(days=Fraction(offset.n * 7 * _DAY))
+    if isinstance(offset, pandas.offsets.Tick):
+        return Length(elapsed=Fraction(offset.nanos))
+    return Length(offset=offset)
 
 
 @dataclass(frozen=True)
@@ -119,12 +146,12 @@ class Clock:
                 " holds plain numbers. Give it as a number in their unit, or convert them.",
             )
         is_date = self.values.dtype.kind == "M"
-        if length.months and not (name == "window" and is_date):
+        if length.varies and not (name == "window" and is_date):
             raise InputError(Setting(name, value), " has no fixed length. Give it in days.")
         offsets = None
-        if name == "window" and is_date and (length.months or length.days):
+        if name == "window" and is_date and (length.varies or length.days):
             offsets = self._offsets()
-        if offsets is None and not length.months:
+        if offsets is None and not length.varies:
             return float((length.days + length.elapsed) / self._tick), None
         return 1.0, self._since(length, offsets, keys)
 
@@ -145,6 +172,8 @@ class Clock:
         whole = length.months * 28 * _DAY + length.days + length.elapsed
         if whole / self._tick > int(wall.max()) - int(wall.min()):
             return np.full(len(ticks), _EARLIEST_TICK)
+        if length.offset is not None:
+            edge = _offset_earlier(wall.view(self.values.dtype), length.offset)
         if length.months:
             edge = _months_earlier(wall.view(self.values.dtype), length.months).view(np.int64)
         edge = edge + (-(length.days + length.elapsed) // self._tick)
@@ -166,6 +195,17 @@ def _months_earlier(times: NDArray[Any], months: int) -> NDArray[Any]:
     last = (earlier + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
     moved = np.minimum(earlier.astype("M8[D]") + (day - month.astype("M8[D]")), last)
     return np.asarray((moved + (times - day)).astype(times.dtype))
+
+
+def _offset_earlier(times: NDArray[Any], offset: Any) -> NDArray[Any]:
+    """In ticks. No window leaves out its own row, whatever the offset makes of its time."""
+    pandas = sys.modules["pandas"]
+    with warnings.catch_warnings():  # Some offsets can only be taken from one time after another.
+        warnings.simplefilter("ignore", pandas.errors.PerformanceWarning)
+        earlier = pandas.DatetimeIndex(pandas.DatetimeIndex(times) - offset).to_numpy()
+    return np.asarray(
+        np.minimum(earlier.astype(times.dtype).view(np.int64), times.view(np.int64) - 1)
+    )
 
 
 def _values(given: Given) -> tuple[NDArray[Any], Times | None]:
