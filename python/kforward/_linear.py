@@ -37,8 +37,8 @@ class ForwardRegressor(Regressor):
     fit_intercept : bool, default=True
         Learn an unpenalised intercept. Without one, as in the paper, predictions shrink toward 0.
     prior_coef : array-like shaped like ``coef_``, optional
-        The weights θ₀ that the penalty and the forward term pull toward, (33). A pandas series or a
-        dataframe is matched to the columns by name.
+        The weights θ₀ that the penalty and the forward term pull toward, as in the paper's equation
+        (33). A pandas series or a dataframe is matched to the columns by name.
     forgetting_factor : float or "auto", default=1.0
         Each row multiplies the weight of all earlier rows by this; the penalty does not fade.
         ``"auto"`` mixes several factors by their past errors.
@@ -122,7 +122,7 @@ on_missing, n_jobs
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows. ``"balanced"`` works only in `fit`.
     probability : "calibrated" or "softmax", default="calibrated"
-        ``"calibrated"`` fits the link from scores to probabilities, from the state alone.
+        ``"calibrated"`` turns the scores into probabilities, with no rows kept.
         ``"softmax"`` is the paper's softmax of the scores, which is far too flat to be read as a
         probability; `decision_function` then returns it too.
 

@@ -22,10 +22,10 @@ def _input_scale(model: AnyForward) -> Scale:
 
 
 class EdRVFLRegressor(Regressor):
-    """An ensemble deep random vector functional link network for regression on a stream.
+    """An ensemble deep random vector functional link (edRVFL) network, for regression.
 
     Each layer has fixed random weights, sees the layer before it and the input, and has its own
-    `ForwardRegressor` as a head. The prediction is the mean over the heads.
+    `ForwardRegressor` as its output layer, or head. The prediction is the mean over the heads.
 
     Parameters
     ----------
@@ -125,9 +125,9 @@ on_missing, n_jobs
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows. ``"balanced"`` works only in `fit`.
     probability : "calibrated" or "softmax", default="calibrated"
-        ``"calibrated"`` averages the layers' scores and fits a link to probabilities, from the
-        state alone. ``"softmax"`` is the paper's mean of the layers' softmaxes, (71); `predict` and
-        `decision_function` then use it too.
+        ``"calibrated"`` averages the layers' scores and turns them into probabilities, with no
+        rows kept. ``"softmax"`` is the mean of the layers' softmaxes, the paper's equation (71);
+        `predict` and `decision_function` then use it too.
     decoder : "largest" or "cosine", default="largest"
         The class with the largest score, or the one whose typical scores make the least angle with
         the row's. That helps with many classes that resemble each other, and slows `prequential`.

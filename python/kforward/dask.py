@@ -31,6 +31,7 @@ try:
     from dask.base import is_dask_collection
     from dask.delayed import delayed
     from dask.sizeof import sizeof
+    from dask.utils import key_split
 except ImportError as error:
     raise ImportError(
         'kforward.dask needs Dask. In the kforward source folder, run: pip install ".[dask]"'
@@ -153,6 +154,7 @@ def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[Any]:
     _require_alike({name: counts[name] for name in parts if name in counts})
     joint = _in_one_graph(frames) if frames else [{}] * counts["X"]
     _require_alike({**{name: len(each) for name, each in blocks.items()}, "a frame": len(joint)})
+    _require_one_shuffle([each[0] for each in (*blocks.values(), joint)])
     plain = {name: values for name, values in parts.items() if name not in counts}
     return [
         delayed(_Partition.of)(own, plain | {name: each[at] for name, each in blocks.items()})
@@ -175,6 +177,19 @@ def _in_one_graph(frames: dict[str, Any]) -> list[Any]:
 
 def _by_name(names: tuple[str, ...], *parts: Tabular) -> dict[str, Tabular]:
     return dict(zip(names, parts, strict=True))
+
+
+def _require_one_shuffle(firsts: list[Any]) -> None:
+    """An array that was made from a frame already has a graph of its own, so it cannot be joined to
+    the others. The shuffles whose order is left to chance are those that wait at a barrier."""
+    graphs = [first.__dask_graph__() for first in firsts if is_dask_collection(first)]
+    shuffles = {frozenset(k for k in graph if key_split(k).endswith("barrier")) for graph in graphs}
+    if len(shuffles - {frozenset()}) > 1:
+        raise ValueError(
+            "X and y, or sample_weight, each run their own shuffle, so their rows may come in "
+            "different orders. Pass them as dataframes and series, or persist the dataframe before "
+            "you make arrays of it."
+        )
 
 
 def _require_alike(partitions: dict[str, int]) -> None:

@@ -159,7 +159,7 @@ def forecast(
     predictions, lower, upper : array-like of shape (n_rows,)
         As `StreamRegressor.prequential` gives them for a ``level``. An infinite band is not drawn.
     y : array-like of shape (n_rows,), optional
-        The targets, with NaN where they are unknown. A wild one is drawn at the edge.
+        The targets, with NaN where they are unknown. An outlier is drawn at the edge.
     time : array-like of shape (n_rows,), optional
         Dates or numbers for the horizontal axis. By default, the rows are counted.
     last : int, optional

@@ -221,3 +221,17 @@ def test_rows_stay_paired_where_their_order_is_left_to_chance(reorder):
         table = table.shuffle("key") if reorder == "shuffle" else shuffled_anew_in_each_run(table)
     model = kf.dask.fit(kf.ForwardRegressor(1e-9), table[["x"]], table["y"], table["w"])
     assert_close(model.coef_, [3])
+
+
+def test_arrays_that_each_run_a_shuffle_of_their_own_are_refused():
+    x = np.random.default_rng(0).normal(size=200)
+    frame = dd.from_pandas(pd.DataFrame({"key": np.arange(200), "x": x, "y": 3 * x}), 4)
+    table, model = frame.shuffle("key", shuffle_method="disk"), kf.ForwardRegressor(1e-9)
+    for X in (table[["x"]].to_dask_array(), table[["x"]]):
+        with pytest.raises(ValueError, match="their own shuffle"):
+            kf.dask.fit(model, X, table["y"].to_dask_array())
+    both = table[["x", "y"]].to_dask_array()
+    assert_close(kf.dask.fit(model, both[:, :1], both[:, 1]).coef_, [3])
+    held = table.persist()
+    kf.dask.fit(model, held[["x"]].to_dask_array(), held["y"].to_dask_array())
+    assert_close(model.coef_, [3])

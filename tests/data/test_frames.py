@@ -159,6 +159,9 @@ def test_integers_that_numpy_lacks_are_read(dtype, scale):
     assert_close(kf.ForwardRegressor().fit(column.to_frame(), y).coef_, expected.coef_)
     assert_close(kf.ForwardRegressor().fit(X, column).coef_, expected.fit(X, X[:, 0]).coef_)
     assert kf.ForwardClassifier().fit(y[:, None], column).classes_.tolist() == sorted({*numbers})
+    encoded = kf.preprocessing.TableEncoder().fit_transform(column.to_frame())
+    assert_close(encoded[:, 0], X[:, 0])
+    assert kf.StreamRegressor().fit(column.to_frame(), y).n_samples_seen_ == 8
     with_gap = column.clone().scatter(3, None).to_frame()
     assert kf.ForwardRegressor(on_missing="skip").fit(with_gap, y).n_samples_seen_ == 7
     assert kf.rolling(y, y, None, by=column).n_rows.tolist() == [1, 1, 1, 2, 2, 2, 3, 3]

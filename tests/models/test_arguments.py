@@ -87,7 +87,7 @@ def test_a_list_of_classes_in_place_of_the_weights():
     for rows, labels in [(X, y), (X[:3], np.array(["a", "b", "c"]))]:
         with pytest.raises(ValueError, match="classes="):
             model.partial_fit(rows, labels, np.unique(labels))
-    assert snapshot(model) == snapshot(named)
+    assert not hasattr(model, "classes_")
 
 
 @pytest.mark.parametrize(("then", "now"), [({1: 5.0}, None), (None, {1: 5.0}), ({1: 5}, {2: 3})])
@@ -178,6 +178,16 @@ def test_feature_selectors_rank_a_linear_models_inputs_and_refuse_a_network(sele
     for network in (kf.EdRVFLRegressor(n_nodes=8), kf.EdRVFLClassifier(n_nodes=8)):
         with pytest.raises(ValueError, match="cannot rank the features"):
             selector(network).fit(rows, targets > 0).get_support()
+        with pytest.raises(ValueError, match="cannot rank the features"):
+            SelectFromModel(network.fit(rows, targets > 0).snapshot(), prefit=True).get_support()
+
+
+def test_a_networks_weights_are_otherwise_an_array():
+    weights = kf.EdRVFLRegressor(n_nodes=8, n_layers=2).fit(X, y).coef_
+    plain = np.asarray(weights)
+    assert (weights.shape, len(weights), np.ndim(weights)) == ((2, 12), 2, 2)
+    for use in (list, abs, np.linalg.norm, lambda w: 2 * w - w[0], lambda w: w.mean(axis=0)):
+        assert_close(use(pickle.loads(pickle.dumps(weights))), use(plain))
 
 
 @pytest.mark.parametrize(

@@ -95,25 +95,35 @@ K = Parameter[float | str](
     "k",
     "auto",
     Number(0, words=("auto", *BAYES_RULES)),
-    "0 is ridge, 1 forward; or auto, bayes or bayes-shared.",
+    "The forward term's strength: 0 is ridge, 1 forward; or auto, bayes or bayes-shared.",
     _ADJUSTABLE,
 )
-BAYES_SCALE = Parameter("bayes_scale", 1.0, Number(), "The Bayes rules' kappa.", _ADJUSTABLE, _FREE)
+BAYES_SCALE = Parameter(
+    "bayes_scale", 1.0, Number(), "A factor on the k of a Bayes rule.", _ADJUSTABLE, _FREE
+)
 BAYES_JITTER = Parameter(
-    "bayes_jitter", 1e-5, Number(), "The Bayes rules' sigma.", _ADJUSTABLE, _FREE
+    "bayes_jitter",
+    1e-5,
+    Number(),
+    "A small number that keeps a Bayes rule stable.",
+    _ADJUSTABLE,
+    _FREE,
 )
 FIT_INTERCEPT = Parameter("fit_intercept", True, Switch(), "Learn an intercept. Default: yes.")
 FORGETTING_FACTOR = Parameter[float | str](
     "forgetting_factor",
     1.0,
     Number(1e-6, 1, _AUTO),
-    "Below 1, or auto, for data that drifts. Default: {default:g}.",
+    "A factor on earlier rows' weight: below 1, or auto, for drift. Default: {default:g}.",
 )
 BATCH_SIZE = Parameter[int | None](
     "batch_size", 1, Whole(words=(None,)), "Rows that are predicted together.", _ADJUSTABLE, _FREE
 )
 SOLVER = Parameter(
-    "solver", "auto", Choice(("auto", "sqrt", "woodbury")), "auto, sqrt or woodbury."
+    "solver",
+    "auto",
+    Choice(("auto", "sqrt", "woodbury")),
+    "sqrt (also auto), or woodbury for the paper's recursion.",
 )
 # With an alpha and a k, whose defaults differ among the estimators.
 HEAD: Table = (BAYES_SCALE, BAYES_JITTER, FIT_INTERCEPT, FORGETTING_FACTOR, BATCH_SIZE, SOLVER)
@@ -122,7 +132,7 @@ PRIOR_COEF = Parameter("prior_coef", None, Data(), role=Role.ARRAY)
 
 # Regressors.
 
-ROBUST = Parameter("robust", False, Switch(), "Give outlying targets little weight.")
+ROBUST = Parameter("robust", False, Switch(), "Give outliers in the target little weight.")
 
 # Classifiers.
 
@@ -133,7 +143,7 @@ PROBABILITY = Parameter(
     "probability",
     "calibrated",
     Choice(("calibrated", "softmax")),
-    "calibrated or softmax.",
+    "calibrated (the default), or the paper's softmax.",
     _ADJUSTABLE,
     _FREE,
 )
@@ -204,24 +214,39 @@ N_INDUCING = Parameter("n_inducing", 256, Whole(), "Inducing points. Default: {d
 GP_BATCH_SIZE = Parameter[int | str]("batch_size", "auto", Whole(words=_AUTO), role=_ADJUSTABLE)
 N_PASSES = Parameter[int | str]("n_passes", "auto", Whole(words=_AUTO), role=_ADJUSTABLE)
 LEARN_BASIS = Parameter(
-    "learn_basis", True, Switch(), "Learn them and the kernel. Default: yes.", _ADJUSTABLE
+    "learn_basis",
+    True,
+    Switch(),
+    "Learn the inducing points and the kernel. Default: yes.",
+    _ADJUSTABLE,
 )
-BASIS = Parameter("basis", "ard", Choice(("ard", "multiscale")), "ard (the default) or multiscale.")
+BASIS = Parameter(
+    "basis",
+    "ard",
+    Choice(("ard", "multiscale")),
+    "ard (the default), or multiscale for length scales at each point.",
+)
 INDUCING_POINTS = Parameter("inducing_points", None, Data(), role=Role.ARRAY)
 LENGTH_SCALE = Parameter[float | list[float] | str](
     "length_scale",
     "auto",
     Numbers(replace(_SCALE, words=("auto", "exact"))),
-    "The first length scale, or auto.",
+    "The length scale at the start; or auto or exact.",
 )
 SIGNAL_VARIANCE = Parameter(
-    "signal_variance", 1.0, _SCALE, "Its first value. Default: {default:g}."
+    "signal_variance", 1.0, _SCALE, "The function's variance at the start. Default: {default:g}."
 )
-NOISE_VARIANCE = Parameter("noise_variance", 0.1, _SCALE, "Its first value. Default: {default:g}.")
+NOISE_VARIANCE = Parameter(
+    "noise_variance", 0.1, _SCALE, "The noise's variance at the start. Default: {default:g}."
+)
 NORMALIZE = Parameter("normalize", True, Switch())
 GP_FORGETTING_FACTOR = Parameter("forgetting_factor", 1.0, Number(1e-6, 1), role=_ADJUSTABLE)
 LEARNING_RATE = Parameter(
-    "learning_rate", 1.0, Number(most=100), "For the basis. Default: {default:g}.", _ADJUSTABLE
+    "learning_rate",
+    1.0,
+    Number(most=100),
+    "How fast the points and the kernel are learned. Default: {default:g}.",
+    _ADJUSTABLE,
 )
 STEP_FLOOR = Parameter[float | str]("step_floor", "auto", Number(0, 1, _AUTO), role=_ADJUSTABLE)
 JITTER = Parameter("jitter", 1e-6, Number(1e-12, 1))

@@ -36,20 +36,20 @@ def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
     """As in scikit-learn, a key that names no class is a mistake only if some class goes without a
     weight. In a stream its class may still come, unless it is text among numbers, or such."""
     keys = list(class_weight) if isinstance(class_weight, Mapping) else []
-    strays = [key for key in keys if classes.number_of(key) < 0]
-    if not strays or len(keys) - len(strays) >= len(classes):
+    unknown = [key for key in keys if classes.number_of(key) < 0]
+    if not unknown or len(keys) - len(unknown) >= len(classes):
         return
     if not whole:
         kinds = {object, *map(_kind, classes.keys)}
-        strays = [key for key in strays if _kind(key) not in kinds]
-    fault = f" has the keys {strays[:10]}, which are not among the classes {classes.keys[:10]}."
+        unknown = [key for key in unknown if _kind(key) not in kinds]
+    fault = f" has the keys {unknown[:10]}, which are not among the classes {classes.keys[:10]}."
     if whole:
         raise InputError(
             Setting("class_weight"),
             f"{fault} Use the labels as y has them. For classes that come later, give every class "
             "a weight, or use partial_fit.",
         )
-    if strays:
+    if unknown:
         message = f"class_weight{fault} They count only if such labels come later."
         warnings.warn(message, stacklevel=2)
 

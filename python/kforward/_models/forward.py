@@ -1,6 +1,5 @@
 """Estimators with linear heads, whose state is a sum over rows that can be added and undone."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +19,7 @@ from kforward._models import class_weights
 from kforward._models.batch import Batch, Call, O, Request, Results
 from kforward._models.estimator import Estimator
 from kforward._models.heads import Heads
+from kforward._models.node_weights import NodeWeights
 from kforward._models.numbers import NumberReader
 from kforward._models.parts import require_targets
 from kforward._models.state import Learned
@@ -132,7 +132,7 @@ class ForwardEstimator(Estimator[Heads, O]):
             return self._learning_rates(self._current(), None)
 
     def eta(self, B: Tabular) -> Floats:
-        """The paper's learning rate η, (9), with the batch ``B`` as the look-ahead.
+        """The paper's learning rate η of equation (9), with the batch ``B`` as the look-ahead.
 
         A Bayes rule gives B its own k; ``k="auto"`` uses ``k_``.
 
@@ -156,16 +156,10 @@ class ForwardEstimator(Estimator[Heads, O]):
     @property
     def coef_(self) -> Any:
         """The ridge weights: a row for each target or class, and for each layer of a network."""
-        # scikit-learn's selectors take any coef_ for a weight of each input, and offer no hook.
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.startswith("sklearn.feature_selection") and "n_nodes" in self._fitted().plan:
-            raise InputError(
-                "A network's coef_ weighs its nodes, so it cannot rank the features. Use "
-                "SequentialFeatureSelector or permutation_importance."
-            )
         with self._lock:
-            heads, outputs = self._describe("coefficients"), self._fitted().outputs
-        return self._parts.body.per_head([outputs.by_output(weights.T) for weights in heads])
+            heads, state = self._describe("coefficients"), self._fitted()
+        weights = state.body.per_head([state.outputs.by_output(each.T) for each in heads])
+        return NodeWeights(weights) if state.body.layout(state.plan)[1] else weights
 
     @property
     def intercept_(self) -> Any:
@@ -186,7 +180,7 @@ class ForwardEstimator(Estimator[Heads, O]):
 
     @property
     def k_recomputed_(self) -> Any:
-        """The k_t with which (20) removed the last batch's forward term; otherwise ``k_``."""
+        """The k with which the paper's (20) took out the last batch's forward term; or ``k_``."""
         return self._numbers("recomputed_k")
 
     @property

@@ -42,7 +42,8 @@ class Labels:
         index: Any,
     ) -> None:
         self.features, self.targets = _names(features, "x"), _names(targets, "y")
-        self.several, self.index = several, None if index is None else index.copy(deep=True)
+        self.several = several
+        self.index: Any = None if index is None else index.copy(deep=True)
         self.groups = [_Key.of(column) for column in groups]
         self.time = _Key.of(clock.given) if clock else None
         self.times = clock.values.copy() if clock else None

@@ -111,7 +111,7 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
     window : int or None, default=60
         The number of rows, or None for all so far.
     min_rows, alpha, fit_intercept, covariance
-        As for `kforward.rolling`. Robust errors need a window.
+        As for `kforward.rolling`. White's and Newey and West's errors need a window.
     half_life : float, optional
         In rows. It needs ``window=None``.
     on_missing : "raise", "skip" or "predict", default="raise"

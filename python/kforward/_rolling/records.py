@@ -12,8 +12,8 @@ REASONS = (
     *("", "constant target", "no degrees of freedom"),
     *("collinear columns", "constant column", "too few rows"),
 )
-_FORECAST, _TALLY, _R2, _INTERCEPT = range(4)
-_TALLY_STEP = 8
+_FORECAST, _STATUS, _R2, _INTERCEPT = range(4)
+_STATUS_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Records:
 
     @property
     def n_rows(self) -> NDArray[np.int64]:
-        return self.values[..., _TALLY].astype(np.int64) // _TALLY_STEP
+        return self.values[..., _STATUS].astype(np.int64) // _STATUS_STEP
 
     @property
     def _reason_number(self) -> NDArray[np.int64]:
-        return self.values[..., _TALLY].astype(np.int64) % _TALLY_STEP
+        return self.values[..., _STATUS].astype(np.int64) % _STATUS_STEP
 
     @property
     def reason(self) -> Any:

@@ -37,7 +37,7 @@ class Report:
     error: float
     baseline_error: float  # Of repeating the series' last known label.
     coverage: float | None  # Of the 90% interval. None for a classifier.
-    wild: int  # Labels that got little weight.
+    wild: int  # The outliers among the labels, which got little weight.
     members: dict[str, Member]
     series: list[str]  # The columns that name a series.
     n_series: int
@@ -52,7 +52,7 @@ class Report:
         if self.coverage is not None and not math.isnan(self.coverage):
             lines.append(f"the 90% interval covered {self.coverage:.1%}")
         if self.wild:
-            lines.append(f"wild targets set aside: {self.wild:,}")
+            lines.append(f"outliers set aside: {self.wild:,}")
         if self.series:
             lines.append(f"{self.n_series:,} series, by {' and '.join(self.series)}")
         lines.append("remembers: " + ("; ".join(self.lags) or "no earlier labels"))
@@ -66,7 +66,7 @@ class Report:
 def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
     describe = body.core.describe
     rows, error, baseline, bands, covered, *errors = describe("marks")[0][0].tolist()
-    latest, n_series, wild, _ = map(int, describe("counts")[0][0])
+    latest, n_series, outliers, _ = map(int, describe("counts")[0][0])
     series, distances, _ = (part.ravel().tolist() for part in describe("columns"))
     lags = [f"the latest {latest}"] * bool(latest) + [f"{int(d)} rows back" for d in distances]
     for key in describe("profiles"):
@@ -80,7 +80,7 @@ def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
         error=_share(error, rows),
         baseline_error=_share(baseline, rows),
         coverage=None if classifier else _share(covered, bands),
-        wild=wild,
+        wild=outliers,
         members={
             name: Member(weight, _share(own, rows))
             for name, weight, own in zip(_ROLES, weights, errors, strict=True)
