@@ -5,7 +5,7 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
-#include "kforward/base/call.hpp"
+#include "kforward/online/online.hpp"
 
 namespace kforward::bindings {
 
@@ -25,10 +25,7 @@ class Claim {
   bool& busy_;
 };
 
-template <class Learner>
-struct Handle {
-  explicit Handle(Learner initial) : learner(std::move(initial)) {}
-
+struct Runner {
   // Runs work(call) without the GIL. Its poll throws if a signal handler has raised, as the one for
   // Ctrl-C does.
   template <class Work>
@@ -48,15 +45,20 @@ struct Handle {
     return work(Call{team});
   }
 
+  int threads = 1;
+  bool busy = false;
+};
+
+struct Handle : Runner {
+  explicit Handle(Online initial) : learner(std::move(initial)) {}
+
   // For short work that holds the GIL.
-  Learner& idle() {
+  Online& idle() {
     const Claim claim(busy);
     return learner;
   }
 
-  Learner learner;
-  int threads = 1;
-  bool busy = false;
+  Online learner;
   bool quick = true;  // False while a copy is about to replace this learner.
   Index quick_until = Archive::kLargestCount;  // At this many rows, Python wants a look.
   Scratch row, target;

@@ -1,7 +1,7 @@
 #include "kforward/network/model.hpp"
 
-#include "bindings/online.hpp"
-#include "kforward/stats/outliers.hpp"
+#include "bindings/learner.hpp"
+#include "kforward/stats/scaling.hpp"
 
 namespace kforward::bindings {
 namespace {
@@ -97,66 +97,65 @@ ModelArrays read_arrays(Options& options) {
           options.take<Matrix>("prior")};
 }
 
-}  // namespace
-
-template <>
-Online<Model> make_learner(Options options) {
+Online make_model(Options options) {
   ModelArrays arrays = read_arrays(options);
-  return {Model(read_settings(options), std::move(arrays)), options.number_or("robust", 0) != 0};
+  return {std::make_unique<Model>(read_settings(options), std::move(arrays)),
+          options.number_or("robust", 0) != 0};
 }
 
-template <>
-void configure_learner(Online<Model>& model, Options& options, const Call& call) {
-  model.configure(read_settings(options), call);
-}
+}  // namespace
 
 void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return Grid(forgetting, features).states.size();
   });
-  module.def("without_accidents", [](py::handle x) { return without_outliers(dense(x)); });
+  module.def("without_outliers", [](py::handle x) { return without_outliers(dense(x)); });
   module.def("estimate_scale", [](py::handle x) {
-    const Matrix sample = dense(x);
-    const InputScale scale =
-        InputScale::estimate(sample, Vector::Ones(sample.rows()).eval().data());
+    const Scaling scale = Scaling::estimate(dense(x), nullptr);
     return std::make_pair(scale.centre, scale.scale);
   });
 
-  using Self = Handle<Online<Model>>;
-  bind_online<Model>(module, "Model")
+  using Self = HandleOf<Model>;
+  bind_learner<Model>(module, "Model", make_model)
+      .def("configure",
+           [](Self& self, const py::dict& values) {
+             const ModelSettings settings = read_settings(as_options(values));
+             self.run([&](const Call& call) { self.own().configure(settings, call); });
+           })
       .def("merge",
            [](Self& self, Self& other) {
              const Claim claim(other.busy);
-             self.run([&](const Call& call) { self.learner.merge(other.learner, call.team); });
+             self.run([&](const Call& call) { self.own().merge(other.own(), call.team); });
            })
       .def("share_layers",
            [](Self& self, Self& other) {
              const Claim claim(other.busy);
-             self.run(
-                 [&](const Call& call) { self.learner.share_layers(other.learner, call.team); });
+             self.run([&](const Call& call) { self.own().share_layers(other.own(), call.team); });
            })
       .def("unlearn",
            [](Self& self, py::handle x, py::handle y, std::optional<Doubles> weights) {
              const Labelled data(self.idle(), x, y, std::move(weights));
              return self.run(
-                 [&](const Call& call) { return self.learner.unlearn(data.stream, call); });
+                 [&](const Call& call) { return self.own().unlearn(data.stream, call); });
            })
       .def("learning_rate",
            [](Self& self, std::size_t head, py::handle lookahead) {
              const std::optional<Rows> batch = optional_rows(lookahead, self.idle().features());
              return self.run([&](const Call& call) {
-               return self.learner.learning_rate(head, batch ? &*batch : nullptr, call.team);
+               return self.own().learning_rate(head, batch ? &*batch : nullptr, call.team);
              });
            })
       .def("add_features",
            [](Self& self, Index count) {
-             self.run([&](const Call& call) { self.learner.add_features(count, call.team); });
+             self.run([&](const Call& call) {
+               self.learner.add_features(count, [&] { self.own().add_features(count, call.team); });
+             });
            })
       .def("select_targets",
            [](Self& self, const Selection& selection) {
              self.run([&](const Call&) { self.learner.select_targets(selection); });
            })
-      .def("warming_up", [](Self& self) { return self.idle().warming_up(); });
+      .def("warming_up", [](Self& self) { return self.idle_own().warming_up(); });
 }
 
 }  // namespace kforward::bindings

@@ -4,9 +4,6 @@
 #include "kforward/kernels/elementwise.hpp"
 
 namespace kforward::bindings {
-
-void bind_stream(py::module_& module);
-
 namespace {
 
 // The row, the column and the value of the first cell that is NaN, infinite or beyond the limit.
@@ -60,6 +57,7 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   module.def("instruction_sets", kforward::instruction_sets);
   module.def("first_beyond", first_beyond);
   bind_bytes(module);
+  bind_learner_base(module);
   bind_model(module);
   bind_rolling(module);
   bind_sparse_gp(module);

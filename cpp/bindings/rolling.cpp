@@ -1,4 +1,4 @@
-#include "bindings/online.hpp"
+#include "bindings/learner.hpp"
 #include "kforward/rolling/live.hpp"
 #include "kforward/rolling/windows.hpp"
 
@@ -39,7 +39,7 @@ class RollingTable {
     const rolling::Record layout(features_, series_.settings, with_errors);
     Doubles records({rows_, static_cast<Index>(series_.columns.size()) - features_, layout.size});
     double* out = records.mutable_data();
-    Handle<const rolling::Series*> runner(&series_);
+    Runner runner;
     runner.threads = threads;
     runner.run([&](const Call& call) {
       rolling::fit_windows(series_, features_, groups_, layout, out, call.team);
@@ -73,7 +73,9 @@ class RollingTable {
 }  // namespace
 
 void bind_rolling(py::module_& module) {
-  bind_online<rolling::Live>(module, "LiveWindow");
+  bind_learner<rolling::Live>(module, "LiveWindow", [](Options options) {
+    return Online(std::make_unique<rolling::Live>(options), false);
+  }).def("configure", [](Handle&, const py::dict&) {});  // No parameter can change.
   py::class_<RollingTable>(module, "RollingTable", py::module_local())
       .def(py::init<const py::dict&, std::vector<py::array>, Index, std::optional<py::array>,
                     std::optional<py::array>, std::optional<Integers>,

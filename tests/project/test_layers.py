@@ -39,10 +39,12 @@ CPP_LAYERS = [
     {"kernels"},
     {"linalg", "bytes"},
     {"stats"},
-    {"online", "ridge", "gp", "rolling"},
+    {"online"},
+    {"ridge", "gp", "rolling"},
     {"forward"},
     {"features"},
     {"network"},
+    {"series"},
     {"stream"},
     {"bindings"},
 ]

@@ -71,6 +71,12 @@ class Archive {
     value = static_cast<Index>(stored);
   }
 
+  void flag(const std::string& name, bool& value) const {
+    Index stored = value;
+    count(name, stored, 1);
+    value = stored != 0;
+  }
+
   void require(bool holds, const std::string& name, const char* fault) const {
     if (loading() && !holds) throw DamageError("'" + prefix_ + name + "' " + fault);
   }

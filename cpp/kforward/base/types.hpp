@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <vector>
 
 #include "kforward/base/errors.hpp"
@@ -18,6 +19,10 @@ using MatrixOut = Eigen::Ref<Matrix>;
 using MatrixMap = Eigen::Map<Matrix>;
 using VectorMap = Eigen::Map<Vector>;
 using SingleMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+inline bool is_bounded(const double* values, Index count) {
+  return std::all_of(values, values + count, [](double x) { return std::abs(x) <= kLargestValue; });
+}
 
 // For each new column, the old column that it continues, or −1 for a column of zeros.
 using Selection = std::vector<Index>;

@@ -70,7 +70,7 @@ class Adam {
   }
 
  private:
-  // Near an optimum a row adds about 1 to a derivative. Unclipped, one wild target would swell the
+  // Near an optimum a row adds about 1 to a derivative. Unclipped, one outlier would swell the
   // second moment and stall learning.
   static constexpr double kClip = 3;
 

@@ -18,10 +18,10 @@ void Expert::fit(const Stream& stream, const Watcher& watch, const Call& call) {
   std::optional<Learner> fitted;
   const Watcher show = [&](Index done, Index total) {
     learner_ = std::make_shared<const Learner>(*fitted);
-    outlook_ = {};
+    cache_ = {};
     watch(done, total);
   };
-  if (settings_.calibrates) calibration_ = Calibration::of_fit(settings_, stream, call);
+  if (settings_.calibrates) calibration_ = cross_validated_factors(settings_, stream, call);
   Learner::fit(settings_, stream, fitted, watch ? show : nullptr, call);
   rows_seen_ = stream.rows.rows();
   // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
@@ -30,7 +30,7 @@ void Expert::fit(const Stream& stream, const Watcher& watch, const Call& call) {
   stands_in_ = waits && settings_.background;
   learner_ = std::make_shared<const Learner>(waits && !stands_in_ ? fitted->blank_copy()
                                                                   : std::move(*fitted));
-  outlook_ = {};
+  cache_ = {};
   RowVector values(table_.cols());
   for (Index row = 0; waits && row < rows_seen_; ++row) {
     if ((values[values.size() - 1] = weight_of(stream, row)) == 0) continue;
@@ -64,7 +64,7 @@ void Expert::stage(const RowVector& row, Index room) {
 void Expert::prepare(const RowVector& row, const Call& call) {
   if (restarts()) {
     learner_.reset();
-    outlook_ = {};
+    cache_ = {};
   }
   stage(row, step_rows() + (settings_.background ? turn_rows() : 0));
   prepared_.reset();
@@ -82,18 +82,19 @@ bool Expert::commit() {
   const std::shared_ptr<const Step> step = std::exchange(prepared_, nullptr);
   if (step) {
     learner_ = step->learner;
-    stands_in_ = 0;
-    outlook_ = {};
-    outlook_.from_background = step->posterior;
+    stands_in_ = false;
+    cache_ = {};
+    cache_.from_background = step->posterior;
     if (settings_.calibrates && step->errors) calibration_.add(step->errors->scores);
     const Index learned = settings_.background ? std::exchange(stepping_, 0) : waiting_;
     waiting_ -= learned;
-    table_.topRows(waiting_) = table_.middleRows(learned, waiting_).eval();
+    const double* const rest = table_.data() + learned * table_.cols();
+    std::copy(rest, rest + waiting_ * table_.cols(), table_.data());
   }
   if (!settings_.background) return true;
   if (stepping_ == 0 && waiting_ >= step_rows()) {
     stepping_ = waiting_;
-    in_turn_ = 1;
+    in_turn_ = true;
   }
   return step || !learner_;
 }
@@ -110,11 +111,11 @@ void Expert::keep_pace() {
 void Expert::configure(const Options& options) {
   settings_.adjust(options);
   background_.drop();
-  outlook_ = {};
+  cache_ = {};
 }
 
 void Expert::archive(Archive archive) {
-  settings_.grid.archive(archive.section("grid"));
+  settings_.schedule.archive(archive.section("grid"));
   archive.count("rows_seen", rows_seen_);
   Matrix waiting = table_.topRows(waiting_);
   archive.rows("waiting", waiting);
@@ -122,12 +123,12 @@ void Expert::archive(Archive archive) {
                   "is out of range");
   if (settings_.background) {
     archive.count("stepping", stepping_, waiting.rows());
-    archive.count("in_turn", in_turn_, 1);
-    archive.count("stands_in", stands_in_, 1);
+    archive.flag("in_turn", in_turn_);
+    archive.flag("stands_in", stands_in_);
   }
   if (settings_.calibrates) calibration_.archive(archive.section("calibration"));
-  Index started = learner_ != nullptr;
-  archive.count("started", started, 1);
+  bool started = learner_ != nullptr;
+  archive.flag("started", started);
   if (!archive.loading()) {
     if (learner_) Learner(*learner_).save(archive);
     return;

@@ -46,7 +46,7 @@ class Expert {
  private:
   // The process and the posterior with the waiting rows counted. Each depends on the state alone,
   // and not on when it was last brought up to date, so predicting changes no later result.
-  struct Outlook {
+  struct Cache {
     std::optional<Learner> provisional;
     Index provisional_rows = 0;
     std::optional<Process> process;
@@ -91,15 +91,15 @@ class Expert {
   Matrix table_;                            // Its first `waiting_` rows wait for the next step.
   Index waiting_ = 0;
   Index rows_seen_ = 0;
-  Calibration calibration_;
+  DeviationFactors calibration_;
 
-  Index stepping_ = 0;   // Of the waiting rows, those whose step is under way in the background.
-  Index in_turn_ = 0;    // 1 once such a step has begun.
-  Index stands_in_ = 0;  // 1 while a learner from a handful of rows only predicts.
+  Index stepping_ = 0;      // Of the waiting rows, those whose step is under way in the background.
+  bool in_turn_ = false;    // Once such a step has begun.
+  bool stands_in_ = false;  // While a learner from a handful of rows only predicts.
   Background background_;
 
   std::shared_ptr<const Step> prepared_;
-  mutable Outlook outlook_;
+  mutable Cache cache_;
 };
 
 }  // namespace kforward::gp

@@ -21,27 +21,27 @@ const Learner& Expert::learner(const Call& call) const {
   if (waiting_ == 0) throw std::invalid_argument("Every row so far has had a weight of zero.");
   require(!settings_.background,
           "There is no basis until the first step in the background is done.");
-  const Index rows = settings_.grid.provisional_rows(waiting_);
-  if (outlook_.provisional_rows != rows) {
-    outlook_ = {};
-    outlook_.provisional = Learner::start(settings_, table_.topRows(rows), call);
-    outlook_.provisional_rows = rows;
+  const Index rows = settings_.schedule.provisional_rows(waiting_);
+  if (cache_.provisional_rows != rows) {
+    cache_ = {};
+    cache_.provisional = Learner::start(settings_, table_.topRows(rows), call);
+    cache_.provisional_rows = rows;
   }
-  return *outlook_.provisional;
+  return *cache_.provisional;
 }
 
 const Process& Expert::process(const Call& call) const {
   const Learner& source = learner(call);
-  if (counted() < settings_.grid.chunk) return source.process();
-  Outlook& now = outlook_;
+  if (counted() < settings_.schedule.chunk) return source.process();
+  Cache& now = cache_;
   if (!now.process) now.process = source.process();
-  while (now.process_rows + settings_.grid.chunk <= waiting_) {
+  while (now.process_rows + settings_.schedule.chunk <= waiting_) {
     call.team.poll();
     Process next = *now.process;
-    source.add_evidence(settings_, table_.middleRows(now.process_rows, settings_.grid.chunk), true,
-                        next, call.team);
+    source.add_evidence(settings_, table_.middleRows(now.process_rows, settings_.schedule.chunk),
+                        true, next, call.team);
     now.process = std::move(next);
-    now.process_rows += settings_.grid.chunk;
+    now.process_rows += settings_.schedule.chunk;
     now.posterior.reset();
   }
   return *now.process;
@@ -50,7 +50,7 @@ const Process& Expert::process(const Call& call) const {
 const Posterior& Expert::posterior(const Call& call) const {
   const Process& chunks = process(call);
   const Learner& source = learner(call);
-  Outlook& now = outlook_;
+  Cache& now = cache_;
   if (settings_.background) {
     if (!now.from_background) {
       now.from_background =
@@ -84,13 +84,16 @@ const Posterior& Expert::posterior(const Call& call) const {
 // known as well as single precision would hold it.
 RowVector Expert::spreads(const Call& call) const {
   const Scaling& scaling = learner(call).scaling();
-  RowVector units = scaling.units().tail(targets());
-  if (learner_ ? rows_seen_ < 2 : waiting_ < kFewestConstantRows) return units;
+  const bool enough = learner_ ? rows_seen_ >= 2 : waiting_ >= kFewestConstantRows;
+  RowVector units(targets());
   for (Index j = 0, column = settings_.inputs; j < targets(); ++j, ++column) {
-    if (scaling.scale[column] == 0 &&
-        scaling.apply(table_.block(0, column, waiting_, 1), column).isZero(0)) {
-      units[j] = std::numeric_limits<float>::epsilon() * std::abs(scaling.centre[column]);
+    const double centre = scaling.centre[column];
+    bool constant = enough && scaling.scale[column] == 0;
+    for (Index i = 0; constant && i < waiting_; ++i) {
+      constant = table_(i, column) == centre || differ_by_rounding(table_(i, column), centre);
     }
+    units[j] =
+        constant ? std::numeric_limits<float>::epsilon() * std::abs(centre) : scaling.unit(column);
   }
   return units;
 }
@@ -108,25 +111,31 @@ std::pair<Matrix, Matrix> Expert::moments(const MatrixIn& inputs, bool variances
 // Only updates of rank one may be due, and the basis must be small.
 bool Expert::predicts_row_quickly() const {
   if (settings_.capacity * count_ > kMostQuickPoints) return false;
-  if (settings_.background) return !learner_ || outlook_.from_background;
-  return outlook_.posterior && waiting_ < outlook_.process_rows + settings_.grid.chunk &&
-         (learner_ || outlook_.provisional_rows == settings_.grid.provisional_rows(waiting_)) &&
-         (settings_.forgetting == 1 || outlook_.posterior_rows == waiting_);
+  if (settings_.background) return !learner_ || cache_.from_background;
+  return cache_.posterior && waiting_ < cache_.process_rows + settings_.schedule.chunk &&
+         (learner_ || cache_.provisional_rows == settings_.schedule.provisional_rows(waiting_)) &&
+         (settings_.forgetting == 1 || cache_.posterior_rows == waiting_);
 }
 
 // The prior, or the moments of the targets that wait for a first step in the background. If they
 // are to be scaled and have no scale yet, nothing bounds the error.
 Expert::Prediction Expert::predict_without_basis(Index rows, bool deviations, bool noisy) const {
   const double prior = std::sqrt(settings_.signal + (noisy ? settings_.noise : 0.0));
-  RowVector mean = RowVector::Zero(targets());
-  RowVector deviation = RowVector::Constant(targets(), settings_.normalize ? HUGE_VAL : prior);
-  if (waiting_ > 0) {
-    const ColumnMoments seen(table_.block(0, settings_.inputs, waiting_, targets()),
-                             table_.col(table_.cols() - 1).head(waiting_));
-    mean = seen.mean;
-    if (waiting_ >= kFewestConstantRows) deviation = seen.variance.cwiseSqrt();
+  const bool has_moments = waiting_ >= kFewestConstantRows;
+  const ColumnMoments seen = waiting_ > 0
+                                 ? weighted_moments(table_.topRows(waiting_), settings_.inputs)
+                                 : ColumnMoments(targets());
+  Prediction out{Matrix(rows, targets()), Matrix(deviations ? rows : 0, targets())};
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < targets(); ++j) {
+      out.means(i, j) = seen.mean[j];
+      if (!deviations) continue;
+      out.deviations(i, j) = has_moments           ? std::sqrt(seen.variance[j])
+                             : settings_.normalize ? HUGE_VAL
+                                                   : prior;
+    }
   }
-  return {mean.replicate(rows, 1), deviation.replicate(deviations ? rows : 0, 1)};
+  return out;
 }
 
 Expert::Prediction Expert::predict(const MatrixIn& inputs, bool deviations, bool noisy,
@@ -134,12 +143,16 @@ Expert::Prediction Expert::predict(const MatrixIn& inputs, bool deviations, bool
   if (!has_basis()) return predict_without_basis(inputs.rows(), deviations, noisy);
   auto [means, variances] = moments(inputs, deviations, call);
   const Learner& source = learner(call);
-  Prediction out{source.scaling().undo(means, settings_.inputs), Matrix()};
+  Prediction out{source.scaling().undo(std::move(means), settings_.inputs), std::move(variances)};
   if (!deviations) return out;
-  const RowVector noises = source.process().basis.parameters().log_noises.array().exp();
-  if (noisy) variances.rowwise() += noises;
-  const RowVector units = spreads(call).cwiseProduct(calibration_.factors());
-  out.deviations = variances.cwiseSqrt() * units.asDiagonal();
+  const RowVector units = spreads(call);
+  for (Index j = 0; j < targets(); ++j) {
+    const double noise = noisy ? std::exp(source.process().basis.parameters().log_noises[j]) : 0.0;
+    const double unit = units[j] * calibration_.factor(j);
+    for (Index i = 0; i < inputs.rows(); ++i) {
+      out.deviations(i, j) = std::sqrt(out.deviations(i, j) + noise) * unit;
+    }
+  }
   return out;
 }
 
@@ -147,21 +160,23 @@ double Expert::bound(const Stream& stream, const Call& call) const {
   constexpr double kLogTwoPi = 1.8378770664093453;
   double total = -posterior(call).divergence();
   const Learner& source = learner(call);
-  const RowVector& log_noises = source.process().basis.parameters().log_noises;
-  const RowVector precisions = (-log_noises).array().exp();
-  const RowVector log_units = source.scaling().units().tail(settings_.targets).array().log();
-  const double constant = ((log_noises + 2 * log_units).array() + kLogTwoPi).sum();
   for (Index start = 0; start < stream.rows.rows(); start += kRowsPerPrediction) {
     const Index size = std::min(kRowsPerPrediction, stream.rows.rows() - start);
     call.team.poll();
-    Matrix inputs(size, settings_.inputs), targets(size, settings_.targets);
+    Matrix inputs(size, settings_.inputs), labels(size, targets());
     stream.rows.read(start, inputs);
-    stream.targets.read(start, targets);
+    stream.targets.read(start, labels);
+    labels = source.scaling().apply(labels, settings_.inputs);
     const auto [means, variances] = moments(inputs, true, call);
-    const Matrix misfits =
-        (source.scaling().apply(targets, settings_.inputs) - means).cwiseAbs2() + variances;
-    for (Index i = 0; i < size; ++i) {
-      total -= weight_of(stream, start + i) * (constant + misfits.row(i).dot(precisions)) / 2;
+    for (Index j = 0; j < targets(); ++j) {
+      const double log_noise = source.process().basis.parameters().log_noises[j];
+      const double precision = std::exp(-log_noise);
+      const double constant =
+          log_noise + 2 * std::log(source.scaling().unit(settings_.inputs + j)) + kLogTwoPi;
+      for (Index i = 0; i < size; ++i) {
+        const double misfit = std::pow(labels(i, j) - means(i, j), 2) + variances(i, j);
+        total -= weight_of(stream, start + i) * (constant + misfit * precision) / 2;
+      }
     }
   }
   return total;
@@ -171,22 +186,31 @@ Description Expert::describe(const std::string& name, const Call& call) const {
   if (!has_basis()) return {};
   const Learner& source = learner(call);
   const Parameters& parameters = basis(call).parameters();
-  const RowVector units = source.scaling().units();
-  const RowVector lengths = parameters.log_lengths.array().exp();
-  const RowVector noises = parameters.log_noises.array().exp();
-  const RowVector squares = spreads(call).cwiseAbs2();
-  const RowVector own_lengths = lengths.cwiseProduct(units.head(settings_.inputs));
   if (name == "points") return {source.scaling().undo(parameters.points)};
-  if (name == "lengths") return {own_lengths};
-  if (name == "signals") return {basis(call).signal() * squares};
-  if (name == "noises") return {noises.cwiseProduct(squares)};
   if (name == "dropped_moves") {
     return {Matrix::Constant(1, 1, static_cast<double>(source.dropped_moves()))};
   }
-  require(name == "widths", "The process has no such description.");
-  Matrix widths = own_lengths.replicate(parameters.points.rows(), 1);
-  if (parameters.multiscale()) widths.array() *= parameters.log_widths.array().exp();
-  return {widths};
+  if (name == "signals" || name == "noises") {
+    const RowVector units = spreads(call);
+    Matrix variances(1, targets());
+    for (Index j = 0; j < targets(); ++j) {
+      const double scaled =
+          std::exp(name == "noises" ? parameters.log_noises[j] : parameters.log_signal);
+      variances(0, j) = scaled * (units[j] * units[j]);
+    }
+    return {variances};
+  }
+  const bool by_point = name == "widths";
+  require(by_point || name == "lengths", "The process has no such description.");
+  Matrix lengths(by_point ? parameters.points.rows() : 1, settings_.inputs);
+  for (Index i = 0; i < lengths.rows(); ++i) {
+    for (Index d = 0; d < lengths.cols(); ++d) {
+      lengths(i, d) = std::exp(parameters.log_lengths[d]) * source.scaling().unit(d);
+      if (by_point && parameters.multiscale())
+        lengths(i, d) *= std::exp(parameters.log_widths(i, d));
+    }
+  }
+  return {lengths};
 }
 
 }  // namespace kforward::gp

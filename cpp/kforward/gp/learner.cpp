@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kforward/gp/pace.hpp"
+#include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -29,27 +30,39 @@ constexpr double kRemoteDeviations = 5;
 // Whether an input rises as time does, and has run on beyond the last point. The recent rows have
 // this weight, mean and deviation. A trajectory's swings and a calendar's months mostly fail the
 // test: they come back, so their points are worth keeping.
-bool rises_beyond(const Vector& values, double weight, double mean, double deviation,
-                  double last_point, double length) {
+bool rises_beyond(const MatrixIn& rows, Index input, double sign, double weight, double mean,
+                  double deviation, double last_point, double length) {
   constexpr Index kFewestRows = 4;
-  if (values.size() < kFewestRows || values.minCoeff() <= mean + deviation / 2 ||
-      values.maxCoeff() <= last_point + length / 4) {
+  const auto count = static_cast<double>(rows.rows());
+  double least = HUGE_VAL, most = -HUGE_VAL, own_mean = 0;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    const double value = sign * rows(i, input);
+    least = std::min(least, value);
+    most = std::max(most, value);
+    own_mean += value / count;
+  }
+  if (rows.rows() < kFewestRows || least <= mean + deviation / 2 ||
+      most <= last_point + length / 4) {
     return false;
   }
-  const auto count = static_cast<double>(values.size());
-  const Vector order = Vector::LinSpaced(values.size(), (1 - count) / 2, (count - 1) / 2);
-  const Vector centred = values.array() - values.mean();
-  const bool straight = order.dot(centred) > 0.8 * order.norm() * centred.norm();
+  double cross = 0, squares = 0;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    const double centred = sign * rows(i, input) - own_mean;
+    cross += (static_cast<double>(i) - (count - 1) / 2) * centred;
+    squares += centred * centred;
+  }
+  const double order_squares = count * (count * count - 1) / 12;
+  const bool straight = cross > 0.8 * std::sqrt(order_squares) * std::sqrt(squares);
   // At a steady slope, the recent rows' mean lags by at least (count + weight)/2 rows.
-  const double slope = order.dot(centred) / order.squaredNorm();
-  return straight && values.mean() - mean > 0.3 * slope * (count + weight);
+  return straight && own_mean - mean > 0.3 * cross / order_squares * (count + weight);
 }
 
 // Whether an input ends far from its earlier mean, and varies there as well, unlike a calendar's.
-bool has_jumped(const Vector& values, double mean, double variance) {
+bool has_jumped(const Matrix& rows, Index input, double mean, double variance) {
   constexpr double kDeviations = 15;
-  const auto last = values.tail(std::min<Index>(8, values.size()));
-  const double gap = last.mean() - mean, spread = (last.array() - last.mean()).square().mean();
+  const Index count = std::min<Index>(8, rows.rows());
+  const ColumnMoments last(rows.block(rows.rows() - count, input, count, 1), nullptr);
+  const double gap = last.mean[0] - mean, spread = last.variance[0];
   return spread > variance / 100 &&
          gap * gap > kDeviations * kDeviations * std::max(variance, spread);
 }
@@ -68,7 +81,9 @@ void Learner::confine(const Settings& settings, Parameters& parameters) {
   for (Index j = 0; j < settings.targets; ++j) {
     within(parameters.log_noises[j], settings.noise, 1e-5, 1e9);
   }
-  parameters.log_widths = parameters.log_widths.cwiseMax(-5.0).cwiseMin(5.0);
+  double* const widths = parameters.log_widths.data();
+  for (Index i = 0; i < parameters.log_widths.size(); ++i)
+    widths[i] = std::clamp(widths[i], -5.0, 5.0);
 }
 
 Learner::Learner(Scaling scaling, Process process)
@@ -76,6 +91,11 @@ Learner::Learner(Scaling scaling, Process process)
       process_(std::move(process)),
       adam_(process_.basis.parameters()),
       seen_(process_.basis.parameters().points.cols()) {}
+
+bool Learner::any_target_varies(const Settings& settings) const {
+  const double* const scales = scaling_.scale.data() + settings.inputs;
+  return *std::max_element(scales, scales + settings.targets) > 0;
+}
 
 Learner Learner::blank_copy() const {
   Learner copy(scaling_, Process(process_.basis));
@@ -90,7 +110,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   Vector discounts(rows);
   for (Index i = 0; i < rows; ++i) discounts[i] = discount(settings.forgetting, rows - 1 - i);
   const double decay = discount(settings.forgetting, rows);
-  const ColumnMoments moments(batch.rows, discounts);
+  const ColumnMoments moments(batch.rows, discounts.data());
   const Drift drifted = drift(settings, batch, process_.basis);
   seen_.weight *= decay;
   const bool ordered = follow_inputs(settings, batch, moments, team);
@@ -109,7 +129,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   if (!settings.learn_basis) return process_.evidence.blend(decay, 1, features.evidence);
 
   // While every target has been constant there is nothing to learn, and no reason to slow down.
-  if (!scaling_.scale.tail(settings.targets).isZero(0)) {
+  if (any_target_varies(settings)) {
     experience_ = decay * experience_ + moments.weight;
   }
   const double steps = experience_ / static_cast<double>(std::max(rows, settings.full_step()));
@@ -133,7 +153,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
 
 // The first rows of an ordered stream span a sliver of its range, so its scales come out far too
 // small for Adam to repair. Instead ℓ grows with the spread of each input that drifts, and s with
-// the targets, much as if all rows so far had set the scale. One wild row does neither.
+// the targets, much as if all rows so far had set the scale. One outlier does neither.
 bool Learner::follow_inputs(const Settings& settings, const ScaledRows& batch,
                             const ColumnMoments& moments, Team& team) {
   const ColumnMoments before = seen_;
@@ -149,8 +169,7 @@ bool Learner::follow_inputs(const Settings& settings, const ScaledRows& batch,
     if (gap * gap <= limit * std::max(before.variance[d], moments.variance[d])) continue;
     ordered = true;
     // The span of a jump is no range that ℓ must cover, if its far side will be forgotten.
-    if (settings.forgetting < 1 &&
-        has_jumped(batch.rows.col(d), before.mean[d], before.variance[d])) {
+    if (settings.forgetting < 1 && has_jumped(batch.rows, d, before.mean[d], before.variance[d])) {
       continue;
     }
     if (before.variance[d] > 0 && seen_.variance[d] > before.variance[d]) {
@@ -158,7 +177,9 @@ bool Learner::follow_inputs(const Settings& settings, const ScaledRows& batch,
     }
   }
   if (!ordered || !settings.learn_basis) return ordered;
-  to.log_signal = std::max(to.log_signal, std::log(quantile(batch.targets.cwiseAbs2(), 0.5)));
+  std::vector<double> squares(batch.targets.data(), batch.targets.data() + batch.targets.size());
+  for (double& value : squares) value *= value;
+  to.log_signal = std::max(to.log_signal, std::log(median(std::move(squares))));
   confine(settings, to);
   const Parameters& from = process_.basis.parameters();
   if (to.log_signal != from.log_signal || to.log_lengths != from.log_lengths) {
@@ -172,17 +193,25 @@ Drift Learner::drift(const Settings& settings, const ScaledRows& batch, const Ba
   if (settings.forgetting == 1 || !settings.learn_basis || blank()) return found;
   found.decay = discount(settings.forgetting, batch.rows.rows());
   const Parameters& parameters = basis.parameters();
-  const RowVector deviations = seen_.variance.cwiseSqrt();
+  std::vector<bool> remote(static_cast<std::size_t>(basis.size()));
   for (Index d = 0; d < settings.inputs; ++d) {
+    const double mean = seen_.mean[d], deviation = std::sqrt(seen_.variance[d]);
+    double lowest = HUGE_VAL, highest = -HUGE_VAL;
+    for (Index i = 0; i < basis.size(); ++i) {
+      const double point = parameters.points(i, d);
+      lowest = std::min(lowest, point);
+      highest = std::max(highest, point);
+      if (std::abs(point - mean) > kRemoteDeviations * deviation)
+        remote[static_cast<std::size_t>(i)] = true;
+    }
     for (const double sign : {1.0, -1.0}) {
-      found.advances |= rises_beyond(sign * batch.rows.col(d), seen_.weight, sign * seen_.mean[d],
-                                     deviations[d], (sign * parameters.points.col(d)).maxCoeff(),
-                                     std::exp(parameters.log_lengths[d]));
+      found.advances |=
+          rises_beyond(batch.rows, d, sign, seen_.weight, sign * mean, deviation,
+                       sign > 0 ? highest : -lowest, std::exp(parameters.log_lengths[d]));
     }
   }
   for (Index i = 0; i < basis.size(); ++i) {
-    const auto gaps = (parameters.points.row(i) - seen_.mean).array().abs();
-    if ((gaps > kRemoteDeviations * deviations.array()).any()) found.remote.push_back(i);
+    if (remote[static_cast<std::size_t>(i)]) found.remote.push_back(i);
   }
   return found;
 }
@@ -195,7 +224,7 @@ std::optional<Parameters> Learner::ascend(const Settings& settings, const Scaled
   for (Index j = 0; j < settings.targets; ++j) {
     varies.push_back(scaling_.scale[settings.inputs + j] > 0);
   }
-  if (std::find(varies.begin(), varies.end(), true) == varies.end()) return std::nullopt;
+  if (!any_target_varies(settings)) return std::nullopt;
   const double share = std::min(1.0, kLargestLearningWeight / weight_);
   Parameters gradient = process_.gradient(batch, features, repeats, share, varies, team);
   if (!gradient.finite()) {
@@ -204,8 +233,10 @@ std::optional<Parameters> Learner::ascend(const Settings& settings, const Scaled
   }
   const Parameters up = adam_.direction(std::move(gradient), share * weight);
   Parameters to = process_.basis.parameters();
-  const RowVector strides = kPointRate * rates.points * to.log_lengths.array().exp();
-  to.points += up.points * strides.asDiagonal();
+  for (Index d = 0; d < settings.inputs; ++d) {
+    const double stride = kPointRate * rates.points * std::exp(to.log_lengths[d]);
+    for (Index i = 0; i < to.points.rows(); ++i) to.points(i, d) += up.points(i, d) * stride;
+  }
   to.log_widths += kWidthRate * rates.points * up.log_widths;
   to.log_lengths += rates.kernel * up.log_lengths;
   to.log_signal += rates.kernel * up.log_signal;

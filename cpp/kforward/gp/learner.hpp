@@ -4,7 +4,6 @@
 
 #include "kforward/base/call.hpp"
 #include "kforward/gp/adam.hpp"
-#include "kforward/gp/scaling.hpp"
 #include "kforward/gp/settings.hpp"
 #include "kforward/gp/table.hpp"
 
@@ -60,6 +59,7 @@ class Learner {
   std::optional<Parameters> ascend(const Settings& settings, const ScaledRows& batch,
                                    const Features& features, double repeats, double weight,
                                    Rates rates, Team& team);
+  bool any_target_varies(const Settings& settings) const;
   static void confine(const Settings& settings, Parameters& parameters);
   void move(std::optional<Parameters> to, bool carry, Team& team);
   // Counts a batch as seen. Returns whether it is no random sample of the stream.

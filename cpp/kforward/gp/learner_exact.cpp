@@ -30,13 +30,14 @@ Parameters exact_gradient(Parameters kernel, const Matrix& rows, const Matrix& t
     const double noise = std::exp(kernel.log_noises[j]);
     const auto exact = Basis::make(kernel, noise / std::exp(kernel.log_signal), team);
     if (!exact || scales[j] == 0) continue;
-    Matrix weights =
-        -symmetric_product(exact->whitener(), exact->whitener(), Form::kTransposeLeft, team);
+    const Matrix& whitener = exact->whitener();
+    Matrix weights = Matrix::Zero(rows.rows(), rows.rows());  // −C⁻¹, and then the derivative.
+    add_symmetric_product(weights, whitener, whitener, Form::kTransposeLeft, -1.0, team);
     const Matrix a = product(weights, targets.middleCols(j, 1), Form::kPlain, team);
     add_product(weights, a, a, Form::kTransposeRight, 1.0, team);
     slopes.log_noises[j] = noise * weights.trace() / 2;
     slopes.log_signal -= slopes.log_noises[j];  // The gram matrix has the noise on its diagonal.
-    weights.array() *= exact->gram().array() / 2;
+    for (Index i = 0; i < weights.size(); ++i) weights.data()[i] *= exact->gram().data()[i] / 2;
     exact->add_gram_slopes(weights, weights, slopes, team);
   }
   slopes.points.resize(0, rows.cols());
@@ -49,10 +50,11 @@ void Learner::start_exactly(const Settings& settings, const Sample& sample, cons
   const Index inputs = settings.inputs;
   Parameters to = process_.basis.parameters();
   Parameters kernel{Matrix(0, inputs), Matrix(), to.log_lengths, to.log_signal, to.log_noises};
-  const RowVector longest = to.log_lengths.array() + std::log(2.0);
   Random draws(settings.seed + 1);
   for (const Stage& stage : kStages) {
-    kernel.log_lengths = kernel.log_lengths.cwiseMin(longest);  // A second chance for each input.
+    for (Index d = 0; d < inputs; ++d) {  // A second chance for each input.
+      kernel.log_lengths[d] = std::min(kernel.log_lengths[d], to.log_lengths[d] + std::log(2.0));
+    }
     Adam adam(kernel);
     for (Index step = 1; step <= stage.steps; ++step) {
       call.team.poll();

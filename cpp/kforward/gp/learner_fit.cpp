@@ -22,9 +22,9 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
       [&](Index row) { return weight_of(stream, row); }, settings.forgetting,
       [&](Index row, double* values) { read_row(stream, row, values); });
   if (sample.size() == 0) throw std::invalid_argument("Every sample_weight is zero.");
-  // Wild rows are evidence like any other, but have no say in the scale or the basis.
-  std::optional<Sample> wild;
-  if (settings.normalize) wild = sample.remove_accidents(settings.inputs, call);
+  // Rows with an outlier are evidence like any other, but have no say in the scale or the basis.
+  std::optional<Sample> outliers;
+  if (settings.normalize) outliers = sample.remove_outliers(settings.inputs, call);
   const Index rows = sample.size();
   Index passes = settings.passes;
   learner = from_sample(settings, sample, call);
@@ -32,7 +32,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   if (settings.starts_exactly) self.start_exactly(settings, sample, call);
   sample.for_tables(1024, call, [&](const Matrix& table) {
     const ScaledRows batch = self.scaled(table);
-    self.seen_.add(ColumnMoments(batch.rows, batch.weights));
+    self.seen_.add(ColumnMoments(batch.rows, batch.weights.data()));
   });
   self.weight_ = std::exchange(self.seen_.weight, sample.discounted_rows());
 
@@ -40,7 +40,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   if (passes == 0)
     passes = std::clamp((kFitSteps + batches - 1) / batches, kLeastPasses, kMostPasses);
   passes = settings.learn_basis ? std::min(passes, (Index{1} << 62) / rows - 1) : 0;
-  const Index total = (passes + 1) * rows + (wild ? wild->size() : 0);
+  const Index total = (passes + 1) * rows + (outliers ? outliers->size() : 0);
   const double length =
       std::min(1.0, ratio(settings.step_rows(), std::min(settings.full_step(), rows)));
   const double floor = settings.step_floor < 0 ? kStepFloor : settings.step_floor;
@@ -78,7 +78,7 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   };
   const Index block = std::max<Index>(settings.full_step(), 512);
   sample.for_tables(block, call, gather);
-  if (wild) wild->for_tables(block, call, gather);
+  if (outliers) outliers->for_tables(block, call, gather);
 }
 
 }  // namespace kforward::gp

@@ -18,19 +18,21 @@ constexpr double kSettlingGrowth = 0.25;
 // Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
 // variance (von Neumann's ratio).
 bool is_trajectory(const ScaledRows& batch) {
-  const Index gaps = batch.rows.rows() - 1;
-  const double roughness = (batch.rows.bottomRows(gaps) - batch.rows.topRows(gaps)).squaredNorm();
-  return roughness <
-         static_cast<double>(gaps) * ColumnMoments(batch.rows, batch.weights).variance.sum() / 2;
+  const double variance = ColumnMoments(batch.rows, batch.weights.data()).variance.sum();
+  const double* const values = batch.rows.data();
+  double roughness = 0;
+  for (Index i = batch.rows.cols(); i < batch.rows.size(); ++i) {
+    roughness += std::pow(values[i] - values[i - batch.rows.cols()], 2);
+  }
+  return roughness < static_cast<double>(batch.rows.rows() - 1) * variance / 2;
 }
 
-// One wild target among a stream's first rows would set a scale that takes hundreds of steps to
-// undo. This pulls in targets that lie ten times as far out as nine in ten do.
-Matrix with_tame_targets(Matrix table, Index inputs) {
+// One outlier among a stream's first targets would set a scale that takes hundreds of steps to
+// undo.
+Matrix with_clipped_targets(Matrix table, Index inputs) {
   for (Index j = inputs; j + 1 < table.cols(); ++j) {
-    const double median = quantile(table.col(j), 0.5);
-    const double reach = 10 * quantile((table.col(j).array() - median).abs(), 0.9);
-    if (reach > 0) table.col(j) = table.col(j).cwiseMax(median - reach).cwiseMin(median + reach);
+    const MedianFence fence(column_values(table, j));
+    for (Index i = 0; i < table.rows(); ++i) table(i, j) = fence.clipped(table(i, j));
   }
   return table;
 }
@@ -68,13 +70,16 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
   parameters.points = scaling.apply(settings.points.size() > 0
                                         ? settings.points
                                         : sample.draw_inputs(settings.capacity, inputs, draws));
+  double varying = 0;
   for (Index d = 0; d < inputs; ++d) {
     // Given points may vary where the rows do not, which settles that column's unit.
-    if (scaling.scale[d] == 0 && !parameters.points.col(d).isZero(0)) scaling.scale[d] = 1;
+    for (Index i = 0; scaling.scale[d] == 0 && i < parameters.points.rows(); ++i) {
+      if (parameters.points(i, d) != 0) scaling.scale[d] = 1;
+    }
+    varying += scaling.scale[d] > 0;
   }
-  const Index varying = std::max<Index>(1, (scaling.scale.head(inputs).array() > 0).count());
   parameters.log_widths = Matrix::Zero(parameters.points.rows(), settings.multiscale ? inputs : 0);
-  parameters.log_lengths = RowVector::Constant(inputs, std::log(static_cast<double>(varying)) / 2);
+  parameters.log_lengths = RowVector::Constant(inputs, std::log(std::max(1.0, varying)) / 2);
   for (Index d = 0; d < settings.lengths.size(); ++d) {
     parameters.log_lengths[d] = std::log(settings.lengths[d]);
   }
@@ -88,11 +93,11 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
 }
 
 Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {
-  Matrix tamed = with_tame_targets(first_rows, settings.inputs);
-  if (settings.background && settings.learn_basis) tamed = thinned(tamed, settings.capacity);
-  const Table source = tamed;
+  Matrix clipped = with_clipped_targets(first_rows, settings.inputs);
+  if (settings.background && settings.learn_basis) clipped = thinned(clipped, settings.capacity);
+  const Table source = clipped;
   Sample sample = sample_of(source);
-  if (settings.normalize) sample.remove_accidents(settings.inputs, call);
+  if (settings.normalize) sample.remove_outliers(settings.inputs, call);
   Learner learner = from_sample(settings, sample, call);
   if (!settings.learn_basis) return learner;
 
@@ -112,7 +117,9 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
     std::optional<Parameters> to =
         learner.ascend(settings, batch, features, 1.0, learner.weight_, rates, call.team);
     if (!to) break;
-    to->log_lengths = to->log_lengths.array().min(first.log_lengths.array() + kSettlingGrowth);
+    for (Index d = 0; d < settings.inputs; ++d) {
+      to->log_lengths[d] = std::min(to->log_lengths[d], first.log_lengths[d] + kSettlingGrowth);
+    }
     to->log_signal = std::max(to->log_signal, first.log_signal);
     if (keeps_noise) to->log_noises = to->log_noises.cwiseMax(first.log_noises);
     learner.move(std::move(to), false, call.team);
@@ -120,7 +127,7 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
   return learner.blank_copy();
 }
 
-// A wild row would take an inducing point for itself, and hide the drift of all later rows.
+// An outlier would take an inducing point for itself, and hide the drift of all later rows.
 Learner Learner::warm_up(const Settings& settings, const Table& first_rows, const Call& call) {
   Learner learner = start(settings, first_rows, call);
   Sample sample = sample_of(first_rows);
@@ -128,12 +135,12 @@ Learner Learner::warm_up(const Settings& settings, const Table& first_rows, cons
     learner.step(settings, first_rows, call.team);
     return learner;
   }
-  const Sample wild = sample.remove_accidents(settings.inputs, call);
+  const Sample outliers = sample.remove_outliers(settings.inputs, call);
   learner.step(settings, sample.table(0, sample.size()), call.team);
-  if (wild.size() == 0) return learner;
-  ScaledRows batch = learner.scaled(wild.table(0, wild.size()));
-  for (Index i = 0; i < wild.size(); ++i) {
-    batch.weights[i] *= discount(settings.forgetting, first_rows.rows() - 1 - wild.origin(i));
+  if (outliers.size() == 0) return learner;
+  ScaledRows batch = learner.scaled(outliers.table(0, outliers.size()));
+  for (Index i = 0; i < outliers.size(); ++i) {
+    batch.weights[i] *= discount(settings.forgetting, first_rows.rows() - 1 - outliers.origin(i));
   }
   Process& process = learner.process_;
   process.evidence.blend(1, 1, Features(process.basis, batch, call.team).evidence);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
@@ -16,6 +17,38 @@ constexpr double kLeastNovelty = 10;
 // left behind is worth this share of s times its support.
 constexpr double kWorthOfSupport = 0.03;
 constexpr double kForgottenSupport = 1e-4;
+
+// Of matrices of one shape: out += factor·a, and out ← out∘a.
+void add_multiple(Matrix& out, double factor, const Matrix& a) {
+  kernels::add_multiple(out.data(), factor, a.data(), out.size());
+}
+void multiply(Matrix& out, const double* a) { kernels::multiply(out.data(), a, out.size()); }
+
+Index largest_at(const Vector& values) {
+  return std::max_element(values.data(), values.data() + values.size()) - values.data();
+}
+
+// A pivoted Cholesky factorisation, of which only the diagonal of the rest is kept up.
+class PivotedCholesky {
+ public:
+  explicit PivotedCholesky(Vector diagonal) : rest_(std::move(diagonal)) {}
+
+  Index pivot() const { return largest_at(rest_); }
+  double largest() const { return rest_[pivot()]; }
+
+  // `column` is that of the whole matrix.
+  void eliminate(Index at, Matrix column) {
+    for (const Matrix& earlier : columns_) add_multiple(column, -earlier.data()[at], earlier);
+    column /= std::sqrt(rest_[at]);
+    for (Index i = 0; i < rest_.size(); ++i) rest_[i] -= column.data()[i] * column.data()[i];
+    rest_[at] = -HUGE_VAL;
+    columns_.push_back(std::move(column));
+  }
+
+ private:
+  Vector rest_;
+  std::vector<Matrix> columns_;
+};
 
 // The variance that a row must add to take each point's place, however little the other points
 // explain it: infinite unless the stream has left the point behind.
@@ -31,12 +64,19 @@ Vector prices(const Process& process, const Features& features, const Drift& dri
   // Σ w·kkᵀ = LGLᵀ, with L = KL⁻ᵀ.
   const Matrix lower = times_lower(basis.gram(), basis.whitener(), true, team);
   const Matrix half = product(lower, process.evidence.gram, Form::kPlain, team);
-  Vector support = drift.decay * half.cwiseProduct(lower).rowwise().sum().cwiseMax(0.0);
-  for (Index n = 0; n < features.covariances.rows(); ++n) {
-    support += features.covariances.row(n).cwiseAbs2().transpose();
+  Vector support(basis.size());
+  for (Index i = 0; i < basis.size(); ++i) {
+    support[i] = drift.decay * std::max(0.0, kernels::dot(&half(i, 0), &lower(i, 0), basis.size()));
   }
-  if (support.maxCoeff() > 0) support /= support.maxCoeff();
-  const Vector worth = kWorthOfSupport * basis.signal() * support;
+  for (Index n = 0; n < features.covariances.rows(); ++n) {
+    kernels::add_squares(support.data(), &features.covariances(n, 0), basis.size());
+  }
+  const double best = support.maxCoeff();
+  Vector worth(basis.size());
+  for (Index i = 0; i < basis.size(); ++i) {
+    if (best > 0) support[i] /= best;
+    worth[i] = kWorthOfSupport * basis.signal() * support[i];
+  }
   if (drift.advances) return worth;
   std::vector<Index> forgotten;
   for (const Index point : drift.remote) {
@@ -47,80 +87,92 @@ Vector prices(const Process& process, const Features& features, const Drift& dri
   return out;
 }
 
-// Picks the rows of a batch that the basis explains least, by a pivoted Cholesky factorisation of
-// k(X, X) − AAᵀ.
-class Newcomers {
+// Picks the rows of a batch that the basis explains least: the pivots of k(X, X) − AAᵀ.
+class Additions {
  public:
-  Newcomers(const Basis& basis, const ScaledRows& batch, const Features& features)
-      : basis_(basis),
-        batch_(batch),
-        whitened_(features.whitened),
-        inverse_roots_(batch.weights.cwiseSqrt().cwiseInverse()),
-        unexplained_(basis.signal() -
-                     whitened_.rowwise().squaredNorm().cwiseQuotient(batch.weights).array()) {}
+  Additions(const Basis& basis, const ScaledRows& batch, const Features& features)
+      : basis_(basis), batch_(batch), whitened_(features.whitened), factor_(unexplained()) {}
 
-  double novelty() const { return unexplained_.maxCoeff(); }
+  double novelty() const { return factor_.largest(); }
 
   Index take(Team& team) {
-    Index row = 0;
-    const double pivot = unexplained_.maxCoeff(&row);
-    const RowVector inverse_lengths = (-basis_.parameters().log_lengths).array().exp();
-    const Matrix gaps =
-        (batch_.rows.rowwise() - batch_.rows.row(row)) * inverse_lengths.asDiagonal();
-    const Vector exponents = -0.5 * gaps.rowwise().squaredNorm();
-    const Vector explained = product(whitened_, whitened_.row(row), Form::kTransposeRight, team);
-    Vector column = basis_.signal() * exponents.array().max(-100.0).exp();
-    column -= inverse_roots_[row] * explained.cwiseProduct(inverse_roots_);
-    for (const Vector& earlier : columns_) column -= earlier[row] * earlier;
-    columns_.push_back(column / std::sqrt(pivot));
-    unexplained_ -= columns_.back().cwiseAbs2();
-    unexplained_[row] = 0;
+    const Index row = factor_.pivot();
+    const Matrix& rows = batch_.rows;
+    Matrix inverse_lengths(1, rows.cols()), column(rows.rows(), 1);
+    for (Index d = 0; d < rows.cols(); ++d)
+      inverse_lengths(0, d) = -basis_.parameters().log_lengths[d];
+    inverse_lengths = exp(std::move(inverse_lengths));
+    for (Index i = 0; i < rows.rows(); ++i) {
+      double squares = 0;
+      for (Index d = 0; d < rows.cols(); ++d) {
+        squares += std::pow((rows(i, d) - rows(row, d)) * inverse_lengths(0, d), 2);
+      }
+      column(i, 0) = std::max(-100.0, -0.5 * squares);
+    }
+    column = exp(std::move(column));
+    const Matrix explained =
+        product(whitened_, whitened_.middleRows(row, 1), Form::kTransposeRight, team);
+    for (Index i = 0; i < rows.rows(); ++i) {
+      const double roots = std::sqrt(batch_.weights[row] * batch_.weights[i]);
+      column(i, 0) = basis_.signal() * column(i, 0) - explained(i, 0) / roots;
+    }
+    factor_.eliminate(row, std::move(column));
     return row;
   }
 
  private:
+  Vector unexplained() const {
+    Vector variances(whitened_.rows());
+    for (Index i = 0; i < variances.size(); ++i) {
+      const double squares = kernels::dot(&whitened_(i, 0), &whitened_(i, 0), whitened_.cols());
+      variances[i] = basis_.signal() - squares / batch_.weights[i];
+    }
+    return variances;
+  }
+
   const Basis& basis_;
   const ScaledRows& batch_;
   const Matrix& whitened_;
-  Vector inverse_roots_;
-  Vector unexplained_;
-  std::vector<Vector> columns_;
+  PivotedCholesky factor_;
 };
 
-// Picks the inducing points that are cheapest to lose. Point i adds a variance of 1/(K⁻¹)ᵢᵢ to the
-// others, and costs `gain` times that, unless its price is lower.
-class Leavers {
+// Picks the inducing points that are cheapest to lose: the pivots of K⁻¹. Point i adds a variance
+// of 1/(K⁻¹)ᵢᵢ to the others, and costs `gain` times that, unless its price is lower.
+class Removals {
  public:
-  Leavers(const Basis& basis, double gain, Vector prices)
+  Removals(const Basis& basis, double gain, Vector prices)
       : whitener_(basis.whitener()),
         gain_(gain),
         prices_(std::move(prices)),
-        precisions_(RowVector::Zero(basis.size())) {
-    for (Index i = 0; i < basis.size(); ++i) precisions_ += whitener_.row(i).cwiseAbs2();
-  }
+        factor_(precisions()) {}
 
-  double cost() const { return std::min(gain_ * (1 / precisions_.maxCoeff()), prices_.minCoeff()); }
+  double cost() const { return std::min(gain_ / factor_.largest(), prices_[cheapest()]); }
 
   Index take(Team& team) {
-    Index point = 0, cheapest = 0;
-    if (gain_ / precisions_.maxCoeff(&point) > prices_.minCoeff(&cheapest)) point = cheapest;
-    const double pivot = precisions_[point];
+    const Index point =
+        gain_ / factor_.largest() > prices_[cheapest()] ? cheapest() : factor_.pivot();
     prices_[point] = HUGE_VAL;
-    const Matrix own = whitener_.col(point).transpose();
-    RowVector row = product(own, whitener_, Form::kPlain, team);
-    for (const RowVector& earlier : rows_) row -= earlier[point] * earlier;
-    rows_.push_back(row / std::sqrt(pivot));
-    precisions_ -= rows_.back().cwiseAbs2();
-    precisions_[point] = -HUGE_VAL;
+    factor_.eliminate(point, product(whitener_.block(0, point, whitener_.rows(), 1), whitener_,
+                                     Form::kTransposeLeft, team));
     return point;
   }
 
  private:
+  Vector precisions() const {
+    Vector diagonal = Vector::Zero(whitener_.rows());
+    for (Index i = 0; i < whitener_.rows(); ++i) {
+      kernels::add_squares(diagonal.data(), &whitener_(i, 0), i + 1);
+    }
+    return diagonal;
+  }
+  Index cheapest() const {
+    return std::min_element(prices_.data(), prices_.data() + prices_.size()) - prices_.data();
+  }
+
   const Matrix& whitener_;
   double gain_;
   Vector prices_;
-  RowVector precisions_;
-  std::vector<RowVector> rows_;
+  PivotedCholesky factor_;
 };
 
 }  // namespace
@@ -144,25 +196,31 @@ Parameters Process::gradient(const ScaledRows& batch, const Features& features, 
   Parameters slopes = basis.parameters().zeros();
 
   Matrix means = posterior.means();
-  Matrix errors = features.targets - product(features.whitened, means, Form::kPlain, team);
+  Matrix errors = features.targets;
+  add_product(errors, features.whitened, means, Form::kPlain, -1.0, team);
   Matrix weighted_reduction = Matrix::Zero(basis.size(), basis.size());  // Σ βJ
   Matrix held = weighted_reduction;                                      // Σ βP + mmᵀ − J
   for (Index j = 0; j < means.cols(); ++j) {
-    if (!counted[static_cast<std::size_t>(j)]) {
-      means.col(j).setZero();
-      errors.col(j).setZero();
+    const bool counts = counted[static_cast<std::size_t>(j)];
+    const double beta = counts ? share * repeats * std::exp(-basis.parameters().log_noises[j]) : 0;
+    double squares = 0;
+    for (Index n = 0; n < errors.rows(); ++n) {
+      squares += errors(n, j) * errors(n, j);
+      errors(n, j) *= beta;
+    }
+    if (!counts) {
+      for (Index i = 0; i < basis.size(); ++i) means(i, j) = 0;
       continue;
     }
-    const double beta = share * repeats * std::exp(-basis.parameters().log_noises[j]);
-    Matrix reduction = -posterior.covariance(j, team);
-    reduction.diagonal().array() += 1;
+    Matrix excess = posterior.covariance(j, team);  // −J
+    for (Index i = 0; i < basis.size(); ++i) excess(i, i) -= 1;
     const double misfit =
-        errors.col(j).squaredNorm() + weight * basis.signal() - reduction.cwiseProduct(gram).sum();
+        squares + weight * basis.signal() + kernels::dot(excess.data(), gram.data(), gram.size());
     slopes.log_noises[j] = (beta * misfit - share * repeats * weight) / 2;
     slopes.log_signal -= beta * weight * basis.signal() / 2;
-    weighted_reduction += beta * reduction;
-    held += beta * gram - reduction;
-    errors.col(j) *= beta;
+    add_multiple(weighted_reduction, -beta, excess);
+    add_multiple(excess, beta, gram);
+    add_multiple(held, 1, excess);
   }
   add_product(held, means, means, Form::kTransposeRight, 1.0, team);
 
@@ -171,7 +229,7 @@ Parameters Process::gradient(const ScaledRows& batch, const Features& features, 
     Matrix in_rows = product(features.whitened.middleRows(first, count), q, Form::kPlain, team);
     add_product(in_rows, errors.middleRows(first, count), posterior.coefficients(),
                 Form::kTransposeRight, 1.0, team);
-    in_rows.array() *= features.covariances.middleRows(first, count).array();
+    multiply(in_rows, &features.covariances(first, 0));
     basis.add_row_slopes(batch.rows.middleRows(first, count), in_rows, slopes, team);
   });
 
@@ -180,10 +238,10 @@ Parameters Process::gradient(const ScaledRows& batch, const Features& features, 
   add_product(u, product(features.whitened, errors, Form::kTransposeLeft, team),
               posterior.coefficients(), Form::kTransposeRight, -1.0, team);
   Matrix moving = lower_times(whitener, true, u, team);
-  u += 0.5 * times_lower(held, whitener, false, team);
+  add_multiple(u, 0.5, times_lower(held, whitener, false, team));
   Matrix shared = lower_times(whitener, true, u, team);
-  moving.array() *= basis.gram().array();
-  shared.array() *= basis.gram().array();
+  multiply(moving, basis.gram().data());
+  multiply(shared, basis.gram().data());
   basis.add_gram_slopes(moving, shared, slopes, team);
   return slopes;
 }
@@ -212,16 +270,16 @@ bool Process::move(Parameters to, const Origins& origins, Team& team) {
 std::optional<Origins> Process::recruit(const ScaledRows& batch, const Features& features,
                                         Index capacity, double replace, const Drift& drift,
                                         Team& team) {
-  Newcomers newcomers(basis, batch, features);
-  Leavers leavers(basis, replace, prices(*this, features, drift, team));
+  Additions additions(basis, batch, features);
+  Removals removals(basis, replace, prices(*this, features, drift, team));
   Index size = basis.size();
   Index replacements = replace > 0 ? std::max<Index>(size / 4, drift.advances) : 0;
   std::vector<std::pair<Index, Index>> places;  // A point, and the row that it becomes.
-  while (newcomers.novelty() > kLeastNovelty * basis.jitter() * basis.signal()) {
+  while (additions.novelty() > kLeastNovelty * basis.jitter() * basis.signal()) {
     if (size < capacity) {
-      places.emplace_back(size++, newcomers.take(team));
-    } else if (replacements-- > 0 && newcomers.novelty() > leavers.cost()) {
-      places.emplace_back(leavers.take(team), newcomers.take(team));
+      places.emplace_back(size++, additions.take(team));
+    } else if (replacements-- > 0 && additions.novelty() > removals.cost()) {
+      places.emplace_back(removals.take(team), additions.take(team));
     } else {
       break;
     }

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <optional>
 
-#include "kforward/gp/scaling.hpp"
 #include "kforward/gp/table.hpp"
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/linalg.hpp"
-#include "kforward/stats/outliers.hpp"
+#include "kforward/stats/intervals.hpp"
+#include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -17,27 +18,8 @@ constexpr double kMemory = 1000;
 // A row this much lighter than the heaviest of the recent ones says nothing.
 constexpr double kLargestNugget = 1e12;
 
-// From smooth and noiseless to rough and noisy.
-Matrix first_candidates() {
-  constexpr double kFading = 1 / 15.0;
-  Matrix candidates(0, 4);
-  const auto add = [&](double length, double fading, double nugget, double direct) {
-    candidates.conservativeResize(candidates.rows() + 1, Eigen::NoChange);
-    candidates.bottomRows(1) << length, fading, nugget, direct;
-  };
-  for (const double length : {4.0, 8.0}) {
-    for (const double fading : {0.0, kFading}) {
-      for (const double nugget : {1e-6, 1e-4, 1e-2, 0.3}) add(length, fading, nugget, 0);
-    }
-  }
-  add(8, 0, 1e-8, 1);
-  add(8, 0, 1e-5, 1);
-  add(8, kFading, 1e-6, 1);
-  return candidates;
-}
-
 // Moves a mean of squares by a share of the way. Once it has settled, a row can at most double it,
-// so that one wild value is soon forgotten.
+// so that one outlier is soon forgotten.
 void follow(double& mean, double square, double share) {
   const double largest = mean > 0 ? kMemory * mean : kLargestValue * kLargestValue;
   mean += share * (std::min(square, largest) - mean);
@@ -49,12 +31,28 @@ double gained_precision(double amplitude, double unknown, double nugget) {
 }
 
 // variance/(a·u), but never above 1.
-double trust(double amplitude, double unknown, double nugget, double spread) {
+double shrinkage(double amplitude, double unknown, double nugget, double spread) {
   const double known = spread * (1 - unknown / (1 + nugget)) + amplitude * unknown;
   return known > spread ? spread / known : 1.0;
 }
 
 }  // namespace
+
+// From smooth and noiseless to rough and noisy.
+std::vector<Recent::Candidate> Recent::first_candidates() {
+  constexpr double kFading = 1 / 15.0;
+  std::vector<Candidate> candidates;
+  for (const double length : {4.0, 8.0}) {
+    for (const double fading : {0.0, kFading}) {
+      for (const double nugget : {1e-6, 1e-4, 1e-2, 0.3}) {
+        candidates.push_back({length, fading, nugget, false});
+      }
+    }
+  }
+  candidates.insert(candidates.end(),
+                    {{8, 0, 1e-8, true}, {8, 0, 1e-5, true}, {8, kFading, 1e-6, true}});
+  return candidates;
+}
 
 Recent::Recent(const Settings& settings)
     : inputs_(settings.inputs),
@@ -63,67 +61,81 @@ Recent::Recent(const Settings& settings)
       rows_(0, settings.inputs + settings.targets + 1),
       strides_(RowVector::Zero(settings.inputs)),
       spreads_(RowVector::Zero(settings.targets)),
-      losses_(Matrix::Zero(candidates_.rows(), settings.targets)),
+      losses_(Matrix::Zero(candidate_count(), settings.targets)),
       amplitudes_(losses_) {}
 
 Matrix Recent::distances(const MatrixIn& inputs) const {
-  const auto varying = static_cast<double>((strides_.array() > 0).count());
-  const Index gaps = rows_.rows() - 1;
-  RowVector scales(inputs_);
+  const Index count = rows_.rows();
+  double varying = 0;
+  for (const double stride : strides_) varying += stride > 0;
+  Matrix squares = Matrix::Zero(inputs.rows(), count);
   for (Index d = 0; d < inputs_; ++d) {
+    if (strides_[d] == 0) continue;
+    const std::vector<double> values = column_values(rows_, d);
+    std::vector<double> steps(values.size() - 1);
+    for (std::size_t i = 0; i < steps.size(); ++i)
+      steps[i] = std::pow(values[i + 1] - values[i], 2);
     // After a rest, the long mean would take hundreds of rows to catch up. A median ignores a jump.
-    const auto values = rows_.col(d);
-    const double latest =
-        gaps < 4 ? 0.0 : quantile((values.tail(gaps) - values.head(gaps)).cwiseAbs2(), 0.5);
-    scales[d] = strides_[d] > 0 ? 1 / std::sqrt(varying * std::max(strides_[d], latest / 2)) : 0.0;
-  }
-  Matrix squares(inputs.rows(), rows_.rows());
-  for (Index n = 0; n < inputs.rows(); ++n) {
-    for (Index i = 0; i < rows_.rows(); ++i) {
-      squares(n, i) =
-          (inputs.row(n) - rows_.row(i).head(inputs_)).cwiseProduct(scales).squaredNorm();
+    const double latest = steps.size() < 4 ? 0.0 : median(std::move(steps));
+    const double scale = 1 / std::sqrt(varying * std::max(strides_[d], latest / 2));
+    for (Index n = 0; n < inputs.rows(); ++n) {
+      const double input = inputs(n, d);
+      double* const out = &squares(n, 0);
+      for (Index i = 0; i < count; ++i) out[i] += std::pow((input - values.data()[i]) * scale, 2);
     }
   }
   return squares;
 }
 
-Recent::Forecast Recent::forecast(Index candidate, const Matrix& among_rows, const Matrix& to_rows,
-                                  const Matrix& errors, const Matrix& predicted, Team& team) const {
-  const double length = candidates_(candidate, 0), nugget = candidates_(candidate, 2);
-  const Index count = rows_.rows();
-  const auto in_space = [&](const Matrix& squares) -> Matrix {
-    return (squares / (-2 * length * length)).array().max(-100.0).exp();
+Recent::Forecast Recent::forecast(const Candidate& candidate, const Matrix& among_rows,
+                                  const Matrix& to_rows, const Matrix& errors,
+                                  const Matrix& predicted, Team& team) const {
+  const double nugget = candidate.nugget;
+  const Index count = rows_.rows(), queries = to_rows.rows(), weight = rows_.cols() - 1;
+  const auto in_space = [&](Matrix squares) {
+    const double factor = -0.5 / (candidate.length * candidate.length);
+    double* const values = squares.data();
+    for (Index i = 0; i < squares.size(); ++i) values[i] = std::max(-100.0, factor * values[i]);
+    return exp(std::move(squares));
   };
-  Vector in_time(count + 1);
-  for (Index apart = 0; apart <= count; ++apart) {
-    const double age = candidates_(candidate, 1) * static_cast<double>(apart);
-    in_time[apart] = (1 + age) * std::exp(-age);
+  Vector in_time(count + 1);  // For a gap of count, count − 1, …, 0 rows.
+  double heaviest = 0;
+  for (Index i = 0; i <= count; ++i) {
+    const double age = candidate.fading * static_cast<double>(count - i);
+    in_time[i] = (1 + age) * std::exp(-age);
+    if (i < count) heaviest = std::max(heaviest, rows_(i, weight));
   }
 
   Matrix factor = in_space(among_rows), links = in_space(to_rows);
-  const auto weights = rows_.col(rows_.cols() - 1);
-  const double heaviest = weights.maxCoeff();
   for (Index i = 0; i < count; ++i) {
-    for (Index j = 0; j < i; ++j) factor(i, j) *= in_time[i - j];
-    factor(i, i) += std::min(kLargestNugget, nugget * heaviest / weights[i]);
-    links.col(i) *= in_time[count - i];
+    kernels::multiply(&factor(i, 0), &in_time[count - i], i);
+    factor(i, i) += std::min(kLargestNugget, nugget * heaviest / rows_(i, weight));
   }
-  if (!cholesky(factor, team)) {
-    return {Matrix::Zero(links.rows(), errors.cols()), Vector::Constant(links.rows(), 1 + nugget)};
-  }
+  for (Index n = 0; n < queries; ++n) kernels::multiply(&links(n, 0), in_time.data(), count);
+  Forecast made{Matrix::Zero(queries, errors.cols()), Vector::Constant(queries, 1 + nugget)};
+  if (!cholesky(factor, team)) return made;
   const Matrix whitener = invert_lower(factor, team);
   const Matrix whitened = product(links, whitener, Form::kTransposeRight, team);
-  const Vector unknown = (1 + nugget - whitened.rowwise().squaredNorm().array()).max(nugget);
-  const Matrix shares = product(whitened, whitener, Form::kPlain, team);
-  if (candidates_(candidate, 3) == 0) return {product(shares, errors, Form::kPlain, team), unknown};
-
-  const auto targets = rows_.middleCols(inputs_, errors.cols());
-  const RowVector centre = ColumnMoments(targets, weights).mean;
-  Matrix means = product(shares, targets.rowwise() - centre, Form::kPlain, team);
-  for (Index n = 0; n < means.rows(); ++n) {
-    means.row(n) = (1 - unknown[n] / (1 + nugget)) * (means.row(n) + (centre - predicted.row(n)));
+  for (Index n = 0; n < queries; ++n) {
+    const double explained = kernels::dot(&whitened(n, 0), &whitened(n, 0), count);
+    made.unknown[n] = std::max(nugget, 1 + nugget - explained);
   }
-  return {means, unknown};
+  const Matrix shares = product(whitened, whitener, Form::kPlain, team);
+  if (!candidate.direct) {
+    add_product(made.means, shares, errors, Form::kPlain, 1.0, team);
+    return made;
+  }
+
+  const Scaling centring(weighted_moments(rows_, inputs_).mean, RowVector::Ones(errors.cols()));
+  add_product(made.means, shares, centring.apply(rows_.middleCols(inputs_, errors.cols())),
+              Form::kPlain, 1.0, team);
+  for (Index n = 0; n < queries; ++n) {
+    for (Index j = 0; j < errors.cols(); ++j) {
+      made.means(n, j) += centring.centre[j] - predicted(n, j);
+      made.means(n, j) *= 1 - made.unknown[n] / (1 + nugget);
+    }
+  }
+  return made;
 }
 
 void Recent::correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means,
@@ -131,16 +143,18 @@ void Recent::correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means
   if (rows_.rows() == 0) return;
   const Matrix among_rows = distances(rows_.leftCols(inputs_)), to_rows = distances(inputs);
   const Matrix predicted = means;
-  std::vector<std::optional<Forecast>> forecasts(static_cast<std::size_t>(candidates_.rows()));
+  std::vector<std::optional<Forecast>> forecasts(candidates_.size());
   for (Index j = 0; j < means.cols(); ++j) {
     Index best = 0;
-    if (losses_.col(j).minCoeff(&best) >= spreads_[j]) continue;
+    for (Index c = 1; c < candidate_count(); ++c)
+      best = losses_(c, j) < losses_(best, j) ? c : best;
+    if (losses_(best, j) >= spreads_[j]) continue;
     std::optional<Forecast>& made = forecasts[static_cast<std::size_t>(best)];
-    if (!made) made = forecast(best, among_rows, to_rows, errors, predicted, team);
-    const double amplitude = amplitudes_(best, j), nugget = candidates_(best, 2);
+    if (!made) made = forecast(candidate(best), among_rows, to_rows, errors, predicted, team);
+    const double amplitude = amplitudes_(best, j), nugget = candidate(best).nugget;
     for (Index n = 0; n < means.rows(); ++n) {
       const double unknown = made->unknown[n];
-      means(n, j) += trust(amplitude, unknown, nugget, spreads_[j]) * made->means(n, j);
+      means(n, j) += shrinkage(amplitude, unknown, nugget, spreads_[j]) * made->means(n, j);
       if (deviations.size() == 0 || deviations(n, j) == 0) continue;
       const double precision = 1 / (deviations(n, j) * deviations(n, j));
       deviations(n, j) = 1 / std::sqrt(precision + gained_precision(amplitude, unknown, nugget));
@@ -148,21 +162,23 @@ void Recent::correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means
   }
 }
 
-RowVector Recent::record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
-                         Team& team) const {
+void Recent::record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
+                    double* out, Team& team) const {
   const Index targets = spreads_.size();
-  RowVector said = RowVector::Zero(record_size());
-  said.head(targets) = predicted;
-  MatrixMap forecasts(said.data() + targets, candidates_.rows(), 1 + targets);
-  forecasts.col(0).array() = 1 + candidates_.col(2).array();
-  if (rows_.rows() == 0) return said;
-  const Matrix among_rows = distances(rows_.leftCols(inputs_)), to_rows = distances(inputs);
-  for (Index c = 0; c < candidates_.rows(); ++c) {
-    const Forecast made = forecast(c, among_rows, to_rows, errors, predicted, team);
-    forecasts(c, 0) = made.unknown[0];
-    forecasts.row(c).tail(targets) = made.means;
+  out = std::copy_n(predicted.data(), targets, out);
+  if (rows_.rows() == 0) {
+    for (const Candidate& own : candidates_) {
+      *out++ = 1 + own.nugget;
+      out = std::fill_n(out, targets, 0.0);
+    }
+    return;
   }
-  return said;
+  const Matrix among_rows = distances(rows_.leftCols(inputs_)), to_rows = distances(inputs);
+  for (const Candidate& own : candidates_) {
+    const Forecast made = forecast(own, among_rows, to_rows, errors, predicted, team);
+    *out++ = made.unknown[0];
+    out = std::copy_n(made.means.data(), targets, out);
+  }
 }
 
 void Recent::learn(const RowVector& row, const double* record) {
@@ -171,15 +187,15 @@ void Recent::learn(const RowVector& row, const double* record) {
     const double weight = row[row.size() - 1];
     weight_ = (1 - 1 / kMemory) * weight_ + weight;
     const double share = weight / weight_;
-    const RowVector error =
-        row.segment(inputs_, targets) - Eigen::Map<const RowVector>(record, targets);
-    const Eigen::Map<const Matrix> forecasts(record + targets, candidates_.rows(), 1 + targets);
-    for (Index c = 0; c < candidates_.rows(); ++c) {
-      const double nugget = candidates_(c, 2), unknown = std::max(forecasts(c, 0), nugget);
+    RowVector error(targets);
+    for (Index j = 0; j < targets; ++j) error[j] = row[inputs_ + j] - record[j];
+    const Eigen::Map<const Matrix> forecasts(record + targets, candidate_count(), 1 + targets);
+    for (Index c = 0; c < candidate_count(); ++c) {
+      const double nugget = candidate(c).nugget, unknown = std::max(forecasts(c, 0), nugget);
       for (Index j = 0; j < targets; ++j) {
         const double mean = forecasts(c, 1 + j);
-        const double trusted = trust(amplitudes_(c, j), unknown, nugget, spreads_[j]);
-        follow(losses_(c, j), std::pow(error[j] - trusted * mean, 2), share);
+        const double kept = shrinkage(amplitudes_(c, j), unknown, nugget, spreads_[j]);
+        follow(losses_(c, j), std::pow(error[j] - kept * mean, 2), share);
         follow(amplitudes_(c, j), std::pow(error[j] - mean, 2) / unknown, share);
       }
     }
@@ -194,20 +210,22 @@ void Recent::learn(const RowVector& row, const double* record) {
   rows_ = with_latest(rows_, row, capacity_);
 }
 
+void Recent::Candidate::archive(RecordArchive& record) {
+  record(length, fading, nugget, direct);
+  record.require(length >= 1e-6 && fading >= 0 && nugget >= 1e-12 &&
+                 std::max({length, fading, nugget}) <= 1e6);
+}
+
 void Recent::archive(Archive archive) {
-  archive.rows("candidates", candidates_);
-  archive.require(candidates_.rows() > 0 && (candidates_.array() >= 0).all() &&
-                      (candidates_.array() <= 1e6).all() &&
-                      (candidates_.col(0).array() >= 1e-6).all() &&
-                      (candidates_.col(2).array() >= 1e-12).all(),
-                  "candidates", "is out of range");
+  RecordArchive::list(archive, "candidates", candidates_);
+  archive.require(!candidates_.empty(), "candidates", "is out of range");
   archive.rows("rows", rows_);
   archive.require(rows_.rows() <= capacity_ && holds_rows(rows_), "rows", "is out of range");
-  losses_.conservativeResize(candidates_.rows(), Eigen::NoChange);
-  amplitudes_.conservativeResize(candidates_.rows(), Eigen::NoChange);
+  losses_.resize(candidate_count(), spreads_.size());
+  amplitudes_.resize(candidate_count(), spreads_.size());
   const auto squares = [&](const char* name, auto& values) {
     archive.field(name, values);
-    archive.require((values.array() >= 0).all(), name, "is negative");
+    archive.require(values.minCoeff() >= 0, name, "is negative");
   };
   squares("strides", strides_);
   squares("spreads", spreads_);

@@ -21,6 +21,7 @@
 //   1/variance = 1/(a·u) − 1/(a·(1 + η)) + 1/v,   mean = m · variance/(a·u).
 #pragma once
 
+#include "kforward/base/records.hpp"
 #include "kforward/base/team.hpp"
 #include "kforward/base/types.hpp"
 #include "kforward/gp/settings.hpp"
@@ -42,9 +43,9 @@ class Recent {
   // What all would say of one row: the sparse process's `predicted` means, and then each
   // candidate's u and m. It waits with a late label, so that the candidates are judged at their
   // true horizon.
-  RowVector record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
-                   Team& team) const;
-  Index record_size() const { return spreads_.size() + candidates_.rows() * (1 + spreads_.size()); }
+  void record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted, double* out,
+              Team& team) const;
+  Index record_size() const { return spreads_.size() + candidate_count() * (1 + spreads_.size()); }
 
   // Judges the candidates by a row [x, y, weight] and its record, and then takes the row in.
   void learn(const RowVector& row, const double* record);
@@ -52,20 +53,31 @@ class Recent {
   void archive(Archive archive);
 
  private:
+  struct Candidate {
+    double length;  // ℓ
+    double fading;  // 1/τ
+    double nugget;  // η
+    bool direct;
+
+    void archive(RecordArchive& record);
+  };
   struct Forecast {
     Matrix means;    // m, n × targets
     Vector unknown;  // u
   };
 
+  static std::vector<Candidate> first_candidates();
+  Index candidate_count() const { return static_cast<Index>(candidates_.size()); }
+  const Candidate& candidate(Index c) const { return candidates_[static_cast<std::size_t>(c)]; }
   // d² from each of these to each of the rows.
   Matrix distances(const MatrixIn& inputs) const;
   // For rows of which the sparse process has `predicted` these means.
-  Forecast forecast(Index candidate, const Matrix& among_rows, const Matrix& to_rows,
+  Forecast forecast(const Candidate& candidate, const Matrix& among_rows, const Matrix& to_rows,
                     const Matrix& errors, const Matrix& predicted, Team& team) const;
 
   Index inputs_;
   Index capacity_;
-  Matrix candidates_;
+  std::vector<Candidate> candidates_;
   Matrix rows_;
   // Means over the latest rows.
   RowVector strides_;  // Squared.

@@ -62,9 +62,7 @@ void Regressor::forecast(const Rows& row, const Query& query, const Outputs& out
   if (!recent_ || !record) return;
   Matrix inputs(1, features());
   row.read(0, inputs);
-  const RowVector said =
-      recent_->record(inputs, recent_errors(call), sparse_means(inputs, call), call.team);
-  std::copy_n(said.data(), said.size(), record);
+  recent_->record(inputs, recent_errors(call), sparse_means(inputs, call), record, call.team);
 }
 
 void Regressor::learn_late(const Stream& row, const double* record, const Call& call) {
@@ -97,7 +95,11 @@ void Regressor::learn_row(const RowVector& row, const double* record, const Call
     const RowVector inputs = row.head(features());
     const Matrix predicted = sparse_means(inputs, call);
     errors = row.segment(features(), targets()) - predicted;
-    if (!record) fresh_record = recent_->record(inputs, recent_errors(call), predicted, call.team);
+    if (!record) {
+      fresh_record.resize(record_size());
+      recent_->record(inputs, recent_errors(call), predicted, fresh_record.data(), call.team);
+      record = fresh_record.data();
+    }
   }
   if (experts_.size() == 1) {
     experts_.front().prepare(row, call);
@@ -113,7 +115,7 @@ void Regressor::learn_row(const RowVector& row, const double* record, const Call
 
   // Nothing from here on can be interrupted.
   if (recent_) {
-    recent_->learn(row, record ? record : fresh_record.data());
+    recent_->learn(row, record);
     recent_errors_.values = with_latest(recent_errors_.values, errors, settings_.recent_rows);
   }
   for (std::size_t place = 0; place < experts_.size(); ++place) {
@@ -209,7 +211,7 @@ Description Regressor::describe(const std::string& name, const Call& call) const
   return parts;
 }
 
-void Regressor::configure(const Options& options, const Call&) {
+void Regressor::configure(const Options& options) {
   settings_.adjust(options);
   for (Expert& expert : experts_) expert.configure(options);
   forget_recent_errors();

@@ -4,51 +4,42 @@
 
 #include "kforward/gp/expert.hpp"
 #include "kforward/gp/recent.hpp"
+#include "kforward/online/learner.hpp"
 
 namespace kforward::gp {
 
-class Regressor {
+class Regressor final : public Copyable<Regressor> {
  public:
-  static constexpr bool kFasterInBlocks = false;
-
   explicit Regressor(const Options& options);
 
-  // Call this on a new object.
-  void fit(const Stream& stream, const Call& call);
-
-  // If it throws, a prefix of the rows has been learned. With `outputs.values`, it predicts each
-  // batch before learning it.
-  void learn(const Stream& stream, const Outputs& outputs, const Call& call);
-
+  void fit(const Stream& stream, const Call& call) override;
+  void learn(const Stream& stream, const Outputs& outputs, const Call& call) override;
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
-               const Call& call) const;
+               const Call& call) const override;
 
   // Only the correction has candidates to judge. Without it, a late label is learned as any other.
-  Index record_size() const { return recent_ ? recent_->record_size() : 0; }
+  Index record_size() const override { return recent_ ? recent_->record_size() : 0; }
   void forecast(const Rows& row, const Query& query, const Outputs& outputs, double* record,
-                const Call& call) const;
-  void learn_late(const Stream& row, const double* record, const Call& call);
-  // Forgets every row.
-  void restart();
+                const Call& call) const override;
+  void learn_late(const Stream& row, const double* record, const Call& call) override;
+  void restart() override;
 
   // Σ w·E_q log p(y | f) − KL(q‖p), in the targets' own units.
   double bound(const Stream& stream, const Call& call) const;
 
   // Takes the settings that may change mid-stream.
-  void configure(const Options& options, const Call& call);
-  void archive(Archive archive);
+  void configure(const Options& options);
+  void archive(Archive archive) override;
 
   // A matrix for each expert, in the units of the data. Empty until each has a basis.
-  Description describe(const std::string& name, const Call& call) const;
+  Description describe(const std::string& name, const Call& call) const override;
 
-  Index features() const { return settings_.inputs; }
-  Index targets() const { return settings_.targets; }
-  Index head_count() const { return 0; }
-  bool classifies() const { return false; }
-  Index rows_seen() const { return experts_.front().rows_seen(); }
-  Index batch_rows(Index) const { return std::max<Index>(settings_.batch_size, 1); }
-  bool learns_row_quickly() const;
-  bool predicts_row_quickly() const;
+  Index features() const override { return settings_.inputs; }
+  Index targets() const override { return settings_.targets; }
+  Index rows_seen() const override { return experts_.front().rows_seen(); }
+  Index batch_rows(Index) const override { return std::max<Index>(settings_.batch_size, 1); }
+  bool learns_row_quickly() const override;
+  bool predicts_row_quickly() const override;
 
  private:
   // The experts' errors on the recent rows. An expert's are worked out again once it has changed.

@@ -11,9 +11,8 @@ constexpr Index kRowsPerTable = 1024;
 
 ColumnMoments Sample::moments(const Call& call) const {
   ColumnMoments total(width_);
-  for_tables(kRowsPerTable, call, [&](const Matrix& rows) {
-    total.add(ColumnMoments(rows.leftCols(width_), rows.col(width_)));
-  });
+  for_tables(kRowsPerTable, call,
+             [&](const Matrix& rows) { total.add(weighted_moments(rows, 0)); });
   return total;
 }
 
@@ -27,52 +26,57 @@ Matrix Sample::sketch(const Call& call) const {
   }
   for_tables(kRowsPerTable, call, [&](const Matrix& part) {
     for (Index i = 0; i < part.rows(); ++i) {
-      rows.row(0) = rows.row(0).cwiseMin(part.row(i).head(width_));
-      rows.row(1) = rows.row(1).cwiseMax(part.row(i).head(width_));
+      for (Index j = 0; j < width_; ++j) {
+        rows(0, j) = std::min(rows(0, j), part(i, j));
+        rows(1, j) = std::max(rows(1, j), part(i, j));
+      }
     }
   });
   return rows;
 }
 
-Sample Sample::remove_accidents(Index inputs, const Call& call) {
+Sample Sample::remove_outliers(Index inputs, const Call& call) {
   const Matrix seen = sketch(call);
-  const Outliers outliers(seen);
+  std::vector<Outliers> rules;
   std::vector<Index> suspects;
   bool noisy = false;
   for (Index j = 0; j < width_; ++j) {
-    const double low = seen.col(j).minCoeff(), high = seen.col(j).maxCoeff();
-    noisy = noisy || outliers.denoised(j, high) != high;
-    if (j < inputs && (outliers.is_outlier(j, low) || outliers.is_outlier(j, high))) {
-      suspects.push_back(j);
-    }
+    const std::vector<double> values = column_values(seen, j);
+    const auto [low, high] = std::minmax_element(values.begin(), values.end());
+    const Outliers& rule = rules.emplace_back(values);
+    noisy = noisy || rule.denoised(*high) != *high;
+    if (j < inputs && (rule.contains(*low) || rule.contains(*high))) suspects.push_back(j);
   }
-  Sample wild(0, width_, nullptr, 1.0, read_);
+  Sample outliers(0, width_, nullptr, 1.0, read_);
   if (noisy) {
-    read_ = [outliers, width = width_, read = read_](Index row, double* values) {
+    read_ = [rules, read = read_](Index row, double* values) {
       read(row, values);
-      for (Index j = 0; j < width; ++j) values[j] = outliers.denoised(j, values[j]);
+      for (std::size_t j = 0; j < rules.size(); ++j) values[j] = rules[j].denoised(values[j]);
     };
   }
-  if (suspects.empty()) return wild;
+  if (suspects.empty()) return outliers;
 
-  Sample tame(0, width_, nullptr, 1.0, read_);
+  Sample others(0, width_, nullptr, 1.0, read_);
   auto next = entries_.begin();
   for_tables(kRowsPerTable, call, [&](const Matrix& rows) {
     for (Index i = 0; i < rows.rows(); ++i) {
-      const auto is_outlier = [&](Index j) { return outliers.is_outlier(j, rows(i, j)); };
-      Sample& side = std::any_of(suspects.begin(), suspects.end(), is_outlier) ? wild : tame;
+      const auto is_outlier = [&](Index j) { return rules.data()[j].contains(rows(i, j)); };
+      Sample& side = std::any_of(suspects.begin(), suspects.end(), is_outlier) ? outliers : others;
       side.entries_.push_back(*next++);
     }
   });
   // The sketch overstates its ends and ignores weights, so the whole sample has the last word.
-  const RowVector limits = kLeastInflation * kLeastInflation * tame.moments(call).variance;
-  if (tame.size() > wild.size() &&
-      (moments(call).variance.array() > limits.array()).head(inputs).any()) {
-    entries_ = std::move(tame.entries_);
-  } else {
-    wild.entries_.clear();
+  const Scaling with(moments(call)), without(others.moments(call));
+  bool inflated = false;
+  for (Index j = 0; j < inputs; ++j) {
+    inflated = inflated || with.scale[j] > Outliers::kLeastInflation * without.scale[j];
   }
-  return wild;
+  if (inflated && others.size() > outliers.size()) {
+    entries_ = std::move(others.entries_);
+  } else {
+    outliers.entries_.clear();
+  }
+  return outliers;
 }
 
 }  // namespace kforward::gp

@@ -7,7 +7,7 @@
 #include "kforward/base/call.hpp"
 #include "kforward/base/random.hpp"
 #include "kforward/gp/pace.hpp"
-#include "kforward/gp/scaling.hpp"
+#include "kforward/gp/table.hpp"
 
 namespace kforward::gp {
 
@@ -51,9 +51,9 @@ class Sample {
 
   ColumnMoments moments(const Call& call) const;
 
-  // Makes noisy constants exact, and takes out the rows that have a wild value among their first
+  // Makes noisy constants exact, and takes out the rows that have an outlier among their first
   // `inputs`. Returns those.
-  Sample remove_accidents(Index inputs, const Call& call);
+  Sample remove_outliers(Index inputs, const Call& call);
 
   // Where the i-th row stands among those that the sample was made from.
   Index origin(Index i) const { return entry(i).row; }

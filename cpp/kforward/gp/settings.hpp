@@ -11,8 +11,8 @@ namespace kforward::gp {
 
 // The counts of rows by which a stream is cut. They are saved, because they decide what the waiting
 // rows predict, and are the unit of a learner's experience.
-struct Grid {
-  explicit Grid(Index capacity) : full_step(std::max<Index>(2 * capacity, 128)) {}
+struct Schedule {
+  explicit Schedule(Index capacity) : full_step(std::max<Index>(2 * capacity, 128)) {}
 
   // The count of waiting rows from which a warm-up's provisional basis is made.
   Index provisional_rows(Index rows) const {
@@ -45,7 +45,7 @@ struct Settings {
         targets(given.whole("n_outputs")),
         points(given.get<Matrix>("points")),
         capacity(points.rows() > 0 ? points.rows() : given.whole("n_inducing")),
-        grid(capacity),
+        schedule(capacity),
         multiscale(given.is("basis", "multiscale")),
         normalize(given.flag("normalize")),
         starts_exactly(given.is("length_scale", "exact")),
@@ -78,7 +78,7 @@ struct Settings {
     forgetting = given.number("forgetting_factor");
   }
 
-  Index full_step() const { return grid.full_step; }
+  Index full_step() const { return schedule.full_step; }
   Index step_rows() const {
     return learn_basis && batch_size > 0 ? batch_size : std::max(batch_size, full_step());
   }
@@ -87,7 +87,7 @@ struct Settings {
   Index targets;
   Matrix points;   // Given inducing points, unscaled; or none, to take them from the rows.
   Index capacity;  // The most inducing points.
-  Grid grid;
+  Schedule schedule;
   bool multiscale;
   bool normalize;
   RowVector lengths;  // The first ℓ; or none, for the root of the number of inputs that vary.

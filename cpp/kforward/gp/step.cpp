@@ -14,12 +14,15 @@ constexpr double kLeastIndependence = 0.25;
 // fresh evidence bends to follow them. With a correlation ρ between neighbours, a row counts
 // √(1 − ρ²): the part of its error that is new.
 double independence(const Matrix& errors) {
-  const Index pairs = errors.rows() - 1;
   double total = 0;
   for (Index j = 0; j < errors.cols(); ++j) {
-    const double size = errors.col(j).squaredNorm();
-    const double change = (errors.col(j).tail(pairs) - errors.col(j).head(pairs)).squaredNorm();
-    const double correlation = size > 0 && pairs > 0 ? std::max(0.0, 1 - change / size / 2) : 0.0;
+    double size = 0, change = 0;
+    for (Index i = 0; i < errors.rows(); ++i) {
+      size += errors(i, j) * errors(i, j);
+      if (i > 0) change += std::pow(errors(i, j) - errors(i - 1, j), 2);
+    }
+    const double correlation =
+        size > 0 && errors.rows() > 1 ? std::max(0.0, 1 - change / size / 2) : 0.0;
     total += std::sqrt(1 - correlation * correlation);
   }
   return std::max(kLeastIndependence, total / static_cast<double>(errors.cols()));
@@ -33,10 +36,12 @@ Step::Step(const Settings& settings, const Learner* from, const Table& table, co
   }
   Matrix tempered;
   if (settings.recent_rows > 0) {
-    const auto targets = table.middleCols(settings.inputs, settings.targets);
+    // Before there is a learner, the targets' means are its forecast.
+    const Table targets = table.middleCols(settings.inputs, settings.targets);
+    const double share =
+        independence(errors ? errors->scaled : Scaling::estimate(targets, nullptr).apply(targets));
     tempered = table;
-    tempered.rightCols(1) *= independence(
-        errors ? errors->scaled : Matrix(targets.rowwise() - targets.colwise().mean()));
+    for (Index i = 0; i < table.rows(); ++i) tempered(i, table.cols() - 1) *= share;
   }
   const Table rows = tempered.size() > 0 ? Table(tempered) : table;
   Learner next = from ? *from : Learner::warm_up(settings, rows, call);

@@ -13,7 +13,7 @@ struct Step {
 
   std::shared_ptr<const Learner> learner;
   std::shared_ptr<const Posterior> posterior;  // Only for a step in the background.
-  std::optional<Errors> errors;                // Of the rows, before they were learned.
+  std::optional<HeldOutErrors> errors;         // Of the rows, before they were learned.
 };
 
 }  // namespace kforward::gp

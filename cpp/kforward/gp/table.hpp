@@ -1,9 +1,8 @@
 // Rows as the Gaussian process holds them.
 #pragma once
 
-#include <algorithm>
-
 #include "kforward/base/call.hpp"
+#include "kforward/stats/scaling.hpp"
 
 namespace kforward::gp {
 
@@ -11,11 +10,20 @@ namespace kforward::gp {
 using Table = MatrixIn;
 
 inline bool holds_rows(const Matrix& table) {
-  return (table.rightCols(1).array() > 0).all() && (table.array().abs() <= kLargestValue).all();
+  for (Index i = 0; i < table.rows(); ++i) {
+    if (table(i, table.cols() - 1) <= 0) return false;
+  }
+  return is_bounded(table.data(), table.size());
 }
 
 inline double weight_of(const Stream& stream, Index row) {
   return stream.weights ? stream.weights[row] : 1.0;
+}
+
+// Of the columns from `first` on, the weights apart.
+inline ColumnMoments weighted_moments(const Table& table, Index first) {
+  const Index last = table.cols() - 1;
+  return {table.middleCols(first, last - first), column_values(table, last).data()};
 }
 
 // Writes [x, y].
@@ -23,16 +31,6 @@ inline void read_row(const Stream& stream, Index row, double* values) {
   const Index inputs = stream.rows.cols();
   stream.rows.read(row, MatrixMap(values, 1, inputs));
   stream.targets.read(row, MatrixMap(values + inputs, 1, stream.targets.cols()));
-}
-
-// The last `most` rows of one matrix above the other.
-inline Matrix with_latest(const MatrixIn& earlier, const MatrixIn& later, Index most) {
-  const Index added = std::min(later.rows(), most);
-  const Index kept = std::min(earlier.rows(), most - added);
-  Matrix latest(kept + added, later.cols());
-  latest.topRows(kept) = earlier.bottomRows(kept);
-  latest.bottomRows(added) = later.bottomRows(added);
-  return latest;
 }
 
 }  // namespace kforward::gp

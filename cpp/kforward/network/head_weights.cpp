@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kforward/stats/probabilities.hpp"
+
 namespace kforward {
 namespace {
 
@@ -39,9 +41,7 @@ void HeadWeights::judge(const std::vector<Head>& heads, Team& team) {
 }
 
 double HeadWeights::sharpness(const std::vector<Head>& heads) const {
-  // A rare class counts for a part of one, and an empty one for nothing.
-  const double roots = heads.front().leader().target_mean().cwiseMax(0.0).cwiseSqrt().sum();
-  return 1.125 * std::pow(std::max(1.0, roots * roots), 0.38) * std::exp(-1.1 * brier_);
+  return sharpness_from_brier(heads.front().leader().target_mean(), brier_);
 }
 
 void HeadWeights::archive(Archive archive) {

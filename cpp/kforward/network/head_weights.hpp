@@ -10,9 +10,7 @@
 // independent, the best weights are in proportion to 1 / (e − ρ·min(e)).
 //
 // A classifier's least e is a Brier score B on new rows, and sets the sharpness of its link
-// (forward/calibration.hpp) for m classes: γ = 1.125·m^0.38·exp(−1.1·B). The three numbers minimise
-// the log loss on held-out rows of 24 tables. Bumps all but interpolate their rows, so the moments
-// from which γ is otherwise simulated would make it far too large.
+// (stats/probabilities.hpp).
 #pragma once
 
 #include "kforward/forward/head.hpp"

@@ -28,36 +28,6 @@ void to_equal_lengths(const MatrixIn& rows, MatrixOut out) {
 
 }  // namespace
 
-void InputScale::apply(const MatrixIn& rows, MatrixOut out) const {
-  out = ((rows.rowwise() - centre).array().rowwise() / scale.array())
-            .min(kLargestScaledInput)
-            .max(-kLargestScaledInput);
-}
-
-InputScale InputScale::estimate(const MatrixIn& rows, const double* weights) {
-  const RowVector w = Eigen::Map<const RowVector>(weights, rows.rows());
-  InputScale result;
-  // Relative to one of the rows, so that a constant column gives exactly zero.
-  Index heaviest;
-  w.maxCoeff(&heaviest);
-  Matrix deviations = rows.rowwise() - rows.row(heaviest);
-  const RowVector shares = w / w.sum();
-  const RowVector offset = shares * deviations;
-  deviations = (deviations.rowwise() - offset).cwiseAbs2();
-  result.centre = rows.row(heaviest) + offset;
-  result.scale = (shares * deviations).cwiseSqrt();
-
-  const RowVector noise = 1e-14 * result.centre.cwiseAbs();
-  std::vector<double> varying;
-  for (Index j = 0; j < rows.cols(); ++j) {
-    if (result.scale[j] > noise[j]) varying.push_back(result.scale[j]);
-  }
-  std::sort(varying.begin(), varying.end());
-  const double typical = varying.empty() ? 1.0 : varying[varying.size() / 2];
-  result.scale = (result.scale.array() > noise.array()).select(result.scale, typical);
-  return result;
-}
-
 LayerSettings::LayerSettings(const FeatureSettings& given)
     : activation(given.activation),
       single(given.arithmetic == FeatureSettings::Arithmetic::kSingle),
@@ -90,14 +60,14 @@ RandomLayers::RandomLayers(std::vector<Matrix> weights, const LayerSettings& set
 }
 
 ByteFeatures RandomLayers::byte_features(std::size_t layer, const MatrixIn& rows,
-                                         const InputScale& scale, Team& team) const {
+                                         const Scaling& scale, Team& team) const {
   Work& work = work_.value;
   if (layer == 0) {
     work.inputs.resize(rows.rows(), inputs_);
     if (settings_.embeddings) {
       to_equal_lengths(rows, work.inputs);
     } else {
-      scale.apply(rows, work.inputs);
+      scale.apply(rows, work.inputs, kLargestScaledInput);
     }
     work.byte_inputs = ByteInputs::of(work.inputs);
   }
@@ -109,7 +79,7 @@ ByteFeatures RandomLayers::byte_features(std::size_t layer, const MatrixIn& rows
   return {nodes_of(layer), work.inputs.leftCols(linked())};
 }
 
-MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const Scaling& scale,
                                  Team& team) const {
   MatrixMap out = buffers_[layer % 2].matrix(rows.rows(), width(layer));
   if (settings_.bytes) {
@@ -121,7 +91,7 @@ MatrixMap RandomLayers::features(std::size_t layer, const MatrixIn& rows, const 
   const Matrix& weights = fixed_->weights[layer];
   const Index nodes = weights.cols();
   const Index fan_in = weights.rows() - 1;
-  scale.apply(rows, out.rightCols(inputs_));
+  scale.apply(rows, out.rightCols(inputs_), kLargestScaledInput);
   const MatrixIn input = layer == 0
                              ? MatrixIn(out.rightCols(inputs_))
                              : MatrixIn(buffers_[(layer - 1) % 2].matrix(rows.rows(), fan_in));

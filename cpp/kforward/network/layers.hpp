@@ -11,18 +11,9 @@
 #include "kforward/base/uncopied.hpp"
 #include "kforward/features/settings.hpp"
 #include "kforward/network/byte_layer.hpp"
+#include "kforward/stats/scaling.hpp"
 
 namespace kforward {
-
-struct InputScale {
-  RowVector centre;
-  RowVector scale;
-
-  // Weighted means and standard deviations. A constant column takes the median scale of the others.
-  // The weights are positive.
-  static InputScale estimate(const MatrixIn& rows, const double* weights);
-  void apply(const MatrixIn& rows, MatrixOut out) const;
-};
 
 struct LayerSettings {
   explicit LayerSettings(const FeatureSettings& given);
@@ -52,10 +43,10 @@ class RandomLayers {
   const LayerSettings& settings() const { return settings_; }
 
   // F_l for these rows, valid until the next call but one. Ask for the layers in order.
-  MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+  MatrixMap features(std::size_t layer, const MatrixIn& rows, const Scaling& scale,
                      Team& team) const;
   // The same, for layers of bytes.
-  ByteFeatures byte_features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+  ByteFeatures byte_features(std::size_t layer, const MatrixIn& rows, const Scaling& scale,
                              Team& team) const;
   const std::shared_ptr<const ByteScale>& byte_scale(std::size_t layer) const {
     return fixed_->bytes[layer].scale();

@@ -2,7 +2,6 @@
 // each set of features → the mean of their outputs, which relevant nodes weight.
 #pragma once
 
-#include "kforward/base/call.hpp"
 #include "kforward/forward/head.hpp"
 #include "kforward/network/classes.hpp"
 #include "kforward/network/head_weights.hpp"
@@ -11,32 +10,31 @@
 #include "kforward/network/relevant_layers.hpp"
 #include "kforward/network/settings.hpp"
 #include "kforward/network/warmup.hpp"
+#include "kforward/online/learner.hpp"
 
 namespace kforward {
 
-class Model {
+class Model final : public Copyable<Model> {
  public:
-  static constexpr bool kFasterInBlocks = true;
-
   Model(const ModelSettings& settings, ModelArrays arrays);
 
   // As `learn`, but alpha="auto" is chosen at the end rather than on the way.
-  void fit(const Stream& stream, const Call& call);
+  void fit(const Stream& stream, const Call& call) override;
   // Predicts each batch, then learns it. If it throws, a prefix of whole blocks has been learned.
-  void learn(const Stream& stream, const Outputs& outputs, const Call& call);
+  void learn(const Stream& stream, const Outputs& outputs, const Call& call) override;
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
-               const Call& call) const {
+               const Call& call) const override {
     forecast(rows, query, outputs, nullptr, call);
   }
 
   // For labels that come late. With a record (forward/forecast_record.hpp), there must be one row,
   // which is its own look-ahead. A null record judges nothing.
-  Index record_size() const;
+  Index record_size() const override;
   void forecast(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
-                const Call& call) const;
-  void learn_late(const Stream& row, const double* record, const Call& call);
+                const Call& call) const override;
+  void learn_late(const Stream& row, const double* record, const Call& call) override;
   // Forgets every row. An input scale that is final stays.
-  void restart();
+  void restart() override;
 
   // These leave the model spoiled if they throw, so call them on a copy.
   void configure(const ModelSettings& settings, const Call& call);
@@ -50,25 +48,26 @@ class Model {
 
   // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
   void add_features(Index count, Team& team);
-  void select_targets(const Selection& selection);
-  void archive(Archive archive);
+  void select_targets(const Selection& selection) override;
+  void archive(Archive archive) override;
 
-  Description describe(const std::string& name, const Call& call) const;
+  Description describe(const std::string& name, const Call& call) const override;
   // η for this batch, or η† for none.
   Matrix learning_rate(std::size_t head, const Rows* batch, Team& team) const;
 
   bool warming_up() const { return warmup_.active(); }
-  Index features() const { return features_; }
-  Index targets() const { return targets_; }
-  Index head_count() const { return static_cast<Index>(heads_.size()); }
-  bool classifies() const { return settings_.classifier; }
-  Index rows_seen() const { return rows_seen_; }
-  const RowVector& class_counts() const { return class_counts_; }
-  Index batch_rows(Index call) const {
+  Index features() const override { return features_; }
+  Index targets() const override { return targets_; }
+  Index head_count() const override { return static_cast<Index>(heads_.size()); }
+  bool classifies() const override { return settings_.classifier; }
+  Index rows_seen() const override { return rows_seen_; }
+  bool has_learned_class(Index label) const override { return class_counts_[label] != 0; }
+  bool is_faster_in_blocks() const override { return true; }
+  Index batch_rows(Index call) const override {
     return settings_.batch_size > 0 ? std::min(settings_.batch_size, call) : call;
   }
-  bool learns_row_quickly() const { return heads_.front().width() <= 512; }
-  bool predicts_row_quickly() const { return learns_row_quickly(); }
+  bool learns_row_quickly() const override { return heads_.front().width() <= 512; }
+  bool predicts_row_quickly() const override { return learns_row_quickly(); }
 
  private:
   // Rows [first, last) of a stream, where `first` is a multiple of the batch size.
@@ -153,7 +152,7 @@ class Model {
   std::optional<RelevantLayers> relevant_;  // In place of those, where there are any.
   Index seed_ = 0;
   bool scale_is_given_;
-  InputScale scale_;
+  Scaling scale_;
   Warmup warmup_;
   std::vector<Head> heads_;
   HeadWeights head_weights_;

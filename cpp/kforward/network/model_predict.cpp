@@ -71,7 +71,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
       add_head_output(sum, own, head);
     }
     finish_outputs(block, sum, decoding, out.labels, team);
-    for (Index i = 0; calibrates && i < count; ++i) apply_link(sum.row(i), sharpness);
+    for (Index i = 0; calibrates && i < count; ++i) apply_link(&sum(i, 0), targets_, sharpness);
     if (out.values) std::copy_n(sum.data(), sum.size(), out.values);
     for (Index i = 0; i < deviations.size(); ++i) {
       const auto heads = static_cast<double>(heads_.size());
@@ -85,7 +85,7 @@ void Model::forecast(const Rows& rows, const Query& query, const Outputs& output
 void Model::add_head_output(MatrixMap sum, MatrixMap own, std::size_t head) const {
   if (settings_.classifier) arrivals_.hide_absent(own);
   if (settings_.link.softmax) {
-    for (Index i = 0; i < own.rows(); ++i) softmax(own.row(i));
+    for (Index i = 0; i < own.rows(); ++i) softmax(&own(i, 0), targets_);
   }
   if (relevant_) own *= head_weights_.factor(head);
   if (head > 0) sum += own;

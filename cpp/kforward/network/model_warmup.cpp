@@ -107,7 +107,7 @@ void Model::replay_warmup(bool follow_schedule, const Call& call) {
     }
     const Matrix columns = without_outliers(rows(sample, Eigen::seqN(0, features_)));
     const Vector shares = weights(sample);
-    if (!scale_is_given_) scale_ = InputScale::estimate(columns, shares.data());
+    if (!scale_is_given_) scale_ = Scaling::estimate(columns, shares.data());
     if (is_relevant()) {
       draw_relevant_layers(columns, targets(sample, Eigen::seqN(0, targets_)), shares, call.team);
     }

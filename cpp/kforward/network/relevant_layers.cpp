@@ -151,10 +151,10 @@ RelevantLayers::RelevantLayers(const Shape& shape, const TeachingSample& sample,
   }
 }
 
-MatrixMap RelevantLayers::features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+MatrixMap RelevantLayers::features(std::size_t layer, const MatrixIn& rows, const Scaling& scale,
                                    Team& team) const {
   MatrixMap out = features_.matrix(rows.rows(), width(layer));
-  scale.apply(rows, out.rightCols(shape_.inputs));
+  scale.apply(rows, out.rightCols(shape_.inputs), kLargestScaledInput);
   Index first = 0;
   for (const Kind kind : {kWaves, kSparseWaves, kBumps, kRankBumps}) {
     const Matrix& weights = nodes_->layers[layer][kind];

@@ -40,7 +40,7 @@ class RelevantLayers {
   }
 
   // Valid until the next call.
-  MatrixMap features(std::size_t layer, const MatrixIn& rows, const InputScale& scale,
+  MatrixMap features(std::size_t layer, const MatrixIn& rows, const Scaling& scale,
                      Team& team) const;
 
   // Every number that defines the nodes.

@@ -38,7 +38,7 @@ bool comes_class_by_class(const Matrix& classes) {
 // Each target counts alike, whatever its units, and no long tail takes over.
 Matrix standard_targets(const MatrixIn& targets, const Vector& weights) {
   const Matrix repaired = without_outliers(targets);
-  const InputScale moments = InputScale::estimate(repaired, weights.data());
+  const Scaling moments = Scaling::estimate(repaired, weights.data());
   return ((repaired.rowwise() - moments.centre).array().rowwise() / moments.scale.array())
       .min(5.0)
       .max(-5.0);

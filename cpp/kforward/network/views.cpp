@@ -37,7 +37,7 @@ Views::Views(Index inputs)
       levels_(inputs, kRankKnots) {}
 
 Views::Views(const MatrixIn& sample, const double* weights) : Views(sample.cols()) {
-  const InputScale moments = InputScale::estimate(sample, weights);
+  const Scaling moments = Scaling::estimate(sample, weights);
   centre_ = moments.centre;
   scale_ = moments.scale;
   const Index n = sample.rows();

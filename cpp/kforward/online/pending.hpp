@@ -1,76 +1,66 @@
-// Rows that have been predicted, and whose labels are not yet due. The oldest is first.
+// Forecasts whose labels are not yet due, the oldest first.
+//
+// A forecast's age counts the rows of the stream from its own on, so the newest is 1. With a delay
+// of D, its label is due once its age is above D.
 #pragma once
 
 #include <deque>
 
-#include "kforward/base/archive.hpp"
+#include "kforward/base/records.hpp"
 
 namespace kforward {
 
+// `Forecast` is a record (base/records.hpp) of all that its owner needs when the label comes.
+template <class Forecast>
 class Pending {
  public:
-  struct Entry {
-    Index place;  // In the stream, counted from the first row of the present call.
-    double weight;
-    RowVector row;
-    RowVector target;
-    RowVector record;  // What the learner noted of its forecast.
-  };
-
   Index size() const { return static_cast<Index>(entries_.size()); }
   bool empty() const { return entries_.empty(); }
-  Entry& oldest() { return entries_.front(); }
+  auto begin() { return entries_.begin(); }
+  auto end() { return entries_.end(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
 
-  void push(Entry entry) {
-    entry.place += origin_;
-    entries_.push_back(std::move(entry));
+  // For the next row of the stream. The reference lasts until that forecast is popped.
+  Forecast& push(Forecast forecast) {
+    return entries_.emplace_back(Entry{std::move(forecast), -elapsed_++});
   }
+  // For rows that leave no forecast.
+  void skip(Index rows) { elapsed_ += rows; }
+
+  // The oldest forecast if its label is due, or else null.
+  Forecast* due(Index delay) { return has_due(delay) ? &entries_.front() : nullptr; }
+  bool has_due(Index delay) const { return !empty() && entries_.front().age + elapsed_ > delay; }
   void pop() { entries_.pop_front(); }
-  bool has_before(Index place) const {
-    return !empty() && entries_.front().place - origin_ < place;
-  }
-  // Ends a call that has passed this many rows.
-  void advance(Index rows) { origin_ += rows; }
 
-  // For classes that are appended, or dropped from the end.
-  void resize(Index targets, Index record) {
-    for (Entry& entry : entries_) {
-      if (entry.target.size() == targets && entry.record.size() == record) continue;
-      entry.target.conservativeResizeLike(RowVector::Zero(targets));
-      entry.record.conservativeResizeLike(RowVector::Zero(record));
-    }
-  }
-
-  void archive(Archive archive, Index features, Index targets, Index record) {
-    Index any = !empty();
-    archive.count("any", any, 1);
-    if (!any) return;
-    // A row is [age, weight, x, y, record].
-    Matrix table(size(), 2 + features + targets + record);
-    Index at = 0;
+  // `blank` gives the sizes of a forecast's vectors.
+  void archive(Archive archive, Forecast blank) {
+    bool any = !empty();
+    archive.flag("any", any);
+    if (!any) return entries_.clear();
+    for (Entry& entry : entries_) entry.age += elapsed_;
+    elapsed_ = 0;
+    RecordArchive::list(archive, "rows", entries_, {std::move(blank), 0});
+    archive.require(!empty(), "rows", "is empty");
+    Index older = Archive::kLargestCount + 1;
     for (const Entry& entry : entries_) {
-      table.row(at).head(table.cols() - record) << static_cast<double>(origin_ - entry.place),
-          entry.weight, entry.row, entry.target;
-      table.row(at++).tail(record) = entry.record;
-    }
-    archive.rows("rows", table);
-    if (!archive.loading()) return;
-    archive.require(table.rows() > 0, "rows", "is empty");
-    double older = HUGE_VAL;
-    for (const auto row : table.rowwise()) {
-      archive.require(
-          Archive::is_count(row[0]) && row[0] >= 1 && row[0] < older && row[1] >= 0 &&
-              row.segment(1, 1 + features + targets).cwiseAbs().maxCoeff() <= kLargestValue,
-          "rows", "is out of range");
-      older = row[0];
-      push({-static_cast<Index>(row[0]), row[1], row.segment(2, features),
-            row.segment(2 + features, targets), row.tail(record)});
+      archive.require(entry.age > 0 && entry.age < older, "rows", "is out of range");
+      older = entry.age;
     }
   }
 
  private:
+  struct Entry : Forecast {
+    Index age;  // Less `elapsed_`, so that a new row changes no other entry.
+
+    void archive(RecordArchive& table) {
+      table(age);
+      Forecast::archive(table);
+    }
+  };
+
   std::deque<Entry> entries_;
-  Index origin_ = 0;  // Added to every place that is stored.
+  Index elapsed_ = 0;
 };
 
 }  // namespace kforward

@@ -1,63 +1,63 @@
 #include "kforward/stream/design.hpp"
 
-#include "kforward/stream/search.hpp"
-
 namespace kforward::stream {
 namespace {
 
 constexpr Index kMostSlots = 8;
-constexpr Index kMostListed = 1024;
+
+template <class List>
+bool holds_all(const List& own, const List& wanted) {
+  return std::all_of(wanted.begin(), wanted.end(), [&](const auto& item) {
+    return std::find(own.begin(), own.end(), item) != own.end();
+  });
+}
 
 }  // namespace
 
 Design::Design(const Settings& settings, const Sample& sample, Team& team)
     : inputs(settings, sample.rows),
-      series(settings.by),
-      labels((sample.weights.array() > 0).count()),
+      by(settings.by),
       serial(!settings.lags.empty()),
       late(sample.delay > 0),
       slots(settings.classifier ? 2 : 1),
       lags(settings.lags) {
+  for (const double weight : sample.weights) labels += weight > 0;
   if (labels == 0) return;
   if (settings.classifier) {
     slots = std::clamp<Index>(static_cast<Index>(sample.labels.maxCoeff()) + 1, 2, kMostSlots);
   }
-  search(settings, sample, *this, team);
+  search(settings, sample, team);
 }
 
 bool Design::serves_for(const Design& later) const {
-  const auto holds = [](const auto& own, const auto& wanted) {
-    return std::all_of(wanted.begin(), wanted.end(), [&](const auto& item) {
-      return std::find(own.begin(), own.end(), item) != own.end();
-    });
-  };
-  return series == later.series && serial == later.serial && late == later.late &&
-         slots == later.slots && holds(lags, later.lags) && holds(changing, later.changing) &&
-         holds(profiles, later.profiles) && is_near(interval, later.interval) &&
+  return by == later.by && serial == later.serial && late == later.late && slots == later.slots &&
+         holds_all(lags, later.lags) && holds_all(changing, later.changing) &&
+         holds_all(profiles, later.profiles) && is_near(interval, later.interval) &&
          is_near(spread, later.spread) && is_near(step, later.step) &&
          inputs.serve_for(later.inputs);
 }
 
 void Design::archive(Archive archive, const Settings& settings) {
+  const auto list = [&](const char* name, Selection& values, Index least, Index most, Index count) {
+    RecordArchive::list(archive, name, values);
+    archive.require(all_within(values, least, most) && length(values) <= count, name,
+                    "is out of range");
+  };
   inputs.archive(archive.section("inputs"), settings.width());
-  archive_list(archive, "series", series, 0, settings.width() - 1);
-  archive_list(archive, "lags", lags, 1, kLongestLag);
-  archive_list(archive, "changing", changing, 0, settings.inputs - 1);
+  list("series", by, 0, settings.width() - 1, Archive::kLargestCount);
+  list("lags", lags, 1, kLongestLag, 1024);
+  list("changing", changing, 0, settings.inputs - 1, 64);
   archive.count("labels", labels);
-  archive.count("serial", serial, 1);
-  archive.count("late", late, 1);
+  archive.flag("serial", serial);
+  archive.flag("late", late);
   archive.count("slots", slots, kMostSlots);
   archive.require(slots > 0 && (slots > 1) == settings.classifier, "slots", "is out of range");
   archive.count("latest", latest, 16);
-  archive_records(archive, "profiles", profiles, {});
-  archive.require(length(lags) <= kMostListed && length(changing) <= 64 && profiles.size() <= 16,
-                  "profiles", "are too many");
-  for (const Key& key : profiles) {
-    for (const KeyPart& part : {key.first, key.second}) {
-      archive.require(Archive::is_count(part.column + 2, settings.width() + 1) && part.unit > 0 &&
-                          Archive::is_count(part.period),
-                      "profiles", "is out of range");
-    }
+  RecordArchive::list(archive, "profiles", profiles);
+  for (const Grouping& own : profiles) {
+    archive.require(
+        profiles.size() <= 16 && std::max(own.first.column, own.second.column) < settings.width(),
+        "profiles", "is out of range");
   }
   archive.number("fast_rate", rates.fast, 0.0);
   archive.number("slow_rate", rates.slow, 0.0);

@@ -1,18 +1,17 @@
 #include "kforward/stream/history.hpp"
 
-#include "kforward/stats/robust.hpp"
-
 namespace kforward::stream {
 namespace {
 
 // What a series keeps of one input: three values to compare it with, and the usual size of each
 // difference.
 enum InputMemory { kPrevious, kMean, kAtLastLabel, kSizes, kInputMemory = 2 * kSizes };
-// What it keeps of one expected value.
-enum Surprise { kLastMiss, kRecentMiss, kRecentValue, kSurprise };
+// What it keeps of one expected value: its residual at the last label, and the recent means of the
+// residual and of the value.
+enum Residual { kLastResidual, kRecentResidual, kRecentValue, kResidual };
 
-constexpr Index kGuessesPerProfile = 7;
-constexpr double kYoungRows = 16;
+constexpr Index kForecastsPerProfile = 7;
+constexpr Index kYoungRows = 16;
 constexpr double kLargestRelative = 20;
 
 // Like asinh, at a fraction of its cost: linear near 0, and a square root far out.
@@ -24,108 +23,115 @@ History::History(const Settings& settings, Design design)
     : classifier_(settings.classifier),
       time_column_(settings.time_column()),
       design_(std::move(design)),
-      profiles_(design_.profiles.size(), Keyed<Profile>(Profile(design_.slots))) {
+      profiles_(design_.profiles.size(),
+                series::Store<Profile>(Profile{1, Smoother(design_.slots)})) {
   Series blank;
   Index kept = std::max<Index>(1, design_.latest);
   for (const Index distance : design_.lags) kept = std::max(kept, distance);
-  blank.labels = Profile(design_.slots);
+  blank.labels = Smoother(design_.slots);
   blank.recent.setZero(kept);
-  blank.surprises.setZero(classifier_ ? 0 : kSurprise * (2 * profile_count() + 1));
+  blank.residuals.setZero(classifier_ ? 0 : kResidual * (2 * profile_count() + 1));
   blank.inputs.setZero(kInputMemory * length(design_.changing));
-  series_ = Keyed<Series>(std::move(blank));
+  series_ = series::Store<Series>(std::move(blank));
+}
+
+const History::Profile& History::profile(const Features& row, Index p) const {
+  return profiles_[static_cast<std::size_t>(p)].find(row.keys[static_cast<std::size_t>(p)]);
+}
+
+History::Profile& History::use_profile(const Features& row, Index p) {
+  return profiles_[static_cast<std::size_t>(p)].use(row.keys[static_cast<std::size_t>(p)]);
 }
 
 Index History::label_width() const {
   const Index lags = design_.latest + length(design_.lags);
   if (classifier_) return (lags + 1 + 2 * profile_count()) * (design_.slots - 1);
-  return lags + 6 + kGuessesPerProfile * profile_count();
+  return lags + 6 + kForecastsPerProfile * profile_count();
 }
 
 Index History::memory_width() const {
   return label_width() + change_count() + (design_.interval > 0);
 }
 
-View History::blank_view() const {
-  View view;
+Features History::blank_features() const {
+  Features row;
   const Index inputs = design_.inputs.width();
-  view.keys.setZero(profile_count());
-  view.expected.setZero(classifier_ ? 0 : 2 * profile_count() + 1);
-  view.changing.setZero(length(design_.changing));
-  view.plain.setZero(inputs + (classifier_ ? profile_count() * (design_.slots - 1) + change_count()
-                                           : profile_count()));
-  view.lagged.setZero(design_.serial ? memory_width() + inputs : 0);
-  view.relative.setZero(classifier_ ? 0 : view.lagged.size());
-  return view;
+  row.keys.resize(profiles_.size());
+  row.expected.setZero(classifier_ ? 0 : 2 * profile_count() + 1);
+  row.changing.setZero(length(design_.changing));
+  row.plain.setZero(inputs + (classifier_ ? profile_count() * (design_.slots - 1) + change_count()
+                                          : profile_count()));
+  row.lagged.setZero(design_.serial ? memory_width() + inputs : 0);
+  row.relative.setZero(classifier_ ? 0 : row.lagged.size());
+  return row;
 }
 
-View History::look(const Row& row) const {
-  View view = blank_view();
-  view.series = design_.series_of(row);
-  const Series& series = series_.find(view.series);
-  if (design_.interval > 0) view.time = row[time_column_];
-  // Two early rows in their own order are no strays: the clock was reset, or had jumped ahead.
-  view.out_of_order = view.time != kNoTime && view.time < series.latest_time &&
-                      !(series.stray_time != kNoTime && view.time >= series.stray_time);
-  view.has_lags = series.due > 0 && series.labels.count > 0 && series.lapsed == 0;
-  view.base = series.labels.count > 0 ? series.recent[0] : design_.centre;
-  view.given = series.labels.count > 0 ? series.given : view.base;
-  view.foreign = !classifier_ && design_.serial && series.labels.count < kYoungRows &&
-                 std::abs(view.base - design_.centre) > 8 * design_.spread;
-  view.unit = series.moves > 0
-                  ? std::max(kSmallestWeight, series.change + 0.05 * series.typical_move())
-                  : design_.step;
-  for (Index c = 0; c < view.changing.size(); ++c) {
-    view.changing[c] = design_.inputs.scaled(row, design_.changing[static_cast<std::size_t>(c)]);
+Features History::features(Row values) const {
+  Features row = blank_features();
+  row.series = key_of(values, design_.by);
+  const Series& own = series_.find(row.series);
+  if (design_.interval > 0) row.time = values[time_column_];
+  row.out_of_order = own.clock.is_out_of_order(row.time);
+  row.has_lags = own.due > 0 && own.labels.count > 0 && !own.lapsed;
+  row.base = own.labels.count > 0 ? own.recent[0] : design_.centre;
+  row.given = own.labels.count > 0 ? own.given : row.base;
+  row.off_scale = !classifier_ && design_.serial && own.labels.count < kYoungRows &&
+                  std::abs(row.base - design_.centre) > 8 * design_.spread;
+  row.unit = own.moves > 0 ? std::max(kSmallestWeight, own.change + 0.05 * own.typical_move())
+                           : design_.step;
+  for (Index c = 0; c < row.changing.size(); ++c) {
+    row.changing[c] = design_.inputs.scaled(values, design_.changing[static_cast<std::size_t>(c)]);
+  }
+  for (std::size_t p = 0; p < profiles_.size(); ++p) {
+    row.keys[p] = design_.profiles[p].key(values, row.series, own.rows);
   }
 
-  design_.inputs.write(row, view.plain.data());
-  double* out = view.plain.data() + design_.inputs.width();
+  design_.inputs.write(values, row.plain.data());
+  double* out = row.plain.data() + design_.inputs.width();
   for (Index p = 0; p < profile_count(); ++p) {
-    view.keys[p] = design_.profiles[static_cast<std::size_t>(p)].of(row, view.series, series.rows);
-    const Profile& own = profile(view, p);
+    const Smoother& labels = profile(row, p).labels;
     if (classifier_) {
       // Shrunk, since one row says little of a class's share.
-      const double belief = own.count / (own.count + 1),
-                   even = 1 / static_cast<double>(design_.slots);
-      for (Index s = 1; s < design_.slots; ++s) *out++ = 2 * belief * (own.slow[s] - even);
+      const auto count = static_cast<double>(labels.count);
+      const double shrinkage = count / (count + 1), even = 1 / static_cast<double>(design_.slots);
+      for (Index s = 1; s < design_.slots; ++s) *out++ = 2 * shrinkage * (labels.slow[s] - even);
       continue;
     }
-    const double otherwise = design_.serial ? view.base : design_.centre;
-    view.expected[2 * p] = own.count > 0 ? own.last : otherwise;
-    view.expected[2 * p + 1] = own.count > 0 ? own.slow[0] : otherwise;
-    *out++ = std::clamp((view.expected[2 * p + 1] - design_.centre) / design_.spread, -1e12, 1e12);
+    const double otherwise = design_.serial ? row.base : design_.centre;
+    row.expected[2 * p] = labels.count > 0 ? labels.last : otherwise;
+    row.expected[2 * p + 1] = labels.count > 0 ? labels.slow[0] : otherwise;
+    *out++ = std::clamp((row.expected[2 * p + 1] - design_.centre) / design_.spread, -1e12, 1e12);
   }
-  if (classifier_) write_changes(series, view, true, out);
-  return view;
+  if (classifier_) write_changes(own, row, true, out);
+  return row;
 }
 
 // A label that is not due yet gives way to the latest that is.
-double History::lag(const Series& series, Index distance) const {
-  const double place = static_cast<double>(distance - 1) - std::max(0.0, series.rows - series.due);
-  return series.recent[static_cast<Index>(std::max(0.0, place))];
+double History::lag(const Series& own, Index distance) const {
+  return own.recent[std::max<Index>(0, distance - 1 - std::max<Index>(0, own.pending()))];
 }
 
 // From the last known label to this row, in usual intervals.
-double History::elapsed(const Series& series, const View& view) const {
-  const double rows = std::max(1.0, series.rows - series.due + 1);
-  if (view.time == kNoTime || series.label_time == kNoTime) return 1;
-  return std::clamp((view.time - series.label_time) / (design_.interval * rows), -2.0, 20.0);
+double History::elapsed(const Series& own, const Features& row) const {
+  if (row.time == kNoTime || own.label_time == kNoTime) return 1;
+  const auto rows = static_cast<double>(std::max<Index>(1, own.pending() + 1));
+  return std::clamp((row.time - own.label_time) / (design_.interval * rows), -2.0, 20.0);
 }
 
 // A local change is measured by the recent ones, this one included, which bounds it.
-void History::write_changes(const Series& series, const View& view, bool local, double* out) const {
-  const double share = newest_share(series.rows + 1, 2.5 * design_.rates.scale);
-  for (Index c = 0; c < view.changing.size(); ++c) {
-    const double* memory = series.inputs.data() + kInputMemory * c;
+void History::write_changes(const Series& own, const Features& row, bool local, double* out) const {
+  for (Index c = 0; c < row.changing.size(); ++c) {
+    const double* memory = own.inputs.data() + kInputMemory * c;
     for (Index k = 0; k < 2 + design_.late; ++k) {
-      const double change = series.rows > 0 ? view.changing[c] - memory[k] : 0.0;
-      const double size = memory[kSizes + k] + share * (std::abs(change) - memory[kSizes + k]);
+      const double change = own.rows > 0 ? row.changing[c] - memory[k] : 0.0;
+      double size = memory[kSizes + k];
+      update_mean(size, std::abs(change), own.rows + 1, 2.5 * design_.rates.scale);
       *out++ = !local ? change : size > 1e-9 ? squash(0.8 * change / size) : 0.0;
     }
   }
 }
 
-void History::write_classes(const Series& series, const View& view, double* out) const {
+void History::write_classes(const Series& own, const Features& row, double* out) const {
   const Index slots = design_.slots;
   const auto write = [&](const auto& part) {
     for (Index s = 1; s < slots; ++s) *out++ = 2 * (part(s) - 1 / static_cast<double>(slots));
@@ -133,195 +139,204 @@ void History::write_classes(const Series& series, const View& view, double* out)
   const auto write_label = [&](double label) {
     write([&](Index s) { return label_part(label, s, slots); });
   };
-  for (Index k = 0; k < design_.latest; ++k) write_label(series.recent[k]);
-  for (const Index distance : design_.lags) write_label(lag(series, distance));
-  write(series.labels.fast);
+  for (Index k = 0; k < design_.latest; ++k) write_label(own.recent[k]);
+  for (const Index distance : design_.lags) write_label(lag(own, distance));
+  write(own.labels.fast);
   for (Index p = 0; p < profile_count(); ++p) {
-    const Profile& own = profile(view, p).count > 0 ? profile(view, p) : series.labels;
-    write(own.fast);
-    write(own.slow);
+    const Smoother& keyed = profile(row, p).labels;
+    const Smoother& labels = keyed.count > 0 ? keyed : own.labels;
+    write(labels.fast);
+    write(labels.slow);
   }
 }
 
-void History::write_guesses(const Series& series, const View& view, double* out) const {
-  for (Index k = 0; k < design_.latest; ++k) *out++ = series.recent[k];
-  for (const Index distance : design_.lags) *out++ = lag(series, distance);
-  *out++ = series.labels.fast[0];
-  *out++ = series.labels.slow[0];
-  const auto corrected = [&](Index e, Surprise by) {
-    return view.expected[e] + series.surprises[kSurprise * e + by];
+void History::write_naive_forecasts(const Series& own, const Features& row, double* out) const {
+  for (Index k = 0; k < design_.latest; ++k) *out++ = own.recent[k];
+  for (const Index distance : design_.lags) *out++ = lag(own, distance);
+  *out++ = own.labels.fast[0];
+  *out++ = own.labels.slow[0];
+  const auto corrected = [&](Index e, Residual by) {
+    return row.expected[e] + own.residuals[kResidual * e + by];
   };
   // Counts and sales miss by a factor. Where the values are not all positive, this adds nothing.
-  const auto rescaled = [&](Index e, double label, double miss) {
-    const double expected = label - miss, floor = 0.2 * view.unit;
-    if (label < 0 || expected < 0 || view.expected[e] < 0) return view.expected[e] + miss;
-    return view.expected[e] * std::min(4.0, (label + floor) / (expected + floor));
+  const auto rescaled = [&](Index e, double label, double residual) {
+    const double expected = label - residual, floor = 0.2 * row.unit;
+    if (label < 0 || expected < 0 || row.expected[e] < 0) return row.expected[e] + residual;
+    return row.expected[e] * std::min(4.0, (label + floor) / (expected + floor));
   };
   for (Index p = 0; p < profile_count(); ++p) {
-    const Profile& own = profile(view, p);
+    const Smoother& labels = profile(row, p).labels;
     const Index last = 2 * p, slow = last + 1;
-    const double* surprise = series.surprises.data() + kSurprise * slow;
-    *out++ = view.expected[last];
-    *out++ = own.count > 0 ? own.fast[0] : view.base;
-    *out++ = view.expected[slow];
-    *out++ = corrected(last, kLastMiss);
-    *out++ = corrected(slow, kLastMiss);
-    *out++ = rescaled(slow, view.base, surprise[kLastMiss]);
-    *out++ = rescaled(slow, surprise[kRecentValue] + surprise[kRecentMiss], surprise[kRecentMiss]);
+    const double* kept = own.residuals.data() + kResidual * slow;
+    *out++ = row.expected[last];
+    *out++ = labels.count > 0 ? labels.fast[0] : row.base;
+    *out++ = row.expected[slow];
+    *out++ = corrected(last, kLastResidual);
+    *out++ = corrected(slow, kLastResidual);
+    *out++ = rescaled(slow, row.base, kept[kLastResidual]);
+    *out++ = rescaled(slow, kept[kRecentValue] + kept[kRecentResidual], kept[kRecentResidual]);
   }
   const Index plain = 2 * profile_count();
-  *out++ = view.expected[plain];
-  *out++ = corrected(plain, kLastMiss);
-  *out++ = corrected(plain, kRecentMiss);
+  *out++ = row.expected[plain];
+  *out++ = corrected(plain, kLastResidual);
+  *out++ = corrected(plain, kRecentResidual);
   *out++ = design_.centre;
 }
 
-void History::add_lags(View& view, double plain_forecast) const {
-  if (!classifier_) view.expected[2 * profile_count()] = plain_forecast;
-  if (!design_.serial || !view.has_lags) return;
-  const Series& series = series_.find(view.series);
-  const Index labels = label_width(), inputs = design_.inputs.width();
-  view.lagged.tail(inputs) = view.plain.head(inputs);
-  if (design_.interval > 0) view.lagged[memory_width() - 1] = elapsed(series, view) - 1;
-  write_changes(series, view, classifier_, view.lagged.data() + labels);
-  if (classifier_) return write_classes(series, view, view.lagged.data());
+void History::add_lags(Features& row, double plain_forecast) const {
+  if (!classifier_) row.expected[2 * profile_count()] = plain_forecast;
+  if (!design_.serial || !row.has_lags) return;
+  const Series& own = series_.find(row.series);
+  const Index labels = label_width();
+  std::copy_n(row.plain.data(), design_.inputs.width(), row.lagged.data() + memory_width());
+  if (design_.interval > 0) row.lagged[memory_width() - 1] = elapsed(own, row) - 1;
+  write_changes(own, row, classifier_, row.lagged.data() + labels);
+  if (classifier_) return write_classes(own, row, row.lagged.data());
 
-  write_guesses(series, view, view.lagged.data());
-  view.relative = view.lagged;
-  write_changes(series, view, true, view.relative.data() + labels);
+  write_naive_forecasts(own, row, row.lagged.data());
+  row.relative = row.lagged;
+  write_changes(own, row, true, row.relative.data() + labels);
   for (Index j = 0; j < labels; ++j) {
-    const double difference = view.lagged[j] - view.base;
-    view.lagged[j] = std::clamp(difference / design_.step, -1e12, 1e12);
-    view.relative[j] = std::clamp(difference / view.unit, -kLargestRelative, kLargestRelative);
+    const double difference = row.lagged[j] - row.base;
+    row.lagged[j] = std::clamp(difference / design_.step, -1e12, 1e12);
+    row.relative[j] = std::clamp(difference / row.unit, -kLargestRelative, kLargestRelative);
   }
-  view.relative[labels - 1] = 0;  // The centre of all series means nothing to one of them.
+  row.relative[labels - 1] = 0;  // The centre of all series means nothing to one of them.
 }
 
-double History::usual_error(const Series& series) const {
-  if (series.judged == 0)
-    return series.moves > 0 ? std::max(kSmallestWeight, series.typical_move()) : design_.spread;
-  const double move = series.moves > 0 ? series.typical_move() : 1e-6 * design_.step;
+double History::usual_error(const Series& own) const {
+  if (own.errors == 0) {
+    return own.moves > 0 ? std::max(kSmallestWeight, own.typical_move()) : design_.spread;
+  }
+  const double move = own.moves > 0 ? own.typical_move() : 1e-6 * design_.step;
+  const double margin = 0.01 + 1 / static_cast<double>(own.errors + 1);
   return std::max(kSmallestWeight,
-                  series.slow_error + (0.01 + 1 / (series.judged + 1)) *
-                                          std::min(move, 10 * series.slow_error + 0.1 * move));
+                  own.slow_error + margin * std::min(move, 10 * own.slow_error + 0.1 * move));
 }
 
-Errors History::errors(const View& view, double forecast) const {
-  const Series& series = series_.find(view.series);
-  Errors errors{usual_error(series), Vector::Zero(hint_count())};
-  if (series.judged == 0) return errors;
-  const double level = series.labels.slow[0], floor = 0.1 * view.unit;
-  double* out = errors.hints.data();
-  *out++ = std::log(0.1 + series.fast_error / errors.usual);
+double History::describe_errors(const Features& row, double forecast, double* out) const {
+  const Series& own = series_.find(row.series);
+  const double usual = usual_error(own);
+  if (own.errors == 0) return usual;
+  const double level = own.labels.slow[0], floor = 0.1 * row.unit;
+  *out++ = std::log(0.1 + own.fast_error / usual);
   *out++ = std::log((std::abs(forecast) + floor) / (std::abs(level) + floor));
-  *out++ = squash(std::clamp((forecast - level) / view.unit, -1e3, 1e3));
-  *out++ = design_.serial ? std::log(0.3 + std::abs(forecast - view.base) / view.unit) : 0.0;
-  *out++ = design_.serial ? std::log(0.2 + std::abs(elapsed(series, view))) : 0.0;
-  for (Index p = 0; p < profile_count(); ++p) *out++ = std::log(0.01 + profile(view, p).error);
-  return errors;
+  *out++ = squash(std::clamp((forecast - level) / row.unit, -1e3, 1e3));
+  *out++ = design_.serial ? std::log(0.3 + std::abs(forecast - row.base) / row.unit) : 0.0;
+  *out++ = design_.serial ? std::log(0.2 + std::abs(elapsed(own, row))) : 0.0;
+  for (Index p = 0; p < profile_count(); ++p) *out++ = std::log(0.01 + profile(row, p).error);
+  return usual;
 }
 
-bool History::is_young(const View& view) const {
-  const Series& series = series_.find(view.series);
-  return series.due < kYoungRows + (series.rows - series.due);
+bool History::is_young(const Features& row) const {
+  const Series& own = series_.find(row.series);
+  return own.due < kYoungRows + own.pending();
 }
 
-void History::enter(const Row& row, const View& view) {
-  design_.inputs.absorb(row);
-  Series& series = series_.use(view.series);
-  series.stray_time = view.out_of_order ? view.time : kNoTime;
-  if (view.out_of_order) return;
-  if (view.time != kNoTime) series.latest_time = view.time;
-  const double share = newest_share(++series.rows, design_.rates.scale);
-  for (Index c = 0; c < view.changing.size(); ++c) {
-    double* memory = series.inputs.data() + kInputMemory * c;
-    const double value = view.changing[c];
-    if (series.rows == 1) std::fill_n(memory, kSizes, value);
+void History::enter(Row values, const Features& row) {
+  design_.inputs.update(values);
+  Series& own = series_.use(row.series);
+  own.clock.enter(row.time);
+  if (row.out_of_order) return;
+  ++own.rows;
+  for (Index c = 0; c < row.changing.size(); ++c) {
+    double* memory = own.inputs.data() + kInputMemory * c;
+    const double value = row.changing[c];
+    if (own.rows == 1) std::fill_n(memory, kSizes, value);
     for (Index k = 0; k < kSizes; ++k) {
-      memory[kSizes + k] += share * (std::abs(value - memory[k]) - memory[kSizes + k]);
+      update_mean(memory[kSizes + k], std::abs(value - memory[k]), own.rows, design_.rates.scale);
     }
     memory[kPrevious] = value;
-    memory[kMean] += newest_share(series.rows, design_.rates.slow) * (value - memory[kMean]);
+    update_mean(memory[kMean], value, own.rows, design_.rates.slow);
   }
 }
 
 // The fence is wide beside both the expected error and the series' ordinary moves, so the rare
-// sales of a slow product are inside it. It grows fourfold with each wild label in a row, so a
-// lasting shift of any size is soon believed; and a shift to a level that the series has had, at
-// its second row.
-double History::trust(const View& view, double label, double forecast, double deviation) {
-  constexpr double kDeviations = 10, kMoves = 5, kFewestMoves = 5;
-  Series& series = series_.use(view.series);
-  if (series.moves < kFewestMoves) return 1;
-  const double fence = std::max(kDeviations * deviation, kMoves * series.typical_move());
-  const double miss = std::min(std::abs(label - forecast), std::abs(label - series.recent[0]));
+// sales of a slow product are inside it. A shift to a level that the series has had need not wait
+// for it to widen, and is accepted at its second row.
+double History::weigh(const Features& row, double label, double forecast, double error_size) {
+  constexpr double kErrors = 10, kMoves = 5;
+  constexpr Index kFewestMoves = 5;
+  Series& own = series_.use(row.series);
+  if (own.moves < kFewestMoves) return 1;
+  const double limit = std::max(kErrors * error_size, kMoves * own.typical_move());
+  const double miss = std::min(std::abs(label - forecast), std::abs(label - own.recent[0]));
   const bool returns =
-      series.wild_run > 0 && label >= series.lowest - fence && label <= series.highest + fence;
-  const double factor =
-      miss > fence && !returns ? robust_factor(miss, fence * std::exp2(2 * series.wild_run)) : 1;
-  series.wild_run = miss > fence ? series.wild_run + 1 : 0;
+      own.fence.in_run() && label >= own.lowest - limit && label <= own.highest + limit;
+  const double factor = returns ? 1 : robust_factor(miss, own.fence.widened(limit));
+  own.fence.note(miss > limit);
   return factor;
 }
 
-void History::advance(Series& series, const View& view, double label, bool real) {
-  for (Index p = 0; p < profile_count(); ++p) {
-    profiles_[static_cast<std::size_t>(p)].use(view.keys[p]).absorb(label, real, design_.rates);
+void History::advance(Series& own, const Features& row, double label, bool observed) {
+  const series::Rates& rates = design_.rates;
+  for (Index p = 0; p < profile_count(); ++p)
+    use_profile(row, p).labels.update(label, observed, rates);
+  if (row.out_of_order) return;
+  double* const recent = own.recent.data();
+  std::copy_backward(recent, recent + own.recent.size() - 1, recent + own.recent.size());
+  std::fill_n(recent, own.labels.count == 0 ? own.recent.size() : 1, label);
+  own.labels.update(label, observed, rates);
+  own.label_time = row.time;
+  const Index count = std::max<Index>(1, own.errors);
+  for (Index e = 0; e < row.expected.size() && row.has_lags; ++e) {
+    double* kept = own.residuals.data() + kResidual * e;
+    kept[kLastResidual] = label - row.expected[e];
+    update_mean(kept[kRecentResidual], kept[kLastResidual], count, rates.fast);
+    update_mean(kept[kRecentValue], row.expected[e], count, rates.fast);
   }
-  if (view.out_of_order) return;
-  const bool first = series.labels.count == 0;
-  Vector& recent = series.recent;
-  std::copy_backward(recent.data(), recent.data() + recent.size() - 1,
-                     recent.data() + recent.size());
-  recent.head(first ? recent.size() : 1).setConstant(label);
-  series.labels.absorb(label, real, design_.rates);
-  series.label_time = view.time;
-  for (Index e = 0; e < view.expected.size() && view.has_lags; ++e) {
-    double* surprise = series.surprises.data() + kSurprise * e;
-    const double share = newest_share(std::max(1.0, series.judged), design_.rates.fast);
-    surprise[kLastMiss] = label - view.expected[e];
-    surprise[kRecentMiss] += share * (surprise[kLastMiss] - surprise[kRecentMiss]);
-    surprise[kRecentValue] += share * (view.expected[e] - surprise[kRecentValue]);
-  }
-  for (Index c = 0; c < view.changing.size(); ++c) {
-    series.inputs[kInputMemory * c + kAtLastLabel] = view.changing[c];
+  for (Index c = 0; c < row.changing.size(); ++c) {
+    own.inputs[kInputMemory * c + kAtLastLabel] = row.changing[c];
   }
 }
 
-void History::record(const View& view, double given, double label, double forecast) {
-  Series& series = series_.use(view.series);
-  if (!view.out_of_order) series.given = given;
-  series.lowest = std::min(series.lowest, label);
-  series.highest = std::max(series.highest, label);
-  const Rates& rates = design_.rates;
-  if (!classifier_ && view.has_lags && !view.out_of_order) {
+void History::record(const Features& row, double given, double label, double forecast) {
+  Series& own = series_.use(row.series);
+  if (!row.out_of_order) own.given = given;
+  own.lowest = std::min(own.lowest, label);
+  own.highest = std::max(own.highest, label);
+  const series::Rates& rates = design_.rates;
+  if (!classifier_ && row.has_lags && !row.out_of_order) {
     const double error = std::abs(label - forecast);
-    const double relative = std::min(10.0, error / usual_error(series));
-    for (Index p = 0; p < profile_count() && series.judged > 0; ++p) {
-      Profile& own = profiles_[static_cast<std::size_t>(p)].use(view.keys[p]);
-      own.error += newest_share(own.count + 3, rates.slow) * (relative - own.error);
+    const double relative = std::min(10.0, error / usual_error(own));
+    for (Index p = 0; p < profile_count() && own.errors > 0; ++p) {
+      Profile& keyed = use_profile(row, p);
+      update_mean(keyed.error, relative, keyed.labels.count + 3, rates.slow);
     }
-    const double share = newest_share(++series.judged, rates.scale);
-    series.fast_error += std::max(share, rates.fast) * (error - series.fast_error);
-    series.slow_error += share * (error - series.slow_error);
-    series.change += share * (std::abs(label - view.base) - series.change);
-    if (const double move = std::abs(label - series.recent[0]); move > 1e-12 * std::abs(label)) {
-      series.log_move +=
-          newest_share(++series.moves, rates.scale) * (std::log(move) - series.log_move);
+    ++own.errors;
+    update_mean(own.fast_error, error, own.errors, std::max(rates.scale, rates.fast));
+    update_mean(own.slow_error, error, own.errors, rates.scale);
+    update_mean(own.change, std::abs(label - row.base), own.errors, rates.scale);
+    if (const double move = std::abs(label - own.recent[0]); move > 1e-12 * std::abs(label)) {
+      update_mean(own.log_move, std::log(move), ++own.moves, rates.scale);
     }
   }
-  advance(series, view, label, true);
-  if (view.out_of_order) return;
-  ++series.due;
-  series.lapsed = 0;
+  advance(own, row, label, true);
+  if (row.out_of_order) return;
+  ++own.due;
+  own.lapsed = false;
 }
 
-void History::record_guess(const View& view, double forecast) {
-  if (view.out_of_order) return;
-  Series& series = series_.use(view.series);
-  ++series.due;
-  if (!design_.serial || series.labels.count == 0) return;
-  if (classifier_) series.lapsed = 1;
-  advance(series, view, classifier_ ? series.recent[0] : forecast, false);
+void History::record_missing(const Features& row, double forecast) {
+  if (row.out_of_order) return;
+  Series& own = series_.use(row.series);
+  ++own.due;
+  if (!design_.serial || own.labels.count == 0) return;
+  own.lapsed |= classifier_;
+  advance(own, row, classifier_ ? own.recent[0] : forecast, false);
+}
+
+void Features::archive(RecordArchive& record) {
+  record(series);
+  for (Key& key : keys) record(key);
+  record(time, out_of_order, has_lags, off_scale, base, given, unit, expected, changing, plain,
+         lagged, relative);
+  record.require(unit > 0);
+}
+
+void History::Series::archive(RecordArchive& record) {
+  record(rows, due, lapsed, clock, label_time, change, moves, log_move, errors, fast_error,
+         slow_error, fence, given, lowest, highest, recent, residuals, inputs, labels);
 }
 
 void History::archive(Archive archive) {

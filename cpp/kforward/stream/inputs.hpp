@@ -5,7 +5,7 @@
 // vary; each then finds its scale from its own first deviations.
 #pragma once
 
-#include "kforward/stream/records.hpp"
+#include "kforward/stats/scaling.hpp"
 #include "kforward/stream/settings.hpp"
 
 namespace kforward::stream {
@@ -20,41 +20,34 @@ class Inputs {
 
   Index width() const { return places_ + spares_; }
   // The sum of the columns' variances, once scaled.
-  double energy() const { return energy_; }
+  double total_variance() const { return total_variance_; }
   bool has_own_place(Index column) const {
-    return at(column).place >= 0 && at(column).place < static_cast<double>(places_);
+    return at(column).place != kNoPlace && at(column).place < places_;
   }
 
-  // One column, in deviations from its centre. A gap or a glitch gives its recent mean.
-  double scaled(const Row& row, Index column) const;
+  // One column, in deviations from its centre. A gap or an outlier gives its recent mean.
+  double scaled(Row row, Index column) const {
+    const Column& own = at(column);
+    return own.is_gap(row) ? own.scale.recent_mean() : own.scale.scaled(row[column]);
+  }
   // All of them, in their places.
-  void write(const Row& row, double* out) const;
-  void absorb(const Row& row);
+  void write(Row row, double* out) const;
+  void update(Row row);
   // Whether each column that varies there has a place here, and much the same scale.
   bool serve_for(const Inputs& later) const;
 
   void archive(Archive archive, Index row_width);
 
  private:
+  static constexpr Index kNoPlace = -1;
+
   struct Column {
-    double code = 0;  // The column that shows its gaps.
-    double has_centre = 1;
-    double centre = 0;
-    double scale = 1;
-    double unsettled = 0;  // The deviations that its scale has yet to count.
-    double place = -1;
-    double mean = 0;  // Recent, of the scaled values.
-    double variance = 1;
-    double glitches = 0;  // In a row.
+    Index code = 0;  // The column that shows its gaps.
+    Index place = kNoPlace;
+    RunningScale scale;
 
-    bool is_gap(const Row& row) const { return row[static_cast<Index>(code)] == kNoTime; }
-    double reach() const;
-    bool is_glitch(double distance) const;
-
-    template <class Visit>
-    void each(const Visit& visit) {
-      visit(code, has_centre, centre, scale, unsettled, place, mean, variance, glitches);
-    }
+    bool is_gap(Row row) const { return row[code] == kNoTime; }
+    void archive(RecordArchive& record);
   };
 
   const Column& at(Index column) const { return columns_[static_cast<std::size_t>(column)]; }
@@ -62,8 +55,8 @@ class Inputs {
   std::vector<Column> columns_;
   Index places_ = 0;
   Index spares_ = 0;
-  Index woken_ = 0;
-  double energy_ = 0;
+  Index late_columns_ = 0;  // That have taken a spare place.
+  double total_variance_ = 0;
 };
 
 }  // namespace kforward::stream

@@ -1,11 +1,13 @@
-// Forward selection by least squares: what a group of columns would explain beyond those taken.
+// Forward selection by least squares: what a group of variables would explain beyond those taken.
+// Each matrix here has a row for each variable, and a column for each of the n observations.
 #pragma once
 
-#include "kforward/base/types.hpp"
+#include <cmath>
+
+#include "kforward/kernels/vectors.hpp"
+#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::stream {
-
-using Columns = Eigen::MatrixXd;
 
 class Stepwise {
  public:
@@ -18,58 +20,69 @@ class Stepwise {
     double merit() const { return statistic - 2 * freedom - 14; }
   };
 
-  // The targets (n × m) vary in `free` directions: one-hot classes in one fewer than m.
-  Stepwise(Columns targets, Index free)
+  // The m targets vary in `free` directions: one-hot classes in one fewer than m.
+  Stepwise(Matrix targets, Index free, Team& team)
       : residual_(std::move(targets)),
-        basis_(residual_.rows(), 0),
-        free_(static_cast<double>(free)) {
-    take(Columns::Ones(residual_.rows(), 1));
-    floor_ = 1e-9 * residual_.squaredNorm();
+        basis_(0, residual_.cols()),
+        free_(static_cast<double>(free)),
+        team_(team) {
+    take(Matrix::Ones(1, residual_.cols()));
+    floor_ = 1e-9 * squares(residual_);
   }
 
-  Gain gain(Columns group) const {
-    const Columns added = new_directions(std::move(group));
-    const double before = residual_.squaredNorm() + floor_;
-    const Index left = residual_.rows() - basis_.cols() - added.cols();
-    if (added.cols() == 0 || left < 4 || !(floor_ > 0)) return {};
-    const double share = std::min(product(added, residual_).squaredNorm() / before, 1 - 1e-9);
+  Gain gain(Matrix group) const {
+    const Matrix added = new_directions(std::move(group));
+    const double before = squares(residual_) + floor_;
+    const Index left = residual_.cols() - basis_.rows() - added.rows();
+    if (added.rows() == 0 || left < 4 || !(floor_ > 0)) return {};
+    const double share = std::min(squares(inner(residual_, added)) / before, 1 - 1e-9);
     return {-static_cast<double>(left) * free_ * std::log1p(-share),
-            free_ * static_cast<double>(added.cols()), share};
+            free_ * static_cast<double>(added.rows()), share};
   }
 
-  void take(Columns group) {
-    const Columns added = new_directions(std::move(group));
-    remove(added, residual_);
-    basis_.conservativeResize(Eigen::NoChange, basis_.cols() + added.cols());
-    basis_.rightCols(added.cols()) = added;
+  void take(Matrix group) {
+    const Matrix added = new_directions(std::move(group));
+    project_out(added, residual_);
+    basis_.conservativeResize(basis_.rows() + added.rows(), basis_.cols());
+    basis_.bottomRows(added.rows()) = added;
   }
 
  private:
-  static Columns product(const Columns& left, const Columns& right) {
-    return left.transpose() * right;
+  static double squares(const Matrix& a) { return kernels::dot(a.data(), a.data(), a.size()); }
+  Matrix inner(const Matrix& one, const Matrix& other) const {
+    return product(one, other, Form::kTransposeRight, team_);
   }
-  static void remove(const Columns& directions, Columns& from) {
-    from.noalias() -= directions * product(directions, from);
+  void project_out(const Matrix& directions, Matrix& from) const {
+    if (directions.rows() == 0 || from.rows() == 0) return;
+    add_product(from, inner(from, directions), directions, Form::kPlain, -1.0, team_);
   }
 
-  // Gram–Schmidt, which drops a column that the others hold already.
-  Columns new_directions(Columns group) const {
-    const Eigen::RowVectorXd sizes = group.colwise().norm();
-    remove(basis_, group);
+  // Gram–Schmidt, which drops a variable that the others hold already.
+  Matrix new_directions(Matrix group) const {
+    const Index n = group.cols();
+    const auto dot = [&](Index j, Index k) { return kernels::dot(&group(j, 0), &group(k, 0), n); };
+    Vector sizes(group.rows());
+    for (Index j = 0; j < group.rows(); ++j) sizes[j] = std::sqrt(dot(j, j));
+    project_out(basis_, group);
     Index kept = 0;
-    for (Index j = 0; j < group.cols(); ++j) {
-      for (Index k = 0; k < kept; ++k)
-        group.col(j) -= group.col(k).dot(group.col(j)) * group.col(k);
-      const double size = group.col(j).norm();
-      if (size > 1e-5 * sizes[j] && size > 1e-9) group.col(kept++) = group.col(j) / size;
+    for (Index j = 0; j < group.rows(); ++j) {
+      for (Index k = 0; k < kept; ++k) {
+        kernels::add_multiple(&group(j, 0), -dot(k, j), &group(k, 0), n);
+      }
+      const double size = std::sqrt(dot(j, j));
+      if (!(size > 1e-5 * sizes[j] && size > 1e-9)) continue;
+      const double inverse = 1 / size;
+      for (Index i = 0; i < n; ++i) group(kept, i) = group(j, i) * inverse;
+      ++kept;
     }
-    group.conservativeResize(Eigen::NoChange, kept);
+    group.conservativeResize(kept, n);
     return group;
   }
 
-  Columns residual_;
-  Columns basis_;  // Orthonormal.
+  Matrix residual_;
+  Matrix basis_;  // Orthonormal.
   double free_;
+  Team& team_;
   double floor_ = 0;  // What is left below this is rounding.
 };
 

@@ -147,7 +147,7 @@ class FileTask:
         features = self.encoder.features()
         for name, numbers in self._sample.inputs.items():
             if isinstance(numbers, Numbers) and not numbers.truth and not numbers.gaps.all():
-                values = native.without_accidents(numbers.values[~numbers.gaps, None])[:, 0]
+                values = native.without_outliers(numbers.values[~numbers.gaps, None])[:, 0]
                 spread = values.std() if values.min() < values.max() else abs(values[0])
                 centre[place := features.index(name)], scale[place] = values.mean(), spread or 1
         return centre, scale

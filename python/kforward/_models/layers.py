@@ -63,7 +63,7 @@ def given_scale(spec: Spec) -> Scale:
         if len(getattr(value, "shape", None) or np.shape(value)) == 2:
             sample = columns.read(value, spec.settings.owner, "input_scale")
             find_missing(sample, "input_scale", False, columns.names)
-            return native.estimate_scale(native.without_accidents(for_core(sample)))
+            return native.estimate_scale(native.without_outliers(for_core(sample)))
         value = (0.0, value)
     parts = [as_floats(columns.in_order(part, "input_scale"), "input_scale") for part in value]
     if len(parts) != 2 or any(part.shape not in ((), (columns.count,)) for part in parts):

@@ -27,7 +27,7 @@ def encoder_of(spec: Spec) -> Encoder:
 
 
 @dataclass
-class StreamBody(Body["native.Forecaster"]):
+class StreamBody(Body["native.StreamModel"]):
     numbers: list[int]  # The encoder's features that have units, as they were at the start.
     seed: int
 
@@ -73,7 +73,7 @@ class StreamBody(Body["native.Forecaster"]):
             given_lags=lags if isinstance(lags, list) and lags else None,
             seed=seed,
         )
-        return cls(native.Forecaster(options), numbers, seed)
+        return cls(native.StreamModel(options), numbers, seed)
 
     def fit(self, batch: Batch[Any], watch: Watch | None) -> None:
         self.learn(batch)

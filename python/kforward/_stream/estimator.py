@@ -37,7 +37,7 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
         """See _models/interface.py."""
         with self._lock:
             state = self._current()
-            outlook, reader, outputs = native.Outlook(state.body.core), state.reader, state.outputs
+            outlook, reader, outputs = native.Rollout(state.body.core), state.reader, state.outputs
 
         def predict(X: Tabular) -> tuple[Any, ...]:
             rows = reader.rows_to_predict(X, state.settings)[0]

@@ -8,7 +8,7 @@ from kforward._data.arrays import Floats
 from kforward._stream.body import StreamBody
 from kforward._table.encoding import Encoder
 
-# In the order of the roles in cpp/kforward/stream/committee.hpp.
+# In the order of the roles in cpp/kforward/stream/recipes.hpp.
 _ROLES = (
     "network",
     "linear",
@@ -65,8 +65,8 @@ class Report:
 
 def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
     describe = body.core.describe
-    rows, error, baseline, bands, covered, *errors = describe("marks")[0][0].tolist()
-    latest, n_series, outliers, _ = map(int, describe("counts")[0][0])
+    (error, baseline), errors = (part[0].tolist() for part in describe("errors"))
+    rows, bands, covered, latest, n_series, outliers, _ = map(int, describe("counts")[0][0])
     series, distances, _ = (part.ravel().tolist() for part in describe("columns"))
     lags = [f"the latest {latest}"] * bool(latest) + [f"{int(d)} rows back" for d in distances]
     for key in describe("profiles"):
@@ -74,7 +74,7 @@ def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
         lags.append("by " + " and ".join(parts) if parts else "the row before, of any series")
     weights = describe("weights")[0][0].tolist()
     return Report(
-        rows=int(rows),
+        rows=rows,
         delay=body.core.delay(),
         metric="error rate" if classifier else "mean absolute error",
         error=_share(error, rows),

@@ -1,31 +1,29 @@
 // Single rows, with the GIL held and none of Python's checks. Anything unusual returns None or
 // False, and Python then takes its time.
-#pragma once
-
-#include "bindings/handle.hpp"
+#include "bindings/learner.hpp"
 
 namespace kforward::bindings {
+namespace {
 
-template <class Learner>
-py::object predict_row(Handle<Learner>& self, py::handle x) {
-  const Learner& model = self.learner;
+py::object predict_row(Handle& self, py::handle x) {
+  const Online& model = self.learner;
   if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
   if (!read_row(x, model.features(), row)) return py::none();
   Team team;
   std::int64_t label = -1;
-  double* values = self.target.vector(model.targets()).data();
+  const Index count = model.targets();
+  double* values = self.target.vector(count).data();
   model.predict(Rows(1, model.features(), row), {}, {values, model.classifies() ? &label : nullptr},
                 {team});
   if (model.classifies()) return py::int_(label);
-  if (model.targets() == 1) return py::float_(values[0]);
-  return Doubles(model.targets(), values);
+  if (count == 1) return py::float_(values[0]);
+  return Doubles(count, values);
 }
 
 // A classifier's probabilities, as a list; or a regressor's prediction and its deviation.
-template <class Learner>
-py::object detail_row(Handle<Learner>& self, py::handle x) {
-  const Learner& model = self.learner;
+py::object detail_row(Handle& self, py::handle x) {
+  const Online& model = self.learner;
   if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
   if (!read_row(x, model.features(), row)) return py::none();
@@ -43,9 +41,8 @@ py::object detail_row(Handle<Learner>& self, py::handle x) {
   return py::make_tuple(Doubles(count, values), Doubles(count, values + count));
 }
 
-template <class Learner>
-bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sample_weight) {
-  Learner& model = self.learner;
+bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weight) {
+  Online& model = self.learner;
   if (!self.quick || self.busy || !model.learns_row_quickly() ||
       model.rows_seen() >= self.quick_until) {
     return false;
@@ -75,46 +72,41 @@ bool learn_row(Handle<Learner>& self, py::handle x, py::handle y, py::handle sam
 
 // pybind11's dispatch costs as much as a narrow row does, so these are plain CPython functions
 // bound to a capsule that holds the model.
-template <class Learner, class Body>
+template <class Body>
 PyObject* quick_call(PyObject* capsule, const Body& body) {
   try {
-    return body(*static_cast<Handle<Learner>*>(PyCapsule_GetPointer(capsule, nullptr)))
-        .release()
-        .ptr();
+    return body(*static_cast<Handle*>(PyCapsule_GetPointer(capsule, nullptr))).release().ptr();
   } catch (...) {
     py::detail::try_translate_exceptions();
     return nullptr;
   }
 }
 
-template <class Learner>
 PyObject* quick_predict(PyObject* capsule, PyObject* x) {
-  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) { return predict_row(self, x); });
+  return quick_call(capsule, [&](Handle& self) { return predict_row(self, x); });
 }
 
-template <class Learner>
 PyObject* quick_detail(PyObject* capsule, PyObject* x) {
-  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) { return detail_row(self, x); });
+  return quick_call(capsule, [&](Handle& self) { return detail_row(self, x); });
 }
 
-template <class Learner>
 PyObject* quick_learn(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
-  return quick_call<Learner>(capsule, [&](Handle<Learner>& self) {
+  return quick_call(capsule, [&](Handle& self) {
     require(count == 3, "Expected a row, a target and a weight.");
     return py::bool_(learn_row(self, arguments[0], arguments[1], arguments[2]));
   });
 }
 
-template <class Learner>
+}  // namespace
+
 py::tuple quick_functions(const py::object& owner) {
   static PyMethodDef definitions[] = {
-      {"predict_row", quick_predict<Learner>, METH_O, nullptr},
-      {"learn_row",
-       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&quick_learn<Learner>)),
+      {"predict_row", quick_predict, METH_O, nullptr},
+      {"learn_row", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&quick_learn)),
        METH_FASTCALL, nullptr},
-      {"detail_row", quick_detail<Learner>, METH_O, nullptr}};
+      {"detail_row", quick_detail, METH_O, nullptr}};
   const auto capsule = py::reinterpret_steal<py::object>(PyCapsule_New(
-      owner.cast<Handle<Learner>*>(), nullptr,
+      owner.cast<Handle*>(), nullptr,
       [](PyObject* dying) { Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(dying))); }));
   if (!capsule) throw py::error_already_set();
   PyCapsule_SetContext(capsule.ptr(), owner.inc_ref().ptr());

@@ -1,0 +1,49 @@
+// Bands and deviations around forecasts, from the errors that earlier forecasts made. Each error is
+// in units of the size that was expected of it, so that series of any scale can be pooled.
+#pragma once
+
+#include "kforward/stats/intervals.hpp"
+#include "kforward/stats/scaling.hpp"
+
+namespace kforward::series {
+
+class Bands {
+ public:
+  // Leave outliers out of these two.
+  void add_label(double label) {
+    has_labels_ = true;
+    has_negative_ |= label < 0;
+  }
+  void add_error(double error) { window_.add(error); }
+  // For every error, with an outlier's already cut down.
+  void add_size(double size) { update_mean(mean_square_, size * size, ++sizes_, 0.002); }
+
+  // No forecast and no bound is below this: a target that has never been negative stays so.
+  double floor() const { return has_labels_ && !has_negative_ ? 0 : -HUGE_VAL; }
+
+  // Both are infinite until there are errors enough.
+  Interval around(double forecast, double error_size, double level) const {
+    const auto [low, high] = window_.limits(level);
+    return {std::max(floor(), forecast + error_size * low), forecast + error_size * high};
+  }
+  double deviation(double error_size) const {
+    return sizes_ < 2 ? HUGE_VAL : error_size * std::sqrt(mean_square_);
+  }
+
+  void archive(Archive archive) {
+    archive.flag("has_labels", has_labels_);
+    archive.flag("has_negative", has_negative_);
+    archive.number("mean_square", mean_square_, 0.0);
+    archive.count("sizes", sizes_);
+    window_.archive(archive);
+  }
+
+ private:
+  ErrorWindow window_;
+  bool has_labels_ = false;
+  bool has_negative_ = false;
+  double mean_square_ = 0;
+  Index sizes_ = 0;
+};
+
+}  // namespace kforward::series

@@ -1,0 +1,33 @@
+#include "kforward/series/clock.hpp"
+
+#include "kforward/stats/quantiles.hpp"
+
+namespace kforward::series {
+
+std::vector<Cycle> calendar_cycles(double interval) {
+  constexpr double kHour = 3600, kDay = 24 * kHour, kYear = 365.2425 * kDay;
+  if (interval == 0) interval = kHour;
+  std::vector<Cycle> cycles;
+  if (interval < kHour && interval >= 60) {
+    cycles.push_back({interval, 0, std::lround(kDay / interval)});
+  }
+  if (interval < kDay) cycles.push_back({kHour, 0, 24});
+  if (interval < 7 * kDay) cycles.push_back({kDay, 0, 7});
+  // Months of equal length, whose edges the first and the last day of a real one stay clear of.
+  if (interval >= kDay) cycles.push_back({kYear / 12, -kYear / 24, 12});
+  return cycles;
+}
+
+void Frequency::add(double previous, double time) {
+  if (previous == kNoTime || time == kNoTime) return;
+  backwards_ += time < previous;
+  if (time <= previous) return;
+  steps_.push_back(time - previous);
+  origin_ = time;
+}
+
+double Frequency::interval() const {
+  return steps_.empty() || 4 * backwards_ > steps_.size() ? 0 : median(steps_);
+}
+
+}  // namespace kforward::series

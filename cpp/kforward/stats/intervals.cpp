@@ -1,0 +1,80 @@
+#include "kforward/stats/intervals.hpp"
+
+#include <algorithm>
+
+#include "kforward/base/records.hpp"
+#include "kforward/stats/quantiles.hpp"
+
+namespace kforward {
+
+void ErrorWindow::add(double error) {
+  if (const auto [low, high] = limits(0.9); std::isfinite(high)) {
+    // It may hardly shrink: a target that is nearly always 0 is covered too often by any band.
+    const double miss = error < low || error > high;
+    stretch_ = std::clamp(stretch_ * (1 + 0.015 * (miss - 0.1)), 0.9, 2.0);
+  }
+  if (static_cast<Index>(arrivals_.size()) >= length_) {
+    sorted_.erase(std::lower_bound(sorted_.begin(), sorted_.end(), arrivals_.front()));
+    arrivals_.pop_front();
+  }
+  arrivals_.push_back(error);
+  sorted_.insert(std::upper_bound(sorted_.begin(), sorted_.end(), error), error);
+}
+
+Interval ErrorWindow::limits(double level) const {
+  const auto count = static_cast<double>(sorted_.size());
+  const auto outside =
+      static_cast<std::size_t>(std::min(count, (count + 1) * (1 - level) / 2 + 1e-9));
+  if (outside == 0) return {-HUGE_VAL, HUGE_VAL};
+  return {stretch_ * std::min(0.0, sorted_[outside - 1]),
+          stretch_ * std::max(0.0, sorted_[sorted_.size() - outside])};
+}
+
+void ErrorWindow::archive(Archive archive) {
+  archive.count("window_length", length_);
+  archive.require(length_ > 0, "window_length", "is out of range");
+  archive.number("stretch", stretch_, 0.5);
+  RecordArchive::list(archive, "window", arrivals_);
+  if (!archive.loading()) return;
+  sorted_.assign(arrivals_.begin(), arrivals_.end());
+  std::sort(sorted_.begin(), sorted_.end());
+}
+
+DeviationFactors::DeviationFactors(Index targets)
+    : scores_(0, targets + 1), factors_(RowVector::Ones(targets)) {}
+
+void DeviationFactors::add(const Matrix& scores) {
+  // Targets that have come to rest are predicted exactly, which need not last.
+  constexpr double kLeastFactor = 1e-3;
+  scores_ = with_latest(scores_, scores, kMostScores);
+  for (Index j = 0; j < factors_.size(); ++j) {
+    std::vector<std::pair<double, double>> known;
+    for (Index i = 0; i < scores_.rows(); ++i) {
+      if (scores_(i, j) >= 0) known.emplace_back(scores_(i, j), scores_(i, factors_.size()));
+    }
+    factors_[j] = static_cast<Index>(known.size()) < kFewestScores
+                      ? 1
+                      : std::max(kLeastFactor, upper_quantile(std::move(known), 0.05) / 1.96);
+  }
+}
+
+void DeviationFactors::archive(Archive archive) {
+  archive.rows("scores", scores_);
+  for (Index i = 0; i < scores_.rows(); ++i) {
+    const double weight = scores_(i, factors_.size());
+    archive.require(weight > 0 && weight <= kLargestValue, "scores", "is out of range");
+  }
+  archive.field("factors", factors_);
+  archive.require(factors_.minCoeff() > 0, "factors", "is out of range");
+}
+
+Matrix with_latest(const MatrixIn& earlier, const MatrixIn& later, Index most) {
+  const Index added = std::min(later.rows(), most);
+  const Index kept = std::min(earlier.rows(), most - added);
+  Matrix latest(kept + added, later.cols());
+  latest.topRows(kept) = earlier.bottomRows(kept);
+  latest.bottomRows(added) = later.bottomRows(added);
+  return latest;
+}
+
+}  // namespace kforward
