@@ -1,6 +1,7 @@
 // The byte kernels by name, so that each can be tested whatever the processor would choose.
+#include "kforward/linalg/bytes.hpp"
+
 #include "bindings/learner.hpp"
-#include "kforward/bytes/products.hpp"
 
 namespace kforward::bindings {
 

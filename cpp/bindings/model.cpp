@@ -107,7 +107,7 @@ Online make_model(Options options) {
 
 void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
-    return Grid(forgetting, features).states.size();
+    return variants_for(forgetting > 0 ? std::optional(forgetting) : std::nullopt, features).size();
   });
   module.def("without_outliers", [](py::handle x) { return without_outliers(dense(x)); });
   module.def("estimate_scale", [](py::handle x) {
@@ -139,7 +139,7 @@ void bind_model(py::module_& module) {
                  [&](const Call& call) { return self.own().unlearn(data.stream, call); });
            })
       .def("learning_rate",
-           [](Self& self, std::size_t head, py::handle lookahead) {
+           [](Self& self, Index head, py::handle lookahead) {
              const std::optional<Rows> batch = optional_rows(lookahead, self.idle().features());
              return self.run([&](const Call& call) {
                return self.own().learning_rate(head, batch ? &*batch : nullptr, call.team);

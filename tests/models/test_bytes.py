@@ -161,10 +161,10 @@ def test_sums_beyond_32_bits_are_saved_and_merged_exactly():
     X = np.zeros((150_000, 1))
     X[::1000] = 1
     model = regressor(n_layers=1, n_nodes=4, activation="relu").fit(X, X[:, 0])
-    before = exported(model)[1]["head0.tally.sums.nodes"].copy()
+    before = exported(model)[1]["head0.bytes.sums.nodes"].copy()
     assert before.max() > 2**31
     model.merge(pickle.loads(pickle.dumps(model)))
-    np.testing.assert_array_equal(exported(model)[1]["head0.tally.sums.nodes"], 2 * before)
+    np.testing.assert_array_equal(exported(model)[1]["head0.bytes.sums.nodes"], 2 * before)
 
 
 def test_lambda_is_chosen_from_the_rows_of_the_last_doubling_whoever_asks():

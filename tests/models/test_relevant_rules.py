@@ -214,9 +214,9 @@ def test_the_kind_of_nodes_cannot_change_mid_stream():
         ("relevant.layer1.bumps", lambda part: part[1:]),
         ("relevant.layer0.waves", lambda part: part[:, 1:]),
         ("relevant.metric", lambda part: np.ones((2, 5))),
-        ("relevant.views.knots", lambda part: part[::-1]),
-        ("relevant.views.levels", lambda part: part[1:]),
-        ("relevant.views.scale", np.zeros_like),
+        ("relevant.transforms.knots", lambda part: part[::-1]),
+        ("relevant.transforms.levels", lambda part: part[1:]),
+        ("relevant.transforms.scale", np.zeros_like),
         ("head_weights", lambda part: -part),
     ],
 )

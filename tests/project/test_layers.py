@@ -37,7 +37,7 @@ PYTHON_LAYERS = [
 CPP_LAYERS = [
     {"base"},
     {"kernels"},
-    {"linalg", "bytes"},
+    {"linalg"},
     {"stats"},
     {"online"},
     {"ridge", "gp", "rolling"},

@@ -14,10 +14,12 @@ class Nodes:
         return self.saved[f"relevant.{name}"]
 
     def standard(self, X):
-        return np.clip((X - self.part("views.centre")) / self.part("views.scale"), -8, 8)
+        return np.clip((X - self.part("transforms.centre")) / self.part("transforms.scale"), -8, 8)
 
     def ranks(self, X):
-        columns = zip(X.T, self.part("views.knots").T, self.part("views.levels").T, strict=True)
+        columns = zip(
+            X.T, self.part("transforms.knots").T, self.part("transforms.levels").T, strict=True
+        )
         return np.transpose([np.interp(*column) for column in columns])
 
     def view(self, X):

@@ -1,6 +1,7 @@
 // The parameters of a feature map.
 #pragma once
 
+#include "kforward/base/types.hpp"
 #include "kforward/kernels/elementwise.hpp"
 
 namespace kforward {

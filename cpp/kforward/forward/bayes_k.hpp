@@ -8,48 +8,29 @@
 // the batch by ridge with the targets Y + (k″ − k)·Ŷ. The first batch has k = 0.
 #pragma once
 
-#include "kforward/forward/grid.hpp"
-#include "kforward/forward/lookahead.hpp"
-#include "kforward/forward/settings.hpp"
-#include "kforward/ridge/batch.hpp"
+#include "kforward/forward/k_rule.hpp"
 
 namespace kforward {
 
-class BayesK {
+class BayesK final : public KRule {
  public:
-  static constexpr bool kPlain = false;
-  explicit BayesK(const KSettings& k)
-      : settings_{k.rule == KSettings::Rule::kSharedBayes, k.bayes_scale, k.bayes_jitter} {}
+  BayesK(const KSettings& settings, Index features) : KRule(settings), rows_(0, features) {}
 
-  double batch_ks(const PerK& grid, const Ridge& ridge, const Lookahead& batch, Team& team) const;
-  auto row_ks(const PerK&, const Ridge& ridge, const MatrixIn& rows, const double* leverage,
-              Team& team) const {
-    return [ks = own_ks(ridge, rows, leverage, team)](Index i) { return ks[i]; };
-  }
-  void teach(Ridge& ridge, const Attempt& attempt, const Batch& lesson, Team& team);
-
-  double last_ks(const PerK&) const { return k_; }
-  double recomputed_ks(const PerK&) const { return recomputed_k_; }
-
-  bool is_ridge() const { return false; }
-  void configure(const BayesK& fresh) { settings_ = fresh.settings_; }
-  void add_features(Index count) { rows_ = with_zero_columns(rows_, count); }
-  void archive(Archive head);
+  Offer last() const override { return k_; }
+  Offer recomputed() const override { return recomputed_k_; }
+  Offer for_batch(const Ridge& ridge, const Lookahead& batch, Team& team) const override;
+  Vector for_rows(const Ridge& ridge, const MatrixIn& rows, const double* leverage,
+                  Team& team) const override;
+  void learn(Ridge& ridge, const Prediction& prediction, const Batch& batch, Team& team) override;
+  void add_features(Index count) override { rows_ = with_zero_columns(rows_, count); }
+  void archive(Archive head) override;
 
  private:
-  struct Settings {
-    bool shared;
-    double scale;   // κ
-    double jitter;  // σ
-  };
-
-  // The k of each row as its own look-ahead.
-  Vector own_ks(const Ridge& ridge, const MatrixIn& rows, const double* leverage, Team& team) const;
+  bool is_shared() const { return settings().rule == KSettings::Rule::kSharedBayes; }
   double harmonic_mean(double trace, Index rank, Index size) const;
   double recompute(const Lookahead& batch, double k, Team& team) const;
   void remember(const Ridge& ridge, Matrix learned, const Lookahead* same_rows, Team& team);
 
-  Settings settings_;
   double k_ = 0;
   double recomputed_k_ = 0;  // Positive once a batch has been learned.
 

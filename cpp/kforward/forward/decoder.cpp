@@ -1,46 +1,63 @@
 #include "kforward/forward/decoder.hpp"
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 
 RowVector class_shares(const Ridge& ridge) {
-  const RowVector shares = ridge.target_mean();
-  return (shares.array() > 1e-12).select(shares, 0.0);
+  RowVector shares = ridge.target_mean();
+  for (Index c = 0; c < shares.size(); ++c) shares[c] = shares[c] > 1e-12 ? shares[c] : 0.0;
+  return shares;
 }
 
 Matrix explained_share(const Ridge& ridge, Team& team) {
-  return ridge.solver(team).explained(team) / (ridge.inflation() * ridge.weight());
+  return 1 / (ridge.inflation() * ridge.weight()) * ridge.solver(team).explained(team);
 }
 
 Matrix class_means(const RowVector& shares, const Matrix& explained) {
-  const Vector inverse_shares = (shares.array() > 0).select(shares.cwiseInverse(), 0.0);
-  return inverse_shares.asDiagonal() * explained;
+  Vector inverses(shares.size());
+  for (Index c = 0; c < shares.size(); ++c) inverses[c] = shares[c] > 0 ? 1 / shares[c] : 0.0;
+  Matrix means = explained;
+  scale_rows(means, inverses.data());
+  return means;
 }
 
 CosineDecoder::CosineDecoder(const std::vector<Head>& heads, const RowVector& factors, Team& team) {
-  const RowVector present = (class_shares(heads.front().leader()).array() > 0).cast<double>();
+  RowVector present = class_shares(heads.front().leader());
   const Index m = present.size();
-  level_ = present / std::max(1.0, present.sum());
+  for (Index c = 0; c < m; ++c) present[c] = present[c] > 0;
+  const double count = present.sum();
+  level_ = present / std::max(1.0, count);
   Matrix typical = Matrix::Zero(m, m);
-  for (std::size_t head = 0; present.any() && head < heads.size(); ++head) {
+  for (std::size_t head = 0; count > 0 && head < heads.size(); ++head) {
     const Ridge& ridge = heads[head].leader();
-    typical += factors[static_cast<Index>(head)] / factors.sum() *
-               (class_means(class_shares(ridge), explained_share(ridge, team)).rowwise() +
-                ridge.baseline());
+    const double share = factors.data()[head] / factors.sum();
+    add_scaled(typical, class_means(class_shares(ridge), explained_share(ridge, team)), share);
+    add_to_rows(typical, ridge.baseline().data(), share);
   }
-  directions_ = Matrix::Identity(m, m);
+  add_to_rows(typical, level_.data(), -1);
+  scale_columns(typical, present.data());
+  const Vector squares = row_squares(typical);
+  directions_ = identity(m);
   for (Index c = 0; c < m; ++c) {
-    const RowVector own = (typical.row(c) - level_).cwiseProduct(present);
     // A class that is not told apart from the rest has no direction but its own score.
-    if (present[c] > 0 && own[c] > 1e-9) directions_.row(c) = own.normalized();
+    if (present[c] == 0 || !(typical(c, c) > 1e-9)) continue;
+    for (Index j = 0; j < m; ++j) directions_(c, j) = typical(c, j) / std::sqrt(squares[c]);
   }
 }
 
 void CosineDecoder::decode(MatrixOut scores, Team& team) const {
-  const Matrix centred = (scores.array() == -HUGE_VAL).select(0.0, scores.rowwise() - level_);
+  const auto for_seen = [&](const auto& visit) {
+    for (Index i = 0; i < scores.rows(); ++i) {
+      for (Index c = 0; c < scores.cols(); ++c) {
+        if (scores(i, c) != -HUGE_VAL) visit(i, c);
+      }
+    }
+  };
+  Matrix centred = Matrix::Zero(scores.rows(), scores.cols());
+  for_seen([&](Index i, Index c) { centred(i, c) = scores(i, c) - level_[c]; });
   const Matrix lengths = product(centred, directions_, Form::kTransposeRight, team);
-  scores = (scores.array() == -HUGE_VAL).select(scores, lengths.rowwise() + level_);
+  for_seen([&](Index i, Index c) { scores(i, c) = lengths(i, c) + level_[c]; });
 }
 
 }  // namespace kforward

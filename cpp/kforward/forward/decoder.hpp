@@ -27,11 +27,10 @@ class CosineDecoder {
   void decode(MatrixOut scores, Team& team) const;
 
   const Matrix& directions() const { return directions_; }  // A row for each class.
-  const RowVector& level() const { return level_; }
 
  private:
   Matrix directions_;
-  RowVector level_;
+  RowVector level_;  // Equal scores for the classes that have rows.
 };
 
 }  // namespace kforward

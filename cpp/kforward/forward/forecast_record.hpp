@@ -1,9 +1,9 @@
-// What a model notes of one row's forecast, so that its candidates can be judged by that forecast
-// when the label comes. With H heads of S states, it is a run of doubles:
+// What a model notes of one row's forecast, so that its candidates can be scored by that forecast
+// when the label comes. With H heads of S variants, it is a run of doubles:
 //
-//     S, or 0 if there was nothing to judge
-//     for each head: the leverage in each state
-//     for each target, for each head: its answer; then each state's baseline and signal
+//     S, or 0 if there was nothing to score
+//     for each head: the leverage in each variant
+//     for each target, for each head: its answer; then each variant's baseline and signal
 //
 // The targets come last, so a class that arrives in between only appends zeros, which is what
 // every candidate had forecast for it.
@@ -17,19 +17,19 @@ namespace kforward {
 template <class Number>
 class ForecastRecord {
  public:
-  static Index size(Index heads, Index states, Index targets) {
-    return 1 + heads * (states + targets * (1 + 2 * states));
+  static Index size(Index heads, Index variants, Index targets) {
+    return 1 + heads * (variants + targets * (1 + 2 * variants));
   }
 
-  ForecastRecord(Number* whole, Index head, Index heads, Index states)
-      : leverages_(whole + 1 + head * states),
-        forecasts_(whole + 1 + heads * states + head * (1 + 2 * states)),
-        stride_(heads * (1 + 2 * states)) {}
+  ForecastRecord(Number* whole, Index head, Index heads, Index variants)
+      : leverages_(whole + 1 + head * variants),
+        forecasts_(whole + 1 + heads * variants + head * (1 + 2 * variants)),
+        stride_(heads * (1 + 2 * variants)) {}
 
-  Number& leverage(Index state) const { return leverages_[state]; }
+  Number& leverage(Index variant) const { return leverages_[variant]; }
   Number& answer(Index target) const { return forecasts_[target * stride_]; }
-  Number& baseline(Index state, Index target) const { return (&answer(target))[1 + 2 * state]; }
-  Number& signal(Index state, Index target) const { return (&answer(target))[2 + 2 * state]; }
+  Number& baseline(Index variant, Index target) const { return (&answer(target))[1 + 2 * variant]; }
+  Number& signal(Index variant, Index target) const { return (&answer(target))[2 + 2 * variant]; }
 
  private:
   Number* leverages_;

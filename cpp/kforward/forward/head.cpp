@@ -1,270 +1,211 @@
 #include "kforward/forward/head.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
+namespace {
 
-Head::Head(const HeadPlan& settings, Index features, Index targets)
-    : settings_(settings),
-      grid_(settings.forgetting, features),
-      rule_(settings.rule),
-      hedge_(grid_) {
-  start(features, targets);
+Vector squared_errors(Matrix predictions, const MatrixIn& targets) {
+  add_scaled(predictions, targets, -1);
+  return row_squares(predictions);
+}
+
+}  // namespace
+
+Head::Head(const RidgeState::Settings& ridge, const KSettings& k, Index features, Index targets)
+    : state_(ridge, features, targets), rule_(make_rule(k, features)), hedge_(state_.size()) {
+  require(is_plain() || state_.size() == 1, "This rule for k needs one forgetting factor.");
+}
+
+Head::AnyKRule Head::make_rule(const KSettings& k, Index features) {
+  if (k.is_bayes()) return BayesK(k, features);
+  return KRule(k);
 }
 
 void Head::restart() {
-  if (!hedge_held_) hedge_ = Hedge(grid_);
-  start(width(), only_ridge().settings().targets);
+  state_.restart();
+  rule_ = make_rule(rule().settings(), state_.features());
+  if (!hedge_paused_) hedge_.restart();
 }
 
-void Head::start(Index features, Index targets) {
-  start_rule(features);
-  tally_.reset();
-  ridges_.clear();
-  for (const Grid::State& state : grid_.states)
-    ridges_.push_back(new_ridge(state, features, targets));
-  unseeded_ = settings_.choose_alpha && settings_.seed_alpha;
-}
-
-void Head::start_rule(Index features) {
-  rule_ = settings_.rule;
-  std::visit([&](auto& rule) { rule.add_features(features); }, rule_);
-}
-
-Ridge Head::new_ridge(const Grid::State& state, Index features, Index targets) const {
-  // Other rules subtract nearly equal matrices, which needs every digit.
-  const Precision precision = is_plain(rule_) ? settings_.precision : Precision::kDouble;
-  return Ridge({features, targets, settings_.alpha * state.alpha_multiple, settings_.intercept,
-                settings_.solver, precision, settings_.most_held},
-               Forgetting(state.factor, state.period));
-}
-
-// λ starts at the size of the first centred row that is not zero, if that is below 1: raising λ
-// later is harmless, but lowering it far is not. No earlier prediction depends on λ.
-void Head::seed_alpha(const Batch& lesson, Team& team) {
-  const MatrixIn& rows = lesson.rows;
-  const double* const weights = lesson.weights;
-  const double* const end = weights + rows.rows();
-  const Index first = std::find_if(weights, end, [](double w) { return w > 0; }) - weights;
-  if (first == rows.rows()) return;
-  const Matrix centred = only_ridge().centred(rows.bottomRows(rows.rows() - first));
-  for (Index i = 0; i < centred.rows(); ++i) {
-    const double size = typical_value(weights[first + i] * centred.row(i).cwiseAbs2(), 0.0);
-    if (size == 0) continue;
-    return restart_alpha(std::clamp(size, kSmallestAlpha, 1.0), team);
+void Head::learn(const Batch& rows, Index batch_size, MatrixMap predictions, double* ks,
+                 Team& team) {
+  state_.start_alpha(rows, team);
+  if (batch_size == 1 && is_plain()) return learn_one_by_one(rows, predictions, ks, team);
+  for (Index first = 0; first < rows.size(); first += batch_size) {
+    const Index count = std::min(batch_size, rows.size() - first);
+    const MatrixMap out(&predictions(first, 0), count, predictions.cols());
+    std::fill_n(ks + first, count, learn_together(rows.part(first, count), out, team));
   }
 }
 
-void Head::restart_alpha(double alpha, Team& team) {
-  for (std::size_t s = 0; s < ridges_.size(); ++s) {
-    ridges_[s].restart_alpha(alpha * grid_.states[s].alpha_multiple, team);
+// What a ridge learns under a plain rule depends on nothing here, so it takes all the rows first,
+// and tells what it would have forecast.
+void Head::learn_one_by_one(const Batch& rows, MatrixMap predictions, double* ks, Team& team) {
+  // Until there is a mean, all candidates predict alike, and their error is only the targets'
+  // level.
+  Index unscored = 0;
+  for (bool has_mean = state_.has_rows(); !has_mean && unscored < rows.size();) {
+    has_mean = rows.weights[unscored++] > 0;
   }
-  unseeded_ = 0;
+  const Forecast* forecasts = state_.learn(rows, team);
+  const Offer k = rule().last();
+  if (!hedge_paused_ && hedge_.has_choice(k)) {
+    hedge_.mix_and_learn(k, forecasts,
+                         {kernels::block_of(rows.targets), rows.weights, unscored, nullptr},
+                         predictions.data(), ks);
+  } else {
+    hedge_.mix(k, forecasts, predictions);
+    std::fill_n(ks, rows.size(), hedge_.mean(k));
+  }
 }
 
-void Head::set_alpha(std::vector<Ridge>& ridges, double alpha, Team& team) const {
-  for (std::size_t s = 0; s < ridges.size(); ++s) {
-    ridges[s].set_alpha(alpha * grid_.states[s].alpha_multiple, team);
-  }
-}
-
-double Head::predict_rows(const MatrixIn& rows, MatrixMap out, Team& team,
-                          const std::optional<ForecastRecord<double>>& record) const {
-  out.setZero();
-  const Index last = rows.rows() - 1;
-  const auto predict_by = [&](const auto& rule) {
-    double k = 0;
-    for (Index s = 0; s < states(); ++s) {
-      const Forecast f = ridge(s).forecast(rows, team);
-      const auto offer_for = rule.row_ks(hedge_.ks(), ridge(s), rows, f.leverage, team);
-      const double share = hedge_.share(s);
-      for (Index i = 0; i < rows.rows(); ++i) {
-        const double shrink = hedge_.weighted(s, shrinkage(offer_for(i), f.leverage[i]));
-        for (Index j = 0; j < out.cols(); ++j) {
-          out(i, j) += share * f.baseline(i, j) + shrink * f.signal(i, j);
-        }
-      }
-      k = hedge_.mean(offer_for(last));
-      if (!record) continue;
-      record->leverage(s) = f.leverage[last];
-      for (Index j = 0; j < out.cols(); ++j) {
-        record->baseline(s, j) = f.baseline(last, j);
-        record->signal(s, j) = f.signal(last, j);
-        record->answer(j) = out(last, j);
-      }
+// Returns the k that the batch was predicted with.
+double Head::learn_together(const Batch& batch, MatrixMap predictions, Team& team) {
+  const bool scores = !hedge_paused_ && hedge_.has_choice(rule().last()) && state_.has_rows();
+  Matrix losses = Matrix::Zero(scores ? batch.size() : 0, hedge_.loss_count());
+  predictions.setZero();
+  std::vector<Prediction> made;
+  made.reserve(static_cast<std::size_t>(state_.size()));
+  for (Index s = 0; s < state_.size(); ++s) {
+    Prediction& own = made.emplace_back(state_[s], batch.rows, team);
+    const Offer offer = rule().for_batch(state_[s], own.lookahead, team);
+    const Matrix baseline = state_[s].baseline();
+    own.k = hedge_.mean(offer);
+    for (const Hedge::Candidate& candidate : hedge_.candidates(s, offer)) {
+      Matrix values = own.signal = own.lookahead.predictions(candidate.k);
+      add_to_rows(values, baseline.data());
+      add_scaled(predictions, values, candidate.weight);
+      if (!scores) continue;
+      const Vector errors = squared_errors(std::move(values), batch.targets);
+      for (Index i = 0; i < batch.size(); ++i)
+        std::fill_n(&losses(i, candidate.first), candidate.count, errors[i]);
     }
-    return k;
-  };
-  return std::visit(predict_by, rule_);
+    own.lookahead.end_predictions();
+  }
+  if (scores) hedge_.learn(batch, squared_errors(predictions, batch.targets), std::move(losses));
+  for (Index s = 0; s < state_.size(); ++s)
+    rule().learn(state_.ridge(s), made.data()[s], batch, team);
+  return made.front().k;
 }
 
-Head::Weights Head::weights(const Matrix* batch, Team& team) const {
-  Weights thetas;
-  for (Index s = 0; s < states(); ++s) {
-    Matrix& theta = thetas.emplace_back(hedge_.share(s) * ridge(s).coefficients(team));
-    if (!batch || is_ridge()) continue;
-    const Lookahead ahead(ridge(s), *batch, team);
-    const auto correct = [&](double k, double weight, Index, Index) {
-      if (k != 0) theta += weight * ahead.correction(k);
-    };
-    std::visit(
-        [&](const auto& rule) {
-          hedge_.for_candidates(s, rule.batch_ks(hedge_.ks(), ridge(s), ahead, team), correct);
-        },
-        rule_);
+double Head::flops(Index rows, Index batch_size) const {
+  if (batch_size == 1) return state_.flops(rows);
+  // Each k factors a matrix as wide as the batch or the model.
+  const auto side = static_cast<double>(std::min({batch_size, rows, state_.features()}));
+  return 3 * state_.flops(rows) + static_cast<double>(hedge_.loss_count()) * side * side * side / 3;
+}
+
+void Head::reweight(const ForecastRecord<const double>& record, const Batch& row) {
+  const Offer k = rule().last();
+  if (!hedge_.has_choice(k)) return;
+  // The record lists each target's numbers together, and a forecast each variant's.
+  const Index m = state_.targets();
+  MatrixMap table = late_.matrix(state_.size() + 1, 2 * m + 1);
+  late_forecasts_.clear();
+  for (Index s = 0; s < state_.size(); ++s) {
+    const Forecast& own =
+        late_forecasts_.emplace_back(Forecast{&table(s, 0), &table(s, m), &table(s, 2 * m)});
+    *own.leverage = record.leverage(s);
+    for (Index j = 0; j < m; ++j) {
+      own.baseline[j] = record.baseline(s, j);
+      own.signal[j] = record.signal(s, j);
+    }
+  }
+  double *const answers = &table(state_.size(), 0), *const unused = answers + m;
+  for (Index j = 0; j < m; ++j) answers[j] = record.answer(j);
+  hedge_.mix_and_learn(k, late_forecasts_.data(),
+                       {kernels::block_of(row.targets), row.weights, 0, answers}, unused,
+                       unused + m);
+}
+
+double Head::predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>* record,
+                     Team& team) const {
+  const Forecast* forecasts = state_.forecast(rows, team);
+  const Index last = rows.rows() - 1, m = out.cols();
+  Offer k = rule().last();
+  if (is_plain()) {
+    hedge_.mix(k, forecasts, out);
+  } else {
+    const auto [baseline, signal, leverage] = *forecasts;
+    const Vector ks = rule().for_rows(state_[0], rows, leverage, team);
+    for (Index i = 0; i <= last; ++i) {
+      const Forecast own{baseline + i * m, signal + i * m, leverage + i};
+      hedge_.mix(k = ks[i], &own, {&out(i, 0), 1, m});
+    }
+  }
+  for (Index s = 0; record && s < state_.size(); ++s) {
+    record->leverage(s) = forecasts[s].leverage[last];
+    for (Index j = 0; j < m; ++j) {
+      record->baseline(s, j) = forecasts[s].baseline[last * m + j];
+      record->signal(s, j) = forecasts[s].signal[last * m + j];
+      record->answer(j) = out(last, j);
+    }
+  }
+  return hedge_.mean(k);
+}
+
+Head::Coefficients Head::coefficients(const Matrix* lookahead, Team& team) const {
+  Coefficients thetas;
+  for (Index s = 0; s < state_.size(); ++s) {
+    Matrix& theta = thetas.emplace_back(hedge_.share(s) * state_[s].coefficients(team));
+    if (!lookahead || is_ridge()) continue;
+    const Lookahead ahead(state_[s], *lookahead, team);
+    for (const Hedge::Candidate& own :
+         hedge_.candidates(s, rule().for_batch(state_[s], ahead, team))) {
+      if (own.k != 0) add_scaled(theta, ahead.correction(own.k), own.weight);
+    }
   }
   return thetas;
 }
 
-void Head::predict_linear(const Weights& weights, const MatrixIn& rows, MatrixMap out,
+void Head::predict_linear(const Coefficients& coefficients, const MatrixIn& rows, MatrixMap out,
                           Team& team) const {
   out.setZero();
-  for (Index s = 0; s < states(); ++s) {
-    add_product(out, ridge(s).centred(rows), weights[static_cast<std::size_t>(s)], Form::kPlain,
-                1.0, team);
-    out.rowwise() += hedge_.share(s) * ridge(s).baseline();
+  for (Index s = 0; s < state_.size(); ++s) {
+    add_product(out, state_[s].centred(rows), coefficients.data()[s], Form::kPlain, 1.0, team);
+    add_to_rows(out, state_[s].baseline().data(), hedge_.share(s));
   }
-}
-
-std::pair<Matrix, RowVector> Head::coefficients(Team& team) const {
-  const Ridge::Settings& shape = ridges_.front().settings();
-  Matrix theta = Matrix::Zero(shape.features, shape.targets);
-  RowVector intercept = RowVector::Zero(shape.targets);
-  for (Index s = 0; s < states(); ++s) {
-    const Matrix& own = ridge(s).coefficients(team);
-    theta += hedge_.share(s) * own;
-    intercept += hedge_.share(s) * ridge(s).intercept(own);
-  }
-  return {std::move(theta), std::move(intercept)};
 }
 
 Matrix Head::variance(const MatrixIn& rows, Team& team) const {
   // A few rows of no weight leave a short memory nothing to tell the noise by. Longer ones come
   // first.
-  Index state = hedge_.leader();
-  while (state > 0 && ridge(state).degrees_of_freedom() <= 1e-12) --state;
-  const Ridge& best = ridge(state);
+  Index variant = hedge_.leader();
+  while (variant > 0 && state_[variant].degrees_of_freedom() <= 1e-12) --variant;
+  const Ridge& best = state_[variant];
   return best.variance(best.forecast(rows, team).leverage, rows.rows(), team);
 }
 
-Matrix Head::learning_rate(const Matrix* batch, Team& team) const {
+Matrix Head::learning_rate(const Matrix* lookahead, Team& team) const {
   const Ridge& best = leader();
-  if (!batch) return best.learning_rate(Matrix(), 0.0, team);
-  const Lookahead ahead(best, *batch, team);
-  const auto k_by = [&](const auto& rule) {
-    return hedge_.mean(rule.batch_ks(hedge_.ks(), best, ahead, team));
-  };
-  return best.learning_rate(*batch, std::visit(k_by, rule_), team);
+  if (!lookahead) return best.learning_rate(Matrix(), 0.0, team);
+  const Offer k = rule().for_batch(best, Lookahead(best, *lookahead, team), team);
+  return best.learning_rate(*lookahead, hedge_.mean(k), team);
 }
 
-std::optional<double> Head::wanted_alpha(const Ridge& ridge, Team& team) const {
-  if (settings_.embeddings) {
-    const double scatter = (ridge.diagonal(team).array() - ridge.alpha()).sum();
-    return alpha_by_scatter(scatter, ridge.degrees_of_freedom());
-  }
-  const std::optional<double> best = best_alpha(ridge, ridge.alpha() / settings_.alpha_share,
-                                                settings_.least_alpha, settings_.nodes, team);
-  if (!best) return best;
-  return *best * settings_.alpha_share;
-}
-
-// Of several states, the first, which forgets nothing, chooses for all: the evidence of a short
-// memory is noise, and the hedge already chooses among the multiples.
-void Head::choose_alpha(Team& team) {
-  if (!settings_.choose_alpha || unseeded_) return;
-  if (tally_) return choose_alpha_of_tally();
-  const std::optional<double> best = wanted_alpha(only_ridge(), team);
-  if (!best || *best == only_ridge().alpha()) return;
-  std::vector<Ridge> chosen = ridges_;
-  try {
-    set_alpha(chosen, *best / grid_.states.front().alpha_multiple, team);
-  } catch (const NumericalError&) {
-    return;  // The λ in use is still valid, and the next choice may do better.
-  }
-  ridges_ = std::move(chosen);
-}
-
-void Head::configure(const HeadPlan& settings, Team& team) {
-  const HeadPlan old = std::exchange(settings_, settings);
-  for (Ridge& own : ridges_) own.hold_at_most(settings.most_held.value_or(0), team);
-  if (settings.rule.index() != rule_.index()) start_rule(width());
-  std::visit(
-      [&](auto& rule) { rule.configure(std::get<std::decay_t<decltype(rule)>>(settings.rule)); },
-      rule_);
-  if (settings.choose_alpha) {
-    if (!old.choose_alpha) choose_alpha(team);
-  } else if (old.choose_alpha || settings.alpha != old.alpha) {
-    if (tally_ && is_all_tallied()) return tally_->set_alpha(settings.alpha);
-    end_tally(team);
-    if (unseeded_) return restart_alpha(settings.alpha, team);
-    set_alpha(ridges_, settings.alpha, team);
-  }
+void Head::configure(const RidgeState::Settings& ridge, const KSettings& k, Team& team) {
+  require(k.is_bayes() != is_plain(), "This rule for k cannot change mid-stream.");
+  rule().configure(k);
+  state_.configure(ridge, team);
 }
 
 void Head::merge(const Head& other, Team& team) {
-  if (is_all_tallied() && other.is_all_tallied()) {
-    if (other.tally_ && !tally_) start_tally();
-    if (other.tally_) tally_->merge(*other.tally_, team);
-  } else {
-    end_tally(team);
-    other.catch_up(team);
-    only_ridge().merge(other.ridge(0), team);
-  }
+  state_.merge(other.state_, team);
   hedge_.merge(other.hedge_);
-  if (settings_.choose_alpha) unseeded_ = 0;
 }
 
 void Head::add_features(Index count, Team& team) {
-  Grid grid = grid_;
-  const Selection kept = grid.widen(width() + count);
-  std::vector<Ridge> ridges;
-  for (const Index state : kept) ridges.emplace_back(ridge(state)).add_features(count, team);
-  if (ridges.size() < ridges_.size()) hedge_.select_states(kept);
-  std::visit([&](auto& rule) { rule.add_features(count); }, rule_);
-  grid_ = std::move(grid);
-  ridges_ = std::move(ridges);
-}
-
-void Head::select_targets(const Selection& selection) {
-  for (Ridge& ridge : ridges_) ridge.select_targets(selection);
-  if (tally_) tally_->select_targets(selection);
-}
-
-double Head::k() const {
-  return std::visit([&](const auto& rule) { return hedge_.mean(rule.last_ks(hedge_.ks())); },
-                    rule_);
-}
-
-double Head::recomputed_k() const {
-  return std::visit([&](const auto& rule) { return hedge_.mean(rule.recomputed_ks(hedge_.ks())); },
-                    rule_);
+  hedge_.select_variants(state_.add_features(count, team));
+  rule().add_features(count);
 }
 
 void Head::archive(Archive archive) {
-  const Ridge::Settings shape = only_ridge().settings();
-  grid_.archive(archive.section("grid"));
-  if (archive.loading()) {
-    archive.require(
-        settings_.forgetting == 0 ||
-            (grid_.states.size() == 1 && grid_.states.front().factor == settings_.forgetting &&
-             grid_.states.front().alpha_multiple == 1),
-        "grid.states", "differs from the parameters");
-    ridges_.clear();
-    hedge_ = Hedge(grid_);
-  }
-  for (std::size_t s = 0; s < grid_.states.size(); ++s) {
-    // One at a time, so that a forged grid cannot claim more memory than its file fills.
-    if (archive.loading())
-      ridges_.push_back(new_ridge(grid_.states[s], shape.features, shape.targets));
-    ridges_[s].archive(archive.section("ridge" + std::to_string(s)));
-  }
-  if (settings_.bytes) archive_tally(archive);
-  hedge_.archive(archive.section("hedge"));
-  std::visit([&](auto& rule) { rule.archive(archive); }, rule_);
-  archive.count("unseeded", unseeded_, settings_.choose_alpha ? 1 : 0);
+  state_.archive(archive);
+  hedge_.archive(archive, state_.size());
+  rule().archive(archive);
 }
 
 }  // namespace kforward

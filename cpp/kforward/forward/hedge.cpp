@@ -1,75 +1,114 @@
 #include "kforward/forward/hedge.hpp"
 
+#include <algorithm>
+#include <numeric>
+
+#include "kforward/linalg/matrices.hpp"
+
 namespace kforward {
-namespace {
 
-// A candidate is never more than this far behind, so it can take over soon after a change.
-constexpr double kLargestLag = 20;
+using kernels::kMostKs;
 
-// The exponentials cost more than a narrow row does, so they are taken at every row only while the
-// weights still move fast.
-constexpr Index kEarlyRows = 256;
-
-}  // namespace
-
-Hedge::Hedge(const Grid& grid)
-    : ks_(PerK::Zero()),
-      columns_(grid.ks.size()),
-      memory_(grid.memory),
-      handicaps_(Table::Zero(grid.handicaps.rows(), kMostKs)) {
-  ks_.head(columns_) = grid.ks;
-  handicaps_.leftCols(columns_) = grid.handicaps;
-  penalties_ = handicaps_;
-  refresh();
+Hedge::Hedge(Index variants) {
+  // Until the data say otherwise, plain ridge leads. Without these head starts, forgetting cost 12%
+  // on a short stream with little noise and no drift.
+  constexpr double kForwardHandicap = 2, kForgettingHandicap = 5;
+  double ks[] = {0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.4, 0.6, 1, 1.5, 2.5, 4, 8, 16};
+  Matrix handicaps(variants, static_cast<Index>(std::size(ks)));
+  for (Index s = 0; s < variants; ++s) {
+    for (Index c = 0; c < handicaps.cols(); ++c) {
+      handicaps(s, c) = (c > 0 ? kForwardHandicap : 0) + (s > 0 ? kForgettingHandicap : 0);
+    }
+  }
+  start(MatrixMap(ks, 1, handicaps.cols()), handicaps);
 }
 
-void Hedge::refresh() {
-  const Index empty = kMostKs - columns_;
-  if (empty > 0) penalties_.rightCols(empty) = kLargestValue;
-  penalties_ = (penalties_ - penalties_.minCoeff()).min(handicaps_ + kLargestLag);
-  weights_ = (-penalties_).exp();
-  if (empty > 0) weights_.rightCols(empty) = 0;
-  weights_ /= weights_.sum();
-  mean_k_ = (weights_.colwise().sum() * ks_).sum();
-  const Index interval = penalties_.rows() > 1 ? 8 : 32;
-  next_refresh_ = rows_ + (rows_ < kEarlyRows ? 1 : interval);
+void Hedge::start(const Matrix& ks, const Matrix& handicaps) {
+  columns_ = ks.cols();
+  ks_ = with_zero_columns(ks, kMostKs - columns_);
+  handicaps_ = with_zero_columns(handicaps, kMostKs - columns_);
+  restart();
+}
+
+void Hedge::restart() {
+  penalties_ = weights_ = losses_ = handicaps_;
+  counts_ = {counts_.memory};
+  kernels::refresh(tables(), counts_);
+}
+
+double Hedge::share(Index variant) const {
+  const double* row = &weights_(variant, 0);
+  return variants() == 1 ? 1.0 : std::accumulate(row, row + kMostKs, 0.0);
 }
 
 Index Hedge::leader() const {
-  Index state;
-  weights_.rowwise().sum().maxCoeff(&state);
-  return state;
+  Index best = 0;
+  for (Index s = 1; s < variants(); ++s) best = share(s) > share(best) ? s : best;
+  return best;
 }
 
-void Hedge::select_states(const Selection& kept) {
-  for (Table* table : {&handicaps_, &penalties_}) {
-    *table = select_columns(table->matrix().transpose(), kept).transpose();
+std::vector<Hedge::Candidate> Hedge::candidates(Index variant, Offer k) const {
+  const Index first = variant * kMostKs;
+  if (k) return {{*k, share(variant), first, kMostKs}};
+  std::vector<Candidate> all;
+  for (Index c = 0; c < columns_; ++c)
+    all.push_back({ks_(0, c), weights_(variant, c), first + c, 1});
+  return all;
+}
+
+void Hedge::learn(const Batch& batch, const Vector& mixture_losses, Matrix losses) {
+  scale_rows(losses, batch.weights);
+  for (const Index i : batch.weighted()) {
+    kernels::charge(tables(), counts_, batch.weights[i] * mixture_losses[i], &losses(i, 0));
   }
-  refresh();
+  if (counts_.rows >= counts_.next_refresh) kernels::refresh(tables(), counts_);
+}
+
+void Hedge::select_variants(const Selection& kept) {
+  if (static_cast<Index>(kept.size()) == variants()) return;
+  for (Matrix* table : {&handicaps_, &penalties_, &weights_, &losses_})
+    *table = select_rows(*table, kept);
+  kernels::refresh(tables(), counts_);
 }
 
 void Hedge::merge(const Hedge& other) {
-  if (other.columns_ != columns_ || (other.ks_ != ks_).any() ||
-      other.penalties_.rows() != penalties_.rows()) {
+  if (other.columns_ != columns_ || other.variants() != variants() ||
+      !std::equal(ks_.data(), ks_.data() + kMostKs, other.ks_.data())) {
     return;
   }
-  penalties_ += other.penalties_ - other.handicaps_;
-  rows_ += other.rows_;
-  refresh();
+  add_scaled(penalties_, other.penalties_, 1);
+  add_scaled(penalties_, other.handicaps_, -1);
+  counts_.rows += other.counts_.rows;
+  kernels::refresh(tables(), counts_);
 }
 
-void Hedge::archive(Archive archive) {
-  auto penalties = penalties_.leftCols(columns_);
-  auto weights = weights_.leftCols(columns_);
-  archive.field("penalties", penalties);
-  archive.field("weights", weights);
-  archive.require((weights_ >= 0).all() && std::abs(weights_.sum() - 1) < 1e-9, "weights",
+void Hedge::archive(Archive head, Index variants) {
+  const auto in_use = [this](const Matrix& table) { return Matrix(table.leftCols(columns_)); };
+  const Archive grid = head.section("grid"), archive = head.section("hedge");
+  Matrix ks = transposed(in_use(ks_)), handicaps = in_use(handicaps_);
+  grid.rows("ks", ks);
+  grid.require(ks.size() > 0 && ks.size() <= kMostKs && is_within(ks, 0, kLargestValue), "ks",
+               "is out of range");
+  grid.count("memory", counts_.memory);
+  grid.require(counts_.memory > 0, "memory", "is out of range");
+  handicaps.resize(variants, ks.size());
+  grid.field("handicaps", handicaps);
+  grid.require(is_within(handicaps, 0, 500), "handicaps", "is out of range");
+  if (head.loading()) start(transposed(ks), handicaps);
+
+  for (const auto& [name, table] : {std::pair{"penalties", &penalties_}, {"weights", &weights_}}) {
+    Matrix used = in_use(*table);
+    archive.field(name, used);
+    if (head.loading()) *table = with_zero_columns(used, kMostKs - columns_);
+  }
+  const double total = std::accumulate(weights_.data(), weights_.data() + weights_.size(), 0.0);
+  archive.require(is_within(weights_, 0, 2) && std::abs(total - 1) < 1e-9, "weights",
                   "do not sum to 1");
-  archive.number("mean_k", mean_k_, 0.0);
-  archive.number("scale", scale_, 0.0);
-  archive.count("observed", observed_, memory_);
-  archive.count("rows", rows_);
-  archive.count("next_refresh", next_refresh_);
+  archive.number("mean_k", counts_.mean_k, 0.0);
+  archive.number("scale", counts_.scale, 0.0);
+  archive.count("observed", counts_.observed, counts_.memory);
+  archive.count("rows", counts_.rows);
+  archive.count("next_refresh", counts_.next_refresh);
 }
 
 }  // namespace kforward

@@ -1,97 +1,77 @@
 // The automatic choice of k and of forgetting: every candidate predicts, and the model answers
-// with their mean, weighted by exp(−penalty). A candidate is one ridge state with one k.
+// with their mean, weighted by exp(−penalty). A candidate is a variant of the ridge state with a k.
 //
 // A candidate's penalty grows by its squared error over twice the model's recent squared error,
 // which is its Gaussian negative log-likelihood. Three bounds keep any stretch of the stream from
 // deciding the weights for good: errors count relative to recent ones, one row's count is capped,
-// and so is the distance to the leader.
+// and so is the distance to the leader. kernels/hedge.cpp has them.
 //
-// A k rule offers either the grid's ks, as a PerK, or one k, as a double, which then stands in
-// every column. So the weights keep their meaning when the rule changes mid-stream.
+// A new hedge takes today's ks and handicaps. They are saved with it, and it runs on them for life,
+// so retuning them changes no saved model.
 #pragma once
 
-#include <algorithm>
+#include <optional>
 
-#include "kforward/forward/grid.hpp"
+#include "kforward/base/archive.hpp"
+#include "kforward/kernels/hedge.hpp"
+#include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
+// What a k rule offers: one k, or none, to leave the choice to the hedge. One k stands in every
+// column of the hedge, so the weights keep their meaning when the rule changes mid-stream.
+using Offer = std::optional<double>;
+
 class Hedge {
  public:
-  explicit Hedge(const Grid& grid);
+  struct Candidate {
+    double k;
+    double weight;
+    Index first, count;  // Its places in a row of losses.
+  };
 
-  // The grid's ks. Places that it leaves empty have no weight.
-  const PerK& ks() const { return ks_; }
+  explicit Hedge(Index variants);
+  void restart();
 
   // Whether there is more than one candidate, and so anything to learn.
-  bool has_choice(double) const { return weights_.rows() > 1; }
-  bool has_choice(const PerK&) const { return true; }
+  bool has_choice(Offer k) const { return !k || variants() > 1; }
+  double mean(Offer k) const { return k.value_or(counts_.mean_k); }
+  double share(Index variant) const;  // Of the weights, which sum to 1.
+  Index leader() const;               // The variant with the largest share.
+  std::vector<Candidate> candidates(Index variant, Offer k) const;
+  Index loss_count() const { return weights_.size(); }
 
-  // The weights sum to 1, and change only in advance().
-  double share(Index state) const { return weights_.rows() == 1 ? 1.0 : weights_.row(state).sum(); }
-  Index leader() const;
-  double mean(double k) const { return k; }
-  double mean(const PerK&) const { return mean_k_; }
+  // For rows that are each their own look-ahead. See kernels/hedge.hpp.
+  void mix(const Offer& k, const Forecast* forecasts, MatrixMap out) const {
+    kernels::mix(tables(), k ? &*k : nullptr, forecasts, kernels::block_of(out));
+  }
+  void mix_and_learn(const Offer& k, const Forecast* forecasts, const kernels::ScoredRows& rows,
+                     double* out, double* ks) {
+    kernels::mix_and_charge(tables(), counts_, k ? &*k : nullptr, forecasts, rows, out, ks);
+  }
+  // For rows that were predicted together: the squared errors of the mixture (n), and of the
+  // candidates (n × loss_count()).
+  void learn(const Batch& batch, const Vector& mixture_losses, Matrix losses);
 
-  // The sum of these values over a state's candidates, each times its weight.
-  double weighted(Index state, double value) const { return share(state) * value; }
-  double weighted(Index state, const PerK& values) const {
-    return (weights_.row(state) * values).sum();
-  }
-
-  // Calls visit(k, weight, first, count) for each of a state's candidates, which takes `count`
-  // columns from `first` on.
-  template <class Visit>
-  void for_candidates(Index state, double k, const Visit& visit) const {
-    visit(k, share(state), 0, kMostKs);
-  }
-  template <class Visit>
-  void for_candidates(Index state, const PerK& ks, const Visit& visit) const {
-    for (Index c = 0; c < columns_; ++c) visit(ks[c], weights_(state, c), c, 1);
-  }
-
-  // Counts one row, given the squared errors of the mixture and then of each state's candidates.
-  void open_row(double mixture_loss) {
-    if (scale_ > 0) mixture_loss = std::min(mixture_loss, kLargestRatio * scale_);
-    observed_ = std::min(observed_ + 1, memory_);
-    scale_ += (std::min(mixture_loss, 1e300) - scale_) * (1.0 / static_cast<double>(observed_));
-    rate_ = scale_ > 1e-290 ? 0.5 / scale_ : 0.0;
-  }
-  void charge(Index state, const PerK& losses) {
-    if (rate_ > 0) penalties_.row(state) += (rate_ * losses).min(0.5 * kLargestRatio);
-  }
-
-  // Call after `rows` rows have been counted.
-  void advance(Index rows) {
-    rows_ += rows;
-    if (rows_ >= next_refresh_) refresh();
-  }
-
-  void select_states(const Selection& kept);
-  // A hedge on another grid has judged other candidates, and adds nothing.
+  void select_variants(const Selection& kept);
+  // A hedge with other candidates adds nothing.
   void merge(const Hedge& other);
-  void archive(Archive archive);
+  void archive(Archive head, Index variants);
 
  private:
-  // A row for each ridge state.
-  using Table = Eigen::Array<double, Eigen::Dynamic, kMostKs, Eigen::RowMajor>;
+  Index variants() const { return weights_.rows(); }
+  kernels::HedgeTables tables() const {
+    return {variants(),        columns_,        ks_.data(),    handicaps_.data(),
+            penalties_.data(), weights_.data(), losses_.data()};
+  }
+  void start(const Matrix& ks, const Matrix& handicaps);
 
-  static constexpr double kLargestRatio = 25;
-
-  void refresh();
-
-  PerK ks_;
-  Index columns_;  // That the grid fills.
-  Index memory_;
-  Table handicaps_;
-  Table penalties_;
-  Table weights_;
-  double mean_k_ = 0;
-  double scale_ = 0;
-  double rate_ = 0;
-  Index observed_ = 0;
-  Index rows_ = 0;
-  Index next_refresh_ = 0;
+  Index columns_ = 0;  // In use. The tables are padded to kMostKs.
+  Matrix ks_;
+  Matrix handicaps_;  // The penalties that the candidates start with.
+  // Mutable because reading and learning share their view; a const method never writes them.
+  mutable Matrix penalties_, weights_, losses_;
+  kernels::HedgeCounts counts_{32};
 };
 
 }  // namespace kforward

@@ -1,35 +1,47 @@
-// The rules for k. A rule offers one k, as a double, or all those of the grid, as a PerK, among
-// which the head's hedge then chooses. It has:
+// The rule for k. This class is the plain one, with a fixed k (the paper's -kF, and ridge if k is
+// 0) or with the choice left to the hedge. Its offer does not depend on the rows, and the ridge
+// learns them as they are. A row's forecast then comes free with learning it, and rows that need no
+// forecast may be summed.
 //
-//   batch_ks(grid, ridge, lookahead, team)      the offer for a batch
-//   row_ks(grid, ridge, rows, leverages, team)  a function from i to the offer for row i alone
-//   teach(ridge, attempt, lesson, team)         has the ridge learn a batch that it has predicted
-//   last_ks(grid), recomputed_ks(grid)          the offer as the model reports it
-//   is_ridge(), configure, add_features, archive
-//   kPlain                                      see plain_rule.hpp, which supplies most of these
-//
-// A rule that is not plain may throw while it teaches, and always gets double precision.
+// Any other rule, as in bayes_k.hpp, may throw while it learns, and has a state of one variant.
 #pragma once
 
-#include <variant>
-
-#include "kforward/forward/automatic_k.hpp"
-#include "kforward/forward/bayes_k.hpp"
-#include "kforward/forward/fixed_k.hpp"
+#include "kforward/forward/hedge.hpp"
+#include "kforward/forward/lookahead.hpp"
+#include "kforward/forward/settings.hpp"
 
 namespace kforward {
 
-using KRule = std::variant<FixedK, AutomaticK, BayesK>;
+class KRule {
+ public:
+  explicit KRule(const KSettings& settings) : settings_(settings) {}
+  KRule(const KRule&) = default;
+  KRule& operator=(const KRule&) = default;
+  virtual ~KRule() = default;
 
-// For no features and no rows.
-inline KRule make_k_rule(const KSettings& k) {
-  if (k.is_bayes()) return BayesK(k);
-  if (k.rule == KSettings::Rule::kAutomatic) return AutomaticK();
-  return FixedK(k.value);
-}
+  // The offers as the model reports them: the k of the last batch, and the paper's k″.
+  virtual Offer last() const {
+    return settings_.rule == KSettings::Rule::kFixed ? Offer(settings_.value) : std::nullopt;
+  }
+  virtual Offer recomputed() const { return last(); }
+  virtual Offer for_batch(const Ridge&, const Lookahead&, Team&) const { return last(); }
+  // The k of each row as its own look-ahead. A plain rule is not asked.
+  virtual Vector for_rows(const Ridge&, const MatrixIn&, const double* /*leverage*/, Team&) const {
+    return {};
+  }
 
-inline bool is_plain(const KRule& rule) {
-  return std::visit([](const auto& own) { return own.kPlain; }, rule);
-}
+  // Has the ridge learn a batch that it has predicted.
+  virtual void learn(Ridge& ridge, const Prediction& prediction, const Batch& batch, Team& team) {
+    ridge.learn(batch, team, prediction.lookahead.own_projection());
+  }
+
+  const KSettings& settings() const { return settings_; }
+  void configure(const KSettings& settings) { settings_ = settings; }
+  virtual void add_features(Index) {}
+  virtual void archive(Archive) {}
+
+ private:
+  KSettings settings_;
+};
 
 }  // namespace kforward

@@ -1,30 +1,29 @@
 #include "kforward/forward/lookahead.hpp"
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 
 Matrix shifted_factor(const Matrix& gram, const Matrix* root, double scale, double shift,
                       Team& team) {
   const Index size = gram.rows();
-  const double largest = scale * gram.diagonal().maxCoeff();
+  const double largest = scale * diagonal_of(gram).maxCoeff();
   Matrix lower = scale * gram;
-  lower.diagonal().array() += shift;
+  add_to_diagonal(lower, shift);
   // Each pivot carries an error of about ε·largest. Above this share it keeps eleven digits.
   const double smallest_safe_pivot = 1e-5 * largest;
   const bool factored = cholesky(lower, team);
-  if (factored && (!root || lower.diagonal().cwiseAbs2().minCoeff() >= smallest_safe_pivot)) {
+  if (factored && (!root || diagonal_of(lower).minCoeff() >= std::sqrt(smallest_safe_pivot))) {
     return lower;
   }
   if (root) {
-    Matrix stacked(root->cols() + size, size);
-    stacked << std::sqrt(scale) * root->transpose(),
-        std::sqrt(shift) * Matrix::Identity(size, size);
-    return triangular_factor(stacked, team).transpose();
+    Matrix stacked = std::sqrt(scale) * transposed(*root);
+    append_rows(stacked, Matrix(std::sqrt(shift) * identity(size)));
+    return transposed(triangular_factor(stacked, team));
   }
   // With no root, the best that can be done is to lift H clear of its own rounding errors.
   lower = scale * gram;
-  lower.diagonal().array() += shift + 1e-12 * largest;
+  add_to_diagonal(lower, shift + 1e-12 * largest);
   if (!cholesky(lower, team)) lower.resize(0, 0);
   return lower;
 }
@@ -48,7 +47,7 @@ Matrix Lookahead::factor(double scale, double shift) const {
       shifted_factor(projection_.gram, projection_.image_is_root ? &projection_.image : nullptr,
                      scale * ridge_.inflation(), shift, team_);
   if (lower.size() > 0) return lower;
-  ridge_.solver(team_).take_blame();
+  ridge_.solver(team_).throw_if_cause();
   throw NumericalError("The look-ahead batch is too large for this model. Scale the columns.");
 }
 
@@ -67,7 +66,9 @@ Matrix Lookahead::correction(double k) const {
 
 Matrix Lookahead::predictions(double k) const {
   if (!is_tall()) return filtered(k);
-  return product(tall_rows_, ridge_.coefficients(team_) + correction(k), Form::kPlain, team_);
+  Matrix theta = correction(k);
+  add_scaled(theta, ridge_.coefficients(team_), 1);
+  return product(tall_rows_, theta, Form::kPlain, team_);
 }
 
 }  // namespace kforward

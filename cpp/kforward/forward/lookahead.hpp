@@ -55,17 +55,11 @@ class Lookahead {
   Projection projection_;
 };
 
-// The factor on the signal of a row that is its own look-ahead, for one k or for an array of them.
-template <class Ks>
-Ks shrinkage(const Ks& ks, double leverage) {
-  return 1 / (1 + leverage * ks);
-}
+// How one ridge predicted a batch that it is about to learn.
+struct Prediction {
+  Prediction(const Ridge& ridge, const MatrixIn& rows, Team& team) : lookahead(ridge, rows, team) {}
 
-// How one ridge state predicted a batch that it is about to learn.
-struct Attempt {
-  Attempt(const Ridge& ridge, const MatrixIn& rows, Team& team) : batch(ridge, rows, team) {}
-
-  Lookahead batch;
+  Lookahead lookahead;
   double k = 0;   // The mean, if there were several.
   Matrix signal;  // Ŷ, of the last k that was tried
 };

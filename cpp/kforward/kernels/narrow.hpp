@@ -2,6 +2,8 @@
 // same order.
 #pragma once
 
+#include "kforward/kernels/centring.hpp"
+#include "kforward/kernels/forecast.hpp"
 #include "kforward/kernels/strips.hpp"
 
 namespace kforward::kernels {
@@ -22,16 +24,9 @@ double learn_lone_row(const Strips& factor, const double* x, const double* y, do
 // pivots, most of all where a short memory restores the prior at every row. Side by side, the
 // states share each division.
 struct NarrowState {
-  // A running mean is its origin plus its offset.
-  struct Mean {
-    double* origin;
-    double* offset;
-  };
-
   Strips factor;
   Mean feature_mean, target_mean;
-  // What each row was told just before it was learned, all contiguous.
-  double *baselines, *signals, *leverages;
+  Forecast forecast;  // What each row was told just before it was learned.
 };
 
 // What one row means to one state.

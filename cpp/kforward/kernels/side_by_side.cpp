@@ -67,8 +67,8 @@ class StateLanes {
     for (Index l = 0; l < Pack::kSize; ++l) values[l] = steps[std::min(l, count_ - 1)].*field;
     return load<Pack>(values);
   }
-  void write(Pack values, double* NarrowState::* output, Index at) const {
-    for (Index l = 0; l < count_; ++l) (states_[l].*output)[at] = lane(values, l);
+  void write(Pack values, double* Forecast::* output, Index at) const {
+    for (Index l = 0; l < count_; ++l) (states_[l].forecast.*output)[at] = lane(values, l);
   }
 
   void restore_priors(Pack kept, Pack change);
@@ -89,7 +89,7 @@ void StateLanes::learn(const double* x, const double* y, const NarrowStep* steps
   Pack* const u = row_;
   for (Index k = intercept_ ? 0 : d; k < width; ++k) {
     if (k >= d) {
-      write(intercept_ ? origins_[k] + offsets_[k] : 0.0, &NarrowState::baselines, row * m + k - d);
+      write(intercept_ ? origins_[k] + offsets_[k] : 0.0, &Forecast::baseline, row * m + k - d);
     }
     u[k] = (Pack(k < d ? x[k] : y[k - d]) - origins_[k]) - offsets_[k];
     offsets_[k] = madd(share, u[k], offsets_[k]);
@@ -112,11 +112,11 @@ void StateLanes::learn(const double* x, const double* y, const NarrowStep* steps
     }
     for (Index t = 0; t < m; ++t) rotation.apply_to_target(u[d + t], sums[t], s[d + t]);
   }
-  write(leverage * of_each(steps, &NarrowStep::inflation), &NarrowState::leverages, row);
+  write(leverage * of_each(steps, &NarrowStep::inflation), &Forecast::leverage, row);
   for (Index t = 0; t < m; ++t) {
     const Pack error = u[d + t] - sums[t];
     residuals_[t] = madd(w * error, error, residuals_[t]);
-    write(sums[t], &NarrowState::signals, row * m + t);
+    write(sums[t], &Forecast::signal, row * m + t);
   }
   if (std::any_of(steps, steps + count_, [](const NarrowStep& step) { return step.kept != 1; })) {
     restore_priors(of_each(steps, &NarrowStep::kept), of_each(steps, &NarrowStep::prior));

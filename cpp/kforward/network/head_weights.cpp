@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kforward/stats/probabilities.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
@@ -14,40 +14,45 @@ constexpr double kSharedClassError = 0.4;
 double left_out_error(const Ridge& ridge, Team& team) {
   const Solver& solver = ridge.solver(team);
   // Exact, since a head that almost interpolates its rows leaves n − df too small to estimate.
-  const double unfitted = ridge.alpha() * ridge.inflation() * solver.inverse(team).trace();
+  const double unfitted =
+      ridge.alpha() * ridge.inflation() * diagonal_of(solver.inverse(team)).sum();
   const double spare =
       ridge.degrees_of_freedom() - static_cast<double>(ridge.settings().features) + unfitted;
   const double squares = solver.residual().sum() / ridge.inflation() -
-                         ridge.alpha() * ridge.coefficients(team).squaredNorm();
+                         ridge.alpha() * sum_of_squares(ridge.coefficients(team));
   return spare > 0 ? squares / ridge.weight() * std::pow(ridge.observations() / spare, 2) : 0.0;
 }
 
 }  // namespace
 
-void HeadWeights::judge(const std::vector<Head>& heads, Team& team) {
-  if (!judges()) return;
-  Eigen::ArrayXd errors(factors_.size());
-  for (Index head = 0; head < errors.size(); ++head) {
-    const Head& own = heads[static_cast<std::size_t>(head)];
-    own.catch_up(team);
-    errors[head] = left_out_error(own.leader(), team);
-  }
-  // With too few rows, or none missed, the errors are rounding.
-  if (!errors.allFinite() || !(errors > 0).all()) return level();
-  const double shared = classifier_ ? kSharedClassError : kSharedRegressionError;
-  const Eigen::ArrayXd shares = 1 / ((errors / errors.minCoeff()).min(1e12) - shared);
-  factors_ = shares / shares.mean();
-  if (classifier_) brier_ = std::min(1.0, errors.minCoeff());
-}
+HeadWeights::HeadWeights(Index heads, bool by_error, bool classifier)
+    : by_error_(by_error), classifier_(classifier), factors_(RowVector::Constant(heads, 1.0)) {}
 
-double HeadWeights::sharpness(const std::vector<Head>& heads) const {
-  return sharpness_from_brier(heads.front().leader().target_mean(), brier_);
+void HeadWeights::update(const std::vector<Head>& heads, Team& team) {
+  if (!can_change()) return;
+  const Index count = factors_.size();
+  RowVector errors(count);
+  for (Index head = 0; head < count; ++head) {
+    heads.data()[head].state().solve(team);
+    errors[head] = left_out_error(heads.data()[head].leader(), team);
+  }
+  *this = HeadWeights(count, true, classifier_);
+  // With too few rows, or none missed, the errors are rounding.
+  const double least = errors.minCoeff();
+  if (!std::isfinite(errors.sum()) || least <= 0) return;
+  const double shared = classifier_ ? kSharedClassError : kSharedRegressionError;
+  for (Index head = 0; head < count; ++head)
+    factors_[head] = 1 / (std::min(errors[head] / least, 1e12) - shared);
+  factors_ /= factors_.sum() / static_cast<double>(count);
+  if (classifier_) brier_ = std::min(1.0, least);
 }
 
 void HeadWeights::archive(Archive archive) {
+  if (!by_error_) return;
   archive.field("head_weights", factors_);
-  archive.require((factors_.array() > 0).all() && std::abs(factors_.mean() - 1) < 1e-9,
-                  "head_weights", "is out of range");
+  const double mean = factors_.sum() / static_cast<double>(factors_.size());
+  archive.require(factors_.minCoeff() > 0 && std::abs(mean - 1) < 1e-9, "head_weights",
+                  "is out of range");
   archive.number("brier", brier_, 0.0);
   archive.require(brier_ <= 1, "brier", "is out of range");
 }

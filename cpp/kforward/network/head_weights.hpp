@@ -20,27 +20,31 @@ namespace kforward {
 class HeadWeights {
  public:
   HeadWeights() = default;
-  HeadWeights(Index heads, bool classifier)
-      : classifier_(classifier), factors_(RowVector::Ones(heads)) {}
+  // Unless they are `by_error`, the heads always count alike.
+  HeadWeights(Index heads, bool by_error, bool classifier);
 
-  // Positive, with a mean of 1.
-  double factor(std::size_t head) const { return factors_[static_cast<Index>(head)]; }
-  const RowVector& factors() const { return factors_; }
+  bool by_error() const { return by_error_; }
+  const RowVector& factors() const { return factors_; }  // Positive, with a mean of 1.
+  double brier() const { return brier_; }
 
-  double sharpness(const std::vector<Head>& heads) const;
-
-  // Whether judge() has anything to do.
-  bool judges() const { return classifier_ || factors_.size() > 1; }
-  void level() { *this = HeadWeights(factors_.size(), classifier_); }
+  // Whether update() has anything to do.
+  bool can_change() const { return by_error_ && (classifier_ || factors_.size() > 1); }
   // About d³ flops for each head. If it throws, the weights are as they were.
-  void judge(const std::vector<Head>& heads, Team& team);
+  void update(const std::vector<Head>& heads, Team& team);
 
   void archive(Archive archive);
 
  private:
+  bool by_error_ = false;
   bool classifier_ = false;
   RowVector factors_;
   double brier_ = 1;
+};
+
+// The heads of a model, and what each counts for in their mean.
+struct Heads {
+  std::vector<Head> all;
+  HeadWeights weights;
 };
 
 }  // namespace kforward

@@ -1,291 +1,353 @@
-// How a model learns. Its warm-up, its predictions and the edits of its state have their own files.
 #include "kforward/network/model.hpp"
 
 #include <algorithm>
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
+#include "kforward/stats/outliers.hpp"
 
 namespace kforward {
-
 namespace {
 
-// Relevance takes more rows to learn than a scale, and bumps need rows to sit on.
-constexpr Index kRelevantWarmups = 4;
-
-Index warmup_length(const FeatureSettings& settings) {
-  if (settings.nodes == FeatureSettings::Nodes::kRelevant) {
-    return std::min(kRelevantWarmups * settings.warmup, Archive::kLargestCount);
-  }
-  return settings.estimates_scale ? settings.warmup : 0;
+Index weighted_rows(const Stream& stream, Index first, Index last) {
+  if (!stream.weights) return last - first;
+  return std::count_if(stream.weights + first, stream.weights + last,
+                       [](double w) { return w > 0; });
 }
 
 }  // namespace
 
 Model::Model(const ModelSettings& settings, ModelArrays arrays)
-    : settings_(settings),
-      features_(settings.inputs),
-      targets_(settings.targets),
-      prior_(std::move(arrays.prior)),
-      seed_(settings.features.seed),
-      scale_is_given_(!settings.features.estimates_scale),
-      warmup_(warmup_length(settings.features), features_, targets_) {
-  require(prior_.size() == 0 || (prior_.rows() == features_ && prior_.cols() == targets_),
-          "The prior has the wrong shape.");
-  if (settings.features.nodes != FeatureSettings::Nodes::kNone) {
-    scale_ = {arrays.features.centre, arrays.features.scale};
-    if (scale_.scale.size() == 0) scale_ = {RowVector::Zero(features_), RowVector::Ones(features_)};
-    require(scale_.centre.size() == features_ && scale_.scale.size() == features_,
-            "The input scale has the wrong shape.");
-    layers_.emplace(std::move(arrays.features.layers), LayerSettings(settings.features), features_);
-  }
-  require(features_ > 0 && targets_ > 0, "A model needs columns.");
-  for (std::size_t head = 0; head < (layers_ ? layers_->count() : 1); ++head) {
-    heads_.emplace_back(head_settings(head), layers_ ? layers_->width(head) : features_, targets_);
-  }
-  head_weights_ = HeadWeights(head_count(), settings_.classifier);
-  class_counts_.setZero(targets_);
-  block_rows_ = fitting_block_rows();
-}
+    : pipeline_(settings, std::move(arrays)),
+      warmup_(pipeline_.map().warmup_rows(), settings.inputs, settings.targets) {}
 
-// Narrow blocks stay in the L1 cache. Wide ones must be tall enough to fill a matrix product, and
-// yet short enough to hold off an interruption.
-Index Model::fitting_block_rows() const {
-  const auto width = static_cast<double>(heads_.front().width());
-  const double row_flops = 2 * width * width * static_cast<double>(2 * head_count() - 1);
-  Index rows = layers_ ? 256 : features_ > 4096 ? 64 : 128;
-  while (rows > 16 && static_cast<double>(rows) * row_flops > Team::kLongestHold) rows /= 2;
-  return rows;
-}
+Model::Model(const Model&) = default;
+Model& Model::operator=(const Model&) = default;
+Model::~Model() = default;
 
-double Model::flops(Index rows, Index batch_size) const {
-  return static_cast<double>(head_count()) * heads_.front().flops(rows, batch_size);
-}
-
-Batch Model::read_block(const Stream& stream, Index first, Index count, Index batch_size) {
-  const double* weights =
-      stream.weights ? stream.weights + first : weights_scratch_.vector(count).setOnes().data();
-  return {stream.rows.view(first, count, rows_scratch_),
-          stream.targets.view(first, count, targets_scratch_), weights, batch_size};
-}
-
-MatrixIn Model::features_of(std::size_t head, const MatrixIn& rows, Team& team) const {
-  if (!layers_) return rows;
-  if (relevant_ && has_bytes()) return rounded_relevant_features(head, rows, team);
-  if (relevant_) return relevant_->features(head, rows, scale_, team);
-  return layers_->features(head, rows, scale_, team);
-}
-
-Outputs Model::advanced(const Outputs& outputs, Index rows) const {
-  const auto skip = [rows](auto* data, Index width) { return data ? data + rows * width : data; };
-  return {skip(outputs.values, targets_), skip(outputs.labels, 1),
-          skip(outputs.deviations, targets_), skip(outputs.ks, head_count())};
-}
-
-void Model::choose_alpha(Team& team) {
-  readout_.value.expire();
-  // A head changes λ on a copy, so an interruption leaves the rest with the λ that they had. A
-  // search costs about as much as 3d rows.
-  const Team::Hold hold(team, flops(3 * heads_.front().width(), 1) < Team::kLongestHold);
-  for (Head& head : heads_) head.choose_alpha(team);
-  if (relevant_) head_weights_.judge(heads_, team);
-}
-
-// Under forgetting the best head may change at any time, so the gaps stop growing.
-Index Model::longest_review_gap() const {
-  const bool drifts = relevant_ && head_weights_.judges() && settings_.head.forgetting != 1;
-  return drifts ? std::max<Index>(256, 4 * heads_.front().width()) : Archive::kLargestCount;
-}
-
-Index Model::last_review(Index rows) const {
-  return std::max(heads_.front().choice_points().last(rows), rows - rows % longest_review_gap());
-}
-
-Index Model::next_review(Index rows) const {
-  return std::min(heads_.front().choice_points().next(rows),
-                  round_up(rows + 1, longest_review_gap()));
-}
+// Learning.
 
 void Model::fit(const Stream& stream, const Call& call) {
-  // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
-  const bool chooses = chooses_alpha();
-  learn_stream(stream, {}, is_relevant() && !chooses, call);
-  if (chooses) choose_alpha(call.team);
+  learn_stream(stream, {}, true, call);
+  if (chooses_alpha()) pipeline_.review(call.team);
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
   require(!outputs.deviations, "This model gives no deviations while it learns.");
-  learn_stream(stream, outputs, chooses_alpha() || is_relevant(), call);
+  learn_stream(stream, outputs, false, call);
 }
 
-void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool follow_schedule,
+void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                          const Call& call) {
   const Index total = stream.rows.rows();
-  Span span{0, total, batch_rows(total), follow_schedule};
-  if (warmup_.active()) span.first = warm_up(stream, span, outputs, call);
-  learn_span(stream, span, outputs, call);
+  Span span{stream, 0, total, batch_rows(total), chooses_at_end};
+  if (warmup_.active()) span.first = warm_up(span, outputs, call);
+  learn_span(span, outputs, call);
 }
 
-void Model::learn_span(const Stream& stream, const Span& span, const Outputs& outputs,
-                       const Call& call) {
-  if (settings_.head.wide && outputs.any() && can_tally(stream, span.first, span.last)) {
-    // By turns, so that the sums stay exact and λ follows them as it does in any other call.
-    for (Index first = span.first; first < span.last; first += span.batch_size) {
-      if (first > span.first) call.team.poll();
-      const Index count = std::min(span.batch_size, span.last - first);
-      const Matrix rows = stream.rows.view(first, count, rows_scratch_);
-      const Outputs out = advanced(outputs, first);
-      double k = 0;  // Asking for it spares a lone row the solving for θ.
-      predict(Rows(count, features_, rows.data()), {},
-              {out.values, out.labels, nullptr, count == 1 ? &k : nullptr}, call);
-      if (out.ks) std::fill_n(out.ks, count, 0.0);
-      learn_span(stream, {first, first + count, span.batch_size, span.follow_schedule}, {}, call);
-    }
-    return;
-  }
-  const bool predicts = outputs.any() || heads_.front().learns_from_predictions();
+void Model::learn_span(const Span& span, const Outputs& outputs, const Call& call) {
+  if (settings().head.wide && outputs.any() && can_sum_bytes(span))
+    return predict_and_sum_bytes(span, outputs, call);
+  Team& team = call.team;
+  const bool predicts = outputs.any() || pipeline_.learns_from_predictions();
   const Index batch_size = predicts ? span.batch_size : 1;
-  // λ is chosen at the end of the batch that reaches a choice point. A choice that no prediction
-  // uses, and that this span will replace, is left out.
-  const auto next_choice = [&](Index first) {
-    if (!span.follow_schedule) return span.last + 1;
-    const Index counted = rows_counted();
-    const Index last_point = last_review(counted + span.last - first);
-    if (last_point <= counted) return span.last + 1;
-    const Index point = predicts ? next_review(counted) : last_point;
-    return std::min(span.last, round_up(first + point - counted, span.batch_size));
-  };
-
-  Index choice = next_choice(span.first);
-  const bool tallies = !predicts && has_bytes() && can_tally(stream, span.first, span.last);
-  // A decoder is made anew for each batch.
-  const Index block =
-      settings_.link.cosine && outputs.any() ? batch_size : round_up(block_rows(), batch_size);
+  const Index block = outputs.any() && pipeline_.link().reads_heads()
+                          ? batch_size
+                          : round_up(pipeline_.block_rows(), batch_size);
+  const bool sums_bytes = !predicts && can_sum_bytes(span);
   bool may_sum = !predicts;
-  for (Index first = span.first; first < span.last;) {
-    if (first > span.first) call.team.poll();
-    Index last = std::min(span.last, choice);
-    if (tallies) {
-      last = std::min(last, first + kByteBlockRows);
-      tally_block(read_block(stream, first, last - first, 1), 1, call.team);
-    } else if (may_sum && prefers_sums(last - first)) {
-      may_sum = learn_by_summing(stream, first, last, call);
-      if (!may_sum) continue;
-    } else {
-      last = std::min(last, first + block);
-      learn_block(read_block(stream, first, last - first, batch_size), advanced(outputs, first),
-                  call.team);
+  for (Span rest = span; rest.first < span.last; rest.last = span.last) {
+    const Index review = next_review(rest, predicts);
+    rest.last = std::min(span.last, review);
+    for (Index count; rest.size() > 0; rest.first += count) {
+      if (rest.first > span.first) team.poll();
+      if (sums_bytes) {
+        count = std::min(rest.size(), Pipeline::kByteBlockRows);
+        pipeline_.sum_bytes(read(span.stream, rest.first, count), 1, team);
+        rows_seen_ += count;
+      } else if (may_sum && pipeline_.prefers_sums(rest.size())) {
+        may_sum = learn_by_summing(rest, team);
+        count = may_sum ? rest.size() : 0;
+      } else {
+        count = std::min(rest.size(), block);
+        pipeline_.learn(read(span.stream, rest.first, count), batch_size,
+                        outputs_from(outputs, rest.first, pipeline_), team);
+        rows_seen_ += count;
+      }
     }
-    first = last;
-    if (first == choice) {
-      choose_alpha(call.team);
-      choice = next_choice(first);
-    }
+    if (rest.last == review) pipeline_.review(team);
   }
 }
 
-bool Model::prefers_sums(Index rows) const {
-  return std::all_of(heads_.begin(), heads_.end(),
-                     [rows](const Head& head) { return head.prefers_sums(rows); });
+Batch Model::read(const Stream& stream, Index first, Index count) {
+  return {stream.rows.view(first, count, rows_), stream.targets.view(first, count, targets_),
+          stream.weights ? stream.weights + first : ones_.vector(count).setOnes().data()};
+}
+
+// The row of the stream after which the pipeline is reviewed, or one beyond the span. It ends the
+// batch that reaches a point of the schedule. A review that no prediction uses, and that this span
+// will replace, is left out.
+Index Model::next_review(const Span& span, bool predicts) const {
+  // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
+  const bool weighs = pipeline_.weights().can_change();
+  if (chooses_alpha() ? span.chooses_at_end : !weighs) return span.last + 1;
+  const std::optional<double> forgetting = settings().head.forgetting;
+  const Schedule schedule(pipeline_.width(), forgetting.value_or(1), weighs && forgetting != 1);
+  const Index counted = std::max<Index>(0, rows_seen_ - warmup_.skipped());
+  const Index last = schedule.last(counted + span.size());
+  if (last <= counted) return span.last + 1;
+  const Index point = predicts ? schedule.next(counted) : last;
+  return std::min(span.last, round_up(span.first + point - counted, span.batch_size));
+}
+
+bool Model::can_sum_bytes(const Span& span) {
+  const double* weights = span.stream.weights;
+  bool can = pipeline_.prefers_bytes(span.size()) &&
+             (!weights || are_whole(weights + span.first, span.size()));
+  for (Index first = span.first; can && first < span.last; first += Pipeline::kByteBlockRows) {
+    const Index count = std::min(Pipeline::kByteBlockRows, span.last - first);
+    can = pipeline_.map().suits_bytes(span.stream.rows.view(first, count, rows_));
+  }
+  return can;
+}
+
+// By turns, so that the sums stay exact and λ follows them as it does in any other call.
+void Model::predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call) {
+  for (Span batch = span; batch.first < span.last; batch.first = batch.last) {
+    if (batch.first > span.first) call.team.poll();
+    batch.last = std::min(span.last, batch.first + span.batch_size);
+    const Outputs out = outputs_from(outputs, batch.first, pipeline_);
+    double k = 0;  // Asking for it spares a lone row the solving for θ.
+    predict(Rows(batch.size(), features(),
+                 span.stream.rows.view(batch.first, batch.size(), rows_).data()),
+            {}, {out.values, out.labels, nullptr, batch.size() == 1 ? &k : nullptr}, call);
+    if (out.ks) std::fill_n(out.ks, batch.size(), 0.0);
+    learn_span(batch, {}, call);
+  }
 }
 
 // Returns false, with the model as it was, if the rows are too ill-conditioned for this.
-bool Model::learn_by_summing(const Stream& stream, Index first, Index last, const Call& call) {
+bool Model::learn_by_summing(const Span& span, Team& team) {
   constexpr Index kRowsAtOnce = 512;
-  for (Head& head : heads_) head.end_tally(call.team);
-  Model before = *this;
+  const Model before = *this;
   std::exception_ptr interruption;
-  bool accurate = true;
+  bool accurate = false;
   // What has been summed can be kept only once it is certified, which may take a factorisation.
-  const bool keeps_a_part = flops(heads_.front().width() / 4, 1) < Team::kLongestHold;
+  const bool keeps_a_part = pipeline_.flops(pipeline_.width() / 4, 1) < Team::kLongestHold;
   try {
-    for (Index at = first; at < last && !interruption; at += kRowsAtOnce) {
+    for (Index at = span.first; at < span.last && !interruption; at += kRowsAtOnce) {
+      const Batch block = read(span.stream, at, std::min(kRowsAtOnce, span.last - at));
       {
-        const Team::Hold hold(call.team, keeps_a_part);
-        sum_block(read_block(stream, at, std::min(kRowsAtOnce, last - at), 1), call.team);
+        const Team::Hold hold(team, keeps_a_part);
+        pipeline_.sum(block, team);
+        rows_seen_ += block.size();
       }
       try {
-        call.team.poll();
+        team.poll();
       } catch (...) {
         if (!keeps_a_part) throw;
         interruption = std::current_exception();
       }
     }
-    const Team::Hold hold(call.team, keeps_a_part);
-    for (Head& head : heads_) accurate = accurate && head.certify(call.team);
+    const Team::Hold hold(team, keeps_a_part);
+    accurate = pipeline_.certify(team);
   } catch (...) {
-    *this = std::move(before);
+    *this = before;
     throw;
   }
-  if (!accurate) *this = std::move(before);
+  if (!accurate) *this = before;
   if (interruption) std::rethrow_exception(interruption);
   return accurate;
 }
 
-void Model::sum_block(const Batch& block, Team& team) {
-  readout_.value.expire();
-  MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? block.size() : 0, targets_);
-  const MatrixIn targets = without_prior(block, shifted, team);
-  for (std::size_t head = 0; head < heads_.size(); ++head) {
-    heads_[head].sum({features_of(head, block.rows, team), targets, block.weights, 1}, team);
-  }
-  count_rows(block, 1);
-}
-
-void Model::learn_block(const Batch& block, const Outputs& outputs, Team& team) {
-  for (Head& head : heads_) head.prepare(team);
-  std::optional<CosineDecoder> before;
-  if (settings_.link.cosine && outputs.any()) before = *decoder(team);
-  const CosineDecoder* const decoding = before ? &*before : nullptr;
-  readout_.value.expire();
-  if (!can_fail() && flops(block.size(), block.batch_size) < 1.5 * Team::kLongestHold) {
-    const Team::Hold hold(team);
-    return learn_heads(block, outputs, decoding, team);
-  }
-  backup_.heads = heads_;
+void Model::learn_late(const Stream& row, const double* record, const Call& call) {
+  require(row.rows.rows() == 1, "Late labels come one at a time.");
+  const Index before = rows_seen_;
+  const auto finish = [&] {
+    pipeline_.pause_hedges(false);
+    if (rows_seen_ > before && record) pipeline_.reweight(read(row, 0, 1), record, call.team);
+  };
+  pipeline_.pause_hedges(true);
   try {
-    learn_heads(block, outputs, decoding, team);
+    learn(row, {}, call);
   } catch (...) {
-    heads_.swap(backup_.heads);
+    finish();
     throw;
   }
-  if (!can_fail()) backup_.heads.clear();  // Such blocks are too rare to keep the memory for.
+  finish();
 }
 
-void Model::learn_heads(const Batch& block, const Outputs& outputs, const CosineDecoder* decoder,
-                        Team& team) {
-  const Index count = block.rows.rows();
-  MatrixMap shifted = shifted_scratch_.matrix(prior_.size() > 0 ? count : 0, targets_);
-  const MatrixIn targets = without_prior(block, shifted, team);
-  MatrixMap sum = sum_scratch_.matrix(count, targets_);
-  double* ks = ks_scratch_.vector(count).data();
-  const bool answers = outputs.values || outputs.labels;
-  if (settings_.classifier) arrivals_.find(class_counts_, block);
+// The warm-up.
 
-  for (Index head = 0; head < head_count(); ++head) {
-    const auto at = static_cast<std::size_t>(head);
-    MatrixMap own = head == 0 ? sum : own_scratch_.matrix(count, targets_);
-    heads_[at].learn({features_of(at, block.rows, team), targets, block.weights, block.batch_size},
-                     own, ks, team);
-    if (answers) add_head_output(sum, own, at);
-    if (!outputs.ks) continue;
-    for (Index i = 0; i < count; ++i) outputs.ks[i * head_count() + head] = ks[i];
+// Returns the first row after it.
+Index Model::warm_up(Span span, const Outputs& outputs, const Call& call) {
+  const Index total = span.last;
+  const auto batch_end = [&](Index first) { return std::min(total, first + span.batch_size); };
+  // Under forgetting, rows of weight 0 age those before them, so a replay needs them too.
+  constexpr Index kMostLengths = 16;
+  const auto must_hold = [&](Index before) {
+    return settings().head.forgetting != 1 && before > 0 &&
+           before / kMostLengths < warmup_.length();
+  };
+  for (; warmup_.active() && span.first < total; span.first = span.last) {
+    if (span.first > 0) call.team.poll();
+    // Unless predictions are wanted, only the last map of this call matters.
+    Index wanted = (outputs.any() ? warmup_.next_point() : warmup_.length()) - warmup_.weighted();
+    for (span.last = span.first; wanted > 0 && span.last < total;
+         span.last = batch_end(span.last)) {
+      const Index found = weighted_rows(span.stream, span.last, batch_end(span.last));
+      if (found == 0 && !must_hold(warmup_.size() + span.size())) break;
+      wanted -= found;
+    }
+    if (span.size() > 0) {
+      learn_and_hold(span, outputs, call);
+    } else {
+      span.last = batch_end(span.first);
+      skip(span, outputs_from(outputs, span.first, pipeline_), call);
+    }
   }
-  if (answers) finish_outputs(block.rows, sum, decoder, outputs.labels, team);
-  if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);
-  count_rows(block, 1);
+  return span.first;
 }
 
-// (33) is the same recursion on θ − θ₀, with the targets Y − Xθ₀.
-MatrixIn Model::without_prior(const Batch& block, MatrixMap scratch, Team& team) const {
-  if (prior_.size() == 0) return block.targets;
-  scratch = block.targets;
-  add_product(scratch, block.rows, prior_, Form::kPlain, -1.0, team);
-  return scratch;
+void Model::skip(const Span& span, const Outputs& outputs, const Call& call) {
+  if (outputs.any()) {
+    const Rows rows(span.size(), features(),
+                    span.stream.rows.view(span.first, span.size(), rows_).data());
+    predict(rows, {span.size() == 1, &rows}, outputs, call);
+  }
+  for (Index i = 0; outputs.ks && i < span.size() * head_count(); ++i)
+    outputs.ks[i] = pipeline_.head(i % head_count()).k();
+  warmup_.skip(span.size());
+  rows_seen_ += span.size();
 }
 
-void Model::count_rows(const Batch& block, Index sign) {
-  if (settings_.classifier) count_classes(class_counts_, block, static_cast<double>(sign));
-  rows_seen_ += sign * block.size();
+void Model::learn_and_hold(const Span& span, const Outputs& outputs, const Call& call) {
+  const bool refits = warmup_.weighted() + weighted_rows(span.stream, span.first, span.last) >=
+                      warmup_.next_point();
+  // The heads and the held rows must agree, so this work is either short or undoable.
+  std::optional<Model> before;
+  if (pipeline_.can_fail() || refits || next_review(span, true) <= span.last ||
+      pipeline_.flops(span.size(), span.batch_size) > Team::kLongestHold) {
+    before = *this;
+  }
+  const Team::Hold hold(call.team, !before);
+  try {
+    if (outputs.any() || !refits) learn_span(span, outputs, call);
+    warmup_.hold(read(span.stream, span.first, span.size()), span.batch_size);
+    if (refits) replay_warmup(span.chooses_at_end, call);
+  } catch (...) {
+    if (before) *this = *before;
+    throw;
+  }
+}
+
+void Model::replay_warmup(bool chooses_at_end, const Call& call) {
+  const Matrix x = warmup_.rows(), y = warmup_.targets(), weights = warmup_.weights();
+  Selection sample = Batch{x, y, weights.data()}.weighted();
+  sample.resize(static_cast<std::size_t>(warmup_.last_point()));
+  if (!sample.empty()) {
+    pipeline_.fit_map({without_outliers(select_rows(x, sample)), select_rows(y, sample),
+                       select_rows(weights, sample).data()},
+                      call.team);
+  }
+  pipeline_.restart();
+  rows_seen_ = warmup_.skipped();
+  // Each run of equal batches is one span.
+  for (Index first = 0, last = 0; first < x.rows(); first = last) {
+    const Index batch_size = warmup_.batch_size(first);
+    while (last < x.rows() && warmup_.batch_size(last) == batch_size) last += batch_size;
+    const Rows rows(last - first, x.cols(), &x(first, 0)),
+        outcomes(last - first, y.cols(), &y(first, 0));
+    learn_span(
+        {{rows, outcomes, weights.data() + first}, 0, last - first, batch_size, chooses_at_end}, {},
+        call);
+  }
+  if (warmup_.weighted() < warmup_.length()) return;
+  warmup_.finish();
+  pipeline_.allow_held_rows(false, call.team);
+}
+
+// Other changes.
+
+void Model::restart() {
+  warmup_.restart();
+  pipeline_.restart();
+  rows_seen_ = 0;
+}
+
+void Model::share_layers(const Model& other, Team& team) {
+  require(rows_seen_ == 0, "Only a new network can share layers.");
+  pipeline_.adopt_map(other.pipeline_, team);
+  warmup_.finish();
+  pipeline_.allow_held_rows(false, team);
+  pipeline_.restart();
+}
+
+void Model::select_targets(const Selection& selection) {
+  pipeline_.select_targets(selection);
+  warmup_.select_targets(selection);
+}
+
+void Model::merge(const Model& other, Team& team) {
+  require(!warming_up() && !other.warming_up(), "These models cannot be merged.");
+  pipeline_.merge(other.pipeline_, team);
+  rows_seen_ += other.rows_seen_;
+}
+
+Selection Model::unlearn(const Stream& stream, const Call& call) {
+  const Index total = stream.rows.rows(), step = pipeline_.block_rows();
+  if (total >= rows_seen_) {
+    throw std::invalid_argument(
+        "Cannot unlearn " + std::to_string(total) + " rows from a model that has learned " +
+        std::to_string(rows_seen_) + ". To forget everything, start a new model.");
+  }
+  const Index held_before = warmup_.weighted();
+  const RowVector counts_before = pipeline_.class_counts();
+  for (Index first = 0; first < total; first += step) {
+    call.team.poll();
+    unlearn_block(read(stream, first, std::min(step, total - first)), call.team);
+  }
+  if (held_before > 0 && warmup_.weighted() == 0) throw_no_weight_left();
+  if (warmup_.active()) replay_warmup(true, call);
+  Selection kept;
+  for (Index c = 0; c < targets(); ++c) {
+    const double count = pipeline_.class_counts()[c];
+    require(
+        count >= 0,
+        "Cannot unlearn these rows: they hold more rows of a class than the model has learned.");
+    if (count > 0 || counts_before[c] == 0) kept.push_back(c);
+  }
+  if (static_cast<Index>(kept.size()) < targets()) select_targets(kept);
+  for (Index h = 0; h < head_count(); ++h)
+    pipeline_.head(h).state().check_after_unlearning(call.team);
+  pipeline_.review(call.team);
+  return kept;
+}
+
+// During the warm-up it only drops the held rows, and the caller replays the rest.
+void Model::unlearn_block(const Batch& block, Team& team) {
+  if (!warmup_.active()) {
+    warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
+    pipeline_.unlearn(block, team);
+    rows_seen_ -= block.size();
+    return;
+  }
+  for (Index i = 0; i < block.size(); ++i) {
+    if (warmup_.drop(block.part(i, 1))) continue;
+    require(block.weights[i] == 0 && warmup_.skipped() > 0,
+            "Cannot unlearn these rows: one of them was not learned with these values and weight.");
+    warmup_.skip(-1);
+  }
+}
+
+void Model::archive(Archive archive) {
+  archive.count("rows_seen", rows_seen_);
+  if (pipeline_.map().shape(0).nodes > 0) {
+    warmup_.archive(archive.section("warmup"));
+    archive.require(!warmup_.active() || warmup_.size() + warmup_.skipped() == rows_seen_,
+                    "rows_seen", "differs from the rows held");
+  }
+  if (Team alone; archive.loading()) pipeline_.allow_held_rows(warmup_.active(), alone);
+  pipeline_.archive(archive);
 }
 
 }  // namespace kforward

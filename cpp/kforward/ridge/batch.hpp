@@ -1,4 +1,4 @@
-// Rows on their way to being learned.
+// Rows with their targets and weights, as views.
 #pragma once
 
 #include "kforward/base/types.hpp"
@@ -9,13 +9,12 @@ struct Batch {
   MatrixIn rows;          // n × d
   MatrixIn targets;       // n × m
   const double* weights;  // n
-  Index batch_size;       // Rows that are predicted together, before any of them is learned.
 
   Index size() const { return rows.rows(); }
-  Batch part(Index first, Index count) const {
-    return {rows.middleRows(first, count), targets.middleRows(first, count), weights + first,
-            batch_size};
-  }
+  Batch part(Index first, Index count) const;
+  Matrix scaled_rows() const;  // Each times √weight.
+  Matrix scaled_targets() const;
+  Selection weighted() const;  // The places of the rows that have positive weight.
 };
 
 }  // namespace kforward

@@ -1,41 +1,52 @@
 #include "kforward/ridge/byte_sums.hpp"
 
-#include "kforward/kernels/strips.hpp"
-#include "kforward/linalg/linalg.hpp"
+#include <algorithm>
+
+#include "kforward/kernels/nodes.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
 
-constexpr Index kRowsAtOnce = 128;
+using kernels::block_of;
+
 static_assert(kernels::kStrip == kTileColumns, "The sums and their factor have the same strips.");
 
 // out += sign·realsᵀ·nodes
 void add_cross_product(const MatrixIn& reals, const BytesIn& nodes, double sign, Matrix& out,
                        Team& team) {
   constexpr Index kColumns = 8 * kTileColumns;
-  const Matrix left = reals.transpose();
+  const Matrix left = transposed(reals);
   const double flops = 2 * static_cast<double>(left.size() * nodes.cols());
   team.run((nodes.cols() + kColumns - 1) / kColumns, flops, [&](Index task) {
     const Index first = task * kColumns, width = std::min(kColumns, nodes.cols() - first);
-    kernels::add_product(kernels::block_of(out).part(0, first, left.rows(), width),
-                         kernels::block_of(left),
-                         kernels::block_of(nodes).middle_cols(first, width), sign);
+    kernels::add_product(block_of(out).part(0, first, left.rows(), width), block_of(left),
+                         block_of(nodes).middle_cols(first, width), sign);
   });
-}
-
-void add_bytes(const std::int8_t* bytes, Index count, double factor, double* to) {
-  for (Index j = 0; j < count; ++j) to[j] += factor * bytes[j];
 }
 
 }  // namespace
 
-void ByteScale::expand(const BytesIn& bytes, MatrixOut nodes) const {
+void ByteScale::expand(const BytesIn& bytes, const MatrixIn& inputs, MatrixOut features) const {
   for (Index i = 0; i < bytes.rows(); ++i) {
-    const std::int8_t* from = bytes.row(i).data();
-    const double *zero = zeros.data(), *step = steps.data();
-    double* to = nodes.row(i).data();
-    for (Index j = 0, count = bytes.cols(); j < count; ++j) to[j] = zero[j] + step[j] * from[j];
+    double* row = block_of(features).row(i);
+    kernels::expand_bytes(block_of(bytes).row(i), bytes.cols(), zeros.data(), steps.data(), row);
+    std::copy_n(block_of(inputs).row(i), inputs.cols(), row + bytes.cols());
   }
+}
+
+bool are_whole(const double* weights, Index count) {
+  return std::all_of(weights, weights + count, [](double w) { return w == 0 || w == 1; });
+}
+
+ByteBatch ByteBatch::part(Index first, Index count) const {
+  return {nodes.middleRows(first, count), inputs.middleRows(first, count),
+          targets.middleRows(first, count)};
+}
+
+void ByteBatch::append_nodes_to(std::vector<std::int8_t>& bytes) const {
+  const kernels::ByteBlock own = block_of(nodes);
+  for (Index i = 0; i < own.rows; ++i) bytes.insert(bytes.end(), own.row(i), own.row(i) + own.cols);
 }
 
 ByteSums::ByteSums(std::shared_ptr<const ByteScale> scale, Index inputs, Index targets,
@@ -50,15 +61,13 @@ ByteSums::ByteSums(std::shared_ptr<const ByteScale> scale, Index inputs, Index t
       real_sums_(origin_),
       real_squares_(origin_),
       peaks_(origin_),
-      with_nodes_(Matrix::Zero(inputs + targets, round_up(nodes(), kTileColumns))),
+      with_nodes_(Matrix::Zero(inputs + targets, nodes())),
       with_inputs_(Matrix::Zero(inputs + targets, inputs)) {}
 
-void ByteSums::add(const ByteRows& rows, Team& team) {
+void ByteSums::add(const ByteBatch& batch, Team& team) {
   const Team::Hold hold(team);
-  for (Index i = 0; i < rows.size(); ++i) {
-    waiting_.insert(waiting_.end(), rows.nodes.row(i).data(), rows.nodes.row(i).data() + nodes());
-  }
-  add_reals(rows, 1, team);
+  batch.append_nodes_to(waiting_);
+  add_reals(batch, 1, team);
 }
 
 void ByteSums::flush(Team& team) const {
@@ -69,56 +78,52 @@ void ByteSums::flush(Team& team) const {
   waiting_.clear();
 }
 
-void ByteSums::subtract(const ByteRows& rows, Team& team) {
-  peaks_ = peaks_.cwiseMax(real_squares_);
-  squares_.add(rows.nodes, -1, team);
-  add_reals(rows, -1, team);
+void ByteSums::subtract(const ByteBatch& batch, Team& team) {
+  for (Index r = 0; r < reals(); ++r) peaks_[r] = std::max(peaks_[r], real_squares_[r]);
+  squares_.add(batch.nodes, -1, team);
+  add_reals(batch, -1, team);
 }
 
-void ByteSums::add_reals(const ByteRows& rows, double sign, Team& team) {
-  if (count_ == 0 && rows.size() > 0) {
-    origin_.head(inputs_) = rows.inputs.row(0);
-    if (!one_hot_) origin_.tail(targets()) = rows.targets.row(0);
-  }
-  const Index dense = one_hot_ ? inputs_ : origin_.size(), width = nodes();
-  for (Index first = 0; first < rows.size(); first += kRowsAtOnce) {
-    const ByteRows block = rows.part(first, std::min(kRowsAtOnce, rows.size() - first));
-    Matrix reals(block.size(), origin_.size());
-    reals.leftCols(inputs_) = block.inputs.rowwise() - origin_.head(inputs_);
-    reals.rightCols(targets()) = block.targets.rowwise() - origin_.tail(targets());
-    if (dense > 0) add_cross_product(reals.leftCols(dense), block.nodes, sign, with_nodes_, team);
-    if (inputs_ > 0) {
-      add_product(with_inputs_, reals, reals.leftCols(inputs_), Form::kTransposeLeft, sign, team);
-    }
-    Eigen::RowVectorXi sums = Eigen::RowVectorXi::Zero(width), squares = sums;
+void ByteSums::add_reals(const ByteBatch& batch, double sign, Team& team) {
+  constexpr Index kRowsAtOnce = 128;
+  const Index dense = one_hot_ ? inputs_ : reals();
+  for (Index first = 0; first < batch.size(); first += kRowsAtOnce) {
+    const ByteBatch block = batch.part(first, std::min(kRowsAtOnce, batch.size() - first));
+    Matrix values = side_by_side(block.inputs, block.targets);
+    if (count_ == 0) std::copy_n(values.data(), dense, origin_.data());
+    add_to_rows(values, origin_.data(), -1);
+    if (dense > 0) add_cross_product(values.leftCols(dense), block.nodes, sign, with_nodes_, team);
+    add_product(with_inputs_, values, values.leftCols(inputs_), Form::kTransposeLeft, sign, team);
+    kernels::add_column_sums(block_of(block.nodes), sign, node_sums_.data(), node_squares_.data());
     for (Index i = 0; i < block.size(); ++i) {
-      const std::int8_t* bytes = block.nodes.row(i).data();
-      int *sum = sums.data(), *square = squares.data();
-      for (Index j = 0; j < width; ++j) {
-        const int value = bytes[j];
-        sum[j] += value;
-        square[j] += value * value;
+      const double* row = &values(i, 0);
+      for (Index r = 0; r < values.cols(); ++r) {
+        real_sums_[r] += sign * row[r];
+        real_squares_[r] += sign * (row[r] * row[r]);
       }
-      real_sums_ += sign * reals.row(i);
-      real_squares_ += sign * reals.row(i).cwiseAbs2();
-      for (Index r = dense; r < reals.cols(); ++r) {
-        if (reals(i, r) != 0) add_bytes(bytes, width, sign * reals(i, r), &with_nodes_(r, 0));
+      for (Index r = dense; r < values.cols(); ++r) {
+        if (row[r] != 0)
+          kernels::add_bytes(block_of(block.nodes).row(i), nodes(), sign * row[r],
+                             &with_nodes_(r, 0));
       }
     }
-    node_sums_ += sign * sums.cast<double>();
-    node_squares_ += sign * squares.cast<double>();
+    count_ += sign * static_cast<double>(block.size());
   }
-  count_ += sign * static_cast<double>(rows.size());
 }
 
 // Each r becomes r + shift.
 void ByteSums::move_origin(const RowVector& origin) {
-  const RowVector shift = origin_ - origin, moved = real_sums_ + count_ * shift;
-  for (Index r = 0; r < origin_.size(); ++r) {
-    with_nodes_.row(r).head(nodes()) += shift[r] * node_sums_;
-    with_inputs_.row(r) += shift[r] * moved.head(inputs_) + real_sums_[r] * shift.head(inputs_);
+  RowVector shift(reals()), moved(reals());
+  for (Index r = 0; r < reals(); ++r) {
+    shift[r] = origin_[r] - origin[r];
+    moved[r] = real_sums_[r] + count_ * shift[r];
   }
-  real_squares_ += shift.cwiseProduct(real_sums_ + moved);
+  for (Index r = 0; r < reals(); ++r) {
+    for (Index j = 0; j < nodes(); ++j) with_nodes_(r, j) += shift[r] * node_sums_[j];
+    for (Index j = 0; j < inputs_; ++j)
+      with_inputs_(r, j) += shift[r] * moved[j] + real_sums_[r] * shift[j];
+    real_squares_[r] += shift[r] * (real_sums_[r] + moved[r]);
+  }
   real_sums_ = moved;
   origin_ = origin;
 }
@@ -134,40 +139,35 @@ void ByteSums::merge(const ByteSums& other, Team& team) {
   node_squares_ += moved.node_squares_;
   real_sums_ += moved.real_sums_;
   real_squares_ += moved.real_squares_;
-  peaks_ = peaks_.cwiseMax(moved.peaks_);
-  with_nodes_ += moved.with_nodes_;
-  with_inputs_ += moved.with_inputs_;
+  for (Index r = 0; r < reals(); ++r) peaks_[r] = std::max(peaks_[r], moved.peaks_[r]);
+  add_scaled(with_nodes_, moved.with_nodes_, 1);
+  add_scaled(with_inputs_, moved.with_inputs_, 1);
   flush(team);
 }
 
 void ByteSums::select_targets(const Selection& selection) {
-  Selection reals;
-  for (Index r = 0; r < inputs_; ++r) reals.push_back(r);
-  for (const Index target : selection) reals.push_back(target < 0 ? -1 : inputs_ + target);
-  for (RowVector* part : {&origin_, &real_sums_, &real_squares_, &peaks_}) {
-    *part = select_columns(*part, reals);
-  }
-  const auto select_rows = [&](Matrix& sums, Index height) {
-    Matrix selected = Matrix::Zero(height, sums.cols());
-    for (std::size_t r = 0; r < reals.size(); ++r) {
-      if (reals[r] >= 0) selected.row(static_cast<Index>(r)) = sums.row(reals[r]);
-    }
-    sums = std::move(selected);
-  };
-  select_rows(with_nodes_, origin_.size());
-  select_rows(with_inputs_, origin_.size());
+  const Selection kept = after_first(inputs_, selection);
+  for (RowVector* part : {&origin_, &real_sums_, &real_squares_, &peaks_})
+    *part = select_columns(*part, kept);
+  for (Matrix* part : {&with_nodes_, &with_inputs_}) *part = select_rows(*part, kept);
 }
 
 double ByteSums::scatter() const {
-  if (count_ == 0) return 0;
-  return (node_squares_ - node_sums_.cwiseAbs2() / count_).dot(scale_->steps.cwiseAbs2());
+  double total = 0;
+  for (Index j = 0; count_ > 0 && j < nodes(); ++j) {
+    const double step = scale_->steps[j];
+    total += (node_squares_[j] - node_sums_[j] * node_sums_[j] / count_) * (step * step);
+  }
+  return total;
 }
 
 bool ByteSums::has_lost_digits() const {
-  // A column that ends up constant has no squares left, and is judged against its level.
-  const RowVector level = count_ * origin_ + real_sums_;
-  const RowVector left = real_squares_ + (level.cwiseAbs2() - real_sums_.cwiseAbs2()) / count_;
-  return (left.array() < 1e-7 * peaks_.array()).head(one_hot_ ? inputs_ : left.size()).any();
+  for (Index r = 0; r < (one_hot_ ? inputs_ : reals()); ++r) {
+    // A column that ends up constant has no squares left, and is judged against its level.
+    const double sum = real_sums_[r], level = count_ * origin_[r] + sum;
+    if (real_squares_[r] + (level * level - sum * sum) / count_ < 1e-7 * peaks_[r]) return true;
+  }
+  return false;
 }
 
 // For columns a and b of [nodes, reals], with sums s about their origins and means μ, an entry is
@@ -176,33 +176,39 @@ bool ByteSums::has_lost_digits() const {
 std::optional<Ridge> ByteSums::solved(const Ridge::Settings& settings, Precision precision,
                                       Team& team) const {
   flush(team);
-  const Index count = nodes(), features = count + inputs_, reals = origin_.size();
-  RowVector sums(count + reals), steps(count + reals), means(count + reals);
-  sums << node_sums_, real_sums_;
-  steps << scale_->steps, RowVector::Ones(reals);
-  means << scale_->zeros, origin_;
-  means += steps.cwiseProduct(sums) / count_;
+  const Index count = nodes(), features = count + inputs_, all = count + reals();
+  RowVector sums(all), steps(all), means(all);
+  for (Index j = 0; j < all; ++j) {
+    sums[j] = j < count ? node_sums_[j] : real_sums_[j - count];
+    steps[j] = j < count ? scale_->steps[j] : 1.0;
+    means[j] = (j < count ? scale_->zeros[j] : origin_[j - count]) + steps[j] * sums[j] / count_;
+  }
   const double uncentred = settings.intercept ? 0 : count_;
-  const auto finish = [&](Index left, MatrixOut out) {
-    const auto own = [&](const RowVector& all) { return all.segment(left, out.cols()).array(); };
-    for (Index i = 0; i < out.rows(); ++i) {
-      out.row(i) = (out.row(i).array() - sums[i] / count_ * own(sums)) * (steps[i] * own(steps)) +
-                   uncentred * means[i] * own(means);
+  // Turns sums into entries, for the rows from `top` on and the columns from `left` on.
+  const auto centre = [&](Index top, Index left, kernels::BlockOut out) {
+    for (Index i = top; i < top + out.rows; ++i) {
+      kernels::centre_sums(out.row(i - top), out.cols, sums[i] / count_, &sums[left], steps[i],
+                           &steps[left], uncentred * means[i], &means[left]);
     }
   };
-  const auto read_reals = [&](Index first, MatrixOut out) {
-    out.topRows(count) = with_nodes_.block(first, 0, out.cols(), count).transpose();
-    out.bottomRows(out.rows() - count) =
-        with_inputs_.block(first, 0, out.cols(), out.rows() - count).transpose();
+  const auto read_reals = [&](Index first, kernels::BlockOut out) {
+    for (Index i = 0; i < out.rows; ++i) {
+      for (Index j = 0; j < out.cols; ++j) {
+        out(i, j) = i < count ? with_nodes_(first + j, i) : with_inputs_(first + j, i - count);
+      }
+    }
   };
-  const auto read_strip = [&](Index left, MatrixOut out) {
-    const Index width = out.cols(), of_nodes = std::clamp<Index>(count - left, 0, width);
+  const auto read_strip = [&](Index left, MatrixOut strip) {
+    const kernels::BlockOut out = block_of(strip);
+    const Index width = out.cols, of_nodes = std::clamp<Index>(count - left, 0, width);
     if (of_nodes > 0)
-      squares_.read(left / kTileColumns, out.topLeftCorner(left + of_nodes, of_nodes));
-    if (of_nodes < width) read_reals(left + of_nodes - count, out.rightCols(width - of_nodes));
-    const RowVector sizes = out.bottomRows(width).diagonal().transpose().cwiseProduct(
-        steps.segment(left, width).cwiseAbs2());
-    finish(left, out);
+      squares_.read(left / kTileColumns, strip.topLeftCorner(left + of_nodes, of_nodes));
+    if (of_nodes < width)
+      read_reals(left + of_nodes - count, out.middle_cols(of_nodes, width - of_nodes));
+    double sizes[kTileColumns];
+    for (Index j = 0; j < width; ++j)
+      sizes[j] = out(left + j, j) * steps[left + j] * steps[left + j];
+    centre(0, left, out);
     for (Index j = 0; j < width; ++j) {
       double& entry = out(left + j, j);
       entry += std::max(settings.alpha, 1e-12 * std::max(entry, sizes[j]));
@@ -210,22 +216,23 @@ std::optional<Ridge> ByteSums::solved(const Ridge::Settings& settings, Precision
   };
 
   Matrix cross(features, targets());
-  read_reals(inputs_, cross);
-  finish(features, cross);
-  const RowVector squares = real_squares_.tail(targets()) -
-                            sums.tail(targets()).cwiseAbs2() / count_ +
-                            uncentred * means.tail(targets()).cwiseAbs2();
+  read_reals(inputs_, block_of(cross));
+  centre(0, features, block_of(cross));
+  RowVector squares(targets());
+  for (Index j = 0; j < targets(); ++j) {
+    squares[j] = real_squares_[inputs_ + j];
+    centre(features + j, features + j, {&squares[j], 1, 1, 1});
+  }
   std::optional<SqrtSolver> factor =
       SqrtSolver::from_sums(read_strip, cross, squares, precision, team);
   if (!factor) return std::nullopt;
-  return Ridge(settings, std::move(*factor), means, count_);
+  return Ridge(settings, std::move(*factor), means.data(), count_);
 }
 
 void ByteSums::archive(Archive archive) {
   Team alone;
   flush(alone);
   RowVector packed = squares_.packed();
-  auto with_nodes = with_nodes_.topLeftCorner(origin_.size(), nodes());
   archive.number("count", count_, 0.0);
   archive.field("nodes", packed);
   archive.field("node_sums", node_sums_);
@@ -233,13 +240,17 @@ void ByteSums::archive(Archive archive) {
   archive.field("real_sums", real_sums_);
   archive.field("real_squares", real_squares_);
   archive.field("peaks", peaks_);
-  archive.field("with_nodes", with_nodes);
+  archive.field("with_nodes", with_nodes_);
   archive.field("with_inputs", with_inputs_);
   if (!archive.loading()) return;
   const double most = kLargestByte * kLargestByte * count_;
-  archive.require(Archive::is_count(most) && (packed.array().abs() <= most).all() &&
-                      (packed.array() == packed.array().floor()).all(),
-                  "nodes", "is not a sum of bytes");
+  const auto is_sum = [most](double value) {
+    return std::abs(value) <= most &&
+           value == static_cast<double>(static_cast<std::int64_t>(value));
+  };
+  archive.require(
+      Archive::is_count(most) && std::all_of(packed.data(), packed.data() + packed.size(), is_sum),
+      "nodes", "is not a sum of bytes");
   squares_.unpack(packed);
   for (Index j = 0, at = 0; j < nodes(); at += nodes() - j++) node_squares_[j] = packed[at];
 }

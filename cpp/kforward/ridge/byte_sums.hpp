@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-#include "kforward/bytes/products.hpp"
+#include "kforward/linalg/bytes.hpp"
 #include "kforward/ridge/ridge.hpp"
 
 namespace kforward {
@@ -17,32 +17,34 @@ struct ByteScale {
   RowVector zeros;
   RowVector steps;
 
-  void expand(const BytesIn& bytes, MatrixOut nodes) const;
+  // Writes [nodes, inputs].
+  void expand(const BytesIn& bytes, const MatrixIn& inputs, MatrixOut features) const;
 };
 
 // Rows of weight 1.
-struct ByteRows {
+struct ByteBatch {
   BytesIn nodes;
   MatrixIn inputs;
   MatrixIn targets;
 
   Index size() const { return nodes.rows(); }
-  ByteRows part(Index first, Index count) const {
-    return {nodes.middleRows(first, count), inputs.middleRows(first, count),
-            targets.middleRows(first, count)};
-  }
+  ByteBatch part(Index first, Index count) const;
+  void append_nodes_to(std::vector<std::int8_t>& bytes) const;
 };
+
+// Whether each weight is 0 or 1, as the sums need.
+bool are_whole(const double* weights, Index count);
 
 class ByteSums {
  public:
   ByteSums(std::shared_ptr<const ByteScale> scale, Index inputs, Index targets, bool one_hot);
 
   // These cannot be interrupted. Added rows wait for flush(), which is where the time goes.
-  void add(const ByteRows& rows, Team& team);
+  void add(const ByteBatch& batch, Team& team);
   void flush(Team& team) const;
   bool is_worth_flushing() const { return static_cast<Index>(waiting_.size()) >= 1024 * nodes(); }
 
-  void subtract(const ByteRows& rows, Team& team);
+  void subtract(const ByteBatch& batch, Team& team);
   void merge(const ByteSums& other, Team& team);
   void select_targets(const Selection& selection);
   void clear() { *this = ByteSums(scale_, inputs(), targets(), one_hot_); }
@@ -54,7 +56,7 @@ class ByteSums {
                               Team& team) const;
   // Whether subtracting has left so little of a floating-point sum that its digits are gone.
   bool has_lost_digits() const;
-  RowVector peak_squares() const { return peaks_.tail(targets()); }
+  double peak_squares(Index target) const { return peaks_[inputs_ + target]; }
 
   double count() const { return count_; }
   double scatter() const;  // Σ ‖x − x̄‖² over the nodes
@@ -64,7 +66,8 @@ class ByteSums {
   Index targets() const { return origin_.size() - inputs_; }
 
  private:
-  void add_reals(const ByteRows& rows, double sign, Team& team);
+  Index reals() const { return origin_.size(); }
+  void add_reals(const ByteBatch& batch, double sign, Team& team);
   void move_origin(const RowVector& origin);
 
   std::shared_ptr<const ByteScale> scale_;
@@ -80,7 +83,7 @@ class ByteSums {
   RowVector origin_;
   RowVector real_sums_, real_squares_;
   RowVector peaks_;     // Of `real_squares_`, before any subtraction.
-  Matrix with_nodes_;   // Σ r·qᵀ, padded to whole tiles
+  Matrix with_nodes_;   // Σ r·qᵀ
   Matrix with_inputs_;  // Σ r·(inputs − origin)ᵀ
 };
 

@@ -1,37 +1,30 @@
 #include "kforward/ridge/dual_solver.hpp"
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/kernels/product.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 
-bool DualSolver::is_accurate(double alpha, double more_squares) const {
-  // The trace of λI + ZZᵀ bounds its largest eigenvalue, and leverages are differences of that
-  // size.
-  double squares = more_squares;
-  for (Index i = 0; i < size_; ++i) squares += lower_.row(i).head(i + 1).squaredNorm() - alpha_;
-  return squares <= 1e7 * alpha;
-}
+using kernels::block_of;
+
+DualSolver::DualSolver(Index features, Index targets, double alpha)
+    : alpha_(alpha), rows_(0, features), solved_(0, targets), residual_(RowVector::Zero(targets)) {}
+
+MatrixIn DualSolver::rows() const { return rows_.topRows(size_); }
+MatrixIn DualSolver::lower() const { return lower_.topLeftCorner(size_, size_); }
+MatrixIn DualSolver::solved() const { return solved_.topRows(size_); }
 
 void DualSolver::reserve(Index count) {
   if (size_ + count <= rows_.rows()) return;
   const Index room = round_up(size_ + count + size_ / 8, 64);
-  rows_.conservativeResizeLike(Matrix::Zero(room, rows_.cols()));
-  lower_.conservativeResizeLike(Matrix::Zero(room, room));
-  solved_.conservativeResizeLike(Matrix::Zero(room, solved_.cols()));
+  enlarge(rows_, room, rows_.cols());
+  enlarge(lower_, room, room);
+  enlarge(solved_, room, solved_.cols());
 }
 
 Matrix DualSolver::overlaps(const MatrixIn& rows, Team& team) const {
-  if (size_ == 0) return Matrix(0, rows.rows());
   Matrix result = product(this->rows(), rows, Form::kTransposeRight, team);
-  if (rows.rows() > 1) {
-    solve_lower(lower(), result, team);
-    return result;
-  }
-  // Eigen's solver would pack all of L for this one column.
-  VectorMap column(result.data(), size_);
-  for (Index i = 0; i < size_; ++i) {
-    column[i] = (column[i] - lower_.row(i).head(i).dot(column.head(i))) / lower_(i, i);
-  }
+  solve_lower(lower(), result, team);
   return result;
 }
 
@@ -44,32 +37,33 @@ void DualSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const doub
     const MatrixIn block = rows.middleRows(first, count);
     const Matrix known = overlaps(block, team);
     Matrix unexplained = symmetric_product(block, block, Form::kTransposeRight, team);
-    Matrix signal = Matrix::Zero(count, solved_.cols());
-    if (old > 0) {
-      add_symmetric_product(unexplained, known, known, Form::kTransposeLeft, -1.0, team);
-      add_product(signal, known, solved(), Form::kTransposeLeft, 1.0, team);
-    }
+    add_symmetric_product(unexplained, known, known, Form::kTransposeLeft, -1.0, team);
+    Matrix signal = product(known, solved(), Form::kTransposeLeft, team);
     reserve(count);
     Matrix added(count, count);  // The overlaps with the rows of this block that have weight.
     for (Index i = 0; i < count; ++i) {
       const Index own = size_ - old, rest = count - i;
-      RowVector ahead = unexplained.row(i).tail(rest);
-      for (Index k = 0; k < own; ++k) {
-        ahead -= added(k, i) * added.row(k).tail(rest);
-        signal.row(i) += added(k, i) * solved_.row(old + k);
-      }
-      const double spread = std::max(0.0, ahead[0]), weight = weights[first + i];
-      before.signal.row(first + i) = signal.row(i);
+      const kernels::BlockIn earlier = block_of(added).part(0, i, own, 1).transposed();
+      kernels::add_product(block_of(unexplained).part(i, i, 1, rest), earlier,
+                           block_of(added).part(0, i, own, rest), -1.0);
+      kernels::add_product(block_of(signal).middle_rows(i, 1), earlier,
+                           block_of(solved_).middle_rows(old, own), 1.0);
+      const double spread = std::max(0.0, unexplained(i, i)), weight = weights[first + i];
+      std::copy_n(&signal(i, 0), signal.cols(), &before.signal(first + i, 0));
       before.leverage[first + i] = spread / alpha_;
       if (weight == 0) continue;
-      const double root = std::sqrt(weight), pivot = std::sqrt(alpha_ + weight * spread);
-      rows_.row(size_) = root * block.row(i);
-      lower_.row(size_).head(old) = root * known.col(i).transpose();
-      lower_.row(size_).segment(old, own) = root * added.col(i).head(own).transpose();
+      const double root = std::sqrt(weight), pivot = std::sqrt(alpha_ + weight * spread),
+                   gain = root / pivot;
+      for (Index j = 0; j < block.cols(); ++j) rows_(size_, j) = root * block(i, j);
+      squares_ += sum_of_squares(rows_.middleRows(size_, 1));
+      for (Index k = 0; k < old; ++k) lower_(size_, k) = root * known(k, i);
+      for (Index k = 0; k < own; ++k) lower_(size_, old + k) = root * added(k, i);
       lower_(size_, size_) = pivot;
-      solved_.row(size_) = root / pivot * (targets.row(first + i) - signal.row(i));
-      residual_ += alpha_ * solved_.row(size_).cwiseAbs2();
-      added.row(own).tail(rest) = root / pivot * ahead;
+      for (Index j = 0; j < signal.cols(); ++j) {
+        const double value = solved_(size_, j) = gain * (targets(first + i, j) - signal(i, j));
+        residual_[j] += alpha_ * (value * value);
+      }
+      for (Index k = i; k < count; ++k) added(own, k) = gain * unexplained(i, k);
       ++size_;
     }
   }
@@ -77,18 +71,16 @@ void DualSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const doub
 
 void DualSolver::forecast(const MatrixIn& rows, RowForecast out, Team& team) const {
   const Matrix known = overlaps(rows, team);
-  out.signal.setZero();
-  if (size_ > 0) add_product(out.signal, known, solved(), Form::kTransposeLeft, 1.0, team);
-  for (Index i = 0; i < rows.rows(); ++i) {
-    const double spread = rows.row(i).squaredNorm() - known.col(i).squaredNorm();
-    out.leverage[i] = std::max(0.0, spread) / alpha_;
-  }
+  out.signal = product(known, solved(), Form::kTransposeLeft, team);
+  const Vector squares = row_squares(rows);
+  const RowVector explained = column_squares(known);
+  for (Index i = 0; i < rows.rows(); ++i)
+    out.leverage[i] = std::max(0.0, squares[i] - explained[i]) / alpha_;
 }
 
 // rows·η†
 Matrix DualSolver::image_of(const MatrixIn& rows, Matrix overlaps, Team& team) const {
   Matrix image = rows / alpha_;
-  if (size_ == 0) return image;
   solve_lower_transposed(lower(), overlaps, team);
   add_product(image, overlaps, this->rows(), Form::kTransposeLeft, -1 / alpha_, team);
   return image;
@@ -96,8 +88,8 @@ Matrix DualSolver::image_of(const MatrixIn& rows, Matrix overlaps, Team& team) c
 
 Projection DualSolver::project(const MatrixIn& rows, Team& team) const {
   const Matrix known = overlaps(rows, team);
-  Projection batch{Matrix::Zero(rows.rows(), solved_.cols()), {}, image_of(rows, known, team)};
-  if (size_ > 0) add_product(batch.signal, known, solved(), Form::kTransposeLeft, 1.0, team);
+  Projection batch{
+      product(known, solved(), Form::kTransposeLeft, team), {}, image_of(rows, known, team)};
   batch.gram = symmetric_product(batch.image, rows, Form::kTransposeRight, team);
   return batch;
 }
@@ -113,21 +105,20 @@ Matrix DualSolver::gain(const Projection& batch, const MatrixIn& z, Team& team) 
 }
 
 Matrix DualSolver::coefficients(Team& team) const {
-  if (size_ == 0) return Matrix::Zero(rows_.cols(), solved_.cols());
   Matrix shares = solved();
   solve_lower_transposed(lower(), shares, team);
   return product(rows(), shares, Form::kTransposeLeft, team);
 }
 
 Matrix DualSolver::inverse(Team& team) const {
-  const Matrix identity = Matrix::Identity(rows_.cols(), rows_.cols());
-  const Matrix image = image_of(identity, overlaps(identity, team), team);
-  return image.selfadjointView<Eigen::Lower>();
+  const Matrix known = overlaps(identity(rows_.cols()), team);
+  Matrix result = 1 / alpha_ * identity(rows_.cols());
+  add_symmetric_product(result, known, known, Form::kTransposeLeft, -1 / alpha_, team);
+  return result;
 }
 
 // θᵀAθ = YᵀY − λTᵀT.
 Matrix DualSolver::explained(Team& team) const {
-  if (size_ == 0) return Matrix::Zero(solved_.cols(), solved_.cols());
   const Matrix given = targets(team);
   Matrix result = symmetric_product(given, given, Form::kTransposeLeft, team);
   add_symmetric_product(result, solved(), solved(), Form::kTransposeLeft, -alpha_, team);
@@ -135,7 +126,7 @@ Matrix DualSolver::explained(Team& team) const {
 }
 
 Matrix DualSolver::targets(Team& team) const {
-  return size_ > 0 ? product(lower(), solved(), Form::kPlain, team) : Matrix(solved());
+  return product(lower(), solved(), Form::kPlain, team);
 }
 
 Matrix DualSolver::kernel(Team& team) const {
@@ -151,27 +142,29 @@ Matrix DualSolver::kernel(Team& team) const {
 }
 
 Vector DualSolver::diagonal() const {
-  RowVector sums = RowVector::Constant(rows_.cols(), alpha_);
-  for (Index i = 0; i < size_; ++i) sums += rows_.row(i).cwiseAbs2();
-  return sums.transpose();
+  const RowVector squares = column_squares(rows());
+  Vector sums(squares.size());
+  for (Index j = 0; j < sums.size(); ++j) sums[j] = alpha_ + squares[j];
+  return sums;
 }
 
 std::optional<DualSolver::Refactored> DualSolver::at_alpha(double alpha, Matrix kernel,
                                                            Matrix targets, Team& team) const {
-  kernel.diagonal().array() += alpha - alpha_;
+  add_to_diagonal(kernel, alpha - alpha_);
   if (size_ > 0) {
     if (!cholesky(kernel, team)) return std::nullopt;
     solve_lower(kernel, targets, team);
   }
-  RowVector residual = alpha * targets.cwiseAbs2().colwise().sum();
+  RowVector residual = alpha * column_squares(targets);
   return Refactored{std::move(kernel), std::move(targets), std::move(residual)};
 }
 
 void DualSolver::set_alpha(double alpha, Team& team) {
-  const Refactored changed = at_alpha(alpha, kernel(team), targets(team), team).value();
-  lower_.topLeftCorner(size_, size_) = changed.lower;
-  solved_.topRows(size_) = changed.solved;
-  residual_ = changed.residual;
+  Refactored changed = at_alpha(alpha, kernel(team), targets(team), team).value();
+  rows_.conservativeResize(size_, Eigen::NoChange);
+  lower_ = std::move(changed.lower);
+  solved_ = std::move(changed.solved);
+  residual_ = std::move(changed.residual);
   alpha_ = alpha;
 }
 
@@ -183,22 +176,22 @@ void DualSolver::select_targets(const Selection& selection) {
 }
 
 void DualSolver::archive(Archive archive) {
-  Matrix held = rows();
+  Matrix held = rows(), factor = lower(), targets = solved();
   archive.number("alpha", alpha_, kSmallestAlpha * 1e-10);
   archive.rows("rows", held);
   archive.require(held.rows() <= held.cols(), "rows", "has the wrong shape");
-  if (archive.loading()) {
-    size_ = 0;
-    reserve(held.rows());
-    size_ = held.rows();
-    rows_.topRows(size_) = held;
-  }
-  auto factor = lower_.topLeftCorner(size_, size_);
-  auto targets = solved_.topRows(size_);
+  factor.resize(held.rows(), held.rows());
+  targets.resize(held.rows(), targets.cols());
   archive.field("factor", factor);
   archive.field("targets", targets);
   archive.field("residual", residual_);
-  archive.require((factor.diagonal().array() > 0).all(), "factor", "is not positive definite");
+  archive.require(has_positive_diagonal(factor), "factor", "is not positive definite");
+  if (!archive.loading()) return;
+  size_ = held.rows();
+  squares_ = sum_of_squares(held);
+  rows_ = std::move(held);
+  lower_ = std::move(factor);
+  solved_ = std::move(targets);
 }
 
 }  // namespace kforward

@@ -14,11 +14,7 @@ namespace kforward {
 
 class DualSolver final : public Solver {
  public:
-  DualSolver(Index features, Index targets, double alpha)
-      : alpha_(alpha),
-        rows_(0, features),
-        solved_(0, targets),
-        residual_(RowVector::Zero(targets)) {}
+  DualSolver(Index features, Index targets, double alpha);
 
   // Weights may not be negative.
   void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
@@ -37,14 +33,17 @@ class DualSolver final : public Solver {
   void archive(Archive archive) override;
 
   // Whether nine digits are left, at this λ and with rows of this Σ w·‖x‖² more.
-  bool is_accurate(double alpha, double more_squares) const;
+  // That sum bounds the largest eigenvalue of ZZᵀ, and leverages are differences of that size.
+  bool is_accurate(double alpha, double more_squares) const {
+    return squares_ + more_squares <= 1e7 * alpha;
+  }
 
   Index size() const { return size_; }
   double alpha() const { return alpha_; }
-  MatrixIn rows() const { return rows_.topRows(size_); }  // Z
-  Matrix targets(Team& team) const;                       // √w·Y
-  Matrix kernel(Team& team) const;                        // The lower triangle of λI + ZZᵀ.
-  Vector diagonal() const;                                // Of A.
+  MatrixIn rows() const;             // Z
+  Matrix targets(Team& team) const;  // √w·Y
+  Matrix kernel(Team& team) const;   // The lower triangle of λI + ZZᵀ.
+  Vector diagonal() const;           // Of A.
 
   // The same rows under another λ. `kernel` and `targets` are this solver's.
   struct Refactored {
@@ -56,14 +55,15 @@ class DualSolver final : public Solver {
   void set_alpha(double alpha, Team& team);
 
  private:
-  MatrixIn lower() const { return lower_.topLeftCorner(size_, size_); }
-  MatrixIn solved() const { return solved_.topRows(size_); }
+  MatrixIn lower() const;
+  MatrixIn solved() const;
   Matrix overlaps(const MatrixIn& rows, Team& team) const;  // L⁻¹Z·rowsᵀ
   Matrix image_of(const MatrixIn& rows, Matrix overlaps, Team& team) const;
   void reserve(Index count);
 
   double alpha_;
   Index size_ = 0;
+  double squares_ = 0;  // Of Z.
   // These have room for more rows.
   Matrix rows_;
   Matrix lower_;

@@ -1,4 +1,4 @@
-// Exponential forgetting with the factor f, as weights on rows.
+// The weights with which rows are learned, under exponential forgetting with the factor f.
 //
 // Rather than fade the state at every row, later rows get more weight, so the state holds A times
 // an inflation. Forgetting must fade the data and not the prior, but a state can only fade as a
@@ -21,7 +21,14 @@ class Forgetting {
     double prior;
   };
 
-  // The period is in rows. It is 0 if f is 1, and nothing here then has any effect.
+  // What one row means to the state.
+  struct Step {
+    double share;      // Of the weight so far, by which the row moves the means.
+    double weight;     // With which it is learned.
+    double inflation;  // By which the state understates its leverage.
+  };
+
+  // The period is in rows. It is 0 if f is 1, and nothing then fades.
   Forgetting(double factor, Index period) : factor_(factor), period_(period) {}
 
   static bool fit_together(double factor, Index period) {
@@ -34,6 +41,12 @@ class Forgetting {
   double factor() const { return factor_; }
   double inflation() const { return inflation_; }
 
+  double weight() const { return weight_; }
+  double rows() const { return rows_; }
+  // Weights count as repeats of a row. Where they average below 1 they can only be relative, and
+  // the mean weight counts as one observation.
+  double unit_weight() const { return rows_ > weight_ && weight_ > 0 ? weight_ / rows_ : 1.0; }
+
   // The λ that the state holds just after a restoration.
   double prior(double alpha) const {
     if (period_ <= 1) return alpha;
@@ -44,23 +57,24 @@ class Forgetting {
   // How many of these rows may be learned before the next restoration.
   Index room_for(Index rows) const { return period_ > 0 ? std::min(rows, period_ - age_) : rows; }
 
-  // Counts rows as learned: inflates their weights, and records by how much.
-  void inflate(double* weights, double* inflations, Index count) {
-    if (period_ == 0) return;
-    for (Index i = 0; i < count; ++i) {
-      inflations[i] = inflation_;
+  // Counts a row of weight w, which is negative to take it back. For a `centred` row's weight, see
+  // centring.hpp.
+  Step count(double w, bool centred) {
+    // Long runs of weightless rows must not fade the total into subnormal numbers.
+    const double earlier = weight_ > 1e-200 ? factor_ * weight_ : weight_, before = inflation_;
+    weight_ = earlier + w;
+    rows_ = factor_ * rows_ + (w != 0 ? std::copysign(1.0, w) : 0.0);
+    if (period_ > 0) {
       inflation_ /= factor_;
-      weights[i] *= inflation_;
+      ++age_;
     }
-    age_ += count;
+    const double share = w != 0 ? w / weight_ : 0.0;
+    return {share, (centred ? earlier * share : w) * inflation_, before};
   }
-
-  // An inflated state understates leverages: by the recorded inflations, or by the present one.
-  void correct(double* leverages, const double* inflations, Index count) const {
-    for (Index i = 0; period_ > 0 && i < count; ++i) leverages[i] *= inflations[i];
-  }
-  void correct(double* leverages, Index count) const {
-    if (period_ > 0) VectorMap(leverages, count) *= inflation_;
+  // Counts rows that were summed elsewhere. Only without forgetting.
+  void add(double weight, double rows) {
+    weight_ += weight;
+    rows_ += rows;
   }
 
   Index restorations_in(Index rows) const { return period_ > 0 ? (age_ + rows) / period_ : 0; }
@@ -73,6 +87,8 @@ class Forgetting {
   }
 
   void archive(Archive archive) {
+    archive.number("weight", weight_, 0.0);
+    archive.number("rows", rows_, 0.0);
     archive.count("age", age_, std::max<Index>(0, period_ - 1));
     archive.number("inflation", inflation_, 1.0);
   }
@@ -80,7 +96,9 @@ class Forgetting {
  private:
   double factor_;
   Index period_;
-  Index age_ = 0;  // Rows since the last restoration.
+  double weight_ = 0;
+  double rows_ = 0;  // Of positive weight, faded like the weight.
+  Index age_ = 0;    // Rows since the last restoration.
   double inflation_ = 1;
 };
 

@@ -21,7 +21,7 @@ class GramSums {
   GramSums(Index features, const MatrixIn& sums, Vector pivots);
 
   // Weights may not be negative. Always in double precision: sums need twice a factor's digits.
-  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team);
+  void learn(const Batch& batch, Team& team);
 
   // Whether the floors prove that factoring will keep enough digits.
   bool is_certified() const;

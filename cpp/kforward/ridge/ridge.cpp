@@ -2,16 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
+
+using kernels::block_of;
 
 // A sum that has shrunk to this share of its peak has nine digits left.
 constexpr double kSmallestRemainder = 1e-7;
 
 // Beyond this, one more row would change the factor by little more than single precision rounds.
 constexpr double kMostRowsInSingle = 1e6;
+
+template <class Peaks, class Values>
+void raise_to(Peaks& peaks, const Values& values) {
+  for (Index j = 0; j < peaks.size(); ++j) peaks[j] = std::max(peaks[j], values[j]);
+}
 
 }  // namespace
 
@@ -36,31 +44,27 @@ void throw_no_weight_left() {
 Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
     : settings_(settings),
       forgetting_(forgetting),
-      state_(settings.solver, settings.features, settings.targets, forgetting.prior(settings.alpha),
-             settings.most_held),
+      equations_({settings.solver, settings.features, settings.targets,
+                  forgetting.prior(settings.alpha), settings.most_held}),
       feature_mean_(settings.features),
       target_mean_(settings.targets),
       largest_alpha_(settings.alpha),
       peak_pivots_(Vector::Zero(settings.features)),
       peak_squares_(RowVector::Zero(settings.targets)) {}
 
-Ridge::Ridge(const Settings& settings, SqrtSolver factor, const RowVector& means, double rows)
+Ridge::Ridge(const Settings& settings, SqrtSolver factor, const double* means, double rows)
     : Ridge({settings.features, settings.targets, settings.alpha, settings.intercept,
              SolverKind::kSquareRoot, settings.precision, 0},
             Forgetting(1, 0)) {
-  state_ = RidgeState(settings.features, std::move(factor));
-  start_means(means.data(), means.data() + settings.features);
-  weight_ = rows_ = rows;
-}
-
-void Ridge::forget_solutions() {
-  theta_.reset();
-  digest_.value.clear();
+  equations_.change() = NormalEquations(settings.features, std::move(factor));
+  start_means(means, means + settings.features);
+  forgetting_.add(rows, rows);
 }
 
 Forecast Ridge::reserve_forecast(Index count) const {
-  return {baseline_.matrix(count, settings_.targets), signal_.matrix(count, settings_.targets),
-          leverage_.vector(count).data()};
+  const Index cells = count * settings_.targets;
+  double* all = forecast_.vector(2 * cells + count).data();
+  return {all, all + cells, all + 2 * cells};
 }
 
 // The means start at the first row that has weight.
@@ -69,73 +73,113 @@ void Ridge::start_means(const double* row, const double* target) {
   target_mean_.start_at(target);
 }
 
-// Moves the means and the totals past these rows, and calls take(x, y, weights) with them as the
-// state must learn them. `baseline` (n × m), unless null, receives each row's.
-template <class Take>
-void Ridge::centre_and_count(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                             double* baseline, const Take& take) {
-  const Index count = rows.rows();
-  double* shares = row_weights_.vector(2 * count).data();
-  double* effective = shares + count;
-  double total = weight_;
-  double positive = rows_;
+// Moves the totals and the means past these rows. `baseline` (n × m) receives each row's.
+Ridge::Admitted Ridge::admit(const Batch& batch, double* baseline) {
+  const Index count = batch.size();
+  double *shares = row_weights_.vector(3 * count).data(), *weights = shares + count,
+         *inflations = weights + count;
+  Forgetting counter = forgetting_;  // A local copy stays in the registers.
   for (Index i = 0; i < count; ++i) {
-    std::tie(shares[i], effective[i]) = count_row(total, positive, weights[i]);
+    const Forgetting::Step step = counter.count(batch.weights[i], settings_.intercept);
+    shares[i] = step.share;
+    weights[i] = step.weight;
+    inflations[i] = step.inflation;
   }
-  weight_ = total;
-  rows_ = positive;
-
-  MatrixMap centred_targets = centred_targets_.matrix(count, settings_.targets);
-  if (settings_.intercept) {
-    MatrixMap centred_rows = centred_rows_.matrix(count, settings_.features);
-    feature_mean_.centre_and_move(rows, shares, centred_rows);
-    // The baseline follows the same steps as the mean, never y minus the centred y, whose
-    // rounding would depend on the row's own target.
-    target_mean_.centre_and_move(targets, shares, centred_targets, baseline);
-    take(centred_rows, centred_targets, effective);
-  } else {
-    target_mean_.centre_and_move(targets, shares, centred_targets);
-    if (baseline) std::fill_n(baseline, targets.size(), 0.0);
-    take(rows, targets, effective);
-  }
+  forgetting_ = counter;
+  MatrixMap rows = centred_rows_.matrix(settings_.intercept ? count : 0, settings_.features);
+  MatrixMap targets = centred_targets_.matrix(count, settings_.targets);
+  kernels::centre_and_move(feature_mean_.view(), target_mean_.view(), block_of(batch.rows),
+                           block_of(batch.targets), shares, settings_.intercept,
+                           {rows.data(), targets.data(), baseline});
+  if (settings_.intercept) return {{rows, targets, weights}, inflations};
+  return {{batch.rows, targets, weights}, inflations};
 }
 
-Forecast Ridge::learn_rows(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                           Team& team, const Projection* known, Matrix* as_learned) {
-  theta_.reset();
-  Forecast forecast = reserve_forecast(rows.rows());
-  if (as_learned) as_learned->resize(rows.rows(), rows.cols());
+Forecast Ridge::learn_rows(const Batch& batch, Team& team, const Projection* known,
+                           Matrix* as_learned) {
+  const Index total = batch.size(), m = settings_.targets;
+  const Forecast forecast = reserve_forecast(total);
+  if (as_learned) as_learned->resize(0, settings_.features);
   if (settings_.intercept) known = nullptr;  // Each row is centred on a mean of its own.
-  for (Index first = 0, count; first < rows.rows(); first += count) {
-    const bool had_mean = weight_ > 0;
-    count = had_mean || known ? forgetting_.room_for(rows.rows() - first) : 1;
-    if (count < rows.rows()) known = nullptr;
-    if (!had_mean && weights[first] > 0) {
-      start_means(rows.row(first).data(), targets.row(first).data());
-    }
-    const auto take = [&](const MatrixIn& x, const MatrixIn& y, double* effective) {
-      const RowForecast before{forecast.signal.middleRows(first, count), forecast.leverage + first};
-      double* inflations = inflations_.vector(count).data();
-      forgetting_.inflate(effective, inflations, count);
-      const bool held = state_.dual();
-      Solver& solver = state_.solver_for(x, effective, team);
-      digest_.value.note(x, y, effective);
-      solver.learn(x, y, effective, before, held ? nullptr : known,
-                   rows_ < kMostRowsInSingle ? settings_.precision : Precision::kDouble, team);
-      forgetting_.correct(before.leverage, inflations, count);
-      if (!as_learned) return;
-      as_learned->middleRows(first, count) =
-          VectorMap(effective, count).cwiseSqrt().asDiagonal() * x;
-    };
-    centre_and_count(rows.middleRows(first, count), targets.middleRows(first, count),
-                     weights + first, forecast.baseline.row(first).data(), take);
+  for (Index first = 0, count; first < total; first += count) {
+    const bool had_mean = weight() > 0;
+    count = had_mean || known ? forgetting_.room_for(total - first) : 1;
+    if (count < total) known = nullptr;
+    const Batch part = batch.part(first, count);
+    if (!had_mean && *part.weights > 0) start_means(part.rows.data(), part.targets.data());
+    double *const baseline = forecast.baseline + first * m, *const leverage =
+                                                                forecast.leverage + first;
+    const auto& [own, inflations] = admit(part, baseline);
+
+    Solutions& solutions = equations_.cache();
+    solutions.theta.reset();
+    solutions.running.value.note(own);
+    const bool held = dual();
+    MatrixMap signal(forecast.signal + first * m, count, m);
+    equations_.change_keeping_cache()
+        .solver_for(own.rows, own.weights, team)
+        .learn(own.rows, own.targets, own.weights, {signal, leverage}, held ? nullptr : known,
+               forgetting_.rows() < kMostRowsInSingle ? settings_.precision : Precision::kDouble,
+               team);
+
+    for (Index i = 0; forgetting_.factor() < 1 && i < count; ++i) leverage[i] *= inflations[i];
+    if (as_learned) append_rows(*as_learned, own.scaled_rows());
     if (!had_mean) {
-      forecast.baseline.row(first).setZero();
-      if (settings_.intercept) forecast.leverage[first] = 0;
+      std::fill_n(baseline, m, 0.0);
+      if (settings_.intercept) *leverage = 0;
     }
     if (forgetting_.restoration_is_due()) restore_prior(team);
   }
   return forecast;
+}
+
+// The same steps on the stack, since the upkeep of views and scratch costs more than such a row.
+Forecast Ridge::learn_lone(const Batch& row, Team& team) {
+  const kernels::Strips strips = equations_.change().as_factor(team).strips();
+  const Forgetting::Step step = forgetting_.count(*row.weights, settings_.intercept);
+  double x[kernels::kMostLoneFeatures] = {}, y[kernels::kMostNarrowTargets] = {};
+  if (!settings_.intercept) std::copy_n(row.rows.data(), settings_.features, x);
+  kernels::centre_and_move(feature_mean_.view(), target_mean_.view(), block_of(row.rows),
+                           block_of(row.targets), &step.share, settings_.intercept,
+                           {x, y, lone_.baseline});
+  lone_.leverage =
+      kernels::learn_lone_row(strips, x, y, step.weight, lone_.signal) * step.inflation;
+  if (forgetting_.restoration_is_due()) restore_prior(team);
+  return {lone_.baseline, lone_.signal, &lone_.leverage};
+}
+
+void Ridge::learn_all(std::vector<Ridge>& ridges, const Batch& batch, Forecast* forecasts,
+                      Team& team) {
+  const auto count = static_cast<Index>(ridges.size());
+  // One row does not repay gathering the factors into the lanes of the registers.
+  if (count == 1 || batch.size() == 1 || !ridges.front().is_narrow(kernels::kMostNarrowFeatures)) {
+    for (Ridge& ridge : ridges) *forecasts++ = ridge.learn(batch, team);
+    return;
+  }
+  const bool intercept = ridges.front().settings_.intercept;
+  std::vector<kernels::NarrowState> states;
+  std::vector<double> priors;
+  states.reserve(ridges.size());
+  priors.reserve(ridges.size());
+  for (Ridge& ridge : ridges) {
+    *forecasts = ridge.reserve_forecast(batch.size());
+    states.push_back({ridge.equations_.change().as_factor(team).strips(),
+                      ridge.feature_mean_.view(), ridge.target_mean_.view(), *forecasts++});
+    priors.push_back(ridge.prior(ridge.alpha()));
+  }
+  std::vector<kernels::NarrowStep> steps(static_cast<std::size_t>(batch.size() * count));
+  kernels::NarrowStep* step = steps.data();
+  for (Index i = 0; i < batch.size(); ++i) {
+    for (std::size_t s = 0; s < ridges.size(); ++s) {
+      Forgetting& forgetting = ridges[s].forgetting_;
+      const auto [share, weight, inflation] = forgetting.count(batch.weights[i], intercept);
+      Forgetting::Restoration change{1, 0};
+      if (forgetting.restoration_is_due()) change = forgetting.restore(priors[s]);
+      *step++ = {share, weight, inflation, change.kept, change.prior};
+    }
+  }
+  kernels::learn_side_by_side(states.data(), {steps.data(), batch.size(), count, count},
+                              block_of(batch.rows), block_of(batch.targets), intercept);
 }
 
 double Ridge::flops(Index rows) const {
@@ -147,102 +191,117 @@ double Ridge::flops(Index rows) const {
          (static_cast<double>(rows) + restorations * static_cast<double>(settings_.features) / 3);
 }
 
-void Ridge::sum(const MatrixIn& rows, const MatrixIn& targets, const double* weights, Team& team) {
-  GramSums& sums = state_.as_sums(team);
-  forget_solutions();
-  if (weight_ == 0) {
-    const Index first =
-        std::find_if(weights, weights + rows.rows(), [](double w) { return w > 0; }) - weights;
-    if (first < rows.rows()) start_means(rows.row(first).data(), targets.row(first).data());
+void Ridge::sum(const Batch& batch, Team& team) {
+  GramSums& sums = equations_.change().as_sums(team);
+  if (const Selection weighted = weight() == 0 ? batch.weighted() : Selection();
+      !weighted.empty()) {
+    const Batch first = batch.part(weighted.front(), 1);
+    start_means(first.rows.data(), first.targets.data());
   }
-  centre_and_count(rows, targets, weights, nullptr,
-                   [&](const MatrixIn& x, const MatrixIn& y, const double* effective) {
-                     sums.learn(x, y, effective, team);
-                   });
+  sums.learn(admit(batch, reserve_forecast(batch.size()).baseline).batch, team);
 }
 
 void Ridge::restore_prior(Team& team) {
-  forget_solutions();
   const Forgetting::Restoration change = forgetting_.restore(prior(alpha()));
-  SqrtSolver& own = state_.as_factor(team);
+  SqrtSolver& own = equations_.change().as_factor(team);
   own.fade(change.kept);
   own.shift_alpha(change.prior, team);
 }
 
-Forecast Ridge::forecast_rows(const MatrixIn& rows, Team& team) const {
-  Forecast forecast = reserve_forecast(rows.rows());
-  if (settings_.intercept) {
-    MatrixMap centred_rows = centred_rows_.matrix(rows.rows(), rows.cols());
-    feature_mean_.centre(rows, centred_rows);
-    solver(team).forecast(centred_rows, {forecast.signal, forecast.leverage}, team);
-    for (Index j = 0; j < settings_.targets; ++j) {
-      forecast.baseline.col(j).setConstant(target_mean_.value(j));
-    }
+Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
+  const Index count = rows.rows(), m = settings_.targets;
+  const bool lone = count == 1 && is_narrow(kernels::kMostLoneFeatures);
+  const Forecast out =
+      lone ? Forecast{lone_.baseline, lone_.signal, &lone_.leverage} : reserve_forecast(count);
+  if (lone) {
+    double x[kernels::kMostLoneFeatures] = {};
+    feature_mean_.centre(block_of(rows), x);
+    *out.leverage = kernels::forecast_lone_row(factor(team).strips(), x, out.signal);
   } else {
-    solver(team).forecast(rows, {forecast.signal, forecast.leverage}, team);
-    forecast.baseline.setZero();
+    MatrixMap u = centred_rows_.matrix(settings_.intercept ? count : 0, rows.cols()),
+              signal(out.signal, count, m);
+    if (settings_.intercept) feature_mean_.centre(block_of(rows), u.data());
+    solver(team).forecast(settings_.intercept ? MatrixIn(u) : rows, {signal, out.leverage}, team);
   }
-  forgetting_.correct(forecast.leverage, rows.rows());
-  return forecast;
-}
-
-Matrix Ridge::centred(const MatrixIn& rows) const {
-  if (!settings_.intercept) return rows;
-  if (weight_ == 0) return rows.rowwise() - rows.row(0);
-  Matrix out(rows.rows(), rows.cols());
-  feature_mean_.centre(rows, out);
+  for (Index j = 0; j < m; ++j) {
+    const double baseline = settings_.intercept ? target_mean_.value(j) : 0.0;
+    for (Index i = 0; i < count; ++i) out.baseline[i * m + j] = baseline;
+  }
+  for (Index i = 0; forgetting_.factor() < 1 && i < count; ++i) out.leverage[i] *= inflation();
   return out;
 }
 
-RowVector Ridge::baseline() const {
-  return settings_.intercept ? target_mean_.value() : RowVector::Zero(settings_.targets);
+Matrix Ridge::centred(const MatrixIn& rows) const {
+  Matrix out(rows.rows(), rows.cols());
+  feature_mean_.centre(block_of(rows), out.data());
+  if (settings_.intercept && weight() == 0) add_to_rows(out, rows.data(), -1);
+  return out;
 }
 
-RowVector Ridge::intercept(const Matrix& theta) const {
-  return baseline() - feature_mean_.value() * theta;
+Matrix Ridge::baseline() const {
+  if (settings_.intercept) return target_mean();
+  return Matrix::Zero(1, settings_.targets);
+}
+
+Matrix Ridge::intercept(Team& team) const {
+  Matrix values = baseline();
+  add_product(values, feature_mean_.value(), coefficients(team), Form::kPlain, -1.0, team);
+  return values;
 }
 
 const Matrix& Ridge::coefficients(Team& team) const {
-  if (!theta_) theta_ = solver(team).coefficients(team);
-  return *theta_;
+  std::optional<Matrix>& theta = equations_.cache().theta;
+  if (!theta) theta = solver(team).coefficients(team);
+  return *theta;
 }
 
 // Narrow models solve quickly, and among very few rows, rounding may break a tie between classes.
-const Digest& Ridge::digest(Team& team) const {
-  digest_.value.update(solver(team), settings_.features, settings_.features > 64 && rows_ > 64,
-                       team);
-  return digest_.value;
+const RunningSolution& Ridge::running_solution(Team& team) const {
+  RunningSolution& own = equations_.cache().running.value;
+  own.update(solver(team), settings_.features, settings_.features > 64 && forgetting_.rows() > 64,
+             team);
+  return own;
+}
+
+Vector Ridge::feature_squares(Team& team) const {
+  Vector squares = equations_->diagonal(team);
+  const double held = prior(alpha());
+  for (Index j = 0; j < squares.size(); ++j) squares[j] -= held;
+  return squares;
 }
 
 // The forward term is the batch, learned with weight k and targets of zero.
 Matrix Ridge::learning_rate(const MatrixIn& batch, double k, Team& team) const {
-  if (k == 0) return inflation() * solver(team).inverse(team);
-  Ridge ahead = *this;
-  Forecast unused = ahead.reserve_forecast(batch.rows());
-  const Vector weights = Vector::Constant(batch.rows(), k * inflation());
-  ahead.state_.as_solver(team).learn(centred(batch), Matrix::Zero(batch.rows(), settings_.targets),
-                                     weights.data(), {unused.signal, unused.leverage}, nullptr,
-                                     Precision::kDouble, team);
+  NormalEquations ahead = *equations_;
+  if (k != 0) {
+    const Matrix zeros = Matrix::Zero(batch.rows(), settings_.targets);
+    const Vector weights = Vector::Constant(batch.rows(), k * inflation());
+    ahead.as_solver(team).add_rows({centred(batch), zeros, weights.data()}, team);
+  }
   return inflation() * ahead.solver(team).inverse(team);
 }
 
 Matrix Ridge::variance(const double* leverage, Index count, Team& team) const {
   const double freedom = degrees_of_freedom();
   if (freedom <= 1e-12) return Matrix::Constant(count, settings_.targets, HUGE_VAL);
-  const double constant = 1 + (settings_.intercept ? 1 / observations() : 0.0);
-  const Vector spread =
-      unit_weight() * Eigen::Map<const Vector>(leverage, count).array() + constant;
-  return spread * (solver(team).residual().cwiseMax(0.0) / (inflation() * unit_weight() * freedom));
+  const double constant = 1 + (settings_.intercept ? 1 / observations() : 0.0),
+               unit = unit_weight();
+  const RowVector& residual = solver(team).residual();
+  Matrix values(count, settings_.targets);
+  for (Index j = 0; j < values.cols(); ++j) {
+    const double noise = std::max(residual[j], 0.0) / (inflation() * unit * freedom);
+    for (Index i = 0; i < count; ++i) values(i, j) = (unit * leverage[i] + constant) * noise;
+  }
+  return values;
 }
 
 void Ridge::set_alpha(double alpha, Team& team) {
   if (alpha == settings_.alpha) return;
-  forget_solutions();
   const bool held = dual();
   if (held) {
-    state_.set_alpha_of_held_rows(alpha, team);
+    equations_.change().set_alpha_of_held_rows(alpha, team);
   } else {
-    state_.as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
+    equations_.change().as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
   }
   settings_.alpha = alpha;
   largest_alpha_ = std::max(largest_alpha_, alpha);
@@ -255,54 +314,49 @@ void Ridge::set_alpha(double alpha, Team& team) {
 }
 
 void Ridge::restart_alpha(double alpha, Team& team) {
-  state_.as_factor(team).restart_alpha(prior(alpha));
+  equations_.change().as_factor(team).restart_alpha(prior(alpha));
   settings_.alpha = largest_alpha_ = alpha;
-  forget_solutions();
 }
 
 // Two scatter matrices add up with one more row: the difference of the means, with weight
 // W₁W₂/(W₁ + W₂).
 void Ridge::merge(const Ridge& other, Team& team) {
-  if (other.weight_ == 0) return;
-  forget_solutions();
-  if (weight_ == 0) {
+  if (other.weight() == 0) return;
+  if (weight() == 0) {
     feature_mean_ = other.feature_mean_;
     target_mean_ = other.target_mean_;
   }
-  const double share = other.weight_ / (weight_ + other.weight_);
-  const RowVector row = other.feature_mean_.distance_from(feature_mean_);
-  const RowVector target = other.target_mean_.distance_from(target_mean_);
-  state_.as_factor(team).absorb(other.factor(team), team);
-  if (settings_.intercept) {
-    const double weight = weight_ * share;
-    Forecast unused = reserve_forecast(1);
-    state_.as_factor(team).learn(row, target, &weight, {unused.signal, unused.leverage}, nullptr,
-                                 Precision::kDouble, team);
-  }
-  feature_mean_.move(share * row);
-  target_mean_.move(share * target);
-  weight_ += other.weight_;
-  rows_ += other.rows_;
-  peak_pivots_ = peak_pivots_.cwiseMax(other.peak_pivots_);
-  peak_squares_ = peak_squares_.cwiseMax(other.peak_squares_);
+  const double share = other.weight() / (weight() + other.weight()), between = weight() * share;
+  const Matrix row = other.feature_mean_.distance_from(feature_mean_);
+  const Matrix target = other.target_mean_.distance_from(target_mean_);
+  SqrtSolver& own = equations_.change().as_factor(team);
+  own.absorb(other.factor(team), team);
+  if (settings_.intercept) own.add_rows({row, target, &between}, team);
+  own.shift_alpha(-other.alpha(), team);  // The prior counts once.
+  feature_mean_.move(row, share);
+  target_mean_.move(target, share);
+  forgetting_.add(other.weight(), other.forgetting_.rows());
+  raise_to(peak_pivots_, other.peak_pivots_);
+  raise_to(peak_squares_, other.peak_squares_);
   largest_alpha_ = std::max(largest_alpha_, other.largest_alpha_);
-  state_.as_factor(team).shift_alpha(-other.alpha(), team);  // The prior counts once.
   if (!factor(team).is_definite()) {
     throw NumericalError("Cannot merge: the sum would lose its digits. Use a larger alpha.");
   }
 }
 
-RowVector Ridge::target_squares(Team& team) const {
-  return solver(team).residual() + solver(team).explained(team).diagonal().transpose();
+Vector Ridge::target_squares(Team& team) const {
+  Vector squares = diagonal_of(solver(team).explained(team));
+  for (Index j = 0; j < squares.size(); ++j) squares[j] += solver(team).residual()[j];
+  return squares;
 }
 
-void Ridge::unlearn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                    Team& team) {
-  const Vector negated = -Eigen::Map<const Vector>(weights, rows.rows());
-  if (!(weight_ + negated.sum() > kSmallestRemainder * weight_)) throw_no_weight_left();
-  peak_pivots_ = peak_pivots_.cwiseMax(factor(team).pivots());
-  peak_squares_ = peak_squares_.cwiseMax(target_squares(team));
-  learn(rows, targets, negated.data(), team);
+void Ridge::unlearn(const Batch& batch, Team& team) {
+  Vector negated(batch.size());
+  for (Index i = 0; i < batch.size(); ++i) negated[i] = -batch.weights[i];
+  if (!(weight() + negated.sum() > kSmallestRemainder * weight())) throw_no_weight_left();
+  raise_to(peak_pivots_, factor(team).pivots());
+  raise_to(peak_squares_, target_squares(team));
+  learn({batch.rows, batch.targets, negated.data()}, team);
   feature_mean_.rebase();
   target_mean_.rebase();
   if (!factor(team).is_definite()) throw_not_learned();
@@ -312,32 +366,38 @@ void Ridge::check_after_unlearning(Team& team) const {
   // What remains must be λI plus a sum of squares, with the targets as further columns.
   SqrtSolver data = factor(team);
   data.shift_alpha(-0.99 * alpha(), team);
-  if (!data.is_definite() || (data.residual().array() < -1e-9 * peak_squares_.array()).any()) {
-    throw_not_learned();
+  if (!data.is_definite()) throw_not_learned();
+  const Vector squares = target_squares(team);
+  bool dwarfed = false;
+  for (Index j = 0; j < squares.size(); ++j) {
+    if (data.residual()[j] < -1e-9 * peak_squares_[j]) throw_not_learned();
+    // Targets that end up constant have no squares left, and are judged against their level.
+    const double level = weight() * target_mean_.value(j) * target_mean_.value(j);
+    dwarfed |= squares[j] + level < kSmallestRemainder * peak_squares_[j];
   }
-  // Targets that end up constant have no squares left, and are judged against their level.
-  const RowVector squares = target_squares(team) + weight_ * target_mean().cwiseAbs2();
   // Collinear columns multiply the error that shrinking leaves in θ.
-  const Eigen::ArrayXd pivots = factor(team).pivots();
-  const double shrinkage = (peak_pivots_.array() / pivots).maxCoeff();
-  const double collinearity = (factor(team).diagonal().array() / pivots).maxCoeff();
-  if (shrinkage * kSmallestRemainder > 1 || (shrinkage > 10 && shrinkage * collinearity > 1e10) ||
-      (squares.array() < kSmallestRemainder * peak_squares_.array()).any()) {
+  const Vector pivots = factor(team).pivots(), diagonal = factor(team).diagonal();
+  double shrinkage = 0, collinearity = 0;
+  for (Index j = 0; j < pivots.size(); ++j) {
+    shrinkage = std::max(shrinkage, peak_pivots_[j] / pivots[j]);
+    collinearity = std::max(collinearity, diagonal[j] / pivots[j]);
+  }
+  if (dwarfed || shrinkage * kSmallestRemainder > 1 ||
+      (shrinkage > 10 && shrinkage * collinearity > 1e10)) {
     throw_rows_dwarf_the_rest();
   }
 }
 
 void Ridge::add_features(Index count, Team& team) {
-  forget_solutions();
-  state_.add_features(count, forgetting_.prior(alpha()), team);
+  equations_.change().add_features(count, forgetting_.prior(alpha()), team);
   feature_mean_.extend(count);
-  peak_pivots_ = with_zero_columns(peak_pivots_.transpose(), count).transpose();
   settings_.features += count;
+  peak_pivots_.conservativeResize(settings_.features);
+  std::fill_n(peak_pivots_.data() + settings_.features - count, count, 0.0);
 }
 
 void Ridge::select_targets(const Selection& selection) {
-  forget_solutions();
-  state_.select_targets(selection);
+  equations_.change().select_targets(selection);
   target_mean_.select(selection);
   peak_squares_ = select_columns(peak_squares_, selection);
   settings_.targets = static_cast<Index>(selection.size());
@@ -346,14 +406,12 @@ void Ridge::select_targets(const Selection& selection) {
 void Ridge::archive(Archive archive) {
   archive.number("alpha", settings_.alpha, kSmallestAlpha * 1e-10);
   archive.number("largest_alpha", largest_alpha_, settings_.alpha);
-  archive.number("weight", weight_, 0.0);
-  archive.number("rows", rows_, 0.0);
   archive.field("peak_pivots", peak_pivots_);
   archive.field("peak_squares", peak_squares_);
   feature_mean_.archive(archive.section("feature_mean"));
   target_mean_.archive(archive.section("target_mean"));
   forgetting_.archive(archive);
-  state_.archive(archive);
+  equations_.archived(archive.loading()).archive(archive);
 }
 
 }  // namespace kforward

@@ -4,6 +4,7 @@
 
 #include "kforward/base/archive.hpp"
 #include "kforward/base/team.hpp"
+#include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
@@ -32,6 +33,14 @@ class Solver {
                      RowForecast before, const Projection* known, Precision allowed,
                      Team& team) = 0;
 
+  // The same in double precision, with no forecast.
+  void add_rows(const Batch& batch, Team& team) {
+    Matrix signal(batch.size(), batch.targets.cols());
+    Vector leverage(batch.size());
+    learn(batch.rows, batch.targets, batch.weights, {signal, leverage.data()}, nullptr,
+          Precision::kDouble, team);
+  }
+
   virtual void forecast(const MatrixIn& rows, RowForecast out, Team& team) const = 0;
   virtual Projection project(const MatrixIn& rows, Team& team) const = 0;
 
@@ -51,7 +60,7 @@ class Solver {
 
   // Call when a matrix made from η† turns out indefinite. Throws if this solver is the likely
   // cause.
-  virtual void take_blame() const {}
+  virtual void throw_if_cause() const {}
 
   // Appends features that have been 0 in every row so far, under the prior `alpha`.
   virtual void add_features(Index count, double alpha) = 0;

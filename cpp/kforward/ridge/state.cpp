@@ -1,162 +1,174 @@
 #include "kforward/ridge/state.hpp"
 
 namespace kforward {
-namespace {
 
-std::variant<SqrtSolver, WoodburySolver, GramSums, DualSolver> prior_alone(
-    SolverKind kind, Index features, Index targets, double alpha, bool holds) {
-  if (kind == SolverKind::kWoodbury) return WoodburySolver(features, targets, alpha);
-  if (holds) return DualSolver(features, targets, alpha);
-  return SqrtSolver(features, targets, alpha);
+RidgeState::RidgeState(const Settings& settings, Index features, Index targets)
+    : settings_(settings), variants_(variants_for(settings.forgetting, features)) {
+  start(features, targets);
 }
 
-SqrtSolver factor_of_rows(const DualSolver& held, double alpha, Team& team) {
-  const Matrix targets = held.targets(team);
-  SqrtSolver factor(held.rows().cols(), targets.cols(), alpha);
-  Matrix signal(held.size(), targets.cols());
-  Vector leverages(held.size());
-  factor.learn(held.rows(), targets, Vector::Ones(held.size()).eval().data(),
-               {signal, leverages.data()}, nullptr, Precision::kDouble, team);
-  return factor;
+void RidgeState::restart() { start(features(), targets()); }
+
+void RidgeState::start(Index features, Index targets) {
+  bytes_.reset();
+  ridges_.clear();
+  for (const RidgeVariant& own : variants_) ridges_.push_back(new_ridge(own, features, targets));
+  awaits_alpha_ = !settings_.alpha->given().value;
 }
 
-Vector pivots_and_residuals(const SqrtSolver& factor) {
-  const Vector pivots = factor.pivots();
-  Vector both(pivots.size() + factor.residual().size());
-  both << pivots, factor.residual().transpose();
-  return both;
+Ridge RidgeState::new_ridge(const RidgeVariant& variant, Index features, Index targets) const {
+  return Ridge({features, targets, settings_.alpha->first() * variant.alpha_multiple,
+                settings_.intercept, settings_.solver, settings_.precision, settings_.most_held},
+               Forgetting(variant.factor, variant.period));
 }
 
-}  // namespace
+void RidgeState::prepare(Team& team) { without_bytes(team).solver(team); }
 
-RidgeState::RidgeState(SolverKind kind, Index features, Index targets, double alpha,
-                       std::optional<Index> most_held)
-    : features_(features),
-      targets_(targets),
-      most_held_(most_held.value_or(0)),
-      form_(prior_alone(kind, features, targets, alpha, most_held.has_value())) {}
+const Forecast* RidgeState::forecast(const MatrixIn& rows, Team& team) const {
+  forecasts_.resize(ridges_.size());
+  for (Index s = 0; s < size(); ++s) forecasts_.data()[s] = (*this)[s].forecast(rows, team);
+  return forecasts_.data();
+}
 
-RidgeState::RidgeState(Index features, SqrtSolver factor)
-    : features_(features), targets_(factor.residual().size()), form_(std::move(factor)) {}
+double RidgeState::flops(Index rows) const {
+  double total = 0;
+  for (const Ridge& own : ridges_) total += own.flops(rows);
+  return total;
+}
 
-bool RidgeState::cache_factor(Team& team) const {
-  if (cached_factor_) return true;
-  if (dual()) {
-    cached_factor_ = factor_of_rows(*dual(), dual()->alpha(), team);
+bool RidgeState::prefers_bytes(Index rows) const {
+  // Adding byte sums to a ridge that has learned costs as much as about d rows do.
+  return settings_.bytes.scale && settings_.forgetting == 1 && !can_fail() &&
+         (bytes_ || first().weight() == 0 || rows >= 2 * features());
+}
+
+void RidgeState::sum_bytes(const ByteBatch& batch, Index sign, Team& team) {
+  if (sign > 0) {
+    as_bytes().add(batch, team);
   } else {
-    cached_factor_ = std::get<GramSums>(form_).factored(team);
+    as_bytes().remove(batch, team);
   }
-  return cached_factor_.has_value();
+  if (!settings_.alpha->needs_factor() && has_only_bytes()) choose_alpha(team);
 }
 
-const SqrtSolver& RidgeState::factor(Team& team) const {
-  if (const auto* own = std::get_if<SqrtSolver>(&form_)) return *own;
-  require(!std::holds_alternative<WoodburySolver>(form_), "This needs the square-root solver.");
-  if (!cache_factor(team)) {
-    throw NumericalError("The model's sums are not positive definite. Fit it again.");
+ByteState& RidgeState::as_bytes() {
+  return bytes_ ? *bytes_ : bytes_.emplace(settings_.bytes, first());
+}
+
+Ridge& RidgeState::without_bytes(Team& team) {
+  if (bytes_) ridges_.front() = bytes_->take_solved(byte_context(team));
+  bytes_.reset();
+  return ridges_.front();
+}
+
+const Ridge& RidgeState::solved_bytes() const {
+  Team alone;
+  return bytes_->solved(byte_context(alone));
+}
+
+void RidgeState::check_after_unlearning(Team& team) const {
+  if (bytes_) return bytes_->check_after_removal(byte_context(team));
+  first().check_after_unlearning(team);
+}
+
+void RidgeState::merge(const RidgeState& other, Team& team) {
+  if (!has_only_bytes() || !other.has_only_bytes()) {
+    other.solve(team);
+    without_bytes(team).merge(other[0], team);
+  } else if (other.bytes_) {
+    as_bytes().merge(*other.bytes_, team);
   }
-  return *cached_factor_;
+  awaits_alpha_ = false;
 }
 
-const Solver& RidgeState::solver(Team& team) const {
-  if (const auto* own = std::get_if<WoodburySolver>(&form_)) return *own;
-  if (dual()) return *dual();
-  return factor(team);
-}
-
-Vector RidgeState::diagonal(Team& team) const {
-  return dual() ? dual()->diagonal() : factor(team).diagonal();
-}
-
-SqrtSolver& RidgeState::as_factor(Team& team) {
-  if (auto* own = std::get_if<SqrtSolver>(&form_)) return *own;
-  factor(team);
-  form_ = std::move(*cached_factor_);
-  cached_factor_.reset();
-  return std::get<SqrtSolver>(form_);
-}
-
-Solver& RidgeState::as_solver(Team& team) {
-  if (auto* own = std::get_if<WoodburySolver>(&form_)) return *own;
-  return as_factor(team);
-}
-
-Solver& RidgeState::solver_for(const MatrixIn& rows, const double* weights, Team& team) {
-  auto* held = std::get_if<DualSolver>(&form_);
-  if (!held) return as_solver(team);
-  Index count = held->size();
-  double squares = 0;
-  for (Index i = 0; i < rows.rows(); ++i) {
-    if (weights[i] < 0) return as_factor(team);
-    count += weights[i] > 0;
-    squares += weights[i] * rows.row(i).squaredNorm();
+// No prediction depends on λ before the first centred row that is not zero.
+void RidgeState::start_alpha_at_rows(const Batch& batch, Team& team) {
+  const Selection weighted = batch.weighted();
+  if (weighted.empty()) return;
+  const Batch rest = batch.part(weighted.front(), batch.size() - weighted.front());
+  if (const auto alpha = alpha_for_rows(first().centred(rest.rows), rest.weights)) {
+    set_alpha(*alpha, team);
   }
-  if (count > most_held_ || !held->is_accurate(held->alpha(), squares)) return as_factor(team);
-  cached_factor_.reset();
-  return *held;
 }
 
-void RidgeState::hold_at_most(Index rows, Team& team) {
-  if (dual() && dual()->size() > rows) as_factor(team);
-  most_held_ = rows;
-}
-
-void RidgeState::set_alpha_of_held_rows(double alpha, Team& team) {
-  cached_factor_.reset();
-  DualSolver& held = std::get<DualSolver>(form_);
-  if (held.is_accurate(alpha, 0)) return held.set_alpha(alpha, team);
-  form_ = factor_of_rows(held, alpha, team);
-}
-
-GramSums& RidgeState::as_sums(Team& team) {
-  if (!std::holds_alternative<GramSums>(form_)) {
-    const SqrtSolver& own = factor(team);
-    form_ = GramSums(features_, own.moments(team), pivots_and_residuals(own));
+void RidgeState::set_alpha(double alpha, Team& team) {
+  if (bytes_ && has_only_bytes()) return bytes_->set_alpha(alpha);
+  without_bytes(team);
+  const auto change =
+      std::exchange(awaits_alpha_, false) ? &Ridge::restart_alpha : &Ridge::set_alpha;
+  for (std::size_t s = 0; s < ridges_.size(); ++s) {
+    (ridges_[s].*change)(alpha * variants_[s].alpha_multiple, team);
   }
-  cached_factor_.reset();
-  return std::get<GramSums>(form_);
 }
 
-// Summing saves d² flops a row. Going to the sums and back costs as much as about d rows do, and
-// three times the memory. Once there, a run must pay only for the factorisation that a prediction
-// after it would ask for, so that a row stays O(d²) however calls and predictions alternate.
-bool RidgeState::prefers_sums(Index rows) const {
-  if (std::holds_alternative<GramSums>(form_))
-    return 3 * rows >= features_ && 2 * targets_ <= features_;
-  return !std::holds_alternative<WoodburySolver>(form_) && features_ >= 96 && features_ <= 10000 &&
-         2 * targets_ <= features_ && rows >= 3 * features_;
+// Of several variants, the first, which forgets nothing, chooses for all: the evidence of a short
+// memory is noise, and the hedge already chooses among the multiples.
+void RidgeState::choose_alpha(Team& team) {
+  if (!settings_.alpha->chooses() || awaits_alpha_) return;
+  if (bytes_) return bytes_->choose_alpha(byte_context(team));
+  const std::optional<double> best = settings_.alpha->choose(first(), team);
+  if (!best || *best == first().alpha()) return;
+  RidgeState chosen = *this;
+  try {
+    chosen.set_alpha(*best / variants_.front().alpha_multiple, team);
+  } catch (const NumericalError&) {
+    return;  // The λ in use is still valid, and the next choice may do better.
+  }
+  ridges_ = std::move(chosen.ridges_);
 }
 
-bool RidgeState::certify(Team& team) {
-  auto* sums = std::get_if<GramSums>(&form_);
-  if (!sums || sums->is_certified()) return true;
-  if (!cache_factor(team)) return false;
-  sums->raise_floors(pivots_and_residuals(*cached_factor_));
-  return sums->is_certified();
+void RidgeState::configure(const Settings& settings, Team& team) {
+  const std::shared_ptr<const AlphaRule> old = std::exchange(settings_, settings).alpha;
+  for (Ridge& own : ridges_) own.hold_at_most(settings.most_held.value_or(0), team);
+  if (settings.alpha->chooses()) {
+    if (!old->chooses()) choose_alpha(team);
+  } else if (old->chooses() || settings.alpha->first() != old->first()) {
+    set_alpha(settings.alpha->first(), team);
+  }
 }
 
-void RidgeState::add_features(Index count, double alpha, Team& team) {
-  as_solver(team).add_features(count, alpha);
-  features_ += count;
+Selection RidgeState::add_features(Index count, Team& team) {
+  Selection kept;
+  std::vector<RidgeVariant> variants;
+  std::vector<Ridge> ridges;
+  for (std::size_t s = 0; s < ridges_.size(); ++s) {
+    if (s > 0 && variants_[s].widest < features() + count) continue;
+    kept.push_back(static_cast<Index>(s));
+    variants.push_back(variants_[s]);
+    ridges.emplace_back(ridges_[s]).add_features(count, team);
+  }
+  variants_ = std::move(variants);
+  ridges_ = std::move(ridges);
+  return kept;
 }
 
 void RidgeState::select_targets(const Selection& selection) {
-  std::visit([&](auto& form) { form.select_targets(selection); }, form_);
-  cached_factor_.reset();
-  targets_ = static_cast<Index>(selection.size());
+  for (Ridge& own : ridges_) own.select_targets(selection);
+  if (bytes_) bytes_->select_targets(selection);
 }
 
 void RidgeState::archive(Archive archive) {
-  Index summed = dual() ? 2 : std::holds_alternative<GramSums>(form_);
-  archive.count("summed", summed, can_fail() ? 0 : dual() ? 2 : 1);
-  if (archive.loading() && summed == 1) {
-    const Index size = features_ + targets_;
-    form_ = GramSums(features_, Matrix::Zero(size, size), Vector::Zero(size));
-  } else if (archive.loading() && summed == 0 && dual()) {
-    form_ = SqrtSolver(features_, targets_, 1.0);
+  const Index width = features(), outputs = targets();
+  archive_variants(archive.section("grid"), variants_);
+  archive.require(!settings_.forgetting ||
+                      (variants_.size() == 1 && variants_[0].factor == settings_.forgetting &&
+                       variants_[0].alpha_multiple == 1),
+                  "grid.states", "differs from the parameters");
+  if (archive.loading()) ridges_.clear();
+  for (std::size_t s = 0; s < variants_.size(); ++s) {
+    // One at a time, so that forged variants cannot claim more memory than their file fills.
+    if (archive.loading()) ridges_.push_back(new_ridge(variants_[s], width, outputs));
+    ridges_[s].archive(archive.section("ridge" + std::to_string(s)));
   }
-  const Archive own = summed == 0 ? archive : archive.section(summed == 1 ? "sums" : "dual");
-  std::visit([&](auto& form) { form.archive(own); }, form_);
+  archive.flag("unseeded", awaits_alpha_);
+  archive.require(!awaits_alpha_ || settings_.alpha->chooses(), "unseeded", "is out of range");
+  if (!settings_.bytes.scale) return;
+  bool has_bytes = bytes_.has_value();
+  archive.flag("has_bytes", has_bytes);
+  if (!has_bytes) return;
+  archive.require(prefers_bytes(2 * width), "has_bytes", "differs from the parameters");
+  Team alone;
+  as_bytes().archive(archive.section("bytes"), byte_context(alone));
 }
 
 }  // namespace kforward

@@ -1,64 +1,112 @@
-// The form in which a ridge keeps A, and the only place that knows more than one of them.
+// All that a head has learned from its rows, in whichever form is cheapest:
 //
-// A square root and Gram sums turn into each other, for about d³/3 flops each way, when they are
-// changed in a way that only the other can be. A state that may hold a few rows starts as those,
-// and becomes a square root for good. Reading never changes the form: the factor of another form is
-// a cache, so a prediction changes no later result and no saved byte.
+//   a factor, an inverse, Gram sums or a few rows    a Ridge, through equations.hpp
+//   several of those, for different λ and forgetting  variants.hpp
+//   integer sums of nodes that are bytes              byte_state.hpp
+//
+// A head reads any of them as a Ridge. The state also follows its rule for λ.
 #pragma once
 
-#include <optional>
-#include <variant>
-
-#include "kforward/ridge/dual_solver.hpp"
-#include "kforward/ridge/gram.hpp"
-#include "kforward/ridge/settings.hpp"
-#include "kforward/ridge/sqrt_solver.hpp"
-#include "kforward/ridge/woodbury_solver.hpp"
+#include "kforward/ridge/byte_state.hpp"
+#include "kforward/ridge/variants.hpp"
 
 namespace kforward {
 
 class RidgeState {
  public:
-  // With `most_held`, even if it is 0, the state takes no memory before it learns.
-  RidgeState(SolverKind kind, Index features, Index targets, double alpha,
-             std::optional<Index> most_held);
-  RidgeState(Index features, SqrtSolver factor);
+  struct Settings {
+    std::shared_ptr<const AlphaRule> alpha;
+    std::optional<double> forgetting;  // With none, several factors run side by side.
+    bool intercept;
+    SolverKind solver;
+    Precision precision;
+    std::optional<Index> most_held;  // The rows that a ridge may hold as they are.
+    ByteState::Settings bytes;       // It has no scale unless the nodes are bytes.
+  };
 
-  // To read. The factor and the diagonal do not exist under Woodbury, here or below.
-  const Solver& solver(Team& team) const;
-  const SqrtSolver& factor(Team& team) const;
-  Vector diagonal(Team& team) const;
-  const DualSolver* dual() const { return std::get_if<DualSolver>(&form_); }
+  RidgeState(const Settings& settings, Index features, Index targets);
+  // Forgets every row, and keeps the variants.
+  void restart();
 
-  // To change.
-  Solver& as_solver(Team& team);
-  // The same, but held rows stay so if these may join them.
-  Solver& solver_for(const MatrixIn& rows, const double* weights, Team& team);
-  SqrtSolver& as_factor(Team& team);
-  GramSums& as_sums(Team& team);
-  void hold_at_most(Index rows, Team& team);
-  void set_alpha_of_held_rows(double alpha, Team& team);
+  Index size() const { return static_cast<Index>(ridges_.size()); }
+  Index features() const { return first().settings().features; }
+  Index targets() const { return first().settings().targets; }
+  const Settings& settings() const { return settings_; }
+  bool has_rows() const { return bytes_ || first().weight() > 0; }
 
-  // Whether a run of this many rows, with no forecast wanted, is cheaper to sum than to solve.
-  bool prefers_sums(Index rows) const;
-  // Call after adding to the sums. False if they have lost digits, and the state is then spoiled.
-  [[nodiscard]] bool certify(Team& team);
+  const Ridge& operator[](Index variant) const {
+    return bytes_ ? solved_bytes() : ridges_[static_cast<std::size_t>(variant)];
+  }
+  // Does now, with a team, what the next reader would do alone and with no way to interrupt it.
+  void solve(Team& team) const {
+    if (bytes_) bytes_->solved(byte_context(team));
+  }
+  bool is_solved() const { return !bytes_ || bytes_->is_solved(); }
 
-  // Whether learning may throw, and spoil the state.
-  bool can_fail() const { return std::holds_alternative<WoodburySolver>(form_); }
+  // Ridge::forecast for every variant, valid until the next call.
+  const Forecast* forecast(const MatrixIn& rows, Team& team) const;
 
-  void add_features(Index count, double alpha, Team& team);
+  // There are three ways to learn. The first gives forecasts. Begin with prepare(), which does any
+  // factoring while it can still be interrupted, and start_alpha().
+  void prepare(Team& team);
+  void start_alpha(const Batch& batch, Team& team) {
+    if (awaits_alpha_) start_alpha_at_rows(batch, team);
+  }
+  // Ridge::learn for every variant. Their forecasts are valid until the next call.
+  const Forecast* learn(const Batch& batch, Team& team) {
+    forecasts_.resize(ridges_.size());
+    Ridge::learn_all(ridges_, batch, forecasts_.data(), team);
+    return forecasts_.data();
+  }
+  // For a caller that has each variant learn by itself.
+  Ridge& ridge(Index variant) { return ridges_[static_cast<std::size_t>(variant)]; }
+  bool can_fail() const { return first().can_fail(); }
+  double flops(Index rows) const;
+
+  // The second takes half the flops. It and all that follow, down to merge(), need one variant.
+  // See Ridge::sum.
+  bool prefers_sums(Index rows) const { return !awaits_alpha_ && first().prefers_sums(rows); }
+  void sum(const Batch& batch, Team& team) { without_bytes(team).sum(batch, team); }
+  [[nodiscard]] bool certify(Team& team) { return ridges_.front().certify(team); }
+
+  // The third is for bytes. A sign of −1 unlearns them, if the state has only bytes.
+  bool prefers_bytes(Index rows) const;
+  void sum_bytes(const ByteBatch& batch, Index sign, Team& team);
+  bool has_only_bytes() const { return settings_.bytes.scale && first().weight() == 0; }
+
+  void unlearn(const Batch& batch, Team& team) { without_bytes(team).unlearn(batch, team); }
+  void check_after_unlearning(Team& team) const;
+  void merge(const RidgeState& other, Team& team);
+
+  // If it is interrupted, the state keeps the λ that it had.
+  void choose_alpha(Team& team);
+  // Takes the settings that may change mid-stream.
+  void configure(const Settings& settings, Team& team);
+  // Appends features that have been 0 so far. Returns the places of the variants that remain.
+  Selection add_features(Index count, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
  private:
-  bool cache_factor(Team& team) const;
+  const Ridge& first() const { return ridges_.front(); }
+  void start(Index features, Index targets);
+  Ridge new_ridge(const RidgeVariant& variant, Index features, Index targets) const;
+  void start_alpha_at_rows(const Batch& batch, Team& team);
+  void set_alpha(double alpha, Team& team);
 
-  Index features_;
-  Index targets_;
-  Index most_held_ = 0;
-  std::variant<SqrtSolver, WoodburySolver, GramSums, DualSolver> form_;
-  mutable std::optional<SqrtSolver> cached_factor_;
+  ByteState& as_bytes();
+  Ridge& without_bytes(Team& team);
+  const Ridge& solved_bytes() const;
+  ByteState::Context byte_context(Team& team) const { return {first(), *settings_.alpha, team}; }
+
+  Settings settings_;
+  std::vector<RidgeVariant> variants_;
+  // One for each variant. Beside byte sums it has only what was learned before them, which is
+  // usually nothing.
+  std::vector<Ridge> ridges_;
+  std::optional<ByteState> bytes_;
+  bool awaits_alpha_ = false;  // While λ is a placeholder for the size of the first rows.
+  mutable std::vector<Forecast> forecasts_;
 };
 
 }  // namespace kforward

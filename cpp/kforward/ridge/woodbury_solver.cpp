@@ -2,10 +2,15 @@
 
 #include <algorithm>
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/product.hpp"
+#include "kforward/kernels/vectors.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
+
+using kernels::block_of;
 
 constexpr Index kLongestBlock = 128;
 
@@ -13,8 +18,10 @@ constexpr Index kLongestBlock = 128;
 constexpr double kLargestBlockLeverage = 1e4;
 
 bool suits_one_block(const Projection& batch, const double* weights) {
-  const Eigen::Map<const Vector> w(weights, batch.gram.rows());
-  return w.size() == 1 || batch.gram.diagonal().cwiseProduct(w).maxCoeff() < kLargestBlockLeverage;
+  for (Index i = 0; batch.gram.rows() > 1 && i < batch.gram.rows(); ++i) {
+    if (!(batch.gram(i, i) * weights[i] < kLargestBlockLeverage)) return false;
+  }
+  return true;
 }
 
 [[noreturn]] void throw_lost_definiteness() {
@@ -26,10 +33,10 @@ bool suits_one_block(const Projection& batch, const double* weights) {
 
 }  // namespace
 
-void WoodburySolver::take_blame() const { throw_lost_definiteness(); }
+void WoodburySolver::throw_if_cause() const { throw_lost_definiteness(); }
 
 WoodburySolver::WoodburySolver(Index features, Index targets, double alpha)
-    : eta_(Matrix::Identity(features, features) / alpha),
+    : eta_(1 / alpha * identity(features)),
       theta_(Matrix::Zero(features, targets)),
       residual_(RowVector::Zero(targets)) {}
 
@@ -52,7 +59,8 @@ void WoodburySolver::learn(const MatrixIn& rows, const MatrixIn& targets, const 
       learn_part(std::move(batch), first);
       continue;
     }
-    for (Index i = first; i < first + count; ++i) learn_part(project(rows.row(i), team), i);
+    for (Index i = first; i < first + count; ++i)
+      learn_part(project(rows.middleRows(i, 1), team), i);
   }
 }
 
@@ -62,41 +70,48 @@ void WoodburySolver::learn(const MatrixIn& rows, const MatrixIn& targets, const 
 void WoodburySolver::learn_projected(Projection batch, const MatrixIn& targets,
                                      const double* weights, RowForecast before, Team& team) {
   const Index count = batch.gram.rows();
-  Matrix lower = Matrix::Identity(count, count);
-  Matrix errors(count, theta_.cols());
+  Matrix lower = identity(count), errors(count, theta_.cols());
   Vector rates(count);
-  Vector scaled(count);
+  const kernels::BlockOut gram = block_of(batch.gram);
   for (Index i = 0; i < count; ++i) {
-    // Column i of H as the rows before i leave it.
-    const Index rest = count - i;
-    auto column = batch.gram.row(i).tail(rest);
-    for (Index j = 0; j < i; ++j) scaled[j] = batch.gram(j, i) * rates[j];
-    column.noalias() -= scaled.head(i).transpose() * batch.gram.block(0, i, i, rest);
-    lower.row(i).head(i) = scaled.head(i);
+    for (Index j = 0; j < i; ++j) lower(i, j) = gram(j, i) * rates[j];
+    // Column i of H, and the row's signal, as the rows before i leave them.
+    const kernels::BlockIn earlier = block_of(lower).part(i, 0, 1, i);
+    kernels::add_product(gram.part(i, i, 1, count - i), earlier, gram.part(0, i, i, count - i),
+                         -1.0);
+    kernels::add_product(block_of(batch.signal).middle_rows(i, 1), earlier,
+                         block_of(errors).middle_rows(0, i), 1.0);
 
-    const double leverage = column[0];
+    const double leverage = gram(i, i);
     if (!(leverage * weights[i] > -1e-8)) throw_lost_definiteness();
     rates[i] = weights[i] / (1 + weights[i] * leverage);
     before.leverage[i] = std::max(leverage, 0.0);
-    before.signal.row(i) = batch.signal.row(i);
-    before.signal.row(i).noalias() += scaled.head(i).transpose() * errors.topRows(i);
-    errors.row(i) = targets.row(i) - before.signal.row(i);
-    residual_ += rates[i] * errors.row(i).cwiseAbs2();
+    for (Index j = 0; j < errors.cols(); ++j) {
+      before.signal(i, j) = batch.signal(i, j);
+      errors(i, j) = targets(i, j) - batch.signal(i, j);
+      residual_[j] += rates[i] * (errors(i, j) * errors(i, j));
+    }
   }
   Matrix& gains = batch.image;
   if (count > 1) solve_lower(lower, gains, team);
-  const Vector roots = rates.cwiseSqrt();
-  gains.array().colwise() *= roots.array();
-  errors.array().colwise() *= roots.array();
+  kernels::sqrt(rates.data(), count);
+  scale_rows(gains, rates.data());
+  scale_rows(errors, rates.data());
   add_product(theta_, gains, errors, Form::kTransposeLeft, 1.0, team);
   add_symmetric_product(eta_, gains, gains, Form::kTransposeLeft, -1.0, team);
-  if (!(eta_.diagonal().array() > 0).all() || !theta_.allFinite()) throw_lost_definiteness();
+  if (!has_positive_diagonal(eta_) ||
+      !std::isfinite(kernels::sum_of_sizes(theta_.data(), theta_.size()))) {
+    throw_lost_definiteness();
+  }
 }
 
 void WoodburySolver::forecast(const MatrixIn& rows, RowForecast out, Team& team) const {
   out.signal = product(rows, theta_, Form::kPlain, team);
-  VectorMap(out.leverage, rows.rows()) =
-      product(rows, eta_, Form::kPlain, team).cwiseProduct(rows).rowwise().sum().cwiseMax(0.0);
+  const Matrix image = product(rows, eta_, Form::kPlain, team);
+  for (Index i = 0; i < rows.rows(); ++i) {
+    const double* row = block_of(rows).row(i);
+    out.leverage[i] = std::max(0.0, kernels::dot(row, &image(i, 0), rows.cols()));
+  }
 }
 
 Projection WoodburySolver::project(const MatrixIn& rows, Team& team) const {
@@ -127,11 +142,9 @@ Matrix WoodburySolver::explained(Team& team) const {
 
 void WoodburySolver::add_features(Index count, double alpha) {
   const Index features = eta_.rows();
-  WoodburySolver wider(features + count, theta_.cols(), alpha);
-  wider.eta_.topLeftCorner(features, features) = eta_;
-  wider.theta_.topRows(features) = theta_;
-  wider.residual_ = residual_;
-  *this = wider;
+  enlarge(eta_, features + count, features + count);
+  enlarge(theta_, features + count, theta_.cols());
+  for (Index j = features; j < features + count; ++j) eta_(j, j) = 1 / alpha;
 }
 
 void WoodburySolver::select_targets(const Selection& selection) {
@@ -143,7 +156,7 @@ void WoodburySolver::archive(Archive archive) {
   archive.field("eta", eta_);
   archive.field("theta", theta_);
   archive.field("residual", residual_);
-  archive.require((eta_.diagonal().array() > 0).all(), "eta", "is not positive definite");
+  archive.require(has_positive_diagonal(eta_), "eta", "is not positive definite");
 }
 
 }  // namespace kforward

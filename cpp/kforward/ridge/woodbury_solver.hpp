@@ -22,7 +22,7 @@ class WoodburySolver final : public Solver {
   Matrix inverse(Team&) const override { return eta_; }
   Matrix explained(Team& team) const override;
   const RowVector& residual() const override { return residual_; }
-  void take_blame() const override;
+  void throw_if_cause() const override;
   void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;

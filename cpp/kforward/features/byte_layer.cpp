@@ -1,0 +1,161 @@
+#include "kforward/features/byte_layer.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "kforward/kernels/nodes.hpp"
+
+namespace kforward {
+namespace {
+
+constexpr int kTableSize = kernels::NodeStrip::kTableSize;
+// A node that has no bounds stops at so many deviations of its input.
+constexpr double kDeviationsReached = 4.5;
+
+// A node's table covers inputs from −reach to reach. Few reaches occur, so that nodes share tables.
+double reach_of(Activation activation, double bias, double deviation) {
+  if (activation == Activation::kCosine) return static_cast<double>(EIGEN_PI);
+  if (activation == Activation::kTanh) return 4;
+  if (activation == Activation::kSigmoid) return 8;
+  const double needed = std::clamp(std::abs(bias) + kDeviationsReached * deviation, 1e-9, 1e20);
+  const double power = std::ldexp(1.0, std::ilogb(needed));
+  return needed <= 1.5 * power ? 1.5 * power : 2 * power;
+}
+
+// Ties go to the even number, as in rint(), which the oldest processors have no instruction for.
+std::int8_t nearest_byte(double value) {
+  return static_cast<std::int8_t>((value + 0x1.8p52) - 0x1.8p52);
+}
+
+}  // namespace
+
+ByteInputs ByteInputs::of(const MatrixIn& inputs) {
+  ByteMatrix high(inputs.rows(), inputs.cols()), low(inputs.rows(), inputs.cols());
+  std::vector<float> units;
+  for (Index i = 0; i < inputs.rows(); ++i) {
+    const double* row = kernels::block_of(inputs).row(i);
+    const int exponent =
+        std::ilogb(std::max(kernels::largest_size(row, inputs.cols()), 0x1p-40)) - 13;
+    units.push_back(std::ldexp(1.0f, std::min(exponent, 30)));
+    kernels::split_into_bytes(row, inputs.cols(), std::ldexp(1.0, -exponent), &high(i, 0),
+                              &low(i, 0));
+  }
+  const ByteKernel& kernel = byte_kernels().front();
+  return {LeftBytes(high, kernel), LeftBytes(low, kernel), std::move(units)};
+}
+
+ByteLayer::ByteLayer(const Matrix& weights, Activation activation, const ByteLayer* below)
+    : periodic_(activation == Activation::kCosine) {
+  const Index nodes = weights.cols(), lower = below ? below->mean_squares_.size() : 0;
+  const Index inputs = weights.rows() - 1 - lower;
+  require(std::max(inputs, lower) <= 100'000, "Eight-bit nodes take at most 100,000 columns.");
+  const double* const given_biases = &weights(lower + inputs, 0);
+
+  // Row by row, which is how the weights lie in memory. A unit is first a node's largest weight.
+  RowVector variances = RowVector::Zero(nodes), units = variances, units_below = variances;
+  for (Index i = 0; i < lower + inputs; ++i) {
+    const double square = i < lower ? below->mean_squares_[i] : 1.0,
+                 step = i < lower ? below->scale_->steps[i] : 1.0;
+    const double* row = &weights(i, 0);
+    double* largest = i < lower ? units_below.data() : units.data();
+    for (Index j = 0; j < nodes; ++j) {
+      variances[j] += square * (row[j] * row[j]);
+      largest[j] = std::max(largest[j], step * std::abs(row[j]));
+    }
+  }
+  RowVector biases(nodes), reaches(nodes), reciprocals(nodes);
+  mean_squares_.resize(nodes);
+  for (Index j = 0; j < nodes; ++j) {
+    units[j] = std::max(units[j], 1e-15) / kLargestByte;
+    const double ratio = std::max(units_below[j] / (kLargestByte * units[j]), 0x1p-40);
+    units_below[j] = std::ldexp(units[j], std::ilogb(ratio) + 1);
+    reciprocals[j] = 1 / units_below[j];
+    const double bias = biases[j] = given_biases[j], deviation = std::sqrt(variances[j]);
+    reaches[j] = reach_of(activation, bias, deviation);
+    double ends[] = {bias - deviation, bias + deviation};
+    activate(activation, ends, 2);
+    mean_squares_[j] = (ends[0] * ends[0] + ends[1] * ends[1]) / 2;
+  }
+
+  ByteMatrix bytes(lower + inputs, nodes);
+  for (Index i = 0; i < lower; ++i) {
+    // The bytes below stand for zero + step·byte.
+    const double step = below->scale_->steps[i], zero = below->scale_->zeros[i] / step;
+    for (Index j = 0; j < nodes; ++j) {
+      bytes(i, j) = nearest_byte(step * (weights(i, j) * reciprocals[j]));
+      biases[j] += zero * (bytes(i, j) * units_below[j]);
+    }
+  }
+  for (Index i = lower; i < lower + inputs; ++i) {
+    std::transform(&weights(i, 0), &weights(i, 0) + nodes, units.data(), &bytes(i, 0),
+                   [](double weight, double unit) { return nearest_byte(weight / unit); });
+  }
+  if (below) on_below_.emplace(bytes.topRows(lower), byte_kernels().front());
+  on_inputs_.emplace(bytes.bottomRows(inputs), byte_kernels().front());
+
+  make_tables(activation, reaches);
+  for (Index j = 0; j < nodes; ++j) {
+    ratios_.push_back(static_cast<float>(units_below[j] / units[j]));
+    biases_.push_back(static_cast<float>((biases[j] + reaches[j]) / units[j]));
+    gains_.push_back(static_cast<float>(kTableSize / 2 * (units[j] / reaches[j])));
+  }
+  const auto padded = static_cast<std::size_t>(round_up(nodes, kTileColumns));
+  for (std::vector<float>* part : {&ratios_, &biases_, &gains_}) part->resize(padded);
+  table_starts_.resize(padded);
+}
+
+void ByteLayer::make_tables(Activation activation, const RowVector& reaches) {
+  struct Table {
+    int start;
+    double zero, step;
+  };
+  std::map<double, Table> made;
+  ByteScale scale{RowVector(reaches.size()), RowVector(reaches.size())};
+  for (Index j = 0; j < reaches.size(); ++j) {
+    const auto [entry, is_new] = made.try_emplace(reaches[j]);
+    Table& table = entry->second;
+    if (is_new) {
+      double values[kTableSize];
+      for (int i = 0; i < kTableSize; ++i)
+        values[i] = (2 * i + 1 - kTableSize) * reaches[j] / kTableSize;
+      activate(activation, values, kTableSize);
+      // To seven digits, in which the processors' functions agree.
+      const auto [low, high] = std::minmax_element(values, values + kTableSize);
+      table.step = static_cast<float>((*high - *low) / (2 * kLargestByte));
+      table.zero = table.step * std::round((*high + *low) / 2 / table.step * 16) / 16;
+      table.start = static_cast<int>(tables_.size());
+      for (const double value : values) {
+        tables_.push_back(static_cast<std::int8_t>(std::lround((value - table.zero) / table.step)));
+      }
+    }
+    table_starts_.push_back(table.start);
+    scale.zeros[j] = table.zero;
+    scale.steps[j] = table.step;
+  }
+  scale_ = std::make_shared<const ByteScale>(std::move(scale));
+}
+
+void ByteLayer::compute(const ByteInputs& inputs, const BytesIn& below, ByteMatrix& nodes,
+                        Team& team) const {
+  using kernels::NodeStrip;
+  const LeftBytes from_below(below, byte_kernels().front());
+  const Index depth = 4 * (2 * on_inputs_->steps()) + below.cols() + 200;
+  const double flops = kByteFlops * static_cast<double>(nodes.size() * depth);
+  team.run(nodes.cols() / kTileColumns, flops, [&](Index strip) {
+    const Index left = strip * kTileColumns;
+    const NodeStrip own{ratios_.data() + left,       biases_.data() + left, gains_.data() + left,
+                        table_starts_.data() + left, tables_.data(),        periodic_};
+    for (Index first = 0; first < nodes.rows(); first += NodeStrip::kMostRows) {
+      const Index count = std::min(NodeStrip::kMostRows, nodes.rows() - first);
+      const Index last = first + round_up(count, kTileRows);
+      alignas(64) NodeStrip::Sums sums = {};
+      inputs.high.add_product(first, last, *on_inputs_, strip, sums[0]);
+      inputs.low.add_product(first, last, *on_inputs_, strip, sums[1]);
+      if (on_below_) from_below.add_product(first, last, *on_below_, strip, sums[2]);
+      kernels::look_up(own, sums, inputs.units.data() + first,
+                       kernels::block_of(nodes).part(first, left, count, kTileColumns));
+    }
+  });
+}
+
+}  // namespace kforward

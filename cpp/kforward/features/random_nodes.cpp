@@ -1,0 +1,154 @@
+#include "kforward/features/random_nodes.hpp"
+
+#include <algorithm>
+
+#include "kforward/kernels/product.hpp"
+#include "kforward/linalg/matrices.hpp"
+
+namespace kforward {
+namespace {
+
+// Sums of products of such values neither overflow nor vanish.
+bool fits_single(const MatrixIn& values) {
+  double largest = 0;
+  for (Index i = 0; i < values.rows(); ++i) {
+    largest =
+        std::max(largest, kernels::largest_size(kernels::block_of(values).row(i), values.cols()));
+  }
+  return largest > 1e-12 && largest < 1e12;
+}
+
+SingleMatrix in_single(const MatrixIn& values) { return values.cast<float>(); }
+
+}  // namespace
+
+RandomNodes::RandomNodes(const FeatureSettings& settings, FeatureArrays arrays, Index inputs)
+    : FeatureMap(inputs), settings_(settings), scale_(inputs) {
+  if (arrays.scale.size() > 0) {
+    require(arrays.centre.size() == inputs && arrays.scale.size() == inputs,
+            "The input scale has the wrong shape.");
+    scale_.centre = arrays.centre;
+    scale_.scale = arrays.scale;
+  }
+  require(!arrays.layers.empty(), "A network needs a layer.");
+  const auto layers = std::make_shared<std::vector<Layer>>();
+  layers->reserve(arrays.layers.size());
+  for (Matrix& weights : arrays.layers) {
+    const Layer* below = layers->empty() ? nullptr : &layers->back();
+    constexpr double kFinite = std::numeric_limits<double>::max();
+    require(weights.rows() == (below ? below->weights.cols() : 0) + inputs + 1 &&
+                weights.cols() > 0 && is_within(weights, -kFinite, kFinite),
+            "The random layers' weights are not finite or do not fit.");
+    Layer& own = layers->emplace_back();
+    if (settings.arithmetic == FeatureSettings::Arithmetic::kSingle && fits_single(weights)) {
+      own.rounded = in_single(weights.topRows(weights.rows() - 1));
+    }
+    if (has_bytes())
+      own.bytes.emplace(weights, settings.activation, below ? &*below->bytes : nullptr);
+    own.weights = std::move(weights);
+  }
+  layers_ = layers;
+}
+
+FeatureMap::Shape RandomNodes::shape(Index head) const {
+  return {nodes(head), direct_inputs(), has_bytes() ? layer(head).bytes->scale() : nullptr};
+}
+
+void RandomNodes::scale_inputs(const MatrixIn& rows, MatrixOut out) const {
+  scale_.apply(rows, out, kLargestScaledInput);
+}
+
+void RandomNodes::transform(const MatrixIn& rows, Workspace& work, Team& team, Visit visit) const {
+  if (has_bytes()) {
+    return RandomNodes::transform_to_bytes(
+        rows, work, team, [&](Index head, const BytesIn& bytes, const MatrixIn& scaled) {
+          MatrixMap out = work.features[0].matrix(rows.rows(), bytes.cols() + scaled.cols());
+          layer(head).bytes->scale()->expand(bytes, scaled, out);
+          visit(head, out);
+        });
+  }
+  for (Index head = 0; head < heads(); ++head) {
+    MatrixMap out = work.features[head % 2].matrix(rows.rows(), nodes(head) + inputs());
+    scale_inputs(rows, out.rightCols(inputs()));
+    // The first layer reads the scaled inputs, and the others all the features below them.
+    const Index fan_in = layer(head).weights.rows() - 1;
+    MatrixMap below = head == 0 ? out : work.features[(head - 1) % 2].matrix(rows.rows(), fan_in);
+    write_nodes(layer(head), below.rightCols(fan_in), out.leftCols(nodes(head)), team);
+    visit(head, out);
+  }
+}
+
+void RandomNodes::write_nodes(const Layer& own, const MatrixIn& input, MatrixOut out,
+                              Team& team) const {
+  constexpr Index kNodesPerTask = 256;
+  const Index total = out.cols(), fan_in = input.cols(),
+              step = std::min(kNodesPerTask, round_up(total, 16) / 2);
+  const bool single = own.rounded.size() > 0 && fits_single(input);
+  const SingleMatrix rounded_input = single ? in_single(input) : SingleMatrix();
+  const double flops = static_cast<double>(out.size()) * static_cast<double>(2 * fan_in + 80);
+  team.run((total + step - 1) / step, flops, [&](Index task) {
+    const Index first = task * step, count = std::min(step, total - first);
+    const kernels::BlockOut hidden = kernels::block_of(out).middle_cols(first, count);
+    const double* biases = &own.weights(fan_in, first);
+    if (single) {
+      const SingleMatrix sums = product(rounded_input, own.rounded, first, count);
+      for (Index i = 0; i < hidden.rows; ++i) {
+        std::transform(biases, biases + count, &sums(i, 0), hidden.row(i), std::plus<double>());
+      }
+    } else {
+      for (Index i = 0; i < hidden.rows; ++i) std::copy_n(biases, count, hidden.row(i));
+      kernels::add_product(hidden, kernels::block_of(input),
+                           kernels::block_of(own.weights).part(0, first, fan_in, count), 1.0);
+    }
+    for (Index i = 0; i < hidden.rows; ++i) activate(settings_.activation, hidden.row(i), count);
+  });
+}
+
+// The direct inputs are summed in floating point, where the squares of an outlier, or of columns
+// far from standard, would bury those of the rest. A factor keeps their digits.
+bool RandomNodes::suits_bytes(const MatrixIn& rows) const {
+  constexpr double kMostDeviations = 1e4;
+  bool suits = true;
+  for (Index i = 0, direct = direct_inputs(); i < rows.rows(); ++i) {
+    for (Index j = 0; j < direct; ++j)
+      suits &= std::abs(rows(i, j) - scale_.centre[j]) <= kMostDeviations * scale_.scale[j];
+  }
+  return suits;
+}
+
+void RandomNodes::transform_to_bytes(const MatrixIn& rows, Workspace& work, Team& team,
+                                     VisitBytes visit) const {
+  MatrixMap scaled = work.inputs.matrix(rows.rows(), inputs());
+  scale_inputs(rows, scaled);
+  const ByteInputs split = ByteInputs::of(scaled);
+  for (Index head = 0; head < heads(); ++head) {
+    ByteMatrix &own = work.bytes[head % 2], &below = head == 0 ? own : work.bytes[(head - 1) % 2];
+    own.resize(rows.rows(), round_up(nodes(head), kTileColumns));
+    layer(head).bytes->compute(split, below.leftCols(head == 0 ? 0 : nodes(head - 1)), own, team);
+    visit(head, own.leftCols(nodes(head)), scaled.leftCols(direct_inputs()));
+  }
+}
+
+void RandomNodes::fit(const Batch& sample, Team&) {
+  if (settings_.estimates_scale) scale_ = Scaling::estimate(sample.rows, sample.weights);
+}
+
+void RandomNodes::adopt(const FeatureMap& other) {
+  if (settings_.estimates_scale) scale_ = dynamic_cast<const RandomNodes&>(other).scale_;
+}
+
+Description RandomNodes::describe(const std::string& name) const {
+  if (name == "input_scale") return {scale_.centre, scale_.scale};
+  Description parts;
+  for (Index head = 0; name == "layers" && head < heads(); ++head)
+    parts.push_back(layer(head).weights);
+  return parts;
+}
+
+void RandomNodes::archive(Archive archive) {
+  archive.field("input_centre", scale_.centre);
+  archive.field("input_scale", scale_.scale);
+  archive.require(scale_.scale.minCoeff() > 0, "input_scale", "is not positive");
+}
+
+}  // namespace kforward

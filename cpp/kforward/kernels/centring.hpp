@@ -1,0 +1,29 @@
+// The running means of ridge/centring.hpp.
+#pragma once
+
+#include "kforward/kernels/block.hpp"
+
+namespace kforward::kernels {
+
+// A running mean is its origin plus its offset.
+struct Mean {
+  double* origin;
+  double* offset;
+};
+
+// Contiguous destinations. Without an intercept, `rows` is not written, `targets` is a copy, the
+// baselines are 0, and only the targets' mean moves.
+struct Centred {
+  double* rows;
+  double* targets;
+  double* baselines;
+};
+
+// Centres each row and its targets on the means before it, and then moves those by the row's share
+// of the weight.
+void centre_and_move(Mean features, Mean targets, const BlockIn& x, const BlockIn& y,
+                     const double* shares, bool intercept, const Centred& out);
+
+void centre(const double* origin, const double* offset, const BlockIn& rows, double* out);
+
+}  // namespace kforward::kernels

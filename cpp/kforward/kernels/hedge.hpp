@@ -1,0 +1,54 @@
+// The arithmetic of forward/hedge.hpp, with all the ks of a variant side by side.
+#pragma once
+
+#include "kforward/kernels/block.hpp"
+#include "kforward/kernels/forecast.hpp"
+
+namespace kforward::kernels {
+
+// This is a capacity: it may rise, but never fall.
+constexpr Index kMostKs = 16;
+
+// Each table has a row of kMostKs for each variant, of which the first `columns` are in use.
+struct HedgeTables {
+  Index variants;
+  Index columns;
+  const double* ks;  // One row.
+  const double* handicaps;
+  double* penalties;
+  double* weights;
+  double* losses;  // Scratch.
+};
+
+struct HedgeCounts {
+  Index memory;        // The rows in `scale`, once there are so many.
+  double mean_k = 0;   // Under the weights.
+  double scale = 0;    // The mixture's recent squared error.
+  Index observed = 0;  // The rows in it so far.
+  Index rows = 0;
+  Index next_refresh = 0;  // Of the weights.
+};
+
+// The mixture's predictions (n × m) from each variant's forecast. `k` stands in every column,
+// unless it is null.
+void mix(const HedgeTables& tables, const double* k, const Forecast* forecasts, BlockOut out);
+
+struct ScoredRows {
+  BlockIn targets;
+  const double* weights;
+  Index unscored;         // So many first rows are only predicted.
+  const double* answers;  // What the mixture had predicted, or null if that is `out`.
+};
+
+// The same, but after each row the candidates are charged for it. `ks` receives each row's mean k.
+void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, const double* k,
+                    const Forecast* forecasts, const ScoredRows& rows, double* out, double* ks);
+
+// The steps of that, for rows that were predicted together. `losses` is a table of one row's
+// squared errors, and `mixture_loss` is the mixture's.
+void charge(const HedgeTables& tables, HedgeCounts& counts, double mixture_loss,
+            const double* losses);
+// Takes the weights from the penalties.
+void refresh(const HedgeTables& tables, HedgeCounts& counts);
+
+}  // namespace kforward::kernels

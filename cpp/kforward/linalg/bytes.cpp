@@ -1,0 +1,156 @@
+#include "kforward/linalg/bytes.hpp"
+
+#include <algorithm>
+
+namespace kforward {
+namespace {
+
+// This much of a strip is 32 kB, and stays in the L1 cache while bands pass by it.
+constexpr Index kStepsAtOnce = 256;
+
+}  // namespace
+
+void archive_bytes(const Archive& archive, const std::string& name,
+                   std::vector<std::int8_t>& bytes) {
+  constexpr std::size_t kEach = 6;
+  RowVector numbers = RowVector::Zero(static_cast<Index>((bytes.size() + kEach - 1) / kEach));
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    numbers[static_cast<Index>(i / kEach)] +=
+        static_cast<double>(std::int64_t{bytes[i] + kLargestByte} << 8 * (i % kEach));
+  }
+  archive.field(name, numbers);
+  if (!archive.loading()) return;
+  bool valid = true;
+  for (const double number : numbers) valid = valid && Archive::is_count(number);
+  for (std::size_t i = 0; valid && i < bytes.size(); ++i) {
+    const auto number = static_cast<std::int64_t>(numbers[static_cast<Index>(i / kEach)]);
+    const std::int64_t value = (number >> 8 * (i % kEach) & 0xff) - kLargestByte;
+    bytes[i] = static_cast<std::int8_t>(value);
+    valid = value <= kLargestByte;
+  }
+  archive.require(valid, name, "is out of range");
+}
+
+RightBytes::RightBytes(const BytesIn& values, const ByteKernel& kernel)
+    : steps_(kernel.steps_for(values.rows())),
+      words_(steps_ * round_up(values.cols(), kTileColumns)) {
+  kernel.pack_right(kernels::block_of(values), words_.data());
+}
+
+LeftBytes::LeftBytes(const BytesIn& values, const ByteKernel& kernel)
+    : kernel_(&kernel),
+      steps_(kernel.steps_for(values.cols())),
+      words_(Words::Zero(steps_ * round_up(values.rows(), kTileRows))) {
+  kernel.pack_left(kernels::block_of(values), words_.data());
+  find_excess();
+}
+
+LeftBytes::LeftBytes(const RightBytes& right, Index strips, const ByteKernel& kernel)
+    : kernel_(&kernel), steps_(right.steps()), words_(steps_ * strips * kTileColumns) {
+  kernel.transpose(right.strip(0), steps_, strips, words_.data());
+  find_excess();
+}
+
+void LeftBytes::find_excess() {
+  if (!kernel_->raised || steps_ == 0) return;
+  excess_.resize(words_.size() / steps_);
+  kernels::find_excess(words_.data(), steps_, excess_.size(), excess_.data());
+}
+
+void LeftBytes::add_product(Index first, Index last, const RightBytes& right, Index strip,
+                            Word* sums) const {
+  for (Index step = 0; step < steps_; step += kStepsAtOnce) {
+    for (Index row = first; row < last; row += kTileRows) {
+      kernel_->add_tile(words_.data() + row * steps_ + step * kTileRows,
+                        right.strip(strip) + step * kTileColumns,
+                        std::min(kStepsAtOnce, steps_ - step), sums + (row - first) * kTileColumns);
+    }
+  }
+  if (excess_.size() > 0) kernels::subtract_excess(excess_.data() + first, last - first, sums);
+}
+
+std::int64_t ByteSquares::at(Index place) const {
+  return (words_.size() > 0 ? static_cast<std::int32_t>(words_[place]) : 0) +
+         (wide_.size() > 0 ? wide_[place] : 0);
+}
+
+void ByteSquares::make_room(Index rows) {
+  if (words_.size() == 0) words_.setZero(start_of(strips()));
+  if (depth_ + rows > kDeepestProduct) {
+    if (wide_.size() == 0) wide_.setZero(words_.size());
+    wide_ += words_.cast<std::int32_t>().cast<std::int64_t>().matrix();
+    words_.setZero();
+    depth_ = 0;
+  }
+  depth_ += rows;
+}
+
+void ByteSquares::add(const BytesIn& rows, int sign, Team& team) {
+  // A task's bands stay in the L2 cache while the strips pass by them.
+  constexpr Index kHeight = 384;
+  const Index most = kStepsAtOnce * kernel_->group, side = strips() * kTileColumns;
+  for (Index first = 0; first < rows.rows(); first += most) {
+    const BytesIn block = rows.middleRows(first, std::min(most, rows.rows() - first));
+    const RightBytes right(block, *kernel_);
+    const LeftBytes left = sign > 0 ? LeftBytes(right, strips(), *kernel_)
+                                    : LeftBytes(RightBytes(-block, *kernel_), strips(), *kernel_);
+    make_room(block.rows());
+    const double flops = kByteFlops * static_cast<double>(block.rows() * words_.size());
+    team.run((side + kHeight - 1) / kHeight, flops, [&](Index task) {
+      const Index top = task * kHeight;
+      for (Index strip = top / kTileColumns; strip < strips(); ++strip) {
+        left.add_product(top, std::min(top + kHeight, (strip + 1) * kTileColumns), right, strip,
+                         words_.data() + start_of(strip) + top * kTileColumns);
+      }
+    });
+  }
+}
+
+void ByteSquares::add(const ByteSquares& other) {
+  if (other.words_.size() == 0) return;
+  make_room(other.depth_);
+  words_ += other.words_;
+  if (other.wide_.size() == 0) return;
+  if (wide_.size() == 0) wide_.setZero(words_.size());
+  wide_ += other.wide_;
+}
+
+void ByteSquares::read(Index strip, MatrixOut out) const {
+  using Narrow = Eigen::Matrix<std::int32_t, Eigen::Dynamic, kTileColumns, Eigen::RowMajor>;
+  using Broad = Eigen::Matrix<std::int64_t, Eigen::Dynamic, kTileColumns, Eigen::RowMajor>;
+  if (words_.size() == 0) return void(out.setZero());
+  const auto* words = reinterpret_cast<const std::int32_t*>(words_.data()) + start_of(strip);
+  out = Narrow::Map(words, out.rows(), kTileColumns).leftCols(out.cols()).cast<double>();
+  if (wide_.size() == 0) return;
+  out += Broad::Map(wide_.data() + start_of(strip), out.rows(), kTileColumns)
+             .leftCols(out.cols())
+             .cast<double>();
+}
+
+RowVector ByteSquares::packed() const {
+  RowVector packed(width_ * (width_ + 1) / 2);
+  for (Index i = 0, to = 0; i < width_; ++i) {
+    for (Index j = i; j < width_; ++j) packed[to++] = static_cast<double>(at(place_of(i, j)));
+  }
+  return packed;
+}
+
+void ByteSquares::unpack(const RowVector& packed) {
+  const double rows = std::ceil(packed.cwiseAbs().maxCoeff() / (kLargestByte * kLargestByte));
+  const bool narrow = rows <= kDeepestProduct;
+  depth_ = narrow ? static_cast<Index>(rows) : 0;
+  words_.setZero(start_of(strips()));
+  wide_.setZero(narrow ? 0 : words_.size());
+  for (Index i = 0, from = 0; i < width_; ++i) {
+    for (Index j = i; j < width_; ++j) {
+      const auto value = static_cast<std::int64_t>(packed[from++]);
+      if (narrow) {
+        words_[place_of(i, j)] = static_cast<Word>(value);
+      } else {
+        wide_[place_of(i, j)] = value;
+      }
+    }
+  }
+}
+
+}  // namespace kforward

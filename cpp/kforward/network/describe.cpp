@@ -1,0 +1,61 @@
+// What a model says of itself: the arrays behind Python's fitted attributes.
+#include "kforward/linalg/matrices.hpp"
+#include "kforward/network/model.hpp"
+
+namespace kforward {
+namespace {
+
+// For each target, s² of a typical row and, below that, of a row of weight 1.
+Matrix noise_variances(const Ridge& ridge, Team& team) {
+  const double no_leverage = 0;
+  Matrix both = ridge.variance(&no_leverage, 1, team);
+  if (ridge.settings().intercept && ridge.weight() > 0) both /= 1 + 1 / ridge.observations();
+  append_rows(both, Matrix(ridge.unit_weight() * both));
+  return both;
+}
+
+Matrix describe_head(const Head& head, const std::string& name, const Matrix& prior, Team& team) {
+  const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
+  const RidgeState& state = head.state();
+  // A warning is not worth a factorisation.
+  if (name == "prior_decides" && !state.is_solved()) return cell(0);
+  state.solve(team);
+  if (name == "alpha") return cell(head.leader().alpha());
+  if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
+  if (name == "prior_decides") return cell(prior_decides(head.leader(), team));
+  if (name == "noise") return noise_variances(head.leader(), team);
+  if (name == "k") return cell(head.k());
+  if (name == "recomputed_k") return cell(head.recomputed_k());
+  const bool intercepts = name == "intercepts";
+  require(intercepts || name == "coefficients", "The model has no such description.");
+  Matrix mean = Matrix::Zero(intercepts ? 1 : state.features(), state.targets());
+  for (Index s = 0; s < state.size(); ++s) {
+    add_scaled(mean, intercepts ? state[s].intercept(team) : state[s].coefficients(team),
+               head.hedge().share(s));
+  }
+  if (!intercepts && prior.size() > 0) add_scaled(mean, prior, 1);
+  return mean;
+}
+
+}  // namespace
+
+Description Model::describe(const std::string& name, const Call& call) const {
+  if (name == "layers" || name == "relevant_layers" || name == "input_scale")
+    return pipeline_.map().describe(name);
+  if (name == "head_weights")
+    return {RowVector(pipeline_.weights().factors() / static_cast<double>(head_count()))};
+  Description parts;
+  for (Index h = 0; h < head_count(); ++h)
+    parts.push_back(describe_head(pipeline_.head(h), name, pipeline_.prior(), call.team));
+  return parts;
+}
+
+Matrix Model::learning_rate(Index head, const Rows* batch, Team& team) const {
+  require(head >= 0 && head < head_count(), "The model has no such head.");
+  const Head& own = pipeline_.head(head);
+  own.state().solve(team);
+  if (!batch) return own.learning_rate(nullptr, team);
+  return own.learning_rate(pipeline_.features(*batch, team).data() + head, team);
+}
+
+}  // namespace kforward

@@ -1,0 +1,93 @@
+#include "kforward/network/link.hpp"
+
+#include <algorithm>
+
+#include "kforward/stats/probabilities.hpp"
+
+namespace kforward {
+namespace {
+
+class SoftmaxLink final : public Link {
+ public:
+  void apply_to_head(MatrixMap scores, const SeenClasses& classes) const override {
+    classes.hide_unseen(scores);
+    for (Index i = 0; i < scores.rows(); ++i) softmax(&scores(i, 0), scores.cols());
+  }
+
+  void apply_to_mean(MatrixMap mean, const SeenClasses& classes, const Readout&,
+                     std::int64_t* labels, Team&) const override {
+    if (labels) classes.write_labels(mean, labels);
+  }
+};
+
+class CalibratedLink final : public Link {
+ public:
+  explicit CalibratedLink(const LinkSettings& settings) : settings_(settings) {}
+
+  bool reads_heads() const override { return settings_.cosine; }
+
+  Readout read_out(const Heads& heads, bool probabilities, Cache& cache,
+                   Team& team) const override {
+    auto& [decoder, sharpness] = cache.readout;
+    const RowVector& factors = heads.weights.factors();
+    if (settings_.cosine && !decoder)
+      decoder = std::make_shared<const CosineDecoder>(heads.all, factors, team);
+    if (!probabilities) return {decoder, std::nullopt};
+    if (!sharpness) {
+      sharpness = heads.weights.by_error() && !decoder
+                      ? sharpness_from_brier(heads.all.front().leader().target_mean(),
+                                             heads.weights.brier())
+                      : cache.calibrator.value.sharpness(heads.all, factors, decoder.get(), team);
+    }
+    return {decoder, std::min(*sharpness, settings_.sharpest)};
+  }
+
+  void apply_to_head(MatrixMap scores, const SeenClasses& classes) const override {
+    classes.hide_unseen(scores);
+  }
+
+  void apply_to_mean(MatrixMap mean, const SeenClasses& classes, const Readout& readout,
+                     std::int64_t* labels, Team& team) const override {
+    if (readout.decoder) readout.decoder->decode(mean, team);
+    if (labels) classes.write_labels(mean, labels);
+    for (Index i = 0; readout.sharpness && i < mean.rows(); ++i)
+      apply_link(&mean(i, 0), mean.cols(), *readout.sharpness);
+  }
+
+ private:
+  LinkSettings settings_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Link> Link::make(const ModelSettings& settings) {
+  if (!settings.classifier) return std::make_shared<Link>();
+  if (settings.link.softmax) return std::make_shared<SoftmaxLink>();
+  return std::make_shared<CalibratedLink>(settings.link);
+}
+
+Index SeenClasses::first_row(Index label) const {
+  if (counts[label] > 0) return 0;
+  for (Index i = 0; rows && i < rows->size(); ++i) {
+    if (rows->targets(i, label) > 0 && rows->weights[i] > 0) return round_up(i + 1, batch_size);
+  }
+  return Archive::kLargestCount;
+}
+
+void SeenClasses::hide_unseen(MatrixMap scores) const {
+  for (Index c = 0; c < scores.cols(); ++c) {
+    for (Index i = std::min(scores.rows(), first_row(c)); i-- > 0;) scores(i, c) = -HUGE_VAL;
+  }
+}
+
+void SeenClasses::write_labels(MatrixMap scores, std::int64_t* labels) const {
+  Index earliest = scores.rows();
+  for (Index c = 0; c < scores.cols() && earliest > 0; ++c)
+    earliest = std::min(earliest, first_row(c));
+  for (Index i = 0; i < scores.rows(); ++i) {
+    const double* row = &scores(i, 0);
+    labels[i] = i < earliest ? -1 : std::max_element(row, row + scores.cols()) - row;
+  }
+}
+
+}  // namespace kforward

@@ -1,0 +1,425 @@
+#include "kforward/network/pipeline.hpp"
+
+#include <algorithm>
+
+#include "kforward/linalg/matrices.hpp"
+
+namespace kforward {
+namespace {
+
+// The deviations of the heads' mean, gathered head by head.
+class Deviations {
+ public:
+  Deviations(Index rows, Index targets)
+      : variance_(Matrix::Zero(rows, targets)), bias_(variance_) {}
+
+  void add(const Head& head, double share, const MatrixIn& features, const MatrixIn& predictions,
+           Team& team) {
+    add_scaled(variance_, head.variance(features, team), share);
+    if (head.is_ridge()) return;
+    Matrix ridge(bias_.rows(), bias_.cols());
+    head.predict_linear(head.coefficients(nullptr, team), features,
+                        {ridge.data(), ridge.rows(), ridge.cols()}, team);
+    add_scaled(ridge, predictions, -1);
+    add_scaled(bias_, ridge, share);
+  }
+
+  // A bias that two deviations do not cover takes their place.
+  void write(double* out) const {
+    for (Index at = 0; at < bias_.size(); ++at) {
+      const double spread = std::sqrt(variance_.data()[at]);
+      out[at] = std::max(spread, std::abs(bias_.data()[at]) - spread);
+    }
+  }
+
+ private:
+  Matrix variance_;
+  Matrix bias_;  // What the forward term takes off ridge.
+};
+
+}  // namespace
+
+Outputs outputs_from(const Outputs& outputs, Index row, const Pipeline& pipeline) {
+  const Index targets = pipeline.settings().targets;
+  const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
+  return {skip(outputs.values, targets), skip(outputs.labels, 1), skip(outputs.deviations, targets),
+          skip(outputs.ks, pipeline.size())};
+}
+
+// Making the parts.
+
+Pipeline::Pipeline(const ModelSettings& settings, ModelArrays arrays)
+    : settings_(settings), prior_(std::move(arrays.prior)), link_(Link::make(settings)) {
+  require(settings.inputs > 0 && settings.targets > 0, "A model needs columns.");
+  require(
+      prior_.size() == 0 || (prior_.rows() == settings.inputs && prior_.cols() == settings.targets),
+      "The prior has the wrong shape.");
+  map_ = FeatureMap::make(settings.features, std::move(arrays.features), settings.inputs,
+                          settings.classifier);
+  allows_held_rows_ = map_->warmup_rows() > 0;
+  for (Index h = 0; h < map_->heads(); ++h) {
+    heads_.change().all.emplace_back(ridge_settings(h), settings.head.k, map_->shape(h).width(),
+                                     settings.targets);
+  }
+  reset_weights();
+  class_counts_.setZero(settings.targets);
+  block_rows_ = fitting_block_rows();
+}
+
+RidgeState::Settings Pipeline::ridge_settings(Index head) const {
+  const HeadSettings& given = settings_.head;
+  const FeatureMap::Shape shape = map_->shape(head);
+  // Averaging heads removes variance, so each needs less of a penalty than it would alone.
+  const double alpha_share =
+      shape.alpha_share / static_cast<double>(std::min<Index>(map_->heads(), 4));
+  // The Bayes rules subtract nearly equal matrices, which needs every digit.
+  const bool single =
+      settings_.features.arithmetic == FeatureSettings::Arithmetic::kSingle && !given.k.is_bayes();
+  std::optional<Index> most_held;
+  if (shape.nodes > 0 && given.forgetting == 1 && !given.k.is_bayes() &&
+      (shape.width() >= 256 || shape.bytes)) {
+    most_held = given.wide ? shape.width() / 4 : allows_held_rows_ ? shape.width() / 2 : 0;
+  }
+  return {AlphaRule::make(given.alpha, {settings_.classifier, shape.nodes, alpha_share}),
+          given.forgetting,
+          given.intercept,
+          given.solver,
+          single ? Precision::kSingle : Precision::kDouble,
+          most_held,
+          {shape.bytes, settings_.classifier, given.wide}};
+}
+
+void Pipeline::configure_heads(Team& team) {
+  Index place = 0;
+  for (Head& own : heads_.change().all)
+    own.configure(ridge_settings(place++), settings_.head.k, team);
+}
+
+void Pipeline::reset_weights() {
+  heads_.change().weights = HeadWeights(size(), map_->weighs_heads(), settings_.classifier);
+}
+
+// Narrow blocks stay in the L1 cache. Wide ones must be tall enough to fill a matrix product, and
+// yet short enough to hold off an interruption.
+Index Pipeline::fitting_block_rows() const {
+  const double row_flops =
+      2 * std::pow(static_cast<double>(width()), 2) * static_cast<double>(2 * size() - 1);
+  Index rows = map_->shape(0).nodes > 0 ? 256 : width() > 4096 ? 64 : 128;
+  while (rows > 16 && static_cast<double>(rows) * row_flops > Team::kLongestHold) rows /= 2;
+  return rows;
+}
+
+// Learning.
+
+void Pipeline::learn(const Batch& rows, Index batch_size, const Outputs& outputs, Team& team) {
+  for (Head& own : heads_.change_keeping_cache().all) own.state().prepare(team);
+  Readout readout;
+  if (outputs.any() && link_->reads_heads())
+    readout = link_->read_out(*heads_, false, heads_.cache(), team);
+  if (!can_fail() && flops(rows.size(), batch_size) < 1.5 * Team::kLongestHold) {
+    const Team::Hold hold(team);
+    return learn_heads(rows, batch_size, outputs, readout, team);
+  }
+  backup_.value = heads_->all;
+  try {
+    learn_heads(rows, batch_size, outputs, readout, team);
+  } catch (...) {
+    heads_.change().all.swap(backup_.value);
+    throw;
+  }
+  if (!can_fail()) backup_.value.clear();  // Such blocks are too rare to keep the memory for.
+}
+
+// Calls take(its place, the head, its features and targets) for each head.
+template <class Take>
+void Pipeline::for_each_head(const Batch& rows, Team& team, const Take& take) {
+  const MatrixIn targets = without_prior(rows, team);
+  Head* const heads = heads_.change().all.data();
+  map_->transform(rows.rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
+    take(h, heads[h], Batch{features, targets, rows.weights});
+  });
+}
+
+void Pipeline::learn_heads(const Batch& rows, Index batch_size, const Outputs& outputs,
+                           const Readout& readout, Team& team) {
+  const Index count = rows.size();
+  const bool answers = outputs.values || outputs.labels;
+  const SeenClasses classes{class_counts_, &rows, batch_size};
+  const MatrixMap sum = sum_.matrix(count, settings_.targets);
+  double* const ks = ks_.vector(count).data();
+  for_each_head(rows, team, [&](Index h, Head& own, const Batch& features) {
+    const MatrixMap scores = h == 0 ? sum : own_.matrix(count, settings_.targets);
+    own.learn(features, batch_size, scores, ks, team);
+    if (answers) add_scores(sum, scores, h, classes);
+    for (Index i = 0; outputs.ks && i < count; ++i) outputs.ks[i * size() + h] = ks[i];
+  });
+  if (answers) write_answers(rows.rows, sum, classes, readout, outputs, team);
+  count_classes(rows, 1);
+}
+
+MatrixIn Pipeline::without_prior(const Batch& rows, Team& team) const {
+  if (prior_.size() == 0) return rows.targets;
+  MatrixMap shifted = shifted_.matrix(rows.size(), settings_.targets);
+  shifted = rows.targets;
+  add_product(shifted, rows.rows, prior_, Form::kPlain, -1.0, team);
+  return shifted;
+}
+
+void Pipeline::count_classes(const Batch& rows, double sign) {
+  for (Index i = 0; settings_.classifier && i < rows.size(); ++i) {
+    const double* one_hot = kernels::block_of(rows.targets).row(i);
+    for (Index c = 0; rows.weights[i] > 0 && c < class_counts_.size(); ++c)
+      class_counts_[c] += sign * one_hot[c];
+  }
+}
+
+bool Pipeline::prefers_sums(Index rows) const {
+  return std::all_of(heads_->all.begin(), heads_->all.end(),
+                     [rows](const Head& own) { return own.state().prefers_sums(rows); });
+}
+
+void Pipeline::sum(const Batch& rows, Team& team) {
+  for_each_head(rows, team,
+                [&](Index, Head& own, const Batch& features) { own.state().sum(features, team); });
+  count_classes(rows, 1);
+}
+
+bool Pipeline::certify(Team& team) {
+  std::vector<Head>& all = heads_.change().all;
+  return std::all_of(all.begin(), all.end(), [&](Head& own) { return own.state().certify(team); });
+}
+
+bool Pipeline::prefers_bytes(Index rows) const {
+  return std::all_of(heads_->all.begin(), heads_->all.end(), [rows](const Head& own) {
+    return own.state().prefers_bytes(rows) && !own.learns_from_predictions();
+  });
+}
+
+void Pipeline::sum_bytes(const Batch& rows, Index sign, Team& team) {
+  if (const Selection kept = rows.weighted(); static_cast<Index>(kept.size()) < rows.size()) {
+    const Vector ones = Vector::Constant(rows.size(), 1.0);
+    if (!kept.empty())
+      sum_bytes({select_rows(rows.rows, kept), select_rows(rows.targets, kept), ones.data()}, sign,
+                team);
+    return;
+  }
+  const Team::Hold hold(team);
+  Head* const heads = heads_.change().all.data();
+  map_->transform_to_bytes(rows.rows, workspace_.value, team,
+                           [&](Index h, const BytesIn& nodes, const MatrixIn& inputs) {
+                             heads[h].state().sum_bytes({nodes, inputs, rows.targets}, sign, team);
+                           });
+  count_classes(rows, static_cast<double>(sign));
+}
+
+void Pipeline::unlearn(const Batch& rows, Team& team) {
+  if (head(0).state().has_only_bytes() && are_whole(rows.weights, rows.size()))
+    return sum_bytes(rows, -1, team);
+  for_each_head(rows, team, [&](Index, Head& own, const Batch& features) {
+    own.state().unlearn(features, team);
+  });
+  count_classes(rows, -1);
+}
+
+Index Pipeline::record_size() const {
+  return ForecastRecord<double>::size(size(), head(0).state().size(), settings_.targets);
+}
+
+void Pipeline::pause_hedges(bool paused) {
+  for (Head& own : heads_.change().all) own.pause_hedge(paused);
+}
+
+void Pipeline::reweight(const Batch& row, const double* record, Team& team) {
+  const Index variants = head(0).state().size();
+  // A head that has since been widened may have dropped some variants.
+  if (*record != static_cast<double>(variants)) return;
+  const Team::Hold hold(team);
+  const Batch shifted{row.rows, without_prior(row, team), row.weights};
+  Index place = 0;
+  for (Head& own : heads_.change().all) own.reweight({record, place++, size(), variants}, shifted);
+}
+
+void Pipeline::review(Team& team) {
+  // A search costs about as much as 3d rows.
+  const Team::Hold hold(team, flops(3 * width(), 1) < Team::kLongestHold);
+  Heads& heads = heads_.change();
+  for (Head& own : heads.all) own.state().choose_alpha(team);
+  heads.weights.update(heads.all, team);
+}
+
+// Predicting.
+
+void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
+                       Team& team) const {
+  if (record) {
+    require(rows.rows() == 1 && query.own_lookahead, "A record is for one row alone.");
+    *record = static_cast<double>(head(0).state().has_rows() ? head(0).state().size() : 0);
+  }
+  for (const Head& own : heads_->all) own.state().solve(team);
+  Predictor predictor{
+      {}, link_->read_out(*heads_, query.probabilities, heads_.cache(), team), record};
+  // Solving for θ costs as much as substituting one row for each target. A wide factor is so large
+  // that a model which serves single rows must not read it for each.
+  const bool by_theta =
+      rows.rows() > settings_.targets || (settings_.head.wide && !record && !outputs.ks);
+  Index step = block_rows_;
+  if (!query.own_lookahead || (by_theta && head(0).is_ridge())) {
+    std::vector<Matrix> lookahead;
+    if (query.batch && !head(0).is_ridge()) lookahead = features(*query.batch, team);
+    for (Index h = 0; h < size(); ++h) {
+      predictor.coefficients.push_back(
+          head(h).coefficients(lookahead.empty() ? nullptr : lookahead.data() + h, team));
+    }
+    if (head(0).state().settings().bytes.scale) step = kByteBlockRows;
+  }
+  for (Index first = 0; first < rows.rows(); first += step) {
+    if (first > 0) team.poll();
+    predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), predictor,
+                  outputs_from(outputs, first, *this), team);
+  }
+}
+
+void Pipeline::predict_block(const MatrixIn& rows, const Predictor& predictor,
+                             const Outputs& outputs, Team& team) const {
+  const Index count = rows.rows(), targets = settings_.targets;
+  const SeenClasses classes{class_counts_};
+  const MatrixMap sum = sum_.matrix(count, targets);
+  std::optional<Deviations> deviations;
+  if (outputs.deviations) deviations.emplace(count, targets);
+  map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
+    const MatrixMap scores = h == 0 ? sum : own_.matrix(count, targets);
+    if (predictor.coefficients.empty()) {
+      std::optional<ForecastRecord<double>> record;
+      if (predictor.record) record.emplace(predictor.record, h, size(), head(h).state().size());
+      const double k = head(h).predict(features, scores, record ? &*record : nullptr, team);
+      if (outputs.ks) outputs.ks[h] = k;
+    } else {
+      head(h).predict_linear(predictor.coefficients.data()[h], features, scores, team);
+    }
+    if (deviations)
+      deviations->add(head(h), weights().factors()[h] / static_cast<double>(size()), features,
+                      scores, team);
+    add_scores(sum, scores, h, classes);
+  });
+  write_answers(rows, sum, classes, predictor.readout, outputs, team);
+  if (deviations) deviations->write(outputs.deviations);
+}
+
+// The first head's scores are already in `sum`.
+void Pipeline::add_scores(MatrixMap sum, MatrixMap own, Index head,
+                          const SeenClasses& classes) const {
+  link_->apply_to_head(own, classes);
+  if (weights().by_error()) own *= weights().factors()[head];
+  if (head > 0) sum += own;
+}
+
+void Pipeline::write_answers(const MatrixIn& rows, MatrixMap sum, const SeenClasses& classes,
+                             const Readout& readout, const Outputs& outputs, Team& team) const {
+  if (size() > 1) sum /= static_cast<double>(size());
+  if (prior_.size() > 0) add_product(sum, rows, prior_, Form::kPlain, 1.0, team);
+  link_->apply_to_mean(sum, classes, readout, outputs.labels, team);
+  if (outputs.values) std::copy_n(sum.data(), sum.size(), outputs.values);
+}
+
+std::vector<Matrix> Pipeline::features(const Rows& rows, Team& team) const {
+  std::vector<Matrix> all;
+  for (const Head& own : heads_->all) all.emplace_back(rows.rows(), own.state().features());
+  for (Index first = 0; first < rows.rows(); first += block_rows_) {
+    const Index count = std::min(block_rows_, rows.rows() - first);
+    map_->transform(rows.view(first, count, rows_), workspace_.value, team,
+                    [&](Index h, const MatrixIn& own) {
+                      MatrixMap(&all.data()[h](first, 0), count, own.cols()) = own;
+                    });
+  }
+  return all;
+}
+
+// Other changes.
+
+FeatureMap& Pipeline::change_map() {
+  const std::shared_ptr<FeatureMap> own = map_->clone();
+  map_ = own;
+  return *own;
+}
+
+void Pipeline::restart() {
+  for (Head& own : heads_.change().all) own.restart();
+  reset_weights();
+  class_counts_.setZero();
+}
+
+void Pipeline::fit_map(const Batch& sample, Team& team) {
+  change_map().fit(sample, team);
+  configure_heads(team);
+}
+
+void Pipeline::adopt_map(const Pipeline& other, Team& team) {
+  require(other.settings_.features.nodes == settings_.features.nodes &&
+              other.settings_.inputs == settings_.inputs && other.size() == size() &&
+              other.width() == width(),
+          "Only networks of the same shape can share layers.");
+  change_map().adopt(other.map());
+  configure_heads(team);
+}
+
+void Pipeline::allow_held_rows(bool allowed, Team& team) {
+  allows_held_rows_ = allowed;
+  configure_heads(team);
+}
+
+void Pipeline::configure(const ModelSettings& settings, Team& team) {
+  const AlphaSettings old = settings_.head.alpha;
+  settings_.batch_size = settings.batch_size;
+  settings_.head.alpha = settings.head.alpha;
+  settings_.head.k = settings.head.k;
+  settings_.link = settings.link;
+  link_ = Link::make(settings_);
+  configure_heads(team);
+  if (settings.head.alpha.rule == old.rule && settings.head.alpha.value == old.value) return;
+  heads_.change().weights.update(heads_->all, team);
+}
+
+void Pipeline::merge(const Pipeline& other, Team& team) {
+  require(other.size() == size() && other.settings_.targets == settings_.targets,
+          "These models cannot be merged.");
+  for (Index h = 0; h < size(); ++h) {
+    require(other.head(h).state().features() == head(h).state().features(),
+            "These models differ in width.");
+    heads_.change().all.data()[h].merge(other.head(h), team);
+  }
+  class_counts_ += other.class_counts_;
+  review(team);
+}
+
+void Pipeline::add_features(Index count, Team& team) {
+  require(count >= 0 && map_->shape(0).nodes == 0 && prior_.size() == 0,
+          "Only a linear model without prior_coef can take new features.");
+  heads_.change().all.front().add_features(count, team);
+  map_ = std::make_shared<FeatureMap>(settings_.inputs += count);
+  block_rows_ = fitting_block_rows();
+}
+
+void Pipeline::select_targets(const Selection& selection) {
+  require(!selection.empty() &&
+              *std::max_element(selection.begin(), selection.end()) < settings_.targets &&
+              prior_.size() == 0,
+          "These targets cannot be selected.");
+  for (Head& own : heads_.change().all) own.state().select_targets(selection);
+  class_counts_ = select_columns(class_counts_, selection);
+  settings_.targets = class_counts_.size();
+}
+
+void Pipeline::archive(Archive archive) {
+  archive.field("class_counts", class_counts_);
+  change_map().archive(archive);
+  if (Team alone; archive.loading()) {
+    configure_heads(alone);
+    reset_weights();
+  }
+  Heads& heads = heads_.archived(archive.loading());
+  heads.weights.archive(archive);
+  for (std::size_t h = 0; h < heads.all.size(); ++h)
+    heads.all[h].archive(archive.section("head" + std::to_string(h)));
+}
+
+}  // namespace kforward

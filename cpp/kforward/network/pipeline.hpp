@@ -1,0 +1,120 @@
+// The way of a block of rows through a model:
+//
+//     rows → feature map → a head for each set of features → their weighted mean → link
+//
+// Each part is an object, chosen once from the settings. A linear model has the plain map and one
+// head, and perhaps a prior θ₀: by (33), it learns θ − θ₀ from the targets Y − Xθ₀.
+#pragma once
+
+#include "kforward/features/feature_map.hpp"
+#include "kforward/network/link.hpp"
+
+namespace kforward {
+
+class Pipeline {
+ public:
+  Pipeline(const ModelSettings& settings, ModelArrays arrays);
+
+  // Predicts the rows `batch_size` at a time, and learns each batch. If it throws, it has learned
+  // none of them.
+  void learn(const Batch& rows, Index batch_size, const Outputs& outputs, Team& team);
+  // With a record (forward/forecast_record.hpp), there must be one row, its own look-ahead.
+  void predict(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
+               Team& team) const;
+
+  // The two other ways to learn, and to unlearn, as in ridge/state.hpp. They are for heads that do
+  // not learn from their predictions, and leave the pipeline spoiled if they throw.
+  bool prefers_sums(Index rows) const;
+  void sum(const Batch& rows, Team& team);
+  [[nodiscard]] bool certify(Team& team);
+  bool prefers_bytes(Index rows) const;
+  void sum_bytes(const Batch& rows, Index sign, Team& team);  // Weights are 0 or 1.
+  void unlearn(const Batch& rows, Team& team);
+
+  // For labels that come late: see Head.
+  Index record_size() const;
+  void pause_hedges(bool paused);
+  void reweight(const Batch& row, const double* record, Team& team);
+
+  // Chooses each head's λ, and then weighs the heads.
+  void review(Team& team);
+  // Forgets every row. Call it after either of the next two, which change the features.
+  void restart();
+  void fit_map(const Batch& sample, Team& team);
+  void adopt_map(const Pipeline& other, Team& team);
+  // While the model holds rows anyway, wide ridges may too, which saves time.
+  void allow_held_rows(bool allowed, Team& team);
+
+  void configure(const ModelSettings& settings, Team& team);
+  void merge(const Pipeline& other, Team& team);
+  void add_features(Index count, Team& team);
+  void select_targets(const Selection& selection);
+  void archive(Archive archive);
+
+  const ModelSettings& settings() const { return settings_; }
+  const FeatureMap& map() const { return *map_; }
+  const Link& link() const { return *link_; }
+  const Matrix& prior() const { return prior_; }
+  const HeadWeights& weights() const { return heads_->weights; }
+  const RowVector& class_counts() const { return class_counts_; }
+  Index size() const { return static_cast<Index>(heads_->all.size()); }
+  const Head& head(Index place) const { return heads_->all.data()[place]; }
+  // Each head's features for all these rows at once.
+  std::vector<Matrix> features(const Rows& rows, Team& team) const;
+
+  // The heads are alike in these.
+  Index width() const { return head(0).state().features(); }
+  bool can_fail() const { return head(0).can_fail(); }
+  bool learns_from_predictions() const { return head(0).learns_from_predictions(); }
+  double flops(Index rows, Index batch_size) const {
+    return static_cast<double>(size()) * head(0).flops(rows, batch_size);
+  }
+  // The rows to take at once, as features and as bytes.
+  Index block_rows() const { return block_rows_; }
+  static constexpr Index kByteBlockRows = 256;
+
+ private:
+  // What a call to predict() has settled for all its blocks.
+  struct Predictor {
+    std::vector<Head::Coefficients> coefficients;  // Empty if each row is its own look-ahead.
+    Readout readout;
+    double* record;
+  };
+
+  RidgeState::Settings ridge_settings(Index head) const;
+  void configure_heads(Team& team);
+  void reset_weights();
+  Index fitting_block_rows() const;
+  FeatureMap& change_map();
+
+  void learn_heads(const Batch& rows, Index batch_size, const Outputs& outputs,
+                   const Readout& readout, Team& team);
+  template <class Take>
+  void for_each_head(const Batch& rows, Team& team, const Take& take);
+  MatrixIn without_prior(const Batch& rows, Team& team) const;
+  void count_classes(const Batch& rows, double sign);
+
+  void predict_block(const MatrixIn& rows, const Predictor& predictor, const Outputs& outputs,
+                     Team& team) const;
+  void add_scores(MatrixMap sum, MatrixMap own, Index head, const SeenClasses& classes) const;
+  void write_answers(const MatrixIn& rows, MatrixMap sum, const SeenClasses& classes,
+                     const Readout& readout, const Outputs& outputs, Team& team) const;
+
+  ModelSettings settings_;
+  Matrix prior_;
+  std::shared_ptr<const FeatureMap> map_;
+  Cached<Heads, Link::Cache> heads_;
+  std::shared_ptr<const Link> link_;
+  RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
+  bool allows_held_rows_;
+  Index block_rows_;
+
+  Uncopied<std::vector<Head>> backup_;  // The heads before the present block.
+  mutable Uncopied<FeatureMap::Workspace> workspace_;
+  mutable Scratch rows_, shifted_, sum_, own_, ks_;
+};
+
+// The outputs from this row on.
+Outputs outputs_from(const Outputs& outputs, Index row, const Pipeline& pipeline);
+
+}  // namespace kforward

@@ -1,0 +1,47 @@
+// The counts of rows at which a stream reviews its heads: chooses their λ, and weighs them.
+//
+// The counts double, from a first that grows with the width, so that the cost is O(d²) a row from
+// the start. A state that forgets must go on choosing, so its gaps stop growing.
+#pragma once
+
+#include <algorithm>
+
+#include "kforward/base/archive.hpp"
+
+namespace kforward {
+
+class Schedule {
+ public:
+  // `factor` is that of the ridge which chooses λ. `drifts` says that the best head may change at
+  // any time.
+  Schedule(Index width, double factor, bool drifts) : first_(std::max<Index>(8, width / 32)) {
+    if (factor < 1) {  // As long as the memory, and 32d rows.
+      const double least = std::max(1 / (1 - factor), 32 * static_cast<double>(width));
+      for (longest_gap_ = first_; static_cast<double>(longest_gap_) < least;) longest_gap_ *= 2;
+    }
+    if (drifts) longest_gap_ = std::min(longest_gap_, std::max<Index>(256, 4 * width));
+  }
+
+  // The first above `rows`.
+  Index next(Index rows) const {
+    if (rows >= longest_gap_) return round_up(rows + 1, longest_gap_);
+    return std::min(next_doubling(rows), longest_gap_);
+  }
+  // The last that is at most `rows`, or 0.
+  Index last(Index rows) const {
+    if (rows >= longest_gap_) return rows - rows % longest_gap_;
+    return rows < first_ ? 0 : next_doubling(rows) / 2;
+  }
+
+ private:
+  Index next_doubling(Index rows) const {
+    Index point = first_;
+    while (point <= rows) point *= 2;
+    return point;
+  }
+
+  Index first_;
+  Index longest_gap_ = Archive::kLargestCount;
+};
+
+}  // namespace kforward
