@@ -140,7 +140,9 @@ def test_a_row_outside_a_window_changes_no_bit_of_it(features, window, more, val
         assert not np.array_equal(before.coef, after.coef, equal_nan=True)
 
 
-@pytest.mark.parametrize("extent", [{"window": 30}, {"window": 600}, {"half_life": 9}])
+@pytest.mark.parametrize(
+    "extent", [{"window": 30}, {"window": 600}, {"half_life": 9}, {"window": 600, "half_life": 90}]
+)
 def test_later_rows_change_no_earlier_result(extent):
     X, y = market(900)
     assert_same(kf.rolling(X, y, **extent), kf.rolling(X[:777], y[:777], **extent), slice(777))

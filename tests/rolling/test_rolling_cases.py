@@ -142,7 +142,6 @@ def test_too_few_rows_are_nan_and_no_error():
         ({"window": "2d"}, "needs the time of each row"),
         ({"window": "2d", "time": [1, 2, 3, 4]}, "holds plain numbers"),
         *(({"window": text}, "such as '90d'") for text in ("3M", "0d", "-1d", "d", "", "1.5mo")),
-        ({"window": 60, "half_life": 5}, "takes the place of window=60"),
         ({"half_life": "1mo", "time": np.arange(4).astype("M8[D]")}, "no fixed length"),
         ({"covariance": "HC3"}, "covariance must be"),
         ({"alpha": -1}, "alpha must be"),

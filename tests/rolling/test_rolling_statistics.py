@@ -107,7 +107,41 @@ def test_a_half_life_is_weighted_least_squares_on_its_effective_rows(half_life, 
         close(robust.coef_std[last], theirs.HC0_se[1:])
 
 
-@pytest.mark.parametrize("extent", [{"window": 4}, {"window": 560}, {"half_life": 10}])
+@pytest.mark.parametrize("half_life", [40, 700, "90h"])
+@pytest.mark.parametrize("window", [30, 200, 1100, "50h", "1300h"])
+def test_a_half_life_within_a_window(window, half_life):
+    """Two groups take turns. The long windows are put together from whole chunks of rows."""
+    X, y = market(6000)
+    y[[5, 4640]] = np.nan
+    hours = np.cumsum(np.random.default_rng(2).poisson(0.5, 6000))
+    given = {"time": hours.astype("M8[h]"), "by": np.arange(6000) % 2, "min_rows": 5}
+    fit, robust = (
+        kf.rolling(X, y, window, half_life=half_life, covariance=covariance, **given)
+        for covariance in ("classical", "white")
+    )
+
+    def ages(extent, rows):
+        if isinstance(extent, str):
+            return (hours[rows[-1]] - hours[rows]) / int(extent[:-1])
+        return (rows[-1] - rows) / 2 / extent
+
+    for last in range(41, 6000, 157):
+        rows = np.arange(last % 2, last + 1, 2)
+        counts = (ages(window, rows) < 1) & ~np.isnan(y[rows])
+        inside, decay = rows[counts], 0.5 ** ages(half_life, rows)[counts]
+        model = sm.WLS(y[inside], sm.add_constant(X[inside]), decay * decay.sum() / (decay @ decay))
+        model.df_resid = decay.sum() ** 2 / (decay @ decay) - 3
+        theirs = model.fit()
+        assert fit.n_rows[last] == len(inside)
+        close(fit.coef[last], theirs.params[1:])
+        close(fit.coef_std[last], theirs.bse[1:])
+        close([fit.r2[last], fit.sigma[last] ** 2], [theirs.rsquared, theirs.scale])
+        close(robust.coef_std[last], theirs.HC0_se[1:])
+
+
+@pytest.mark.parametrize(
+    "extent", [{"window": 4}, {"window": 560}, {"half_life": 10}, {"window": 540, "half_life": 99}]
+)
 @pytest.mark.parametrize("features", [6, 26])
 def test_ridge(extent, features):
     X, y = market(600, features)

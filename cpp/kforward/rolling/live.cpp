@@ -14,8 +14,7 @@ Settings read_settings(const Options& options) {
   if (options.is("covariance", "white")) settings.covariance = Covariance::kWhite;
   if (options.is("covariance", "newey-west")) settings.covariance = Covariance::kNeweyWest;
   settings.lags = options.whole_or("lags", -1);
-  require(settings.rows >= 0 && settings.span >= 0 && settings.half_life >= 0 &&
-              !(settings.bounded() && settings.half_life > 0),
+  require(settings.rows >= 0 && settings.span >= 0 && settings.half_life >= 0,
           "The window is unusable.");
   return settings;
 }

@@ -137,7 +137,7 @@ class Compare(Learning):
 _WINDOW = "A number of rows, a length of time such as 90d, or all. Default: 60."
 _FEATURE = "Use this column as a feature. Default: every other column of numbers."
 _MIN_ROWS = "The fewest rows without a gap. Default: the window's, or one for each coefficient."
-_HALF_LIFE = "In place of a window: the rows or time in which a weight halves."
+_HALF_LIFE = "The rows or time in which a weight halves. The default window is then all."
 _COVARIANCE = "classical (the default), white, newey-west or newey-west:LAGS."
 _STATISTICS = "What to write, such as coef,coef_std. Default: everything."
 _INTERCEPT = "--fit-intercept/--no-fit-intercept"

@@ -72,8 +72,8 @@ def rolling(
         With fewer whole rows a window gives NaN. The default is all of a window of rows, and
         otherwise the number of coefficients.
     half_life : float, str or timedelta, optional
-        In place of a window, weigh each earlier row by ``0.5 ** (age / half_life)``. It is counted
-        as ``window`` is.
+        Weigh each earlier row by ``0.5 ** (age / half_life)``. It is counted as ``window`` is. All
+        the rows so far then count, unless a ``window`` is given too.
     alpha : float, default=0.0
         The ridge penalty. The intercept has none.
     fit_intercept : bool, default=True
@@ -101,27 +101,27 @@ def rolling(
     """
     if window is _DEFAULT_WINDOW and half_life is not None:
         window = None
-    settings.require_one_kind(window, half_life)
-    name, extent = ("window", window) if half_life is None else ("half_life", half_life)
+    extents = {"window": window, "half_life": half_life}
     p.N_JOBS.range.check("n_jobs", n_jobs)
 
     source = Source(X)
     targets, several = source.take(y, "y", numeric=True)
     groups = [] if by is None else source.take(by, "by", numeric=False)[0]
-    clock = _clock(source, time, name, extent)
+    clock = _clock(source, time, extents)
     weights = _weights(source, sample_weight)
     source.require_no_dates()
     features = source.features()
 
     keys = group_keys(groups) if groups else None
-    in_time, since = _extent_in_time(clock, name, extent, keys)
+    span, since = _extent_in_time(clock, "window", window, keys)
+    half_time = _extent_in_time(clock, "half_life", half_life, keys)[0]
+    in_rows = {"window": None if span else window, "half_life": None if half_time else half_life}
     given = {"min_rows": min_rows, "alpha": alpha, "fit_intercept": fit_intercept}
-    given_in_rows = {"window": None, "half_life": None, name: None if in_time else extent}
-    plan = plans.make_plan(settings.TABLE, {**given, **given_in_rows, "covariance": covariance})
+    plan = plans.make_plan(settings.TABLE, {**given, **in_rows, "covariance": covariance})
     settings.require_reachable(plan)
-    options = settings.core_options(plan, len(features))
-    if in_time:
-        options |= {"span" if name == "window" else name: in_time, "ages_by_time": True}
+    options = settings.core_options(plan, len(features)) | {"span": span}
+    if half_time:
+        options |= {"half_life": half_time, "ages_by_time": True}
 
     with_errors = len(features) <= _WIDEST_WITH_ERRORS or covariance != "classical"
     results = source.rows * len(targets) * (len(features) + 4) * (1 + with_errors)
@@ -149,11 +149,12 @@ def rolling(
     return RollingFit(table, plan, labels, with_errors, n_jobs)
 
 
-def _clock(source: Source, time: Tabular, name: str, extent: object) -> Clock | None:
+def _clock(source: Source, time: Tabular, extents: dict[str, object]) -> Clock | None:
     if time is not None:
         return Clock.read(source.take_one(time, "time", numeric=False))
-    if not is_length(extent):
+    if not (lengths := [pair for pair in extents.items() if is_length(pair[1])]):
         return None
+    name, extent = lengths[0]
     read_length(name, extent)
     index = source.index.to_timestamp() if hasattr(source.index, "to_timestamp") else source.index
     if index is None or getattr(index.dtype, "kind", "") not in ("m", "M"):

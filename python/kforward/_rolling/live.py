@@ -33,7 +33,12 @@ class Window(Body["native.LiveWindow"]):
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
         window, covariance = settings.WINDOW.of(plan), settings.COVARIANCE.of(plan)
-        settings.require_one_kind(window, settings.HALF_LIFE.of(plan))
+        # Here a window that was meant cannot be told from the default, which would cut the decay.
+        if window is not None and settings.HALF_LIFE.of(plan) is not None:
+            raise InputError(
+                *(Setting("half_life"), " weighs all earlier rows, and takes the place of "),
+                *(Setting("window", window), ". Use it with ", Setting("window", None), "."),
+            )
         settings.require_reachable(plan)
         if window is None and covariance != "classical":
             raise InputError(

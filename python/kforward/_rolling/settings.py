@@ -25,14 +25,6 @@ COVARIANCE = Parameter("covariance", "classical", _Covariance())
 TABLE: p.Table = (WINDOW, MIN_ROWS, HALF_LIFE, ALPHA, p.FIT_INTERCEPT, COVARIANCE)
 
 
-def require_one_kind(window: object, half_life: object) -> None:
-    if window is not None and half_life is not None:
-        raise InputError(
-            *(Setting("half_life"), " weighs all earlier rows, and takes the place of "),
-            *(Setting("window", window), ". Use it with ", Setting("window", None), "."),
-        )
-
-
 def require_reachable(plan: Plan) -> None:
     window, min_rows = WINDOW.of(plan), MIN_ROWS.of(plan)
     if window and min_rows and min_rows > window:

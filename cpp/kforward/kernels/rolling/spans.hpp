@@ -5,6 +5,8 @@
 // next runs too, until the pivot moves. So each chunk costs a few additions of factors. As the
 // pivot depends on the run alone, all that is kept here is a cache: no result depends on which runs
 // were asked for before.
+//
+// Under a half-life, a chunk's decay is reckoned to its last row, and a suffix's to the pivot.
 #pragma once
 
 #include <deque>
@@ -19,7 +21,10 @@ class Spans {
   using Factor = Buffer<double>;
 
   explicit Spans(const Shape& shape)
-      : shape_(shape), prefix_(shape.size), z_((kMostRows<double> + 1) * shape.width) {}
+      : shape_(shape),
+        prefix_(shape.size),
+        faded_(shape.size),
+        z_((kMostRows<double> + 1) * shape.width) {}
 
   // The prefix, and the suffix or null, valid until the next call. `work` is scratch for a factor.
   std::pair<const double*, const double*> halves(const Series& series, Range group, Range run,
@@ -38,22 +43,28 @@ class Spans {
       }
       return chunks_[static_cast<std::size_t>(number - first_chunk_)].data();
     };
+    // A factor whose decay is reckoned to the end of `from` chunks, reckoned to the end of `to`.
+    const auto aged = [&](const double* factor, Index from, Index to, Factor& out) {
+      if (series.settings.half_life == 0) return factor;
+      const Index before = group.begin - 1;
+      fade(shape_, factor, out.data(), series.fading(before + from * kChunk, before + to * kChunk));
+      return static_cast<const double*>(out.data());
+    };
     const bool bounded = series.settings.bounded();
     if (bounded) keep_from(run.begin);
     for (; reached_ < run.end; ++reached_) {
       if (!bounded) keep_from(reached_);
-      if (series.settings.half_life > 0 && reached_ > 0) {
-        const Index last = group.begin + reached_ * kChunk - 1;
-        fade(shape_, prefix_.data(), prefix_.data(), series.fading(last, last + kChunk));
-      }
+      if (reached_ > 0) aged(prefix_.data(), reached_, reached_ + 1, prefix_);
       add_factor(shape_, prefix_.data(), chunk(reached_), z_.data());
     }
     if (run.begin == pivot) return {prefix_.data(), nullptr};
     for (auto next = pivot - 1 - static_cast<Index>(suffixes_.size()); next >= run.begin; --next) {
       suffixes_.push_back(suffixes_.empty() ? Factor(shape_.size) : suffixes_.back());
-      add_factor(shape_, suffixes_.back().data(), chunk(next), z_.data());
+      add_factor(shape_, suffixes_.back().data(), aged(chunk(next), next + 1, pivot, faded_),
+                 z_.data());
     }
-    return {prefix_.data(), suffixes_[static_cast<std::size_t>(pivot - 1 - run.begin)].data()};
+    const Factor& suffix = suffixes_[static_cast<std::size_t>(pivot - 1 - run.begin)];
+    return {prefix_.data(), aged(suffix.data(), pivot, run.end, faded_)};
   }
 
   // A window with no start needs nothing of its first `chunks` but their factor, which this exposes
@@ -101,6 +112,7 @@ class Spans {
   Index reached_ = 0;  // The prefix is [pivot_, reached_).
   Factor prefix_;
   std::vector<Factor> suffixes_;  // The shortest first.
+  Factor faded_;
   Index first_chunk_ = 0;
   std::deque<Factor> chunks_;
   Buffer<double> z_;
