@@ -52,13 +52,13 @@ def test_a_merged_model_goes_on_learning_and_the_other_is_untouched(model):
 
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
 @pytest.mark.parametrize("groups", [["ab", "cd"], ["d", "c", "b", "a"], ["dab", "bc"]], ids=str)
-@pytest.mark.filterwarnings("ignore:class_weight has the keys")  # Some shards lack its class.
 def test_models_that_saw_different_classes(model, groups):
     X, numbers = class_data(classes=4)
     y = np.array(list("abcd"))[numbers]
     rows = [np.flatnonzero(np.isin(y, list(group))) for group in groups]
     model = clone(model).set_params(class_weight={"b": 2.5})
-    result = functools.reduce(type(model).merge, [clone(model).fit(X[i], y[i]) for i in rows])
+    shards = [clone(model).partial_fit(X[i], y[i]) for i in rows]  # Some lack the weighted class.
+    result = functools.reduce(type(model).merge, shards)
     X, y = X[np.concatenate(rows)], y[np.concatenate(rows)]
     assert list(result.classes_) == list("abcd")
     assert_has_learned(result, X, y, np.where(y == "b", 2.5, 1))

@@ -188,12 +188,13 @@ def test_no_copy_of_the_input_is_made():
     X, y = market(200_000, 3)
     X = np.asfortranarray(X, np.float32)
     kf.rolling(X[:9], y[:9])
+    time = np.arange(200_000.0)
     tracemalloc.start()
-    fit = kf.rolling(X, y, 2.5, time=np.arange(200_000.0))
+    fit = kf.rolling(X, y, 2.5, time=time)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak - held < 100_000
-    assert_same(fit, kf.rolling(X.astype(float), y, 2.5, time=np.arange(200_000.0)))
+    assert_same(fit, kf.rolling(X.astype(float), y, 2.5, time=time))
 
 
 @pytest.mark.parametrize("alpha", [0, 1])

@@ -33,6 +33,7 @@ PANEL = ("--target", "ret", "--time", "day", "--by", "ticker", "--weight", "w")
         ("--window 10d", {"window": "10d"}),
         ("--window 20 --min-rows 5 --alpha 2", {"window": 20, "min_rows": 5, "alpha": 2}),
         ("--window all --no-fit-intercept", {"window": None, "fit_intercept": False}),
+        ("--window 30 --half-life 5d", {"window": 30, "half_life": "5d"}),
         ("--half-life 5d --covariance white", {"half_life": "5d", "covariance": "white"}),
     ],
 )
@@ -85,7 +86,6 @@ def test_what_is_used_and_an_empty_result_are_told(frame):
         ("--target ret --by ret", "--target and --by both name 'ret'"),
         ("--target ret --window 9d", "--window 9d needs the time of each row. Give it as --time"),
         ("--target ret --window 5 --min-rows 9", "--min-rows 9 is more than --window 5"),
-        ("--target ret --window 5 --half-life 9", "Use it with --window all"),
         ("--target ret --time w", "at line 9, column 'w', is earlier than at line 8"),
         ("--target ret --weight size", "--weight, at line 2, column 'size', has -0.13"),
         ("--target ret --statistics beta", "--statistics has 'beta'"),
