@@ -51,9 +51,9 @@ class _FeatureReader(Reader):
         if learn:
             return None, replace(self, encoder=self.encoder.after(X))
         raw = read_table(X)
-        doubles = len(raw) * (self.encoder.width + self.encoder.n_columns)
+        doubles = len(raw) * self.encoder.width
         require_memory(doubles, f"Encoding {len(raw):,} rows", "Pass fewer at a time.")
-        return np.ascontiguousarray(self.encoder.encode(raw).X), self
+        return np.ascontiguousarray(self.encoder.encode(raw, keyed=False).X), self
 
     def with_encoder(self, encoder: Encoder) -> "_FeatureReader":
         columns = Columns(encoder.n_columns, encoder.names)

@@ -150,7 +150,7 @@ def test_options_reach_the_estimator(options, name, parameters):
 def test_a_new_parameter_gets_its_flag_from_its_declaration(monkeypatch):
     added = (
         Parameter("n_rounds", 2, Whole(words=("auto",)), "Rounds. Default: {default}."),
-        Parameter("robust", False, Switch(), "Distrust wild targets."),
+        Parameter("robust", False, Switch(), "Give outliers little weight."),
     )
     monkeypatch.setitem(FAMILIES, "New", added)
     monkeypatch.setattr(app.app, "registered_commands", [])

@@ -150,4 +150,4 @@ def test_a_merged_model_knows_the_months_of_both():
 
 def test_an_encoder_alone_is_no_model():
     kf.preprocessing.TableEncoder().fit({"a": 1}).save("m.kf")
-    assert "holds a TableEncoder, which predicts nothing" in run("info", "m.kf").err
+    assert "holds a TableEncoder. Open it with kforward.load" in run("info", "m.kf").err

@@ -273,11 +273,11 @@ def test_empty_rows_do_not_shift_a_forecast():
     assert_same(outcome.column("prediction"), expected)
 
 
-@pytest.mark.parametrize(("start", "is_doubtful"), [(1, False), (45_000, True)])
-def test_a_time_may_be_a_plain_number(start, is_doubtful):
+@pytest.mark.parametrize(("start", "may_be_dates"), [(1, False), (45_000, True)])
+def test_a_time_may_be_a_plain_number(start, may_be_dates):
     frame = sales(60, gaps=False).assign(when=start + np.arange(60))
     outcome = learned(frame, *STREAM, "--time", "when")
-    assert ("read as plain numbers" in outcome.err) == is_doubtful
+    assert ("read as plain numbers" in outcome.err) == may_be_dates
     assert "Time        'when'" in outcome.err
 
 

@@ -66,7 +66,7 @@ def test_numbers(text, mark, value):
 def test_dates(text, moment):
     seconds = datetime.fromisoformat(moment).timestamp() if moment else np.nan
     for cells in ([text], [text, "n/a"]):  # Arrow reads the first, if it can, but not the second.
-        times, unreadable = dates.read_times(pa.array(cells), "day-first", Spelling())
+        times, unreadable = dates.read_times(pa.array(cells), lambda: "day-first", Spelling())
         np.testing.assert_array_equal(times.seconds[0], seconds)
         assert unreadable.sum() == (moment is None)
 
@@ -74,5 +74,5 @@ def test_dates(text, moment):
 def test_each_time_keeps_its_own_offset():
     texts = ["2024-03-05T13:45:10" + zone for zone in ("Z", "+01:00", "-0530", "+02", ".5Z")]
     for cells in (texts, [*texts, "n/a"]):
-        offsets = dates.read_times(pa.array(cells), None, Spelling())[0].offsets
+        offsets = dates.read_times(pa.array(cells), lambda: None, Spelling())[0].offsets
         assert offsets[:5].tolist() == [0, 3600, -19800, 7200, 0]

@@ -95,6 +95,10 @@ def streamed(X, **options):
     return Encoder.for_stream(X, **options).encode(X, learn=True)
 
 
+def times(rows):
+    return rows.keys[:, rows.encoder.time_input].tolist()
+
+
 def one_by_one(rows):
     encoder, found = Encoder.for_stream(rows[0]), []
     for row in rows:
@@ -199,7 +203,7 @@ def test_the_calendar_is_local_and_the_time_is_not(library, zone):
     instants = [start + n * HOUR / 2 for start in starts for n in range(96)]
     local = [instant.astimezone(ZoneInfo(zone)) for instant in instants]
     rows = streamed(library({"t": local}))
-    assert rows.time.tolist() == [instant.timestamp() for instant in instants]
+    assert times(rows) == [instant.timestamp() for instant in instants]
     assert_close(rows.X[:, 0], [math.sin((t.hour + t.minute / 60) * math.pi / 12) for t in local])
     assert rows.X[:, 4:11].argmax(1).tolist() == [time.weekday() for time in local]
     for same in (instants, [time.isoformat() for time in instants]):
@@ -236,6 +240,11 @@ def test_text_that_no_code_looks_like_is_a_quantity(first, later, value):
     assert TableEncoder().fit({"x": first}).transform({"x": later})[0, 0] == pytest.approx(value)
 
 
+def test_a_lone_name_that_begins_with_a_digit_is_a_category():
+    table = {"class": ["1st", "2nd", "1st"]}
+    assert features(TableEncoder().partial_fit(table), table)[1] == {"class=2nd": 1}
+
+
 def test_a_word_among_numbers_in_text_is_refused():
     with pytest.raises(InputError, match=r"'A12' at row 1.*name it in categorical"):
         TableEncoder().partial_fit({"x": ["417", "A12"]})
@@ -250,12 +259,12 @@ def test_a_later_date_may_show_the_order_of_day_and_month(call):
 @pytest.mark.parametrize("text", ["2010Q2", "2010M04", "01.04.2010 00:00 - 01.04.2010 01:00"])
 def test_a_period_in_text_is_the_time_that_it_starts(text):
     start = dt.datetime(2010, 4, 1, tzinfo=dt.timezone.utc).timestamp()
-    assert streamed({"t": text}).time.tolist() == [start]
+    assert times(streamed({"t": text})) == [start]
 
 
 @pytest.mark.parametrize(("first", "month"), [("31/01/2024", 2), ("01/31/2024", 1)])
 def test_the_first_date_may_show_the_order_of_day_and_month(first, month):
-    time = streamed({"t": [first, "01/02/2024"]}).time[1]
+    time = times(streamed({"t": [first, "01/02/2024"]}))[1]
     assert dt.datetime.fromtimestamp(time, dt.timezone.utc).month == month
 
 
@@ -313,6 +322,7 @@ def test_a_category_is_the_same_in_any_type():
         assert features(encoder, {"id": column}) == [{f"id={large + 1}": 1}, {}]
     coded = pa.table({"id": pa.array([5, None, 3]).dictionary_encode()})
     assert features(TableEncoder().fit(coded), coded) == [{"id=5": 1}, {}, {"id=3": 1}]
+    assert features(TableEncoder().fit({"id": pd.Categorical([5])}), {"id": 5}) == [{"id=5": 1}]
     array = np.array([[1.5, 4], [2.5, 9]])
     assert features(TableEncoder(categorical=[1]).fit(array), array)[1] == {"x0": 2.5, "x1=9": 1}
 
@@ -453,10 +463,10 @@ def test_columns_are_matched_by_name():
 def test_the_time_may_be_named_an_index_or_a_number():
     days = pd.date_range("2024-01-01", periods=2, name="day")
     frame = pd.DataFrame({"born": days - pd.Timedelta(days=9), "step": [7, 8]}, days)
-    assert streamed(frame).time.tolist() == [1_703_289_600, 1_703_376_000]
-    assert streamed(frame, time="day").time.tolist() == [1_704_067_200, 1_704_153_600]
+    assert times(streamed(frame)) == [1_703_289_600, 1_703_376_000]
+    assert times(streamed(frame, time="day")) == [1_704_067_200, 1_704_153_600]
     rows = streamed(frame, time="step")
-    assert (rows.time.tolist(), {*rows.wall_clock}, rows.X.shape) == ([7, 8], {GAP_KEY}, (2, 23))
+    assert (times(rows), {*rows.wall_clock}, rows.X.shape) == ([7, 8], {GAP_KEY}, (2, 23))
     for cell in ("north", None):
         with pytest.raises(InputError, match="time='t' must name a column of times or numbers"):
             streamed({"t": cell}, time="t")
@@ -516,7 +526,10 @@ def test_a_damaged_checkpoint_is_refused(place, change, tmp_path):
     saved = streamed(GOOD).encoder.export()
     (saved if place is None else saved["columns"][place]).update(change)
     state = TableEncoder().fit(GOOD)._state.export() | Saved({"encoder": saved})
-    checkpoint.write(tmp_path / "bad.kf", checkpoint.encode(Record("TableEncoder", {}, state)))
+    checkpoint.write(
+        tmp_path / "bad.kf",
+        checkpoint.encode(Record("TableEncoder", TableEncoder().get_params(), state)),
+    )
     with pytest.raises(InputError, match=r"description of the columns is damaged|zone"):
         kf.load(tmp_path / "bad.kf")
 

@@ -42,7 +42,7 @@ def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: Tra
     overall, recent = figure.subplots(1, 2, sharey=True)
     classifies = any(score.classifies for score in models.values())
     factor = 100 if classifies else 1
-    settled = []
+    later = []
     greys = dict(zip(baselines, ("--", ":"), strict=True))
     for place, (name, score) in enumerate({**models, **baselines}.items()):
         rows, totals = (np.append(0, part) for part in score.curve())
@@ -55,10 +55,10 @@ def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: Tra
         width = 1.2 + 3 * max(0, 1 - (place + 1) / len(models))
         overall.plot(rows[1:], so_far, dashes, color=colour, linewidth=width, label=name)
         recent.plot(rows[1:], lately, dashes, color=colour, linewidth=width)
-        settled += [*so_far[window:], *lately[window:]]
-    if settled and max(settled) > min(settled):  # The first rows' errors would flatten the rest.
-        margin = (max(settled) - min(settled)) / 20
-        overall.set_ylim(max(0, min(settled) - margin), max(settled) + margin)
+        later += [*so_far[window:], *lately[window:]]
+    if later and max(later) > min(later):  # The first rows' errors would flatten the rest.
+        margin = (max(later) - min(later)) / 20
+        overall.set_ylim(max(0, min(later) - margin), max(later) + margin)
     overall.set(
         title="All rows so far", ylabel="accuracy (%)" if classifies else "mean absolute error"
     )

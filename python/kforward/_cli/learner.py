@@ -9,11 +9,10 @@ import numpy as np
 
 from kforward._cli import models
 from kforward._cli.scores import Score
-from kforward._io.block import Values
-from kforward._io.rows import Rows
+from kforward._io.block import Block, Values
 from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes
-from kforward._table.values import Floats, Mask
+from kforward._table.values import Mask
 
 
 class Learner:
@@ -48,14 +47,14 @@ class Learner:
     def rows_taken(self) -> int:
         return self.model.n_samples_seen_ + self.pending if self._is_fitted else 0
 
-    def kept(self, rows: Rows, before: int) -> int:
+    def kept(self, rows: Block, before: int) -> int:
         """How many of the usable rows an interrupted call has kept."""
         taken = self.rows_taken - before
         return len(rows.y) * bool(taken) if self.is_stream else taken  # That takes all, or none.
 
-    def prequential(self, rows: Rows) -> Values:
+    def prequential(self, rows: Block) -> Values:
         """The predictions of the usable rows."""
-        passing = rows.block.holds_data() if self.counts_rows else rows.usable
+        passing = rows.holds_data() if self.counts_rows else rows.usable
         if not len(rows.y) and not (passing.any() and self._is_fitted):
             return rows.y
         usable = rows.usable[passing]
@@ -74,17 +73,17 @@ class Learner:
             return np.ma.array(predictions, mask=[p not in classes for p in predictions.tolist()])
         return predictions if predictions.ndim == 1 else predictions[:, 0]
 
-    def _features(self, rows: Rows, usable: Mask, stack: ExitStack) -> object:
+    def _features(self, rows: Block, usable: Mask, stack: ExitStack) -> object:
         """With NaN in the rows that only pass. The ``stack`` holds what the call needs."""
         from kforward._data.frames import NamedTable
 
         table, before = rows.table(rows.usable), self._encoder
         sampled, new = table.cut(0, self._sampled), table.cut(self._sampled, len(table))
         can_widen = models.can_widen(self.model) and not self.pending
-        encoded = (before.with_slots_for(new) if can_widen else before).encode(new, learn=True)
-        X, after = encoded.X, encoded.encoder
-        if len(sampled):
-            X = np.concatenate([_padded(before.encode(sampled).X, after.width), X])
+        wider = before.with_slots_for(new) if can_widen else before
+        X, _, _, after = wider.encode(new, learn=True, keyed=False)
+        if len(sampled):  # With the rows last, as the encoder has them.
+            X = np.hstack([wider.encode(sampled, keyed=False).X.T, X.T]).T
         self._sampled -= len(sampled)
         stack.callback(self._take_encoder, after)
         if self._is_fitted and after.width > before.width:
@@ -100,10 +99,6 @@ class Learner:
         """A model that is interrupted before it has learned a row gives its new inputs back."""
         if self._is_fitted and self.model.n_features_in_ == encoder.width:
             self._encoder = encoder
-
-
-def _padded(X: Floats, width: int) -> Floats:
-    return np.pad(X, [(0, 0), (0, width - X.shape[1])])
 
 
 def _spread(values: Values, usable: Mask) -> Values:

@@ -137,10 +137,8 @@ def load(path: str) -> Loaded:
     from kforward._loading import load_with_metadata
 
     model, metadata = load_with_metadata(path)
-    if type(model).__name__ == "RollingRegressor":
-        raise InputError(f"{shown(path)} holds a RollingRegressor. Open it with kforward.load.")
-    if type(model).__name__ not in _CLASSES.values():
-        raise InputError(f"{shown(path)} holds a {type(model).__name__}, which predicts nothing.")
+    if (name := type(model).__name__) not in _CLASSES.values():
+        raise InputError(f"{shown(path)} holds a {name}. Open it with kforward.load.")
     if not model.__sklearn_is_fitted__():
         return Loaded(model, None)
     if model._encoder is None:

@@ -63,9 +63,9 @@ class Writer:
                 f"--keep: the output has a column {shown(name)} of its own. Rename it."
             )
 
-    def write(self, block: Block, usable: Mask, results: Sequence[Values]) -> None:
+    def write(self, block: Block, results: Sequence[Values]) -> None:
         """``results`` have a value for each usable row."""
-        columns = [_spread(values, usable) for values in results]
+        columns = [_spread(values, block.usable) for values in results]
         for name, place in self._kept.items():
             if is_nested(block.columns[place]):
                 raise InputError(f"--keep: column {shown(name)} has a type that CSV cannot hold.")

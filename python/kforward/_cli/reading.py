@@ -10,9 +10,10 @@ from tqdm import tqdm
 from kforward._cli import flags
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.options import Predict, Reading
+from kforward._io.block import Block, joined
 from kforward._io.file import TableFile
 from kforward._io.options import ReadOptions
-from kforward._io.rows import RowReader, Rows
+from kforward._io.rows import RowReader
 from kforward._table.notes import Notes
 from kforward._table.schema import Schema
 
@@ -57,7 +58,7 @@ def steps(
     width: int,
     size: int,
     batch: int = 1,
-) -> Iterator[Rows]:
+) -> Iterator[Block]:
     """Up to about ``size`` usable rows at a time, with a progress bar, until a signal comes.
 
     Each row will become ``width`` values, which bounds the rows that are read together.
@@ -71,21 +72,21 @@ def steps(
                 return
             yield rows
             bar.total = file.expected_rows()
-            bar.update(len(rows.block))
+            bar.update(len(rows))
 
 
-def _in_batches(parts: Iterator[Rows], size: int, batch: int) -> Iterator[Rows]:
+def _in_batches(parts: Iterator[Block], size: int, batch: int) -> Iterator[Block]:
     held = None
     for rows in parts:
-        held = rows if held is None else held.followed_by(rows)
+        held = rows if held is None else joined([held, rows])
         while held is not None and _is_due(held, batch):
-            step, rest = held.split(min(size, len(held.y) // batch * batch) or len(held.y))
-            held = rest if len(rest.block) else None
+            step, rest = held.split_usable(min(size, len(held.y) // batch * batch) or len(held.y))
+            held = rest if len(rest) else None
             yield step
     if held is not None:
         yield held
 
 
-def _is_due(held: Rows, batch: int) -> bool:
+def _is_due(held: Block, batch: int) -> bool:
     # Skipped rows wait with their batch, but not in any number.
-    return len(held.y) >= batch or not len(held.y) or len(held.block) - len(held.y) > _HELD_ROWS
+    return len(held.y) >= batch or not len(held.y) or len(held) - len(held.y) > _HELD_ROWS

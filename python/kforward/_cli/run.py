@@ -13,9 +13,8 @@ from kforward._cli.output import Writer
 from kforward._cli.reading import steps
 from kforward._cli.scores import Baselines, Score
 from kforward._cli.task import FileTask
-from kforward._io.block import Skip, Values
+from kforward._io.block import Block, Skip, Values
 from kforward._io.columns import require_width
-from kforward._io.rows import Rows
 from kforward._table.notes import counted
 
 # Rows with no target wait for one that has it, but not in any number.
@@ -36,8 +35,8 @@ class Run:
         self.baselines = Baselines(classifies, saved.baselines if saved else {}, self.delay)
         self.baseline_scores = {name: Score(classifies) for name in self.baselines.names}
         self.read = self.learned = 0
-        self._ending: list[Rows] = []
-        self._held: list[Rows] = []
+        self._ending: list[Block] = []
+        self._held: list[Block] = []
         self._skips = np.zeros(len(Skip) + 1, int)
 
     def learner(self, model: models.Model) -> Learner:
@@ -57,8 +56,8 @@ class Run:
                 rows, predictions = self._step(step, learners)
                 if not first.is_stream:
                     task.reader.note_unknown(rows, first.encoder)
-                self.read += len(rows.block)
-                skips = rows.block.skips
+                self.read += len(rows)
+                skips = rows.skips
                 self._skips += np.bincount(skips[skips > 0], minlength=len(self._skips))
                 if writer:
                     self._write(writer, rows, predictions)
@@ -68,19 +67,18 @@ class Run:
             raise InputError(" ".join(["No row could be learned.", *self.notes.texts()]))
         self.schema = task.schema_of(first.encoder)
 
-    def _write(self, writer: Writer, rows: Rows, predictions: Values) -> None:
+    def _write(self, writer: Writer, rows: Block, predictions: Values) -> None:
         """Totals and empty rows keep later rows in place, so are left out if none follows."""
-        data = np.flatnonzero(rows.block.holds_data())
-        rows, rest = rows.cut(data[-1] + 1 if len(data) else 0)
+        data = np.flatnonzero(rows.holds_data())
+        rows, rest = rows.split(data[-1] + 1 if len(data) else 0)
         if len(data):
             while self._ending:
-                part = self._ending.pop(0)
-                writer.write(part.block, part.usable, [part.y, predictions[:0]])
-            writer.write(rows.block, rows.usable, [rows.y, predictions])
-        if len(rest.block):
+                writer.write(part := self._ending.pop(0), [part.y, predictions[:0]])
+            writer.write(rows, [rows.y, predictions])
+        if len(rest):
             self._ending.append(rest)
 
-    def _step(self, rows: Rows, learners: list[Learner]) -> tuple[Rows, Values]:
+    def _step(self, rows: Block, learners: list[Learner]) -> tuple[Block, Values]:
         """The rows that were dealt with, and the last learner's predictions.
 
         Rows with no target at the end of a table are the future, which a later run will bring
@@ -88,18 +86,18 @@ class Run:
         """
         if not any(learner.counts_rows for learner in learners):
             return self._learn(rows, learners) if len(rows.y) else (rows, rows.y)
-        if len(rows.y) or sum(len(part.block) for part in self._held) > _HELD_ROWS:
+        if len(rows.y) or sum(len(part) for part in self._held) > _HELD_ROWS:
             while self._held and not self.interrupts.stop:
                 self._learn(self._held.pop(0), learners)
         if not len(rows.y):
             self._held.append(rows)
             return rows, rows.y
-        start, end = rows.cut(int(np.flatnonzero(rows.usable)[-1]) + 1)
+        start, end = rows.split(int(np.flatnonzero(rows.usable)[-1]) + 1)
         done, predictions = self._learn(start, learners)
-        self._held += [end] * bool(len(end.block))
+        self._held += [end] * bool(len(end))
         return rows if done is start else done, predictions
 
-    def _learn(self, rows: Rows, learners: list[Learner]) -> tuple[Rows, Values]:
+    def _learn(self, rows: Block, learners: list[Learner]) -> tuple[Block, Values]:
         last, before = learners[-1], learners[-1].rows_taken
         try:
             answers = [self.interrupts.step(partial(each.prequential, rows)) for each in learners]
@@ -113,12 +111,12 @@ class Run:
         self.learned += len(rows.y)
         return rows, answers[-1]
 
-    def _guess(self, rows: Rows) -> tuple[list[Values], int]:
-        return self.baselines.prequential(rows.y, rows.usable[rows.block.holds_data()])
+    def _guess(self, rows: Block) -> tuple[list[Values], int]:
+        return self.baselines.prequential(rows.y, rows.usable[rows.holds_data()])
 
-    def _keep_start(self, rows: Rows, count: int) -> tuple[Rows, Values]:
+    def _keep_start(self, rows: Block, count: int) -> tuple[Block, Values]:
         """An interrupted model keeps the first rows of a step, but their predictions are lost."""
-        start = rows.split(count)[0]
+        start = rows.split_usable(count)[0]
         if count:
             self._guess(start)
             self.learned += count

@@ -13,7 +13,7 @@ from kforward._io import columns, suspect
 from kforward._io.block import Block
 from kforward._io.cells import CellReader
 from kforward._io.file import TableFile
-from kforward._io.rows import RowReader, Rows, likely_data
+from kforward._io.rows import RowReader, likely_data
 from kforward._io.target import infer_target, resumed_classes
 from kforward._table.columns import Calendar, Category, Unused
 from kforward._table.encoding import Encoder
@@ -41,7 +41,7 @@ class FileTask:
         # Totals and comments show only once the columns are known, and must not shape those.
         first_rows = file.sample()
         sample = self._settle(first_rows, likely := likely_data(first_rows))
-        data = first_rows.only(sample.block.holds_data())
+        data = first_rows.only(sample.holds_data())
         if len(data) and not np.array_equal(data.positions, likely.positions):
             sample = self._settle(first_rows, data)
         self._sample = sample
@@ -58,7 +58,7 @@ class FileTask:
             with warnings_as_notes(file.notes):
                 self.encoder, self.sampled = Encoder.fitted(sample.table(rows)), len(sample.y)
 
-    def _settle(self, first_rows: Block, sample: Block) -> Rows:
+    def _settle(self, first_rows: Block, sample: Block) -> Block:
         """Find the target and the columns in the sample, and read the first rows with them."""
         cells, place, schema, saved = self._cells, self._place, self.file.schema, self._saved
         task = models.kind_of(saved.model)[1] if saved else self._options.task

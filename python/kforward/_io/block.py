@@ -1,9 +1,10 @@
-"""A table before its cells have a meaning: a header, and blocks of rows."""
+"""A file's header, and its blocks of rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
 from kforward._table.notes import shown
-from kforward._table.raw import UNNAMED_INDEX
-from kforward._table.values import Floats, Mask
+from kforward._table.raw import UNNAMED_INDEX, Raw
+from kforward._table.values import Floats, Mask, concatenated
 from kforward._table.words import USUAL_SPELLING, name_key, tidy
 
 Values: TypeAlias = NDArray[Any]  # Numbers, or labels of any type.
@@ -48,13 +49,8 @@ class Header:
                 f"{shown(name)}. Give each column its own name.",
                 column=name,
             )
-        if (
-            not matches
-            and self._index is not None
-            and name in (UNNAMED_INDEX, str(self._index + 1))
-        ):
-            return self._index
-        return matches[0] if matches else None
+        is_index = self._index is not None and name in (UNNAMED_INDEX, str(self._index + 1))
+        return matches[0] if matches else self._index if is_index else None
 
 
 class Skip(IntEnum):
@@ -78,6 +74,9 @@ class Block:
     skips: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # 0, or a Skip.
     # By column: cells, and the plain numbers that a reader with time to spare has made of them.
     cast: dict[int, tuple[pa.Array, Floats | None]] = field(default_factory=dict)
+    # Once it has been read: each input's typed values, and the targets.
+    inputs: dict[str, Any] = field(default_factory=dict)
+    targets: Values = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         if not len(self.skips):
@@ -86,12 +85,37 @@ class Block:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @cached_property
+    def usable(self) -> Mask:
+        return np.asarray(self.skips == 0)
+
+    @cached_property
+    def y(self) -> Values:
+        """The targets of the usable rows."""
+        return self.targets if self.usable.all() else self.targets[self.usable]
+
+    def table(self, rows: Mask) -> Raw:
+        """The inputs of these rows, as an encoder takes them."""
+        chosen = slice(None) if rows.all() else rows
+        lines, columns = self.positions[chosen], [each[chosen] for each in self.inputs.values()]
+        places = self.noun, lines
+        return Raw((*self.inputs,), columns, range(len(lines)), title="The file", places=places)
+
     def cut(self, start: int, stop: int) -> "Block":
         if start == 0 and stop >= len(self):
             return self
         rows = slice(start, stop)
-        columns = [cells[rows] for cells in self.columns]
-        return Block(columns, self.positions[rows], self.noun, self.skips[rows])
+        inputs = {name: values[rows] for name, values in self.inputs.items()}
+        cells = [cells[rows] for cells in self.columns], self.positions[rows], self.noun
+        return Block(*cells, self.skips[rows], {}, inputs, self.targets[rows])
+
+    def split(self, at: int) -> tuple["Block", "Block"]:
+        return self.cut(0, at), self.cut(at, len(self))
+
+    def split_usable(self, count: int) -> tuple["Block", "Block"]:
+        """Before the usable row of this number, or at the end."""
+        places = np.flatnonzero(self.usable)
+        return self.split(int(places[count]) if count < len(places) else len(self))
 
     def skipping(self, rows: Mask, reason: Skip) -> "Block":
         """A row keeps its place, and its first reason."""
@@ -106,11 +130,8 @@ class Block:
         order = pa.array(np.arange(len(self)), mask=rows)
         return replace(self.skipping(rows, reason), columns=[c.take(order) for c in self.columns])
 
-    def data(self) -> "Block":
-        """Only the rows that are not skipped."""
-        return self.only(self.skips == 0)
-
     def only(self, rows: Mask) -> "Block":
+        """Of a block that has not been read."""
         if rows.all():
             return self
         columns = [pc.filter(cells, rows) for cells in self.columns]
@@ -132,8 +153,10 @@ class Block:
 
 def joined(blocks: Sequence[Block]) -> Block:
     columns = [pa.concat_arrays(parts) for parts in zip(*(b.columns for b in blocks), strict=True)]
-    positions = np.concatenate([block.positions for block in blocks])
-    return Block(columns, positions, blocks[0].noun, np.concatenate([b.skips for b in blocks]))
+    rows = zip(*((block.positions, block.skips, block.targets) for block in blocks), strict=True)
+    (positions, skips, targets), first = map(np.concatenate, rows), blocks[0]
+    inputs = {name: concatenated([b.inputs[name] for b in blocks]) for name in first.inputs}
+    return Block(columns, positions, first.noun, skips, {}, inputs, targets)
 
 
 def plain(cells: pa.Array) -> pa.Array:
@@ -181,7 +204,7 @@ def hashed_rows(block: Block) -> Mask:
     """Those that start with #, but not with a spreadsheet's #N/A."""
     cells = block.columns[0]
     data = cells.buffers()[2] if pa.types.is_string(cells.type) else None
-    if data is None or ord("#") not in np.frombuffer(data, np.uint8):
+    if data is None or b"#" not in data.to_pybytes():
         return np.zeros(len(block), bool)
     texts, codes = distinct(cells)
     return np.array([*map(starts_like_comment, texts)])[codes]

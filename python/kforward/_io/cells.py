@@ -46,8 +46,8 @@ class CellReader:
     @property
     def spelling(self) -> Spelling:
         """As far as the cells that were read have shown it."""
-        mark = next(iter(self._marks.values()), self._saved.decimal)
-        order = next(iter(self._orders.values()), self._saved.date_order)
+        mark = [*self._marks.values(), self._saved.decimal][0]
+        order = self.file.options.date_order or [*self._orders.values(), self._saved.date_order][0]
         return Spelling(mark, order, self._gaps.missing)
 
     def read(self, block: Block, place: int, column: Input) -> tuple[Typed, Mask]:
@@ -56,7 +56,7 @@ class CellReader:
         if isinstance(column, Calendar):
             return self.times(block, place, column.clock)
         values, unreadable = self.numbers(block, place, column.unit)
-        return replace(values, truth=True) if getattr(column, "truth", 0) else values, unreadable
+        return replace(values, truth=True) if column.truth else values, unreadable
 
     def numbers(self, block: Block, place: int, unit: str = "") -> tuple[Numbers, Mask]:
         """Both totals and rows ask for them, so each column's latest are kept."""
@@ -70,8 +70,11 @@ class CellReader:
         return latest[1]
 
     def times(self, block: Block, place: int, clock: bool = False) -> tuple[Times, Mask]:
-        order = CLOCK if clock else self._date_order(block, place)
-        times, unreadable = dates.read_times(block.columns[place], order, self._gaps)
+        times, unreadable = dates.read_times(
+            block.columns[place],
+            lambda: CLOCK if clock else self._date_order(block, place),
+            self._gaps,
+        )
         zone, offsets = self.file.zones.get(place, ""), times.offsets
         if zone.startswith(("+", "-")):
             zone, offsets = "", np.full(len(block), moment_of(f"00:00{zone}", None)[1])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from kforward._base.errors import InputError, Remedy, Setting
-from kforward._io import numbers
+from kforward._io import dates, numbers
 from kforward._io.block import Block, Header, is_nested, text_counts
 from kforward._io.cells import CellReader
 from kforward._table import inference
@@ -137,7 +137,8 @@ def kind_of(cells: CellReader, sample: Block, place: int) -> Input | None:
             return None
         texts = inference.value_counts(text_counts(own.drop_null()[:40]), cells.spelling)
         return inference.calendar_of(name, texts) or Number(name)
-    column = inference.column_of_texts(name, counts := text_counts(own), cells.spelling)
+    counts = text_counts(own.drop_null()[:40] if dates.are_iso(own) else own)
+    column = inference.column_of_texts(name, counts, cells.spelling)
     guess, usual = f"Column {shown(name)} was read as", max(counts, key=counts.__getitem__).strip()
     if isinstance(column, Number) and column.unit == DURATION:
         cells.notes.add(f"{guess} [h:]m:s, in seconds.")

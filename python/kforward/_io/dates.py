@@ -1,5 +1,7 @@
 """Arrow's columns as times. Arrow reads ISO 8601, and Python each other text once."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,12 +16,15 @@ _NO_ZONE, _IN_UTC = pa.timestamp("us"), pa.timestamp("us", "UTC")
 
 def evident_order(cells: pa.Array) -> tuple[str | None, int | None]:
     """The order that a day above 12 shows or, failing that, the first row that needs one."""
-    is_text = pa.types.is_string(cells.type)
-    if not is_text or any(_cast(cells, kind) is not None for kind in (_NO_ZONE, _IN_UTC)):
+    if not pa.types.is_string(cells.type) or are_iso(cells):
         return None, None
     texts, codes = distinct(cells)
     order, ambiguous = dates.date_order_in(map(tidy, texts))
     return order, None if ambiguous is None else int((codes == ambiguous).argmax())
+
+
+def are_iso(cells: pa.Array) -> bool:
+    return any(_cast(cells, kind) is not None for kind in (_NO_ZONE, _IN_UTC))
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> Floats | None:
@@ -31,8 +36,11 @@ def _cast(cells: pa.Array, kind: pa.DataType) -> Floats | None:
     return np.asarray(ticks.to_numpy(zero_copy_only=False) / 1e6)
 
 
-def read_times(cells: pa.Array, order: str | None, spelling: Spelling) -> tuple[Times, Mask]:
-    """The values, with NaN where there is none, and which of those cells were unreadable."""
+def read_times(
+    cells: pa.Array, find_order: Callable[[], str | None], spelling: Spelling
+) -> tuple[Times, Mask]:
+    """The values, with NaN where there is none, and which of those cells were unreadable. Only
+    text that is not ISO 8601 needs the order of day and month."""
     if not pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.string())
     if not spelling.missing or not pa.types.is_string(cells.type):  # 1900-01-01 may be a gap.
@@ -42,7 +50,7 @@ def read_times(cells: pa.Array, order: str | None, spelling: Spelling) -> tuple[
         if (seconds := _cast(cells, _IN_UTC)) is not None:
             return Times(seconds, _offsets(cells)), readable
     raw, codes = distinct(cells)
-    texts = list(map(tidy, raw))
+    texts, order = list(map(tidy, raw)), find_order()
     gaps = np.array([*map(spelling.is_missing_value, texts)])
     seconds, offsets = np.array([dates.moment_of(text, order) for text in texts]).T
     seconds[gaps] = np.nan

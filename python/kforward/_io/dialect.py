@@ -90,22 +90,11 @@ def _records(lines: list[str], delimiter: str) -> list[_Record]:
     return records
 
 
-def _hashes_are_data(records: list[_Record]) -> bool:
-    """Whether the first column often begins with #, as colours and tags do."""
-    first = next((n for n, record in enumerate(records) if not record.comment), 0)
-    rows = records[first + 1 :]
-    width = len(records[-1].cells)
-    hashed = sum(
-        r.comment and len(r.cells) == width and r.cells[0][1:2].strip() != "" for r in rows
-    )
-    return hashed > 0 and (hashed == len(rows) or (hashed > 2 and 4 * hashed > len(rows)))
-
-
 def _without_comments(records: list[_Record], wanted: set[str], has_header: bool) -> list[_Record]:
     """A comment stays if it is the header, as NumPy writes one, with no other to be found."""
     plain = [record for record in records if not record.comment]
-    if not plain:
-        return records[-1:]
+    if not plain:  # Every row begins with #, as tags and colours do.
+        return records
     first = records.index(plain[0])
     if not has_header:  # A first row that is commented out keeps its place, like any other.
         numbers = list(map(is_number, plain[0].cells[1:]))
@@ -225,18 +214,21 @@ def find_dialect(
     lines = re.finditer(r".*\n|.+", head)
     first = [line[0] for line in islice(lines, blank + HEAD_COMMENTS + 4 * HEAD_RECORDS)]
     readings = {}
-    for candidate in delimiter or _DELIMITERS + likely:
+    candidates, text = delimiter or _DELIMITERS + likely, "".join(first)
+    absent = [each for each in candidates if each != " " and each not in text]
+    for candidate in (each for each in candidates if each not in absent[1:]):  # Those read alike.
         if not (everything := _records(first, candidate)):
             return None
-        comments = not (told.no_comments or _hashes_are_data(everything))
-        records = _without_comments(everything, keys, has_header) if comments else everything
+        records = (
+            everything if told.no_comments else _without_comments(everything, keys, has_header)
+        )
         if told.header_line or (told.data_line and not has_header):
             records = everything[:1] + [r for r in records if r.line > everything[0].line]
             place, hits = 0, len(keys.intersection(map(name_key, records[0].cells)))
         else:
             place, hits = _find_header(records, candidate, keys)
         merit = _merit(records, candidate, place, hits)
-        if candidate == " " and "\t" in head and not merit[1]:
+        if candidate == " " and "\t" in text and not merit[1]:
             merit = (False, False, 0.0)  # One word of a name is no reason to split at every space.
         readings[candidate] = merit, everything, records[place:]
     delimiter = max(readings, key=lambda candidate: readings[candidate][0])

@@ -95,6 +95,8 @@ class TableFile(Header):
     def options_to_save(self) -> dict[str, str]:
         """Those that a later file is likely to need too, but cannot be misread by."""
         told = {name: getattr(self.options, name) for name in _SAVED_OPTIONS}
+        if (told["encoding"] or "").lower().startswith("utf"):  # Those show themselves.
+            del told["encoding"]
         told["delimiter"] = told["delimiter"] and self.delimiter
         return self._saved | {name: str(value) for name, value in told.items() if value}
 
@@ -233,11 +235,11 @@ class TableFile(Header):
 
     def sample(self) -> Block:
         """The first rows of data, which stay in the stream."""
-        needed, room = 1 if self._live else self.sample_size, self.sample_size + _ROWS_OF_NO_DATA
-        while self._rows_read < needed and room > 0 and (block := self._read()):
+        needed, left = 1 if self._live else self.sample_size, self.sample_size + _ROWS_OF_NO_DATA
+        while self._rows_read < needed and left > 0 and (block := self._read()):
             self._ahead.append(block)
-            room -= len(block)
-        if not self._ahead or not len(sample := joined(self._ahead).data()):
+            left -= len(block)
+        if not self._ahead or not len(sample := (rows := joined(self._ahead)).only(rows.usable)):
             raise InputError(f"{self.title} has column names, but no rows.")
         return sample.cut(0, self.sample_size)
 
@@ -252,15 +254,14 @@ class TableFile(Header):
         return min(filter(None, (total, self.options.max_rows)), default=None)
 
     def require(self, name: str, flag: str) -> int:
-        column = self.find(name)
-        if column is None:
+        if (place := self.find(name)) is None:
             names = list(filter(None, self.names))
             close = difflib.get_close_matches(name, names, n=1)
             hint = f"Did you mean {shown(close[0])}?" if close else f"It has {listed(names)}."
             if not close and any(text.lstrip("-").replace(".", "", 1).isdigit() for text in names):
                 hint += " With --no-header, the columns are called 1, 2, 3 and so on."
             raise InputError(f"{flag}: {self.title} has no column {shown(name)}. {hint}")
-        return column
+        return place
 
     def places(self, values: Sequence[str] | None, flag: str) -> list[int]:
         """A value is one name or, if no column has that name, several with commas between them."""
@@ -279,10 +280,10 @@ def _read_ahead(blocks: Iterator[Block], thread: ThreadPoolExecutor) -> Iterator
     def prepare() -> Block | None:
         if (block := next(blocks, None)) is None:
             return None
-        for column, cells in enumerate(block.columns):
+        for place, cells in enumerate(block.columns):
             if wanted.is_set():  # The learner does the rest itself.
                 break
-            block.cast[column] = cells, cast_plain(cells)
+            block.cast[place] = cells, cast_plain(cells)
         return block
 
     coming = thread.submit(prepare)

@@ -23,7 +23,7 @@ def _has_marks(cells: pa.Array) -> bool:
 
 
 def evident_mark(cells: pa.Array) -> str | None:
-    """The decimal mark that most of the telling cells have, if any cell tells."""
+    """The decimal mark that most cells show, if any cell shows one."""
     if not _has_marks(cells):
         return None
     for part in (cells[:200], cells):
@@ -58,7 +58,7 @@ def read_numbers(
         values = _read_untidy(cells.cast(pa.string()), mark, unit, spelling, unreadable)
     if spelling.missing_numbers:
         values = np.where(np.isin(values, spelling.missing_numbers), np.nan, values)
-    if (huge := np.abs(values) > LARGEST).any():
+    if (huge := (values > LARGEST) | (values < -LARGEST)).any():
         return np.where(huge, np.nan, values), unreadable | huge
     return values, unreadable
 

@@ -1,13 +1,12 @@
 """Blocks of cells as typed rows and their targets, with every gap accounted for."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from kforward._base.errors import InputError, Setting
-from kforward._io.block import Block, Skip, Values, hashed_rows, joined, text_counts
+from kforward._io.block import Block, Skip, Values, hashed_rows, text_counts
 from kforward._io.cells import CellReader
 from kforward._io.columns import FileColumns
 from kforward._io.numbers import read_numbers
@@ -15,60 +14,17 @@ from kforward._io.options import OnMissing
 from kforward._io.suspect import note_sentinels
 from kforward._io.target import Target
 from kforward._io.totals import Totals, called_totals
-from kforward._table.columns import Calendar, Category, Number, Order
+from kforward._table.columns import Calendar, Category, Number
 from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes, listed, shown
-from kforward._table.raw import Raw
 from kforward._table.values import Mask, Words
 from kforward._table.words import tidy
-
-
-@dataclass(frozen=True)
-class Rows:
-    """``inputs`` have a value for each row of the ``block``, and ``y`` for each ``usable`` one."""
-
-    block: Block
-    usable: Mask
-    inputs: dict[str, Any]
-    y: Values
-    title: str
-
-    def table(self, rows: Mask) -> Raw:
-        """The inputs of these rows, as an encoder takes them."""
-        chosen = slice(None) if rows.all() else rows
-        lines, columns = self.block.positions[chosen], [v[chosen] for v in self.inputs.values()]
-        places = self.block.noun, lines
-        return Raw((*self.inputs,), columns, range(len(lines)), title=self.title, places=places)
-
-    def split(self, count: int) -> tuple["Rows", "Rows"]:
-        """Before the usable row of this number, or at the end."""
-        end = len(self.block)
-        return self.cut(end if count >= len(self.y) else int(np.flatnonzero(self.usable)[count]))
-
-    def cut(self, at: int) -> tuple["Rows", "Rows"]:
-        count = int(np.count_nonzero(self.usable[:at]))
-        return self._part(0, at, self.y[:count]), self._part(at, len(self.block), self.y[count:])
-
-    def _part(self, start: int, stop: int, y: Values) -> "Rows":
-        if stop - start == len(self.block):
-            return self
-        inputs = {name: values[start:stop] for name, values in self.inputs.items()}
-        return Rows(self.block.cut(start, stop), self.usable[start:stop], inputs, y, self.title)
-
-    def followed_by(self, other: "Rows") -> "Rows":
-        return Rows(
-            joined([self.block, other.block]),
-            np.concatenate([self.usable, other.usable]),
-            {name: values.followed_by(other.inputs[name]) for name, values in self.inputs.items()},
-            np.concatenate([self.y, other.y]),
-            self.title,
-        )
 
 
 def likely_data(sample: Block) -> Block:
     """The rows from which to tell what the columns are, before any total or comment is certain."""
     suspects = called_totals(sample) | hashed_rows(sample)
-    return sample if suspects.all() else sample.skipping(suspects, Skip.TOTAL).data()
+    return sample if suspects.all() else sample.only(~suspects)
 
 
 class RowReader:
@@ -86,7 +42,7 @@ class RowReader:
         self._on_missing, self._notes = on_missing, notes
         if on_missing == "fill" and cells.file.schema and not cells.file.schema.fills_gaps:
             self._on_missing = "skip"
-        self._units = {p: c.unit for p, c in self._inputs.items() if isinstance(c, Number | Order)}
+        self._units = {p: c.unit for p, c in self._inputs.items() if isinstance(c, Number)}
         # Classes are summed only where no other column could show a total.
         if target and (not target.labels or (target.labels.are_numbers and not self._units)):
             self._units[target.place] = target.unit
@@ -118,7 +74,8 @@ class RowReader:
                 cause = f"{need}, but finds at {sample.cite(place, row)}."
                 raise InputError(cause, row=row, column=names[place])
 
-    def read(self, block: Block) -> Rows:
+    def read(self, block: Block) -> Block:
+        """With its inputs and targets, and a reason for each row that is skipped."""
         block = self._without_totals(self._without_comments(block))
         for place, unit in self._units.items():
             values = self._cells.numbers(block, place, unit)[0].values
@@ -132,13 +89,11 @@ class RowReader:
                 self._account(block, place, gaps, unreadable, column.kind, fills)
                 usable &= fills | ~gaps
         if not usable.all():
-            block = block.skipping(~has_target, Skip.NO_TARGET).skipping(
-                ~usable, Skip.MISSING_INPUT
-            )
-            y = y[usable]
-        return Rows(block, usable, inputs, y, self._cells.file.title)
+            block = block.skipping(~has_target, Skip.NO_TARGET)
+            block = block.skipping(~usable, Skip.MISSING_INPUT)
+        return replace(block, inputs=inputs, targets=y)
 
-    def note_unknown(self, rows: Rows, encoder: Encoder) -> None:
+    def note_unknown(self, rows: Block, encoder: Encoder) -> None:
         """Of the categories to which the encoder gives no feature of their own."""
         for place, column in zip(self._inputs, encoder.inputs, strict=True):
             if isinstance(column, Category):
@@ -146,7 +101,7 @@ class RowReader:
                 unknown = np.array([bool(text and not column.knows(text)) for text in words.texts])
                 what = f"Categories of {shown(column.name)} that have no feature of their own"
                 if unknown.any():
-                    self._count(what, rows.block, place, unknown[words.codes] & rows.usable)
+                    self._count(what, rows, place, unknown[words.codes] & rows.usable)
 
     def _without_comments(self, block: Block) -> Block:
         """A row that starts with # is data if it reads as data: '#1 Deli' is a shop, but '#north'

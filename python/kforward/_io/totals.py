@@ -120,7 +120,7 @@ class Totals:
 
     def _are_exact_sums(self, values: list[Floats]) -> Mask:
         """Under any label, or none: all numbers, two at least, are the sums of many rows above."""
-        same, telling = np.ones(len(values[0]), bool), np.zeros(len(values[0]), np.int16)
+        same, evidence = np.ones(len(values[0]), bool), np.zeros(len(values[0]), np.int16)
         for n in reversed(range(len(self._units))):
             gaps = np.isnan(values[n])
             own = np.where(gaps, 0, values[n]) if gaps.any() else values[n]
@@ -129,9 +129,9 @@ class Totals:
             if not same.any():
                 return same
             dwarfs = own**2 > _DWARFS * (squares + (own**2).cumsum() - own**2)
-            telling += dwarfs & (size > 2 * _MANY)  # Small counts are equal by chance.
+            evidence += dwarfs & (size > 2 * _MANY)  # Small counts are equal by chance.
         many: Mask = self._sums[0, -1] + values[-1].cumsum() > _MANY
-        return same & (telling > 1) & many
+        return same & (evidence > 1) & many
 
     def _readings(self, block: Block, row: int) -> list[Floats]:
         """The row's numbers, with either decimal mark, unless one makes fewer of them readable."""
@@ -149,7 +149,7 @@ class Totals:
         for sums, squares in (self._sums, self._sums - self._at_total):
             same = (np.abs(row - sums[:-1]) <= _ROUNDING * np.abs(row)) & (row != 0)
             filled = np.count_nonzero(np.nan_to_num(row))
-            telling = same & (sums**2 > _DWARFS * squares)[:-1]
-            if (telling.any() and sums[-1] >= _MANY) or (sums[-1] > 1 and 2 * same.sum() > filled):
+            evidence = same & (sums**2 > _DWARFS * squares)[:-1]
+            if (evidence.any() and sums[-1] >= _MANY) or (sums[-1] > 1 and 2 * same.sum() > filled):
                 return True
         return False

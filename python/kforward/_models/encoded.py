@@ -44,15 +44,16 @@ class EncodedReader(Reader):
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Table, Reader]:
+        marks_gaps = settings.skips or not self.encoder.fills_gaps
         if isinstance(X, _RawRow):
             encoded = self.encoder.encode_one(X.cells, learn)
         elif (features := self._given_features(X, settings, name, learn)) is not None:
             return features, self
         else:
-            encoded = self.encoder.encode(X, learn)
+            encoded = self.encoder.encode(X, learn, keyed=marks_gaps)
         if learn and not len(encoded.X):
             raise InputError(f"{name} has no rows. Pass at least one row.")
-        if settings.skips or not self.encoder.fills_gaps:
+        if marks_gaps:
             encoded.X[(encoded.keys == GAP_KEY).any(axis=1)] = np.nan
         return encoded.X, replace(self, encoder=encoded.encoder) if learn else self
 

@@ -60,11 +60,10 @@ def _column(old: dict[str, Any], is_from_python: bool) -> dict[str, Any]:
     elif kind == "calendar":
         own = {"clock": old["clock"], "zone": old["zone"], "months": old["months"]}
         own |= {"utc": False, "trend": [], "waves": ["day", "half day"]}
-        own |= {"indicators": not old["clock"]}
     elif kind == "date":
         trend = [old["middle"], old["span"]] if old["span"] else []
         own = {"kind": "calendar", "clock": not trend, "zone": None, "months": 0}
-        own |= {"utc": True, "trend": trend, "waves": old["cycles"], "indicators": False}
+        own |= {"utc": True, "trend": trend, "waves": old["cycles"]}
     else:
         return old
     return {"kind": kind, "name": name, **own}

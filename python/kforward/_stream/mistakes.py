@@ -11,7 +11,7 @@ from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
 from kforward._data.frames import Tabular
 from kforward._data.labels import label_keys
-from kforward._table.encoding import Encoded
+from kforward._table.encoding import GAP_KEY, Encoded
 from kforward._table.notes import shown
 from kforward._table.raw import Raw
 from kforward._table.reading import as_list
@@ -68,13 +68,14 @@ def warn_of_target_in(raw: Raw, labels: NDArray[Any], weights: Floats) -> None:
 
 
 def warn_of_order(rows: Encoded) -> None:
-    if rows.time is None or len(rows.time) < 16:
+    if (place := rows.encoder.time_input) is None or len(rows.keys) < 16:
         return
-    steps = np.diff(rows.time)
+    times = rows.keys[:, place]
+    steps = np.diff(times[times != GAP_KEY])
     if (steps < 0).sum() > max(8, 20 * (steps > 0).sum()):
         warnings.warn(
-            f"Column {rows.encoder.time_name!r} runs backwards in time, so the model would learn "
-            "to predict the past from the future. Sort the rows by it, oldest first.",
+            f"Column {rows.encoder.input_names[place]!r} runs backwards in time, so the model "
+            "would learn to predict the past from the future. Sort the rows by it, oldest first.",
             stacklevel=2,
         )
 

@@ -87,12 +87,11 @@ class Number:
             return self
         # Sums in the rows' order round alike, however calls cut the rows.
         own[:], own[gaps] = numbers.values, 0
-        own[0] += self.total
-        totals = np.cumsum(own, out=own)
+        first, own[0] = own[0], own[0] + self.total
+        totals = own.cumsum()
         means = totals[gaps] / np.maximum(1, self.count + gaps - np.arange(len(gaps)))
-        after = replace(self, count=self.count + len(own) - len(gaps), total=float(totals[-1]))
-        own[:], own[gaps] = numbers.values, means
-        return after
+        own[0], own[gaps] = first, means
+        return replace(self, count=self.count + len(own) - len(gaps), total=float(totals[-1]))
 
     def encode_one(
         self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
@@ -107,36 +106,29 @@ class Number:
         return Number(self.name, self.unit, self.truth, self.flagged, self.guessed, count, total)
 
 
-@dataclass
-class Order:
+@dataclass(slots=True)
+class Order(Number):
     """A time that is a plain number. It has no feature, which would be a trend."""
 
     kind: ClassVar[str] = "order"
-    feature_kind: ClassVar[FeatureKind] = "number"
-    name: str
-    unit: str = ""
+    flagged: bool = False
 
     def features(self) -> list[str]:
         return []
 
-    def read(self, cells: Any, spelling: Spelling) -> Numbers:
-        return reading.numbers_of(cells, spelling, self.unit)
-
-    def keys(self, numbers: Numbers) -> Floats:
-        return numbers.values
-
-    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> "Order":
+    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> Number:
         return self
 
     def encode_one(
         self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
-    ) -> tuple["Order", float]:
+    ) -> tuple[Number, float]:
         return self, reading.number_of(cell, spelling, self.unit)
 
 
 @dataclass
 class Calendar:
-    """A trend, a sine and a cosine for each of the ``waves``, and the weekday and the month.
+    """A sine and a cosine for each of the ``waves``. A date also has indicators of its weekday
+    and its month, unless it has a ``trend``.
 
     Inference chooses nothing that extrapolates. A trend, or a wave of the year that is fitted to a
     part of it, can take any value in the other part. A month that no earlier row had sets no
@@ -152,8 +144,11 @@ class Calendar:
     utc: bool = False  # Every time is read in UTC, whether or not it has a zone.
     trend: list[float] = field(default_factory=list)  # Its origin and its unit, in seconds.
     waves: list[str] = field(default_factory=lambda: ["day", "half day"])
-    indicators: bool = True  # Of the weekday and the month.
     months: int = 0  # A bit for each month that has been learned.
+
+    @cached_property
+    def indicators(self) -> bool:
+        return not (self.clock or self.trend)
 
     def features(self) -> list[str]:
         parts = ["trend"] if self.trend else []
@@ -213,7 +208,8 @@ class Calendar:
             out[place] = (local - self.trend[0]) / self.trend[1]
             place += 1
         for wave in self.waves:
-            angle = local % PERIODS[wave] * (2 * math.pi / PERIODS[wave])
+            period = PERIODS[wave]  # NumPy's own remainder is several times as slow.
+            angle = (local - np.floor(local / period) * period) * (2 * math.pi / period)
             np.sin(angle, out=out[place])
             np.cos(angle, out=out[place + 1])
             place += 2
@@ -258,7 +254,10 @@ class Calendar:
 def _days_and_months(seconds: Floats) -> tuple[Any, Any]:
     """The days since 1970, and the months from 0 to 11."""
     days = np.floor(seconds / DAY).astype(np.int64)
-    return days, days.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12
+    # Rows of one day mostly come together, and NumPy is slow to find a day's month.
+    starts = np.flatnonzero(np.diff(days, prepend=days[:1] - 1))
+    months = days[starts].astype("M8[D]").astype("M8[M]").astype(np.int64) % 12
+    return days, np.repeat(months, np.diff(starts, append=len(days)))
 
 
 @dataclass

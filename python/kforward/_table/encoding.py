@@ -14,18 +14,19 @@ import numpy as np
 from kforward._base.errors import InputError, Part, Setting
 from kforward._data.frames import Tabular
 from kforward._table import inference, reading
-from kforward._table.columns import Calendar, Category, FeatureKind, Input, Number
+from kforward._table.columns import Calendar, Category, Input, Number
 from kforward._table.layout import Layout
 from kforward._table.matching import places_in
 from kforward._table.notes import shown
 from kforward._table.raw import Raw, read_row, read_table
 from kforward._table.reading import LARGEST, CellTypeError
 from kforward._table.schema import MAX_FEATURES, Schema
-from kforward._table.values import CellError, Floats, Typed
+from kforward._table.values import CellError, Floats
 
 GAP_KEY = -(2.0**53)
 
 _BLOCK_VALUES, _FEWEST_ROWS = 2**19, 1024
+_IF_CATEGORIES = "If the column holds categories"
 
 
 class Encoded(NamedTuple):
@@ -33,13 +34,6 @@ class Encoded(NamedTuple):
     keys: Floats  # rows × inputs: the number, the seconds in UTC, the category's key, or GAP_KEY.
     wall_clock: Floats  # The time column's local seconds, or GAP_KEY if it has no dates.
     encoder: "Encoder"
-
-    @property
-    def time(self) -> Floats | None:
-        """The keys of the time column, with NaN in a gap."""
-        if (place := self.encoder.time_input) is None:
-            return None
-        return np.where(self.keys[:, place] == GAP_KEY, np.nan, self.keys[:, place])
 
 
 class _WrongTypeError(InputError, TypeError):
@@ -49,12 +43,16 @@ class _WrongTypeError(InputError, TypeError):
 class Encoder:
     """Messages call it by its ``owner``'s name."""
 
-    # Those that follow it share the schema and the layout, and have only inputs of their own.
-    __slots__ = ("_inputs", "_layout", "_owner", "_schema")
-
     def __init__(self, schema: Schema, owner: str = "the model") -> None:
+        # Its successors share all of this but the inputs, so the schema's own may be out of date.
         self._schema, self._layout, self._owner = schema, Layout(schema), owner
-        self._inputs = schema.inputs
+        self.inputs, self.n_columns = schema.inputs, len(schema.inputs)
+        self.input_names = tuple(column.name for column in self.inputs)
+        self.names = None if schema.by_position else self.input_names
+        self.time_input = None if schema.time is None else self.input_names.index(schema.time)
+        self.fills_gaps = schema.fills_gaps
+        self.kinds, self.width = self._layout.kinds, len(self._layout.kinds)
+        self._known_names = {column.name for column in schema.columns} | {schema.target} - {None}
 
     @classmethod
     def for_stream(
@@ -89,69 +87,26 @@ class Encoder:
         if len(raw) < inference.FEW_ROWS:
             return encoder.after(raw)
         raw, places = encoder._matched(raw)
-        inputs = [
-            inference.fitted_column(
-                column, encoder._values(column, raw, place), len(raw), max_categories is not None
-            )
-            for column, place in zip(encoder._inputs, places, strict=True)
-        ]
-        return encoder.with_schema(encoder._schema.with_inputs(inputs))
-
-    def _values(self, column: Input, raw: Raw, place: int | None) -> Iterator[Typed]:
-        for block in raw.blocks(inference.SAMPLE_ROWS):
-            yield self._read(column, block, place)
+        inputs, blocks = [], [*raw.blocks(inference.SAMPLE_ROWS)]
+        for column, place in zip(encoder.inputs, places, strict=True):
+            values = (encoder._read(column, block, place) for block in blocks)
+            inputs.append(inference.fitted_column(column, values, len(raw), bool(max_categories)))
+        return cls(encoder._schema.with_inputs(inputs), owner)
 
     @property
     def schema(self) -> Schema:
-        return self._schema.with_inputs(self._inputs)
-
-    @property
-    def inputs(self) -> Sequence[Input]:
-        return self._inputs
-
-    @property
-    def width(self) -> int:
-        return self._layout.width
-
-    @property
-    def kinds(self) -> tuple[FeatureKind, ...]:
-        return self._layout.kinds
+        return self._schema.with_inputs(self.inputs)
 
     def features(self) -> list[str]:
-        return self._layout.features(self.schema)
-
-    @property
-    def n_columns(self) -> int:
-        return len(self._inputs)
-
-    @property
-    def names(self) -> tuple[str, ...] | None:
-        """None if the columns came as a plain array."""
-        return None if self._schema.by_position else self._layout.names
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        return self._layout.names
-
-    @property
-    def fills_gaps(self) -> bool:
-        return self._schema.fills_gaps
-
-    @property
-    def time_input(self) -> int | None:
-        return self._layout.time
-
-    @property
-    def time_name(self) -> str | None:
-        return self._schema.time
+        return self._layout.features(self.inputs)
 
     def with_schema(self, schema: Schema) -> "Encoder":
         return Encoder(schema, self._owner)
 
     def _with_inputs(self, inputs: list[Input]) -> "Encoder":
         after = Encoder.__new__(Encoder)
-        after._schema, after._layout, after._owner = self._schema, self._layout, self._owner
-        after._inputs = inputs
+        after.__dict__ = self.__dict__.copy()
+        after.inputs = inputs
         return after
 
     def export(self) -> dict[str, object]:
@@ -164,7 +119,7 @@ class Encoder:
     def with_slots_for(self, X: Tabular) -> "Encoder":
         """Wider, if X has more new categories than there are spare slots. The new features come
         last, so a model that can add inputs goes on as if they had been 0 so far."""
-        (raw, places), inputs, added = self._matched(X), self._inputs.copy(), list[str]()
+        (raw, places), inputs, added = self._matched(X), self.inputs.copy(), list[str]()
         for n, column in enumerate(inputs):
             if isinstance(column, Category) and column.slots:
                 most = inference.MAX_CATEGORIES - len(column.values)
@@ -180,18 +135,20 @@ class Encoder:
 
     def merged(self, other: "Encoder") -> "Encoder":
         """For a model that has learned the rows of both, whose features have the same names."""
-        inputs = self._inputs.copy()
-        for n, (ours, theirs) in enumerate(zip(self._inputs, other._inputs, strict=False)):
+        inputs = self.inputs.copy()
+        for n, (ours, theirs) in enumerate(zip(self.inputs, other.inputs, strict=False)):
             if isinstance(ours, Category | Calendar) and type(theirs) is type(ours):
                 inputs[n] = ours.merged(theirs)
         return self._with_inputs(inputs)
 
     # Blocks of rows.
 
-    def encode(self, X: Tabular, learn: bool = False) -> Encoded:
+    def encode(self, X: Tabular, learn: bool = False, keyed: bool = True) -> Encoded:
+        """Unless it is to be ``keyed``, the result has no column of keys and no wall clock."""
         raw, encoder, start = read_table(X), self, 0
-        whole = [np.empty((len(raw), *shape)) for shape in ([self.width], [self.n_columns], [])]
-        for block in self.blocks(raw, learn):
+        shapes: list[list[int]] = [[self.width], [self.n_columns * keyed], []]
+        whole = [np.empty((len(raw), *shape)) for shape in shapes]
+        for block in self.blocks(raw, learn, keyed):
             if len(block.X) == len(raw):
                 return block
             for part, values in zip(whole, block[:-1], strict=True):
@@ -202,18 +159,18 @@ class Encoder:
     def after(self, X: Tabular) -> "Encoder":
         """Having learned X, whose features are not kept."""
         encoder = self
-        for block in self.blocks(X, learn=True):
+        for block in self.blocks(X, learn=True, keyed=False):
             encoder = block.encoder
         return encoder
 
-    def blocks(self, X: Tabular, learn: bool = False) -> Iterator[Encoded]:
+    def blocks(self, X: Tabular, learn: bool = False, keyed: bool = True) -> Iterator[Encoded]:
         """The rows in order, a few megabytes at a time."""
         (raw, places), encoder = self._matched(X), self
         size = max(_FEWEST_ROWS, _BLOCK_VALUES // max(1, self.width))
-        while len(raw):
-            block = encoder._next_block(raw.cut(0, size), places, learn)
-            yield block
-            raw, encoder = raw.cut(len(block.X), len(raw)), block.encoder
+        for part in raw.blocks(size):
+            block = encoder._decided(part, places)._encode_block(part, places, learn, keyed)
+            encoder = block.encoder if learn else self
+            yield block._replace(encoder=encoder)
 
     def _matched(self, X: Tabular) -> tuple[Raw, list[int | None]]:
         raw = read_table(X)
@@ -221,66 +178,36 @@ class Encoder:
             raw = raw.with_index(self.input_names, self._schema.time)
         return raw, places_in(raw, self._schema, self._owner)
 
-    def _next_block(self, raw: Raw, places: Sequence[int | None], learn: bool) -> Encoded:
-        """The block ends early at a row that moves a column into a reserve."""
-        firsts = self._first_values(raw, places)
-        moving = [n for n, (_, kind) in firsts.items() if learn and not isinstance(kind, Number)]
-        if moving:
-            raw = raw.cut(0, min(firsts[n][0] for n in moving) + 1)
-            firsts = {n: first for n, first in firsts.items() if first[0] < len(raw)}
-        block, last = (
-            self._encode_block(raw, places, firsts, learn),
-            raw.cut(len(raw) - 1, len(raw)),
-        )
-        for n in filter(firsts.__contains__, moving):
-            schema = inference.moved_to_reserve(block.encoder.schema, firsts[n][1], last)
-            inputs: list[Any] = schema.inputs
-            inputs[n] = inputs[n].after(self._read(inputs[n], last, places[n]))
-            block = block._replace(encoder=self.with_schema(schema.with_inputs(inputs)))
-        return block
-
-    def _first_values(self, raw: Raw, places: Sequence[int | None]) -> dict[int, tuple[int, Input]]:
-        """For each undecided input that has a value here, its row and the kind that it shows."""
-        firsts, spelling = {}, self._schema.spelling
-        for n, column in enumerate(self._inputs):
+    def _decided(self, raw: Raw, places: Sequence[int | None]) -> "Encoder":
+        """With the kind that its first value shows, for each input that has had only gaps."""
+        found, spelling, encoder = [], self._schema.spelling, self
+        for n, column in enumerate(self.inputs):
             if isinstance(column, Number) and column.is_undecided:
-                row = reading.first_value(cells := raw.cells(places[n]), spelling)
-                if row is not None:
-                    kind = inference.column_of(column.name, cells[row : row + 1], spelling)
-                    firsts[n] = row, kind or column
-        return firsts
+                row = reading.first_value(raw.cells(places[n]), spelling)
+                found += [] if row is None else [(row, n)]
+        for row, n in sorted(found):
+            schema = inference.decided(encoder.schema, n, raw.cut(row, row + 1), places[n])
+            encoder = self.with_schema(schema)
+        return encoder
 
     def _encode_block(
-        self,
-        raw: Raw,
-        places: Sequence[int | None],
-        firsts: dict[int, tuple[int, Input]],
-        learn: bool,
+        self, raw: Raw, places: Sequence[int | None], learn: bool, keyed: bool
     ) -> Encoded:
-        layout, inputs = self._layout, self._inputs.copy()
+        layout, inputs = self._layout, self.inputs.copy()
         # With the rows last, each column writes to memory in order.
-        out, keys = np.zeros((layout.width, len(raw))), np.empty((len(inputs), len(raw)))
+        out, keys = np.zeros((self.width, len(raw))), np.empty((len(inputs) * keyed, len(raw)))
         wall_clock = np.full(len(raw), GAP_KEY)
-        for n, column in enumerate(self._inputs):
-            reader: Any = column
-            if isinstance(column, Number) and column.is_undecided:
-                if n not in firsts:
-                    keys[n] = GAP_KEY
-                    out[[layout.flags[n]] if n in layout.flags else []] = 1
-                    continue
-                kind = firsts[n][1]
-                reader = replace(column, unit=kind.unit) if isinstance(kind, Number) else kind
-            values = self._read(reader, raw, places[n])
-            if type(reader) is type(column):  # Otherwise it has no features for them yet.
-                inputs[n] = reader.encode(values, out, layout.places[n], learn)
-            keys[n] = reader.keys(values)
-            if n == layout.time and isinstance(column, Calendar):
-                np.copyto(wall_clock, column.local(values), where=~values.gaps)
-            if values.gaps.any():
+        for n, column in enumerate(self.inputs):
+            values = self._read(column, raw, places[n])
+            inputs[n] = column.encode(values, out, layout.places[n], learn)
+            if n in layout.flags:
+                out[layout.flags[n], values.gaps] = 1
+            if keyed:
+                keys[n] = column.keys(values)
                 keys[n, values.gaps] = GAP_KEY
-                if n in layout.flags:
-                    out[layout.flags[n], values.gaps] = 1
-        return Encoded(out.T, keys.T, wall_clock, self._with_inputs(inputs) if learn else self)
+            if keyed and n == self.time_input and isinstance(column, Calendar):
+                np.copyto(wall_clock, column.local(values), where=~values.gaps)
+        return Encoded(out.T, keys.T, wall_clock, self._with_inputs(inputs))
 
     def _read(self, column: Input, raw: Raw, place: int | None) -> Any:
         """Its typed values, or an error that names the cell."""
@@ -291,13 +218,9 @@ class Encoder:
             where = f"{raw.cite(error.row)}, column {shown(column.name)}"
             parts: list[Part] = [f"{raw.title} has {shown(cell)} at {where}, which {error.fault}."]
             if error.may_be_category and self._owner == "TableEncoder":
-                parts += [
-                    " If the column holds categories, name it in ",
-                    Setting("categorical"),
-                    ".",
-                ]
+                parts += [f" {_IF_CATEGORIES}, name it in ", Setting("categorical"), "."]
             elif error.may_be_category and self._schema.target is None:
-                parts += [" If the column holds categories, start again with a frame that says so."]
+                parts += [f" {_IF_CATEGORIES}, start again with a frame that says so."]
             kind = _WrongTypeError if isinstance(error, CellTypeError) else InputError
             raise kind(*parts, row=raw.rows[error.row], column=column.name) from None
 
@@ -307,24 +230,24 @@ class Encoder:
         encoded = self.encode_plain_dict(x, learn)
         if encoded is None:
             is_array = type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f"
-            if (is_array or type(x) in (list, tuple)) and len(x) == len(self._inputs):
+            if (is_array or type(x) in (list, tuple)) and len(x) == len(self.inputs):
                 encoded = self._encode_cells(x.tolist() if is_array else x, learn)
         return encoded or self.encode(read_row(x), learn)
 
     def encode_plain_dict(self, x: Tabular, learn: bool = False) -> Encoded | None:
         """None unless x is a dict of ordinary cells under known names."""
-        if type(x) is not dict or not self._layout.known_names.issuperset(x):
+        if type(x) is not dict or not self._known_names.issuperset(x):
             return None
         if self._schema.time_was_index and self._schema.time not in x:
             return None
-        return self._encode_cells(map(x.get, self._layout.names), learn)
+        return self._encode_cells(map(x.get, self.input_names), learn)
 
     def _encode_cells(self, cells: Iterable[Any], learn: bool) -> Encoded | None:
         layout, spelling, wall_clock = self._layout, self._schema.spelling, GAP_KEY
-        X, keys, inputs = np.zeros((1, layout.width)), list[float](), list[Input]()
+        X, keys, inputs = np.zeros((1, self.width)), list[float](), list[Input]()
         row, largest = X[0], -1 if spelling.missing else LARGEST
         column: Any
-        for column, places, cell in zip(self._inputs, layout.places, cells, strict=True):
+        for column, places, cell in zip(self.inputs, layout.places, cells, strict=True):
             kind, form = type(column), type(cell)
             if kind is Number and (form is float or form is int) and -largest <= cell <= largest:
                 row[places[0]] = cell  # The usual case, in as few steps as can be.
@@ -339,7 +262,7 @@ class Encoder:
                 return None
             if kind is Calendar:
                 key, local = key
-                wall_clock = local if len(keys) == layout.time and key == key else wall_clock
+                wall_clock = local if len(keys) == self.time_input and key == key else wall_clock
             if key != key:
                 key = GAP_KEY
                 if (flag := layout.flags.get(len(keys))) is not None:

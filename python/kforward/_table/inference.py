@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from itertools import filterfalse, islice
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -83,7 +83,7 @@ def value_counts(counts: Mapping[str, int], spelling: Spelling) -> Counter[str]:
     """Tidy, and without what would be a gap among numbers."""
     found = Counter[str]()
     for text, count in counts.items():
-        if not spelling.is_missing_value(text := text if text.isalnum() else tidy(text)):
+        if not spelling.is_missing_value(text := tidy(text)):
             found[text] += count
     return found
 
@@ -98,6 +98,8 @@ def unit_of(texts: Iterable[str]) -> str:
     texts = texts[:200]
     if 2 * sum(map(bool, map(DAYS_FORM.fullmatch, texts))) > len(texts):
         return DURATION
+    if len(texts) == 1 and texts[0].isalnum():  # Alone, 1st or 5G is more likely a name.
+        return ""
     found = (read_quantity(text, ".") or read_quantity(text, ",") for text in texts)
     units = [quantity[1] for quantity in found if quantity and quantity[1]]
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
@@ -109,23 +111,20 @@ def calendar_of(name: str, texts: Iterable[str]) -> Calendar | None:
     dotted = list(filter(DOTTED_TIME.fullmatch, texts))
     # 10.05.12 is a date, unless many others in its column are none, as 18.00.00 is.
     if len(dotted) > 0.9 * len(texts) and 4 * sum(map(dates.is_time, dotted)) < 3 * len(dotted):
-        return _calendar(name, True, None)
+        return Calendar(name, True, None)
     texts = texts[:40]
-    times = [text for text in texts if dates.parts_of(text) and dates.is_time(text)]
     if all(map(_PLAIN_NUMBER.fullmatch, texts)):
         # Only its name tells a count of days from another number, but 20240131 speaks for itself.
-        times = list(filter(dates.is_time, texts)) if _DATE_NAME.search(name) else times
-        return Calendar(name) if texts and times == texts else None
+        is_named = _DATE_NAME.search(name)
+        are_dates = all((is_named or dates.parts_of(t)) and dates.is_time(t) for t in texts)
+        return Calendar(name) if texts and are_dates else None
+    times = [text for text in texts if dates.parts_of(text) and dates.is_time(text)]
     if 2 * len(times) <= len(texts):
         return None
     order = dates.date_order_in(times)[0]
     has_zone = not math.isnan(dates.moment_of(times[0], order)[1])
     is_clock = not any("y" in (dates.parts_of(text) or ()) for text in times)
-    return _calendar(name, is_clock, "" if has_zone else None)
-
-
-def _calendar(name: str, clock: bool, zone: str | None) -> Calendar:
-    return Calendar(name, clock, zone, indicators=not clock)
+    return Calendar(name, is_clock, "" if has_zone else None)
 
 
 def are_identifiers(values: int, rows: int) -> bool:
@@ -146,7 +145,7 @@ def column_of(name: str, cells: Any, spelling: Spelling) -> Input | None:
     if isinstance(cells, Numbers):
         return Number(name, cells.unit, cells.truth)
     if isinstance(cells, Times):
-        return _calendar(name, cells.clock, None if math.isnan(cells.offsets[0]) else cells.zone)
+        return Calendar(name, cells.clock, None if math.isnan(cells.offsets[0]) else cells.zone)
     if isinstance(cells, Words):
         return Category(name)
     (cell,) = reading.as_list(cells[:1])
@@ -156,7 +155,7 @@ def column_of(name: str, cells: Any, spelling: Spelling) -> Input | None:
         return Number(name, truth=isinstance(cell, bool | np.bool_))
     if isinstance(cell, dt.datetime | dt.time):
         zone = None if cell.utcoffset() is None else zone_name(cell.tzinfo)
-        return _calendar(name, isinstance(cell, dt.time), zone)
+        return Calendar(name, isinstance(cell, dt.time), zone)
     if isinstance(cell, dt.date | np.datetime64) or reading.is_period(cell):
         return Calendar(name)
     counts = _text_counts(cells)
@@ -220,7 +219,7 @@ def infer_schema(
         if column is None:
             column = Number(name, guessed=True)
             reserves += _holds_no_numbers(cells)
-        elif isinstance(column, Number | Order) and isinstance(reading.as_list(cells[:1])[0], str):
+        elif isinstance(column, Number) and isinstance(reading.as_list(cells[:1])[0], str):
             number_texts += _text_counts(cells)
         found.append(column)
     if not whole or len(raw) < FEW_ROWS:
@@ -304,7 +303,7 @@ def fitted_column(column: Input, blocks: Iterator[Any], rows: int, is_sized: boo
         return _fitted_category(column, blocks)
     has_hours = False
     for values in blocks:
-        column = column if isinstance(column, Order) else column.after(values)
+        column = column.after(values)
         if isinstance(column, Calendar) and not has_hours:
             has_hours = bool((column.local(values) % dates.DAY > 0).any())
     if isinstance(column, Number):
@@ -333,17 +332,20 @@ def _fitted_category(column: Category, blocks: Iterator[Any]) -> Category:
     return replace(counted, slots=slots, shared=SPARE_CATEGORIES // 4)
 
 
-def moved_to_reserve(schema: Schema, column: Input, row: Raw) -> Schema:
-    """With a column that began with a gap, and has shown in this row that it holds no numbers."""
+def decided(schema: Schema, n: int, row: Raw, place: int | None) -> Schema:
+    """With the kind that this row shows for input n, which has had only gaps."""
+    inputs = schema.inputs
+    column = column_of(name := inputs[n].name, row.cells(place), schema.spelling)
+    if column is None or isinstance(column, Number):
+        inputs[n] = replace(cast(Number, inputs[n]), unit=column.unit if column else "")
+        return schema.with_inputs(inputs)
     if len(schema.moved) == schema.reserves:
         raise InputError(
-            f"Column {shown(column.name)} began with a gap and has no number at {row.cite(0)}, "
-            "and no features are left for such a column. Start again with a row that has a value "
-            "in it, or with a dataframe.",
+            f"Column {shown(name)} began with a gap and has no number at {row.cite(0)}, and no "
+            "features are left for such a column. Start again with a row that has a value in it, "
+            "or with a dataframe.",
             row=row.rows[0],
-            column=column.name,
+            column=name,
         )
-    if isinstance(column, Category):
-        column = _sized(column, schema.reserve_width)
-    inputs = (column if each.name == column.name else each for each in schema.inputs)
-    return replace(schema.with_inputs(inputs), moved=[*schema.moved, column.name])
+    inputs[n] = _sized(column, schema.reserve_width) if isinstance(column, Category) else column
+    return replace(schema.with_inputs(inputs), moved=[*schema.moved, name])

@@ -6,7 +6,9 @@ A column that begins with a gap is laid out as a number. If its first value is a
 time, that feature stays 0 and the column moves into the next free reserve.
 """
 
-from kforward._table.columns import Category, FeatureKind, Number
+from collections.abc import Sequence
+
+from kforward._table.columns import Category, FeatureKind, Input, Number
 from kforward._table.schema import Schema
 
 # Beyond this, columns share flags: a wide table of numbers must not become twice as wide.
@@ -15,11 +17,7 @@ MOST_FLAGS = 16
 
 class Layout:
     def __init__(self, schema: Schema) -> None:
-        inputs, kinds = schema.inputs, list[FeatureKind]()
-        self.names = tuple(column.name for column in inputs)
-        self.time = None if schema.time is None else self.names.index(schema.time)
-        # What a dict may have as keys.
-        self.known_names = {column.name for column in schema.columns} | ({schema.target} - {None})
+        inputs, names, kinds = schema.inputs, [c.name for c in schema.inputs], list[FeatureKind]()
 
         def take(kind: FeatureKind, count: int = 1) -> list[int]:
             kinds.extend([kind] * count)
@@ -33,7 +31,7 @@ class Layout:
         self._reserves = take("indicator", schema.reserves * schema.reserve_width)
         self._vacated = {}
         for reserve, name in enumerate(schema.moved):
-            n = self.names.index(name)
+            n = names.index(name)
             self._vacated[self.places[n][0]] = name
             self.places[n] = self._reserves[reserve * schema.reserve_width :][: counts[n]]
         flagged = [
@@ -44,13 +42,13 @@ class Layout:
         flags = take("gap", min(len(flagged), MOST_FLAGS))
         self.flags = {n: flags[k % MOST_FLAGS] for k, n in enumerate(flagged)}
         for name in schema.added_slots:
-            self.places[self.names.index(name)] += take("indicator")
-        self.kinds, self.width = tuple(kinds), len(kinds)
+            self.places[names.index(name)] += take("indicator")
+        self.kinds = tuple(kinds)
 
-    def features(self, schema: Schema) -> list[str]:
-        """Their names, for a schema that has this layout."""
+    def features(self, inputs: Sequence[Input]) -> list[str]:
+        """Their names. A spare one's changes when a category takes it."""
         names = {place: f"(spare {n + 1})" for n, place in enumerate(self._reserves)}
-        for column, places in zip(inputs := schema.inputs, self.places, strict=True):
+        for column, places in zip(inputs, self.places, strict=True):
             names.update(zip(places, column.features(), strict=True))
         for flag in {*self.flags.values()}:
             owners = [inputs[n].name for n, place in self.flags.items() if place == flag]

@@ -1,6 +1,7 @@
 """Whatever holds a table in Python, seen as columns of cells that are read a block at a time."""
 
 import datetime as dt
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -166,8 +167,8 @@ def _sliceable(column: Any) -> Any:
         return column.tolist()
     if isinstance(column, np.ndarray | list):
         return column
-    if hasattr(column, "to_series"):  # A pandas index.
-        column = column.to_series()
+    if type(column).__module__.startswith("pandas"):  # An index or an array keeps its type.
+        column = column if is_pandas_series(column) else sys.modules["pandas"].Series(column)
     if (
         is_pandas_series(column)
         and isinstance(kind := column.dtype, np.dtype)

@@ -94,8 +94,10 @@ def _too_large(value: float, row: int) -> CellError:
 def moment_of(cell: Any, spelling: Spelling, clock: bool) -> Moment:
     """``clock`` says that the column holds times of day."""
     if isinstance(cell, str):
+        if spelling.is_missing_value(_tidy(cell)):
+            return NO_MOMENT
         moment = _moment_in_text(cell, dates.CLOCK if clock else spelling.date_order)
-        if moment[0] != moment[0] and not spelling.is_missing_value(tidy(cell)):
+        if moment[0] != moment[0]:
             fault = "is not a date or time, unlike the column's first values"
             raise CellError(fault, may_be_category=True)
     elif is_gap(cell):
@@ -182,8 +184,10 @@ def _require_single(cell: object) -> None:
 def numbers_of(cells: Any, spelling: Spelling, unit: str) -> Numbers:
     if isinstance(cells, Numbers):
         return cells
+    if isinstance(cells, Typed):  # Gaps, in a column whose first value is still to come.
+        cells = cells.tolist()
     if isinstance(cells, nw.Series):
-        is_plain = cells.dtype.is_float() or (cells.dtype.is_integer() and not _is_odd(cells))
+        is_plain = cells.dtype.is_float() or cells.dtype in (nw.Int64, nw.Int32)  # Even with gaps.
         cells = cells.to_numpy() if is_plain else _unwrapped(cells)
     kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
     if kind == "m":
@@ -212,7 +216,7 @@ def times_of(cells: Any, spelling: Spelling = USUAL_SPELLING, clock: bool = Fals
             zone = present[:1].to_list()[0].tzinfo
             cells = cells if cells.dtype.kind == "M" else series.to_list()
     if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "M"):
-        if (seconds := _plain_iso(cells)) is not None:
+        if not spelling.missing and (seconds := _plain_iso(cells)) is not None:
             return Times(seconds, np.full(len(seconds), np.nan))
         if spelling.date_order is None:
             spelling = replace(spelling, date_order=date_order_in(cells))
@@ -278,13 +282,8 @@ def first_value(cells: Any, spelling: Spelling) -> int | None:
     return next((row for row, cell in rows if not says_nothing(cell, spelling)), None)
 
 
-def _is_odd(series: frames.Series) -> bool:
-    """Whether NumPy has no type for one of its cells."""
-    return series.dtype.is_nested() or isinstance(series.dtype, nw.Int128 | nw.UInt128)
-
-
 def _unwrapped(series: frames.Series) -> NDArray[Any]:
-    return frames.objects(series.to_list()) if _is_odd(series) else frames.cells(series)
+    return frames.objects(series.to_list()) if series.dtype.is_nested() else frames.cells(series)
 
 
 def _each(cells: Any, read: Callable[[Any], T]) -> list[T]:

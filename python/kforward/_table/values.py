@@ -2,10 +2,10 @@
 
 import datetime as dt
 import zoneinfo
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,9 +42,6 @@ class Numbers:
     def gaps(self) -> Mask:
         return np.isnan(self.values)
 
-    def followed_by(self, other: "Numbers") -> "Numbers":
-        return replace(self, values=np.append(self.values, other.values))
-
     def tolist(self) -> list[float]:
         return list(self.values.tolist())
 
@@ -63,10 +60,6 @@ class Times:
     def gaps(self) -> Mask:
         return np.isnan(self.seconds)
 
-    def followed_by(self, other: "Times") -> "Times":
-        seconds = np.append(self.seconds, other.seconds)
-        return replace(self, seconds=seconds, offsets=np.append(self.offsets, other.offsets))
-
     def tolist(self) -> list[dt.datetime | None]:
         """In UTC, with no zone."""
         start = _EPOCH.replace(tzinfo=None)
@@ -75,9 +68,7 @@ class Times:
 
 @dataclass(frozen=True)
 class Words:
-    texts: list[
-        str | None
-    ]  # Each is in some row. They are in order of arrival, with None for a gap.
+    texts: list[str | None]  # Those that some row has, in order of arrival. None is a gap.
     codes: NDArray[np.intp]  # Each row's place among them.
     declared: bool = False  # The user or the source's own types said that they are categories.
 
@@ -93,20 +84,23 @@ class Words:
 
     @cached_property
     def gaps(self) -> Mask:
-        return self.where(lambda text: text is None)
-
-    def where(self, test: Callable[[str | None], bool]) -> Mask:
-        return np.array([*map(test, self.texts)], bool)[self.codes]
-
-    def followed_by(self, other: "Words") -> "Words":
-        codes = np.append(self.codes, other.codes + len(self.texts))
-        return Words(self.texts + other.texts, codes, self.declared)
+        return np.array([text is None for text in self.texts], bool)[self.codes]
 
     def tolist(self) -> list[str | None]:
         return [self.texts[code] for code in self.codes.tolist()]
 
 
 Typed: TypeAlias = Numbers | Times | Words
+
+
+def concatenated(parts: Sequence[Any]) -> Any:
+    """Of typed values of one kind."""
+    if isinstance(first := parts[0], Words):
+        starts = np.cumsum([0, *(len(part.texts) for part in parts)])
+        codes = np.concatenate([part.codes + n for part, n in zip(parts, starts, strict=False)])
+        return replace(first, texts=[text for part in parts for text in part.texts], codes=codes)
+    names = ["values"] if isinstance(first, Numbers) else ["seconds", "offsets"]
+    return replace(first, **{n: np.concatenate([getattr(p, n) for p in parts]) for n in names})
 
 
 def first_rows(codes: NDArray[np.intp], count: int) -> NDArray[np.intp]:

@@ -19,6 +19,8 @@ _NO_VALUE |= {"---", "----", *_MISSING}
 
 
 def tidy(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return " ".join(text.split())
     return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
 
 

@@ -52,13 +52,13 @@ def predict(options: Predict) -> int:
         ahead = model._ahead(None if classifies else level or _LEVEL) if is_stream else None
         for rows in steps(file, reader, interrupts, encoder.width, size):
             results: list[Values] = [np.empty(0)] * len(names)
-            if ahead and (data := rows.block.holds_data()).any():
+            if ahead and (data := rows.holds_data()).any():
                 first, *rest = (part[rows.usable[data]] for part in ahead(rows.table(data)))
                 results = [first, *(rest[0].T if classifies else rest)]
-            elif len(X := encoder.encode(rows.table(rows.usable)).X):
+            elif len(X := encoder.encode(rows.table(rows.usable), keyed=False).X):
                 reader.note_unknown(rows, encoder)
                 results = _classes(model, X) if classifies else _values(model, X, level or _LEVEL)
-            writer.write(rows.block, rows.usable, results)
+            writer.write(rows, results)
         with files.reporting():
             report.print_notes(file.notes)
     return files.interrupts.exit_status

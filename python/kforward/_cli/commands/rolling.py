@@ -1,6 +1,7 @@
 """kforward rolling."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from kforward._io.file import TableFile
 from kforward._io.rows import RowReader, likely_data
 from kforward._rolling import function
 from kforward._rolling.fit import STATISTICS, RollingFit
-from kforward._table.columns import Calendar, Category, Input, Number
+from kforward._table.columns import Calendar, Category, Number
 from kforward._table.notes import counted, listed, shown
 from kforward._table.raw import Raw
 
@@ -38,9 +39,8 @@ def rolling(options: Rolling) -> int:
         block, raw = _read(file, roles, options)
         fit = _fit(raw, file, roles, options)
         names, results = zip(*fit._columns(statistics or STATISTICS), strict=True)
-        kept = {file.label(place): place for place in roles["time"] + roles["by"]} | kept_columns(
-            file, options
-        )
+        kept = {file.label(place): place for place in roles["time"] + roles["by"]}
+        kept |= kept_columns(file, options)
         _write(output.Writer(options.output, kept, names, files), block, results)
         if np.isnan(fit.coef).all():
             reasons = ", ".join(sorted(set(fit.reason.ravel().tolist())))
@@ -83,10 +83,7 @@ def _read(file: TableFile, roles: dict[str, list[int]], options: Rolling) -> tup
         or (isinstance(column, Category) and place in roles["by"])
     }
     for place in sorted({*named} - used.keys()):
-        name, wanted = (
-            file.label(place),
-            "dates or numbers" if place in roles["time"] else "numbers",
-        )
+        name, wanted = file.label(place), "dates or " * (place in roles["time"]) + "numbers"
         raise InputError(f"Column {shown(name)} must hold {wanted}.", column=name)
     features = [used[place].name for place in roles["feature"] or others if place in used]
     if not features:
@@ -96,21 +93,19 @@ def _read(file: TableFile, roles: dict[str, list[int]], options: Rolling) -> tup
         for place in {*others} - {*used, *roles["ignore"]}:
             if name := file.names[place]:
                 file.notes.add(f"Column {shown(name)} is no feature: it does not hold numbers.")
-    columns = FileColumns([*used.values()], [*used])
-    reader = RowReader(cells, columns, options.on_missing, file.notes)
-    block = joined([reader.read(part).block for part in file.blocks()])
-    data = block.holds_data()
-    values = [_values(cells, block, place, column)[data] for place, column in used.items()]
-    names, lines = tuple(column.name for column in used.values()), block.positions[data]
-    return block, Raw(names, values, range(len(lines)), places=(block.noun, lines))
-
-
-def _values(cells: CellReader, block: Block, place: int, column: Input) -> Any:
-    ticks = block.columns[place]
-    if isinstance(column, Number) and ticks.null_count == 0 and str(ticks.type) == "int64":
-        return ticks.to_numpy()  # Nanoseconds have more digits than a double.
-    values: Any = cells.read(block, place, column)[0]
-    return values if isinstance(column, Calendar) else column.keys(values)
+    reader = RowReader(
+        cells, FileColumns([*used.values()], [*used]), options.on_missing, file.notes
+    )
+    block = joined([*map(reader.read, file.blocks())])
+    for place, column in used.items():
+        ticks = block.columns[place]
+        if isinstance(column, Number) and ticks.null_count == 0 and str(ticks.type) == "int64":
+            block.inputs[column.name] = ticks.to_numpy()  # Nanoseconds outrun a double's digits.
+        elif not isinstance(column, Calendar):
+            block.inputs[column.name] = column.keys(block.inputs[column.name])
+    # A row with a gap keeps its place in the window, and has its results.
+    block = replace(block, skips=np.where(block.holds_data(), 0, block.skips))
+    return block, block.table(block.usable)
 
 
 def _fit(raw: Raw, file: TableFile, roles: dict[str, list[int]], options: Rolling) -> RollingFit:
@@ -150,12 +145,8 @@ def _word(part: Setting | Remedy) -> str:
 
 def _write(writer: output.Writer, block: Block, results: tuple[Any, ...]) -> None:
     """Totals and empty rows keep later rows in place. NaN is an empty cell."""
-    data, done = block.holds_data(), 0
-    end = int(np.flatnonzero(data)[-1]) + 1
-    for start in range(0, end, _ROWS_WRITTEN_TOGETHER):
-        stop = min(end, start + _ROWS_WRITTEN_TOGETHER)
-        count = int(data[start:stop].sum())
-        parts = [values[done : done + count] for values in results]
-        columns = [np.ma.array(part, mask=part != part) for part in parts]
-        writer.write(block.cut(start, stop), data[start:stop], columns)
-        done += count
+    block, done = block.cut(0, int(np.flatnonzero(block.usable)[-1]) + 1), 0
+    for start in range(0, len(block), _ROWS_WRITTEN_TOGETHER):
+        part = block.cut(start, start + _ROWS_WRITTEN_TOGETHER)
+        rows = slice(done, done := done + len(part.y))
+        writer.write(part, [np.ma.array(v[rows], mask=v[rows] != v[rows]) for v in results])
