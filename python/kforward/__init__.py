@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from kforward._base import homes as _homes
 from kforward._base.core import instruction_set
 from kforward._base.version import __version__ as __version__
 from kforward._store import old_modules as _old_modules
@@ -32,20 +33,7 @@ __all__ = [
     "rolling",
 ]
 
-# Loaded on first use: scikit-learn takes a second to import, and some modules need extras.
-_HOMES = {
-    "EdRVFLClassifier": "_networks",
-    "EdRVFLRegressor": "_networks",
-    "EmbeddingClassifier": "_embeddings",
-    "ForwardClassifier": "_linear",
-    "ForwardRegressor": "_linear",
-    "RollingRegressor": "_rolling.live",
-    "SparseGPRegressor": "_sparse_gp",
-    "StreamClassifier": "_stream.public",
-    "StreamRegressor": "_stream.public",
-    "load": "_loading",
-    "rolling": "_rolling.function",
-}
+# Loaded on first use, since some need extras.
 _MODULES = ("continual", "dask", "metrics", "plot", "preprocessing", "river")
 
 _old_modules.register()
@@ -54,11 +42,11 @@ _old_modules.register()
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"kforward.{name}")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'kforward' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"kforward.{_HOMES[name]}"), name)
+    globals()[name] = _homes.find(name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *__all__})

@@ -2,25 +2,10 @@
 
 from typing import Any
 
+from kforward._base import homes
 from kforward._base.files import PathName
-from kforward._embeddings import EmbeddingClassifier
-from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator
-from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
-from kforward._rolling.live import RollingRegressor
-from kforward._sparse_gp import SparseGPRegressor
 from kforward._store import checkpoint
-from kforward._stream.public import StreamClassifier, StreamRegressor
-from kforward._table_encoder import TableEncoder
-
-_ESTIMATORS: tuple[type[AnyEstimator], ...] = (
-    *(ForwardRegressor, ForwardClassifier),
-    *(EdRVFLRegressor, EdRVFLClassifier, EmbeddingClassifier),
-    RollingRegressor,
-    SparseGPRegressor,
-    *(StreamRegressor, StreamClassifier),
-    TableEncoder,
-)
 
 
 def load(path: PathName) -> Any:
@@ -46,9 +31,8 @@ def load(path: PathName) -> Any:
 
 
 def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
-    known = {kind.__name__: kind for kind in _ESTIMATORS}
-    with checkpoint.reading(path, known.keys()) as record:
-        model = known[record.estimator]()
+    with checkpoint.reading(path, homes.ESTIMATORS) as record:
+        model = homes.find(record.estimator)()
         names = model.get_params(deep=False)
         for name in sorted(record.parameters.keys() - names.keys()):
             checkpoint.refuse_unknown("parameter", name)

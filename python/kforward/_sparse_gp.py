@@ -1,7 +1,7 @@
 """Incremental variational sparse Gaussian process regression."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from kforward._base import parameters as p
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._base.ranges import Switch
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
@@ -17,9 +18,6 @@ from kforward._models.parts import ModelParts
 from kforward._models.process import Process
 from kforward._models.regressor import BaseRegressor, moments
 from kforward._models.targets import Targets
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class SparseGPRegressor(BaseRegressor[Process, Targets]):
@@ -40,7 +38,7 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
     batch_size : int or "auto", default="auto"
         The rows of one step, and the rows that `prequential` predicts together. ``"auto"`` takes
         steps of ``max(2M, 128)`` rows and predicts row by row. Rows that wait for their step count
-        in predictions at once.
+        in predictions at once. With a ``delay``, each row is predicted alone.
     n_passes : int or "auto", default="auto"
         The shuffled passes in which `fit` learns the basis: ``"auto"`` makes enough for 300 steps,
         from 5 to 150. One more, cheaper pass then makes the posterior exact for that basis.
@@ -60,7 +58,8 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         The first prior variance of the function, and the first variance of the noise.
     normalize : bool, default=True
         Standardise the features and targets, by all rows in `fit` and by the first step's in a
-        stream. The three parameters above are then in standardised units.
+        stream. The three parameters above are then in standardised units, and a prediction before
+        any learning has an infinite deviation.
     forgetting_factor : float, default=1.0
         Each row multiplies the weight of all earlier rows by this.
     learning_rate : float, default=1.0
@@ -153,7 +152,7 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         self._set_parameters(locals())
 
     @classmethod
-    def for_control_loop(cls, **overrides: Any) -> "Self":
+    def for_control_loop(cls, **overrides: Any) -> Self:
         """A model for a trajectory that comes a row at a time, such as a robot arm's.
 
         It has ``shared_basis=False, background=True, recent_rows=8, calibrate=True``.
@@ -166,20 +165,11 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         preset = {"shared_basis": False, "background": True, "recent_rows": 8, "calibrate": True}
         return cls(**{**preset, **overrides})
 
-    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
         """Forget everything, then learn these rows in ``n_passes`` shuffled passes.
 
-        Parameters
-        ----------
-        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,) or (n_rows, n_targets)
-        sample_weight : array-like of shape (n_rows,), optional
-            A row of weight 2 counts as two such rows.
-
-        Returns
-        -------
-        self
-            If the call fails or is interrupted, the model is as it was.
+        The arguments are as for `ForwardRegressor.fit`. If the call fails or is interrupted, the
+        model is as it was.
         """
         self._plan()
         automatic = isinstance(self.progress, str)
@@ -196,39 +186,6 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
                 bar.update(done - bar.n)
 
             return self._fit(X, y, sample_weight, None if bar.disable else show)
-
-    def prequential(
-        self,
-        X: Tabular,
-        y: Tabular,
-        sample_weight: Tabular = None,
-        *,
-        delay: int = 0,
-        return_std: bool = False,
-    ) -> Any:
-        """Predict each batch of ``batch_size`` rows (by default each row), then learn it.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-        delay : int, default=0
-            Learn each label only after this many further rows have been predicted. Labels that are
-            not yet due at the end wait in the model, and in its saved files, for the next call.
-            With a delay, each row is predicted alone, and ``batch_size`` sets only the step.
-        return_std : bool, default=False
-            Also return each prediction's standard deviation, noise included.
-
-        Returns
-        -------
-        predictions : ndarray shaped like y
-            Each made before its row was learned. Before any learning that is 0, with an infinite
-            deviation if ``normalize`` is set. NaN for skipped rows.
-        std : ndarray of the same shape
-            Only with ``return_std``.
-        """
-        results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
-        return targets.answers(results)
 
     def merge(self, other: object) -> NoReturn:
         """Refused: two processes hold their evidence in different bases."""

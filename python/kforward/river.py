@@ -34,23 +34,19 @@ Row = Mapping[Any, Any]
 class _Adapter:
     """Gives each key a column of an estimator."""
 
-    estimator_: AnyEstimator
-
-    def _start(
-        self,
-        estimator: AnyEstimator | None,
-        features: Sequence[Hashable] | None,
-        default: AnyEstimator,
+    def __init__(
+        self, estimator: AnyEstimator | None = None, features: Sequence[Hashable] | None = None
     ) -> None:
         self.estimator = estimator
         self.features = features
-        chosen = default if estimator is None else estimator
-        classifies = is_classifier(default)
+        classifies = isinstance(self, base.Classifier)
+        default = ForwardClassifier if classifies else ForwardRegressor
+        chosen = default() if estimator is None else estimator
         if not isinstance(chosen, Estimator) or is_classifier(chosen) != classifies:
             kind = "classifier" if classifies else "regressor"
             raise TypeError(f"estimator must be a kforward {kind}; got {estimator!r}.")
         # river clones a model from its parameters, so those must never learn.
-        self.estimator_ = copy.deepcopy(chosen)
+        self.estimator_: AnyEstimator = copy.deepcopy(chosen)
         self._set_keys(_first_keys(chosen, features))
 
     @property
@@ -125,14 +121,16 @@ class _Adapter:
                 table[:, column] = as_floats(values, f"Column {key!r} of X")
         return table
 
-    def _predict_row(self, x: Row) -> Any:
+    def predict_one(self, x: Row, **kwargs: object) -> Any:
+        """Predict one row. Before any learning, that is None for a label, or the prior's value."""
         try:
             return self.estimator_.predict_one(self._full_row(x) or self._row(x))
         except (TypeError, ValueError):
             self._blame_key(x)
             raise
 
-    def _learn_row(self, x: Row, y: Any, w: float) -> None:
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn one row, with the weight ``w``."""
         full = self._full_row(x)
         if not full and self._takes_raw(x):
             with self._admitting(x.keys()):
@@ -149,7 +147,8 @@ class _Adapter:
                 row = NamedTable(np.array([self._row(x)], object), self._names())
                 self.estimator_.learn_one(row, y, w)
 
-    def _learn_table(self, X: Tabular, y: Tabular, w: Tabular) -> None:
+    def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
+        """Learn the rows of a dataframe, whose column names are the keys."""
         keys = _frame(X).columns
         if self._takes_raw(keys):
             with self._admitting(keys):
@@ -285,23 +284,6 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
     9.0
     """
 
-    def __init__(
-        self, estimator: AnyEstimator | None = None, features: Sequence[Hashable] | None = None
-    ) -> None:
-        self._start(estimator, features, ForwardRegressor())
-
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn one row, with the weight ``w``."""
-        self._learn_row(x, y, w)
-
-    def predict_one(self, x: Row) -> Any:
-        """Predict one row. Before any learning, that is the prior's prediction."""
-        return self._predict_row(x)
-
-    def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
-        """Learn the rows of a dataframe, whose column names are the keys."""
-        self._learn_table(X, y, w)
-
     def predict_many(self, X: Tabular) -> Any:
         """A series of predictions, from the same library as the dataframe."""
         model, table = self.estimator_, self._table(X)
@@ -338,35 +320,17 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     'sport'
     """
 
-    def __init__(
-        self, estimator: AnyEstimator | None = None, features: Sequence[Hashable] | None = None
-    ) -> None:
-        self._start(estimator, features, ForwardClassifier())
-
     @property
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn one row, with the weight ``w``."""
-        self._learn_row(x, y, w)
-
-    def predict_one(self, x: Row, **kwargs: object) -> Any:
-        """The label of one row; None before any learning."""
-        return self._predict_row(x)
-
     def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Any, float]:
         """The probability of each class; empty where `predict_one` gives None."""
-        if self._takes_raw(x):
-            return cast(dict[Any, float], self.estimator_.predict_proba_one(self._raw_row(x)))
-        if self._predict_row(x) is None:
-            return {}
-        row = self.estimator_.predict_proba([self._row(x)])[0]
-        return dict(zip(self._labels(), row.tolist(), strict=True))
-
-    def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
-        """Learn the rows of a dataframe, whose column names are the keys."""
-        self._learn_table(X, y, w)
+        try:
+            return cast(dict[Any, float], self.estimator_.predict_proba_one(self._row(x)))
+        except (TypeError, ValueError):
+            self._blame_key(x)
+            raise
 
     def predict_many(self, X: Tabular) -> Any:
         """A series of labels, from the same library as the dataframe."""

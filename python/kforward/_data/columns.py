@@ -59,12 +59,7 @@ class Columns:
 
     def in_order(self, values: Tabular, name: str) -> Tabular:
         """Values for each column. A frame, a dict or a pandas series is matched by name."""
-        if column_names(values) is not None:
-            given = NamedTable(as_floats(values, name), column_names(values))
-        elif hasattr(values, "keys") and getattr(values, "ndim", 1) == 1:
-            row = one_row(values, name)
-            given = NamedTable(row.values[0], row.columns)
-        else:
+        if (given := by_name(values, name)) is None:
             return values
         order = column_order(given.columns, self.names, name)
         return given.values if order is None else given.values[..., order]
@@ -79,6 +74,16 @@ class Columns:
                 "Cannot merge: feature_names_in_ differ, in their names or their order: "
                 f"{list(self.names[:10])} here and {list(other.names[:10])} in the other."
             )
+
+
+def by_name(values: Tabular, name: str) -> NamedTable | None:
+    """A frame, a dict or a pandas series as numbers with their names; None for anything else."""
+    if column_names(values) is not None:
+        return NamedTable(as_floats(values, name), column_names(values))
+    if hasattr(values, "keys") and getattr(values, "ndim", 1) == 1:
+        row = one_row(values, name)
+        return NamedTable(row.values[0], row.columns)
+    return None
 
 
 def one_row(x: Tabular, name: str = "x") -> NamedTable:

@@ -7,7 +7,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._data.arrays import SKIP_ADVICE, Mask, is_missing
 from kforward._data.frames import Tabular, as_series, cells, objects
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
@@ -197,7 +195,7 @@ class Classes:
         number = self.numbers.get(label)
         return self.instants.get(_instant(label), -1) if number is None else number
 
-    def encode(self, labels: NDArray[Any]) -> tuple["Self", NDArray[np.int64]]:
+    def encode(self, labels: NDArray[Any]) -> tuple[Self, NDArray[np.int64]]:
         """These classes plus any new ones among the labels, and each label's number."""
         if labels.dtype.kind == "O":
             places = {key: i for i, key in enumerate(dict.fromkeys(labels))}

@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.core import native
+from kforward._base.hints import Self
 from kforward._base.plans import Settings
 from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask, is_ordinary
 from kforward._data.frames import Tabular
 from kforward._models.outputs import Outputs
 from kforward._models.reader import Reader
-from kforward._models.timing import Timing
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 O = TypeVar("O", bound=Outputs)  # noqa: E741
 
@@ -32,6 +29,14 @@ class Request(NamedTuple):
     probabilities: bool = False  # Whether a classifier's values are to be those, or scores.
     level: float | None = None  # Of intervals, if they are wanted.
     whole: bool = False  # Whether the rows are all those of a fit.
+
+
+class Timing(NamedTuple):
+    """Where a call's rows stand in the stream, if labels are late or missing. See online.hpp."""
+
+    length: int  # The caller's rows, of which skipped ones count toward the delay too.
+    places: NDArray[np.intp] | None  # Of the labelled rows, and then of the unlabelled ones.
+    unlabelled: Any  # Rows for the core, or None.
 
 
 @dataclass
@@ -73,7 +78,7 @@ class Batch(Generic[O]):
     @classmethod
     def check(
         cls, call: Call[O], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
-    ) -> "Self":
+    ) -> Self:
         """A batch with all the rows, and the caller's targets and weights for those it keeps."""
         count, skips = rows.shape[0], call.settings.skips
         ordinary = is_ordinary(rows)  # Most rows need no second look.
@@ -107,12 +112,17 @@ class Batch(Generic[O]):
         return asked and bool(self.call.request.wanted)
 
     def set_timing(self) -> None:
-        request, unlabelled = self.call.request, None
-        if self.kept is not None and self.predicts_unlabelled:
-            unlabelled = ~self.kept if self.incomplete is None else ~self.kept & ~self.incomplete
+        request, kept = self.call.request, self.kept
+        predicts = kept is not None and self.predicts_unlabelled
         # With no outputs yet there is no model, for which time could pass.
-        if (request.delay or request.probabilities or unlabelled is not None) and len(self.outputs):
-            self.timing = Timing.of(self.rows, self.kept, unlabelled)
+        if not ((request.delay or request.probabilities or predicts) and len(self.outputs)):
+            return
+        places, rows = None if kept is None else np.flatnonzero(kept), None
+        if kept is not None and predicts:
+            unlabelled = ~kept if self.incomplete is None else ~kept & ~self.incomplete
+            places = np.r_[places, np.flatnonzero(unlabelled)]
+            rows = arrays.for_core(self.rows[unlabelled]) if unlabelled.any() else None
+        self.timing = Timing(self.rows.shape[0], places, rows)
 
     def drop_skipped(self) -> None:
         if self.kept is not None:
@@ -147,4 +157,8 @@ class Batch(Generic[O]):
 
     def put_back(self, values: NDArray[Any]) -> NDArray[Any]:
         """An output of the core, with a row for each of the caller's."""
-        return self.timing.put_back(values) if self.timing else arrays.put_back(values, self.kept)
+        if self.timing is None or (places := self.timing.places) is None:
+            return arrays.put_back(values, self.kept)
+        answered = np.zeros(self.timing.length, bool)
+        answered[places] = True
+        return arrays.put_back(values[np.argsort(places, kind="stable")], answered)

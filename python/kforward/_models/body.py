@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from kforward._base.core import native
+from kforward._base.hints import Self
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
 from kforward._base.plans import Settings
@@ -18,9 +19,6 @@ from kforward._models.batch import Batch, Results
 from kforward._models.outputs import Quick
 from kforward._models.reader import Reader
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 Watch: TypeAlias = Callable[[int, int], None]  # It gets the rows that are done, and their total.
@@ -91,9 +89,10 @@ class Body(ABC, Generic[Core]):
     def require_delay(cls, plan: Plan, delay: int) -> None:
         """Refuse a delay that these settings cannot honour."""
 
-    @classmethod
-    def head_count(cls, plan: Plan) -> int:
-        return 1
+    @staticmethod
+    def layout(plan: Plan) -> tuple[int, int]:
+        """The number of heads, and the nodes that each has beside the inputs."""
+        return 1, 0
 
     @classmethod
     def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
@@ -102,12 +101,12 @@ class Body(ABC, Generic[Core]):
 
     @classmethod
     @abstractmethod
-    def start(cls, spec: Spec) -> "Self":
+    def start(cls, spec: Spec) -> Self:
         """A body that has learned nothing."""
 
     @classmethod
     @abstractmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         """The same from what `export` gave, which it takes out of ``saved``. The saved sizes are
         claims until the arrays bear them out, so it checks them before it allocates."""
 
@@ -117,14 +116,11 @@ class Body(ABC, Generic[Core]):
         self.core.fit(*batch.for_core(), watch)
 
     def learn(self, batch: Batch[Any]) -> Results:
-        request, timing = batch.call.request, batch.timing
-        if timing is None:
-            return self.core.learn(*batch.for_core(), request.wanted)
-        when = (request.delay or 0, timing.length, timing.places, timing.unlabelled)
-        rows, targets, weights = batch.for_core()
-        return self.core.prequential(
-            rows, targets, weights, request.wanted, *when, request.probabilities
-        )
+        request, (rows, y, weights) = batch.call.request, batch.for_core()
+        if batch.timing is None:
+            return self.core.learn(rows, y, weights, request.wanted)
+        when = (request.delay or 0, *batch.timing)
+        return self.core.prequential(rows, y, weights, request.wanted, *when, request.probabilities)
 
     def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
         return require_numbers(self.core.predict(rows, wanted, **query))
@@ -154,7 +150,7 @@ class Body(ABC, Generic[Core]):
         """The fixed parts. The core saves what it has learned."""
         return Saved()
 
-    def copy(self) -> "Self":
+    def copy(self) -> Self:
         return replace(self, core=self.core.copy())
 
     # Changing it.

@@ -3,24 +3,23 @@ linear or a network body."""
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._data.labels import read_labels
+from kforward._models.batch import Results
 from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
 from kforward._models.heads import Heads
 from kforward._models.labels import Labels
 from kforward._models.state import B
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 L = TypeVar("L", bound=Labels)
 _Method = TypeVar("_Method", bound=Callable[..., object])
@@ -54,7 +53,7 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
     @_minding_classes
     def partial_fit(
         self, X: Tabular, y: Tabular, sample_weight: Tabular = None, *, classes: Tabular = None
-    ) -> "Self":
+    ) -> Self:
         """Go on learning. A new class may come at any time.
 
         Bad input changes nothing. An interrupted call may keep its first rows, which
@@ -92,12 +91,8 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
         answer = self._quick.predict(x)
         if answer is not None:
             return answer
-        with self._lock:
-            if self._state is None:
-                self._predict_by_prior(x)  # It checks the parameters and the row.
-                return None
-            (numbers,), classes = self._predict(self._one_row(x), ["labels"])
-        return classes.one_answer(numbers)
+        found = self._predict_row(x, ["labels"])
+        return found and found[1].one_answer(found[0][0])
 
     def predict_proba_one(self, x: Tabular) -> dict[Any, float]:
         """The probabilities of one row, given as for `predict_one`.
@@ -110,15 +105,17 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
         answer: dict[Any, float] | None = self._quick.detail(x)
         if answer is not None:
             return answer
-        with self._lock:
-            if self._state is None:
-                self._predict_by_prior(x)  # It checks the parameters and the row.
-                return {}
-            results, classes = self._predict(
-                self._one_row(x), ["labels", "values"], probabilities=True
-            )
-        (number,), (values,) = results
+        if (found := self._predict_row(x, ["labels", "values"], probabilities=True)) is None:
+            return {}
+        ((number,), (values,)), classes = found
         return {} if number < 0 else {classes.keys[c]: float(values[c]) for c in classes.order}
+
+    def _predict_row(self, x: Tabular, wanted: list[str], **query: Any) -> tuple[Results, L] | None:
+        with self._lock:
+            if self._state is not None:
+                return self._predict(self._one_row(x), wanted, **query)
+            self._predict_by_prior(x)  # It checks the parameters and the row.
+            return None
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -143,15 +140,10 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As for `fit`.
-        delay : int, default=0
-            Learn each label only after this many further rows have been predicted. Labels that are
-            not yet due at the end wait in the model, and in its saved files, for the next call.
+        X, y, sample_weight, delay, return_k
+            As for `ForwardRegressor.prequential`.
         return_proba : bool, default=False
             Also return each row's probabilities, as `predict_proba` would have given them then.
-        return_k : bool, default=False
-            Also return the k of each row's prediction.
 
         Returns
         -------

@@ -1,8 +1,5 @@
 """The body for embeddings: a network of one wide layer of bytes, on the rows' directions."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from scipy.linalg import hadamard
 
@@ -11,6 +8,7 @@ from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
 from kforward._models.body import Spec
+from kforward._models.heads import Heads
 from kforward._models.network import Network
 
 # A node is (w·x + b)²/4. The larger b is, the more the linear part of it counts.
@@ -43,9 +41,7 @@ def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -
 
 
 class Embedding(Network):
-    @staticmethod
-    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
-        return values[0]
+    per_head = staticmethod(Heads.per_head)
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
@@ -57,13 +53,6 @@ class Embedding(Network):
         random, nodes = layers.random_numbers(spec), p.N_NODES.of(spec.plan)
         directions = _spread_directions(spec.columns.count, nodes, random)
         return [np.vstack([directions, _BIAS_DEVIATION * random.standard_normal(nodes)])]
-
-    @staticmethod
-    def given_scale(spec: Spec) -> None:
-        return None
-
-    def check_arrays(self, spec: Spec) -> None:
-        pass
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:

@@ -4,11 +4,12 @@ takes the batch, and body.py hands it to the core."""
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._base.ranges import Whole
 from kforward._data import arrays
@@ -20,9 +21,6 @@ from kforward._models.snapshot import Snapshot
 from kforward._models.state import B, Learned
 from kforward._models.stateful import Stateful
 from kforward._table.encoding import Encoder
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 _LEARN, _FIT = Request(), Request(whole=True)
 
@@ -59,7 +57,7 @@ class Estimator(Stateful[Learned[B, O]]):
 
     # Learning.
 
-    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+    def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
         """Forget everything, then learn these rows in order.
 
         Parameters
@@ -82,7 +80,7 @@ class Estimator(Stateful[Learned[B, O]]):
         y: Tabular,
         sample_weight: Tabular,
         watch: Callable[[B, int, int], None] | None = None,
-    ) -> "Self":
+    ) -> Self:
         """``watch`` gets the unfinished body after each step, the rows done and their total."""
         with self._lock:
             batch = self._parts.read(X, y, sample_weight, _FIT, self._settings(), None)
@@ -97,7 +95,7 @@ class Estimator(Stateful[Learned[B, O]]):
             state.review()
             return self
 
-    def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+    def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
         """Go on learning, from any number of rows. The arguments are those of `fit`.
 
         Bad input changes nothing. An interrupted call keeps its first rows, which
@@ -111,7 +109,7 @@ class Estimator(Stateful[Learned[B, O]]):
             self._learn_batch(self._read_batch(X, y, sample_weight))
         return self
 
-    def learn_one(self, x: Tabular, y: Any, sample_weight: float = 1.0) -> "Self":
+    def learn_one(self, x: Tabular, y: Any, sample_weight: float = 1.0) -> Self:
         """Learn one row, given as for `predict_one`, and its label, target or targets.
 
         Returns
@@ -124,7 +122,7 @@ class Estimator(Stateful[Learned[B, O]]):
                 self._learn_batch(self._read_batch(row, target, [sample_weight]))
         return self
 
-    def learn_pending(self) -> "Self":
+    def learn_pending(self) -> Self:
         """Learn the labels that wait under `prequential`'s ``delay``, as at the end of a stream.
 
         Returns

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kforward._base import conflicts, plans
 from kforward._base.conflicts import Ability
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
@@ -23,9 +24,6 @@ from kforward._models.node_weights import NodeWeights
 from kforward._models.numbers import NumberReader
 from kforward._models.parts import require_targets
 from kforward._models.state import Learned
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class ForwardEstimator(Estimator[Heads, O]):
@@ -56,7 +54,7 @@ class ForwardEstimator(Estimator[Heads, O]):
 
     # Editing what was learned.
 
-    def merge(self, other: "Self") -> "Self":
+    def merge(self, other: Self) -> Self:
         """Add what another model has learned, as if this one had learned both streams.
 
         The models may have seen different classes. ``other`` is not changed, and neither is this
@@ -94,7 +92,7 @@ class ForwardEstimator(Estimator[Heads, O]):
                     self._adopt(merged)
             return self
 
-    def unlearn(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> "Self":
+    def unlearn(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
         """Remove rows, as if they had never been learned.
 
         Pass the values and weights that they were learned with. The model cannot check that they
@@ -195,14 +193,14 @@ class ForwardEstimator(Estimator[Heads, O]):
         conflicts.require(settings.plan, Ability.MERGE, action)
         class_weights.check_mergeable(settings.given, settings.given)
 
-    def _share_layers(self, other: "Self", batch: Batch[O]) -> None:
+    def _share_layers(self, other: Self, batch: Batch[O]) -> None:
         with other._lock:
             state = self._parts.start(batch)
             state.body.core.share_layers(other._current().body.core)
         with self._lock:
             self._adopt(state)
 
-    def _take_over(self, other: "Self") -> None:
+    def _take_over(self, other: Self) -> None:
         state = replace(other._current(), settings=self._settings(), checked=False)
         if isinstance(state.outputs, Classes):
             class_weights.check_keys(state.settings.given["class_weight"], state.outputs, True)

@@ -2,35 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kforward._base import conflicts
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._base.resources import require_memory
-from kforward._data.arrays import Floats
 from kforward._models.body import Body, Spec
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class Heads(Body["native.Model"]):
     @staticmethod
-    @abstractmethod
-    def layout(plan: Plan) -> tuple[int, int]:
-        """The number of heads, and the features that each has beside the inputs."""
-
-    @staticmethod
-    @abstractmethod
-    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
-        """A value for each head, as callers see them."""
+    def per_head(values: Sequence[Any]) -> Any:
+        """A value for each head, as callers see them: alone, unless the number is theirs to set."""
+        return values[0]
 
     @abstractmethod
-    def check_same(self, other: "Self") -> None:
+    def check_same(self, other: Self) -> None:
         """Refuse to merge with a body whose features mean something else."""
 
     @classmethod
@@ -51,10 +43,6 @@ class Heads(Body["native.Model"]):
                 *("so it cannot honour ", Setting("batch_size", size), ". Use "),
                 *(Setting("batch_size", 1), "."),
             )
-
-    @classmethod
-    def head_count(cls, plan: Plan) -> int:
-        return cls.layout(plan)[0]
 
     def resize(self, count: int) -> None:
         old = self.core.output_count()
@@ -121,9 +109,7 @@ def _peak_doubles(plan: Plan, width: int, targets: int) -> int:
     elif p.ALPHA.of(plan) == "auto":
         copies = 3  # Other values are tried on copies.
     if width <= 10_000 and not isinstance(k, str):
-        copies = (
-            6  # Gram sums and their factor, before and after a call, and a square to factor in.
-        )
+        copies = 6  # Gram sums and their factor, before and after a call, and scratch.
     if plan.get("embeddings"):
         copies = 2  # Integer sums, of half the size, and their factor.
     state = copies * (matrix + 2 * width * (targets + 8)) + 1024 * (width + targets)

@@ -5,17 +5,15 @@ tests/project/test_layers.py refuses any other private name there.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from kforward._base.files import PathName
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Results
 from kforward._table.encoding import Encoder
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class Adaptable(Protocol):
@@ -63,10 +61,10 @@ class Mergeable(Adaptable, Protocol):
     def _require_mergeable(self, action: str) -> None:
         """Refuse settings under which `merge` could not be exact."""
 
-    def _share_layers(self, other: "Self", batch: Batch[Any]) -> None:
+    def _share_layers(self, other: Self, batch: Batch[Any]) -> None:
         """Start a network, for this batch, with the layers that another's warm-up has drawn."""
 
-    def _take_over(self, other: "Self") -> None:
+    def _take_over(self, other: Self) -> None:
         """Take the state of a model whose settings are ones that this one's could have led to."""
 
     def _widened(self, columns: Columns) -> AbstractContextManager[None]:

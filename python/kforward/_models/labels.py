@@ -2,24 +2,22 @@
 
 import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.hints import Self
 from kforward._data.arrays import Floats, Mask, require_length
 from kforward._data.labels import Classes, read_labels
 from kforward._models import class_weights
 from kforward._models.class_history import MIXED, NO_ROWS, ClassHistory
-from kforward._models.outputs import Quick
+from kforward._models.outputs import Given, Outputs, Quick
 from kforward._store.saved import Saved
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-class Labels(Classes):
+class Labels(Classes, Outputs):
     answer: ClassVar[str] = "labels"
 
     def __init__(
@@ -28,14 +26,14 @@ class Labels(Classes):
         super().__init__(labels)
         self.history = history or ClassHistory.blank(len(self))
 
-    def _with_history(self, history: ClassHistory) -> "Self":
+    def _with_history(self, history: ClassHistory) -> Self:
         if history is self.history or np.array_equal(history.table, self.history.table):
             return self
         changed = copy.copy(self)
         changed.history = history
         return changed
 
-    def encode(self, labels: NDArray[Any]) -> tuple["Self", NDArray[np.int64]]:
+    def encode(self, labels: NDArray[Any]) -> tuple[Self, NDArray[np.int64]]:
         classes, numbers = super().encode(labels)
         if classes is not self:
             classes.history = self.history.select(self._places(classes))
@@ -44,25 +42,21 @@ class Labels(Classes):
     def _places(self, other: Classes) -> list[int]:
         return list(map(self.number_of, other.keys))
 
-    def declared(self, labels: NDArray[Any]) -> "Self":
+    def declared(self, labels: NDArray[Any]) -> Self:
         classes, numbers = self.encode(labels)
         return classes._with_history(classes.history.with_declared(numbers))
 
     @classmethod
     def read(
-        cls, y: object, rows: int, skip: bool, known: "Self | None"
-    ) -> tuple["Self", NDArray[Any], Mask | None]:
+        cls, y: object, rows: int, skip: bool, known: Self | None
+    ) -> tuple[Self, NDArray[Any], Mask | None]:
         labels, missing = read_labels(y, skip)
         require_length(labels, rows, "y")
         return known or cls(), labels, missing
 
-    @staticmethod
-    def as_batch(y: object) -> object:
-        return [y]
-
     def prepare(
-        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
-    ) -> tuple["Self", NDArray[Any], Floats | None]:
+        self, y: NDArray[Any], weights: Floats | None, given: Given, whole: bool
+    ) -> tuple[Self, NDArray[Any], Floats | None]:
         classes, numbers = self.encode(y)
         class_weight = given.get("class_weight")
         if not isinstance(class_weight, str):
@@ -82,18 +76,14 @@ class Labels(Classes):
         return classes._with_history(history), numbers, weights
 
     def after_first_rows(
-        self,
-        known: "Self | None",
-        targets: NDArray[Any],
-        weights: Floats | None,
-        given: Mapping[str, object],
-    ) -> "Self":
+        self, known: Self | None, targets: NDArray[Any], weights: Floats | None, given: Given
+    ) -> Self:
         return (known or type(self)()).prepare(self.labels[targets], weights, given, False)[0]
 
     def one_answer(self, answers: NDArray[np.int64]) -> object:
         return None if answers[0] < 0 else self.keys[answers[0]]
 
-    def quick(self, core: Quick, given: Mapping[str, object]) -> Quick:
+    def quick(self, core: Quick, given: Given) -> Quick:
         predict, learn, keys, numbers = core.predict, core.learn, self.keys, self.numbers
         class_weight, steady = given.get("class_weight"), self.history.steady_factors()
         factors = class_weight if isinstance(class_weight, Mapping) else {}
@@ -125,7 +115,7 @@ class Labels(Classes):
         ordered: Floats = values[self.order]
         return ordered[1:] - ordered[:1] if len(self) == 2 else ordered
 
-    def joined(self, other: "Self") -> tuple["Self", list[int]]:
+    def joined(self, other: Self) -> tuple[Self, list[int]]:
         classes = self.encode(other.labels)[0]
         places = other._places(classes)
         return classes._with_history(classes.history + other.history.select(places)), places
@@ -149,7 +139,7 @@ class Labels(Classes):
 
     def without(
         self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
-    ) -> tuple["Self", list[int]]:
+    ) -> tuple[Self, list[int]]:
         places = {number: place for place, number in enumerate(kept)}
         emptied = [number for number in range(len(self)) if number not in places]
         history, remaining = self.history.without_rows(targets, weights, emptied)
@@ -160,7 +150,7 @@ class Labels(Classes):
         return Saved(arrays={"classes": self.labels, "class_history": self.history.table})
 
     @classmethod
-    def restore(cls, saved: Saved) -> "Self":
+    def restore(cls, saved: Saved) -> Self:
         labels = saved.arrays.pop("classes")
         if labels.ndim != 1 or len((classes := cls(labels)).numbers) != len(labels):
             raise DamageError("its classes are not distinct labels")

@@ -52,11 +52,13 @@ def draw_weights(spec: Spec) -> list[Floats]:
     return layers
 
 
-def given_scale(spec: Spec) -> Scale:
-    """The (centre, scale) of each column, for any ``input_scale`` but "auto". Outliers and rounding
-    noise in a sample do not count."""
-    value: Tabular = spec.given["input_scale"]
+def given_scale(spec: Spec) -> Scale | None:
+    """The (centre, scale) of each column, or None if that is left to the model. Outliers and
+    rounding noise in a sample do not count."""
+    value: Tabular = spec.given.get("input_scale", "auto")
     columns = spec.columns
+    if isinstance(value, str):
+        return None
     if value is None:
         value = 1.0
     if not isinstance(value, tuple):

@@ -1,35 +1,24 @@
 """The linear body: one head, on the columns as they are."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, as_floats
 from kforward._models.body import Spec
 from kforward._models.heads import Heads
 from kforward._store.saved import Saved
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 
 @dataclass
 class Linear(Heads):
     prior_coef: Floats | None  # θ₀, as features × targets.
-
-    @staticmethod
-    def layout(plan: Plan) -> tuple[int, int]:
-        return 1, 0
-
-    @staticmethod
-    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
-        return values[0]
 
     @classmethod
     def prior(cls, spec: Spec, rows: Floats) -> tuple[Floats, float]:
@@ -39,12 +28,12 @@ class Linear(Heads):
         return rows @ (weights if np.ndim(given) > 1 else weights[:, 0]), np.inf
 
     @classmethod
-    def start(cls, spec: Spec) -> "Self":
+    def start(cls, spec: Spec) -> Self:
         prior = _given_prior(spec)
         return cls(native.Model(spec.options(prior=prior)), prior)
 
     @classmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         cls._check_saved_size(spec, saved)
         prior = saved.arrays.pop("prior", None)
         return cls(native.Model(spec.options(prior=prior)), prior)
@@ -60,7 +49,7 @@ class Linear(Heads):
         # Whoever gives a prior means it to count.
         return super().warning(plan) if self.prior_coef is None else None
 
-    def check_same(self, other: "Self") -> None:
+    def check_same(self, other: Self) -> None:
         if not self._has_prior(other.prior_coef):
             raise InputError("Cannot merge: the models have different ", Setting("prior_coef"), ".")
 

@@ -1,7 +1,7 @@
 """The network body: fixed random layers, each with a linear head of its own."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +9,13 @@ from kforward._base import conflicts, plans, ranges
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
 from kforward._models.body import Spec, draw_seed
 from kforward._models.heads import Heads
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def warmup_rows(plan: Plan) -> int:
@@ -44,12 +42,14 @@ def _same_part(one: Floats, other: Floats) -> bool:
 
 
 class Network(Heads):
+    draw_weights = staticmethod(layers.draw_weights)
+
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
         return p.N_LAYERS.of(plan), p.N_NODES.of(plan)
 
     @staticmethod
-    def per_head(values: Sequence[float] | Sequence[Floats]) -> Any:
+    def per_head(values: Sequence[Any]) -> Any:
         return np.array(values)
 
     @classmethod
@@ -78,22 +78,14 @@ class Network(Heads):
     def warning(self, plan: Plan) -> str | None:
         return None if p.ALPHA.of(plan) == first_alpha(plan) else super().warning(plan)
 
-    @staticmethod
-    def draw_weights(spec: Spec) -> list[Floats]:
-        return layers.draw_weights(spec)
-
-    @staticmethod
-    def given_scale(spec: Spec) -> layers.Scale | None:
-        return None if p.INPUT_SCALE.of(spec.plan) == "auto" else layers.given_scale(spec)
-
     @classmethod
-    def start(cls, spec: Spec) -> "Self":
-        scale, weights = cls.given_scale(spec), cls.draw_weights(spec)
+    def start(cls, spec: Spec) -> Self:
+        scale, weights = layers.given_scale(spec), cls.draw_weights(spec)
         seed = draw_seed(spec.given["random_state"]) if is_relevant(spec.plan) else 0
         return cls._made_of(spec, weights, scale, seed)
 
     @classmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         cls._check_saved_size(spec, saved)
         count, nodes = cls.layout(spec.plan)
         weights = [saved.arrays.pop(f"layer{layer}") for layer in range(count)]
@@ -104,7 +96,7 @@ class Network(Heads):
     @classmethod
     def _made_of(
         cls, spec: Spec, weights: list[Floats], scale: layers.Scale | None, seed: int = 0
-    ) -> "Self":
+    ) -> Self:
         centre, spread = scale or (np.zeros(spec.columns.count), np.ones(spec.columns.count))
         options = spec.options(
             first_alpha=first_alpha(spec.plan),
@@ -125,12 +117,10 @@ class Network(Heads):
         return scale_of(self.core.describe("input_scale"))
 
     def check_arrays(self, spec: Spec) -> None:
-        if p.INPUT_SCALE.of(spec.plan) == "auto":
-            return
-        if not layers.same_scale(layers.given_scale(spec), self.scale()):
+        if (given := layers.given_scale(spec)) and not layers.same_scale(given, self.scale()):
             plans.refuse_change("input_scale")
 
-    def check_same(self, other: "Self") -> None:
+    def check_same(self, other: Self) -> None:
         pairs = zip(self.core.describe("layers"), other.core.describe("layers"), strict=True)
         if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
             raise InputError(

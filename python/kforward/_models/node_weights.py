@@ -34,6 +34,12 @@ class NodeWeights(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         return np.array(self._values, dtype) if copy else np.asarray(self._values, dtype)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        plain = (each._values if isinstance(each, NodeWeights) else each for each in inputs)
+        if "out" in options:  # As in ``weights *= 2``.
+            options["out"] = tuple(map(np.asarray, options["out"]))
+        return getattr(ufunc, method)(*plain, **options)
+
     def __len__(self) -> int:
         return len(self._values)
 

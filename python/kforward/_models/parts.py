@@ -84,7 +84,7 @@ class ModelParts(Parts, Generic[B, O]):
         """What the core would give for no rows."""
         if name == "labels":
             return np.empty(0, np.int64)
-        heads = self.body.head_count(batch.call.settings.plan)
+        heads = self.body.layout(batch.call.settings.plan)[0]
         return np.empty((0, heads if name == "ks" else len(batch.outputs)))
 
 

@@ -1,7 +1,6 @@
 """The sparse Gaussian process, as a body."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +8,11 @@ from kforward._base import parameters as p
 from kforward._base import plans, ranges
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.hints import Self
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats, as_floats, find_missing
 from kforward._models.body import Body, Spec, draw_seed
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 @dataclass
@@ -33,18 +30,18 @@ class Process(Body["native.SparseGp"]):
         _require_room(spec, len(_given_points(spec)), rows)
 
     @classmethod
-    def start(cls, spec: Spec) -> "Self":
+    def start(cls, spec: Spec) -> Self:
         return cls._made_of(spec, _given_points(spec), draw_seed(spec.given["random_state"]))
 
     @classmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         points = np.array(saved.arrays.pop("given_points", np.nan), np.float64)
         rows = _checked_saved_rows(spec, points, saved)
         _require_room(spec, len(points), rows)
         return cls._made_of(spec, points, saved.count("seed", least=0))
 
     @classmethod
-    def _made_of(cls, spec: Spec, points: Floats, seed: int) -> "Self":
+    def _made_of(cls, spec: Spec, points: Floats, seed: int) -> Self:
         lengths, inputs = p.LENGTH_SCALE.of(spec.plan), spec.columns.count
         if isinstance(lengths, list) and len(lengths) != inputs:
             allowed = f"one number, or one for each of {inputs} features"

@@ -49,6 +49,22 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, T]):
                 parts = list(map(targets.one_answer, results))
         return tuple(parts) if return_std else parts[0]
 
+    def prequential(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular = None,
+        *,
+        delay: int = 0,
+        return_std: bool = False,
+    ) -> Any:
+        """Predict each row, or each batch of ``batch_size`` rows, then learn it.
+
+        The arguments and results are as for `ForwardRegressor.prequential`.
+        """
+        results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
+        return targets.answers(results)
+
     def _target_names(self) -> list[str]:
         targets = self._fitted().outputs
         return list(targets.names or map(str, range(1, targets.count + 1)))

@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from kforward._base.core import native
 from kforward._base.errors import InputError
+from kforward._base.hints import Self
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
 from kforward._base.plans import Settings
@@ -19,9 +20,6 @@ from kforward._models.body import OVERFLOW, Body, Spec, Watch, require_numbers
 from kforward._models.outputs import Quick
 from kforward._models.stateful import CLOSED, State
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 B = TypeVar("B", bound=Body[Any])
 _T = TypeVar("_T")
@@ -138,13 +136,13 @@ class Learned(State, Generic[B, O]):
 
     # Changing a copy.
 
-    def copy(self) -> "Self":
+    def copy(self) -> Self:
         body = self.body.copy()
         body.core.threads = self.core.threads
         return replace(self, body=body)
 
     @contextmanager
-    def draft(self) -> "Iterator[Self]":
+    def draft(self) -> Iterator[Self]:
         """A copy to edit and adopt. Meanwhile single rows wait for the lock, or they would be
         learned by a core that is about to be dropped."""
         was_quick, self.core.quick = self.core.quick, False
@@ -154,7 +152,7 @@ class Learned(State, Generic[B, O]):
             self.core.quick = was_quick
             raise
 
-    def under(self, settings: Settings) -> "Self":
+    def under(self, settings: Settings) -> Self:
         spec = replace(self.spec, settings=settings)
         self.body.check_arrays(spec)
         if settings.plan == self.plan:

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from kforward._base import plans
 from kforward._base.errors import DamageError, InputError
 from kforward._base.files import PathName
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan, Table
 from kforward._base.plans import Settings
 from kforward._models import locks
@@ -20,9 +21,6 @@ from kforward._models.outputs import Quick
 from kforward._models.reader import Reader
 from kforward._store import checkpoint, pickles
 from kforward._store.saved import Record, Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 CLOSED = Quick()
 
@@ -38,7 +36,7 @@ class State:
     # False from the moment that a parameter is set, until it is compared with the settings.
     checked: bool = field(default=True, kw_only=True)
 
-    def under(self, settings: Settings) -> "Self":
+    def under(self, settings: Settings) -> Self:
         """The state, or a copy of it, once a change that is allowed has taken effect."""
         self.settings, self.checked = settings, True
         return self

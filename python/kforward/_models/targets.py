@@ -1,25 +1,23 @@
 """A regressor's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.errors import DamageError, InputError, Remedy
+from kforward._base.hints import Self
 from kforward._data.arrays import Floats, Mask, as_floats, find_missing, require_length
 from kforward._data.columns import column_order, one_row
 from kforward._data.frames import column_names
-from kforward._models.outputs import Quick
+from kforward._models.outputs import Given, Outputs, Quick
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 @dataclass(frozen=True)
-class Targets:
+class Targets(Outputs):
     count: int
     flat: bool  # Whether y came as a 1-d array, and so predictions leave as one.
     names: tuple[str, ...] | None
@@ -31,8 +29,8 @@ class Targets:
 
     @classmethod
     def read(
-        cls, y: object, rows: int, skip: bool, known: "Self | None"
-    ) -> tuple["Self", NDArray[Any], Mask | None]:
+        cls, y: object, rows: int, skip: bool, known: Self | None
+    ) -> tuple[Self, NDArray[Any], Mask | None]:
         names, values = column_names(y), as_floats(y, "y")
         require_length(values, rows, "y")
         if values.ndim > 2 or values.size == 0:
@@ -56,16 +54,6 @@ class Targets:
     def as_batch(y: Any) -> object:
         return one_row(y, "y") if hasattr(y, "keys") or np.ndim(y) > 0 else [y]
 
-    def prepare(
-        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
-    ) -> tuple["Self", NDArray[Any], Floats | None]:
-        return self, y, weights
-
-    def after_first_rows(
-        self, known: object, targets: object, weights: object, given: object
-    ) -> "Self":
-        return self
-
     def shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self.flat else values
 
@@ -77,14 +65,14 @@ class Targets:
     def one_answer(self, answers: Floats) -> object:
         return float(answers[0, 0]) if self.flat else answers[0]
 
-    def quick(self, core: Quick, given: Mapping[str, object]) -> Quick:
+    def quick(self, core: Quick, given: Given) -> Quick:
         # The core makes a lone target a float.
         return core if self.flat or self.count > 1 else Quick(learn=core.learn)
 
     def by_output(self, values: Floats) -> Any:
         return values[0] if self.flat else values
 
-    def joined(self, other: "Self") -> tuple["Self", list[int]]:
+    def joined(self, other: Self) -> tuple[Self, list[int]]:
         if self.count != other.count:
             raise InputError(
                 f"Cannot merge: this model has {self.count} targets and the other {other.count}."
@@ -95,22 +83,12 @@ class Targets:
             )
         return self, list(range(self.count))
 
-    def prepare_removal(
-        self, y: NDArray[Any], weights: Floats | None
-    ) -> tuple[NDArray[Any], Floats | None]:
-        return y, weights
-
-    def without(
-        self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
-    ) -> tuple["Self", list[int]]:
-        return self, kept
-
     def export(self) -> Saved:
         names = None if self.names is None else list(self.names)
         return Saved({"n_targets": self.count, "flat_targets": self.flat, "target_names": names})
 
     @classmethod
-    def restore(cls, saved: Saved) -> "Self":
+    def restore(cls, saved: Saved) -> Self:
         count, flat = saved.count("n_targets"), bool(saved.values["flat_targets"])
         if flat and count > 1:
             raise DamageError("its targets do not fit together")

@@ -101,7 +101,7 @@ def rolling(
     """
     if window is _DEFAULT_WINDOW and half_life is not None:
         window = None
-    extents = {"window": window, "half_life": half_life}
+    extents: dict[str, object] = {"window": window, "half_life": half_life}
     p.N_JOBS.range.check("n_jobs", n_jobs)
 
     source = Source(X)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from scipy import sparse
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, Mask
 from kforward._data.frames import Tabular
@@ -23,9 +24,6 @@ from kforward._models.targets import Targets
 from kforward._rolling import settings
 from kforward._rolling.records import Records
 from kforward._store.saved import Saved
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 @dataclass
@@ -53,12 +51,12 @@ class Window(Body["native.LiveWindow"]):
         settings.require_room(features, settings.factor_doubles(features, spec.n_outputs))
 
     @classmethod
-    def start(cls, spec: Spec) -> "Self":
+    def start(cls, spec: Spec) -> Self:
         options = settings.core_options(spec.plan, spec.columns.count)
         return cls(native.LiveWindow(spec.options(**options)))
 
     @classmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         if np.shape(saved.arrays.get("rows", 0))[1:] != (spec.columns.count + spec.n_outputs + 1,):
             raise DamageError("'rows' does not fit the rest")
         cls.require_room(spec)
@@ -153,19 +151,6 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
-
-    def prequential(
-        self,
-        X: Tabular,
-        y: Tabular,
-        sample_weight: Tabular = None,
-        *,
-        delay: int = 0,
-        return_std: bool = False,
-    ) -> Any:
-        """Predict each row, then learn it. The arguments are as for `ForwardRegressor`."""
-        results, targets = self._prequential(X, y, sample_weight, moments(return_std), delay)
-        return targets.answers(results)
 
     def predict(self, X: Tabular, *, return_std: bool = False) -> Any:
         """Predict from the present window, and learn nothing.

@@ -24,10 +24,6 @@ class Records:
     features: int
 
     @property
-    def has_errors(self) -> bool:
-        return bool(self.values.shape[-1] > self._errors)
-
-    @property
     def _errors(self) -> int:
         return _INTERCEPT + 1 + self.features
 

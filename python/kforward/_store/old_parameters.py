@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kforward._data.arrays import as_floats
-from kforward._data.columns import one_row
-from kforward._data.frames import column_names
+from kforward._data.columns import by_name
 from kforward._store.saved import Record, Saved
 
 _NETWORK = {"precision": "double", "nodes": "random"}
@@ -68,18 +66,11 @@ def _resolved(parameters: dict[str, Any], plan: dict[str, Any]) -> list[str]:
 
 def _unname_prior(parameters: dict[str, Any], state: Saved) -> None:
     """The first release took ``prior_coef`` by position, whatever names it had."""
-    prior = parameters["prior_coef"]
-    if (names := column_names(prior)) is not None:
-        values = as_floats(prior, "prior_coef")
-    elif hasattr(prior, "keys") and getattr(prior, "ndim", 1) == 1:
-        row = one_row(prior, "prior_coef")
-        names, values = row.columns, row.values[0]
-    else:
+    prior, features = by_name(parameters["prior_coef"], "prior_coef"), state.values["feature_names"]
+    if prior is None or prior.columns is None or features in (None, list(prior.columns)):
         return
-    features = state.values["feature_names"]
-    misnamed = names is not None and features is not None and list(names) != features
-    if misnamed and np.array_equal(np.atleast_2d(values).T, state.arrays.get("prior", ())):
-        parameters["prior_coef"] = values
+    if np.array_equal(np.atleast_2d(prior.values).T, state.arrays.get("prior", ())):
+        parameters["prior_coef"] = prior.values
 
 
 def _replace_sample(parameters: dict[str, Any], state: Saved) -> None:

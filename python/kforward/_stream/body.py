@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import DamageError
+from kforward._base.hints import Self
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats
 from kforward._models.batch import Batch, Results
@@ -17,9 +18,6 @@ from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
 from kforward._stream.reader import StreamReader, places_of
 from kforward._table.encoding import Encoder
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def encoder_of(spec: Spec) -> Encoder:
@@ -40,12 +38,12 @@ class StreamBody(Body["native.StreamModel"]):
         )
 
     @classmethod
-    def start(cls, spec: Spec) -> "Self":
+    def start(cls, spec: Spec) -> Self:
         numbers = [j for j, kind in enumerate(encoder_of(spec).kinds) if kind == "number"]
         return cls._made_of(spec, numbers, draw_seed(spec.given["random_state"]))
 
     @classmethod
-    def restore(cls, spec: Spec, saved: Saved) -> "Self":
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
         encoder = encoder_of(spec)
         if np.shape(saved.arrays["design.inputs.columns"])[:1] != (encoder.width,):
             raise DamageError("'design.inputs.columns' does not fit the rest")
@@ -56,7 +54,7 @@ class StreamBody(Body["native.StreamModel"]):
         return cls._made_of(spec, numbers, saved.count("seed", least=0))
 
     @classmethod
-    def _made_of(cls, spec: Spec, numbers: list[int], seed: int) -> "Self":
+    def _made_of(cls, spec: Spec, numbers: list[int], seed: int) -> Self:
         encoder, lags = encoder_of(spec), p.LAGS.of(spec.plan)
         series = [encoder.width + 1 + place for place in places_of(spec.plan, encoder)]
         codes = {name: encoder.width + 1 + n for n, name in enumerate(encoder.input_names)}

@@ -1,22 +1,20 @@
 """The outputs of the two stream estimators."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from kforward._base.errors import InputError, Setting
+from kforward._base.hints import Self
 from kforward._data.arrays import Floats, Mask
 from kforward._models.batch import Results
 from kforward._models.labels import Labels
+from kforward._models.outputs import Given
 from kforward._models.targets import Targets
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class StreamTarget(Targets):
@@ -24,8 +22,8 @@ class StreamTarget(Targets):
 
     @classmethod
     def read(
-        cls, y: object, rows: int, skip: bool, known: "Self | None"
-    ) -> tuple["Self", NDArray[Any], Mask | None]:
+        cls, y: object, rows: int, skip: bool, known: Self | None
+    ) -> tuple[Self, NDArray[Any], Mask | None]:
         targets, values, missing = super().read(y, rows, skip, known)
         if targets.count > 1:
             raise InputError(
@@ -49,8 +47,8 @@ class StreamLabels(Labels):
     details: ClassVar = ("labels", "values")
 
     def prepare(
-        self, y: NDArray[Any], weights: Floats | None, given: Mapping[str, object], whole: bool
-    ) -> tuple["Self", NDArray[Any], Floats | None]:
+        self, y: NDArray[Any], weights: Floats | None, given: Given, whole: bool
+    ) -> tuple[Self, NDArray[Any], Floats | None]:
         classes, numbers, weights = super().prepare(y, weights, given, whole)
         runs = 1 + np.count_nonzero(np.diff(numbers)) if whole else 0
         if len(numbers) >= 32 and runs == len(classes) > 1:
