@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "kforward/base/types.hpp"
 
@@ -17,6 +18,7 @@ namespace kforward {
 class Archive {
  public:
   using Fields = std::map<std::string, Matrix>;
+  using Name = std::string_view;
   enum class Mode { kSave, kLoad };
 
   // Counts are exact in a double up to here.
@@ -30,69 +32,28 @@ class Archive {
 
   bool loading() const { return mode_ == Mode::kLoad; }
 
-  Archive section(const std::string& name) const {
-    Archive inner = *this;
-    inner.prefix_ += name + ".";
-    return inner;
-  }
+  Archive section(Name name) const;
 
-  // A matrix or vector that already has its right shape.
-  template <class Derived>
-  void field(const std::string& name, Eigen::DenseBase<Derived>& value) const {
-    if (!loading()) {
-      (*fields_)[prefix_ + name] = value.derived().matrix();
-      return;
-    }
-    const Matrix stored = take(name);
-    require(stored.rows() == value.rows() && stored.cols() == value.cols(), name,
-            "has the wrong shape");
-    value.derived().matrix() = stored;
+  // A matrix or vector that already has its right shape, with no entry below `least`.
+  template <class Dense>
+  void field(Name name, Dense& value, double least = -HUGE_VAL) const {
+    static_assert(Dense::IsVectorAtCompileTime || std::is_same_v<Dense, Matrix> ||
+                  std::is_same_v<Dense, MatrixMap>);
+    cells(name, value.data(), value.rows(), value.cols(), least);
   }
-
   // A matrix whose width is known and whose height is part of the state.
-  void rows(const std::string& name, Matrix& value) const {
-    if (!loading()) return field(name, value);
-    const Index cols = value.cols();
-    value = take(name);
-    require(value.cols() == cols, name, "has the wrong shape");
-  }
+  void rows(Name name, Matrix& value) const;
+  void number(Name name, double& value, double least = -HUGE_VAL, double most = HUGE_VAL) const;
+  void count(Name name, Index& value, Index most = kLargestCount) const;
+  void flag(Name name, bool& value) const;
 
-  void number(const std::string& name, double& value, double least = -HUGE_VAL) const {
-    Matrix cell = Matrix::Constant(1, 1, value);
-    field(name, cell);
-    value = cell(0, 0);
-    require(value >= least, name, "is out of range");
-  }
-
-  void count(const std::string& name, Index& value, Index most = kLargestCount) const {
-    auto stored = static_cast<double>(value);
-    number(name, stored);
-    require(is_count(stored, most), name, "is out of range");
-    value = static_cast<Index>(stored);
-  }
-
-  void flag(const std::string& name, bool& value) const {
-    Index stored = value;
-    count(name, stored, 1);
-    value = stored != 0;
-  }
-
-  void require(bool holds, const std::string& name, const char* fault) const {
-    if (loading() && !holds) throw DamageError("'" + prefix_ + name + "' " + fault);
-  }
-
+  void require(bool holds, Name name, const char* fault = "is out of range") const;
   // Call after loading: a field that nothing read would be lost silently.
-  void require_all_read() const {
-    if (!fields_->empty()) require(false, fields_->begin()->first, "is not part of this model");
-  }
+  void require_all_read() const;
 
  private:
-  Matrix take(const std::string& name) const {
-    auto node = fields_->extract(prefix_ + name);
-    require(!node.empty(), name, "is missing");
-    require(node.mapped().allFinite(), name, "is not finite");
-    return std::move(node.mapped());
-  }
+  void cells(Name name, double* values, Index height, Index width, double least) const;
+  Matrix take(Name name) const;
 
   Fields* fields_;
   Mode mode_;

@@ -12,15 +12,16 @@ namespace kforward {
 
 class RecordArchive {
  public:
-  // Saves or loads a vector or a deque, of records or of plain values. A blank record gives the
+  // Saves or loads a sequence of records or of plain values. A blank record gives the
   // sizes of the vectors among the fields.
   template <class List>
-  static void list(const Archive& archive, const std::string& name, List& records,
+  static void list(const Archive& archive, Archive::Name name, List& records,
                    typename List::value_type blank = {}) {
     RecordArchive table(archive, name);
     table(blank);
     const std::size_t count = table.open(records.size());
-    if (archive.loading()) records.assign(count, blank);
+    if (archive.loading()) records.clear();
+    while (records.size() < count) records.push_back(blank);
     for (auto& record : records) table(record);
     table.close();
   }
@@ -39,11 +40,11 @@ class RecordArchive {
 
   // Of the fields that have just been loaded.
   void require(bool holds) const {
-    if (next_) archive_.require(holds, name_, "is out of range");
+    if (next_) archive_.require(holds, name_);
   }
 
  private:
-  RecordArchive(const Archive& archive, const std::string& name) : archive_(archive), name_(name) {}
+  RecordArchive(const Archive& archive, Archive::Name name) : archive_(archive), name_(name) {}
 
   // Takes the width from the blank record, and returns how many records there are to be.
   std::size_t open(std::size_t count);
@@ -62,7 +63,7 @@ class RecordArchive {
   }
 
   const Archive& archive_;
-  const std::string& name_;
+  Archive::Name name_;
   Matrix table_;
   std::vector<double> written_;
   const double* next_ = nullptr;  // The next cell to load. Null while saving or measuring.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <Eigen/Core>
-#include <algorithm>
 #include <vector>
 
 #include "kforward/base/errors.hpp"
@@ -19,10 +18,6 @@ using MatrixOut = Eigen::Ref<Matrix>;
 using MatrixMap = Eigen::Map<Matrix>;
 using VectorMap = Eigen::Map<Vector>;
 using SingleMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-inline bool is_bounded(const double* values, Index count) {
-  return std::all_of(values, values + count, [](double x) { return std::abs(x) <= kLargestValue; });
-}
 
 // For each new column, the old column that it continues, or −1 for a column of zeros.
 using Selection = std::vector<Index>;

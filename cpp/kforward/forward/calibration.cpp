@@ -54,7 +54,7 @@ double Calibrator::sharpness(const std::vector<Head>& heads, const RowVector& fa
     add_scaled(mean.means, own.means, share);
     add_scaled(mean.covariance, own.covariance, share);
   }
-  if (!is_bounded(mean.means.data(), m * m)) return 1;
+  if (!is_within(mean.means, -kLargestValue, kLargestValue)) return 1;
   std::sort(order.begin(), order.end(),
             [&](Index a, Index b) { return mean.means(a, a) < mean.means(b, b); });
   if (decoder) decoder->decode(mean.means, team);

@@ -4,69 +4,71 @@
 #include <algorithm>
 
 #include "kforward/base/archive.hpp"
+#include "kforward/gp/pace.hpp"
 #include "kforward/gp/process.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::gp {
+
+inline void archive_parameters(Archive archive, Parameters& parameters, double least = -HUGE_VAL) {
+  archive.field("points", parameters.points, least);
+  if (parameters.multiscale()) archive.field("log_widths", parameters.log_widths, least);
+  archive.field("log_lengths", parameters.log_lengths, least);
+  archive.number("log_signal", parameters.log_signal, least);
+  archive.field("log_noises", parameters.log_noises, least);
+}
+
+struct Rates {
+  double kernel;  // The stride of log ℓ, log s and log σ².
+  double points;  // A factor on kPointRate and kWidthRate.
+};
 
 class Adam {
  public:
   explicit Adam(const Parameters& shape) : first_(shape.zeros()), second_(first_) {}
 
-  // The direction of ascent, with entries of about ±1, for the gradient of a bound on rows of this
-  // total weight.
-  Parameters direction(Parameters gradient, double weight) {
+  // One step, for the gradient of a bound on rows of this total weight.
+  void ascend(Parameters& at, Parameters gradient, double weight, Rates rates) {
     ++steps_;
     const double first_bias = 1 - std::pow(first_decay_, static_cast<double>(steps_));
     const double second_bias = 1 - std::pow(second_decay_, static_cast<double>(steps_));
-    const auto update = [&](double* slopes, double* first, double* second, Index count) {
-      for (Index i = 0; i < count; ++i) {
-        const double slope = std::clamp(slopes[i] / weight, -kClip, kClip);
-        first[i] += (1 - first_decay_) * (slope - first[i]);
-        second[i] += (1 - second_decay_) * (slope * slope - second[i]);
-        slopes[i] = first[i] / first_bias / (std::sqrt(second[i] / second_bias) + 1e-8);
+    // Updates the moments, and returns the direction of ascent, which is about ±1.
+    const auto direction = [&](double slope, double& first, double& second) {
+      slope = std::clamp(slope / weight, -kClip, kClip);
+      first += (1 - first_decay_) * (slope - first);
+      second += (1 - second_decay_) * (slope * slope - second);
+      return first / first_bias / (std::sqrt(second / second_bias) + 1e-8);
+    };
+    const auto directions = [&](auto part) -> auto& {
+      double* const slopes = (gradient.*part).data();
+      for (Index i = 0; i < (gradient.*part).size(); ++i) {
+        slopes[i] = direction(slopes[i], (first_.*part).data()[i], (second_.*part).data()[i]);
       }
+      return gradient.*part;
     };
-    const auto update_all = [&](auto part) {
-      update((gradient.*part).data(), (first_.*part).data(), (second_.*part).data(),
-             (gradient.*part).size());
-    };
-    update_all(&Parameters::points);
-    update_all(&Parameters::log_widths);
-    update_all(&Parameters::log_lengths);
-    update_all(&Parameters::log_noises);
-    update(&gradient.log_signal, &first_.log_signal, &second_.log_signal, 1);
-    return gradient;
+    scale_columns(directions(&Parameters::points), exp(at.log_lengths).data());  // In units of ℓ.
+    add_scaled(at.points, gradient.points, kPointRate * rates.points);
+    add_scaled(at.log_widths, directions(&Parameters::log_widths), kWidthRate * rates.points);
+    add_scaled(at.log_lengths, directions(&Parameters::log_lengths), rates.kernel);
+    add_scaled(at.log_noises, directions(&Parameters::log_noises), rates.kernel);
+    at.log_signal +=
+        rates.kernel * direction(gradient.log_signal, first_.log_signal, second_.log_signal);
   }
 
   // New points start with no momentum.
   void follow(const Origins& origins) {
     for (Matrix* moments :
          {&first_.points, &first_.log_widths, &second_.points, &second_.log_widths}) {
-      *moments = select_columns(Matrix(moments->transpose()), origins).transpose();
+      *moments = select_rows(*moments, origins);
     }
   }
 
   void archive(Archive archive) {
     archive.count("steps", steps_);
-    archive.number("first_decay", first_decay_, 0.0);
-    archive.number("second_decay", second_decay_, 0.0);
-    archive.require(first_decay_ < 1, "first_decay", "is out of range");
-    archive.require(second_decay_ < 1, "second_decay", "is out of range");
+    archive.number("first_decay", first_decay_, 0, 1 - 1e-12);
+    archive.number("second_decay", second_decay_, 0, 1 - 1e-12);
     archive_parameters(archive.section("first"), first_);
-    archive_parameters(archive.section("second"), second_);
-    archive.require((second_.points.array() >= 0).all() &&
-                        (second_.log_widths.array() >= 0).all() &&
-                        (second_.log_lengths.array() >= 0).all() && second_.log_signal >= 0 &&
-                        (second_.log_noises.array() >= 0).all(),
-                    "second", "is negative");
-  }
-
-  static void archive_parameters(Archive archive, Parameters& parameters) {
-    archive.field("points", parameters.points);
-    if (parameters.multiscale()) archive.field("log_widths", parameters.log_widths);
-    archive.field("log_lengths", parameters.log_lengths);
-    archive.number("log_signal", parameters.log_signal);
-    archive.field("log_noises", parameters.log_noises);
+    archive_parameters(archive.section("second"), second_, 0);
   }
 
  private:

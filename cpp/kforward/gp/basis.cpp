@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -57,9 +57,7 @@ Basis::Basis(Parameters parameters, double jitter)
 }
 
 Matrix Basis::scaled(Matrix rows) const {
-  for (Index n = 0; n < rows.rows(); ++n) {
-    for (Index d = 0; d < rows.cols(); ++d) rows(n, d) *= inverse_lengths_[d];
-  }
+  scale_columns(rows, inverse_lengths_.data());
   return rows;
 }
 
@@ -73,7 +71,7 @@ std::optional<Basis> Basis::make(Parameters parameters, double jitter, Team& tea
   Basis basis(std::move(parameters), jitter);
   if (!basis.centres_.allFinite() || !basis.log_heights_.allFinite()) return std::nullopt;
   basis.gram_ = basis.covariances(basis.parameters_, team);
-  basis.gram_.diagonal().array() += jitter * basis.signal_;
+  add_to_diagonal(basis.gram_, jitter * basis.signal_);
   Matrix lower = basis.gram_;
   if (!cholesky(lower, team)) return std::nullopt;
   basis.whitener_ = invert_lower(lower, team);

@@ -42,6 +42,7 @@ class Basis {
   const Matrix& gram() const { return gram_; }          // K
   const Matrix& whitener() const { return whitener_; }  // L⁻¹
 
+  Matrix scaled(Matrix rows) const;  // By 1/ℓ.
   // k(X, Z), n × M.
   Matrix covariances(const MatrixIn& rows, Team& team) const;
   // The same for the inducing functions of `other`, under this basis's ℓ and s.
@@ -58,7 +59,6 @@ class Basis {
  private:
   Basis(Parameters parameters, double jitter);
 
-  Matrix scaled(Matrix rows) const;  // By 1/ℓ.
   kernels::Gaussians functions() const;
   Matrix covariances(const MatrixIn& rows, kernels::BlockIn widths, Team& team) const;
   std::pair<Matrix, Matrix> gap_moments(const Matrix& rows, const Matrix& h, const Matrix& g,

@@ -119,8 +119,7 @@ void Expert::archive(Archive archive) {
   archive.count("rows_seen", rows_seen_);
   Matrix waiting = table_.topRows(waiting_);
   archive.rows("waiting", waiting);
-  archive.require(waiting.rows() <= rows_seen_ && holds_rows(waiting), "waiting",
-                  "is out of range");
+  archive.require(waiting.rows() <= rows_seen_ && holds_rows(waiting), "waiting");
   if (settings_.background) {
     archive.count("stepping", stepping_, waiting.rows());
     archive.flag("in_turn", in_turn_);

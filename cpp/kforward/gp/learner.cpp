@@ -5,7 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "kforward/gp/pace.hpp"
 #include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
@@ -30,28 +29,20 @@ constexpr double kRemoteDeviations = 5;
 // Whether an input rises as time does, and has run on beyond the last point. The recent rows have
 // this weight, mean and deviation. A trajectory's swings and a calendar's months mostly fail the
 // test: they come back, so their points are worth keeping.
-bool rises_beyond(const MatrixIn& rows, Index input, double sign, double weight, double mean,
-                  double deviation, double last_point, double length) {
+bool rises_beyond(const Vector& values, double weight, double mean, double deviation,
+                  double last_point, double length) {
   constexpr Index kFewestRows = 4;
-  const auto count = static_cast<double>(rows.rows());
-  double least = HUGE_VAL, most = -HUGE_VAL, own_mean = 0;
-  for (Index i = 0; i < rows.rows(); ++i) {
-    const double value = sign * rows(i, input);
-    least = std::min(least, value);
-    most = std::max(most, value);
-    own_mean += value / count;
-  }
-  if (rows.rows() < kFewestRows || least <= mean + deviation / 2 ||
-      most <= last_point + length / 4) {
+  if (values.size() < kFewestRows || values.minCoeff() <= mean + deviation / 2 ||
+      values.maxCoeff() <= last_point + length / 4) {
     return false;
   }
+  const auto count = static_cast<double>(values.size());
+  const double own_mean = values.sum() / count, order_squares = count * (count * count - 1) / 12;
   double cross = 0, squares = 0;
-  for (Index i = 0; i < rows.rows(); ++i) {
-    const double centred = sign * rows(i, input) - own_mean;
-    cross += (static_cast<double>(i) - (count - 1) / 2) * centred;
-    squares += centred * centred;
+  for (Index i = 0; i < values.size(); ++i) {
+    cross += (static_cast<double>(i) - (count - 1) / 2) * (values[i] - own_mean);
+    squares += std::pow(values[i] - own_mean, 2);
   }
-  const double order_squares = count * (count * count - 1) / 12;
   const bool straight = cross > 0.8 * std::sqrt(order_squares) * std::sqrt(squares);
   // At a steady slope, the recent rows' mean lags by at least (count + weight)/2 rows.
   return straight && own_mean - mean > 0.3 * cross / order_squares * (count + weight);
@@ -92,11 +83,6 @@ Learner::Learner(Scaling scaling, Process process)
       adam_(process_.basis.parameters()),
       seen_(process_.basis.parameters().points.cols()) {}
 
-bool Learner::any_target_varies(const Settings& settings) const {
-  const double* const scales = scaling_.scale.data() + settings.inputs;
-  return *std::max_element(scales, scales + settings.targets) > 0;
-}
-
 Learner Learner::blank_copy() const {
   Learner copy(scaling_, Process(process_.basis));
   copy.dropped_moves_ = dropped_moves_;
@@ -129,9 +115,7 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   if (!settings.learn_basis) return process_.evidence.blend(decay, 1, features.evidence);
 
   // While every target has been constant there is nothing to learn, and no reason to slow down.
-  if (any_target_varies(settings)) {
-    experience_ = decay * experience_ + moments.weight;
-  }
+  if (any_target_varies(settings.targets)) experience_ = decay * experience_ + moments.weight;
   const double steps = experience_ / static_cast<double>(std::max(rows, settings.full_step()));
   const double pace = std::max(kSlowestPace, 1 / (1 + steps / kHalfPaceSteps));
   const double length = std::min(1.0, ratio(rows, settings.full_step()));
@@ -193,25 +177,22 @@ Drift Learner::drift(const Settings& settings, const ScaledRows& batch, const Ba
   if (settings.forgetting == 1 || !settings.learn_basis || blank()) return found;
   found.decay = discount(settings.forgetting, batch.rows.rows());
   const Parameters& parameters = basis.parameters();
-  std::vector<bool> remote(static_cast<std::size_t>(basis.size()));
+  const Scaling recent(seen_);
   for (Index d = 0; d < settings.inputs; ++d) {
-    const double mean = seen_.mean[d], deviation = std::sqrt(seen_.variance[d]);
-    double lowest = HUGE_VAL, highest = -HUGE_VAL;
-    for (Index i = 0; i < basis.size(); ++i) {
-      const double point = parameters.points(i, d);
-      lowest = std::min(lowest, point);
-      highest = std::max(highest, point);
-      if (std::abs(point - mean) > kRemoteDeviations * deviation)
-        remote[static_cast<std::size_t>(i)] = true;
-    }
     for (const double sign : {1.0, -1.0}) {
+      const Vector points = sign * parameters.points.col(d);
       found.advances |=
-          rises_beyond(batch.rows, d, sign, seen_.weight, sign * mean, deviation,
-                       sign > 0 ? highest : -lowest, std::exp(parameters.log_lengths[d]));
+          rises_beyond(sign * batch.rows.col(d), seen_.weight, sign * recent.centre[d],
+                       recent.scale[d], points.maxCoeff(), std::exp(parameters.log_lengths[d]));
     }
   }
   for (Index i = 0; i < basis.size(); ++i) {
-    if (remote[static_cast<std::size_t>(i)]) found.remote.push_back(i);
+    bool remote = false;
+    for (Index d = 0; d < settings.inputs; ++d) {
+      remote |= std::abs(parameters.points(i, d) - recent.centre[d]) >
+                kRemoteDeviations * recent.scale[d];
+    }
+    if (remote) found.remote.push_back(i);
   }
   return found;
 }
@@ -224,23 +205,15 @@ std::optional<Parameters> Learner::ascend(const Settings& settings, const Scaled
   for (Index j = 0; j < settings.targets; ++j) {
     varies.push_back(scaling_.scale[settings.inputs + j] > 0);
   }
-  if (!any_target_varies(settings)) return std::nullopt;
+  if (!any_target_varies(settings.targets)) return std::nullopt;
   const double share = std::min(1.0, kLargestLearningWeight / weight_);
   Parameters gradient = process_.gradient(batch, features, repeats, share, varies, team);
   if (!gradient.finite()) {
     ++dropped_moves_;
     return std::nullopt;
   }
-  const Parameters up = adam_.direction(std::move(gradient), share * weight);
   Parameters to = process_.basis.parameters();
-  for (Index d = 0; d < settings.inputs; ++d) {
-    const double stride = kPointRate * rates.points * std::exp(to.log_lengths[d]);
-    for (Index i = 0; i < to.points.rows(); ++i) to.points(i, d) += up.points(i, d) * stride;
-  }
-  to.log_widths += kWidthRate * rates.points * up.log_widths;
-  to.log_lengths += rates.kernel * up.log_lengths;
-  to.log_signal += rates.kernel * up.log_signal;
-  to.log_noises += rates.kernel * up.log_noises;
+  adam_.ascend(to, std::move(gradient), share * weight, rates);
   confine(settings, to);
   return to;
 }
@@ -286,10 +259,9 @@ void Learner::archive_progress(Archive archive) {
   scaling_.archive(archive.section("scaling"));
   archive.field("evidence.gram", process_.evidence.gram);
   archive.field("evidence.cross", process_.evidence.cross);
-  archive.require((process_.evidence.gram.diagonal().array() >=
-                   -1e-6 * std::abs(process_.evidence.gram.trace()))
-                      .all(),
-                  "evidence.gram", "is not positive");
+  const Vector diagonal = diagonal_of(process_.evidence.gram);
+  archive.require(diagonal.minCoeff() >= -1e-6 * std::abs(diagonal.sum()), "evidence.gram",
+                  "is not positive");
   adam_.archive(archive.section("adam"));
   seen_.archive(archive.section("seen"));
   archive.number("weight", weight_, 0.0);
@@ -301,21 +273,21 @@ void Learner::save(Archive archive) {
   Index size = process_.basis.size();
   archive.count("basis.size", size);
   Parameters parameters = process_.basis.parameters();
-  Adam::archive_parameters(archive.section("basis"), parameters);
+  archive_parameters(archive.section("basis"), parameters);
   archive_progress(archive);
 }
 
 Learner Learner::load(const Settings& settings, Archive archive) {
   Index size = 0;
   archive.count("basis.size", size, settings.capacity);
-  archive.require(size > 0, "basis.size", "is out of range");
+  archive.require(size > 0, "basis.size");
   Parameters parameters{Matrix(size, settings.inputs),
                         Matrix(size, settings.multiscale ? settings.inputs : 0),
                         RowVector(settings.inputs), 0.0, RowVector(settings.targets)};
-  Adam::archive_parameters(archive.section("basis"), parameters);
+  archive_parameters(archive.section("basis"), parameters);
   archive.require(
-      (parameters.log_noises.array().abs() < 200).all() && std::abs(parameters.log_signal) < 200,
-      "basis", "is out of range");
+      is_within(parameters.log_noises, -200, 200) && std::abs(parameters.log_signal) < 200,
+      "basis");
   Team team;
   std::optional<Basis> basis = Basis::make(std::move(parameters), settings.jitter, team);
   archive.require(basis.has_value(), "basis", "cannot be factored");

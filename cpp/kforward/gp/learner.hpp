@@ -44,11 +44,6 @@ class Learner {
   Index dropped_moves() const { return dropped_moves_; }
 
  private:
-  struct Rates {
-    double kernel;
-    double points;
-  };
-
   Learner(Scaling scaling, Process process);
   static Learner from_sample(const Settings& settings, const Sample& sample, const Call& call);
   // Fits the kernel and the noise to the exact likelihood of small random subsets of the rows.
@@ -59,7 +54,9 @@ class Learner {
   std::optional<Parameters> ascend(const Settings& settings, const ScaledRows& batch,
                                    const Features& features, double repeats, double weight,
                                    Rates rates, Team& team);
-  bool any_target_varies(const Settings& settings) const;
+  bool any_target_varies(Index targets) const {
+    return !is_within(scaling_.scale.tail(targets), 0, 0);
+  }
   static void confine(const Settings& settings, Parameters& parameters);
   void move(std::optional<Parameters> to, bool carry, Team& team);
   // Counts a batch as seen. Returns whether it is no random sample of the stream.

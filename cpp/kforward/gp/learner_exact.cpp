@@ -9,7 +9,6 @@
 
 #include "kforward/gp/learner.hpp"
 #include "kforward/gp/sample.hpp"
-#include "kforward/linalg/linalg.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -64,11 +63,8 @@ void Learner::start_exactly(const Settings& settings, const Sample& sample, cons
           exact_gradient(kernel, rows.leftCols(inputs), rows.rightCols(settings.targets),
                          scaling_.scale.tail(settings.targets), call.team);
       if (!slopes.finite()) continue;
-      const Parameters up = adam.direction(std::move(slopes), static_cast<double>(rows.rows()));
-      const double rate = kKernelRate * annealed(ratio(step, stage.steps));
-      kernel.log_lengths += rate * up.log_lengths;
-      kernel.log_signal += rate * up.log_signal;
-      kernel.log_noises += rate * up.log_noises;
+      const Rates rates{kKernelRate * annealed(ratio(step, stage.steps)), 0.0};
+      adam.ascend(kernel, std::move(slopes), static_cast<double>(rows.rows()), rates);
       confine(settings, kernel);
     }
   }

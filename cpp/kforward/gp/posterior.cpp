@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/kernels/vectors.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -17,7 +18,7 @@ Matrix precision_factor(const Matrix& gram, double scale, Team& team) {
   const double trace = scale * gram.trace();
   for (double rounding = 1e-17; rounding < 1e-6; rounding *= 100) {
     Matrix factor = scale * gram;
-    factor.diagonal().array() += std::max(1.0, rounding * trace);
+    add_to_diagonal(factor, std::max(1.0, rounding * trace));
     if (cholesky(factor, team)) return factor;
   }
   throw NumericalError(
@@ -27,10 +28,12 @@ Matrix precision_factor(const Matrix& gram, double scale, Team& team) {
 }  // namespace
 
 Features::Features(const Basis& basis, const ScaledRows& batch, Team& team)
-    : targets(batch.weights.cwiseSqrt().asDiagonal() * batch.targets),
+    : targets(batch.targets),
       evidence{Matrix::Zero(basis.size(), basis.size()),
                Matrix::Zero(basis.size(), targets.cols())} {
   const Index rows = batch.rows.rows();
+  const Vector roots = batch.weights.cwiseSqrt();
+  scale_rows(targets, roots.data());
   const auto keep = [&](Matrix& whole, Index first, Matrix slab) {
     if (slab.rows() == rows) return whole.swap(slab);
     whole.resize(rows, basis.size());
@@ -38,9 +41,7 @@ Features::Features(const Basis& basis, const ScaledRows& batch, Team& team)
   };
   for_slabs(rows, basis.size(), [&](Index first, Index count) {
     Matrix k = basis.covariances(batch.rows.middleRows(first, count), team);
-    for (Index n = 0; n < count; ++n) {
-      if (batch.weights[first + n] != 1) k.row(n) *= std::sqrt(batch.weights[first + n]);
-    }
+    scale_rows(k, &roots[first]);
     Matrix a = times_lower(k, basis.whitener(), true, team);
     add_symmetric_product(evidence.gram, a, a, Form::kTransposeLeft, 1.0, team);
     add_product(evidence.cross, a, targets.middleRows(first, count), Form::kTransposeLeft, 1.0,
@@ -86,14 +87,15 @@ void Posterior::observe(const Basis& basis, const ScaledRows& row, Team& team) {
     const Matrix f = product(a, group.root, Form::kTransposeRight, team);
     const Matrix gain = product(f, group.root, Form::kPlain, team);  // (Sa)ᵀ
     const double precision = row.weights[0] / group.noise;
-    const double surprise = 1 + precision * f.squaredNorm();
-    const double shrinkage = precision / (surprise + std::sqrt(surprise));
+    const double innovation = 1 + precision * sum_of_squares(f);
+    const double shrinkage = precision / (innovation + std::sqrt(innovation));
     for (Index i = 0; i < basis.size(); ++i) {
-      group.root.row(i) -= shrinkage * f(0, i) * gain;
-      means_.row(i).segment(group.first, group.count) +=
-          precision / surprise * gain(0, i) * errors.row(0).segment(group.first, group.count);
+      kernels::add_multiple(&group.root(i, 0), -shrinkage * f(0, i), gain.data(), gain.size());
+      for (Index j = group.first; j < group.first + group.count; ++j) {
+        means_(i, j) += precision / innovation * gain(0, i) * errors(0, j);
+      }
     }
-    group.log_determinant -= std::log(surprise);
+    group.log_determinant -= std::log(innovation);
   }
   triangular_ = false;
   coefficients_ = lower_times(basis.whitener(), true, means_, team);
@@ -108,21 +110,25 @@ Matrix Posterior::covariance(Index target, Team& team) const {
 
 Matrix Posterior::variances(const Basis& basis, const Matrix& covariances, Team& team) const {
   const Matrix a = times_lower(covariances, basis.whitener(), true, team);
-  const Vector unexplained = (basis.signal() - a.rowwise().squaredNorm().array()).max(0.0);
+  const Vector explained = row_squares(a);
   Matrix out(a.rows(), means_.cols());
   for (const Group& group : groups_) {
     const Matrix spread = triangular_ ? times_lower(a, group.root, true, team)
                                       : product(a, group.root, Form::kTransposeRight, team);
-    const Vector variance = unexplained + spread.rowwise().squaredNorm();
-    for (Index j = 0; j < group.count; ++j) out.col(group.first + j) = variance;
+    const Vector squares = row_squares(spread);
+    for (Index n = 0; n < a.rows(); ++n) {
+      std::fill_n(&out(n, group.first), group.count,
+                  std::max(0.0, basis.signal() - explained[n]) + squares[n]);
+    }
   }
   return out;
 }
 
 double Posterior::divergence() const {
-  double twice = means_.squaredNorm() - static_cast<double>(means_.size());
+  double twice = sum_of_squares(means_) - static_cast<double>(means_.size());
   for (const Group& group : groups_) {
-    twice += static_cast<double>(group.count) * (group.root.squaredNorm() - group.log_determinant);
+    twice +=
+        static_cast<double>(group.count) * (sum_of_squares(group.root) - group.log_determinant);
   }
   return twice / 2;
 }

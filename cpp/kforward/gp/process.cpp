@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "kforward/kernels/vectors.hpp"
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -18,27 +18,22 @@ constexpr double kLeastNovelty = 10;
 constexpr double kWorthOfSupport = 0.03;
 constexpr double kForgottenSupport = 1e-4;
 
-// Of matrices of one shape: out += factor·a, and out ← out∘a.
-void add_multiple(Matrix& out, double factor, const Matrix& a) {
-  kernels::add_multiple(out.data(), factor, a.data(), out.size());
-}
+// out ← out∘a, for contiguous rows of the same width.
 void multiply(Matrix& out, const double* a) { kernels::multiply(out.data(), a, out.size()); }
-
-Index largest_at(const Vector& values) {
-  return std::max_element(values.data(), values.data() + values.size()) - values.data();
-}
 
 // A pivoted Cholesky factorisation, of which only the diagonal of the rest is kept up.
 class PivotedCholesky {
  public:
   explicit PivotedCholesky(Vector diagonal) : rest_(std::move(diagonal)) {}
 
-  Index pivot() const { return largest_at(rest_); }
+  Index pivot() const {
+    return std::max_element(rest_.data(), rest_.data() + rest_.size()) - rest_.data();
+  }
   double largest() const { return rest_[pivot()]; }
 
   // `column` is that of the whole matrix.
   void eliminate(Index at, Matrix column) {
-    for (const Matrix& earlier : columns_) add_multiple(column, -earlier.data()[at], earlier);
+    for (const Matrix& earlier : columns_) add_scaled(column, earlier, -earlier.data()[at]);
     column /= std::sqrt(rest_[at]);
     for (Index i = 0; i < rest_.size(); ++i) rest_[i] -= column.data()[i] * column.data()[i];
     rest_[at] = -HUGE_VAL;
@@ -68,9 +63,7 @@ Vector prices(const Process& process, const Features& features, const Drift& dri
   for (Index i = 0; i < basis.size(); ++i) {
     support[i] = drift.decay * std::max(0.0, kernels::dot(&half(i, 0), &lower(i, 0), basis.size()));
   }
-  for (Index n = 0; n < features.covariances.rows(); ++n) {
-    kernels::add_squares(support.data(), &features.covariances(n, 0), basis.size());
-  }
+  support += column_squares(features.covariances).transpose();
   const double best = support.maxCoeff();
   Vector worth(basis.size());
   for (Index i = 0; i < basis.size(); ++i) {
@@ -97,22 +90,14 @@ class Additions {
 
   Index take(Team& team) {
     const Index row = factor_.pivot();
-    const Matrix& rows = batch_.rows;
-    Matrix inverse_lengths(1, rows.cols()), column(rows.rows(), 1);
-    for (Index d = 0; d < rows.cols(); ++d)
-      inverse_lengths(0, d) = -basis_.parameters().log_lengths[d];
-    inverse_lengths = exp(std::move(inverse_lengths));
-    for (Index i = 0; i < rows.rows(); ++i) {
-      double squares = 0;
-      for (Index d = 0; d < rows.cols(); ++d) {
-        squares += std::pow((rows(i, d) - rows(row, d)) * inverse_lengths(0, d), 2);
-      }
-      column(i, 0) = std::max(-100.0, -0.5 * squares);
-    }
+    Matrix gaps = batch_.rows;
+    add_to_rows(gaps, &batch_.rows(row, 0), -1);
+    Matrix column = row_squares(basis_.scaled(std::move(gaps)));
+    for (Index i = 0; i < column.rows(); ++i) column(i, 0) = std::max(-100.0, -0.5 * column(i, 0));
     column = exp(std::move(column));
     const Matrix explained =
         product(whitened_, whitened_.middleRows(row, 1), Form::kTransposeRight, team);
-    for (Index i = 0; i < rows.rows(); ++i) {
+    for (Index i = 0; i < column.rows(); ++i) {
       const double roots = std::sqrt(batch_.weights[row] * batch_.weights[i]);
       column(i, 0) = basis_.signal() * column(i, 0) - explained(i, 0) / roots;
     }
@@ -122,11 +107,9 @@ class Additions {
 
  private:
   Vector unexplained() const {
-    Vector variances(whitened_.rows());
-    for (Index i = 0; i < variances.size(); ++i) {
-      const double squares = kernels::dot(&whitened_(i, 0), &whitened_(i, 0), whitened_.cols());
-      variances[i] = basis_.signal() - squares / batch_.weights[i];
-    }
+    Vector variances = row_squares(whitened_);
+    for (Index i = 0; i < variances.size(); ++i)
+      variances[i] = basis_.signal() - variances[i] / batch_.weights[i];
     return variances;
   }
 
@@ -144,7 +127,7 @@ class Removals {
       : whitener_(basis.whitener()),
         gain_(gain),
         prices_(std::move(prices)),
-        factor_(precisions()) {}
+        factor_(column_squares(whitener_).transpose()) {}
 
   double cost() const { return std::min(gain_ / factor_.largest(), prices_[cheapest()]); }
 
@@ -158,13 +141,6 @@ class Removals {
   }
 
  private:
-  Vector precisions() const {
-    Vector diagonal = Vector::Zero(whitener_.rows());
-    for (Index i = 0; i < whitener_.rows(); ++i) {
-      kernels::add_squares(diagonal.data(), &whitener_(i, 0), i + 1);
-    }
-    return diagonal;
-  }
   Index cheapest() const {
     return std::min_element(prices_.data(), prices_.data() + prices_.size()) - prices_.data();
   }
@@ -213,14 +189,14 @@ Parameters Process::gradient(const ScaledRows& batch, const Features& features, 
       continue;
     }
     Matrix excess = posterior.covariance(j, team);  // −J
-    for (Index i = 0; i < basis.size(); ++i) excess(i, i) -= 1;
+    add_to_diagonal(excess, -1);
     const double misfit =
         squares + weight * basis.signal() + kernels::dot(excess.data(), gram.data(), gram.size());
     slopes.log_noises[j] = (beta * misfit - share * repeats * weight) / 2;
     slopes.log_signal -= beta * weight * basis.signal() / 2;
-    add_multiple(weighted_reduction, -beta, excess);
-    add_multiple(excess, beta, gram);
-    add_multiple(held, 1, excess);
+    add_scaled(weighted_reduction, excess, -beta);
+    add_scaled(excess, gram, beta);
+    add_scaled(held, excess, 1);
   }
   add_product(held, means, means, Form::kTransposeRight, 1.0, team);
 
@@ -238,7 +214,7 @@ Parameters Process::gradient(const ScaledRows& batch, const Features& features, 
   add_product(u, product(features.whitened, errors, Form::kTransposeLeft, team),
               posterior.coefficients(), Form::kTransposeRight, -1.0, team);
   Matrix moving = lower_times(whitener, true, u, team);
-  add_multiple(u, 0.5, times_lower(held, whitener, false, team));
+  add_scaled(u, times_lower(held, whitener, false, team), 0.5);
   Matrix shared = lower_times(whitener, true, u, team);
   multiply(moving, basis.gram().data());
   multiply(shared, basis.gram().data());

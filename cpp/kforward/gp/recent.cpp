@@ -6,8 +6,7 @@
 
 #include "kforward/gp/table.hpp"
 #include "kforward/kernels/vectors.hpp"
-#include "kforward/linalg/linalg.hpp"
-#include "kforward/stats/intervals.hpp"
+#include "kforward/linalg/matrices.hpp"
 #include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
@@ -207,7 +206,7 @@ void Recent::learn(const RowVector& row, const double* record) {
       follow(strides_[d], std::pow(row[d] - last, 2), share);
     }
   }
-  rows_ = with_latest(rows_, row, capacity_);
+  append_latest(rows_, row, capacity_);
 }
 
 void Recent::Candidate::archive(RecordArchive& record) {
@@ -218,19 +217,15 @@ void Recent::Candidate::archive(RecordArchive& record) {
 
 void Recent::archive(Archive archive) {
   RecordArchive::list(archive, "candidates", candidates_);
-  archive.require(!candidates_.empty(), "candidates", "is out of range");
+  archive.require(!candidates_.empty(), "candidates");
   archive.rows("rows", rows_);
-  archive.require(rows_.rows() <= capacity_ && holds_rows(rows_), "rows", "is out of range");
+  archive.require(rows_.rows() <= capacity_ && holds_rows(rows_), "rows");
   losses_.resize(candidate_count(), spreads_.size());
   amplitudes_.resize(candidate_count(), spreads_.size());
-  const auto squares = [&](const char* name, auto& values) {
-    archive.field(name, values);
-    archive.require(values.minCoeff() >= 0, name, "is negative");
-  };
-  squares("strides", strides_);
-  squares("spreads", spreads_);
-  squares("losses", losses_);
-  squares("amplitudes", amplitudes_);
+  archive.field("strides", strides_, 0.0);
+  archive.field("spreads", spreads_, 0.0);
+  archive.field("losses", losses_, 0.0);
+  archive.field("amplitudes", amplitudes_, 0.0);
   archive.number("weight", weight_, 0.0);
 }
 

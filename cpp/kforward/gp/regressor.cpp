@@ -116,7 +116,7 @@ void Regressor::learn_row(const RowVector& row, const double* record, const Call
   // Nothing from here on can be interrupted.
   if (recent_) {
     recent_->learn(row, record);
-    recent_errors_.values = with_latest(recent_errors_.values, errors, settings_.recent_rows);
+    append_latest(recent_errors_.values, errors, settings_.recent_rows);
   }
   for (std::size_t place = 0; place < experts_.size(); ++place) {
     if (experts_[place].commit()) recent_errors_.current[place] = false;

@@ -26,7 +26,7 @@ struct Schedule {
                                       {"chunk", &chunk},
                                       {"growth_divisor", &growth_divisor}}) {
       archive.count(name, *value);
-      archive.require(*value > 0, name, "is out of range");
+      archive.require(*value > 0, name);
     }
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kforward/base/call.hpp"
+#include "kforward/linalg/matrices.hpp"
 #include "kforward/stats/scaling.hpp"
 
 namespace kforward::gp {
@@ -10,10 +11,8 @@ namespace kforward::gp {
 using Table = MatrixIn;
 
 inline bool holds_rows(const Matrix& table) {
-  for (Index i = 0; i < table.rows(); ++i) {
-    if (table(i, table.cols() - 1) <= 0) return false;
-  }
-  return is_bounded(table.data(), table.size());
+  return is_within(table, -kLargestValue, kLargestValue) &&
+         is_within(table.rightCols(1), std::numeric_limits<double>::denorm_min(), HUGE_VAL);
 }
 
 inline double weight_of(const Stream& stream, Index row) {

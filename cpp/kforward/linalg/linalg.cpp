@@ -265,6 +265,7 @@ void scale_rows(MatrixOut rows, const double* scales) {
   const BlockOut all = block_of(rows);
   for (Index i = 0; i < all.rows; ++i) {
     const double scale = scales[i];
+    if (scale == 1) continue;
     for (Index j = 0; j < all.cols; ++j) all.row(i)[j] *= scale;
   }
 }

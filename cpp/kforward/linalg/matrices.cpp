@@ -60,6 +60,11 @@ void append_rows(Matrix& to, const MatrixIn& rows) {
   for_each_entry(rows, [&](double entry, Index i, Index j) { to(old + i, j) = entry; });
 }
 
+void append_latest(Matrix& to, const MatrixIn& rows, Index most) {
+  append_rows(to, rows);
+  if (to.rows() > most) to = Matrix(to.bottomRows(most));
+}
+
 Vector diagonal_of(const MatrixIn& square) {
   Vector values(square.rows());
   for (Index i = 0; i < values.size(); ++i) values[i] = square(i, i);

@@ -14,6 +14,7 @@ Selection after_first(Index count, const Selection& selection);
 Matrix side_by_side(const MatrixIn& left, const MatrixIn& right);
 void enlarge(Matrix& values, Index rows, Index cols);  // With zeros.
 void append_rows(Matrix& to, const MatrixIn& rows);
+void append_latest(Matrix& to, const MatrixIn& rows, Index most);  // Drops the oldest beyond that.
 
 Vector diagonal_of(const MatrixIn& square);
 bool has_positive_diagonal(const MatrixIn& square);

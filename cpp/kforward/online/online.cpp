@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "kforward/kernels/elementwise.hpp"
+
 namespace kforward {
 namespace {
 
@@ -296,8 +298,9 @@ void Online::add_features(Index count, const std::function<void()>& widen) {
 
 void Online::Forecast::archive(RecordArchive& table) {
   table(weight, row, target, record);
-  table.require(weight >= 0 && weight <= kLargestValue && is_bounded(row.data(), row.size()) &&
-                is_bounded(target.data(), target.size()));
+  table.require(weight >= 0 &&
+                std::max({weight, kernels::largest_size(row.data(), row.size()),
+                          kernels::largest_size(target.data(), target.size())}) <= kLargestValue);
 }
 
 void Online::archive(Archive archive) {

@@ -4,7 +4,7 @@
 // of D, its label is due once its age is above D.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "kforward/base/records.hpp"
 
@@ -44,7 +44,7 @@ class Pending {
     archive.require(!empty(), "rows", "is empty");
     Index older = Archive::kLargestCount + 1;
     for (const Entry& entry : entries_) {
-      archive.require(entry.age > 0 && entry.age < older, "rows", "is out of range");
+      archive.require(entry.age > 0 && entry.age < older, "rows");
       older = entry.age;
     }
   }
@@ -59,7 +59,7 @@ class Pending {
     }
   };
 
-  std::deque<Entry> entries_;
+  std::list<Entry> entries_;
   Index elapsed_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "kforward/online/robust_loss.hpp"
 
+#include "kforward/linalg/matrices.hpp"
+
 namespace kforward {
 namespace {
 
@@ -99,7 +101,7 @@ void RobustLoss::learn_first(OnlineLearner& learner, const LabelledRows& batch,
                              const Outputs& outputs, double* used, const Call& call) {
   const Index earlier = held_.rows(), features = batch.features;
   Matrix table = held_;
-  table.conservativeResize(earlier + batch.size, held_.cols());
+  enlarge(table, earlier + batch.size, held_.cols());
   for (Index i = 0; i < batch.size; ++i) {
     double* const labels = std::copy_n(batch.x + i * features, features, &table(earlier + i, 0));
     *std::copy_n(batch.y + i * targets(), targets(), labels) = batch.weights[i];
@@ -121,19 +123,17 @@ void RobustLoss::learn_first(OnlineLearner& learner, const LabelledRows& batch,
 }
 
 void RobustLoss::add_features(Index count) {
-  const Index features = held_.cols() - targets() - 1;
-  Selection columns;
-  for (Index j = 0; j < held_.cols(); ++j) columns.push_back(j);
-  columns.insert(columns.begin() + features, static_cast<std::size_t>(count), -1);
-  held_ = select_columns(held_, columns);
+  const Index rest = targets() + 1;
+  held_ = side_by_side(with_zero_columns(held_.leftCols(held_.cols() - rest), count),
+                       held_.rightCols(rest));
 }
 
 void RobustLoss::archive(Archive archive, Index rows_seen) {
   archive.rows("held", held_);
-  bool fits = held_.rows() == (rows_seen < kFirstRows ? rows_seen : 0) &&
-              is_bounded(held_.data(), held_.size());
-  for (Index i = 0; i < held_.rows(); ++i) fits = fits && held_(i, held_.cols() - 1) >= 0;
-  archive.require(fits, "held", "is inconsistent");
+  archive.require(held_.rows() == (rows_seen < kFirstRows ? rows_seen : 0) &&
+                      is_within(held_, -kLargestValue, kLargestValue) &&
+                      is_within(held_.rightCols(1), 0, kLargestValue),
+                  "held", "is inconsistent");
   for (std::size_t j = 0; j < rules_.size(); ++j) {
     rules_[j].archive(archive.section("target" + std::to_string(j)));
   }

@@ -48,7 +48,7 @@ class Store {
     return slot.record;
   }
 
-  void archive(const Archive& archive, const std::string& name) {
+  void archive(const Archive& archive, Archive::Name name) {
     std::vector<Slot> listed;
     for (const auto& use : by_last_use()) listed.push_back(slots_.at(use.second));
     RecordArchive::list(archive, name, listed, blank_);

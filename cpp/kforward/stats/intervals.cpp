@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/base/records.hpp"
+#include "kforward/linalg/matrices.hpp"
 #include "kforward/stats/quantiles.hpp"
 
 namespace kforward {
@@ -32,7 +33,7 @@ Interval ErrorWindow::limits(double level) const {
 
 void ErrorWindow::archive(Archive archive) {
   archive.count("window_length", length_);
-  archive.require(length_ > 0, "window_length", "is out of range");
+  archive.require(length_ > 0, "window_length");
   archive.number("stretch", stretch_, 0.5);
   RecordArchive::list(archive, "window", arrivals_);
   if (!archive.loading()) return;
@@ -46,7 +47,7 @@ DeviationFactors::DeviationFactors(Index targets)
 void DeviationFactors::add(const Matrix& scores) {
   // Targets that have come to rest are predicted exactly, which need not last.
   constexpr double kLeastFactor = 1e-3;
-  scores_ = with_latest(scores_, scores, kMostScores);
+  append_latest(scores_, scores, kMostScores);
   for (Index j = 0; j < factors_.size(); ++j) {
     std::vector<std::pair<double, double>> known;
     for (Index i = 0; i < scores_.rows(); ++i) {
@@ -60,21 +61,8 @@ void DeviationFactors::add(const Matrix& scores) {
 
 void DeviationFactors::archive(Archive archive) {
   archive.rows("scores", scores_);
-  for (Index i = 0; i < scores_.rows(); ++i) {
-    const double weight = scores_(i, factors_.size());
-    archive.require(weight > 0 && weight <= kLargestValue, "scores", "is out of range");
-  }
-  archive.field("factors", factors_);
-  archive.require(factors_.minCoeff() > 0, "factors", "is out of range");
-}
-
-Matrix with_latest(const MatrixIn& earlier, const MatrixIn& later, Index most) {
-  const Index added = std::min(later.rows(), most);
-  const Index kept = std::min(earlier.rows(), most - added);
-  Matrix latest(kept + added, later.cols());
-  latest.topRows(kept) = earlier.bottomRows(kept);
-  latest.bottomRows(added) = later.bottomRows(added);
-  return latest;
+  archive.require(is_within(scores_.rightCols(1), kSmallestWeight, kLargestValue), "scores");
+  archive.field("factors", factors_, kSmallestWeight);
 }
 
 }  // namespace kforward

@@ -54,7 +54,4 @@ class DeviationFactors {
   RowVector factors_;
 };
 
-// The last `most` rows of one matrix above the other.
-Matrix with_latest(const MatrixIn& earlier, const MatrixIn& later, Index most);
-
 }  // namespace kforward

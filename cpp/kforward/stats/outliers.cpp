@@ -180,8 +180,7 @@ double RobustWeight::weigh(double error) {
 
 void RobustWeight::archive(Archive archive) {
   MatrixMap recent(recent_.data(), 1, kWindow);
-  archive.field("recent", recent);
-  archive.require(*std::min_element(recent_.begin(), recent_.end()) >= 0, "recent", "is negative");
+  archive.field("recent", recent, 0.0);
   archive.count("count", count_);
   archive.number("scale", scale_, 0.0);
 }

@@ -43,8 +43,7 @@ void ColumnMoments::add(const ColumnMoments& other) {
 void ColumnMoments::archive(Archive archive) {
   archive.number("weight", weight, 0.0);
   archive.field("mean", mean);
-  archive.field("variance", variance);
-  archive.require(variance.minCoeff() >= 0, "variance", "is negative");
+  archive.field("variance", variance, 0.0);
 }
 
 Scaling::Scaling(Index columns)
@@ -121,8 +120,7 @@ void Scaling::notice(const MatrixIn& values) {
 
 void Scaling::archive(Archive archive) {
   archive.field("centre", centre);
-  archive.field("scale", scale);
-  archive.require(scale.minCoeff() >= 0, "scale", "is negative");
+  archive.field("scale", scale, 0.0);
 }
 
 double RunningScale::start(Matrix values) {

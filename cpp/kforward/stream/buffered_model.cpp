@@ -2,6 +2,7 @@
 
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/vectors.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::stream {
 namespace {
@@ -62,7 +63,7 @@ void BufferedModel::predict(const Vector& features, double* scores, Team& team) 
     return std::replace(scores, scores + classes_, -HUGE_VAL, 0.0);
   }
   if (coefficients_.size() == 0) {
-    coefficients_ = model_.describe("coefficients", {team}).front().transpose();
+    coefficients_ = transposed(model_.describe("coefficients", {team}).front());
     intercepts_ = model_.describe("intercepts", {team}).front();
   }
   double* const all = scratch_.vector(nodes + width).data();
@@ -102,9 +103,8 @@ void BufferedModel::learn_buffer(Team& team) {
 }
 
 void BufferedModel::add_classes(Index classes) {
-  Selection selection;
-  for (Index c = 0; c < classes; ++c) selection.push_back(c < classes_ ? c : -1);
-  model_.select_targets(selection);
+  model_.select_targets(
+      after_first(classes_, Selection(static_cast<std::size_t>(classes - classes_), -1)));
   classes_ = classes;
   coefficients_.resize(0, 0);
 }

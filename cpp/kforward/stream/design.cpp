@@ -40,8 +40,7 @@ bool Design::serves_for(const Design& later) const {
 void Design::archive(Archive archive, const Settings& settings) {
   const auto list = [&](const char* name, Selection& values, Index least, Index most, Index count) {
     RecordArchive::list(archive, name, values);
-    archive.require(all_within(values, least, most) && length(values) <= count, name,
-                    "is out of range");
+    archive.require(all_within(values, least, most) && length(values) <= count, name);
   };
   inputs.archive(archive.section("inputs"), settings.width());
   list("series", by, 0, settings.width() - 1, Archive::kLargestCount);
@@ -51,18 +50,17 @@ void Design::archive(Archive archive, const Settings& settings) {
   archive.flag("serial", serial);
   archive.flag("late", late);
   archive.count("slots", slots, kMostSlots);
-  archive.require(slots > 0 && (slots > 1) == settings.classifier, "slots", "is out of range");
+  archive.require(slots > 0 && (slots > 1) == settings.classifier, "slots");
   archive.count("latest", latest, 16);
   RecordArchive::list(archive, "profiles", profiles);
   for (const Grouping& own : profiles) {
     archive.require(
         profiles.size() <= 16 && std::max(own.first.column, own.second.column) < settings.width(),
-        "profiles", "is out of range");
+        "profiles");
   }
-  archive.number("fast_rate", rates.fast, 0.0);
-  archive.number("slow_rate", rates.slow, 0.0);
-  archive.number("scale_rate", rates.scale, 0.0);
-  archive.require(std::max({rates.fast, rates.slow, rates.scale}) <= 1, "fast_rate", "is above 1");
+  archive.number("fast_rate", rates.fast, 0, 1);
+  archive.number("slow_rate", rates.slow, 0, 1);
+  archive.number("scale_rate", rates.scale, 0, 1);
   archive.number("interval", interval, 0.0);
   archive.number("centre", centre);
   archive.number("spread", spread, kSmallestWeight);

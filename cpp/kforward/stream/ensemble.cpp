@@ -300,7 +300,7 @@ void Ensemble::Member::archive(RecordArchive& record) {
 
 void Ensemble::archive(Archive archive, Index most_classes) {
   archive.count("classes", classes_, most_classes);
-  archive.require((classes_ > 0) == settings_.classifier, "classes", "is out of range");
+  archive.require((classes_ > 0) == settings_.classifier, "classes");
   archive.count("learned", learned_);
   archive.count("outliers", outliers_);
   RecordArchive::list(archive, "members", members_);

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kforward/kernels/vectors.hpp"
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward::stream {
 
@@ -27,15 +27,15 @@ class Stepwise {
         free_(static_cast<double>(free)),
         team_(team) {
     take(Matrix::Ones(1, residual_.cols()));
-    floor_ = 1e-9 * squares(residual_);
+    floor_ = 1e-9 * sum_of_squares(residual_);
   }
 
   Gain gain(Matrix group) const {
     const Matrix added = new_directions(std::move(group));
-    const double before = squares(residual_) + floor_;
+    const double before = sum_of_squares(residual_) + floor_;
     const Index left = residual_.cols() - basis_.rows() - added.rows();
     if (added.rows() == 0 || left < 4 || !(floor_ > 0)) return {};
-    const double share = std::min(squares(inner(residual_, added)) / before, 1 - 1e-9);
+    const double share = std::min(sum_of_squares(inner(residual_, added)) / before, 1 - 1e-9);
     return {-static_cast<double>(left) * free_ * std::log1p(-share),
             free_ * static_cast<double>(added.rows()), share};
   }
@@ -43,12 +43,10 @@ class Stepwise {
   void take(Matrix group) {
     const Matrix added = new_directions(std::move(group));
     project_out(added, residual_);
-    basis_.conservativeResize(basis_.rows() + added.rows(), basis_.cols());
-    basis_.bottomRows(added.rows()) = added;
+    append_rows(basis_, added);
   }
 
  private:
-  static double squares(const Matrix& a) { return kernels::dot(a.data(), a.data(), a.size()); }
   Matrix inner(const Matrix& one, const Matrix& other) const {
     return product(one, other, Form::kTransposeRight, team_);
   }
@@ -61,8 +59,7 @@ class Stepwise {
   Matrix new_directions(Matrix group) const {
     const Index n = group.cols();
     const auto dot = [&](Index j, Index k) { return kernels::dot(&group(j, 0), &group(k, 0), n); };
-    Vector sizes(group.rows());
-    for (Index j = 0; j < group.rows(); ++j) sizes[j] = std::sqrt(dot(j, j));
+    const Vector squares = row_squares(group);
     project_out(basis_, group);
     Index kept = 0;
     for (Index j = 0; j < group.rows(); ++j) {
@@ -70,7 +67,7 @@ class Stepwise {
         kernels::add_multiple(&group(j, 0), -dot(k, j), &group(k, 0), n);
       }
       const double size = std::sqrt(dot(j, j));
-      if (!(size > 1e-5 * sizes[j] && size > 1e-9)) continue;
+      if (!(size > 1e-5 * std::sqrt(squares[j]) && size > 1e-9)) continue;
       const double inverse = 1 / size;
       for (Index i = 0; i < n; ++i) group(kept, i) = group(j, i) * inverse;
       ++kept;
