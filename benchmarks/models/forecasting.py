@@ -93,21 +93,21 @@ def accuracy() -> None:
 
 
 def intervals() -> None:
-    """Targets: 89 to 91%, at least 80% in every hour; with wild targets, MAE within 5% and width
+    """Targets: 89 to 91%, at least 80% in every hour; with outliers, MAE within 5% and width
     within 10%. Rows whose band is still infinite do not count."""
     X, y = stream("bike_hourly")
-    wild = np.zeros(len(y), bool)
-    wild[np.random.default_rng(0).choice(len(y), len(y) // 500, replace=False)] = True
-    names = ("coverage", "worst hour", "mean width", "MAE with wild targets", "width with them")
+    outliers = np.zeros(len(y), bool)
+    outliers[np.random.default_rng(0).choice(len(y), len(y) // 500, replace=False)] = True
+    names = ("coverage", "worst hour", "mean width", "MAE with outliers", "width with them")
     start_table("bike_hourly, 90% band", *names)
     for delay in (0, 24):
         (clean, lower, upper), (dirty, low, high) = (
             kf.StreamRegressor(delay=delay, random_state=0).prequential(X, given, level=0.9)
-            for given in (y, np.where(wild, 99999, y))
+            for given in (y, np.where(outliers, 99999, y))
         )
         finite = np.isfinite(upper) & np.isfinite(high)
         covered = pd.Series((lower <= y) & (y <= upper))[finite]
-        others = finite & ~wild
+        others = finite & ~outliers
         width = (upper - lower)[others].mean()
         show(
             f"delay={delay}",

@@ -1,6 +1,6 @@
-"""Late labels and wild targets: accuracy on real streams, and what they cost in time.
+"""Late labels and outliers: accuracy on real streams, and what they cost in time.
 
-python -m benchmarks.models.late [streams] [wild] [costs]
+python -m benchmarks.models.late [streams] [outliers] [costs]
 """
 
 import sys
@@ -44,11 +44,11 @@ def streams() -> None:
         )
 
 
-def wild() -> None:
+def outliers() -> None:
     """bike_hourly with 0.2% of its targets set to 99999: MAE on the others (mean deviation)."""
     X, y = numeric_streams()["bike_hourly"]
-    glitches = np.random.default_rng(0).random(len(y)) < 0.002
-    spoiled, scored = np.where(glitches, 99999, y), ~glitches & (np.arange(len(y)) >= 100)
+    planted = np.random.default_rng(0).random(len(y)) < 0.002
+    spoiled, scored = np.where(planted, 99999, y), ~planted & (np.arange(len(y)) >= 100)
     models = {
         "linear, automatic forgetting": kf.ForwardRegressor(forgetting_factor="auto"),
         "network, 128 nodes": kf.EdRVFLRegressor(**NETWORK),
@@ -97,7 +97,7 @@ def costs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (streams, wild, costs)}
+    parts = {part.__name__: part for part in (streams, outliers, costs)}
     if unknown := set(sys.argv[1:]) - set(parts):
         raise SystemExit(f"Unknown part {min(unknown)!r}. Choose among {', '.join(parts)}.")
     for chosen in sys.argv[1:] or parts:

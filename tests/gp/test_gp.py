@@ -290,7 +290,7 @@ def test_no_label_reaches_its_own_prediction():
 
 
 @pytest.mark.parametrize("row", [20, 300])
-def test_it_recovers_from_one_wild_target(row):
+def test_it_recovers_from_one_outlier(row):
     X, y = waves(30000)
     y[row] = 1000
     assert error(gp().partial_fit(X, y), X) < 0.1
@@ -331,11 +331,11 @@ def test_units_do_not_matter(method, size):
 
 
 @KINDS
-@pytest.mark.parametrize("wild", ["row", "target", "weight"])
-def test_the_largest_values_leave_a_valid_model(kind, wild):
+@pytest.mark.parametrize("large", ["row", "target", "weight"])
+def test_the_largest_values_leave_a_valid_model(kind, large):
     X, y = waves()
     w = np.ones(600)
-    {"row": X, "target": y, "weight": w}[wild][[200, 590]] = 1e50 if wild == "weight" else 1e100
+    {"row": X, "target": y, "weight": w}[large][[200, 590]] = 1e50 if large == "weight" else 1e100
     model = gp(**kind).partial_fit(X, y, w)
     assert np.isfinite(pickle.loads(pickle.dumps(model)).predict(X, return_std=True)).all()
 

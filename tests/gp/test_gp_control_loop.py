@@ -258,11 +258,11 @@ def test_units_and_a_constant_column_do_not_matter():
     assert_close(loop().prequential(other, 1e-4 * Y), 1e-4 * loop().prequential(X, Y), 1e-4)
 
 
-@pytest.mark.parametrize("wild", [1e4, 1e100])
-def test_the_robust_loss_keeps_a_wild_target_from_the_next_rows(wild):
+@pytest.mark.parametrize("outlier", [1e4, 1e100])
+def test_the_robust_loss_keeps_an_outlier_from_the_next_rows(outlier):
     X, Y = arm(900)
     spoiled = Y.copy()
-    spoiled[600, 0] = wild
+    spoiled[600, 0] = outlier
     errors = (Y - loop(robust=True).prequential(X, spoiled))[601:]
     assert np.abs(errors).max() < 0.1
 

@@ -1,4 +1,4 @@
-"""robust=True: wild targets count for little, and lasting changes for all."""
+"""robust=True: outliers count for little, and lasting changes for all."""
 
 import pickle
 
@@ -26,7 +26,7 @@ def factor(size, limit):
 
 
 def robust_stream(X, y):
-    """Ridge's predictions and weights by the manual's rule, if the first 16 are not wild."""
+    """Ridge's predictions and weights by the manual's rule, if the first 16 are no outliers."""
     w, predictions, sizes, scale = np.ones(len(y)), np.zeros(len(y)), [], 0.0
     for t in range(1, len(y)):
         predictions[t] = sum(ridge_forecast(X[:t], y[:t, None], w[:t], X[t], 1.0)[:2])[0]
@@ -72,10 +72,10 @@ def test_ordinary_data_are_learned_as_without_it(model):
 
 @EVERY
 @pytest.mark.parametrize("first", [0, 2, 12, 18])
-def test_wild_targets_spoil_neither_predictions_nor_deviations(model, first):
+def test_outliers_spoil_neither_predictions_nor_deviations(model, first):
     X, y = linear_data(400, 2)
-    wild = np.isin(np.arange(400), [first, 60, 150, 151, 152, 153, 154, 270])
-    spoiled, later = np.where(wild, 99999, y), ~wild & (np.arange(400) > 140)
+    outliers = np.isin(np.arange(400), [first, 60, 150, 151, 152, 153, 154, 270])
+    spoiled, later = np.where(outliers, 99999, y), ~outliers & (np.arange(400) > 140)
     (clean, clean_std), (found, std) = (
         clone(model).prequential(X, targets, return_std=True) for targets in (y, spoiled)
     )
@@ -85,18 +85,18 @@ def test_wild_targets_spoil_neither_predictions_nor_deviations(model, first):
     assert np.abs(fitted - y).mean() < 1.05 * np.abs(fitted_clean - y).mean()
 
 
-def test_a_wild_target_leaves_the_mixture_as_a_row_of_no_weight_would():
+def test_an_outlier_leaves_the_mixture_as_a_row_of_no_weight_would():
     X, y = linear_data(400, 3)
-    wild = np.arange(400) % 50 == 49
+    outliers = np.arange(400) % 50 == 49
     model = kf.ForwardRegressor(forgetting_factor="auto")
     for delay in (0, 5):
-        expected = clone(model).prequential(X, y, 1.0 * ~wild, delay=delay, return_k=True)
+        expected = clone(model).prequential(X, y, 1.0 * ~outliers, delay=delay, return_k=True)
         robust = clone(model).set_params(robust=True)
-        found = robust.prequential(X, np.where(wild, 1e6, y), delay=delay, return_k=True)
+        found = robust.prequential(X, np.where(outliers, 1e6, y), delay=delay, return_k=True)
         assert_close(found, expected)
 
 
-def test_the_shortest_memory_keeps_a_deviation_through_a_wild_target():
+def test_the_shortest_memory_keeps_a_deviation_through_an_outlier():
     X, y = linear_data(300, 1, noise=0.01)
     y += 5 * np.sin(np.arange(300) / 10)
     y[200:203] = 1e6
@@ -105,12 +105,12 @@ def test_the_shortest_memory_keeps_a_deviation_through_a_wild_target():
     assert model.forgetting_factor_ == 0.5
 
 
-def test_one_row_in_six_may_be_wild():
+def test_one_row_in_six_may_be_an_outlier():
     X, y = linear_data(4000, 3)
-    wild = np.random.default_rng(0).random(4000) < 1 / 6
-    wild[:16] = False
-    model = kf.ForwardRegressor(robust=True).fit(X, np.where(wild, -1e4, y))
-    assert_close(model.coef_, direct_solve(X, y, 1.0, 1.0 * ~wild, True)[0][:, 0], 1e-3)
+    outliers = np.random.default_rng(0).random(4000) < 1 / 6
+    outliers[:16] = False
+    model = kf.ForwardRegressor(robust=True).fit(X, np.where(outliers, -1e4, y))
+    assert_close(model.coef_, direct_solve(X, y, 1.0, 1.0 * ~outliers, True)[0][:, 0], 1e-3)
 
 
 @pytest.mark.parametrize("shift", [3, 30, 1e6])
@@ -123,7 +123,7 @@ def test_a_lasting_shift_of_level_is_followed(shift, delay):
     assert robust[700:].mean() < min(shift / 5, 1.5 * plain[700:].mean())
 
 
-def test_the_wildest_of_several_targets_decides():
+def test_the_worst_of_several_targets_decides():
     X, Y = linear_data(200, 3, 2)
     Y[:, 0] *= 1e6
     Y[100, 1] = 1e4
@@ -138,14 +138,14 @@ def test_targets_that_start_constant_are_still_learned():
     assert_close(found, direct_solve(X, y, 1.0, None, True)[0][:, 0], 0.1)
 
 
-def test_glitches_in_a_real_stream():
+def test_outliers_in_a_real_stream():
     X, y = load_stream("bike_hourly")
-    wild = np.random.default_rng(0).random(len(y)) < 0.002
+    outliers = np.random.default_rng(0).random(len(y)) < 0.002
     model = kf.ForwardRegressor(forgetting_factor=0.999)
     clean, clean_std = model.prequential(X, y, return_std=True)
     robust = clone(model).set_params(robust=True)
-    found, std = robust.prequential(X, np.where(wild, 99999, y), return_std=True)
-    assert np.abs(found - y)[~wild].mean() < 1.02 * np.abs(clean - y)[~wild].mean()
+    found, std = robust.prequential(X, np.where(outliers, 99999, y), return_std=True)
+    assert np.abs(found - y)[~outliers].mean() < 1.02 * np.abs(clean - y)[~outliers].mean()
     assert std[100:].mean() == pytest.approx(clean_std[100:].mean(), rel=0.02)
 
 

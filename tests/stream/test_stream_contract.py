@@ -233,3 +233,24 @@ def test_a_damaged_state_is_refused_or_harmless(classifies):
                 == []
             )
     assert refused > 60
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "value"),
+    [
+        ("ensemble.members", 0, 9),  # A role.
+        ("ensemble.members", 1, 1.5),  # A width.
+        ("ensemble.history.series", 2, -1),  # A count of rows.
+        ("ensemble.history.series", 4, 2),  # A flag.
+        ("ensemble.pending.rows", 0, 1),  # The oldest forecast's age.
+        ("design.inputs.columns", 1, -2),  # A place, or -1 for none.
+    ],
+)
+def test_a_saved_cell_that_its_field_cannot_hold_is_refused(name, column, value):
+    model, X, y = case(False, 70, delay=3)
+    core = model.fit(X, y)._state.core
+    saved = core.save_state()
+    core.copy().load_state(saved)
+    saved[name][0, column] = value
+    with pytest.raises(DamageError, match=f"'{name}' is out of range"):
+        core.copy().load_state(saved)

@@ -133,7 +133,7 @@ def test_intervals_widen_where_errors_are_larger():
         assert coverage(lower[part], upper[part], y[part]) == pytest.approx(0.9, abs=0.05)
 
 
-def test_counts_get_no_negative_bound_and_rare_sales_are_not_wild():
+def test_counts_get_no_negative_bound_and_rare_sales_are_no_outliers():
     rng = np.random.default_rng(0)
     offer = rng.random(1200) < 0.04
     y = rng.poisson(np.where(offer, 6, 0.05))
@@ -143,42 +143,42 @@ def test_counts_get_no_negative_bound_and_rare_sales_are_not_wild():
     assert predictions[600:][offer[600:]].mean() == pytest.approx(6, rel=0.25)
 
 
-def wild_and_judged_rows():
-    wild = np.zeros(900, bool)
-    wild[[2, 20, 60, 150, 400, 401, 402, 640]] = True
-    return wild, ~wild & (np.arange(900) >= 100)
+def outliers_and_judged_rows():
+    outliers = np.zeros(900, bool)
+    outliers[[2, 20, 60, 150, 400, 401, 402, 640]] = True
+    return outliers, ~outliers & (np.arange(900) >= 100)
 
 
 @pytest.mark.parametrize("delay", [0, 6])
-def test_wild_targets_add_little_to_the_error(delay):
+def test_outliers_add_little_to_the_error(delay):
     """Over several streams: on one, other nodes alone move the ratio by 3% either way."""
-    wild, judged = wild_and_judged_rows()
+    outliers, judged = outliers_and_judged_rows()
     clean = dirty = 0
     for X, y in (shop(900, seed) for seed in range(6)):
         clean += mae(regressor(delay=delay).prequential(X, y)[judged], y[judged])
-        spoiled = np.where(wild, 99999, y)
+        spoiled = np.where(outliers, 99999, y)
         dirty += mae(regressor(delay=delay).prequential(X, spoiled)[judged], y[judged])
     assert dirty < 1.05 * clean
 
 
 @pytest.mark.parametrize("delay", [0, 6])
-def test_wild_targets_are_counted_and_hardly_widen_the_band(delay):
+def test_outliers_are_counted_and_hardly_widen_the_band(delay):
     X, y = shop(900)
-    wild, judged = wild_and_judged_rows()
+    outliers, judged = outliers_and_judged_rows()
     _, lower, upper = regressor(delay=delay).prequential(X, y, level=0.9)
     model = regressor(delay=delay)
-    _, low, high = model.prequential(X, np.where(wild, 99999, y), level=0.9)
+    _, low, high = model.prequential(X, np.where(outliers, 99999, y), level=0.9)
     assert (high - low)[judged].mean() < 1.1 * (upper - lower)[judged].mean()
     assert model.report().wild == 8
-    given = np.where(wild, 99999, y)[: 900 - delay]
+    given = np.where(outliers, 99999, y)[: 900 - delay]
     assert model.report().baseline_error == pytest.approx(
         mae(given[: -delay - 1], given[delay + 1 :])
     )
-    ruined = regressor(robust=False).prequential(X[:300], np.where(wild, 99999, y)[:300])
+    ruined = regressor(robust=False).prequential(X[:300], np.where(outliers, 99999, y)[:300])
     assert mae(ruined, y[:300], 151) > 100
 
 
-def test_a_glitch_in_an_input_spoils_little_beyond_its_row():
+def test_an_outlier_in_an_input_spoils_little_beyond_its_row():
     X, y = shop(700)
     clean = regressor().prequential(X, y)
     X.loc[[60, 580], "heat"] = 1e9

@@ -34,7 +34,8 @@ class Archive {
 
   Archive section(Name name) const;
 
-  // A matrix or vector that already has its right shape, with no entry below `least`.
+  // A matrix or vector that already has its right shape, with no entry below `least`. It must
+  // be contiguous.
   template <class Dense>
   void field(Name name, Dense& value, double least = -HUGE_VAL) const {
     static_assert(Dense::IsVectorAtCompileTime || std::is_same_v<Dense, Matrix> ||

@@ -28,10 +28,11 @@ bool is_trajectory(const ScaledRows& batch) {
 }
 
 // One outlier among a stream's first targets would set a scale that takes hundreds of steps to
-// undo.
+// undo. The fence counts more of them than the robust loss's, which would clip a trajectory that
+// starts to move in the last quarter of these rows.
 Matrix with_clipped_targets(Matrix table, Index inputs) {
   for (Index j = inputs; j + 1 < table.cols(); ++j) {
-    const MedianFence fence(column_values(table, j));
+    const MedianFence fence(column_values(table, j), /*share=*/0.9, /*times=*/10);
     for (Index i = 0; i < table.rows(); ++i) table(i, j) = fence.clipped(table(i, j));
   }
   return table;

@@ -136,11 +136,11 @@ bool differ_by_rounding(double a, double b) {
   return a != b && is_rounding(sorted, 2);
 }
 
-MedianFence::MedianFence(std::vector<double> values) {
+MedianFence::MedianFence(std::vector<double> values, double share, double times) {
   if (values.size() < 5) return;
   median_ = median(values);
   for (double& value : values) value = std::abs(value - median_);
-  if (const double usual = quantile(std::move(values), 0.75); usual > 0) reach_ = 16 * usual;
+  if (const double usual = quantile(std::move(values), share); usual > 0) reach_ = times * usual;
 }
 
 // Infinite while the errors have no scale.

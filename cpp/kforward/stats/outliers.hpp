@@ -66,11 +66,11 @@ Matrix without_outliers(Matrix rows);
 // Whether a column of just these two values is a constant with rounding noise.
 bool differ_by_rounding(double a, double b);
 
-// A value is an outlier if it is 16 times as far from the median as three quarters of them are.
-// There is none among fewer than 5 values, or if three quarters are equal.
+// A value is an outlier if it is `times` as far from the median as a `share` of them are. There is
+// none among fewer than 5 values, or if that share is equal. The defaults see two outliers in nine.
 class MedianFence {
  public:
-  explicit MedianFence(std::vector<double> values);
+  explicit MedianFence(std::vector<double> values, double share = 0.75, double times = 16);
 
   double factor(double value) const { return robust_factor(std::abs(value - median_), reach_); }
   double clipped(double value) const {

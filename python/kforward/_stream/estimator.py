@@ -37,10 +37,10 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
         """See _models/interface.py."""
         with self._lock:
             state = self._current()
-            outlook, reader, outputs = native.Rollout(state.body.core), state.reader, state.outputs
+            rollout, reader, outputs = native.Rollout(state.body.core), state.reader, state.outputs
 
         def predict(X: Tabular) -> tuple[Any, ...]:
             rows = reader.rows_to_predict(X, state.settings)[0]
-            return outputs.in_detail(outlook.forecast(rows, outputs.details, level))
+            return outputs.in_detail(rollout.forecast(rows, outputs.details, level))
 
         return predict

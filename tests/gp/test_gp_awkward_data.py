@@ -1,4 +1,4 @@
-"""Ordinary accidents do not ruin a sparse Gaussian process."""
+"""Outliers, rounding noise, drift and extreme magnitudes do not ruin a sparse Gaussian process."""
 
 import os
 import pickle
@@ -92,17 +92,17 @@ def test_a_noisy_constant_that_later_varies_is_learned():
 
 @METHODS
 @pytest.mark.parametrize(
-    "wild",
+    "outliers",
     [{0: 9999}, {3: 99}, dict.fromkeys(range(5), -999), {0: 1e3, 5: -1e6, 9: 1e99}, {1500: 9999}],
 )
-def test_a_few_wild_inputs_cost_little(method, wild):
+def test_a_few_outliers_in_an_input_cost_little(method, outliers):
     rows = X.copy()
-    rows[list(wild), 1] = list(wild.values())
+    rows[list(outliers), 1] = list(outliers.values())
     assert error(taught(method, rows, y)) < 2 * error(taught(method, X, y))
 
 
 @METHODS
-def test_a_wild_row_still_counts_as_evidence(method):
+def test_a_row_with_an_outlier_still_counts_as_evidence(method):
     rows = X[:200].copy()
     rows[0, 1] = 9999
     points = np.r_[X[1:16], rows[:1]]
@@ -184,7 +184,7 @@ def test_subnormal_weights_count_as_zero():
     model = taught("partial_fit", X[:300], y[:300])
     expected = model.predict(QUERIES, return_std=True)
     model.partial_fit(X, -y, 5e-324).learn_one(X[0], 0.0, 5e-324)
-    with pytest.raises(ValueError, match="sample_weight is zero"):
+    with pytest.raises(ValueError, match="sample_weight of zero"):
         model.fit(X, -y, 5e-324)
     assert_array_equal(model.predict(QUERIES, return_std=True), expected)
 

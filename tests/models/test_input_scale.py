@@ -1,4 +1,4 @@
-"""An ordinary accident among a network's first rows does not decide its scale."""
+"""Outliers, rounding noise and rows of weight 0 do not decide a network's input scale."""
 
 import dask.array as da
 import numpy as np
@@ -57,10 +57,12 @@ def test_rounding_noise_in_a_constant_column_is_no_signal(twins, learn):
 
 
 @pytest.mark.parametrize("learn", [*STREAMS, from_a_sample])
-@pytest.mark.parametrize("wild", [{0: 9999}, {0: -999, 7: -999, 300: -999}, {40: 1e9, 41: -1e4}])
-def test_a_few_wild_inputs_cost_little(wild, learn):
+@pytest.mark.parametrize(
+    "outliers", [{0: 9999}, {0: -999, 7: -999, 300: -999}, {40: 1e9, 41: -1e4}]
+)
+def test_a_few_outliers_in_an_input_cost_little(outliers, learn):
     rows = X.copy()
-    rows[list(wild), 0] = list(wild.values())
+    rows[list(outliers), 0] = list(outliers.values())
     disturbed, plain = network(), network()
     learn(disturbed, rows, y)
     learn(plain, X, y)
