@@ -6,7 +6,7 @@ namespace kforward::bindings {
 void bind_sparse_gp(py::module_& module) {
   using Self = HandleOf<gp::Regressor>;
   const auto make = [](Options options) {
-    return Online(std::make_unique<gp::Regressor>(options), options.flag("robust"));
+    return Online(std::make_unique<gp::Regressor>(options), options.number_or("robust", 0) != 0);
   };
   bind_learner<gp::Regressor>(module, "SparseGp", make)
       .def("configure",
