@@ -170,7 +170,7 @@ class TableFile(Header):
         skipped = max(told.skip_lines or 0, told.header_line or 0, told.data_line or 0)
         for chunk in chunks:
             head = (head + chunk).removeprefix("\ufeff".encode())  # --encoding leaves the mark in.
-            lines = head.count(b"\n") - skipped
+            lines = decoding.count_lines(head) - skipped
             plain = lines - head.count(b"\n#") - head.count(b"\n%") if len(head) < 2**19 else lines
             if plain >= dialect.HEAD_RECORDS or (lines > 0 and len(head) > 2**20):
                 break

@@ -58,7 +58,8 @@ def read_numbers(
         values = _read_untidy(cells.cast(pa.string()), mark, unit, spelling, unreadable)
     if spelling.missing_numbers:
         values = np.where(np.isin(values, spelling.missing_numbers), np.nan, values)
-    if (huge := (values > LARGEST) | (values < -LARGEST)).any():
+    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > LARGEST:
+        huge = np.abs(values) > LARGEST
         return np.where(huge, np.nan, values), unreadable | huge
     return values, unreadable
 

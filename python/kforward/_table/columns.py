@@ -85,7 +85,10 @@ class Number:
             own[:] = numbers.values
             own[gaps] = self.total / max(1, self.count)
             return self
-        # Sums in the rows' order round alike, however calls cut the rows.
+        if not (self.flagged or len(gaps)):  # No stream's column, so a quicker sum will do.
+            own[:] = numbers.values
+            return replace(self, count=self.count + len(own), total=self.total + float(own.sum()))
+        # Sums in the rows' order round alike, however calls cut a stream's rows.
         own[:], own[gaps] = numbers.values, 0
         first, own[0] = own[0], own[0] + self.total
         totals = own.cumsum()
