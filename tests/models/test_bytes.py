@@ -68,7 +68,7 @@ def test_the_direct_link_is_not_clipped():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("activation", ["cosine", "relu"])
-def test_the_tally_equals_a_direct_solve(intercept, activation):
+def test_the_byte_sums_equal_a_direct_solve(intercept, activation):
     X, Y = linear_data(330, 5, m=3)
     model = regressor(fit_intercept=intercept, activation=activation).fit(X[:300], 1e3 + Y[:300])
     assert exact_sums(model)
@@ -81,8 +81,8 @@ def test_both_routes_give_one_model_in_any_turn():
     weights = np.ones(600)
     weights[[3, 250]], weights[200:220] = 0, 2.5
     model, first = classifier(), 0
-    steps = [(100, "tally"), (101, "tally"), (103, "tally"), (200, "predict"), (220, "tally")]
-    for last, route in [*steps, (400, "tally"), (401, "tally"), (500, "predict"), (600, "tally")]:
+    steps = [(100, "sum"), (101, "sum"), (103, "sum"), (200, "predict"), (220, "sum")]
+    for last, route in [*steps, (400, "sum"), (401, "sum"), (500, "predict"), (600, "sum")]:
         learn = model.prequential if route == "predict" else model.partial_fit
         learn(X[first:last], y[first:last], weights[first:last])
         model, first = pickle.loads(pickle.dumps(model)) if last == 400 else model, last
@@ -192,16 +192,16 @@ def test_rows_that_were_not_learned_or_dwarf_the_rest_are_not_unlearned():
     assert snapshot(model) == before
 
 
-def test_relevant_nodes_are_rounded_and_tallied_too():
+def test_relevant_nodes_are_rounded_and_summed_too():
     X, y = class_data(900, 6, classes=4)
     settings = {"nodes": "relevant", "n_warmup": 64, "decoder": "cosine", "input_scale": "auto"}
-    tallied = classifier(**settings).fit(X[:700], y[:700])
-    assert exact_sums(tallied)
+    summed = classifier(**settings).fit(X[:700], y[:700])
+    assert exact_sums(summed)
     stepped = classifier(**settings)
     stepped.prequential(X[:700], y[:700])
-    assert_close(tallied.decision_function(X[700:]), stepped.decision_function(X[700:]), 1e-7)
+    assert_close(summed.decision_function(X[700:]), stepped.decision_function(X[700:]), 1e-7)
     double = classifier(**settings, precision="double").fit(X[:700], y[:700])
-    assert_close(tallied.decision_function(X[700:]), double.decision_function(X[700:]), 0.05)
+    assert_close(summed.decision_function(X[700:]), double.decision_function(X[700:]), 0.05)
 
 
 def test_a_new_class_may_come_while_lambda_is_undecided():
@@ -216,10 +216,10 @@ def test_a_new_class_may_come_while_lambda_is_undecided():
     assert_close(silent.alpha_, asked.alpha_)
 
 
-@pytest.mark.parametrize("fault", ["wild row", "raw times"])
+@pytest.mark.parametrize("fault", ["outlier", "raw times"])
 def test_huge_inputs_keep_the_digits_of_the_others(fault):
     X, y = linear_data(400, 8, noise=0.01)
-    if fault == "wild row":
+    if fault == "outlier":
         X[100] = 999_999_999
     else:
         X[:, :2] = 1.7e9 + 3e7 * X[:, :1] + [0, 1] * y[:, None]

@@ -123,7 +123,7 @@ def test_bumps_sit_on_distinct_rows_of_the_warm_up():
     X[100:200], y[100:200] = X[0], y[0] + 3  # Badly predicted, and so much wanted.
     nodes = nodes_of(regressor().fit(X, y))
     centres, _ = nodes.centres("layer1.bumps", root := nodes.root("metric"))
-    distances = cdist(centres, nodes.view(X[:256]) @ root)
+    distances = cdist(centres, nodes.transformed(X[:256]) @ root)
     assert distances.min(axis=1).max() < 1e-9
     assert len(np.unique(X[distances.argmin(axis=1)], axis=0)) == 48
 
@@ -151,7 +151,7 @@ AWKWARD = {
     "heavy-tailed": lambda X: np.exp(3 * X),
     "duplicated": lambda X: np.c_[X, np.tile(X[:, [0, 5]], 10)],
     "of all sizes": lambda X: 1.7e9 * (np.arange(12) == 0) + X * np.logspace(0, -22, 12),
-    "wild": lambda X: np.where(np.arange(len(X))[:, None] == 3, 1e9, X),
+    "outlier": lambda X: np.where(np.arange(len(X))[:, None] == 3, 1e9, X),
 }
 
 

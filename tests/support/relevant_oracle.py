@@ -22,16 +22,16 @@ class Nodes:
         )
         return np.transpose([np.interp(*column) for column in columns])
 
-    def view(self, X):
+    def transformed(self, X):
         return self.ranks(X) if self.part("ranked").item() else self.standard(X)
 
     def root(self, name):
         root = self.part(name)
         return np.diag(root[0]) if len(root) == 1 else root
 
-    def waves(self, view, name):
+    def waves(self, inputs, name):
         weights = self.part(name)
-        return np.cos(view @ weights[:, :-2].T + weights[:, -1])
+        return np.cos(inputs @ weights[:, :-2].T + weights[:, -1])
 
     def centres(self, name, root):
         """Where the bumps sit, once mapped by the metric, and their scales."""
@@ -41,18 +41,18 @@ class Nodes:
             0
         ].T, np.sqrt(squares.T)
 
-    def bumps(self, view, name, root):
+    def bumps(self, inputs, name, root):
         if len(self.part(name)) == 0:
-            return np.empty((len(view), 0))
+            return np.empty((len(inputs), 0))
         centres, scales = self.centres(name, root)
-        return 2 * np.exp(-np.sqrt((scales * cdist(view @ root, centres)) ** 2 + 1e-4)) - 1
+        return 2 * np.exp(-np.sqrt((scales * cdist(inputs @ root, centres)) ** 2 + 1e-4)) - 1
 
     def features(self, X, layer):
-        view, ranks, at = self.view(X), self.ranks(X), f"layer{layer}."
+        inputs, ranks, at = self.transformed(X), self.ranks(X), f"layer{layer}."
         return np.c_[
-            self.waves(view, at + "waves"),
+            self.waves(inputs, at + "waves"),
             self.waves(ranks, at + "sparse_waves"),
-            self.bumps(view, at + "bumps", self.root("metric")),
+            self.bumps(inputs, at + "bumps", self.root("metric")),
             self.bumps(ranks, at + "rank_bumps", self.root("rank_metric")),
             (X - self.saved["input_centre"]) / self.saved["input_scale"],
         ]

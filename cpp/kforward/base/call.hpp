@@ -31,6 +31,11 @@ struct Outputs {
   double* ks = nullptr;            // n × heads
 
   bool any() const { return values || labels || ks; }
+  // Those of the rows from this one on.
+  Outputs from(Index row, Index targets, Index heads) const {
+    const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
+    return {skip(values, targets), skip(labels, 1), skip(deviations, targets), skip(ks, heads)};
+  }
 };
 
 struct Query {

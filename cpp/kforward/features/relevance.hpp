@@ -10,9 +10,9 @@
 // all columns alike or as screening.hpp weighs them.
 #pragma once
 
-#include "kforward/base/random.hpp"
 #include "kforward/features/standard_sample.hpp"
 #include "kforward/features/transforms.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
 

@@ -13,7 +13,7 @@
 
 namespace kforward {
 
-// One head's part. `Number` is double, or const double to read it.
+// One head's part. `Number` is double, or const double to read it. With a null record it is false.
 template <class Number>
 class ForecastRecord {
  public:
@@ -22,19 +22,20 @@ class ForecastRecord {
   }
 
   ForecastRecord(Number* whole, Index head, Index heads, Index variants)
-      : leverages_(whole + 1 + head * variants),
-        forecasts_(whole + 1 + heads * variants + head * (1 + 2 * variants)),
+      : whole_(whole),
+        leverages_(1 + head * variants),
+        forecasts_(1 + heads * variants + head * (1 + 2 * variants)),
         stride_(heads * (1 + 2 * variants)) {}
 
-  Number& leverage(Index variant) const { return leverages_[variant]; }
-  Number& answer(Index target) const { return forecasts_[target * stride_]; }
+  explicit operator bool() const { return whole_ != nullptr; }
+  Number& leverage(Index variant) const { return whole_[leverages_ + variant]; }
+  Number& answer(Index target) const { return whole_[forecasts_ + target * stride_]; }
   Number& baseline(Index variant, Index target) const { return (&answer(target))[1 + 2 * variant]; }
   Number& signal(Index variant, Index target) const { return (&answer(target))[2 + 2 * variant]; }
 
  private:
-  Number* leverages_;
-  Number* forecasts_;
-  Index stride_;
+  Number* whole_;
+  Index leverages_, forecasts_, stride_;
 };
 
 }  // namespace kforward

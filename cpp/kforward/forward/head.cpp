@@ -121,7 +121,7 @@ void Head::reweight(const ForecastRecord<const double>& record, const Batch& row
                        unused + m);
 }
 
-double Head::predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>* record,
+double Head::predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>& record,
                      Team& team) const {
   const Forecast* forecasts = state_.forecast(rows, team);
   const Index last = rows.rows() - 1, m = out.cols();
@@ -137,11 +137,11 @@ double Head::predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<d
     }
   }
   for (Index s = 0; record && s < state_.size(); ++s) {
-    record->leverage(s) = forecasts[s].leverage[last];
+    record.leverage(s) = forecasts[s].leverage[last];
     for (Index j = 0; j < m; ++j) {
-      record->baseline(s, j) = forecasts[s].baseline[last * m + j];
-      record->signal(s, j) = forecasts[s].signal[last * m + j];
-      record->answer(j) = out(last, j);
+      record.baseline(s, j) = forecasts[s].baseline[last * m + j];
+      record.signal(s, j) = forecasts[s].signal[last * m + j];
+      record.answer(j) = out(last, j);
     }
   }
   return hedge_.mean(k);

@@ -41,7 +41,7 @@ class Head {
   void reweight(const ForecastRecord<const double>& record, const Batch& row);
 
   // Each row is its own look-ahead. The k that it returns, and any record, are the last row's.
-  double predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>* record,
+  double predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>& record,
                  Team& team) const;
   // The forward coefficients for a look-ahead batch, or plain ridge's for none.
   Coefficients coefficients(const Matrix* lookahead, Team& team) const;

@@ -49,7 +49,7 @@ Index Hedge::leader() const {
 
 std::vector<Hedge::Candidate> Hedge::candidates(Index variant, Offer k) const {
   const Index first = variant * kMostKs;
-  if (k) return {{*k, share(variant), first, kMostKs}};
+  if (k != kAnyK) return {{k, share(variant), first, kMostKs}};
   std::vector<Candidate> all;
   for (Index c = 0; c < columns_; ++c)
     all.push_back({ks_(0, c), weights_(variant, c), first + c, 1});

@@ -10,17 +10,16 @@
 // so retuning them changes no saved model.
 #pragma once
 
-#include <optional>
-
 #include "kforward/base/archive.hpp"
 #include "kforward/kernels/hedge.hpp"
 #include "kforward/ridge/batch.hpp"
 
 namespace kforward {
 
-// What a k rule offers: one k, or none, to leave the choice to the hedge. One k stands in every
+// What a k rule offers: one k, or kAnyK, to leave the choice to the hedge. One k stands in every
 // column of the hedge, so the weights keep their meaning when the rule changes mid-stream.
-using Offer = std::optional<double>;
+using Offer = double;
+using kernels::kAnyK;
 
 class Hedge {
  public:
@@ -34,20 +33,20 @@ class Hedge {
   void restart();
 
   // Whether there is more than one candidate, and so anything to learn.
-  bool has_choice(Offer k) const { return !k || variants() > 1; }
-  double mean(Offer k) const { return k.value_or(counts_.mean_k); }
+  bool has_choice(Offer k) const { return k == kAnyK || variants() > 1; }
+  double mean(Offer k) const { return k == kAnyK ? counts_.mean_k : k; }
   double share(Index variant) const;  // Of the weights, which sum to 1.
   Index leader() const;               // The variant with the largest share.
   std::vector<Candidate> candidates(Index variant, Offer k) const;
   Index loss_count() const { return weights_.size(); }
 
   // For rows that are each their own look-ahead. See kernels/hedge.hpp.
-  void mix(const Offer& k, const Forecast* forecasts, MatrixMap out) const {
-    kernels::mix(tables(), k ? &*k : nullptr, forecasts, kernels::block_of(out));
+  void mix(Offer k, const Forecast* forecasts, MatrixMap out) const {
+    kernels::mix(tables(), k, forecasts, kernels::block_of(out));
   }
-  void mix_and_learn(const Offer& k, const Forecast* forecasts, const kernels::ScoredRows& rows,
+  void mix_and_learn(Offer k, const Forecast* forecasts, const kernels::ScoredRows& rows,
                      double* out, double* ks) {
-    kernels::mix_and_charge(tables(), counts_, k ? &*k : nullptr, forecasts, rows, out, ks);
+    kernels::mix_and_charge(tables(), counts_, k, forecasts, rows, out, ks);
   }
   // For rows that were predicted together: the squared errors of the mixture (n), and of the
   // candidates (n × loss_count()).

@@ -21,7 +21,7 @@ class KRule {
 
   // The offers as the model reports them: the k of the last batch, and the paper's k″.
   virtual Offer last() const {
-    return settings_.rule == KSettings::Rule::kFixed ? Offer(settings_.value) : std::nullopt;
+    return settings_.rule == KSettings::Rule::kFixed ? settings_.value : kAnyK;
   }
   virtual Offer recomputed() const { return last(); }
   virtual Offer for_batch(const Ridge&, const Lookahead&, Team&) const { return last(); }

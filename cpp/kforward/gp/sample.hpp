@@ -5,9 +5,9 @@
 #include <set>
 
 #include "kforward/base/call.hpp"
-#include "kforward/base/random.hpp"
 #include "kforward/gp/pace.hpp"
 #include "kforward/gp/table.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward::gp {
 

@@ -4,33 +4,43 @@
 
 namespace kforward::kernels {
 
-// Rows and targets go through one loop, so that their chains of updates overlap.
+namespace {
+
+// A few columns at a time, so that their means stay in registers down the rows. `means` may be
+// null.
+template <Index kWidth>
+EIGEN_ALWAYS_INLINE void advance(Mean mean, const BlockIn& rows, const double* shares, double* out,
+                                 double* means, Index column = 0) {
+  using Part = Eigen::Array<double, 1, kWidth>;
+  const Index count = rows.rows, width = rows.cols, stride = rows.stride;
+  for (; column + kWidth <= width; column += kWidth) {
+    const Part origin = Part::Map(mean.origin + column);
+    Part offset = Part::Map(mean.offset + column);
+    const double* from = rows.data + column;
+    for (Index i = 0, at = column; i < count; ++i, from += stride, at += width) {
+      if (means) Part::Map(means + at) = origin + offset;
+      const Part centred = (Part::Map(from) - origin) - offset;
+      Part::Map(out + at) = centred;
+      offset += shares[i] * centred;
+    }
+    Part::Map(mean.offset + column) = offset;
+  }
+  if constexpr (kWidth > 1) {
+    if (column < width) advance<kWidth / 2>(mean, rows, shares, out, means, column);
+  }
+}
+
+}  // namespace
+
 void centre_and_move(Mean features, Mean targets, const BlockIn& x, const BlockIn& y,
                      const double* shares, bool intercept, const Centred& out) {
-  const Index d = intercept ? x.cols : 0, m = y.cols;
+  // The baseline follows the same steps as the mean, never y minus the centred y, whose rounding
+  // would depend on the row's own target.
+  advance<8>(targets, y, shares, out.targets, out.baselines);
+  if (intercept) return advance<32>(features, x, shares, out.rows, nullptr);
+  std::fill_n(out.baselines, y.rows * y.cols, 0.0);
   for (Index i = 0; i < y.rows; ++i) {
-    const double share = shares[i];
-    const auto advance = [share](Mean mean, Index j, auto value) {
-      using V = decltype(value);
-      const V offset = load<V>(mean.offset + j);
-      const V centred = (value - load<V>(mean.origin + j)) - offset;
-      store(mean.offset + j, madd(V(share), centred, offset));
-      return centred;
-    };
-    const double *row = x.row(i), *target = y.row(i);
-    double *u = out.rows + i * d, *v = out.targets + i * m, *baseline = out.baselines + i * m;
-    for_lanes(d, [&](auto kind, Index j) {
-      store(u + j, advance(features, j, load<decltype(kind)>(row + j)));
-    });
-    for_lanes(m, [&](auto kind, Index j) {
-      using V = decltype(kind);
-      // The baseline follows the same steps as the mean, never y minus the centred y, whose
-      // rounding would depend on the row's own target.
-      const V mean = load<V>(targets.origin + j) + load<V>(targets.offset + j);
-      const V value = load<V>(target + j), centred = advance(targets, j, value);
-      store(baseline + j, intercept ? mean : V(0.0));
-      store(v + j, intercept ? centred : value);
-    });
+    for (Index j = 0; j < y.cols; ++j) out.targets[i * y.cols + j] = y(i, j);
   }
 }
 

@@ -66,14 +66,14 @@ EIGEN_ALWAYS_INLINE void mix_row(const HedgeTables& tables, const double* ks,
 }
 
 template <class V>
-void mix_and_charge_rows(const HedgeTables& tables, HedgeCounts& counts, const double* k,
+void mix_and_charge_rows(const HedgeTables& tables, HedgeCounts& counts, double k,
                          const Forecast* forecasts, const ScoredRows& rows, double* out,
                          double* ks) {
   const Index m = rows.targets.cols;
   for (Index i = 0; i < rows.targets.rows; ++i, out += m) {
     const double *target = rows.targets.row(i), weight = rows.weights[i];
-    mix_row<V, true>(tables, k ? k : tables.ks, forecasts, i, m, target, weight, out);
-    ks[i] = k ? *k : counts.mean_k;
+    mix_row<V, true>(tables, k == kAnyK ? tables.ks : &k, forecasts, i, m, target, weight, out);
+    ks[i] = k == kAnyK ? counts.mean_k : k;
     if (weight == 0 || i < rows.unscored) continue;
     const double* answer = rows.answers ? rows.answers + i * m : out;
     double loss = 0;
@@ -85,30 +85,29 @@ void mix_and_charge_rows(const HedgeTables& tables, HedgeCounts& counts, const d
 
 }  // namespace
 
-void mix(const HedgeTables& tables, const double* k, const Forecast* forecasts, BlockOut out) {
+void mix(const HedgeTables& tables, double k, const Forecast* forecasts, BlockOut out) {
   const Index m = out.cols;
-  if (k && tables.variants == 1) {  // One candidate.
+  if (k != kAnyK && tables.variants == 1) {  // One candidate.
     const auto [baseline, signal, leverage] = *forecasts;
-    const double only = *k;
     for (Index i = 0; i < out.rows; ++i) {
-      const double shrink = 1 / (1 + leverage[i] * only);
+      const double shrink = 1 / (1 + leverage[i] * k);
       for (Index at = i * m; at < (i + 1) * m; ++at)
         out.data[at] = baseline[at] + shrink * signal[at];
     }
     return;
   }
   for (Index i = 0; i < out.rows; ++i) {
-    if (k) {
-      mix_row<double, false>(tables, k, forecasts, i, m, nullptr, 0, out.row(i));
+    if (k != kAnyK) {
+      mix_row<double, false>(tables, &k, forecasts, i, m, nullptr, 0, out.row(i));
     } else {
       mix_row<Pack, false>(tables, tables.ks, forecasts, i, m, nullptr, 0, out.row(i));
     }
   }
 }
 
-void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, const double* k,
+void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, double k,
                     const Forecast* forecasts, const ScoredRows& rows, double* out, double* ks) {
-  const auto run = k ? mix_and_charge_rows<double> : mix_and_charge_rows<Pack>;
+  const auto run = k != kAnyK ? mix_and_charge_rows<double> : mix_and_charge_rows<Pack>;
   run(tables, counts, k, forecasts, rows, out, ks);
 }
 

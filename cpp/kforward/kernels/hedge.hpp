@@ -9,6 +9,8 @@ namespace kforward::kernels {
 // This is a capacity: it may rise, but never fall.
 constexpr Index kMostKs = 16;
 
+constexpr double kAnyK = -1;
+
 // Each table has a row of kMostKs for each variant, of which the first `columns` are in use.
 struct HedgeTables {
   Index variants;
@@ -30,8 +32,8 @@ struct HedgeCounts {
 };
 
 // The mixture's predictions (n × m) from each variant's forecast. `k` stands in every column,
-// unless it is null.
-void mix(const HedgeTables& tables, const double* k, const Forecast* forecasts, BlockOut out);
+// unless it is kAnyK.
+void mix(const HedgeTables& tables, double k, const Forecast* forecasts, BlockOut out);
 
 struct ScoredRows {
   BlockIn targets;
@@ -41,7 +43,7 @@ struct ScoredRows {
 };
 
 // The same, but after each row the candidates are charged for it. `ks` receives each row's mean k.
-void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, const double* k,
+void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, double k,
                     const Forecast* forecasts, const ScoredRows& rows, double* out, double* ks);
 
 // The steps of that, for rows that were predicted together. `losses` is a table of one row's

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kforward/kernels/elementwise.hpp"
+
 namespace kforward {
 namespace {
 
@@ -78,7 +80,7 @@ void ByteSquares::make_room(Index rows) {
   if (words_.size() == 0) words_.setZero(start_of(strips()));
   if (depth_ + rows > kDeepestProduct) {
     if (wide_.size() == 0) wide_.setZero(words_.size());
-    wide_ += words_.cast<std::int32_t>().cast<std::int64_t>().matrix();
+    for (Index i = 0; i < words_.size(); ++i) wide_[i] = at(i);
     words_.setZero();
     depth_ = 0;
   }
@@ -116,15 +118,13 @@ void ByteSquares::add(const ByteSquares& other) {
 }
 
 void ByteSquares::read(Index strip, MatrixOut out) const {
-  using Narrow = Eigen::Matrix<std::int32_t, Eigen::Dynamic, kTileColumns, Eigen::RowMajor>;
-  using Broad = Eigen::Matrix<std::int64_t, Eigen::Dynamic, kTileColumns, Eigen::RowMajor>;
   if (words_.size() == 0) return void(out.setZero());
-  const auto* words = reinterpret_cast<const std::int32_t*>(words_.data()) + start_of(strip);
-  out = Narrow::Map(words, out.rows(), kTileColumns).leftCols(out.cols()).cast<double>();
-  if (wide_.size() == 0) return;
-  out += Broad::Map(wide_.data() + start_of(strip), out.rows(), kTileColumns)
-             .leftCols(out.cols())
-             .cast<double>();
+  for (Index i = 0, place = start_of(strip); i < out.rows(); ++i, place += kTileColumns) {
+    double* row = kernels::block_of(out).row(i);
+    std::copy_n(reinterpret_cast<const std::int32_t*>(&words_[place]), out.cols(), row);
+    for (Index j = 0; wide_.size() > 0 && j < out.cols(); ++j)
+      row[j] += static_cast<double>(wide_[place + j]);
+  }
 }
 
 RowVector ByteSquares::packed() const {
@@ -136,7 +136,8 @@ RowVector ByteSquares::packed() const {
 }
 
 void ByteSquares::unpack(const RowVector& packed) {
-  const double rows = std::ceil(packed.cwiseAbs().maxCoeff() / (kLargestByte * kLargestByte));
+  const double rows = std::ceil(kernels::largest_size(packed.data(), packed.size()) /
+                                (kLargestByte * kLargestByte));
   const bool narrow = rows <= kDeepestProduct;
   depth_ = narrow ? static_cast<Index>(rows) : 0;
   words_.setZero(start_of(strips()));

@@ -70,7 +70,7 @@ void Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
       } else {
         count = std::min(rest.size(), block);
         pipeline_.learn(read(span.stream, rest.first, count), batch_size,
-                        outputs_from(outputs, rest.first, pipeline_), team);
+                        outputs.from(rest.first, targets(), head_count()), team);
         rows_seen_ += count;
       }
     }
@@ -115,7 +115,7 @@ void Model::predict_and_sum_bytes(const Span& span, const Outputs& outputs, cons
   for (Span batch = span; batch.first < span.last; batch.first = batch.last) {
     if (batch.first > span.first) call.team.poll();
     batch.last = std::min(span.last, batch.first + span.batch_size);
-    const Outputs out = outputs_from(outputs, batch.first, pipeline_);
+    const Outputs out = outputs.from(batch.first, targets(), head_count());
     double k = 0;  // Asking for it spares a lone row the solving for θ.
     predict(Rows(batch.size(), features(),
                  span.stream.rows.view(batch.first, batch.size(), rows_).data()),
@@ -202,7 +202,7 @@ Index Model::warm_up(Span span, const Outputs& outputs, const Call& call) {
       learn_and_hold(span, outputs, call);
     } else {
       span.last = batch_end(span.first);
-      skip(span, outputs_from(outputs, span.first, pipeline_), call);
+      skip(span, outputs.from(span.first, targets(), head_count()), call);
     }
   }
   return span.first;
@@ -245,11 +245,11 @@ void Model::replay_warmup(bool chooses_at_end, const Call& call) {
   Selection sample = Batch{x, y, weights.data()}.weighted();
   sample.resize(static_cast<std::size_t>(warmup_.last_point()));
   if (!sample.empty()) {
-    pipeline_.fit_map({without_outliers(select_rows(x, sample)), select_rows(y, sample),
-                       select_rows(weights, sample).data()},
-                      call.team);
+    pipeline_.change_map().fit({without_outliers(select_rows(x, sample)), select_rows(y, sample),
+                                select_rows(weights, sample).data()},
+                               call.team);
   }
-  pipeline_.restart();
+  pipeline_.restart(call.team);
   rows_seen_ = warmup_.skipped();
   // Each run of equal batches is one span.
   for (Index first = 0, last = 0; first < x.rows(); first = last) {
@@ -270,16 +270,20 @@ void Model::replay_warmup(bool chooses_at_end, const Call& call) {
 
 void Model::restart() {
   warmup_.restart();
-  pipeline_.restart();
+  Team alone;
+  pipeline_.restart(alone);
   rows_seen_ = 0;
 }
 
 void Model::share_layers(const Model& other, Team& team) {
-  require(rows_seen_ == 0, "Only a new network can share layers.");
-  pipeline_.adopt_map(other.pipeline_, team);
+  require(rows_seen_ == 0 && other.settings().features.nodes == settings().features.nodes &&
+              other.features() == features() && other.head_count() == head_count() &&
+              other.pipeline_.width() == pipeline_.width(),
+          "Only a new network of the same shape can share layers.");
+  pipeline_.change_map().adopt(other.pipeline_.map());
   warmup_.finish();
   pipeline_.allow_held_rows(false, team);
-  pipeline_.restart();
+  pipeline_.restart(team);
 }
 
 void Model::select_targets(const Selection& selection) {

@@ -39,13 +39,6 @@ class Deviations {
 
 }  // namespace
 
-Outputs outputs_from(const Outputs& outputs, Index row, const Pipeline& pipeline) {
-  const Index targets = pipeline.settings().targets;
-  const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
-  return {skip(outputs.values, targets), skip(outputs.labels, 1), skip(outputs.deviations, targets),
-          skip(outputs.ks, pipeline.size())};
-}
-
 // Making the parts.
 
 Pipeline::Pipeline(const ModelSettings& settings, ModelArrays arrays)
@@ -189,12 +182,6 @@ bool Pipeline::certify(Team& team) {
   return std::all_of(all.begin(), all.end(), [&](Head& own) { return own.state().certify(team); });
 }
 
-bool Pipeline::prefers_bytes(Index rows) const {
-  return std::all_of(heads_->all.begin(), heads_->all.end(), [rows](const Head& own) {
-    return own.state().prefers_bytes(rows) && !own.learns_from_predictions();
-  });
-}
-
 void Pipeline::sum_bytes(const Batch& rows, Index sign, Team& team) {
   if (const Selection kept = rows.weighted(); static_cast<Index>(kept.size()) < rows.size()) {
     const Vector ones = Vector::Constant(rows.size(), 1.0);
@@ -256,8 +243,8 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
     *record = static_cast<double>(head(0).state().has_rows() ? head(0).state().size() : 0);
   }
   for (const Head& own : heads_->all) own.state().solve(team);
-  Predictor predictor{
-      {}, link_->read_out(*heads_, query.probabilities, heads_.cache(), team), record};
+  const Readout readout = link_->read_out(*heads_, query.probabilities, heads_.cache(), team);
+  std::vector<Head::Coefficients> coefficients;  // None if each row is its own look-ahead.
   // Solving for θ costs as much as substituting one row for each target. A wide factor is so large
   // that a model which serves single rows must not read it for each.
   const bool by_theta =
@@ -267,20 +254,22 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
     std::vector<Matrix> lookahead;
     if (query.batch && !head(0).is_ridge()) lookahead = features(*query.batch, team);
     for (Index h = 0; h < size(); ++h) {
-      predictor.coefficients.push_back(
+      coefficients.push_back(
           head(h).coefficients(lookahead.empty() ? nullptr : lookahead.data() + h, team));
     }
     if (head(0).state().settings().bytes.scale) step = kByteBlockRows;
   }
   for (Index first = 0; first < rows.rows(); first += step) {
     if (first > 0) team.poll();
-    predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), predictor,
-                  outputs_from(outputs, first, *this), team);
+    predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), coefficients,
+                  readout, outputs.from(first, settings_.targets, size()), record, team);
   }
 }
 
-void Pipeline::predict_block(const MatrixIn& rows, const Predictor& predictor,
-                             const Outputs& outputs, Team& team) const {
+void Pipeline::predict_block(const MatrixIn& rows,
+                             const std::vector<Head::Coefficients>& coefficients,
+                             const Readout& readout, const Outputs& outputs, double* record,
+                             Team& team) const {
   const Index count = rows.rows(), targets = settings_.targets;
   const SeenClasses classes{class_counts_};
   const MatrixMap sum = sum_.matrix(count, targets);
@@ -288,20 +277,19 @@ void Pipeline::predict_block(const MatrixIn& rows, const Predictor& predictor,
   if (outputs.deviations) deviations.emplace(count, targets);
   map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
     const MatrixMap scores = h == 0 ? sum : own_.matrix(count, targets);
-    if (predictor.coefficients.empty()) {
-      std::optional<ForecastRecord<double>> record;
-      if (predictor.record) record.emplace(predictor.record, h, size(), head(h).state().size());
-      const double k = head(h).predict(features, scores, record ? &*record : nullptr, team);
+    if (coefficients.empty()) {
+      const double k =
+          head(h).predict(features, scores, {record, h, size(), head(h).state().size()}, team);
       if (outputs.ks) outputs.ks[h] = k;
     } else {
-      head(h).predict_linear(predictor.coefficients.data()[h], features, scores, team);
+      head(h).predict_linear(coefficients.data()[h], features, scores, team);
     }
     if (deviations)
       deviations->add(head(h), weights().factors()[h] / static_cast<double>(size()), features,
                       scores, team);
     add_scores(sum, scores, h, classes);
   });
-  write_answers(rows, sum, classes, predictor.readout, outputs, team);
+  write_answers(rows, sum, classes, readout, outputs, team);
   if (deviations) deviations->write(outputs.deviations);
 }
 
@@ -342,24 +330,11 @@ FeatureMap& Pipeline::change_map() {
   return *own;
 }
 
-void Pipeline::restart() {
+void Pipeline::restart(Team& team) {
+  configure_heads(team);
   for (Head& own : heads_.change().all) own.restart();
   reset_weights();
   class_counts_.setZero();
-}
-
-void Pipeline::fit_map(const Batch& sample, Team& team) {
-  change_map().fit(sample, team);
-  configure_heads(team);
-}
-
-void Pipeline::adopt_map(const Pipeline& other, Team& team) {
-  require(other.settings_.features.nodes == settings_.features.nodes &&
-              other.settings_.inputs == settings_.inputs && other.size() == size() &&
-              other.width() == width(),
-          "Only networks of the same shape can share layers.");
-  change_map().adopt(other.map());
-  configure_heads(team);
 }
 
 void Pipeline::allow_held_rows(bool allowed, Team& team) {

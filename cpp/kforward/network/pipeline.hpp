@@ -27,7 +27,9 @@ class Pipeline {
   bool prefers_sums(Index rows) const;
   void sum(const Batch& rows, Team& team);
   [[nodiscard]] bool certify(Team& team);
-  bool prefers_bytes(Index rows) const;
+  bool prefers_bytes(Index rows) const {
+    return head(0).state().prefers_bytes(rows) && !learns_from_predictions();
+  }
   void sum_bytes(const Batch& rows, Index sign, Team& team);  // Weights are 0 or 1.
   void unlearn(const Batch& rows, Team& team);
 
@@ -38,10 +40,9 @@ class Pipeline {
 
   // Chooses each head's λ, and then weighs the heads.
   void review(Team& team);
-  // Forgets every row. Call it after either of the next two, which change the features.
-  void restart();
-  void fit_map(const Batch& sample, Team& team);
-  void adopt_map(const Pipeline& other, Team& team);
+  // Call restart(), which forgets every row, after any change to the map.
+  FeatureMap& change_map();
+  void restart(Team& team);
   // While the model holds rows anyway, wide ridges may too, which saves time.
   void allow_held_rows(bool allowed, Team& team);
 
@@ -74,18 +75,10 @@ class Pipeline {
   static constexpr Index kByteBlockRows = 256;
 
  private:
-  // What a call to predict() has settled for all its blocks.
-  struct Predictor {
-    std::vector<Head::Coefficients> coefficients;  // Empty if each row is its own look-ahead.
-    Readout readout;
-    double* record;
-  };
-
   RidgeState::Settings ridge_settings(Index head) const;
   void configure_heads(Team& team);
   void reset_weights();
   Index fitting_block_rows() const;
-  FeatureMap& change_map();
 
   void learn_heads(const Batch& rows, Index batch_size, const Outputs& outputs,
                    const Readout& readout, Team& team);
@@ -94,7 +87,8 @@ class Pipeline {
   MatrixIn without_prior(const Batch& rows, Team& team) const;
   void count_classes(const Batch& rows, double sign);
 
-  void predict_block(const MatrixIn& rows, const Predictor& predictor, const Outputs& outputs,
+  void predict_block(const MatrixIn& rows, const std::vector<Head::Coefficients>& coefficients,
+                     const Readout& readout, const Outputs& outputs, double* record,
                      Team& team) const;
   void add_scores(MatrixMap sum, MatrixMap own, Index head, const SeenClasses& classes) const;
   void write_answers(const MatrixIn& rows, MatrixMap sum, const SeenClasses& classes,
@@ -113,8 +107,5 @@ class Pipeline {
   mutable Uncopied<FeatureMap::Workspace> workspace_;
   mutable Scratch rows_, shifted_, sum_, own_, ks_;
 };
-
-// The outputs from this row on.
-Outputs outputs_from(const Outputs& outputs, Index row, const Pipeline& pipeline);
 
 }  // namespace kforward

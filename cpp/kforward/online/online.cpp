@@ -181,9 +181,7 @@ class Online::Pass {
   }
 
   Outputs outputs_from(Index row) const {
-    const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
-    return {skip(outputs_.values, targets_), skip(outputs_.labels, 1),
-            skip(outputs_.deviations, targets_), skip(outputs_.ks, learner_.head_count())};
+    return outputs_.from(row, targets_, learner_.head_count());
   }
 
   void keep_classes(Index count) {

@@ -13,12 +13,6 @@ namespace {
 // cost several minima, and a wide model settles for the one downhill from its current λ.
 constexpr Index kWidestFullScan = 128;
 
-double log_product(const Vector& values, double unit) {
-  double sum = 0;
-  for (Index i = 0; i < values.size(); ++i) sum += std::log(values[i] / unit);
-  return sum;
-}
-
 // The geometric mean of the values above `floor`, or 0 if there are none.
 double typical_value(const Vector& values, double floor) {
   double logs = 0, count = 0;
@@ -29,53 +23,6 @@ double typical_value(const Vector& values, double floor) {
   }
   return count > 0 ? std::exp(logs / count) : 0.0;
 }
-
-// Σ residual and log det(A/λ) at another λ, by the cheapest route that keeps their digits.
-class Trials {
- public:
-  struct Result {
-    double residual;
-    double log_determinant;
-  };
-
-  Trials(const Ridge& ridge, double largest_column, Team& team)
-      : ridge_(ridge), largest_column_(largest_column), team_(team) {}
-
-  std::optional<Result> at(double alpha) {
-    const double prior = ridge_.prior(alpha), change = prior - ridge_.prior(ridge_.alpha());
-    const Index features = ridge_.settings().features;
-    if (const DualSolver* dual = ridge_.dual()) {
-      if (sums_.size() == 0) {
-        sums_ = dual->kernel(team_);
-        targets_ = dual->targets(team_);
-      }
-      const auto trial = dual->at_alpha(alpha, sums_, targets_, team_);
-      if (!trial) return std::nullopt;
-      return Result{trial->residual.sum(),
-                    2 * log_product(diagonal_of(trial->lower), std::sqrt(alpha))};
-    }
-    // Factoring the sums takes half the flops of changing the factor, but squares its errors.
-    const bool by_sums = features > 2 * kWidestFullScan &&
-                         2 * ridge_.settings().targets <= features &&
-                         std::max(largest_column_, -change) < 1e7 * prior;
-    std::optional<SqrtSolver> trial;
-    if (by_sums) {
-      if (sums_.size() == 0) sums_ = ridge_.factor(team_).moments(team_);
-      trial = SqrtSolver::from_moments(features, sums_, change, team_);
-    } else {
-      trial = ridge_.factor(team_);
-      if (change != 0) trial->shift_alpha(change, team_);
-    }
-    if (!trial || !trial->is_definite()) return std::nullopt;
-    return Result{trial->residual().sum(), log_product(trial->pivots(), prior)};
-  }
-
- private:
-  const Ridge& ridge_;
-  double largest_column_;
-  Team& team_;
-  Matrix sums_, targets_;
-};
 
 // Rows that fade by f tell as much as (Σw)²/Σw² whole ones, which is up to twice their weight.
 // Counting only their weight made a short memory take a weak signal for none, and shrink it to 0.
@@ -88,15 +35,14 @@ double effective_freedom(const Ridge& ridge) {
 class Search {
  public:
   Search(const Ridge& ridge, double largest_column, Team& team)
-      : freedom_(effective_freedom(ridge)), trials_(ridge, largest_column, team) {}
+      : ridge_(ridge), largest_column_(largest_column), team_(team) {}
 
   // At λ = 2^exponent.
   double cost(double exponent) {
-    const auto [entry, is_new] = costs_.try_emplace(exponent, HUGE_VAL);
-    if (!is_new) return entry->second;
-    if (const auto trial = trials_.at(std::exp2(exponent)); trial && trial->residual > 0) {
-      entry->second = freedom_ * std::log(trial->residual) + trial->log_determinant;
-    }
+    const auto [entry, is_new] = costs_.try_emplace(exponent);
+    if (is_new)
+      entry->second =
+          ridge_.dual() ? cost_by_rows(std::exp2(exponent)) : cost_by_factor(std::exp2(exponent));
     return entry->second;
   }
 
@@ -138,8 +84,46 @@ class Search {
   }
 
  private:
-  double freedom_;
-  Trials trials_;
+  // `pivots` are those of A/λ, each times `unit`.
+  double cost_of(double residual, const Vector& pivots, double unit) const {
+    if (!(residual > 0)) return HUGE_VAL;
+    double cost = effective_freedom(ridge_) * std::log(residual);
+    for (Index j = 0; j < pivots.size(); ++j) cost += std::log(pivots[j] / unit);
+    return cost;
+  }
+
+  double cost_by_rows(double alpha) {
+    const DualSolver& dual = *ridge_.dual();
+    if (sums_.size() == 0) {
+      sums_ = dual.kernel(team_);
+      targets_ = dual.targets(team_);
+    }
+    const auto trial = dual.at_alpha(alpha, sums_, targets_, team_);
+    return trial ? cost_of(trial->residual.sum(), diagonal_of(trial->lower).cwiseAbs2(), alpha)
+                 : HUGE_VAL;
+  }
+
+  double cost_by_factor(double alpha) {
+    const double prior = ridge_.prior(alpha), change = prior - ridge_.prior(ridge_.alpha());
+    const Index features = ridge_.settings().features;
+    std::optional<SqrtSolver> trial;
+    // Factoring the sums takes half the flops of changing the factor, but squares its errors.
+    if (features > 2 * kWidestFullScan && 2 * ridge_.settings().targets <= features &&
+        std::max(largest_column_, -change) < 1e7 * prior) {
+      if (sums_.size() == 0) sums_ = ridge_.factor(team_).moments(team_);
+      trial = SqrtSolver::from_moments(features, sums_, change, team_);
+    } else {
+      trial = ridge_.factor(team_);
+      if (change != 0) trial->shift_alpha(change, team_);
+    }
+    return trial && trial->is_definite() ? cost_of(trial->residual().sum(), trial->pivots(), prior)
+                                         : HUGE_VAL;
+  }
+
+  const Ridge& ridge_;
+  double largest_column_;
+  Team& team_;
+  Matrix sums_, targets_;
   std::map<double, double> costs_;
 };
 

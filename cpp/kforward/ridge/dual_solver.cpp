@@ -1,11 +1,8 @@
 #include "kforward/ridge/dual_solver.hpp"
 
-#include "kforward/kernels/product.hpp"
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
-
-using kernels::block_of;
 
 DualSolver::DualSolver(Index features, Index targets, double alpha)
     : alpha_(alpha), rows_(0, features), solved_(0, targets), residual_(RowVector::Zero(targets)) {}
@@ -28,43 +25,28 @@ Matrix DualSolver::overlaps(const MatrixIn& rows, Team& team) const {
   return result;
 }
 
-// Each row extends L by one. `unexplained` is λ·Xη†Xᵀ for the rows still to come.
-void DualSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                       RowForecast before, const Projection*, Precision, Team& team) {
+// Each row that has weight extends L by one.
+void DualSolver::learn(const Batch& batch, RowForecast before, const Projection*, Precision,
+                       Team& team) {
   constexpr Index kRowsAtOnce = 256;
-  for (Index first = 0; first < rows.rows(); first += kRowsAtOnce) {
-    const Index count = std::min(kRowsAtOnce, rows.rows() - first), old = size_;
-    const MatrixIn block = rows.middleRows(first, count);
-    const Matrix known = overlaps(block, team);
-    Matrix unexplained = symmetric_product(block, block, Form::kTransposeRight, team);
-    add_symmetric_product(unexplained, known, known, Form::kTransposeLeft, -1.0, team);
-    Matrix signal = product(known, solved(), Form::kTransposeLeft, team);
-    reserve(count);
-    Matrix added(count, count);  // The overlaps with the rows of this block that have weight.
-    for (Index i = 0; i < count; ++i) {
-      const Index own = size_ - old, rest = count - i;
-      const kernels::BlockIn earlier = block_of(added).part(0, i, own, 1).transposed();
-      kernels::add_product(block_of(unexplained).part(i, i, 1, rest), earlier,
-                           block_of(added).part(0, i, own, rest), -1.0);
-      kernels::add_product(block_of(signal).middle_rows(i, 1), earlier,
-                           block_of(solved_).middle_rows(old, own), 1.0);
-      const double spread = std::max(0.0, unexplained(i, i)), weight = weights[first + i];
-      std::copy_n(&signal(i, 0), signal.cols(), &before.signal(first + i, 0));
-      before.leverage[first + i] = spread / alpha_;
-      if (weight == 0) continue;
-      const double root = std::sqrt(weight), pivot = std::sqrt(alpha_ + weight * spread),
-                   gain = root / pivot;
-      for (Index j = 0; j < block.cols(); ++j) rows_(size_, j) = root * block(i, j);
-      squares_ += sum_of_squares(rows_.middleRows(size_, 1));
-      for (Index k = 0; k < old; ++k) lower_(size_, k) = root * known(k, i);
-      for (Index k = 0; k < own; ++k) lower_(size_, old + k) = root * added(k, i);
-      lower_(size_, size_) = pivot;
-      for (Index j = 0; j < signal.cols(); ++j) {
-        const double value = solved_(size_, j) = gain * (targets(first + i, j) - signal(i, j));
-        residual_[j] += alpha_ * (value * value);
-      }
-      for (Index k = i; k < count; ++k) added(own, k) = gain * unexplained(i, k);
-      ++size_;
+  for (Index first = 0; first < batch.size(); first += kRowsAtOnce) {
+    const Batch block = batch.part(first, std::min(kRowsAtOnce, batch.size() - first));
+    const Matrix known = overlaps(block.rows, team), scaled = block.scaled_rows();
+    Matrix gram = symmetric_product(block.rows, block.rows, Form::kTransposeRight, team);
+    add_symmetric_product(gram, known, known, Form::kTransposeLeft, -1.0, team);
+    const Elimination steps(gram, product(known, solved(), Form::kTransposeLeft, team), alpha_,
+                            block, before.part(first, block.size()), residual_);
+    reserve(block.size());
+    squares_ += sum_of_squares(scaled);
+    const Selection weighted = block.weighted();
+    for (const Index i : weighted) {
+      const double root = std::sqrt(block.weights[i]);
+      double* to = &lower_(size_, 0);
+      for (Index k = 0; k < known.rows(); ++k) *to++ = root * known(k, i);
+      for (const Index* j = weighted.data(); to <= &lower_(size_, size_); ++j)
+        *to++ = root * steps.lower(i, *j) / steps.roots[*j];
+      std::copy_n(&scaled(i, 0), scaled.cols(), &rows_(size_, 0));
+      std::copy_n(&steps.errors(i, 0), solved_.cols(), &solved_(size_++, 0));
     }
   }
 }
@@ -78,30 +60,13 @@ void DualSolver::forecast(const MatrixIn& rows, RowForecast out, Team& team) con
     out.leverage[i] = std::max(0.0, squares[i] - explained[i]) / alpha_;
 }
 
-// rows·η†
-Matrix DualSolver::image_of(const MatrixIn& rows, Matrix overlaps, Team& team) const {
-  Matrix image = rows / alpha_;
-  solve_lower_transposed(lower(), overlaps, team);
-  add_product(image, overlaps, this->rows(), Form::kTransposeLeft, -1 / alpha_, team);
-  return image;
-}
-
 Projection DualSolver::project(const MatrixIn& rows, Team& team) const {
-  const Matrix known = overlaps(rows, team);
-  Projection batch{
-      product(known, solved(), Form::kTransposeLeft, team), {}, image_of(rows, known, team)};
+  Matrix known = overlaps(rows, team);
+  Projection batch{product(known, solved(), Form::kTransposeLeft, team), {}, rows / alpha_};
+  solve_lower_transposed(lower(), known, team);
+  add_product(batch.image, known, this->rows(), Form::kTransposeLeft, -1 / alpha_, team);
   batch.gram = symmetric_product(batch.image, rows, Form::kTransposeRight, team);
   return batch;
-}
-
-Matrix DualSolver::cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
-                         Team& team) const {
-  return product(left, known ? known->image : image_of(right, overlaps(right, team), team),
-                 Form::kTransposeRight, team);
-}
-
-Matrix DualSolver::gain(const Projection& batch, const MatrixIn& z, Team& team) const {
-  return product(batch.image, z, Form::kTransposeLeft, team);
 }
 
 Matrix DualSolver::coefficients(Team& team) const {
@@ -139,13 +104,6 @@ Matrix DualSolver::kernel(Team& team) const {
                       1.0, team);
   }
   return result;
-}
-
-Vector DualSolver::diagonal() const {
-  const RowVector squares = column_squares(rows());
-  Vector sums(squares.size());
-  for (Index j = 0; j < sums.size(); ++j) sums[j] = alpha_ + squares[j];
-  return sums;
 }
 
 std::optional<DualSolver::Refactored> DualSolver::at_alpha(double alpha, Matrix kernel,

@@ -17,13 +17,10 @@ class DualSolver final : public Solver {
   DualSolver(Index features, Index targets, double alpha);
 
   // Weights may not be negative.
-  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
+  void learn(const Batch& batch, RowForecast before, const Projection* known, Precision allowed,
+             Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
-  Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
-               Team& team) const override;
-  Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
   Matrix coefficients(Team& team) const override;
   Matrix inverse(Team& team) const override;
   Matrix explained(Team& team) const override;
@@ -43,7 +40,6 @@ class DualSolver final : public Solver {
   MatrixIn rows() const;             // Z
   Matrix targets(Team& team) const;  // √w·Y
   Matrix kernel(Team& team) const;   // The lower triangle of λI + ZZᵀ.
-  Vector diagonal() const;           // Of A.
 
   // The same rows under another λ. `kernel` and `targets` are this solver's.
   struct Refactored {
@@ -58,7 +54,6 @@ class DualSolver final : public Solver {
   MatrixIn lower() const;
   MatrixIn solved() const;
   Matrix overlaps(const MatrixIn& rows, Team& team) const;  // L⁻¹Z·rowsᵀ
-  Matrix image_of(const MatrixIn& rows, Matrix overlaps, Team& team) const;
   void reserve(Index count);
 
   double alpha_;

@@ -64,10 +64,6 @@ const Solver& NormalEquations::solver(Team& team) const {
   return factor(team);
 }
 
-Vector NormalEquations::diagonal(Team& team) const {
-  return dual() ? dual()->diagonal() : factor(team).diagonal();
-}
-
 void NormalEquations::become_factor(Team& team) {
   factor(team);
   SqrtSolver own = std::move(*form_.cache());

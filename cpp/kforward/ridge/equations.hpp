@@ -26,10 +26,9 @@ class NormalEquations {
                   std::optional<Index> most_held);
   NormalEquations(Index features, SqrtSolver factor);
 
-  // To read. The factor and the diagonal do not exist under Woodbury, here or below.
+  // To read. The factor does not exist under Woodbury, here or below.
   const Solver& solver(Team& team) const;
   const SqrtSolver& factor(Team& team) const;
-  Vector diagonal(Team& team) const;
   const DualSolver* dual() const { return std::get_if<DualSolver>(&*form_); }
 
   // To change.

@@ -118,7 +118,7 @@ Forecast Ridge::learn_rows(const Batch& batch, Team& team, const Projection* kno
     MatrixMap signal(forecast.signal + first * m, count, m);
     equations_.change_keeping_cache()
         .solver_for(own.rows, own.weights, team)
-        .learn(own.rows, own.targets, own.weights, {signal, leverage}, held ? nullptr : known,
+        .learn(own, {signal, leverage}, held ? nullptr : known,
                forgetting_.rows() < kMostRowsInSingle ? settings_.precision : Precision::kDouble,
                team);
 
@@ -264,7 +264,8 @@ const RunningSolution& Ridge::running_solution(Team& team) const {
 }
 
 Vector Ridge::feature_squares(Team& team) const {
-  Vector squares = equations_->diagonal(team);
+  if (dual()) return column_squares(dual()->rows()).transpose();
+  Vector squares = factor(team).diagonal();
   const double held = prior(alpha());
   for (Index j = 0; j < squares.size(); ++j) squares[j] -= held;
   return squares;
@@ -390,7 +391,8 @@ void Ridge::check_after_unlearning(Team& team) const {
 
 void Ridge::add_features(Index count, Team& team) {
   equations_.change().add_features(count, forgetting_.prior(alpha()), team);
-  feature_mean_.extend(count);
+  feature_mean_.select(
+      after_first(settings_.features, Selection(static_cast<std::size_t>(count), -1)));
   settings_.features += count;
   peak_pivots_.conservativeResize(settings_.features);
   std::fill_n(peak_pivots_.data() + settings_.features - count, count, 0.0);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kforward/base/random.hpp"
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
 namespace {

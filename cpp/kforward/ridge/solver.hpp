@@ -18,6 +18,10 @@ struct Projection {
 
 // For row i of a block, the ridge prediction xᵀθ (n × m) and the leverage xᵀη†x (n).
 struct RowForecast {
+  RowForecast part(Index first, Index count) {
+    return {signal.middleRows(first, count), leverage + first};
+  }
+
   MatrixOut signal;
   double* leverage;
 };
@@ -26,30 +30,21 @@ class Solver {
  public:
   virtual ~Solver() = default;
 
-  // Learns rows (n × d) and targets (n × m) in order. `before` describes each row just before it
+  // Learns the rows in order. `before` describes each row just before it
   // was learned, and never depends on that row's target. `known` may hold project(rows), and
   // `allowed` is the least precision that may be used: a solver is free to ignore both.
-  virtual void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                     RowForecast before, const Projection* known, Precision allowed,
-                     Team& team) = 0;
-
-  // The same in double precision, with no forecast.
-  void add_rows(const Batch& batch, Team& team) {
-    Matrix signal(batch.size(), batch.targets.cols());
-    Vector leverage(batch.size());
-    learn(batch.rows, batch.targets, batch.weights, {signal, leverage.data()}, nullptr,
-          Precision::kDouble, team);
-  }
+  virtual void learn(const Batch& batch, RowForecast before, const Projection* known,
+                     Precision allowed, Team& team) = 0;
+  void add_rows(const Batch& batch, Team& team);  // The same, in double and with no forecast.
 
   virtual void forecast(const MatrixIn& rows, RowForecast out, Team& team) const = 0;
   virtual Projection project(const MatrixIn& rows, Team& team) const = 0;
 
-  // left·η†·rightᵀ. `known` may hold project(right).
+  // left·η†·rightᵀ, where `known` may hold project(right); and η†BᵀZ (d × c), for Z of b × c. A
+  // solver whose images are not Bη† has its own.
   virtual Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
-                       Team& team) const = 0;
-
-  // η†BᵀZ (d × c), for Z of b × c.
-  virtual Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const = 0;
+                       Team& team) const;
+  virtual Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const;
 
   virtual Matrix coefficients(Team& team) const = 0;  // θ, d × m
   virtual Matrix inverse(Team& team) const = 0;       // η†, d × d
@@ -72,6 +67,19 @@ class Solver {
   Solver() = default;
   Solver(const Solver&) = default;
   Solver& operator=(const Solver&) = default;
+};
+
+// The recursion (9), row by row, on a batch's b × b matrix G = noise·H and its signal. With G as it
+// is when row j is learned, that row has the rate w_j / (noise + w_j·G_jj).
+struct Elimination {
+  // Fills `before`, and adds to `residual`.
+  Elimination(const Matrix& gram, const Matrix& signal, double noise, const Batch& batch,
+              RowForecast before, RowVector& residual);
+
+  Matrix lower;   // L_ij = G_ij·rate_j, with ones on its diagonal.
+  Vector roots;   // Of the rates.
+  Matrix errors;  // Each row's, just before it was learned, times its root.
+  bool is_definite = true;
 };
 
 }  // namespace kforward

@@ -21,8 +21,9 @@ kernels::Sweep SqrtSolver::sweep(kernels::BlockIn rows, kernels::BlockOut signal
   return {rows, signal, leverages, rotations_.vector(size).data()};
 }
 
-void SqrtSolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                       RowForecast before, const Projection*, Precision allowed, Team& team) {
+void SqrtSolver::learn(const Batch& batch, RowForecast before, const Projection*, Precision allowed,
+                       Team& team) {
+  const auto& [rows, targets, weights] = batch;
   const kernels::BlockIn all = block_of(rows);
   for (Index first = 0, count; first < all.rows; first += count) {
     count = std::min(kernels::kSweepRowsInSingle, all.rows - first);

@@ -27,8 +27,8 @@ class SqrtSolver final : public Solver {
 
   // A negative weight removes a row; check is_definite() afterwards. Single precision takes about
   // half the time, and is used where it has the range and the digits.
-  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
+  void learn(const Batch& batch, RowForecast before, const Projection* known, Precision allowed,
+             Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,

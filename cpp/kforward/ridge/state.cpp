@@ -36,12 +36,6 @@ double RidgeState::flops(Index rows) const {
   return total;
 }
 
-bool RidgeState::prefers_bytes(Index rows) const {
-  // Adding byte sums to a ridge that has learned costs as much as about d rows do.
-  return settings_.bytes.scale && settings_.forgetting == 1 && !can_fail() &&
-         (bytes_ || first().weight() == 0 || rows >= 2 * features());
-}
-
 void RidgeState::sum_bytes(const ByteBatch& batch, Index sign, Team& team) {
   if (sign > 0) {
     as_bytes().add(batch, team);
@@ -149,7 +143,8 @@ void RidgeState::select_targets(const Selection& selection) {
 
 void RidgeState::archive(Archive archive) {
   const Index width = features(), outputs = targets();
-  archive_variants(archive.section("grid"), variants_);
+  RecordArchive::list(archive, "grid.states", variants_);
+  archive.require(!variants_.empty(), "grid.states", "is empty");
   archive.require(!settings_.forgetting ||
                       (variants_.size() == 1 && variants_[0].factor == settings_.forgetting &&
                        variants_[0].alpha_multiple == 1),

@@ -70,7 +70,11 @@ class RidgeState {
   [[nodiscard]] bool certify(Team& team) { return ridges_.front().certify(team); }
 
   // The third is for bytes. A sign of −1 unlearns them, if the state has only bytes.
-  bool prefers_bytes(Index rows) const;
+  bool prefers_bytes(Index rows) const {
+    // Adding byte sums to a ridge that has learned costs as much as about d rows do.
+    return settings_.bytes.scale && settings_.forgetting == 1 && !can_fail() &&
+           (bytes_ || first().weight() == 0 || rows >= 2 * features());
+  }
   void sum_bytes(const ByteBatch& batch, Index sign, Team& team);
   bool has_only_bytes() const { return settings_.bytes.scale && first().weight() == 0; }
 

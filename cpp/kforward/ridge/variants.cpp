@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kforward/linalg/matrices.hpp"
 #include "kforward/ridge/forgetting.hpp"
 
 namespace kforward {
@@ -38,24 +37,10 @@ std::vector<RidgeVariant> variants_for(std::optional<double> forgetting, Index f
   return variants;
 }
 
-void archive_variants(const Archive& archive, std::vector<RidgeVariant>& variants) {
-  Matrix table(0, 4);  // A row for each variant.
-  for (const RidgeVariant& own : variants) {
-    double row[] = {own.factor, static_cast<double>(own.period), own.alpha_multiple,
-                    static_cast<double>(own.widest)};
-    append_rows(table, MatrixMap(row, 1, 4));
-  }
-  archive.rows("states", table);
-  if (!archive.loading()) return;
-  archive.require(table.rows() > 0, "states", "is empty");
-  variants.clear();
-  for (const double* row = table.data(); row < table.data() + table.size(); row += 4) {
-    archive.require(Archive::is_count(row[1]) && Archive::is_count(row[3]) &&
-                        Forgetting::fit_together(row[0], static_cast<Index>(row[1])) &&
-                        row[2] >= 1e-10 && row[2] <= 1e10,
-                    "states", "is out of range");
-    variants.push_back({row[0], static_cast<Index>(row[1]), row[2], static_cast<Index>(row[3])});
-  }
+void RidgeVariant::archive(RecordArchive& record) {
+  record(factor, period, alpha_multiple, widest);
+  record.require(Forgetting::fit_together(factor, period) && alpha_multiple >= 1e-10 &&
+                 alpha_multiple <= 1e10);
 }
 
 }  // namespace kforward

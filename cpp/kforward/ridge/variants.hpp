@@ -4,11 +4,13 @@
 
 #include <optional>
 
-#include "kforward/base/archive.hpp"
+#include "kforward/base/records.hpp"
 
 namespace kforward {
 
 struct RidgeVariant {
+  void archive(RecordArchive& record);
+
   double factor;          // Of forgetting.
   Index period;           // Rows between restorations of the prior.
   double alpha_multiple;  // Of the state's λ.
@@ -17,7 +19,5 @@ struct RidgeVariant {
 
 // One for a given factor. With none, several factors and λs, of which the first forgets nothing.
 std::vector<RidgeVariant> variants_for(std::optional<double> forgetting, Index features);
-
-void archive_variants(const Archive& archive, std::vector<RidgeVariant>& variants);
 
 }  // namespace kforward

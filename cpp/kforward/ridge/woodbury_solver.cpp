@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "kforward/kernels/elementwise.hpp"
-#include "kforward/kernels/product.hpp"
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
-
-using kernels::block_of;
 
 constexpr Index kLongestBlock = 128;
 
@@ -40,64 +37,34 @@ WoodburySolver::WoodburySolver(Index features, Index targets, double alpha)
       theta_(Matrix::Zero(features, targets)),
       residual_(RowVector::Zero(targets)) {}
 
-void WoodburySolver::learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-                           RowForecast before, const Projection* known, Precision, Team& team) {
-  if (known && suits_one_block(*known, weights)) {
-    return learn_projected(*known, targets, weights, before, team);
-  }
-  const auto learn_part = [&](Projection batch, Index first) {
-    const Index count = batch.gram.rows();
-    learn_projected(std::move(batch), targets.middleRows(first, count), weights + first,
-                    {before.signal.middleRows(first, count), before.leverage + first}, team);
-  };
+void WoodburySolver::learn(const Batch& batch, RowForecast before, const Projection* known,
+                           Precision, Team& team) {
+  if (known && suits_one_block(*known, batch.weights))
+    return learn_projected(*known, batch, before, team);
   // Blocks much taller than the model is wide would spend their time on the b × b matrix.
   const Index step = std::clamp<Index>(eta_.rows() / 2, 16, kLongestBlock);
-  for (Index first = 0; first < rows.rows(); first += step) {
-    const Index count = std::min(step, rows.rows() - first);
-    Projection batch = project(rows.middleRows(first, count), team);
-    if (suits_one_block(batch, weights + first)) {
-      learn_part(std::move(batch), first);
-      continue;
+  for (Index first = 0, singly_until = 0; first < batch.size();) {
+    const Batch part =
+        batch.part(first, first < singly_until ? 1 : std::min(step, batch.size() - first));
+    Projection own = project(part.rows, team);
+    if (suits_one_block(own, part.weights)) {
+      learn_projected(std::move(own), part, before.part(first, part.size()), team);
+      first += part.size();
+    } else {
+      singly_until = first + part.size();
     }
-    for (Index i = first; i < first + count; ++i)
-      learn_part(project(rows.middleRows(i, 1), team), i);
   }
 }
 
-// Runs (9) row by row on the b × b matrix H, and applies the sum to η† and θ as matrix products.
-// With G = Bη†, row i sees the gain g_i = G_i − Σ_{j<i} L_ij·g_j, where L_ij = H_ij·rate_j for the
-// H of that moment and rate_j = w_j / (1 + w_j·h_j).
-void WoodburySolver::learn_projected(Projection batch, const MatrixIn& targets,
-                                     const double* weights, RowForecast before, Team& team) {
-  const Index count = batch.gram.rows();
-  Matrix lower = identity(count), errors(count, theta_.cols());
-  Vector rates(count);
-  const kernels::BlockOut gram = block_of(batch.gram);
-  for (Index i = 0; i < count; ++i) {
-    for (Index j = 0; j < i; ++j) lower(i, j) = gram(j, i) * rates[j];
-    // Column i of H, and the row's signal, as the rows before i leave them.
-    const kernels::BlockIn earlier = block_of(lower).part(i, 0, 1, i);
-    kernels::add_product(gram.part(i, i, 1, count - i), earlier, gram.part(0, i, i, count - i),
-                         -1.0);
-    kernels::add_product(block_of(batch.signal).middle_rows(i, 1), earlier,
-                         block_of(errors).middle_rows(0, i), 1.0);
-
-    const double leverage = gram(i, i);
-    if (!(leverage * weights[i] > -1e-8)) throw_lost_definiteness();
-    rates[i] = weights[i] / (1 + weights[i] * leverage);
-    before.leverage[i] = std::max(leverage, 0.0);
-    for (Index j = 0; j < errors.cols(); ++j) {
-      before.signal(i, j) = batch.signal(i, j);
-      errors(i, j) = targets(i, j) - batch.signal(i, j);
-      residual_[j] += rates[i] * (errors(i, j) * errors(i, j));
-    }
-  }
-  Matrix& gains = batch.image;
-  if (count > 1) solve_lower(lower, gains, team);
-  kernels::sqrt(rates.data(), count);
-  scale_rows(gains, rates.data());
-  scale_rows(errors, rates.data());
-  add_product(theta_, gains, errors, Form::kTransposeLeft, 1.0, team);
+// Row i has the gain g_i = (Bη†)_i − Σ_{j<i} L_ij·g_j. Their sum is applied as matrix products.
+void WoodburySolver::learn_projected(Projection known, const Batch& batch, RowForecast before,
+                                     Team& team) {
+  const Elimination steps(known.gram, known.signal, 1, batch, before, residual_);
+  if (!steps.is_definite) throw_lost_definiteness();
+  Matrix& gains = known.image;
+  if (batch.size() > 1) solve_lower(steps.lower, gains, team);
+  scale_rows(gains, steps.roots.data());
+  add_product(theta_, gains, steps.errors, Form::kTransposeLeft, 1.0, team);
   add_symmetric_product(eta_, gains, gains, Form::kTransposeLeft, -1.0, team);
   if (!has_positive_diagonal(eta_) ||
       !std::isfinite(kernels::sum_of_sizes(theta_.data(), theta_.size()))) {
@@ -109,7 +76,7 @@ void WoodburySolver::forecast(const MatrixIn& rows, RowForecast out, Team& team)
   out.signal = product(rows, theta_, Form::kPlain, team);
   const Matrix image = product(rows, eta_, Form::kPlain, team);
   for (Index i = 0; i < rows.rows(); ++i) {
-    const double* row = block_of(rows).row(i);
+    const double* row = kernels::block_of(rows).row(i);
     out.leverage[i] = std::max(0.0, kernels::dot(row, &image(i, 0), rows.cols()));
   }
 }
@@ -120,16 +87,6 @@ Projection WoodburySolver::project(const MatrixIn& rows, Team& team) const {
   batch.image = product(rows, eta_, Form::kPlain, team);
   batch.gram = symmetric_product(batch.image, rows, Form::kTransposeRight, team);
   return batch;
-}
-
-Matrix WoodburySolver::cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
-                             Team& team) const {
-  if (known) return product(left, known->image, Form::kTransposeRight, team);
-  return product(product(left, eta_, Form::kPlain, team), right, Form::kTransposeRight, team);
-}
-
-Matrix WoodburySolver::gain(const Projection& batch, const MatrixIn& z, Team& team) const {
-  return product(batch.image, z, Form::kTransposeLeft, team);
 }
 
 Matrix WoodburySolver::explained(Team& team) const {

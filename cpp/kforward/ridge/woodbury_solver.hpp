@@ -11,13 +11,10 @@ class WoodburySolver final : public Solver {
   WoodburySolver(Index features, Index targets, double alpha);
 
   // Throws NumericalError, with the state spoiled, when η† stops being positive definite.
-  void learn(const MatrixIn& rows, const MatrixIn& targets, const double* weights,
-             RowForecast before, const Projection* known, Precision allowed, Team& team) override;
+  void learn(const Batch& batch, RowForecast before, const Projection* known, Precision allowed,
+             Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
   Projection project(const MatrixIn& rows, Team& team) const override;
-  Matrix cross(const MatrixIn& left, const MatrixIn& right, const Projection* known,
-               Team& team) const override;
-  Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
   Matrix coefficients(Team&) const override { return theta_; }
   Matrix inverse(Team&) const override { return eta_; }
   Matrix explained(Team& team) const override;
@@ -28,8 +25,7 @@ class WoodburySolver final : public Solver {
   void archive(Archive archive) override;
 
  private:
-  void learn_projected(Projection batch, const MatrixIn& targets, const double* weights,
-                       RowForecast before, Team& team);
+  void learn_projected(Projection known, const Batch& batch, RowForecast before, Team& team);
 
   Matrix eta_;  // Both triangles are valid.
   Matrix theta_;

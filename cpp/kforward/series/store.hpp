@@ -5,8 +5,8 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "kforward/base/random.hpp"
 #include "kforward/base/records.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward::series {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "kforward/base/random.hpp"
 #include "kforward/kernels/logits.hpp"
 #include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
 namespace {

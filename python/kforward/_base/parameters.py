@@ -68,7 +68,7 @@ _ADJUSTABLE, _FREE = Role.ADJUSTABLE, Merging.FREE
 BAYES_RULES = ("bayes", "bayes-shared")
 
 ON_MISSING = Parameter(
-    "on_missing", "raise", Choice(("raise", "skip", "predict")), role=Role.PER_CALL
+    "on_missing", "raise", Choice(("raise", "skip", "predict", "fill")), role=Role.PER_CALL
 )
 N_JOBS = Parameter[int | None](
     "n_jobs", None, Jobs(), "Threads; -1 for all. Default: 1.", Role.PER_CALL

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kforward/base/types.hpp"
+#include "kforward/kernels/elementwise.hpp"
 
 namespace kforward {
 
@@ -22,17 +23,17 @@ class Random {
   // Strictly between 0 and 1.
   double uniform() { return (static_cast<double>(next() >> 12) + 0.5) * 0x1p-52; }
 
-  Eigen::ArrayXd uniform(Index count) {
-    Eigen::ArrayXd values(count);
-    for (double& value : values) value = uniform();
-    return values;
-  }
-
+  // By Box and Muller's transform.
   Matrix normal(Index rows, Index cols) {
-    const Eigen::ArrayXd radii = (-2 * uniform(rows * cols).log()).sqrt();
-    Eigen::ArrayXd values =
-        radii * (2 * static_cast<double>(EIGEN_PI) * uniform(rows * cols)).cos();
-    return MatrixMap(values.data(), rows, cols);
+    Matrix radii(rows, cols), values(rows, cols);
+    double *const r = radii.data(), *const v = values.data();
+    const Index count = rows * cols;
+    for (Index i = 0; i < count; ++i) r[i] = uniform();
+    for (Index i = 0; i < count; ++i) v[i] = 2 * static_cast<double>(EIGEN_PI) * uniform();
+    kernels::log(r, count);
+    kernels::cos(v, count);
+    for (Index i = 0; i < count; ++i) v[i] *= std::sqrt(-2 * r[i]);
+    return values;
   }
 
  private:
