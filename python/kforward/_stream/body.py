@@ -16,7 +16,7 @@ from kforward._models.batch import Batch, Results
 from kforward._models.body import Body, Spec, Watch, draw_seed
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
-from kforward._stream.reader import StreamReader, places_of
+from kforward._stream.reader import StreamReader
 from kforward._table.encoding import Encoder
 
 
@@ -56,8 +56,9 @@ class StreamBody(Body["native.StreamModel"]):
     @classmethod
     def _made_of(cls, spec: Spec, numbers: list[int], seed: int) -> Self:
         encoder, lags = encoder_of(spec), p.LAGS.of(spec.plan)
-        series = [encoder.width + 1 + place for place in places_of(spec.plan, encoder)]
         codes = {name: encoder.width + 1 + n for n, name in enumerate(encoder.input_names)}
+        by = p.BY.of(spec.plan) or []
+        series = [codes[c if isinstance(c, str) else encoder.input_names[c]] for c in by]
         features = encoder.features()
         options = spec.options(
             number_codes=[codes.get(features[j], j) for j in numbers] or None,

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from kforward._base import parameters as p
-from kforward._base.errors import DamageError, InputError, Setting
+from kforward._base.errors import DamageError, InputError
 from kforward._base.plans import Settings
 from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
@@ -104,20 +104,6 @@ def _some_rows(X: Tabular) -> Raw:
     if len(raw := read_table(X)) == 0:
         raise InputError("X has no rows. Pass at least one row.")
     return raw
-
-
-def places_of(plan: p.Plan, encoder: Encoder) -> list[int]:
-    """Of the columns that ``by`` names."""
-    by, names = p.BY.of(plan) or [], encoder.names or ()
-    for column in by:
-        if column not in (names if isinstance(column, str) else range(encoder.n_columns)):
-            has = (
-                f"the columns {list(names[:10])}"
-                if names
-                else f"{encoder.n_columns} unnamed columns"
-            )
-            raise InputError(Setting("by"), f" names {column!r}, but X has {has}.", column=column)
-    return [names.index(column) if isinstance(column, str) else column for column in by]
 
 
 def core_rows(rows: Encoded) -> Floats:
