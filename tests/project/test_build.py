@@ -70,3 +70,8 @@ def test_other_installations_choose_the_best_that_runs(choose):
     assert choose(["avx2"], ["avx512", "avx2"]) == "avx2"
     assert choose(["avx512", "avx2", "baseline"], ["avx2"]) == "avx2"
     assert choose(["avx512", "avx2", "baseline"], []) == "baseline"
+
+
+def test_windows_gets_a_database_of_time_zones():
+    (needed,) = map(Requirement, re.findall(r'"(tzdata.*)",', PROJECT))
+    assert needed.marker.evaluate({"sys_platform": "win32"})

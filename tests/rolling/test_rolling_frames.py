@@ -185,3 +185,46 @@ def test_an_offset_is_a_half_life_only_if_its_length_is_fixed():
         kf.rolling(frame, Y, half_life=OFFSETS.BDay(5))
     with pytest.raises(ValueError, match="goes forward in time"):
         kf.rolling(frame, Y, OFFSETS.BDay(-5))
+
+
+@pytest.mark.parametrize(
+    "offset",
+    [
+        *(pd.offsets.BDay(5), pd.offsets.Hour(30), pd.offsets.Day(3), pd.offsets.Week(1)),
+        *(pd.offsets.MonthEnd(1), pd.DateOffset(days=2, hours=6)),
+    ],
+    ids=str,
+)
+def test_a_pandas_offset_is_a_window(offset):
+    rows, y = market(400, 1)
+    times = pd.date_range("2024-01-01", periods=400, freq="5h")
+    fit = kf.rolling(rows, y, offset, time=times)
+    for last in range(300, 400, 7):
+        inside = np.flatnonzero(times[: last + 1] > times[last] - offset)
+        assert fit.n_rows[last] == len(inside)
+        if len(inside) > 2:
+            assert_allclose(fit.coef[last], by_qr(rows[inside], y[inside])[0])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "dict"])
+def test_a_fit_keeps_the_times_and_keys_that_it_was_given(kind):
+    columns = {"day": np.arange(120.0), "shop": np.arange(120) % 3, "x": X[:, 0], "y": Y}
+    make = {"pandas": lambda c: pd.DataFrame(c, copy=False), "polars": pl.DataFrame, "dict": dict}
+    fit = kf.rolling(make[kind](columns), "y", 30, time="day", by="shop")
+    columns["day"][:], columns["shop"][:] = -1, 7
+    assert_array_equal(fit.to_frame()["day"], np.arange(120))
+    assert_array_equal(fit.to_frame()["shop"], np.arange(120) % 3)
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("keys", [("aB3x", "Ab3X"), ("a", "a "), ("1", "01"), ("NA", "")])
+def test_keys_are_exact(kind, keys):
+    x = X[:, 0]
+    table = kind({"key": [*keys] * 60, "x": x, "y": x * np.tile([-2, 2], 60)})
+    assert_allclose(kf.rolling(table, "y", 10, by="key").coef[-2:, 0], [-2, 2])
+
+
+def test_numbered_categories_are_no_feature():
+    frame = pd.DataFrame({"shop": pd.Categorical(np.arange(120) % 3), "x": X[:, 0], "y": Y})
+    with pytest.raises(ValueError, match=r"categories in column 'shop'.*Name it as by"):
+        kf.rolling(frame, "y", 10)

@@ -72,27 +72,28 @@ void Live::learn(const Stream& stream, const Outputs& outputs, const Call& call)
     const Index count = std::min(step, stream.rows.rows() - first);
     const auto x = stream.rows.view(first, count, x_), y = stream.targets.view(first, count, y_);
     for (Index i = 0, row = first; i < count; ++i, ++row) {
-      if (outputs.values) predict_row(x.row(i).data(), outputs.values + row * targets(), nullptr);
+      if (outputs.values) predict_row(x.row(i).data(), outputs.values + row * targets());
       append(x.row(i).data(), y.row(i).data(), stream.weights ? stream.weights[row] : 1);
     }
   }
 }
 
-void Live::predict_row(const double* x, double* values, double* deviations) const {
+void Live::predict_row(const double* x, double* values, double* deviations, bool noisy) const {
   if (seen_ == 0) {
     std::fill_n(values, targets(), kNotANumber);
     if (deviations) std::fill_n(deviations, targets(), kNotANumber);
     return;
   }
-  latest_.predict(series(), seen_, x, values, deviations);
+  latest_.predict(series(), seen_, x, values, deviations, noisy);
 }
 
-void Live::predict(const Rows& rows, const Query&, const Outputs& outputs, const Call& call) const {
+void Live::predict(const Rows& rows, const Query& query, const Outputs& outputs,
+                   const Call& call) const {
   const Index step = rows_per_poll();
   for (Index row = 0; outputs.values && row < rows.rows(); ++row) {
     if (row % step == step - 1) call.team.poll();
     predict_row(rows.view(row, 1, x_).data(), outputs.values + row * targets(),
-                outputs.deviations ? outputs.deviations + row * targets() : nullptr);
+                outputs.deviations ? outputs.deviations + row * targets() : nullptr, query.noisy);
   }
 }
 

@@ -38,7 +38,8 @@ class Live final : public Copyable<Live> {
   Index first_needed() const;
   void append(const double* x, const double* y, double weight);
   const Series& series() const;
-  void predict_row(const double* x, double* values, double* deviations) const;
+  void predict_row(const double* x, double* values, double* deviations = nullptr,
+                   bool noisy = true) const;
 
   Index features_;
   Index targets_;

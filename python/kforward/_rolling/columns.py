@@ -130,12 +130,16 @@ class Source:
             raise InputError("X has no column left to use as a feature. Pass at least one.")
         return left
 
-    def require_no_dates(self) -> None:
+    def require_numbers(self) -> None:
         for each in self.features():
-            if isinstance(each.cells, nw.Series) and each.cells.dtype.is_temporal():
+            dtype = each.cells.dtype if isinstance(each.cells, nw.Series) else nw.Float64()
+            if dtype.is_temporal() or isinstance(dtype, nw.Categorical | nw.Enum):
+                kind, role = (
+                    ("dates or durations", "time") if dtype.is_temporal() else ("categories", "by")
+                )
                 raise InputError(
-                    f"X has dates or durations in column {each.name!r}, which would be a feature. ",
-                    *("Name it as ", Setting("time"), ", leave it out, or convert it to numbers."),
+                    f"X has {kind} in column {each.name!r}, which would be a feature. Name it as ",
+                    *(Setting(role), ", leave it out, or convert it to numbers."),
                     column=each.name,
                 )
 

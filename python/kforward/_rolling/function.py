@@ -109,7 +109,7 @@ def rolling(
     groups = [] if by is None else source.take(by, "by", numeric=False)[0]
     clock = _clock(source, time, extents)
     weights = _weights(source, sample_weight)
-    source.require_no_dates()
+    source.require_numbers()
     features = source.features()
 
     keys = group_keys(groups) if groups else None

@@ -68,7 +68,7 @@ class Window(Body["native.LiveWindow"]):
 
     def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
         """Here NaN is an answer, and no sign of overflow."""
-        return self.core.predict(rows, wanted)
+        return self.core.predict(rows, wanted, **query)
 
     def doubles_held(self, spec: Spec) -> int:
         features, rows = spec.columns.count, settings.WINDOW.of(spec.plan) or 0

@@ -1,4 +1,4 @@
-"""The core's results. See Record in cpp/kforward/rolling/statistics.hpp."""
+"""The core's results. See cpp/kforward/kernels/rolling/record.hpp."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,67 +12,40 @@ REASONS = (
     *("", "constant target", "no degrees of freedom"),
     *("collinear columns", "constant column", "too few rows"),
 )
-_FORECAST, _STATUS, _R2, _INTERCEPT = range(4)
 _STATUS_STEP = 8
+# In their order. A record ends after `coef` if it has no errors, and after `sigma` unless a penalty
+# or a half-life makes the degrees of freedom fractional.
+_FIELDS = ("forecast", "status", "r2", "intercept", "coef", "intercept_std", "coef_std", "sigma")
 
 
 @dataclass(frozen=True)
 class Records:
-    """The last axis of ``values`` is one record. Most fields are views of it."""
+    """The last axis of ``values`` is one record. Each of its fields is an attribute, and a view."""
 
     values: Floats
     features: int
 
-    @property
-    def _errors(self) -> int:
-        return _INTERCEPT + 1 + self.features
-
-    @property
-    def forecast(self) -> Floats:
-        return self.values[..., _FORECAST]
+    def __getattr__(self, name: str) -> Floats:
+        if name not in _FIELDS:
+            raise AttributeError(name)
+        earlier = _FIELDS[: _FIELDS.index(name)]
+        at = sum(self.features if field.startswith("coef") else 1 for field in earlier)
+        return self.values[..., slice(at, at + self.features) if name.startswith("coef") else at]
 
     @property
     def n_rows(self) -> NDArray[np.int64]:
-        return self.values[..., _STATUS].astype(np.int64) // _STATUS_STEP
-
-    @property
-    def _reason_number(self) -> NDArray[np.int64]:
-        return self.values[..., _STATUS].astype(np.int64) % _STATUS_STEP
+        return self.status.astype(np.int64) // _STATUS_STEP
 
     @property
     def reason(self) -> Any:
-        return np.array(REASONS, object)[self._reason_number]
+        return np.array(REASONS, object)[self.status.astype(np.int64) % _STATUS_STEP]
 
     @property
     def has_constant_target(self) -> NDArray[np.bool_]:
-        return np.asarray(self._reason_number == REASONS.index("constant target"))
-
-    @property
-    def r2(self) -> Floats:
-        return self.values[..., _R2]
-
-    @property
-    def intercept(self) -> Floats:
-        return self.values[..., _INTERCEPT]
-
-    @property
-    def coef(self) -> Floats:
-        return self.values[..., _INTERCEPT + 1 : self._errors]
-
-    @property
-    def intercept_std(self) -> Floats:
-        return self.values[..., self._errors]
-
-    @property
-    def coef_std(self) -> Floats:
-        return self.values[..., self._errors + 1 :][..., : self.features]
-
-    @property
-    def sigma(self) -> Floats:
-        return self.values[..., self._errors + 1 + self.features]
+        return np.asarray(self.status % _STATUS_STEP == REASONS.index("constant target"))
 
     def freedom(self, has_intercept: bool) -> NDArray[Any]:
         """The degrees of freedom of the residuals."""
-        if self.values.shape[-1] > self._errors + 2 + self.features:
+        if self.values.shape[-1] > len(_FIELDS) + 2 * (self.features - 1):
             return self.values[..., -1]
         return self.n_rows - (self.features + has_intercept)

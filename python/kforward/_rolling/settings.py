@@ -35,7 +35,7 @@ def require_reachable(plan: Plan) -> None:
 
 
 def core_options(plan: Plan, features: int) -> dict[str, object]:
-    """See Settings in cpp/kforward/rolling/series.hpp."""
+    """See Settings in cpp/kforward/kernels/rolling/series.hpp."""
     min_rows = MIN_ROWS.of(plan) or WINDOW.of(plan) or features + p.FIT_INTERCEPT.of(plan)
     covariance, _, lags = COVARIANCE.of(plan).partition(":")
     return {

@@ -48,7 +48,7 @@ LatestWindow& LatestWindow::operator=(const LatestWindow& other) {
 LatestWindow::~LatestWindow() = default;
 
 void LatestWindow::predict(const Series& series, Index seen, const double* x, double* values,
-                           double* deviations) {
+                           double* deviations, bool noisy) {
   const double* factor = cache_->solve(series, seen, deviations != nullptr);
   const Shape& shape = cache_->shape;
   const Solution<double>& solution = cache_->solution;
@@ -59,7 +59,7 @@ void LatestWindow::predict(const Series& series, Index seen, const double* x, do
   if (!deviations) return;
   const double mean_decay =
       series.settings.half_life > 0 ? solution.squared_mass / solution.mass : 1;
-  const double inflation = std::sqrt(1 + mean_decay * cache_->solver.leverage(factor, feature));
+  const double inflation = std::sqrt(noisy + mean_decay * cache_->solver.leverage(factor, feature));
   const Record layout(shape.features, series.settings, true);
   for (Index target = 0; target < shape.targets; ++target) {
     deviations[target] = cache_->records.data()[target * layout.size + layout.sigma] * inflation;

@@ -17,9 +17,9 @@ class LatestWindow {
   ~LatestWindow();
 
   // Each is about the window that ends after `seen` rows, of which there is at least one.
-  // `deviations` may be null.
+  // `deviations` may be null. They are a new observation's if `noisy`, and else the fit's.
   void predict(const Series& series, Index seen, const double* x, double* values,
-               double* deviations);
+               double* deviations, bool noisy);
   // A Record for each target.
   void describe(const Series& series, Index seen, bool with_errors, double* records);
 
