@@ -38,7 +38,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         return rows if kept is None or kept.any() else None
 
     def _look_ahead(
-        self, X: Tabular, lookahead: Tabular, wanted: Sequence[str], probabilities: bool = False
+        self, X: Tabular, lookahead: Tabular, wanted: Sequence[str], **query: bool
     ) -> tuple[Results, O]:
         own = isinstance(lookahead, str)
         if own and lookahead != "row":
@@ -48,9 +48,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         with self._lock:
             has_batch = not own and lookahead is not None
             batch = self._read_lookahead(lookahead, "lookahead") if has_batch else None
-            return self._predict(
-                X, wanted, own_lookahead=own, lookahead=batch, probabilities=probabilities
-            )
+            return self._predict(X, wanted, own_lookahead=own, lookahead=batch, **query)
 
     # Editing what was learned.
 

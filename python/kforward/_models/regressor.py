@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from kforward._base.ranges import Switch
 from kforward._data.frames import Tabular
 from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
@@ -19,15 +20,42 @@ def moments(with_std: object) -> list[str]:
     return ["values", "deviations"] if with_std else ["values"]
 
 
+def is_noisy(include_noise: object) -> bool:
+    return include_noise is True or bool(Switch().check("include_noise", include_noise))
+
+
 class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, T]):
-    def predict_one(self, x: Tabular, return_std: bool = False) -> Any:
+    def predict(self, X: Tabular, return_std: bool = False, *, include_noise: bool = True) -> Any:
+        """Predict, and learn nothing.
+
+        Parameters
+        ----------
+        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
+        return_std : bool, default=False
+            Also return the standard deviation of a new observation.
+        include_noise : bool, default=True
+            With False, the deviation is that of the function itself.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_rows,) or (n_rows, n_targets)
+        std : ndarray of the same shape
+            Only with ``return_std``.
+        """
+        wanted = moments(Switch().check("return_std", return_std))
+        results, targets = self._predict(X, wanted, noisy=is_noisy(include_noise))
+        return targets.answers(results)
+
+    def predict_one(
+        self, x: Tabular, return_std: bool = False, *, include_noise: bool = True
+    ) -> Any:
         """Predict one row: a 1-d array, a list, or a dict by feature name.
 
         Parameters
         ----------
         x : 1-d array-like or dict
-        return_std : bool, default=False
-            Also return the standard deviation of a new observation, as `predict` does.
+        return_std, include_noise
+            As for `predict`.
 
         Returns
         -------
@@ -36,16 +64,18 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, T]):
         std : the same
             Only with ``return_std``.
         """
-        answer = self._quick.detail(x) if return_std else self._quick.predict(x)
-        if answer is not None:
-            return answer
+        if include_noise is True:
+            answer = self._quick.detail(x) if return_std else self._quick.predict(x)
+            if answer is not None:
+                return answer
+        noisy = is_noisy(include_noise)
         with self._lock:
             if self._state is None:
                 parts: list[Any] = [
                     part if part.ndim else float(part) for part in self._predict_by_prior(x)
                 ]
             else:
-                results, targets = self._predict(self._one_row(x), moments(return_std))
+                results, targets = self._predict(self._one_row(x), moments(return_std), noisy=noisy)
                 parts = list(map(targets.one_answer, results))
         return tuple(parts) if return_std else parts[0]
 
@@ -110,7 +140,14 @@ class Regressor(BaseRegressor[Heads, Targets], ForwardEstimator[Targets]):
         answers = (*map(targets.shaped, results), *ks)
         return answers if len(answers) > 1 else answers[0]
 
-    def predict(self, X: Tabular, lookahead: Tabular = "row", *, return_std: bool = False) -> Any:
+    def predict(  # type: ignore[override]
+        self,
+        X: Tabular,
+        lookahead: Tabular = "row",
+        *,
+        return_std: bool = False,
+        include_noise: bool = True,
+    ) -> Any:
         """Predict, and learn nothing.
 
         Parameters
@@ -121,8 +158,10 @@ class Regressor(BaseRegressor[Heads, Targets], ForwardEstimator[Targets]):
             never affect each other. A batch gives the paper's weights for that batch. ``None``
             gives plain ridge.
         return_std : bool, default=False
-            Also return the standard deviation of a new observation, noise included. It is infinite
-            until there are rows enough to estimate the noise.
+            Also return the standard deviation of a new observation. It is infinite until there are
+            rows enough to estimate the noise.
+        include_noise : bool, default=True
+            With False, the deviation is that of the function itself, as a bandit needs it.
 
         Returns
         -------
@@ -130,5 +169,6 @@ class Regressor(BaseRegressor[Heads, Targets], ForwardEstimator[Targets]):
         std : ndarray of the same shape
             Only with ``return_std``.
         """
-        results, targets = self._look_ahead(X, lookahead, moments(return_std))
+        noisy = is_noisy(include_noise)
+        results, targets = self._look_ahead(X, lookahead, moments(return_std), noisy=noisy)
         return targets.answers(results)

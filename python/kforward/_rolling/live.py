@@ -19,7 +19,7 @@ from kforward._models.batch import Batch, Call, Results
 from kforward._models.body import Body, Spec
 from kforward._models.parts import ModelParts
 from kforward._models.reader import Reader
-from kforward._models.regressor import BaseRegressor, moments
+from kforward._models.regressor import BaseRegressor
 from kforward._models.targets import Targets
 from kforward._rolling import settings
 from kforward._rolling.records import Records
@@ -151,14 +151,6 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
         self._set_parameters(locals())
-
-    def predict(self, X: Tabular, *, return_std: bool = False) -> Any:
-        """Predict from the present window, and learn nothing.
-
-        With ``return_std``, also return the classical standard deviation of a new observation.
-        """
-        results, targets = self._predict(X, moments(return_std))
-        return targets.answers(results)
 
     def score(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """R² of the predictions, or NaN while the window cannot be estimated."""

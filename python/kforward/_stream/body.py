@@ -86,7 +86,9 @@ class StreamBody(Body["native.StreamModel"]):
 
     def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
         """With a ``level``, the bounds follow the wanted outputs."""
-        return self.core.forecast(rows, wanted, query.get("level"))
+        if "level" in query:
+            return self.core.forecast(rows, wanted, query["level"])
+        return self.core.predict(rows, wanted, **query)
 
     def quick(self, plan: p.Plan) -> Quick:
         calls = super().quick(plan)

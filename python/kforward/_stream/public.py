@@ -126,21 +126,16 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         parts = (values, *rest[1:], rest[0]) if return_std else (values, *rest)
         return parts if len(parts) > 1 else parts[0]
 
-    def predict(self, X: Tabular, *, return_std: bool = False) -> Any:
+    def predict(self, X: Tabular, return_std: bool = False, *, include_noise: bool = True) -> Any:
         """Forecast the rows that come next in the stream, in their order, and learn nothing.
 
         A row's lags are the real targets as far as those would be due, which covers the first
         ``delay + 1`` rows. Beyond them, each forecast stands in for its own target. If the model
         found no use for lags, rows do not affect each other.
 
-        Returns
-        -------
-        predictions : ndarray of shape (n_rows,)
-        std : ndarray of shape (n_rows,)
-            Only with ``return_std``.
+        The arguments and results are as for `ForwardRegressor.predict`.
         """
-        results, target = self._predict(X, moments(return_std))
-        return target.answers(results)
+        return super().predict(X, return_std, include_noise=include_noise)
 
     def predict_interval(self, X: Tabular, level: float = 0.9) -> tuple[Floats, Floats]:
         """The lower and upper bounds around `predict`'s forecasts.
