@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -161,6 +161,15 @@ class Body(ABC, Generic[Core]):
     def configure(self, spec: Spec) -> None:
         """Take a change of the adjustable parameters. It may fail halfway, so use a copy."""
         self.core.configure(spec.options())
+
+    def widen(self, spec: Spec, count: int) -> None:
+        """Add the spec's last features, which were 0 in every row so far."""
+        cast(Any, self.core).add_features(count)
+
+    def select_features(self, spec: Spec, places: list[int]) -> None:
+        """For each of the spec's features, its place so far or -1. Those that come or go are 0 in
+        every row. Only a body that can merge or unlearn is asked to."""
+        cast(Any, self.core).select_features(places)
 
     def resize(self, count: int) -> None:
         """Add or drop outputs at the end. Only a classifier's body is asked to."""
