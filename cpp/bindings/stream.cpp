@@ -6,23 +6,15 @@ namespace {
 
 using stream::StreamModel;
 
-// Of an option that Python passes as a list of numbers, or as None.
-Selection whole_numbers(Options& options, const std::string& name) {
-  const Matrix list = options.take<Matrix>(name);
-  Selection values;
-  for (Index i = 0; i < list.size(); ++i) values.push_back(static_cast<Index>(list.data()[i]));
-  return values;
-}
-
 Online make_stream(Options options) {
   stream::Settings settings;
   settings.inputs = options.whole("n_inputs");
   settings.codes = options.whole("n_codes");
   settings.time_code = options.whole_or("time_code", -1);
-  settings.numbers = whole_numbers(options, "number_columns");
-  settings.number_codes = whole_numbers(options, "number_codes");
-  settings.by = whole_numbers(options, "by_columns");
-  settings.lags = whole_numbers(options, "given_lags");
+  settings.numbers = options.wholes("number_columns");
+  settings.number_codes = options.wholes("number_codes");
+  settings.by = options.wholes("by_columns");
+  settings.lags = options.wholes("given_lags");
   settings.finds_lags = options.is("lags", "auto");
   settings.classifier = options.flag("classifier");
   settings.robust = !settings.classifier && options.flag("robust");

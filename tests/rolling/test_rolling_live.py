@@ -137,3 +137,27 @@ def test_a_damaged_state_is_refused(window, name, change):
 @parametrize_with_checks([kf.RollingRegressor(), kf.RollingRegressor(None, min_rows=1, alpha=0.1)])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("window", "rows"), [(60, 400), (None, 700)])
+def test_the_core_fits_indicators_that_come_and_go(window, rows):
+    import statsmodels.api as sm
+
+    from kforward._base.core import native
+
+    random = np.random.default_rng(0)
+    shop = np.where(np.arange(rows) < 300, random.integers(0, 2, rows), random.integers(1, 4, rows))
+    x = random.normal(size=rows) * 1e-3
+    X = np.column_stack([x, np.eye(4)[shop]])
+    y = (2000 * x + shop**2 + random.normal(size=rows))[:, None]
+    options = {"n_features": 3, "n_outputs": 1, "window": window, "min_rows": 5, "alpha": 0}
+    core = native.LiveWindow({**options, "fit_intercept": True, "indicators": [1, 2]})
+    core.learn(X[:300, :3].copy(), y[:300], None, [])
+    core.add_features(2)
+    core.learn(X[300:], y[300:], None, [])
+    last = slice(-(window or rows), None)
+    used = X[last].any(axis=0)
+    expected = sm.OLS(y[last], X[last][:, used]).fit().get_prediction(X[-9:, used])
+    values, deviations = core.predict(X[-9:], ["values", "deviations"])
+    assert_allclose(values.ravel(), expected.predicted_mean, rtol=1e-6)
+    assert_allclose(deviations.ravel(), expected.se_obs, rtol=1e-6)

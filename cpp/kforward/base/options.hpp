@@ -43,6 +43,12 @@ class Options {
   Index whole(const std::string& name) const { return static_cast<Index>(number(name)); }
   bool flag(const std::string& name) const { return number(name) != 0; }
 
+  // Of a list of numbers, or of None.
+  Selection wholes(const std::string& name) {
+    const Matrix list = take<Matrix>(name);
+    return Selection(list.data(), list.data() + list.size());
+  }
+
   // `otherwise` stands for a word, or for None.
   double number_or(const std::string& name, double otherwise) const {
     return holds<double>(name) ? number(name) : otherwise;

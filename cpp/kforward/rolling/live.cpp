@@ -19,10 +19,10 @@ Settings read_settings(const Options& options) {
   return settings;
 }
 
-Live::Live(const Options& options)
+Live::Live(const Options& options, Selection indicators)
     : features_(options.whole("n_features")),
       targets_(options.whole("n_outputs")),
-      latest_(features_, targets_, options.flag("fit_intercept")) {
+      latest_(features_, targets_, options.flag("fit_intercept"), std::move(indicators)) {
   const Settings& settings = series_.settings = read_settings(options);
   require(settings.span == 0 && !settings.ages_by_time, "A live window is one of rows.");
   require(settings.bounded() || settings.covariance == Covariance::kClassical,
@@ -32,7 +32,20 @@ Live::Live(const Options& options)
 void Live::restart() {
   seen_ = series_.origin = 0;
   rows_.clear();
-  latest_ = LatestWindow(features_, targets_, series_.settings.intercept);
+  latest_ = latest_.widened(0, 0);
+}
+
+void Live::add_features(Index count) {
+  const Index chunks = series_.settings.bounded() ? 0 : series_.origin / kChunk;
+  std::vector<double> rows;
+  for (auto row = rows_.begin(); row != rows_.end(); row += stride()) {
+    rows.insert(rows.end(), row, row + stride());
+    rows.insert(rows.end() - targets() - 1, static_cast<std::size_t>(count), 0.0);
+  }
+  latest_ = latest_.widened(count, chunks);
+  rows_ = std::move(rows);
+  features_ += count;
+  series_.columns.clear();
 }
 
 Index Live::first_needed() const {

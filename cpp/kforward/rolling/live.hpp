@@ -12,12 +12,13 @@ Settings read_settings(const Options& options);
 
 class Live final : public Copyable<Live> {
  public:
-  explicit Live(const Options& options);
+  Live(const Options& options, Selection indicators);
 
   void learn(const Stream& stream, const Outputs& outputs, const Call& call) override;
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const override;
   void restart() override;
+  void add_features(Index count);  // They are indicators.
 
   // "coefficients" or "errors": a Record for each target, without or with its errors.
   Description describe(const std::string& what, const Call& call) const override;

@@ -53,7 +53,9 @@ class Window(Body["native.LiveWindow"]):
     @classmethod
     def start(cls, spec: Spec) -> Self:
         options = settings.core_options(spec.plan, spec.columns.count)
-        return cls(native.LiveWindow(spec.options(**options)))
+        kinds = spec.reader.encoder.kinds if spec.reader.encoder else ()
+        indicators = [place for place, kind in enumerate(kinds) if kind != "number"]
+        return cls(native.LiveWindow(spec.options(**options, indicators=indicators or None)))
 
     @classmethod
     def restore(cls, spec: Spec, saved: Saved) -> Self:

@@ -6,7 +6,8 @@
 namespace kforward::rolling {
 
 struct LatestWindow::Cache {
-  explicit Cache(const Shape& own) : shape(own), tree(own), solver(own), solution(own) {}
+  Cache(const Shape& own, std::vector<Index> places)
+      : shape(own), tree(own), solver(own), solution(own), indicators(std::move(places)) {}
 
   // Returns the window's factor.
   const double* solve(const Series& series, Index seen, bool with_errors) {
@@ -14,29 +15,62 @@ struct LatestWindow::Cache {
     if (started != first) tree.start(series, {Chunk{{0, kEndless}, first}});
     started = first;
     const double* factor = tree.factor(series, leaf);
+    const bool penalises = !indicators.empty() && series.settings.alpha == 0;
     solution.anchor = factor + Shape::kAnchor;
-    if (solved == seen && has_errors == with_errors) return factor;
+    if (solved == seen && has_errors == with_errors) return penalises ? penalised.data() : factor;
     const Record layout(shape.features, series.settings, with_errors);
     records.assign(static_cast<std::size_t>(shape.targets * layout.size), 0.0);
-    solver.solve(factor, series.settings.alpha, with_errors, solution);
+    if (penalises) {
+      factor = solve_with_indicators(factor);
+    } else {
+      solver.solve(factor, series.settings.alpha, with_errors, solution);
+    }
     report(shape, series.settings, layout, solution, records.data());
     solved = seen;
     has_errors = with_errors;
     return factor;
   }
 
+  const double* solve_with_indicators(const double* factor) {
+    double weight = shape.first > 0 ? factor[shape.row(0)] * factor[shape.row(0)] : 0;
+    for (const Index j : indicators)
+      weight = std::max(weight, factor[shape.spread + shape.first + j]);
+    const double penalty = 1e-10 * (weight > 0 ? weight : 1);
+    std::vector<double> roots(shape.width), z(kMostRows<double> * shape.width);
+    penalised.assign(factor, factor + shape.size);
+    for (const Index j : indicators) {
+      roots[shape.first + j] = std::sqrt(penalty);
+      penalised[shape.spread + shape.first + j] += penalty;
+    }
+    add_triangle(shape, penalised.data(), z.data(), shape.first,
+                 [&](Index i, Index j) { return i == j ? roots[i] : 0.0; });
+    solver.solve(penalised.data(), 0, true, solution);
+    double redundant = 0;  // q less the trace of the hat matrix.
+    for (const Index j : indicators) {
+      redundant += penalty * solution.variances[shape.first + j];
+      for (Index target = 0; target < shape.targets; ++target) {
+        const double slope = solution.coefs[target * shape.coefs + shape.first + j];
+        solution.residuals[target] -= penalty * slope * slope;
+      }
+    }
+    solution.redundant = std::isfinite(redundant) ? std::round(redundant) : 0;
+    return penalised.data();
+  }
+
   Shape shape;
   Tree<double> tree;
   Solver<double> solver;
   Solution<double> solution;
-  std::vector<double> records;
+  std::vector<Index> indicators;
+  std::vector<double> penalised, records;
   Index started = -1;  // The first position of the tree's chunk.
   Index solved = -1;   // The rows seen at the time of the solution.
   bool has_errors = false;
 };
 
-LatestWindow::LatestWindow(Index features, Index targets, bool intercept)
-    : cache_(std::make_unique<Cache>(Shape(features, targets, intercept))) {}
+LatestWindow::LatestWindow(Index features, Index targets, bool intercept,
+                           std::vector<Index> indicators)
+    : cache_(std::make_unique<Cache>(Shape(features, targets, intercept), std::move(indicators))) {}
 
 LatestWindow::LatestWindow(const LatestWindow& other) { *this = other; }
 
@@ -83,6 +117,26 @@ void LatestWindow::pass(const Series& series, Index chunks) { cache_->tree.pass(
 BlockOut LatestWindow::beginning(Index chunks) {
   static_assert(Shape::kCount == 0);
   return {cache_->tree.beginning(chunks), cache_->shape.size, 1, 1};
+}
+
+LatestWindow LatestWindow::widened(Index count, Index chunks) {
+  const Shape old = cache_->shape;
+  std::vector<Index> indicators = cache_->indicators;
+  for (Index j = 0; j < count; ++j) indicators.push_back(old.features + j);
+  LatestWindow wider(old.features + count, old.targets, old.first > 0, std::move(indicators));
+  if (chunks == 0) return wider;
+  const Shape shape = wider.cache_->shape;
+  const double* from = beginning(chunks).data;
+  double* to = wider.beginning(chunks).data;
+  std::copy_n(from, Shape::kAnchor, to);
+  for (Index j = 0; j < old.width; ++j) {
+    const Index place = j < old.coefs ? j : j + count;
+    to[Shape::kAnchor + place] = from[Shape::kAnchor + j];
+    to[shape.spread + place] = from[old.spread + j];
+    if (j >= old.coefs) to[shape.residual + place] = from[old.residual + j];
+    for (Index i = 0; i <= j && i < old.coefs; ++i) to[shape.row(i) + place] = from[old.row(i) + j];
+  }
+  return wider;
 }
 
 }  // namespace kforward::rolling

@@ -1,5 +1,9 @@
 // The latest window of a stream: the tree of tree.hpp with a single lane. All of it is a cache,
 // which depends on the rows and their positions alone.
+//
+// *Indicators* are the features that an encoder makes of categories and dates. They add up to the
+// intercept, and some are absent from a window. So they get a penalty of 10⁻¹⁰ of the window's
+// weight, which picks the least of the equally good solutions and changes no fitted value.
 #pragma once
 
 #include <memory>
@@ -11,7 +15,7 @@ namespace kforward::rolling {
 
 class LatestWindow {
  public:
-  LatestWindow(Index features, Index targets, bool intercept);
+  LatestWindow(Index features, Index targets, bool intercept, std::vector<Index> indicators);
   LatestWindow(const LatestWindow& other);
   LatestWindow& operator=(const LatestWindow& other);
   ~LatestWindow();
@@ -28,6 +32,8 @@ class LatestWindow {
   // its rows.
   void pass(const Series& series, Index chunks);
   kernels::BlockOut beginning(Index chunks);
+  // With only that factor, and with more indicators, which have been 0 in every row so far.
+  LatestWindow widened(Index count, Index chunks);
 
  private:
   struct Cache;  // Its layout depends on the instruction set.

@@ -27,6 +27,7 @@ struct Solution {
   Buffer<V> totals;     // about the mean,
   Buffer<V> roundings;  // and what rounding alone could give.
   const V* anchor = nullptr;
+  double redundant = 0;  // The coefficients that cost no degree of freedom: see latest.hpp.
 };
 
 template <class V>

@@ -10,8 +10,8 @@
 
 namespace kforward::rolling {
 
-inline double least_rows(const Shape& shape, const Settings& settings) {
-  return std::max(settings.min_rows, static_cast<double>(settings.alpha > 0 ? 1 : shape.coefs));
+inline double least_rows(const Shape& shape, const Settings& settings, double redundant = 0) {
+  return std::max(settings.min_rows, settings.alpha > 0 ? 1 : real(shape.coefs) - redundant);
 }
 
 // Fills a record for each target, but for its forecast. Coefficients that cannot be estimated
@@ -20,8 +20,8 @@ template <class V>
 void report(const Shape& shape, const Settings& settings, const Record& record,
             Solution<V>& solution, V* out) {
   constexpr double kLeastFreedom = 1e-9;
-  V fault = if_less(solution.count, least_rows(shape, settings), double{kTooFewRows},
-                    solution.dependence);
+  V fault = if_less(solution.count, least_rows(shape, settings, solution.redundant),
+                    double{kTooFewRows}, solution.dependence);
   // After a long gap all rows have faded, and an underflow would make their number infinite.
   if (settings.half_life > 0) {
     fault = if_less(solution.squared_mass, kLeastSquare, double{kTooFewRows}, fault);
@@ -33,7 +33,7 @@ void report(const Shape& shape, const Settings& settings, const Record& record,
     mean_decay = solution.squared_mass / solution.mass;
     rows = solution.mass / mean_decay;
   }
-  V freedom = rows - static_cast<double>(settings.alpha > 0 ? shape.first : shape.coefs);
+  V freedom = rows - (real(settings.alpha > 0 ? shape.first : shape.coefs) - solution.redundant);
   for (Index j = shape.first; record.errors && settings.alpha > 0 && j < shape.coefs; ++j) {
     freedom = freedom + madd(solution.variances[j], settings.alpha, -1.0);
   }
