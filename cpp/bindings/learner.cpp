@@ -129,6 +129,10 @@ void bind_learner_base(py::module_& module) {
            [](Handle& self) {
              self.run([&](const Call& call) { self.learner.learn_pending(call); });
            })
+      .def("add_features",
+           [](Handle& self, Index count) {
+             self.run([&](const Call& call) { self.learner.add_features(count, call.team); });
+           })
       .def("pending", [](Handle& self) { return self.idle().pending(); })
       .def("predict", predict, py::arg("rows"), py::arg("wanted"), py::kw_only(),
            py::arg("own_lookahead") = true, py::arg("lookahead") = py::none(),

@@ -145,12 +145,6 @@ void bind_model(py::module_& module) {
                return self.own().learning_rate(head, batch ? &*batch : nullptr, call.team);
              });
            })
-      .def("add_features",
-           [](Self& self, Index count) {
-             self.run([&](const Call& call) {
-               self.learner.add_features(count, [&] { self.own().add_features(count, call.team); });
-             });
-           })
       .def("select_targets",
            [](Self& self, const Selection& selection) {
              self.run([&](const Call&) { self.learner.select_targets(selection); });

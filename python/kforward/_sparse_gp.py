@@ -10,13 +10,12 @@ from tqdm import tqdm
 from kforward._base import parameters as p
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
-from kforward._base.ranges import Switch
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.parts import ModelParts
 from kforward._models.process import Process
-from kforward._models.regressor import BaseRegressor, moments
+from kforward._models.regressor import BaseRegressor
 from kforward._models.targets import Targets
 
 
@@ -200,28 +199,6 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
             "SparseGPRegressor cannot unlearn: the rows have shaped its basis and scale, so their "
             "removal would not be exact. Call fit on the rows that remain."
         )
-
-    def predict(self, X: Tabular, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """Predict, and learn nothing.
-
-        Parameters
-        ----------
-        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
-        return_std : bool, default=False
-            Also return the standard deviation of a new observation.
-        include_noise : bool, default=True
-            With False, the deviation is that of the function itself.
-
-        Returns
-        -------
-        predictions : ndarray of shape (n_rows,) or (n_rows, n_targets)
-        std : ndarray of the same shape
-            Only with ``return_std``.
-        """
-        wanted = moments(Switch().check("return_std", return_std))
-        noisy = Switch().check("include_noise", include_noise)
-        results, targets = self._predict(X, wanted, noisy=noisy)
-        return targets.answers(results)
 
     def elbo(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """The variational lower bound on the log marginal likelihood of these rows, in nats.

@@ -659,3 +659,23 @@ def test_an_exact_start_reaches_the_exact_likelihood():
     )
     found = np.log([model.signal_variance_, *model.length_scale_, model.noise_variance_])
     assert oracle.log_marginal_likelihood(found) > oracle.log_marginal_likelihood() - 1
+
+
+@pytest.mark.parametrize("stop", [50, 300])
+@pytest.mark.parametrize(
+    "kind", [{}, {"basis": "multiscale"}, {"background": True, "recent_rows": 4, "robust": True}]
+)
+def test_an_added_feature_is_one_that_was_zero_so_far(kind, stop):
+    X, y = waves(700)
+    X[:stop, 1] = 0
+    core = gp(**kind).partial_fit(X[:stop, :1], y[:stop])._current().body.core
+    core.add_features(1)
+    core.learn(X[stop:], y[stop:, None], None, [])
+    expected = gp(**kind).partial_fit(X, y).predict(X)
+    assert_close(core.predict(X, ["values"])[0].ravel(), expected, 1e-6)
+
+
+def test_the_units_of_a_column_that_wakes_up_do_not_matter():
+    X, y = waves(400)
+    X[:200, 1] = 0
+    assert_close(gp().prequential(X * [1, 1e4], y), gp().prequential(X * [1, 1e-4], y), 1e-6)

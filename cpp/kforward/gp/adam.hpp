@@ -63,6 +63,11 @@ class Adam {
     }
   }
 
+  void add_features(Index count) {
+    first_.add_features(count);
+    second_.add_features(count);
+  }
+
   void archive(Archive archive) {
     archive.count("steps", steps_);
     archive.number("first_decay", first_decay_, 0, 1 - 1e-12);

@@ -40,6 +40,12 @@ Parameters Parameters::zeros() const {
           0.0, RowVector::Zero(log_noises.size())};
 }
 
+void Parameters::add_features(Index count) {
+  if (multiscale()) log_widths = with_zero_columns(log_widths, count);
+  points = with_zero_columns(points, count);
+  log_lengths = with_zero_columns(log_lengths, count);
+}
+
 Basis::Basis(Parameters parameters, double jitter)
     : parameters_(std::move(parameters)),
       jitter_(jitter),

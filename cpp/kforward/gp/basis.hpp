@@ -28,6 +28,7 @@ struct Parameters {
   bool multiscale() const { return log_widths.cols() > 0; }
   bool finite() const;
   Parameters zeros() const;
+  void add_features(Index count);  // With zeros.
 };
 
 class Basis {

@@ -114,6 +114,17 @@ void Expert::configure(const Options& options) {
   cache_ = {};
 }
 
+void Expert::add_features(Index count, Team& team) {
+  insert_zero_columns(table_, settings_.inputs, count);
+  settings_.add_features(count);
+  background_.drop();
+  cache_ = {};
+  if (!learner_) return;
+  const auto wider = std::make_shared<Learner>(*learner_);
+  wider->add_features(settings_, team);
+  learner_ = wider;
+}
+
 void Expert::archive(Archive archive) {
   settings_.schedule.archive(archive.section("grid"));
   archive.count("rows_seen", rows_seen_);

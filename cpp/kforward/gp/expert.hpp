@@ -36,6 +36,7 @@ class Expert {
   Description describe(const std::string& name, const Call& call) const;
 
   void configure(const Options& options);
+  void add_features(Index count, Team& team);
   void archive(Archive archive);
 
   Index targets() const { return settings_.targets; }

@@ -102,8 +102,7 @@ std::pair<Matrix, Matrix> Expert::moments(const MatrixIn& inputs, bool variances
                                           const Call& call) const {
   const Posterior& belief = posterior(call);
   const Basis& functions = basis(call);
-  const Matrix covariances =
-      functions.covariances(learner(call).scaling().apply(inputs), call.team);
+  const Matrix covariances = functions.covariances(learner(call).scaled_inputs(inputs), call.team);
   return {product(covariances, belief.coefficients(), Form::kPlain, call.team),
           variances ? belief.variances(functions, covariances, call.team) : Matrix()};
 }

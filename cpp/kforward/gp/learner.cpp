@@ -66,7 +66,7 @@ void Learner::confine(const Settings& settings, Parameters& parameters) {
     log_value = std::clamp(log_value, std::log(first * below), std::log(first * above));
   };
   for (Index d = 0; d < settings.inputs; ++d) {
-    within(parameters.log_lengths[d], settings.lengths.size() ? settings.lengths[d] : 1, 1e-3, 1e6);
+    within(parameters.log_lengths[d], settings.first_length(d, 1), 1e-3, 1e6);
   }
   within(parameters.log_signal, settings.signal, 1e-6, 1e8);
   for (Index j = 0; j < settings.targets; ++j) {
@@ -230,10 +230,18 @@ void Learner::move(std::optional<Parameters> to, bool carry, Team& team) {
   }
 }
 
+Matrix Learner::scaled_inputs(const MatrixIn& inputs) const {
+  Matrix rows = scaling_.apply(inputs);
+  for (Index d = 0; d < rows.cols(); ++d) {
+    if (scaling_.scale[d] == 0) rows.col(d).setZero();
+  }
+  return rows;
+}
+
 ScaledRows Learner::scaled(const Table& table, double forgetting) const {
   const Index inputs = seen_.mean.size();
   const Index width = table.cols() - 1;
-  ScaledRows batch{scaling_.apply(table.leftCols(inputs)),
+  ScaledRows batch{scaled_inputs(table.leftCols(inputs)),
                    scaling_.apply(table.middleCols(inputs, width - inputs), inputs),
                    table.col(width)};
   for (Index i = 0; i < table.rows(); ++i) {

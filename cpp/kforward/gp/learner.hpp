@@ -24,6 +24,8 @@ class Learner {
                   const Watcher& watch, const Call& call);
   static Learner load(const Settings& settings, Archive archive);
   void save(Archive archive);
+  // Appends constant inputs, up to as many as the settings have.
+  void add_features(const Settings& settings, Team& team);
 
   // One step of a stream.
   void step(const Settings& settings, const Table& table, Team& team);
@@ -33,6 +35,9 @@ class Learner {
   void add_evidence(const Settings& settings, const Table& table, bool recruits, Process& process,
                     Team& team) const;
 
+  // An input that has been constant has no unit to measure a change in, so it counts as absent
+  // until a step has seen it vary.
+  Matrix scaled_inputs(const MatrixIn& inputs) const;
   // The weights are discounted by the rows' ages at the end of the table.
   ScaledRows scaled(const Table& table, double forgetting = 1) const;
 

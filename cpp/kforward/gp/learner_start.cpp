@@ -14,6 +14,8 @@ constexpr double kSettlingRate = 0.3;
 // On so few rows a relevant input can look irrelevant, and a long ℓ has almost no gradient to bring
 // it back (one pass over kin40k, M = 128: nMSE 0.17 without this limit on log ℓ, 0.13 with it).
 constexpr double kSettlingGrowth = 0.25;
+// The first ℓ of an input that has yet to vary. It must not depend on when that input is added.
+constexpr double kLengthOfConstant = 2;
 
 // Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
 // variance (von Neumann's ratio).
@@ -74,15 +76,17 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
   double varying = 0;
   for (Index d = 0; d < inputs; ++d) {
     // Given points may vary where the rows do not, which settles that column's unit.
-    for (Index i = 0; scaling.scale[d] == 0 && i < parameters.points.rows(); ++i) {
-      if (parameters.points(i, d) != 0) scaling.scale[d] = 1;
+    if (scaling.scale[d] == 0) {
+      scaling.scale[d] = parameters.points.col(d).cwiseAbs().maxCoeff();
+      if (scaling.scale[d] > 0) parameters.points.col(d) /= scaling.scale[d];
     }
     varying += scaling.scale[d] > 0;
   }
   parameters.log_widths = Matrix::Zero(parameters.points.rows(), settings.multiscale ? inputs : 0);
-  parameters.log_lengths = RowVector::Constant(inputs, std::log(std::max(1.0, varying)) / 2);
-  for (Index d = 0; d < settings.lengths.size(); ++d) {
-    parameters.log_lengths[d] = std::log(settings.lengths[d]);
+  parameters.log_lengths.resize(inputs);
+  for (Index d = 0; d < inputs; ++d) {
+    const double length = scaling.scale[d] > 0 ? std::sqrt(varying) : kLengthOfConstant;
+    parameters.log_lengths[d] = std::log(settings.first_length(d, length));
   }
   parameters.log_signal = std::log(settings.signal);
   parameters.log_noises = RowVector::Constant(settings.targets, std::log(settings.noise));
@@ -91,6 +95,25 @@ Learner Learner::from_sample(const Settings& settings, const Sample& sample, con
     throw NumericalError("The inducing points' kernel matrix cannot be factored. Raise jitter.");
   }
   return Learner(std::move(scaling), Process(std::move(*basis)));
+}
+
+void Learner::add_features(const Settings& settings, Team& team) {
+  const Index inputs = seen_.mean.size(), count = settings.inputs - inputs;
+  const auto widen = [&](RowVector& values) {
+    Matrix row = values;
+    insert_zero_columns(row, inputs, count);
+    values = row;
+  };
+  for (RowVector* values : {&scaling_.centre, &scaling_.scale, &seen_.mean, &seen_.variance}) {
+    widen(*values);
+  }
+  adam_.add_features(count);
+  Parameters wider = process_.basis.parameters();
+  wider.add_features(count);
+  for (Index d = inputs; d < settings.inputs; ++d) {
+    wider.log_lengths[d] = std::log(settings.first_length(d, kLengthOfConstant));
+  }
+  process_.basis = Basis::make(std::move(wider), settings.jitter, team).value();  // K is as it was.
 }
 
 Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {

@@ -209,6 +209,12 @@ void Recent::learn(const RowVector& row, const double* record) {
   append_latest(rows_, row, capacity_);
 }
 
+void Recent::add_features(Index count) {
+  insert_zero_columns(rows_, inputs_, count);
+  strides_ = with_zero_columns(strides_, count);
+  inputs_ += count;
+}
+
 void Recent::Candidate::archive(RecordArchive& record) {
   record(length, fading, nugget, direct);
   record.require(length >= 1e-6 && fading >= 0 && nugget >= 1e-12 &&

@@ -50,6 +50,7 @@ class Recent {
   // Judges the candidates by a row [x, y, weight] and its record, and then takes the row in.
   void learn(const RowVector& row, const double* record);
 
+  void add_features(Index count);
   void archive(Archive archive);
 
  private:

@@ -217,6 +217,12 @@ void Regressor::configure(const Options& options) {
   forget_recent_errors();
 }
 
+void Regressor::add_features(Index count, Team& team) {
+  settings_.add_features(count);
+  for (Expert& expert : experts_) expert.add_features(count, team);
+  if (recent_) recent_->add_features(count);
+}
+
 void Regressor::archive(Archive archive) {
   Index place = 0;
   for (Expert& expert : experts_) {

@@ -23,6 +23,7 @@ class Regressor final : public Copyable<Regressor> {
                 const Call& call) const override;
   void learn_late(const Stream& row, const double* record, const Call& call) override;
   void restart() override;
+  void add_features(Index count, Team& team) override;
 
   // Σ w·E_q log p(y | f) − KL(q‖p), in the targets' own units.
   double bound(const Stream& stream, const Call& call) const;

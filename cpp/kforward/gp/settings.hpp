@@ -58,12 +58,11 @@ struct Settings {
         recent_rows(given.whole("recent_rows")),
         calibrates(given.flag("calibrate")) {
     if (given.holds<double>("length_scale")) {
-      lengths.setConstant(inputs, given.number("length_scale"));
+      lengths.setConstant(1, given.number("length_scale"));
     } else if (given.holds<Matrix>("length_scale")) {
       lengths = given.get<Matrix>("length_scale").reshaped().transpose();
     }
-    require(inputs > 0 && targets > 0 && capacity > 0 && points.cols() == inputs &&
-                (lengths.size() == 0 || lengths.size() == inputs),
+    require(inputs > 0 && targets > 0 && capacity > 0 && points.cols() == inputs,
             "The settings of the Gaussian process do not fit together.");
     adjust(given);
   }
@@ -78,6 +77,15 @@ struct Settings {
     forgetting = given.number("forgetting_factor");
   }
 
+  void add_features(Index count) {
+    inputs += count;
+    points = with_zero_columns(points, count);
+  }
+
+  // The last of the given lengths also serves the inputs beyond it.
+  double first_length(Index input, double otherwise) const {
+    return lengths.size() > 0 ? lengths[std::min(input, lengths.size() - 1)] : otherwise;
+  }
   Index full_step() const { return schedule.full_step; }
   Index step_rows() const {
     return learn_basis && batch_size > 0 ? batch_size : std::max(batch_size, full_step());

@@ -54,6 +54,11 @@ void enlarge(Matrix& values, Index rows, Index cols) {
   values = std::move(larger);
 }
 
+void insert_zero_columns(Matrix& values, Index before, Index count) {
+  values = side_by_side(with_zero_columns(values.leftCols(before), count),
+                        values.rightCols(values.cols() - before));
+}
+
 void append_rows(Matrix& to, const MatrixIn& rows) {
   const Index old = to.rows();
   to.conservativeResize(old + rows.rows(), Eigen::NoChange);

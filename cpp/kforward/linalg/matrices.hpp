@@ -13,6 +13,7 @@ Matrix select_rows(const MatrixIn& from, const Selection& selection);  // See se
 Selection after_first(Index count, const Selection& selection);
 Matrix side_by_side(const MatrixIn& left, const MatrixIn& right);
 void enlarge(Matrix& values, Index rows, Index cols);  // With zeros.
+void insert_zero_columns(Matrix& values, Index before, Index count);
 void append_rows(Matrix& to, const MatrixIn& rows);
 void append_latest(Matrix& to, const MatrixIn& rows, Index most);  // Drops the oldest beyond that.
 

@@ -24,6 +24,8 @@ class OnlineLearner {
                        const Call& call) const = 0;
   // Forgets every row.
   virtual void restart() = 0;
+  // Appends inputs that have been 0 in every row so far.
+  virtual void add_features(Index, Team&) { require(false, "The features cannot change."); }
 
   // A model that judges its candidates by their forecasts notes those in a record of this many
   // doubles, unless `record` is null, and gets the record back with the row's late label.

@@ -287,10 +287,11 @@ void Online::resize_pending() {
   }
 }
 
-void Online::add_features(Index count, const std::function<void()>& widen) {
-  require(pending_.empty(), "A model cannot take new features while labels are pending.");
-  widen();
+void Online::add_features(Index count, Team& team) {
+  learner_->add_features(count, team);
   features_ += count;
+  for (Forecast& forecast : pending_) resize_with_zeros(forecast.row, features_);
+  resize_pending();
   if (robust_) robust_->add_features(count);
 }
 

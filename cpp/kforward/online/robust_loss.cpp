@@ -123,9 +123,7 @@ void RobustLoss::learn_first(OnlineLearner& learner, const LabelledRows& batch,
 }
 
 void RobustLoss::add_features(Index count) {
-  const Index rest = targets() + 1;
-  held_ = side_by_side(with_zero_columns(held_.leftCols(held_.cols() - rest), count),
-                       held_.rightCols(rest));
+  insert_zero_columns(held_, held_.cols() - targets() - 1, count);
 }
 
 void RobustLoss::archive(Archive archive, Index rows_seen) {

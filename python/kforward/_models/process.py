@@ -31,6 +31,10 @@ class Process(Body["native.SparseGp"]):
 
     @classmethod
     def start(cls, spec: Spec) -> Self:
+        lengths, inputs = p.LENGTH_SCALE.of(spec.plan), spec.columns.count
+        if isinstance(lengths, list) and len(lengths) != inputs:
+            allowed = f"one number, or one for each of {inputs} features"
+            ranges.refuse("length_scale", lengths, allowed)
         return cls._made_of(spec, _given_points(spec), draw_seed(spec.given["random_state"]))
 
     @classmethod
@@ -42,10 +46,6 @@ class Process(Body["native.SparseGp"]):
 
     @classmethod
     def _made_of(cls, spec: Spec, points: Floats, seed: int) -> Self:
-        lengths, inputs = p.LENGTH_SCALE.of(spec.plan), spec.columns.count
-        if isinstance(lengths, list) and len(lengths) != inputs:
-            allowed = f"one number, or one for each of {inputs} features"
-            ranges.refuse("length_scale", lengths, allowed)
         return cls(native.SparseGp(spec.options(points=points, seed=seed)), points, seed)
 
     def export(self) -> Saved:
@@ -54,6 +54,10 @@ class Process(Body["native.SparseGp"]):
     def check_arrays(self, spec: Spec) -> None:
         if not np.array_equal(_given_points(spec), self.points):
             plans.refuse_change("inducing_points")
+
+    def widen(self, spec: Spec, count: int) -> None:
+        self.core.add_features(count)
+        self.points = np.pad(self.points, [(0, 0), (0, count)])
 
     def doubles_held(self, spec: Spec) -> int:
         size = len(self.points) or min(p.N_INDUCING.of(spec.plan), self.core.rows_seen())
