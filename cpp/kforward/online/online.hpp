@@ -48,7 +48,8 @@ class Online {
   bool learns_row_quickly() const;
 
   void select_targets(const Selection& selection);
-  void add_features(Index count, Team& team);
+  // `widen` appends `count` inputs to the learner.
+  void add_features(Index count, const std::function<void()>& widen);
   void archive(Archive archive);
 
   // These are the learner's own.
