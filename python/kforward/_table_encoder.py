@@ -53,7 +53,10 @@ class _FeatureReader(Reader):
         raw = read_table(X)
         doubles = len(raw) * self.encoder.width
         require_memory(doubles, f"Encoding {len(raw):,} rows", "Pass fewer at a time.")
-        return np.ascontiguousarray(self.encoder.encode(raw, keyed=False).X), self
+        features, start = np.empty((len(raw), self.encoder.width)), 0
+        for block in self.encoder.blocks(raw, keyed=False):
+            features[start : (start := start + len(block.X))] = block.X
+        return features, self
 
     def with_encoder(self, encoder: Encoder) -> "_FeatureReader":
         columns = Columns(encoder.n_columns, encoder.names)
@@ -73,9 +76,9 @@ class TableEncoder(TransformerMixin, Stateful[State]):
 
     It takes pandas, polars and Arrow tables, arrays, lists of rows or of dicts, a dict of columns,
     or one row as a dict. The first call settles the features, and later rows add categories and
-    move the means that fill gaps. `fit` looks at all of its rows, and makes the features that the
-    command line would. A first `partial_fit` looks only at its first row, as the stream estimators
-    do, and keeps more features spare; so it gives one encoder however the rows are cut into calls.
+    move the means that fill gaps. `fit` looks at all of its rows. A first `partial_fit` looks only
+    at its first row, as the stream estimators do, and keeps more features spare; so it gives one
+    encoder however the rows are cut into calls.
 
     Parameters
     ----------
@@ -85,7 +88,7 @@ class TableEncoder(TransformerMixin, Stateful[State]):
     max_categories : int, optional
         How many of a column's values get a feature of their own, in order of arrival. Later ones
         are hashed to a quarter as many more, and are not remembered. By default `fit` has a feature
-        for each value, up to 500, and 8 spare ones. Otherwise there are 32, and down to 8 in a
+        for each value, up to 2,000, and 8 spare ones. Otherwise there are 32, and down to 8 in a
         table with more than four such columns.
 
     Examples

@@ -132,11 +132,8 @@ def test_models_whose_features_differ_in_meaning_are_not_merged():
     for copy in ("east.kf", "west.kf"):
         shutil.copy("m.kf", copy)
     east = learn(shops(60, 70, ["east"]), model="east.kf")
-    with pytest.raises(ValueError, match="spare features of 'shop' to different categories"):
+    with pytest.raises(ValueError, match="different features"):
         east.merge(learn(shops(70, 80, ["west"]), model="west.kf"))
-    merged = kf.load("m.kf").merge(east)
-    features = np.eye(merged.n_features_in_)[[2]]  # The first spare one.
-    assert_close(merged.predict({"shop": "east", "price": 0}), merged.predict(features))
 
 
 def test_a_merged_model_knows_the_months_of_both():

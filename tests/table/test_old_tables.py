@@ -34,5 +34,5 @@ def test_a_trend_stays_and_is_not_merged_with_another(tmp_path, monkeypatch):
     assert "with a trend" in refused("learn", "rows.csv", "--model", "m.kf", "--calendar")
     one, other = kf.load("m.kf"), kf.load("m.kf")
     other._encoder.inputs[1].trend[0] += 1
-    with pytest.raises(ValueError, match="trend of 'when' from different dates"):
+    with pytest.raises(ValueError, match="different features of 'when'"):
         one.merge(other)

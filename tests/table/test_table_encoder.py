@@ -215,7 +215,7 @@ def test_the_calendar_is_local_and_the_time_is_not(library, zone):
 def test_text_is_a_date_a_fraction_or_a_category():
     first = {"day": "31 Jan 2024", "at": "6:00 PM", "size": "2.5", "zip": "02134", "city": "Köln"}
     encoder = TableEncoder().fit(first)
-    later = {"day": "2024-01-30", "at": "N/A", "size": "$1,200", "zip": "02134", "city": " Köln"}
+    later = {"day": "2024-01-30", "at": "N/A", "size": "$1,200", "zip": "02134", "city": "Köln"}
     assert features(encoder, later) == [
         {"day (Tue)": 1, "day (Jan)": 1, "day (cos day)": 1, "day (cos half day)": 1}
         | {"size": 1200, "zip=02134": 1, "city=Köln": 1}
@@ -268,18 +268,15 @@ def test_the_first_date_may_show_the_order_of_day_and_month(first, month):
     assert dt.datetime.fromtimestamp(time, dt.timezone.utc).month == month
 
 
-def test_na_is_a_gap_unless_the_column_is_declared_to_hold_categories():
+def test_only_blank_text_is_a_gap_among_categories():
     rows = [{"t": "2024-01-01", "c": name} for name in ("NA", "NA", "EU", "NA", " ", "NA")]
     assert_same(one_by_one(rows), streamed(rows))
     table, later = {"c": ["EU", "NA", " "]}, {"c": ["NA", " "]}
-    assert features(TableEncoder().fit(table), later) == [{}, {}]
-    declared = TableEncoder(categorical="c").fit(table)
-    typed = TableEncoder().fit(pd.DataFrame(table, dtype="category"))
-    assert features(declared, later) == features(typed, later) == [{"c=NA": 1}, {}]
+    assert features(TableEncoder().fit(table), later) == [{"c=NA": 1}, {}]
 
 
 def test_categories_and_keys_are_exact():
-    table = {"genes": ["AA", "Aa", "aa", "aa."]}
+    table = {"genes": ["AA", "Aa", "aa", "aa.", "aa ", "1", "1.0", "1e0"]}
     assert features(TableEncoder().fit(table), table) == [{f"genes={g}": 1} for g in table["genes"]]
     assert len({*streamed({"key": ["aB3x", "Ab3X"]}, by=["key"]).keys[:, 0]}) == 2
 
@@ -296,11 +293,13 @@ def test_fit_makes_features_for_what_the_table_has():
     ]
 
 
-def test_fit_gives_identifiers_no_feature_and_hashes_very_many_categories():
+def test_fit_gives_identifiers_no_feature_and_refuses_too_many_categories():
     table = {"id": [f"u{n}" for n in range(2400)], "zip": [f"z{n // 4}" for n in range(2400)]}
     with pytest.warns(UserWarning, match="'id' has 2,400 different texts in 2,400 rows"):
         X = TableEncoder().fit_transform(table)
-    assert (X.shape[1], {*X.sum(axis=1)}) == (40, {1})
+    assert (X.shape[1], {*X.sum(axis=1)}) == (610, {1})
+    with pytest.raises(InputError, match="'zip' passes the limit of 2,000 categories with 'z2000'"):
+        TableEncoder().fit({"zip": [f"z{n // 4}" for n in range(9000)]})
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
@@ -517,7 +516,7 @@ def test_it_goes_on_alike_after_a_pickle_or_a_checkpoint(first_gaps, tmp_path):
         (None, {"time": "c"}),
         (None, {"moved": ["c"]}),
         (None, {"reserves": 10**12}),
-        (None, {"added_slots": ["x"]}),
+        (None, {"owners": [0]}),
         (1, {"trend": [0.0, 0.0]}),
         (None, {"spelling": {"decimal": "["}}),
     ],

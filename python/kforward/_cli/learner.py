@@ -80,10 +80,11 @@ class Learner:
         table, before = rows.table(rows.usable), self._encoder
         sampled, new = table.cut(0, self._sampled), table.cut(self._sampled, len(table))
         can_widen = models.can_widen(self.model) and not self.pending
-        wider = before.with_slots_for(new) if can_widen else before
-        X, _, _, after = wider.encode(new, learn=True, keyed=False)
+        X, _, _, after = before.encode(new, learn=True, keyed=False)
+        if after.width > before.width and self._is_fitted and not can_widen:
+            X, _, _, after = before.encode(new, keyed=False)
         if len(sampled):  # With the rows last, as the encoder has them.
-            X = np.hstack([wider.encode(sampled, keyed=False).X.T, X.T]).T
+            X = np.hstack([after.encode(sampled, keyed=False).X.T, X.T]).T
         self._sampled -= len(sampled)
         stack.callback(self._take_encoder, after)
         if self._is_fitted and after.width > before.width:

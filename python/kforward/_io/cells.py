@@ -86,11 +86,12 @@ class CellReader:
         """Each in its usual spelling, once the column's ``categories`` are there to say which."""
         raw, codes = distinct(block.columns[place])
         texts = [None if self._gaps.is_missing_word(t, declared) else t for t in map(tidy, raw)]
+        texts = [text and exact_key(text) for text in texts]
         if (categories := self.categories.get(place)) is None:
             return Words(texts, codes, declared)
         usual = [text and categories.usual(text) for text in texts]
         for code, (text, read) in enumerate(zip(texts, usual, strict=True)):
-            if text != read and exact_key(text or "") != exact_key(read or ""):
+            if text != read:
                 where = block.cite(place, int((codes == code).argmax()))
                 what = f"Stray spellings in {shown(self.names[place])} were read as the usual one"
                 self.notes.add(self._strays.setdefault(place, f"{what}, as at {where}."))
@@ -101,7 +102,7 @@ class CellReader:
         counts = Counter[str]()
         for text, count in text_counts(sample.columns[place]).items():
             if not self._gaps.is_missing_word(text := tidy(text), declared):
-                counts[text] += count
+                counts[exact_key(text)] += count
         categories = self.categories[place] = Categories(counts, declared)
         return categories
 

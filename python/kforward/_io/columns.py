@@ -68,7 +68,9 @@ def saved_columns(
     for n, (column, place) in enumerate(zip(schema.inputs, places, strict=True)):
         if isinstance(column, Category):
             cells.know_categories(place, column.values, column.declared)
-        elif isinstance(column, Number) and column.is_undecided and schema.reserves:
+        elif (
+            isinstance(column, Number) and column.is_undecided and (schema.reserves or schema.grows)
+        ):
             found = _infer(cells, sample, place, False)
             inputs[n] = column if isinstance(found, Unused) else replace(found, name=column.name)
     return FileColumns(schema.with_inputs(inputs).columns, places)

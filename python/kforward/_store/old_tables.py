@@ -13,12 +13,15 @@ from kforward._store.saved import Record, Saved
 # A fixed mean becomes a running one over about the sample's rows. Being a power of two, this count
 # gives the mean back exactly.
 _SAMPLE_ROWS = 8192
+_UNCOUNTED = 2**40  # The rows of a category, which therefore never leaves.
 
 
 def lift(record: Record, state: Saved) -> None:
     for key in ("encoder", "table_encoder"):
         if state.values.get(key) is not None:
-            state.values[key] = _schema(state.values[key])
+            state.values[key] = schema = _schema(state.values[key])
+            if key == "encoder" and record.estimator != "TableEncoder":
+                schema |= {"grows": True, "counts": [_UNCOUNTED] * state.count("n_features")}
     if record.estimator == "TableEncoder":
         state.values["first_names"] = None  # The present names will do.
 
@@ -35,6 +38,7 @@ def _schema(old: dict[str, Any]) -> dict[str, Any]:
             "decimal": old["habits"].get("decimal"),
             "date_order": old["habits"].get("date_order"),
             "missing": [],
+            "exact": False,
         },
         "by_position": old["by_position"],
         "fills_gaps": all(c["mean"] is not None or c.get("count") is not None for c in numbers),
@@ -43,7 +47,9 @@ def _schema(old: dict[str, Any]) -> dict[str, Any]:
         "reserves": old.get("rooms", 0),
         "reserve_width": old.get("room_width", 0),
         "moved": old.get("housed", []),
-        "added_slots": [],
+        "grows": False,
+        "owners": [],
+        "counts": [],
         "target": old["target"],
         "target_unit": old["target_unit"],
         "file_options": {},
@@ -56,7 +62,7 @@ def _column(old: dict[str, Any], is_from_python: bool) -> dict[str, Any]:
         return _number(old)
     if kind == "category":
         own = {"slots": old["slots"], "shared": old.get("shared", 0), "values": old["values"]}
-        own |= {"added": 0, "declared": is_from_python, "ignores_case": True}
+        own |= {"declared": is_from_python, "ignores_case": True}
     elif kind == "calendar":
         own = {"clock": old["clock"], "zone": old["zone"], "months": old["months"]}
         own |= {"utc": False, "trend": [], "waves": ["day", "half day"]}

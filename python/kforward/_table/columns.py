@@ -2,9 +2,9 @@
 
 A column is never changed: ``after`` gives the column that has also learned some values. Each kind
 can ``read`` a block of cells as typed values, give their ``keys``, and ``encode`` them into the
-``places`` that the layout keeps for it in ``out``, which is features × rows and all zero. With
-``learn``, each row is encoded by the rows before it, and the column after them is returned.
-``encode_one`` gives the same numbers for one cell, at a fraction of the cost, with its key.
+``places`` that the layout keeps for it in ``out``, which is features × rows and all zero. If the
+later column has encoded them, the earlier one can ``rewind`` each row to what the rows before it
+showed. ``encode_one`` gives the features of one cell, at a fraction of the cost, and its key.
 """
 
 import hashlib
@@ -17,23 +17,22 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from kforward._base.errors import InputError
 from kforward._table import reading
 from kforward._table.dates import DAY, EPOCH
 from kforward._table.notes import shown
 from kforward._table.values import (
     CellError,
     Floats,
+    Mask,
     Moment,
     Numbers,
     Times,
     Words,
-    first_rows,
     named_zone,
     offset_in,
     offsets_at,
 )
-from kforward._table.words import Spelling, exact_key, loose_key
+from kforward._table.words import Spelling, loose_key
 
 FeatureKind: TypeAlias = Literal["number", "indicator", "calendar", "gap"]
 Places: TypeAlias = Sequence[int]
@@ -53,7 +52,7 @@ class Number:
     name: str
     unit: str = ""
     truth: bool = False
-    flagged: bool = True  # The layout gives it a feature that is 1 in a gap.
+    flagged: bool = True  # A layout of fixed width gives it a feature that is 1 in a gap.
     guessed: bool = False  # The first rows had no value in it.
     count: int = 0
     total: float = 0.0
@@ -77,31 +76,26 @@ class Number:
         return numbers.values
 
     def after(self, numbers: Numbers) -> "Number":
-        return self.encode(numbers, np.empty((1, len(numbers.values))), [0], learn=True)
-
-    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> "Number":
-        own, gaps = out[places[0]], np.flatnonzero(numbers.gaps)
-        if not learn:
-            own[:] = numbers.values
-            own[gaps] = self.total / max(1, self.count)
-            return self
-        if not (self.flagged or len(gaps)):  # No stream's column, so a quicker sum will do.
-            own[:] = numbers.values
-            return replace(self, count=self.count + len(own), total=self.total + float(own.sum()))
+        known = numbers.known
         # Sums in the rows' order round alike, however calls cut a stream's rows.
-        own[:], own[gaps] = numbers.values, 0
-        first, own[0] = own[0], own[0] + self.total
-        totals = own.cumsum()
-        means = totals[gaps] / np.maximum(1, self.count + gaps - np.arange(len(gaps)))
-        own[0], own[gaps] = first, means
-        return replace(self, count=self.count + len(own) - len(gaps), total=float(totals[-1]))
+        total = np.append(self.total, known).cumsum()[-1]
+        return replace(self, count=self.count + len(known), total=float(total))
 
-    def encode_one(
-        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
-    ) -> tuple["Number", float]:
+    def encode(self, numbers: Numbers, out: Floats, places: Places) -> None:
+        out[places[0]] = numbers.values
+        out[places[0], np.flatnonzero(numbers.gaps)] = self.total / max(1, self.count)
+
+    def rewind(self, numbers: Numbers, out: Floats, places: Places, learned: Mask) -> None:
+        if len(gaps := np.flatnonzero(numbers.gaps)):
+            known = learned & ~numbers.gaps
+            totals = np.append(self.total, np.where(known, numbers.values, 0)).cumsum()
+            out[places[0], gaps] = totals[gaps] / np.maximum(1, self.count + known.cumsum()[gaps])
+
+    def encode_one(self, cell: Any, spelling: Spelling, row: Floats, places: Places) -> float:
         value = reading.number_of(cell, spelling, self.unit)
-        row[places[0]] = value if value == value else self.total / max(1, self.count)
-        return self.counting(value) if learn and value == value else self, value
+        if places:
+            row[places[0]] = value if value == value else self.total / max(1, self.count)
+        return value
 
     def counting(self, value: float) -> "Number":
         # Spelled out, since replace() would take half of a row's time.
@@ -119,13 +113,8 @@ class Order(Number):
     def features(self) -> list[str]:
         return []
 
-    def encode(self, numbers: Numbers, out: Floats, places: Places, learn: bool) -> Number:
+    def after(self, numbers: Numbers) -> Number:
         return self
-
-    def encode_one(
-        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
-    ) -> tuple[Number, float]:
-        return self, reading.number_of(cell, spelling, self.unit)
 
 
 @dataclass
@@ -193,65 +182,52 @@ class Calendar:
         return CellError(f"{fault}. Give all of them a zone, or none", row)
 
     def after(self, times: Times) -> "Calendar":
+        if not self.indicators or self.months == 2**12 - 1:
+            return self
         months = _days_and_months(self.local(times)[~times.gaps])[1]
-        return self._with_months(months) if self.indicators else self
-
-    def merged(self, other: Any) -> "Calendar":
-        if self.trend != other.trend:
-            cause = f"the models measure the trend of {shown(self.name)} from different dates"
-            raise InputError(f"Cannot merge: {cause}.", column=self.name)
-        return replace(self, months=self.months | other.months)
-
-    def _with_months(self, months: Any) -> "Calendar":
         return replace(self, months=self.months | int(np.bitwise_or.reduce(1 << months)))
 
-    def encode(self, times: Times, out: Floats, places: Places, learn: bool) -> "Calendar":
-        local, place = self.local(times), places[0]
+    def encode(self, times: Times, out: Floats, places: Places) -> None:
+        local, free = self.local(times), iter(places)
         if self.trend:
-            out[place] = (local - self.trend[0]) / self.trend[1]
-            place += 1
+            out[next(free)] = (local - self.trend[0]) / self.trend[1]
         for wave in self.waves:
             period = PERIODS[wave]  # NumPy's own remainder is several times as slow.
             angle = (local - np.floor(local / period) * period) * (2 * math.pi / period)
-            np.sin(angle, out=out[place])
-            np.cos(angle, out=out[place + 1])
-            place += 2
-        out[places[0] : place, np.flatnonzero(times.gaps)] = 0
-        if not self.indicators:
-            return self
-        rows = np.flatnonzero(~times.gaps)
-        days, months = _days_and_months(local[rows])
-        out[place + (days + _THURSDAY) % 7, rows] = 1
-        known, after = (self.months >> months) & 1, self
-        if learn and not known.all():
-            known |= np.arange(len(rows)) > first_rows(months, 12)[months]
-            after = self._with_months(months)
-        out[place + len(_WEEKDAYS) + months, rows] = known
-        return after
+            np.sin(angle, out=out[next(free)])
+            np.cos(angle, out=out[next(free)])
+        if times.gaps.any():
+            out[np.ix_(np.array(places), times.gaps)] = 0
+        if self.indicators:
+            rows = np.flatnonzero(~times.gaps)
+            days, months = _days_and_months(local[rows])
+            out[np.take([*free], (days + _THURSDAY) % 7), rows] = 1
+            out[np.take(places[-12:], months), rows] = (self.months >> months) & 1
+
+    def rewind(self, times: Times, out: Floats, places: Places, learned: Mask) -> None:
+        for month, place in enumerate(places[-12:] if self.indicators else ()):
+            if not self.months >> month & 1:
+                out[place, out[place].argmax()] = 0
 
     def encode_one(
-        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
-    ) -> tuple["Calendar", Moment]:
-        """In place of a key, it gives the time in UTC and on the wall clock."""
+        self, cell: Any, spelling: Spelling, row: Floats, places: Places
+    ) -> tuple[float, float, bool]:
+        """The time in UTC and on the wall clock, and whether its month is new."""
         moment = reading.moment_of(cell, spelling, self.clock)
-        local, place, after = self.local_one(moment), places[0], self
+        local, free = self.local_one(moment), iter(places)
         if local != local:
-            return self, (local, local)
+            return local, local, False
         if self.trend:
-            row[place] = (local - self.trend[0]) / self.trend[1]
-            place += 1
+            row[next(free)] = (local - self.trend[0]) / self.trend[1]
         for wave in self.waves:
             angle = local % PERIODS[wave] * (2 * math.pi / PERIODS[wave])
-            row[place], row[place + 1] = math.sin(angle), math.cos(angle)
-            place += 2
+            row[next(free)], row[next(free)] = math.sin(angle), math.cos(angle)
+        is_known = 1
         if self.indicators:
             day = date.fromordinal(EPOCH + int(local // DAY))
-            row[place + day.weekday()] = 1
-            if self.months >> (month := day.month - 1) & 1:
-                row[place + len(_WEEKDAYS) + month] = 1
-            elif learn:
-                after = replace(self, months=self.months | 1 << month)
-        return after, (moment[0], local)
+            row[places[day.weekday() - 19]] = 1
+            row[places[day.month - 13]] = is_known = self.months >> (day.month - 1) & 1
+        return moment[0], local, not is_known
 
 
 def _days_and_months(seconds: Floats) -> tuple[Any, Any]:
@@ -267,9 +243,8 @@ def _days_and_months(seconds: Floats) -> tuple[Any, Any]:
 class Category:
     """One 0/1 feature for each value, in order of arrival, while some are spare.
 
-    Its features are the ``slots``, the ``shared`` ones, and the slots ``added`` since. Values that
-    find no slot are hashed to the shared features, and are not remembered. A new value's first row
-    is left at 0, as it was when it was predicted.
+    Its features are the ``slots`` and the ``shared`` ones. Values that find no slot are hashed to
+    the shared features, and are not remembered. A column of identifiers has neither.
     """
 
     kind: ClassVar[str] = "category"
@@ -277,30 +252,28 @@ class Category:
     name: str
     slots: int = 0
     shared: int = 0
-    added: int = 0
     values: list[str] = field(default_factory=list)
     declared: bool = False  # Then NA and the like are names, and no gaps.
     ignores_case: bool = False
 
     @property
     def spare(self) -> int:
-        return self.slots + self.added - len(self.values)
+        return self.slots - len(self.values)
 
     @cached_property
-    def _numbers(self) -> dict[int, int]:
+    def numbers(self) -> dict[int, int]:
         """From a value's key to the number of its feature."""
-        values = enumerate(self.values)
-        return {self.key(text): n + self.shared * (n >= self.slots) for n, text in values}
+        return {self.key(text): n for n, text in enumerate(self.values)}
 
     def key(self, text: str) -> int:
         return _hashed(text, self.ignores_case)
 
     def knows(self, text: str) -> bool:
-        return self.key(text) in self._numbers
+        return self.key(text) in self.numbers
 
     def features(self) -> list[str]:
         own = self.values + [f"(spare {n + 1})" for n in range(self.spare)]
-        own[self.slots : self.slots] = [f"(shared {n + 1})" for n in range(self.shared)]
+        own += [f"(shared {n + 1})" for n in range(self.shared)]
         return [f"{self.name}={value}" for value in own]
 
     def read(self, cells: Any, spelling: Spelling) -> Words:
@@ -310,63 +283,52 @@ class Category:
         found = [np.nan if text is None else self.key(text) for text in words.texts]
         return np.array(found, np.float64)[words.codes]
 
-    def new_values(self, words: Words, most: int) -> list[int]:
-        """The codes of the first values that it does not know."""
-        new: dict[int, int] = {}
-        for code, text in enumerate(words.texts):
+    def new_values(self, texts: Sequence[str | None], most: int) -> list[str]:
+        """The first ones that it does not know."""
+        new: dict[int, str] = {}
+        for text in texts:
             if len(new) >= most:
                 break
-            if text is not None and (key := self.key(text)) not in self._numbers:
-                new.setdefault(key, code)
+            if text is not None and (key := self.key(text)) not in self.numbers:
+                new.setdefault(key, text)
         return [*new.values()]
 
     def after(self, words: Words) -> "Category":
-        return self._with([words.texts[code] for code in self.new_values(words, self.spare)])
+        return self.with_values(self.new_values(words.texts, self.spare))
 
-    def merged(self, other: Any) -> "Category":
-        pairs = zip(self.values, other.values, strict=False)
-        if any(self.key(ours) != self.key(theirs) for ours, theirs in pairs):
-            cause = f"gave the spare features of {shown(self.name)} to different categories"
-            raise InputError(f"Cannot merge: the models {cause}.", column=self.name)
-        return self._with(other.values[len(self.values) :])
-
-    def _with(self, texts: list[Any]) -> "Category":
-        return replace(self, values=self.values + texts) if texts else self
+    def with_values(self, new: list[str]) -> "Category":
+        values = self.values + new
+        return replace(self, values=values, slots=max(self.slots, len(values))) if new else self
 
     def _number(self, key: int) -> int:
         """Of the value's feature, or -1 if it has none."""
-        number = self._numbers.get(key, -1)
+        number = self.numbers.get(key, -1)
         if number < 0 and self.shared and not self.spare:
             return self.slots + key % self.shared
         return number
 
-    def encode(self, words: Words, out: Floats, places: Places, learn: bool) -> "Category":
-        new = self.new_values(words, self.spare) if learn else []
-        after = self._with([words.texts[code] for code in new])
-        numbers = [-1 if text is None else after._number(self.key(text)) for text in words.texts]
+    def encode(self, words: Words, out: Floats, places: Places) -> None:
+        numbers = [-1 if text is None else self._number(self.key(text)) for text in words.texts]
         features = np.append(places, -1).astype(np.intp)[numbers][words.codes]
-        if new:
-            features[first_rows(words.codes, len(words.texts))[new]] = -1
         rows = np.flatnonzero(features >= 0)
         out[features[rows], rows] = 1
-        return after
 
-    def encode_one(
-        self, cell: Any, spelling: Spelling, row: Floats, places: Places, learn: bool
-    ) -> tuple["Category", float]:
+    def rewind(self, words: Words, out: Floats, places: Places, learned: Mask) -> None:
+        for place in places[len(self.values) : self.slots]:
+            out[place, out[place].argmax()] = 0
+
+    def encode_one(self, cell: Any, spelling: Spelling, row: Floats, places: Places) -> float:
         if (text := reading.word_of(cell, spelling, self.declared)) is None:
-            return self, math.nan
+            return math.nan
         if (number := self._number(key := _hashed(text, self.ignores_case))) >= 0:
             row[places[number]] = 1
-        elif learn and self.spare:
-            return self._with([text]), key
-        return self, key
+        return key
 
 
 @lru_cache(maxsize=4096)
 def _hashed(text: str, ignores_case: bool) -> int:
     """A category's key, alike in every process. It has 53 bits, so a double holds it."""
-    key = loose_key(text) if ignores_case else exact_key(text)
+    key = loose_key(text) if ignores_case else text
     digest = hashlib.blake2b(key.encode("utf-8", "surrogatepass"), digest_size=8)
     return int.from_bytes(digest.digest(), "little") >> 11
 

@@ -1,8 +1,11 @@
 """The one encoder: a raw table in, rows of numbers out.
 
 An encoder is never changed. Encoding returns the encoder as it is after those rows, so a caller
-whose call fails just keeps the one that it had. A row is encoded by what the rows before it
-showed, so it has the same features when it is predicted as when it is learned.
+whose call fails just keeps the one that it had.
+
+The encoder of a model that can add inputs grows (``growth``): learning adds the features that a row
+needs. The others have a fixed width. They encode a row by what the rows before it showed, so it has
+the same features when it is predicted as when it is learned.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,15 +16,15 @@ import numpy as np
 
 from kforward._base.errors import InputError, Part, Setting
 from kforward._data.frames import Tabular
-from kforward._table import inference, reading
+from kforward._table import growth, inference, reading
 from kforward._table.columns import Calendar, Category, Input, Number
 from kforward._table.layout import Layout
 from kforward._table.matching import places_in
 from kforward._table.notes import shown
 from kforward._table.raw import Raw, read_row, read_table
 from kforward._table.reading import LARGEST, CellTypeError
-from kforward._table.schema import MAX_FEATURES, Schema
-from kforward._table.values import CellError, Floats
+from kforward._table.schema import Schema
+from kforward._table.values import CellError, Floats, Mask, Words, concatenated
 
 GAP_KEY = -(2.0**53)
 
@@ -44,15 +47,50 @@ class Encoder:
     """Messages call it by its ``owner``'s name."""
 
     def __init__(self, schema: Schema, owner: str = "the model") -> None:
-        # Its successors share all of this but the inputs, so the schema's own may be out of date.
+        # Its successors share all but the inputs and the counts, so the schema's own may be old.
         self._schema, self._layout, self._owner = schema, Layout(schema), owner
         self.inputs, self.n_columns = schema.inputs, len(schema.inputs)
+        self._counts = np.array(schema.counts, np.int64)
         self.input_names = tuple(column.name for column in self.inputs)
         self.names = None if schema.by_position else self.input_names
         self.time_input = None if schema.time is None else self.input_names.index(schema.time)
         self.fills_gaps = schema.fills_gaps
         self.kinds, self.width = self._layout.kinds, len(self._layout.kinds)
         self._known_names = {column.name for column in schema.columns} | {schema.target} - {None}
+
+    @classmethod
+    def begin(cls, X: Tabular, owner: str = "the model", whole: bool = False) -> "Encoder":
+        """One that grows, with nothing learned. X's first row says what its columns are, unless X
+        is the ``whole`` table."""
+        schema = inference.infer_schema(raw := read_table(X), whole)
+        stream, inputs = cls(schema, owner), schema.inputs
+        sample = raw.cut(0, inference.SAMPLE_ROWS)
+        for n, column in enumerate(inputs):
+            if isinstance(column, Number):
+                inputs[n] = replace(column, flagged=False)
+            elif isinstance(column, Category):
+                is_id = whole and inference.holds_identifiers(column, stream._read(n, sample, n))
+                inputs[n] = replace(column, slots=int(not is_id), shared=0)
+            elif whole and len(raw) >= inference.FEW_ROWS:
+                is_daily = inference.holds_days(column, stream._read(n, raw, n))
+                inputs[n] = replace(column, waves=[]) if is_daily else column
+        counts = [0 for column in inputs for _ in column.features()]
+        schema = replace(schema, grows=True, counts=counts, reserves=0, reserve_width=0)
+        return cls(schema.with_inputs(inputs), owner)
+
+    @classmethod
+    def fit(
+        cls,
+        X: Tabular,
+        owner: str = "the model",
+        fill: bool | None = True,
+        rows: Mask | None = None,
+    ) -> Encoded:
+        """A whole table, and an encoder that grows and has learned it."""
+        raw = read_table(X)
+        encoder: Encoder = raw.encoder or cls.begin(raw, owner, whole=True)
+        raw, places = encoder._matched(raw)
+        return encoder._encode_block(raw, places, True, False, fill, rows, at_once=True)
 
     @classmethod
     def for_stream(
@@ -62,7 +100,7 @@ class Encoder:
         by: Sequence[str | int] = (),
         owner: str = "the model",
     ) -> "Encoder":
-        """With the columns of X's first row, and nothing learned. If neither ``time`` nor a column
+        """Of fixed width, with the columns of X's first row. If neither ``time`` nor a column
         of dates gives the time, an index does. The columns in ``by`` are categories."""
         raw = read_table(X).with_index(by, None)
         if time is None and (index := raw.time_in_index()):
@@ -81,21 +119,21 @@ class Encoder:
         max_categories: int | None = None,
         owner: str = "the model",
     ) -> "Encoder":
-        """Having learned a whole table, with features to suit it."""
+        """Of fixed width, having learned a whole table."""
         raw = read_table(X)
         encoder = cls(inference.infer_schema(raw, True, None, categorical, max_categories), owner)
         if len(raw) < inference.FEW_ROWS:
             return encoder.after(raw)
         raw, places = encoder._matched(raw)
         inputs, blocks = [], [*raw.blocks(inference.SAMPLE_ROWS)]
-        for column, place in zip(encoder.inputs, places, strict=True):
-            values = (encoder._read(column, block, place) for block in blocks)
+        for n, column in enumerate(encoder.inputs):
+            values = (encoder._read(n, block, places[n]) for block in blocks)
             inputs.append(inference.fitted_column(column, values, len(raw), bool(max_categories)))
         return cls(encoder._schema.with_inputs(inputs), owner)
 
     @property
     def schema(self) -> Schema:
-        return self._schema.with_inputs(self.inputs)
+        return replace(self._schema.with_inputs(self.inputs), counts=self._counts.tolist())
 
     def features(self) -> list[str]:
         return self._layout.features(self.inputs)
@@ -116,45 +154,52 @@ class Encoder:
     def restore(cls, saved: dict[str, Any], owner: str = "the model") -> "Encoder":
         return cls(Schema.restore(saved), owner)
 
-    def with_slots_for(self, X: Tabular) -> "Encoder":
-        """Wider, if X has more new categories than there are spare slots. The new features come
-        last, so a model that can add inputs goes on as if they had been 0 so far."""
-        (raw, places), inputs, added = self._matched(X), self.inputs.copy(), list[str]()
-        for n, column in enumerate(inputs):
-            if isinstance(column, Category) and column.slots:
-                most = inference.MAX_CATEGORIES - len(column.values)
-                most = min(most, column.spare + MAX_FEATURES - self.width - len(added))
-                words = self._read(column, raw, places[n])
-                if (lacking := len(column.new_values(words, most)) - column.spare) > 0:
-                    inputs[n] = replace(column, added=column.added + lacking)
-                    added += [column.name] * lacking
-        if not added:
-            return self
-        schema = self._schema.with_inputs(inputs)
-        return self.with_schema(replace(schema, added_slots=schema.added_slots + added))
+    # Only for one that grows.
 
     def merged(self, other: "Encoder") -> "Encoder":
-        """For a model that has learned the rows of both, whose features have the same names."""
-        inputs = self.inputs.copy()
-        for n, (ours, theirs) in enumerate(zip(self.inputs, other.inputs, strict=False)):
-            if isinstance(ours, Category | Calendar) and type(theirs) is type(ours):
-                inputs[n] = ours.merged(theirs)
-        return self._with_inputs(inputs)
+        """For a model that has learned the rows of both. The other's new features come last."""
+        if not self._schema.grows:
+            both = replace(self.schema, grows=True), replace(other.schema, grows=True)
+            if self.features() != other.features():
+                raise InputError("Cannot merge: the models made different features.")
+            return self._with_inputs([*map(growth._merged_column, *(s.inputs for s in both))])
+        return self.with_schema(growth.merged(self.schema, other.schema))
+
+    def without(self, X: Tabular, rows: Mask | None = None) -> "Encoder":
+        """Having unlearned X, or these rows of it. A category leaves with its last row."""
+        raw, places = self._matched(X)
+        rows = np.ones(len(raw), bool) if rows is None else rows
+        values = [self._read(n, raw, place)[rows] for n, place in enumerate(places)]
+        counts = np.count_nonzero(self.encode(raw, keyed=False).X[rows], axis=0)
+        return self.with_schema(growth.without(self.schema, values, counts))
+
+    def emptied(self) -> "Encoder":
+        """With the same features, and no rows counted."""
+        inputs = [
+            replace(c, count=0, total=0.0) if isinstance(c, Number) else c for c in self.inputs
+        ]
+        return self.with_schema(replace(self._schema.with_inputs(inputs), counts=[0] * self.width))
+
+    def places_in(self, other: "Encoder") -> list[int]:
+        """For each feature, its place among the other's, or -1."""
+        return growth.places_in(self.schema, other.schema)
 
     # Blocks of rows.
 
-    def encode(self, X: Tabular, learn: bool = False, keyed: bool = True) -> Encoded:
-        """Unless it is to be ``keyed``, the result has no column of keys and no wall clock."""
-        raw, encoder, start = read_table(X), self, 0
-        shapes: list[list[int]] = [[self.width], [self.n_columns * keyed], []]
-        whole = [np.empty((len(raw), *shape)) for shape in shapes]
-        for block in self.blocks(raw, learn, keyed):
-            if len(block.X) == len(raw):
-                return block
-            for part, values in zip(whole, block[:-1], strict=True):
-                part[start : start + len(values)] = values
-            start, encoder = start + len(block.X), block.encoder
-        return Encoded(whole[0], whole[1], whole[2], encoder)
+    def encode(
+        self,
+        X: Tabular,
+        learn: bool = False,
+        keyed: bool = True,
+        fill: bool | None = True,
+        rows: Mask | None = None,
+    ) -> Encoded:
+        """Unless it is to be ``keyed``, the result has no column of keys and no wall clock.
+
+        If ``fill`` is False a row with a gap is all NaN, and if it is None such a row is refused.
+        Only the ``rows`` teach the encoder, and a row of NaN never does.
+        """
+        return self._encode_block(*self._matched(X), learn, keyed, fill, rows)
 
     def after(self, X: Tabular) -> "Encoder":
         """Having learned X, whose features are not kept."""
@@ -168,9 +213,8 @@ class Encoder:
         (raw, places), encoder = self._matched(X), self
         size = max(_FEWEST_ROWS, _BLOCK_VALUES // max(1, self.width))
         for part in raw.blocks(size):
-            block = encoder._decided(part, places)._encode_block(part, places, learn, keyed)
-            encoder = block.encoder if learn else self
-            yield block._replace(encoder=encoder)
+            yield (block := encoder._encode_block(part, places, learn, keyed))
+            encoder = block.encoder
 
     def _matched(self, X: Tabular) -> tuple[Raw, list[int | None]]:
         raw = read_table(X)
@@ -178,39 +222,89 @@ class Encoder:
             raw = raw.with_index(self.input_names, self._schema.time)
         return raw, places_in(raw, self._schema, self._owner)
 
-    def _decided(self, raw: Raw, places: Sequence[int | None]) -> "Encoder":
-        """With the kind that its first value shows, for each input that has had only gaps."""
-        found, spelling, encoder = [], self._schema.spelling, self
+    def _decided(
+        self, raw: Raw, places: Sequence[int | None]
+    ) -> tuple[Schema, list[tuple[int, int]]]:
+        """With the kind that its first value shows, for each input that has had only gaps. The
+        rows of those values come too, each with its input."""
+        found, spelling = [], self._schema.spelling
         for n, column in enumerate(self.inputs):
             if isinstance(column, Number) and column.is_undecided:
                 row = reading.first_value(raw.cells(places[n]), spelling)
                 found += [] if row is None else [(row, n)]
+        schema = self.schema if found else self._schema
         for row, n in sorted(found):
-            schema = inference.decided(encoder.schema, n, raw.cut(row, row + 1), places[n])
-            encoder = self.with_schema(schema)
-        return encoder
+            schema = inference.decided(schema, n, raw.cut(row, row + 1), places[n])
+        return schema, found
 
     def _encode_block(
-        self, raw: Raw, places: Sequence[int | None], learn: bool, keyed: bool
+        self,
+        raw: Raw,
+        places: Sequence[int | None],
+        learn: bool,
+        keyed: bool,
+        fill: bool | None = True,
+        rows: Mask | None = None,
+        at_once: bool = False,
     ) -> Encoded:
-        layout, inputs = self._layout, self.inputs.copy()
+        """Rows that are learned ``at_once`` have no order: each is encoded by all of them."""
+        schema, starts = self._decided(raw, places)
+        before, grows = self if schema is self._schema else self.with_schema(schema), schema.grows
+        values = [before._read(n, raw, place) for n, place in enumerate(places)]
+        for row, n in starts if fill else ():  # A leading NA was a gap, as in a call of its own.
+            if row and isinstance(values[n], Words):
+                values[n] = concatenated([Words([None], np.zeros(row, np.intp)), values[n][row:]])
+        gaps = np.zeros(len(raw), bool) if fill else self._gaps(raw, values, fill is None)
+        learned = ~gaps if rows is None else rows & ~gaps
+        after = self if grows else before
+        if learn:
+            taught = values if (has_all := learned.all()) else [each[learned] for each in values]
+            inputs = [c.after(each) for c, each in zip(before.inputs, taught, strict=True)]
+            after = before._with_inputs(inputs)
+            if grows:
+                inputs, new = growth.new_features(self._layout, self.inputs, inputs, taught)
+                after = before._with_inputs(inputs)
+                if new:
+                    after = self.with_schema(growth.wider(after.schema, self._layout, new, at_once))
         # With the rows last, each column writes to memory in order.
-        out, keys = np.zeros((self.width, len(raw))), np.empty((len(inputs) * keyed, len(raw)))
-        wall_clock = np.full(len(raw), GAP_KEY)
-        for n, column in enumerate(self.inputs):
-            values = self._read(column, raw, places[n])
-            inputs[n] = column.encode(values, out, layout.places[n], learn)
+        out, layout = np.zeros((after.width, len(raw))), after._layout
+        keys, wall_clock = np.empty((len(values) * keyed, len(raw))), np.full(len(raw), GAP_KEY)
+        column: Any
+        for n, (column, own) in enumerate(zip(after.inputs, values, strict=True)):
+            is_unknown = type(column) is not type(before.inputs[n])  # So far it has had only gaps.
+            if layout.places[n] and not is_unknown:
+                column.encode(own, out, layout.places[n])
+                if learn and len(raw) and not at_once and (isinstance(column, Number) or not grows):
+                    before.inputs[n].rewind(own, out, layout.places[n], learned)
             if n in layout.flags:
-                out[layout.flags[n], values.gaps] = 1
+                out[layout.flags[n], own.gaps | is_unknown] = 1
             if keyed:
-                keys[n] = column.keys(values)
-                keys[n, values.gaps] = GAP_KEY
+                keys[n] = before.inputs[n].keys(own)
+                keys[n, own.gaps] = GAP_KEY
             if keyed and n == self.time_input and isinstance(column, Calendar):
-                np.copyto(wall_clock, column.local(values), where=~values.gaps)
-        return Encoded(out.T, keys.T, wall_clock, self._with_inputs(inputs))
+                np.copyto(wall_clock, column.local(own), where=~own.gaps)
+        if learn and grows:
+            after._counts = after._counts + np.count_nonzero(out if has_all else out[:, learned], 1)
+        out[:, np.flatnonzero(gaps)] = np.nan
+        return Encoded(out.T, keys.T, wall_clock, after if learn else self)
 
-    def _read(self, column: Input, raw: Raw, place: int | None) -> Any:
-        """Its typed values, or an error that names the cell."""
+    def _gaps(self, raw: Raw, values: Sequence[Any], refuses: bool) -> Mask:
+        """The rows that have a gap in a column that is used."""
+        gaps = np.zeros(len(raw), bool)
+        for name, own, places in zip(self.input_names, values, self._layout.places, strict=True):
+            if places and own.gaps.any():
+                gaps |= own.gaps
+                if refuses:
+                    row = int(gaps.argmax())
+                    cause = f"{raw.title} has a gap (NaN) at {raw.cite(row)}, column {shown(name)}."
+                    fill, skip = Setting("on_missing", "fill"), Setting("on_missing", "skip")
+                    advice = (" Pass ", fill, " to fill gaps, or ", skip, " to skip such rows.")
+                    raise InputError(cause, *advice, row=raw.rows[row], column=name)
+        return gaps
+
+    def _read(self, n: int, raw: Raw, place: int | None) -> Any:
+        """An input's typed values, or an error that names the cell."""
+        column = self.inputs[n]
         try:
             return column.read(raw.cells(place), self._schema.spelling)
         except CellError as error:
@@ -226,26 +320,28 @@ class Encoder:
 
     # Single rows. Anything unusual, and so every error, is left to ``encode``.
 
-    def encode_one(self, x: Tabular, learn: bool = False) -> Encoded:
-        encoded = self.encode_plain_dict(x, learn)
+    def encode_one(self, x: Tabular, learn: bool = False, fill: bool | None = True) -> Encoded:
+        encoded = self.encode_plain_dict(x, learn, fill)
         if encoded is None:
             is_array = type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f"
             if (is_array or type(x) in (list, tuple)) and len(x) == len(self.inputs):
-                encoded = self._encode_cells(x.tolist() if is_array else x, learn)
-        return encoded or self.encode(read_row(x), learn)
+                encoded = self._encode_cells(x.tolist() if is_array else x, learn, fill)
+        return encoded or self.encode(read_row(x), learn, fill=fill)
 
-    def encode_plain_dict(self, x: Tabular, learn: bool = False) -> Encoded | None:
+    def encode_plain_dict(
+        self, x: Tabular, learn: bool = False, fill: bool | None = True
+    ) -> Encoded | None:
         """None unless x is a dict of ordinary cells under known names."""
         if type(x) is not dict or not self._known_names.issuperset(x):
             return None
         if self._schema.time_was_index and self._schema.time not in x:
             return None
-        return self._encode_cells(map(x.get, self.input_names), learn)
+        return self._encode_cells(map(x.get, self.input_names), learn, fill)
 
-    def _encode_cells(self, cells: Iterable[Any], learn: bool) -> Encoded | None:
+    def _encode_cells(self, cells: Iterable[Any], learn: bool, fill: bool | None) -> Encoded | None:
         layout, spelling, wall_clock = self._layout, self._schema.spelling, GAP_KEY
         X, keys, inputs = np.zeros((1, self.width)), list[float](), list[Input]()
-        row, largest = X[0], -1 if spelling.missing else LARGEST
+        row, largest, grows = X[0], -1 if spelling.missing else LARGEST, self._schema.grows
         column: Any
         for column, places, cell in zip(self.inputs, layout.places, cells, strict=True):
             kind, form = type(column), type(cell)
@@ -257,17 +353,26 @@ class Encoder:
             if kind is Number and column.is_undecided and not reading.says_nothing(cell, spelling):
                 return None
             try:
-                after, key = column.encode_one(cell, spelling, row, places, learn)
+                key, is_new = column.encode_one(cell, spelling, row, places), False
             except CellError:
                 return None
             if kind is Calendar:
-                key, local = key
+                key, local, is_new = key
                 wall_clock = local if len(keys) == self.time_input and key == key else wall_clock
             if key != key:
-                key = GAP_KEY
-                if (flag := layout.flags.get(len(keys))) is not None:
+                key, flag = GAP_KEY, layout.flags.get(len(keys))
+                is_new = grows and kind is Number and flag is None
+                if flag is not None:
                     row[flag] = 1
+            elif kind is Category:
+                is_new = key not in column.numbers and (column.slots if grows else column.spare)
+            elif kind is Number:
+                column = column.counting(key)
+            if (learn and is_new) or (key == GAP_KEY and not fill):
+                return None
             keys.append(key)
-            inputs.append(after)
+            inputs.append(column)
         encoder = self._with_inputs(inputs) if learn else self
+        if learn and grows:
+            encoder._counts = self._counts + (row != 0)
         return Encoded(X, np.array([keys], float), np.array([wall_clock]), encoder)

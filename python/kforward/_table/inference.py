@@ -36,14 +36,13 @@ from kforward._table.numbers import (
     read_quantity,
 )
 from kforward._table.raw import Raw
-from kforward._table.schema import Schema
+from kforward._table.schema import MAX_CATEGORIES, Schema
 from kforward._table.values import CellError, Numbers, Times, Words, zone_name
 from kforward._table.words import USUAL_SPELLING, Spelling, tidy
 
 SAMPLE_ROWS = 10_000  # Those that decide the kinds of a whole table's columns.
 FEW_ROWS = 20  # A table with fewer shows too little, and gets a stream's features.
-MAX_CATEGORIES = 500  # A column with more gets a stream's features, and so is hashed.
-SPARE_CATEGORIES = 8
+SPARE_CATEGORIES, _SHARED = 8, 2
 DOTTED_TIME = re.compile(r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d")
 
 # A row costs a model the square of its width, so a stream's categories have a budget.
@@ -235,7 +234,7 @@ def infer_schema(
     timed = next(iter(dated), None) if timed is None else timed
     return Schema(
         columns,
-        Spelling(decimal_mark_in(number_texts), _date_order(raw, dated)),
+        Spelling(decimal_mark_in(number_texts), _date_order(raw, dated), exact=True),
         by_position=raw.names is None,
         time=None if timed is None else names[timed],
         time_was_index=timed is not None and names[timed] not in own_names,
@@ -299,37 +298,51 @@ def fitted_column(column: Input, blocks: Iterator[Any], rows: int, is_sized: boo
 
     ``is_sized`` says that the user has chosen how many categories get a feature.
     """
+    learned, has_hours = column, False
     if isinstance(column, Category) and not is_sized:
-        return _fitted_category(column, blocks)
-    has_hours = False
-    for values in blocks:
-        column = column.after(values)
-        if isinstance(column, Calendar) and not has_hours:
-            has_hours = bool((column.local(values) % dates.DAY > 0).any())
-    if isinstance(column, Number):
-        return replace(column, flagged=column.count < rows)
-    if isinstance(column, Calendar) and not (has_hours or column.clock):
-        return replace(column, waves=[])
-    return column
+        learned = replace(column, slots=MAX_CATEGORIES + 1)
+    for n, values in enumerate(blocks):
+        if n == 0 and not is_sized and holds_identifiers(column, values):
+            return replace(cast(Category, column), slots=0, shared=0)
+        learned = learned.after(values)
+        has_hours = has_hours or not holds_days(column, values)
+    if isinstance(learned, Number):
+        return replace(learned, flagged=learned.count < rows)
+    if isinstance(learned, Calendar):
+        return learned if has_hours else replace(learned, waves=[])
+    if is_sized:
+        return learned
+    require_categories(learned)
+    return replace(learned, slots=len(learned.values) + SPARE_CATEGORIES, shared=_SHARED)
 
 
-def _fitted_category(column: Category, blocks: Iterator[Any]) -> Category:
-    first = next(blocks)
-    count, rows = len({*first.texts} - {None}), len(first.codes)
-    counted = replace(column, slots=MAX_CATEGORIES + 1).after(first)
-    for words in blocks:
-        counted = counted.after(words)
-    if are_identifiers(count, rows) and not column.declared:
+def holds_days(column: Input, values: Any) -> bool:
+    """Dates with no time of day need no waves."""
+    is_dated = isinstance(column, Calendar) and not column.clock
+    return is_dated and not (cast(Calendar, column).local(values) % dates.DAY > 0).any()
+
+
+def holds_identifiers(column: Input, sample: Any) -> bool:
+    """With a warning, if it does."""
+    if not isinstance(column, Category) or column.declared:
+        return False
+    count, rows = len({*sample.texts} - {None}), len(sample.codes)
+    if found := are_identifiers(count, rows):
         warnings.warn(
             f"Column {shown(column.name)} has {count:,} different texts in {rows:,} rows, and gets "
             "no feature. Drop it, or declare it to be categorical.",
             stacklevel=2,
         )
-        return replace(column, slots=0, shared=0)
-    if not counted.spare:
-        return replace(column, values=counted.values[: column.slots])
-    slots = len(counted.values) + SPARE_CATEGORIES
-    return replace(counted, slots=slots, shared=SPARE_CATEGORIES // 4)
+    return found
+
+
+def require_categories(column: Category) -> None:
+    if len(column.values) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {shown(column.name)} passes the limit of {MAX_CATEGORIES:,} categories with "
+            f"{shown(column.values[MAX_CATEGORIES])}. Leave it out, or group its rare values.",
+            column=column.name,
+        )
 
 
 def decided(schema: Schema, n: int, row: Raw, place: int | None) -> Schema:
@@ -338,6 +351,9 @@ def decided(schema: Schema, n: int, row: Raw, place: int | None) -> Schema:
     column = column_of(name := inputs[n].name, row.cells(place), schema.spelling)
     if column is None or isinstance(column, Number):
         inputs[n] = replace(cast(Number, inputs[n]), unit=column.unit if column else "")
+        return schema.with_inputs(inputs)
+    if schema.grows:  # The number's feature, which has been 0 so far, becomes its first.
+        inputs[n] = replace(column, slots=1) if isinstance(column, Category) else column
         return schema.with_inputs(inputs)
     if len(schema.moved) == schema.reserves:
         raise InputError(

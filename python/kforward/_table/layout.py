@@ -1,6 +1,9 @@
 """Where each column's features lie in an encoded row. No later row moves them.
 
-    the columns' own features | reserves | gap flags | the slots that categories have added
+A layout that grows has only features that some learned row has needed, in their order of arrival.
+One of fixed width must keep some spare:
+
+    the columns' own features | reserves | gap flags
 
 A column that begins with a gap is laid out as a number. If its first value is a category or a
 time, that feature stays 0 and the column moves into the next free reserve.
@@ -8,7 +11,7 @@ time, that feature stays 0 and the column moves into the next free reserve.
 
 from collections.abc import Sequence
 
-from kforward._table.columns import Category, FeatureKind, Input, Number
+from kforward._table.columns import FeatureKind, Input, Number
 from kforward._table.schema import Schema
 
 # Beyond this, columns share flags: a wide table of numbers must not become twice as wide.
@@ -17,19 +20,36 @@ MOST_FLAGS = 16
 
 class Layout:
     def __init__(self, schema: Schema) -> None:
+        self._reserves, self._vacated = list[int](), dict[int, str]()
+        self.places: list[list[int]]  # Of each input's features.
+        self.flags: dict[int, int]  # From an input to the feature that is 1 in its gaps.
+        self.kinds: tuple[FeatureKind, ...]
+        self._as_grown(schema) if schema.grows else self._with_spares(schema)
+
+    def _as_grown(self, schema: Schema) -> None:
+        """A feature's owner is the number of its input, plus the count of inputs for a gap flag."""
+        inputs, count = schema.inputs, len(schema.inputs)
+        self.owners = schema.owners or [n for n, c in enumerate(inputs) for _ in c.features()]
+        places: list[list[int]] = [[] for _ in range(2 * count)]
+        for place, owner in enumerate(self.owners):
+            places[owner].append(place)
+        self.places = places[:count]
+        self.flags = {n: flag[0] for n, flag in enumerate(places[count:]) if flag}
+        self.kinds = tuple(inputs[n].feature_kind if n < count else "gap" for n in self.owners)
+
+    def _with_spares(self, schema: Schema) -> None:
         inputs, names, kinds = schema.inputs, [c.name for c in schema.inputs], list[FeatureKind]()
 
         def take(kind: FeatureKind, count: int = 1) -> list[int]:
             kinds.extend([kind] * count)
             return [*range(len(kinds) - count, len(kinds))]
 
-        counts = [len(c.features()) - (c.added if isinstance(c, Category) else 0) for c in inputs]
+        counts = [len(column.features()) for column in inputs]
         self.places = [
             take("number") if column.name in schema.moved else take(column.feature_kind, count)
             for column, count in zip(inputs, counts, strict=True)
         ]
         self._reserves = take("indicator", schema.reserves * schema.reserve_width)
-        self._vacated = {}
         for reserve, name in enumerate(schema.moved):
             n = names.index(name)
             self._vacated[self.places[n][0]] = name
@@ -41,8 +61,6 @@ class Layout:
         ]
         flags = take("gap", min(len(flagged), MOST_FLAGS))
         self.flags = {n: flags[k % MOST_FLAGS] for k, n in enumerate(flagged)}
-        for name in schema.added_slots:
-            self.places[names.index(name)] += take("indicator")
         self.kinds = tuple(kinds)
 
     def features(self, inputs: Sequence[Input]) -> list[str]:

@@ -58,6 +58,7 @@ class Raw:
     index: tuple["Level", ...] = ()  # Of pandas: the levels that have a name, or hold times.
     title: str = "X"
     places: tuple[str, Any] | None = None  # Such as "line", and an array of each row's number.
+    encoder: Any = None  # For a model that has none yet, if the source knows its columns best.
 
     def __len__(self) -> int:
         return len(self.rows)

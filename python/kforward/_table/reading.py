@@ -34,7 +34,7 @@ from kforward._table.values import (
     offsets_at,
     zone_name,
 )
-from kforward._table.words import USUAL_SPELLING, Spelling, tidy
+from kforward._table.words import USUAL_SPELLING, Spelling, exact_key, tidy
 
 T = TypeVar("T")
 
@@ -142,19 +142,22 @@ def _moment_in_text(text: str, order: str | None) -> Moment:
 
 
 def word_of(cell: Any, spelling: Spelling, declared: bool) -> str | None:
-    return None if spelling.is_missing_word(text := text_of(cell), declared) else text
+    text = text_of(cell)
+    if spelling.exact:
+        return text if text.strip() else None
+    return None if spelling.is_missing_word(text := _tidy(text), declared) else exact_key(text)
 
 
 def text_of(cell: Any) -> str:
     """A gap's is empty."""
     if isinstance(cell, str):
-        return _tidy(cell)
+        return str.__str__(cell)  # Of a subclass too, such as NumPy's or an enum.
     if is_gap(cell):
         return ""
     _require_single(cell)
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
-    return _tidy(cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell))
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def says_nothing(cell: Any, spelling: Spelling) -> bool:

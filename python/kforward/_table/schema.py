@@ -1,7 +1,6 @@
 """A table's columns, and all that is known about them. It is saved with the model."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, get_args, get_origin
@@ -12,6 +11,7 @@ from kforward._table.values import named_zone
 from kforward._table.words import Spelling
 
 MAX_FEATURES = 4096
+MAX_CATEGORIES = 2000  # In one column.
 
 _KINDS: dict[str, type[Column]] = {kind.__name__.lower(): kind for kind in get_args(Column)}
 
@@ -24,11 +24,14 @@ class Schema:
     fills_gaps: bool = True  # Otherwise a row with a gap is all NaN, for the model to deal with.
     time: str | None = None
     time_was_index: bool = False  # Then rows that lack it have lost it, and it is no gap.
-    # What the layout has besides the columns' own features.
+    # What a layout of fixed width has besides the columns' own features.
     reserves: int = 0
     reserve_width: int = 0
     moved: list[str] = field(default_factory=list)  # The column in each reserve that is taken.
-    added_slots: list[str] = field(default_factory=list)  # The column that has each.
+    # For each feature of a layout that grows: its owner, and the learned rows in which it is not 0.
+    grows: bool = False
+    owners: list[int] = field(default_factory=list)  # If there are none, the columns' order holds.
+    counts: list[int] = field(default_factory=list)
     # What only a file has.
     target: str | None = None
     target_unit: str = ""
@@ -49,7 +52,6 @@ class Schema:
             self.with_inputs(replace(column, name=new[column.name]) for column in self.inputs),
             time=self.time and new[self.time],
             moved=[new[name] for name in self.moved],
-            added_slots=[new[name] for name in self.added_slots],
         )
 
     def describe(self) -> list[dict[str, object]]:
@@ -89,7 +91,13 @@ class Schema:
         if not all(_has_type(getattr(p, f.name), f.type) for p in parts for f in fields(p)):
             return False
         inputs = {column.name: column for column in self.inputs}
-        added = {c.name: c.added for c in self.inputs if isinstance(c, Category) and c.added}
+        own = [
+            n
+            for n, column in enumerate(self.inputs)
+            if _is_possible(column)
+            for _ in column.features()
+        ]
+        flags = sorted({*self.owners} & {*range(len(inputs), 2 * len(inputs))})
         return (
             all(map(_is_possible, self.inputs))
             and len(inputs) == len(self.inputs) > 0
@@ -98,7 +106,8 @@ class Schema:
             and len(set(self.moved)) == len(self.moved) <= self.reserves <= len(inputs)
             and self.reserve_width <= MAX_FEATURES
             and all(len(inputs[name].features()) <= self.reserve_width for name in self.moved)
-            and Counter(self.added_slots) == added
+            and sorted(self.owners) in ([], own + flags)
+            and len(self.counts) == len(self.owners or own) * self.grows
         )
 
     @classmethod
@@ -124,7 +133,7 @@ def _has_type(value: object, kind: Any) -> bool:
 
 def _is_possible(column: Input) -> bool:
     if isinstance(column, Category):
-        return column.spare >= 0 and column.slots + column.shared + column.added <= MAX_FEATURES
+        return column.spare >= 0 and column.slots + column.shared <= MAX_FEATURES
     if isinstance(column, Calendar):
         has_unit = not column.trend or (len(column.trend) == 2 and column.trend[1] > 0)
         return has_unit and {*column.waves} <= PERIODS.keys() and bool(column.features())

@@ -42,6 +42,10 @@ class Numbers:
     def gaps(self) -> Mask:
         return np.isnan(self.values)
 
+    @property
+    def known(self) -> Floats:
+        return self.values[~self.gaps] if self.gaps.any() else self.values
+
     def tolist(self) -> list[float]:
         return list(self.values.tolist())
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 # Terminal colour codes, control characters and invisible marks.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
-_WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0{1,2}|\.0*e[+]?\d|\.\d+e[+]?0?\d|\.0+)?", re.I)
+_WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0{1,2}|(\.\d*)?e\+[01]?\d|\.0+)?", re.I)
 
 _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "?", "(null)", "(blank)"}
 _MISSING |= {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
@@ -31,7 +31,7 @@ def name_key(name: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """The value of '3', '3.0' or '3e0'. A code such as '007' has none."""
+    """The value of '3', '3.0' or '3e+00'. A code such as '007' or '3E5' has none."""
     if not _WHOLE.fullmatch(text):
         return None
     value = Decimal(text.replace(",", "."))
@@ -39,7 +39,7 @@ def whole_number(text: str) -> int | None:
 
 
 def exact_key(text: str) -> str:
-    """Only '1' and '1.0' are one category, since a gap turns a frame's integers into floats."""
+    """In a file '1' and '1.0' are one category: a gap turns a frame's integers into floats."""
     return text if (whole := whole_number(text)) is None else str(whole)
 
 
@@ -56,6 +56,7 @@ class Spelling:
     decimal: str | None = None
     date_order: str | None = None
     missing: list[str] = field(default_factory=list)  # In place of the usual words for a gap.
+    exact: bool = False  # Python's text is a category as it stands, and a gap only if it is blank.
 
     @cached_property
     def missing_numbers(self) -> list[float]:
