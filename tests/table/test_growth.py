@@ -102,6 +102,14 @@ def test_a_category_leaves_with_its_last_row():
     assert after.without(frame[~gone]).width == Encoder.begin(frame).width
 
 
+def test_an_unlearned_category_may_leave_its_feature_behind():
+    after = learned({"c": [*"abcb"]}).encoder.without({"c": [*"ac"]}, narrows=False)
+    found = after.encode({"c": [*"ba"]}, learn=True)
+    assert found.encoder.features() == ["c=(unlearned 1)", "c=b", "c=(unlearned 3)", "c=a"]
+    assert found.X.tolist() == [[0, 1, 0, 0], [0, 0, 0, 1]]
+    assert found.encoder.places_in(after) == [0, 1, 2, -1]
+
+
 def test_the_limits_are_named():
     with pytest.raises(InputError, match="'c' passes the limit of 2,000 categories with 'v2000'"):
         learned({"c": [f"v{n}" for n in range(2001)]})

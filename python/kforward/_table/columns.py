@@ -252,7 +252,7 @@ class Category:
     name: str
     slots: int = 0
     shared: int = 0
-    values: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)  # One that was unlearned may leave ''.
     declared: bool = False  # Then NA and the like are names, and no gaps.
     ignores_case: bool = False
 
@@ -272,7 +272,8 @@ class Category:
         return self.key(text) in self.numbers
 
     def features(self) -> list[str]:
-        own = self.values + [f"(spare {n + 1})" for n in range(self.spare)]
+        own = [text or f"(unlearned {n + 1})" for n, text in enumerate(self.values)]
+        own += [f"(spare {n + 1})" for n in range(self.spare)]
         own += [f"(shared {n + 1})" for n in range(self.shared)]
         return [f"{self.name}={value}" for value in own]
 
@@ -289,7 +290,7 @@ class Category:
         for text in texts:
             if len(new) >= most:
                 break
-            if text is not None and (key := self.key(text)) not in self.numbers:
+            if text and (key := self.key(text)) not in self.numbers:
                 new.setdefault(key, text)
         return [*new.values()]
 

@@ -165,20 +165,14 @@ class Encoder:
             return self._with_inputs([*map(growth._merged_column, *(s.inputs for s in both))])
         return self.with_schema(growth.merged(self.schema, other.schema))
 
-    def without(self, X: Tabular, rows: Mask | None = None) -> "Encoder":
-        """Having unlearned X, or these rows of it. A category leaves with its last row."""
+    def without(self, X: Tabular, rows: Mask | None = None, narrows: bool = True) -> "Encoder":
+        """Having unlearned X, or these rows of it. A category leaves with its last row, and if the
+        encoder ``narrows``, so does its feature. Otherwise that is 0 from then on."""
         raw, places = self._matched(X)
         rows = np.ones(len(raw), bool) if rows is None else rows
         values = [self._read(n, raw, place)[rows] for n, place in enumerate(places)]
         counts = np.count_nonzero(self.encode(raw, keyed=False).X[rows], axis=0)
-        return self.with_schema(growth.without(self.schema, values, counts))
-
-    def emptied(self) -> "Encoder":
-        """With the same features, and no rows counted."""
-        inputs = [
-            replace(c, count=0, total=0.0) if isinstance(c, Number) else c for c in self.inputs
-        ]
-        return self.with_schema(replace(self._schema.with_inputs(inputs), counts=[0] * self.width))
+        return self.with_schema(growth.without(self.schema, values, counts, narrows))
 
     def places_in(self, other: "Encoder") -> list[int]:
         """For each feature, its place among the other's, or -1."""

@@ -69,7 +69,9 @@ def _identities(schema: Schema) -> list[Hashable]:
     layout = Layout(schema)
     found: list[Hashable] = [object() for _ in layout.owners]
     for n, (column, places) in enumerate(zip(schema.inputs, layout.places, strict=True)):
-        keys = column.numbers if isinstance(column, Category) else range(len(places))
+        keys: Sequence[int] = range(len(places))
+        if isinstance(column, Category):
+            keys = [column.key(text) if text else -1 - k for k, text in enumerate(column.values)]
         for place, key in zip(places, keys, strict=False):
             found[place] = n, key
     for n, place in layout.flags.items():
@@ -107,7 +109,7 @@ def _merged_column(ours: Any, theirs: Any) -> Input:
     raise InputError(f"Cannot merge: {cause}.", column=ours.name)
 
 
-def without(schema: Schema, values: Sequence[Any], counts: Any) -> Schema:
+def without(schema: Schema, values: Sequence[Any], counts: Any, narrows: bool) -> Schema:
     """Less the rows that have these values, and these counts of features that are not 0."""
     layout, inputs = Layout(schema), schema.inputs
     left, gone = (schema.counts - counts).tolist(), set[int]()
@@ -122,13 +124,12 @@ def without(schema: Schema, values: Sequence[Any], counts: Any) -> Schema:
             months = sum(1 << month for month, place in enumerate(places[-12:]) if left[place] > 0)
             inputs[n] = replace(column, months=months & column.months)
         elif isinstance(column, Category) and places:
-            slots = dict(zip(column.values, places, strict=False))
-            excess = [text for text, place in slots.items() if left[place] < 0]
-            for text in column.new_values(own.texts, 1) + excess:
+            slots = [*zip(column.values, places, strict=False)]
+            for text in column.new_values(own.texts, 1) + [t for t, p in slots if left[p] < 0]:
                 raise _refusal(column, f"has {shown(text)} in more rows than were learned")
-            kept = [text for text, place in slots.items() if left[place]]
+            kept = [text if left[p] else "" for text, p in slots if left[p] or not narrows]
             # It keeps one slot, since a column with none holds identifiers.
-            empty = [place for place in slots.values() if not left[place]][: column.slots - 1]
+            empty = [p for _, p in slots if narrows and not left[p]][: column.slots - 1]
             inputs[n] = replace(column, values=kept, slots=column.slots - len(empty))
             gone.update(empty)
     stay = [place for place in range(len(left)) if place not in gone]
