@@ -257,7 +257,6 @@ def test_an_ambiguous_cell_is_read_like_the_file_that_the_model_learned_from():
         return run("predict", write([HEADER, [day, *ROWS[0][1:]]]), "--model", "m.kf", *options)
 
     assert predicted("01/02/2024").out == predicted("2024-02-01").out != predicted("2024-01-02").out
-    assert "--date-order day-first" in predicted("01/02/2024").err
     assert predicted("01/02/2024", "--date-order", "month-first").out == predicted("2024-01-02").out
 
 
@@ -281,7 +280,9 @@ def test_skipped_rows_keep_their_place():
     wanted = kf.ForwardRegressor(on_missing="skip", batch_size=4).prequential(X, y)
     np.testing.assert_allclose(outcome.column("prediction"), wanted, rtol=1e-9)
     assert "28 learned, 2 skipped" in outcome.err
-    assert "line 9: 'nan'" in refused("learn", path, "--target", "y", "--on-missing", "raise")
+    assert "line 9: 'nan'" in refused(
+        "learn", path, "--target", "y", "--on-missing", "raise", "--missing", "NA"
+    )
 
 
 def test_columns_that_change_late(monkeypatch):

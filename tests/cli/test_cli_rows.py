@@ -261,19 +261,42 @@ def test_durations():
 @pytest.mark.parametrize("row", ["a,{},3.5\n", "a,3,{}\n"])
 def test_sentinels(sentinel, row, monkeypatch):
     monkeypatch.setattr(inference, "SAMPLE_ROWS", 12)
-    text = SHOP.replace("b,21,", row.format(sentinel) + "b,21,")
-    assert f"pass --missing {sentinel}." in result(text)["notes"]
+    text = SHOP.replace("b,21,", row.format(sentinel) * 3 + "b,21,")
+    monkeypatch.setattr(source, "CHUNK_BYTES", 2**20)
+    assert f"pass --missing {sentinel}. If" in refused("learn", write(text), "--target", "y")
     assert "--missing" not in result(text, "--missing", sentinel)["notes"]
+    assert result(text, "--missing", "NA")["rows"]["learned"] == 33
 
 
-def test_a_round_number_among_its_neighbours_is_no_sentinel():
-    assert result([["x", "y"], *([n, n / 7] for n in range(100))])["notes"] == ""
+def test_a_sentinel_is_found_beside_a_saved_model_and_in_a_wide_column():
+    model_of(SHOP)
+    assert "--missing -999" in refused("predict", write("kind,x\na,-999\n"), "--model", "m.kf")
+    incomes = [["x", "y"], *([-999 if n % 9 == 1 else n * 5000, n / 7] for n in range(40))]
+    assert "--missing -999" in refused("learn", write(incomes), "--target", "y")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [range(100), [0, 7688, 41310, 99999] * 3, [1, 2, 3, 99], [0, -200] * 3, [-999, -500, 700] * 3],
+)
+def test_a_round_number_that_does_not_stand_clearly_apart_is_a_value(values):
+    assert result([["x", "y"], *([x, n / 7] for n, x in enumerate(values))])["notes"] == ""
+
+
+def test_a_column_that_turns_into_text_stops_the_run(monkeypatch):
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 2**20)
+    rows = [["x", "y"], *([n if n < 30 else "A12", n / 7] for n in range(90))]
+    assert "in column 'x', but finds at line 32" in refused("learn", write(rows), "--target", "y")
 
 
 def test_time_that_runs_backwards():
     rows = [[date(2020, 1, 24) - timedelta(n), n / 7] for n in range(5)]
-    assert "Time runs backwards in 'day'" in result([["day", "y"], *rows])["notes"]
-    assert result([["day", "y"], *rows[::-1] * 2])["notes"] == ""
+    stream = "--estimator", "stream"
+    error = refused("learn", write([["day", "y"], *rows]), "--target", "y", *stream)
+    assert "Time runs backwards in 'day'" in error
+    assert result([["day", "y"], *rows])["notes"] == ""  # The order is nothing to a linear model.
+    assert result([["day", "y"], *rows[::-1] * 2], *stream)["notes"] == ""
 
 
 @pytest.mark.parametrize("form", ["{}.00.00", "2004-03-21 {}.30.00"])

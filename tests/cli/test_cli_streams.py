@@ -277,8 +277,7 @@ def test_empty_rows_do_not_shift_a_forecast():
 def test_a_time_may_be_a_plain_number(start, may_be_dates):
     frame = sales(60, gaps=False).assign(when=start + np.arange(60))
     outcome = learned(frame, *STREAM, "--time", "when")
-    assert ("read as plain numbers" in outcome.err) == may_be_dates
-    assert "Time        'when'" in outcome.err
+    assert f"{'Dates' if may_be_dates else 'Time':<12}'when'" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,22 @@ def test_only_a_stray_spelling_in_a_file_is_merged():
     assert found[0] == found[1] != found[2]
 
 
+@pytest.mark.parametrize("counts", [(900, 95, 5), (2, 2, 2), (400, 400, 400)])
+def test_spellings_that_are_each_common_stay_apart_in_a_sorted_file(counts, monkeypatch):
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 300)
+    genes, y = np.repeat(["AA", "Aa", "aa"], counts), np.repeat([0.5, 1.5, 9], counts)
+    model = learn(saved(pd.DataFrame({"genes": genes}), y, index=False), "--alpha", 1e-6, "--k", 0)[
+        1
+    ]
+    assert model.predict({"genes": ["AA", "Aa", "aa"]}) == pytest.approx([0.5, 1.5, 9], abs=0.01)
+
+
+def test_a_spelling_that_is_common_in_a_later_file_is_its_own():
+    learn(write("genes,y\n" + "AA,0.5\n" * 30), "--alpha", 1e-6)
+    model = learn(write("genes,y\n" + "aa,2.5\n" * 30))[1]
+    assert model.predict({"genes": ["AA", "aa"]}) == pytest.approx([0.5, 2.5], abs=0.1)
+
+
 def test_classes_that_are_each_common_stay_apart():
     rows = [["x", "y"], *([n % 3, ("AA", "Aa", "aa")[n % 3]] for n in range(30))]
     assert run("learn", write(rows), "--target", "y", "--model", "m.kf").status == 0
@@ -159,10 +175,30 @@ def test_a_model_remembers_how_its_file_was_laid_out():
         np.testing.assert_array_equal(predicted(again).column("prediction"), expected)
 
 
-def test_a_column_that_a_model_never_saw_a_value_in_cannot_take_text_unnoticed(monkeypatch):
-    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
-    learn(write([["x", "late", "y"], *([n, "", n / 3] for n in range(30))]))
-    assert "Not a usable number in 'late'" in predicted("x,late\n1,word\n").err
+@pytest.mark.parametrize(
+    ("above", "between", "told"),
+    [
+        ("", "1st,2nd\n", ["--data-line", 3]),
+        ("y,x\n", "", ["--header-line", 2]),
+        ("y,x\nof,old\n", "", ["--skip-lines", 2]),
+    ],
+)
+def test_a_model_remembers_where_its_table_was(above, between, told):
+    rows = "1,2.5\n2,4.5\n4,8\n"
+    learn(write(text := f"{above}x,y\n{between}{rows}"), *told)
+    expected = kf.load("m.kf").predict({"x": [1, 2, 4]})
+    for again in (text, f"x,y\n{rows}"):
+        assert_close(predicted(again).column("prediction"), expected)
+
+
+def test_a_model_remembers_what_to_do_with_gaps():
+    learn(write(text := "x,z,y\n1,1,2.5\n,1,4.5\n4,2,8\n"), "--on-missing", "skip")
+    assert np.isnan(predicted(text).column("prediction")).tolist() == [False, True, False]
+    assert not np.isnan(predicted(text, "--on-missing", "fill").column("prediction")).any()
+
+
+def test_a_saved_model_refuses_text_in_a_column_of_numbers():
+    learn(write([["x", "y"], *([n, n / 3] for n in range(30))]))
     assert "needs a number in column 'x'" in refused(
-        "predict", write("x,late\nword,1\n"), "--model", "m.kf"
+        "predict", write("x\nword\n"), "--model", "m.kf"
     )

@@ -293,13 +293,13 @@ def test_fit_makes_features_for_what_the_table_has():
     ]
 
 
-def test_fit_gives_identifiers_no_feature_and_refuses_too_many_categories():
+def test_fit_gives_identifiers_no_feature_and_hashes_very_many_categories():
     table = {"id": [f"u{n}" for n in range(2400)], "zip": [f"z{n // 4}" for n in range(2400)]}
     with pytest.warns(UserWarning, match="'id' has 2,400 different texts in 2,400 rows"):
         X = TableEncoder().fit_transform(table)
     assert (X.shape[1], {*X.sum(axis=1)}) == (610, {1})
-    with pytest.raises(InputError, match="'zip' passes the limit of 2,000 categories with 'z2000'"):
-        TableEncoder().fit({"zip": [f"z{n // 4}" for n in range(9000)]})
+    names = TableEncoder().fit({"zip": [f"z{n // 4}" for n in range(9000)]}).get_feature_names_out()
+    assert (names[1999], names[-1]) == ("zip=z1999", "zip=(shared 500)")
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

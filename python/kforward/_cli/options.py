@@ -77,7 +77,7 @@ class Reading:
     duration: Annotated[_Texts, _columns("In it, 12:34 is a length of time.")] = None
     time_of_day: Annotated[_Texts, _columns("In it, 10.05.12 is a time of day.")] = None
     keep: Annotated[_Texts, _columns("Copy this column into the predictions.")] = None
-    on_missing: Annotated[OnMissing, option("ACTION", _ON_MISSING, panel="Columns")] = "fill"
+    on_missing: Annotated[OnMissing | None, option("ACTION", _ON_MISSING, panel="Columns")] = None
     delimiter: Annotated[_Text, _of_file("CHAR", _DELIMITER)] = None
     decimal: Annotated[DecimalMark | None, _of_file("MARK", "The decimal mark: '.' or ','.")] = None
     date_order: Annotated[DateOrder | None, _of_file("ORDER", "day-first or month-first.")] = None

@@ -41,6 +41,7 @@ class Run:
 
     def learner(self, model: models.Model) -> Learner:
         if models.is_stream(model):
+            self.task.require_order(model)
             model.set_params(delay=self.delay)
         else:
             require_width(self.task.encoder.width, "features")

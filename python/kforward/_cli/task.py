@@ -9,7 +9,7 @@ from kforward._base.errors import InputError
 from kforward._cli import flags, models
 from kforward._cli.learner import warnings_as_notes
 from kforward._cli.options import Learning
-from kforward._io import columns, suspect
+from kforward._io import columns
 from kforward._io.block import Block
 from kforward._io.cells import CellReader
 from kforward._io.file import TableFile
@@ -47,10 +47,7 @@ class FileTask:
         self._sample = sample
         self.reader = self._reader(file.notes)
         self.reader.check(data, [self._place, *self._ignored])
-        for name, values in sample.inputs.items():
-            if isinstance(values, Times):
-                suspect.note_backward_time(file.notes, name, values)
-        self.settings = self._settings(data)
+        self.settings = self._settings()
         if saved and saved.encoder:
             self.encoder, self.sampled = saved.encoder, 0
         else:
@@ -64,7 +61,7 @@ class FileTask:
         task = models.kind_of(saved.model)[1] if saved else self._options.task
         if saved and schema and task == "classification":
             told = self._options.task is not None
-            self.target = resumed_classes(cells, place, list(saved.model.classes_), told)
+            self.target = resumed_classes(cells, sample, place, list(saved.model.classes_), told)
         elif place in self.file.nominal and not task:
             self.target = infer_target(cells, sample, place, "classification")
             self.target.reason = "the file declares its classes"
@@ -77,12 +74,12 @@ class FileTask:
         else:
             declared = self._categorical + self.file.nominal + self._series
             self.columns = columns.infer_columns(
-                cells, sample, place, self._ignored, declared, self._times
+                cells, sample, place, self._ignored, declared, self._times, self._times
             )
         return self._reader(Notes()).read(first_rows)
 
     def _reader(self, notes: Notes) -> RowReader:
-        return RowReader(self._cells, self.columns, self._options.on_missing, notes, self.target)
+        return RowReader(self._cells, self.columns, notes, self.target)
 
     def _check_roles(self) -> None:
         for flag, places in (("--by", self._series), ("--time", self._times)):
@@ -120,7 +117,7 @@ class FileTask:
                     "change. Name a new file with --model."
                 )
 
-    def _settings(self, sample: Block) -> dict[str, object]:
+    def _settings(self) -> dict[str, object]:
         """The estimator's parameters, with classes and columns as the model knows them."""
         options, inputs, settings = self._options, self.columns.inputs, {**self._options.given}
         if self.target.labels and isinstance(weights := settings.get("class_weight"), dict):
@@ -132,14 +129,22 @@ class FileTask:
                     f"{flag} {shown(self.file.label(unused))}: that column is not used."
                 )
         for place in self._times:
-            settings["time"] = name = inputs[place].name
-            if not isinstance(inputs[place], Calendar):
-                suspect.note_undated_time(self.file.notes, name, sample.columns[place])
+            settings["time"] = inputs[place].name
         if self._series:
             settings["by"] = [inputs[place].name for place in self._series]
         if options.lags is not None:
             settings["lags"] = flags.lags(options.lags)
         return settings
+
+    def require_order(self, model: models.Model) -> None:
+        """A stream model's lags would come from the future."""
+        dated = [n for n, v in self._sample.inputs.items() if isinstance(v, Times) and not v.clock]
+        if (name := model.get_params()["time"] or next(iter(dated), None)) in dated:
+            times = self._sample.inputs[name]
+            steps = np.diff(times.seconds[~times.gaps])
+            if (steps < 0).sum() > max(1, 3 * (steps > 0).sum()):
+                cause = f"Time runs backwards in {shown(name)}, so earlier rows would be predicted"
+                raise InputError(f"{cause} from later ones. Sort the rows oldest first.")
 
     def input_scale(self) -> tuple[Floats, Floats]:
         """Each feature's centre and scale in the first rows, which spares a network its warm-up."""

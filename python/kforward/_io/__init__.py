@@ -5,5 +5,5 @@
    needs only a module that gives names and blocks. ``file`` chooses among them.
 2. The first rows say what the ``columns`` and the ``target`` are.
 3. The ``cells`` of each ``block`` become typed values, and ``rows`` sets aside those that are no
-   data, such as ``totals``. What was guessed, skipped or is ``suspect`` goes into the notes.
+   data, such as ``totals``, and stops at ``sentinels``. Guesses and skips go into the notes.
 """

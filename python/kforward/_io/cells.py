@@ -1,6 +1,5 @@
 """Reads a file's cells as typed values, and keeps what it finds out about their spelling."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -24,6 +23,7 @@ _ALTERNATIVES: Mapping[str, tuple[Part, ...]] = {
     "decimal": (Setting("decimal", "."), " or ", Setting("decimal", ",")),
     "date_order": (Setting("date_order", DAY_FIRST), f" or {MONTH_FIRST}"),
 }
+_LATE_ROWS = 20  # After the sample, a spelling is common only if a block has so many of it.
 
 
 class CellReader:
@@ -33,7 +33,8 @@ class CellReader:
     Each method gives values with their gaps, and which of the gaps were unreadable cells.
     """
 
-    def __init__(self, file: TableFile) -> None:
+    def __init__(self, file: TableFile, learns: bool = True) -> None:
+        self._learns = learns  # Otherwise no spelling can become a category of its own.
         self.file, self.names, self.notes = file, file.names, file.notes
         self._saved = file.schema.spelling if file.schema else Spelling()
         self._gaps = Spelling(missing=[*(file.options.missing or self._saved.missing)])
@@ -82,32 +83,34 @@ class CellReader:
             offsets = offsets_at(named_zone(zone), times.seconds)
         return Times(times.seconds, offsets, zone, clock), unreadable
 
-    def words(self, block: Block, place: int, declared: bool = False) -> Words:
+    def words(
+        self, block: Block, place: int, declared: bool = False, fewest: int = _LATE_ROWS
+    ) -> Words:
         """Each in its usual spelling, once the column's ``categories`` are there to say which."""
         raw, codes = distinct(block.columns[place])
-        texts = [None if self._gaps.is_missing_word(t, declared) else t for t in map(tidy, raw)]
-        texts = [text and exact_key(text) for text in texts]
-        if (categories := self.categories.get(place)) is None:
+        gap, categories = self._gaps.is_missing_word, self.categories.get(place)
+        texts = [None if gap(text, declared) else exact_key(text) for text in map(tidy, raw)]
+        if categories is None:
             return Words(texts, codes, declared)
+        counts = Counter[str]()
+        for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+            if text and self._learns:
+                counts[text] += count
+        categories.count(counts, fewest)
         usual = [text and categories.usual(text) for text in texts]
-        for code, (text, read) in enumerate(zip(texts, usual, strict=True)):
-            if text != read:
-                where = block.cite(place, int((codes == code).argmax()))
-                what = f"Stray spellings in {shown(self.names[place])} were read as the usual one"
-                self.notes.add(self._strays.setdefault(place, f"{what}, as at {where}."))
-                break
+        if usual != texts and fewest > 1:
+            code = next(n for n, text in enumerate(texts) if text != usual[n])
+            where = block.cite(place, int((codes == code).argmax()))
+            what = f"Stray spellings in {shown(self.names[place])} were read as the usual one"
+            self.notes.add(self._strays.setdefault(place, f"{what}, as at {where}."))
         return Words(usual, codes, declared)
 
-    def sample_categories(self, sample: Block, place: int, declared: bool = False) -> Categories:
-        counts = Counter[str]()
-        for text, count in text_counts(sample.columns[place]).items():
-            if not self._gaps.is_missing_word(text := tidy(text), declared):
-                counts[exact_key(text)] += count
-        categories = self.categories[place] = Categories(counts, declared)
+    def sample_categories(
+        self, sample: Block, place: int, declared: bool = False, known: Iterable[str] = ()
+    ) -> Categories:
+        categories = self.categories[place] = Categories(known, declared)
+        self.words(sample, place, declared, fewest=1)
         return categories
-
-    def know_categories(self, place: int, values: Iterable[str], is_exact: bool = False) -> None:
-        self.categories[place] = Categories(dict.fromkeys(values, math.inf), is_exact)
 
     def _decimal_mark(self, block: Block, place: int) -> str:
         cells = block.columns[place]
@@ -143,12 +146,9 @@ class CellReader:
     def _as_saved(self, setting: str, block: Block, place: int, row: int) -> str:
         name = self.names[place]
         cause = f"Column {shown(name)} can be read in two ways at {block.cite(place, row)}."
-        choice: str | None = getattr(self._saved, setting)
-        if choice is None:
+        if (choice := getattr(self._saved, setting)) is None:
             raise InputError(f"{cause} Pass ", *_ALTERNATIVES[setting], row=row, column=name)
-        outcome = "It was read like the file that the model learned from, as with "
-        self.notes.add(f"{cause} {outcome}", Setting(setting, choice))
-        return choice
+        return str(choice)
 
 
 def _has_dates(cells: pa.Array) -> bool:

@@ -36,9 +36,11 @@ def infer_columns(
     ignored: Collection[int],
     declared: Collection[int],
     named: Collection[int] = (),
+    times: Collection[int] = (),
 ) -> FileColumns:
     """The ``declared`` ones hold categories. A column with no name is used only if it holds dates,
-    as a frame's index does, or if an option has ``named`` it."""
+    as a frame's index does, or if an option has ``named`` it. The ``times`` may hold dates as
+    counts of days or seconds, whatever their names."""
     file, columns, places = cells.file, list[Column](), []
     require_width(sum(map(bool, file.names)) - len({target, *ignored} - {None}), "columns")
     for place, name in enumerate(map(file.label, range(len(file.names)))):
@@ -48,7 +50,7 @@ def infer_columns(
             columns.append(Unused(name, "ignored, as asked"))
             continue
         file.find(name)  # This refuses a name that two columns have.
-        column = _infer(cells, sample, place, place in declared)
+        column = _infer(cells, sample, place, place in declared, place in times)
         if not (file.names[place] or place in {*named, *declared} or _is_dated(column)):
             continue
         columns.append(column)
@@ -67,7 +69,7 @@ def saved_columns(
     places, inputs = match(schema, cells.file, others), schema.inputs
     for n, (column, place) in enumerate(zip(schema.inputs, places, strict=True)):
         if isinstance(column, Category):
-            cells.know_categories(place, column.values, column.declared)
+            cells.sample_categories(sample, place, column.declared, column.values)
         elif (
             isinstance(column, Number) and column.is_undecided and (schema.reserves or schema.grows)
         ):
@@ -110,11 +112,13 @@ def _is_dated(column: Column) -> bool:
     return isinstance(column, Calendar) and not column.clock
 
 
-def _infer(cells: CellReader, sample: Block, place: int, declared: bool) -> Column:
+def _infer(
+    cells: CellReader, sample: Block, place: int, declared: bool, is_time: bool = False
+) -> Column:
     name = cells.file.label(place)
     if is_nested(sample.columns[place]):
         return Unused(name, f"its type is {sample.columns[place].type!s:.40}")
-    column = Category(name, declared=True) if declared else kind_of(cells, sample, place)
+    column = Category(name, declared=True) if declared else kind_of(cells, sample, place, is_time)
     if column is None:
         is_whole = len(sample) < cells.file.sample_size
         return Unused(name, "it has no values") if is_whole else Number(name, guessed=True)
@@ -125,7 +129,7 @@ def _infer(cells: CellReader, sample: Block, place: int, declared: bool) -> Colu
     return column
 
 
-def kind_of(cells: CellReader, sample: Block, place: int) -> Input | None:
+def kind_of(cells: CellReader, sample: Block, place: int, is_time: bool) -> Input | None:
     """None if the column has only gaps."""
     file, name, own = cells.file, cells.file.label(place), sample.columns[place]
     if place in file.times_of_day:
@@ -138,7 +142,7 @@ def kind_of(cells: CellReader, sample: Block, place: int) -> Input | None:
         if np.isnan(values).all():
             return None
         texts = inference.value_counts(text_counts(own.drop_null()[:40]), cells.spelling)
-        return inference.calendar_of(name, texts) or Number(name)
+        return inference.calendar_of(name, texts, is_time) or Number(name)
     counts = text_counts(own.drop_null()[:40] if dates.are_iso(own) else own)
     column = inference.column_of_texts(name, counts, cells.spelling)
     guess, usual = f"Column {shown(name)} was read as", max(counts, key=counts.__getitem__).strip()

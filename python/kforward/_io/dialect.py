@@ -197,6 +197,17 @@ def _skipping(head: str, told: ReadOptions) -> str:
     return "\n".join("" if n < above or n in below else line for n, line in enumerate(lines))
 
 
+def fits(head: str, found: Dialect, wanted: Sequence[str]) -> bool:
+    """Whether the line numbers that were given for another file suit this one: they find the
+    ``wanted`` names, and the last line that they skip is unlike the first row."""
+    above = head.split("\n")[max(0, found.lines_before_data - 1) : found.lines_before_data + 1]
+    kinds = [[*map(is_number, record.cells)] for record in _records(above, found.delimiter)]
+    has_names = {name_key(tidy(name)) for name in wanted} <= {"index", *map(name_key, found.names)}
+    return (
+        has_names and bool(kinds) and (len(kinds) == 1 or kinds[0] != kinds[1] or not any(kinds[1]))
+    )
+
+
 def find_dialect(
     head: str, wanted: Sequence[str], told: ReadOptions, notes: Notes, likely: str = ""
 ) -> Dialect | None:

@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +36,9 @@ _LIBSVM = re.compile(
 )
 _CLOCK = re.compile(rb"\s\d\d?:[0-5]\d\s*$")
 _SAMPLE_CELLS = 2_000_000
-_DIALECT_OPTIONS = ("no_header", "delimiter", "skip_lines", "header_line", "data_line")
-_SAVED_OPTIONS = ("encoding", "delimiter", "no_header", "no_comments", "totals")
+_LINE_OPTIONS = ("skip_lines", "header_line", "data_line")
+_DIALECT_OPTIONS = ("no_header", "delimiter", *_LINE_OPTIONS)
+_SAVED_OPTIONS = (*_DIALECT_OPTIONS, "encoding", "no_comments", "totals", "on_missing")
 _ROWS_OF_NO_DATA = 2**17  # The most that a sample waits through.
 # A column's name could begin with these letters, but no control character would follow.
 _PARQUET = (b"PAR1\x15", b"PAR1\x00")
@@ -71,7 +74,11 @@ class TableFile(Header):
         self._path, self._wanted, self._stack, self._wait_for = path, wanted, stack, wait_for
         self._live, self._keeps_empty_rows = live, keeps_empty_rows
         self._saved = schema.file_options if schema else {}
-        self.options = replace(options, totals=options.totals or self._saved.get("totals"))
+        self.options = replace(
+            options,
+            totals=options.totals or self._saved.get("totals"),
+            on_missing=options.on_missing or self._saved.get("on_missing"),
+        )
         self.nominal: list[int] = []  # The columns that the file declares to be categories.
         self.zones: dict[int, str] = {}  # Of typed columns of times, whose cells are in UTC.
         self.delimiter: str | None = None
@@ -93,12 +100,14 @@ class TableFile(Header):
         self.sample_size = min(inference.SAMPLE_ROWS, _SAMPLE_CELLS // len(names))
 
     def options_to_save(self) -> dict[str, str]:
-        """Those that a later file is likely to need too, but cannot be misread by."""
+        """A later file is read with them, unless it shows that they do not fit it."""
         told = {name: getattr(self.options, name) for name in _SAVED_OPTIONS}
         if (told["encoding"] or "").lower().startswith("utf"):  # Those show themselves.
             del told["encoding"]
         told["delimiter"] = told["delimiter"] and self.delimiter
-        return self._saved | {name: str(value) for name, value in told.items() if value}
+        lines = _LINE_OPTIONS * any(map(told.get, _LINE_OPTIONS))  # They count together.
+        kept = {name: value for name, value in self._saved.items() if name not in lines}
+        return kept | {name: str(value) for name, value in told.items() if value}
 
     def _open(self, source: ByteSource) -> list[str]:
         start = source.peek(8)
@@ -147,10 +156,9 @@ class TableFile(Header):
         encoding = self.options.encoding or decoding.detect_encoding(start)
         if encoding == "cp1252" and not self.options.encoding:
             encoding = self._saved.get("encoding", encoding)  # All code pages look alike.
-            name = encoding.replace("cp1252", "Windows-1252")
-            self.notes.add(
-                f"The file is not UTF-8, and was read as {name}. --encoding names another."
-            )
+            if "encoding" not in self._saved:
+                guess = "The file is not UTF-8, and was read as Windows-1252."
+                self.notes.add(f"{guess} --encoding names another.")
         return decoding.whole_lines(chain([start], chunks), encoding)
 
     def _text_options(self) -> ReadOptions:
@@ -160,14 +168,22 @@ class TableFile(Header):
         return replace(told, no_header=no_header, no_comments=no_comments)
 
     def _dialect(self, head: bytes, notes: Notes) -> dialect.Dialect | None:
-        likely = self._saved.get("delimiter", "")
-        return dialect.find_dialect(
-            head.decode(), self._wanted, self._text_options(), notes, likely
+        text, told = head.decode(), self._text_options()
+        find = partial(
+            dialect.find_dialect, text, self._wanted, likely=self._saved.get("delimiter", "")
         )
+        if self._saved_lines() and not any(getattr(told, name) for name in _LINE_OPTIONS):
+            with suppress(InputError):
+                found = find(remembered := replace(told, **self._saved_lines()), Notes())
+                told = remembered if found and dialect.fits(text, found, self._wanted) else told
+        return find(told, notes)
+
+    def _saved_lines(self) -> dict[str, Any]:
+        return {name: int(text) for name, text in self._saved.items() if name in _LINE_OPTIONS}
 
     def _head(self, chunks: Iterator[bytes]) -> bytes:
-        told, head = self.options, b""
-        skipped = max(told.skip_lines or 0, told.header_line or 0, told.data_line or 0)
+        head, skipped = b"", max(getattr(self.options, name) or 0 for name in _LINE_OPTIONS)
+        skipped = max([skipped, *self._saved_lines().values()]) if not self._live else skipped
         for chunk in chunks:
             head = (head + chunk).removeprefix("\ufeff".encode())  # --encoding leaves the mark in.
             lines = decoding.count_lines(head) - skipped
@@ -218,7 +234,8 @@ class TableFile(Header):
             preview = self._lines(
                 self._stack.enter_context(open_source(self._path, self._wait_for))
             )
-        names, self._blocks = read_libsvm(lines, preview, wanted, self.notes)
+        notes = self.notes if self.schema else None
+        names, self._blocks = read_libsvm(lines, preview, wanted, notes)
         return names
 
     def _read(self) -> Block | None:

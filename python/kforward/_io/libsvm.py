@@ -19,9 +19,10 @@ _INDEX = re.compile(rb"#.*|[ \t](\d+):")
 
 
 def read_libsvm(
-    chunks: Iterator[bytes], preview: Iterable[bytes], known: Sequence[str], notes: Notes
+    chunks: Iterator[bytes], preview: Iterable[bytes], known: Sequence[str], notes: Notes | None
 ) -> tuple[list[str], Iterator[Block]]:
-    """The columns are the target, and the indices in ``preview`` or among the ``known`` names."""
+    """The columns are the target, and the indices in ``preview`` or among the ``known`` names.
+    Other indices are counted in the ``notes`` or, with none, refused."""
     indices = {int(index) for text in preview for index in set(_INDEX.findall(text)) if index}
     indices |= {int(name) for name in known if name.isdecimal()}
     first, width = min(indices | {1}), max(indices | {1}) + 1
@@ -38,8 +39,11 @@ def read_libsvm(
                 X, y = _parsed(part := rows[start : start + step])
                 positions = np.array([n for n, _ in part])
                 late = positions[X.tocoo().row[(X.indices < first) | (X.indices >= width)]]
-                if len(late):
-                    what = "Values not used, as their index is beyond those of the first lines"
+                if len(late) and not notes:
+                    cause = f"Line {late[0]} has an index beyond those of the first lines."
+                    raise InputError(f"{cause} Give a file, in which all indices can be found.")
+                if len(late) and notes:
+                    what = "Values not used, as the model did not learn from their index"
                     notes.count(what, len(late), f"line {late[0]}")
                 X.resize(len(y), width)
                 yield Block(list(map(pa.array, [y, *X.T.toarray("C")[first:]])), positions, "line")

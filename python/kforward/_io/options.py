@@ -22,6 +22,7 @@ class ReadOptions:
     header_line: int | None = None
     data_line: int | None = None
     no_comments: bool = False
+    on_missing: str | None = None
     totals: str | None = None
     max_rows: int | None = None
     decimal: str | None = None

@@ -10,8 +10,7 @@ from kforward._io.block import Block, Skip, Values, hashed_rows, text_counts
 from kforward._io.cells import CellReader
 from kforward._io.columns import FileColumns
 from kforward._io.numbers import read_numbers
-from kforward._io.options import OnMissing
-from kforward._io.suspect import note_sentinels
+from kforward._io.sentinels import find_sentinels
 from kforward._io.target import Target
 from kforward._io.totals import Totals, called_totals
 from kforward._table.columns import Calendar, Category, Number
@@ -19,6 +18,8 @@ from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes, listed, shown
 from kforward._table.values import Mask, Words
 from kforward._table.words import tidy
+
+_MANY_SLIPS = 20
 
 
 def likely_data(sample: Block) -> Block:
@@ -34,13 +35,12 @@ class RowReader:
         self,
         cells: CellReader,
         columns: FileColumns,
-        on_missing: OnMissing,
         notes: Notes,
         target: Target | None = None,
     ) -> None:
         self._cells, self._inputs, self._target = cells, columns.inputs, target
-        self._on_missing, self._notes = on_missing, notes
-        if on_missing == "fill" and cells.file.schema and not cells.file.schema.fills_gaps:
+        self._on_missing, self._notes = cells.file.options.on_missing or "fill", notes
+        if self._on_missing == "fill" and cells.file.schema and not cells.file.schema.fills_gaps:
             self._on_missing = "skip"
         self._units = {p: c.unit for p, c in self._inputs.items() if isinstance(c, Number)}
         # Classes are summed only where no other column could show a total.
@@ -48,11 +48,13 @@ class RowReader:
             self._units[target.place] = target.unit
         self._dates = {p: c for p, c in self._inputs.items() if isinstance(c, Calendar)}
         self._totals = Totals(cells, self._units, [*self._dates], notes)
-        self._ranges: dict[int, list[float]] = {}
+        # What each column's true values span. Of a saved model's, only the mean is known.
+        means = {p: c for p, c in self._inputs.items() if isinstance(c, Number) and c.count}
+        self._ranges = {place: [column.total / column.count] for place, column in means.items()}
 
     def check(self, sample: Block, others: Collection[int]) -> None:
         """Say which columns are left out, but for the ``others``, which have another use. Refuse a
-        column that is not at all what a saved model learned: filling it would mislead."""
+        column that is not at all what a saved model learned."""
         names, schema = self._cells.names, self._cells.file.schema
         spare = sorted({*range(len(names))} - {*self._inputs, *others})
         for place in spare:
@@ -68,19 +70,22 @@ class RowReader:
             self._notes.add(f"The model has no column names; it got, in order, {used}.")
         for place, column in self._inputs.items():
             values, unreadable = self._cells.read(sample, place, column)
-            if unreadable.sum() > (~values.gaps).sum() and not getattr(column, "guessed", False):
-                row = int(unreadable.argmax())
-                need = f"The model needs a {column.kind} in column {shown(names[place])}"
-                cause = f"{need}, but finds at {sample.cite(place, row)}."
-                raise InputError(cause, row=row, column=names[place])
+            self._require_kind(sample, place, column.kind, values.gaps, unreadable, 1)
+
+    def _require_kind(
+        self, block: Block, place: int, kind: str, gaps: Mask, unreadable: Mask, fewest: int
+    ) -> None:
+        """Cells that are mostly unreadable are no slips, and filling them in would mislead."""
+        if unreadable.sum() >= max(fewest, (~gaps).sum() + 1):
+            row, name = int(unreadable.argmax()), self._cells.file.label(place)
+            cause = f"The model needs a {kind} in column {shown(name)}, but finds at "
+            advice = ". If that marks a gap, name it with ", Setting("missing"), "."
+            raise InputError(cause, block.cite(place, row), *advice, row=row, column=name)
 
     def read(self, block: Block) -> Block:
         """With its inputs and targets, and a reason for each row that is skipped."""
         block = self._without_totals(self._without_comments(block))
-        for place, unit in self._units.items():
-            values = self._cells.numbers(block, place, unit)[0].values
-            name, earlier = self._cells.names[place], self._ranges.get(place, [])
-            self._ranges[place] = note_sentinels(self._notes, name, values, earlier)
+        self._check_sentinels(block)
         y, has_target = self._read_target(block)
         usable, inputs, fills = has_target & (block.skips == 0), {}, self._on_missing == "fill"
         for place, column in self._inputs.items():
@@ -92,6 +97,27 @@ class RowReader:
             block = block.skipping(~has_target, Skip.NO_TARGET)
             block = block.skipping(~usable, Skip.MISSING_INPUT)
         return replace(block, inputs=inputs, targets=y)
+
+    def _check_sentinels(self, block: Block) -> None:
+        """Once the user has said what marks a gap, another such number is only pointed out."""
+        found, target = dict[str, str](), self._target
+        classes = (
+            {target.place: ""} if target and target.labels and target.labels.are_numbers else {}
+        )
+        for place, unit in (classes | self._units).items():
+            values = self._cells.numbers(block, place, unit)[0].values
+            texts, self._ranges[place] = find_sentinels(values, self._ranges.get(place, []))
+            for text in texts:
+                if place not in classes or text.startswith("-"):  # A class may be called 99.
+                    found.setdefault(text, self._cells.file.label(place))
+        for text, name in found.items():
+            cause = f"Column {shown(name)} holds {text}, far from its other values."
+            cause += " If that marks a gap, pass "
+            if not self._cells.spelling.missing:
+                flags = [part for each in found for part in (" ", Setting("missing", each))][1:]
+                advice = ". If it is a true value, pass ", Setting("missing", "NA"), "."
+                raise InputError(cause, *flags, *advice, column=name)
+            self._notes.add(cause, Setting("missing", text), " too.")
 
     def note_unknown(self, rows: Block, encoder: Encoder) -> None:
         """Of the categories to which the encoder gives no feature of their own."""
@@ -151,7 +177,10 @@ class RowReader:
     def _account(
         self, block: Block, place: int, gaps: Mask, unreadable: Mask, kind: str, fills: bool
     ) -> None:
-        if not gaps.any() or not (gaps := gaps & (block.skips == 0)).any():
+        if not gaps.any():
+            return
+        self._require_kind(block, place, kind, gaps, unreadable, _MANY_SLIPS)
+        if not (gaps := gaps & (block.skips == 0)).any():
             return
         name, row = self._cells.file.label(place), int(gaps.argmax())
         if self._on_missing == "raise":

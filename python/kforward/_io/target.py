@@ -10,7 +10,6 @@ from kforward._io.block import Block, Values, is_nested, text_counts
 from kforward._io.cells import CellReader
 from kforward._io.numbers import cast_plain
 from kforward._io.options import Task
-from kforward._io.suspect import note_sentinels
 from kforward._table.inference import calendar_of, unit_of, value_counts
 from kforward._table.notes import counted, shown
 from kforward._table.numbers import DURATION, TRUTHS
@@ -99,9 +98,11 @@ class Target:
         return "classification" if self.labels else "regression"
 
 
-def resumed_classes(cells: CellReader, place: int, known: list[Hashable], told: bool) -> Target:
+def resumed_classes(
+    cells: CellReader, sample: Block, place: int, known: list[Hashable], told: bool
+) -> Target:
     """``told`` says that the user has asked for classes."""
-    cells.know_categories(place, (tidy(str(_unboxed(label))) for label in known))
+    cells.sample_categories(sample, place, False, [tidy(str(_unboxed(label))) for label in known])
     certain = not known or told or any(isinstance(label, str) for label in known)
     is_guess = not (certain or name_key(cells.names[place]) in _CLASS_NAMES)
     labels = Labels(known, not certain, max(_FEW_VALUES, len(known)) * is_guess)
@@ -146,6 +147,5 @@ def infer_target(cells: CellReader, sample: Block, place: int, task: Task | None
     count, is_named = len(np.unique(values)), name_key(name) in _CLASS_NAMES
     reason = f"it holds {counted(count, 'different whole number')}"
     if (is_named or count <= min(_FEW_VALUES, max(2, len(values) / 3))) and not unit:
-        note_sentinels(cells.notes, name, values)
         return classes(reason, are_numbers=True, guessed_from=0 if is_named else count)
     return Target(place, reason, unit)

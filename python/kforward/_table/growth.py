@@ -13,7 +13,6 @@ import numpy as np
 
 from kforward._base.errors import InputError
 from kforward._table.columns import Calendar, Category, Input, Number
-from kforward._table.inference import require_categories
 from kforward._table.layout import Layout
 from kforward._table.notes import shown
 from kforward._table.schema import MAX_CATEGORIES, MAX_FEATURES, Schema
@@ -135,6 +134,15 @@ def without(schema: Schema, values: Sequence[Any], counts: Any, narrows: bool) -
     stay = [place for place in range(len(left)) if place not in gone]
     owners, left = [layout.owners[p] for p in stay], [max(0, left[p]) for p in stay]
     return replace(schema.with_inputs(inputs), owners=owners, counts=left)
+
+
+def require_categories(column: Category) -> None:
+    if len(column.values) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {shown(column.name)} passes the limit of {MAX_CATEGORIES:,} categories with "
+            f"{shown(column.values[MAX_CATEGORIES])}. Leave it out, or group its rare values.",
+            column=column.name,
+        )
 
 
 def _refusal(column: Input, fault: str) -> InputError:

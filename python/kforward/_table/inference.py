@@ -104,7 +104,7 @@ def unit_of(texts: Iterable[str]) -> str:
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(texts) else ""
 
 
-def calendar_of(name: str, texts: Iterable[str]) -> Calendar | None:
+def calendar_of(name: str, texts: Iterable[str], is_time: bool = False) -> Calendar | None:
     """If most of these different texts are times."""
     texts = list(texts)
     dotted = list(filter(DOTTED_TIME.fullmatch, texts))
@@ -114,7 +114,7 @@ def calendar_of(name: str, texts: Iterable[str]) -> Calendar | None:
     texts = texts[:40]
     if all(map(_PLAIN_NUMBER.fullmatch, texts)):
         # Only its name tells a count of days from another number, but 20240131 speaks for itself.
-        is_named = _DATE_NAME.search(name)
+        is_named = is_time or _DATE_NAME.search(name)
         are_dates = all((is_named or dates.parts_of(t)) and dates.is_time(t) for t in texts)
         return Calendar(name) if texts and are_dates else None
     times = [text for text in texts if dates.parts_of(text) and dates.is_time(text)]
@@ -312,7 +312,8 @@ def fitted_column(column: Input, blocks: Iterator[Any], rows: int, is_sized: boo
         return learned if has_hours else replace(learned, waves=[])
     if is_sized:
         return learned
-    require_categories(learned)
+    if not learned.spare:  # The rest are hashed, as max_categories would have them.
+        return _sized(replace(learned, values=learned.values[:-1]), 0, MAX_CATEGORIES)
     return replace(learned, slots=len(learned.values) + SPARE_CATEGORIES, shared=_SHARED)
 
 
@@ -334,15 +335,6 @@ def holds_identifiers(column: Input, sample: Any) -> bool:
             stacklevel=2,
         )
     return found
-
-
-def require_categories(column: Category) -> None:
-    if len(column.values) > MAX_CATEGORIES:
-        raise InputError(
-            f"Column {shown(column.name)} passes the limit of {MAX_CATEGORIES:,} categories with "
-            f"{shown(column.values[MAX_CATEGORIES])}. Leave it out, or group its rare values.",
-            column=column.name,
-        )
 
 
 def decided(schema: Schema, n: int, row: Raw, place: int | None) -> Schema:

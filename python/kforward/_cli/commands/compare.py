@@ -119,10 +119,9 @@ def _learners(run: Run, entries: Sequence[_Entry]) -> dict[_Entry, Learner]:
         model = models.create(entry.estimator, task, settings, run.task.input_scale)
         try:
             model._plan()  # It asks the tables of parameters and of conflicts.
+            learners[entry] = run.learner(model)
         except InputError as refusal:
             refusals[entry] = refusal
-        else:
-            learners[entry] = run.learner(model)
     accepted = set().union(*(taken[entry.estimator] for entry in learners))
     for entry, reason in refusals.items():
         blamed = {part.name for part in reason.parts if isinstance(part, Setting)}

@@ -41,11 +41,11 @@ def predict(options: Predict) -> int:
         file = open_file(options, encoder.names or (), files, interrupts, schema, not is_stream)
         kept, ignored = kept_columns(file, options), file.places(options.ignore, "--ignore")
         others = ignored if schema.by_position else [*ignored, *kept.values()]
-        cells, sample = CellReader(file), likely_data(file.sample())
+        cells, sample = CellReader(file, learns=False), likely_data(file.sample())
         columns = saved_columns(cells, sample, schema, others)
         for place in {*ignored} & {*columns.places}:
             file.notes.add(f"--ignore has no effect on {shown(file.label(place))}: it is an input.")
-        reader = RowReader(cells, columns, options.on_missing, file.notes)
+        reader = RowReader(cells, columns, file.notes)
         reader.check(sample, others)
         size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)

@@ -93,9 +93,7 @@ def _read(file: TableFile, roles: dict[str, list[int]], options: Rolling) -> tup
         for place in {*others} - {*used, *roles["ignore"]}:
             if name := file.names[place]:
                 file.notes.add(f"Column {shown(name)} is no feature: it does not hold numbers.")
-    reader = RowReader(
-        cells, FileColumns([*used.values()], [*used]), options.on_missing, file.notes
-    )
+    reader = RowReader(cells, FileColumns([*used.values()], [*used]), file.notes)
     block = joined([*map(reader.read, file.blocks())])
     for place, column in used.items():
         ticks = block.columns[place]
