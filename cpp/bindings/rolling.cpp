@@ -73,17 +73,9 @@ class RollingTable {
 }  // namespace
 
 void bind_rolling(py::module_& module) {
-  bind_learner<rolling::Live>(
-      module, "LiveWindow",
-      [](Options options) {
-        return Online(std::make_unique<rolling::Live>(options, options.wholes("indicators")),
-                      false);
-      })
-      .def("add_features",
-           [](HandleOf<rolling::Live>& self, Index count) {
-             self.idle().add_features(count, [&] { self.own().add_features(count); });
-           })
-      .def("configure", [](Handle&, const py::dict&) {});  // No parameter can change.
+  bind_learner<rolling::Live>(module, "LiveWindow", [](Options options) {
+    return Online(std::make_unique<rolling::Live>(options, options.wholes("indicators")), false);
+  }).def("configure", [](Handle&, const py::dict&) {});  // No parameter can change.
   py::class_<RollingTable>(module, "RollingTable", py::module_local())
       .def(py::init<const py::dict&, std::vector<py::array>, Index, std::optional<py::array>,
                     std::optional<py::array>, std::optional<Integers>,

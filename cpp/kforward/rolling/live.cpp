@@ -35,7 +35,7 @@ void Live::restart() {
   latest_ = latest_.widened(0, 0);
 }
 
-void Live::add_features(Index count) {
+void Live::add_features(Index count, Team&) {
   const Index chunks = series_.settings.bounded() ? 0 : series_.origin / kChunk;
   std::vector<double> rows;
   for (auto row = rows_.begin(); row != rows_.end(); row += stride()) {

@@ -18,7 +18,7 @@ class Live final : public Copyable<Live> {
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const override;
   void restart() override;
-  void add_features(Index count);  // They are indicators.
+  void add_features(Index count, Team&) override;  // They are indicators.
 
   // "coefficients" or "errors": a Record for each target, without or with its errors.
   Description describe(const std::string& what, const Call& call) const override;
