@@ -48,7 +48,7 @@ def predicted(content):
 
 
 def test_each_skip_has_its_reason():
-    text = SHOP + f",,\n#a,20,10039.5\nb,,\nTotal,{X_SUM},{Y_SUM}\nSource: shop,,\na,,3.5\n"
+    text = SHOP + f",,\n#a,was 20,10039.5\nb,,\nTotal,{X_SUM},{Y_SUM}\nSource: shop,,\na,,3.5\n"
     reasons = ["empty", "comment", "total", "footer", "no_target", "missing_input"]
     found = result(text.replace("b,,\n", "b,0,\n"), "--on-missing", "skip")
     assert found["skipped_rows"] == dict.fromkeys(reasons, 1)
@@ -123,10 +123,10 @@ def test_statistics_below_a_total():
 
 
 def test_comments_among_the_data():
-    text = SHOP.replace("b,21,", '#a,20,10039.5\n# a 5" pipe,"x\nb,21,')
+    text = SHOP.replace("b,21,", '#a,was 20,10039.5\n# a 5" pipe,"x\nb,21,')
     assert result(text)["scores"] == pytest.approx(result(SHOP)["scores"])
     assert "--no-comments takes for data: 1 (at line 23" in result(text)["notes"]
-    assert result(SHOP + "#a,20,1.5\n", "--no-comments")["rows"]["learned"] == 31
+    assert result(SHOP + "#a,was 20,1.5\n", "--no-comments")["rows"]["learned"] == 31
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_lone_column_has_no_row_names(values):
 
 
 def test_a_comment_in_the_first_row_of_a_file_with_no_header():
-    path = write("#k,x,y\n#b,1,2.5\nb,2,3.5\nc,3,9\nb,4,1\n")
+    path = write("#k,x,y\n#1,1,2.5\n2,2,3.5\n3,3,9\n4,4,1\n")
     outcome = run("learn", path, "--no-header", "--target", "3", "--predictions", "-")
     assert np.array_equal(outcome.column("target"), [np.nan, 3.5, 9, 1], equal_nan=True)
 
@@ -183,11 +183,10 @@ def test_a_comment_in_the_first_row_of_a_file_with_no_header():
 def test_a_row_that_begins_with_a_hash_is_data_if_it_reads_as_data():
     model_of('shop,x,y\n#1 Deli,"1,5",2.5\nnorth,2,3.5\n#1 Deli,3,9\nsouth,4,1\n')
     rows = "shop,x\n#1 Deli,1\n#north,1\n#exported,today\n# 2 Deli,1\nnorth,1\n"
-    assert np.isnan(predicted(rows)).tolist() == [False, True, True, False, False]
+    assert np.isnan(predicted(rows)).tolist() == [False, False, True, False, False]
     assert "shop=#1 Deli" in kf.load("m.kf").feature_names_in_
-    os.remove("m.kf")
-    model_of("shop,x,y\nnorth,2,3.5\nsouth,4,1\n", "--no-comments")
-    assert not np.isnan(predicted("shop,x\nnorth,1\n#north,1\n")).any()
+    found = result("shop,x,y\n#b,1,2.5\n#b,2,3.5\nb,3,4\n#1 Deli,4,6\n")
+    assert (found["task"], found["rows"]["learned"]) == ("regression", 4)
 
 
 @pytest.mark.parametrize("short", [[3], [3, 8, 29], range(30)])

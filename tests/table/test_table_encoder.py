@@ -240,6 +240,20 @@ def test_text_that_no_code_looks_like_is_a_quantity(first, later, value):
     assert TableEncoder().fit({"x": first}).transform({"x": later})[0, 0] == pytest.approx(value)
 
 
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_a_word_for_a_gap_does_not_make_categories_of_numbers(call):
+    table = {"x": ["None", "2", "0.5"], "c": ["None", "brick", "None"]}
+    assert features(getattr(TableEncoder(), call)(table), table)[2] == {"x": 0.5, "c=None": 1}
+
+
+def test_fit_takes_numbers_among_words_for_categories_and_wide_integers_for_numbers():
+    table = {
+        "doors": [2, "many", "many", "many"],
+        "n": pl.Series([1, 2, 3, 2**100], dtype=pl.Int128),
+    }
+    assert features(TableEncoder().fit(table), table)[3] == {"doors=many": 1, "n": 2.0**100}
+
+
 def test_a_lone_name_that_begins_with_a_digit_is_a_category():
     table = {"class": ["1st", "2nd", "1st"]}
     assert features(TableEncoder().partial_fit(table), table)[1] == {"class=2nd": 1}
@@ -256,7 +270,14 @@ def test_a_later_date_may_show_the_order_of_day_and_month(call):
     assert {"t (Mon)", "t (Aug)"} <= features(encoder, {"t": "05/08/2024"})[0].keys()
 
 
-@pytest.mark.parametrize("text", ["2010Q2", "2010M04", "01.04.2010 00:00 - 01.04.2010 01:00"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["2010Q2", "2010-Q2", "2Q2010", "2010M04", "2010-W13-4", "04/2010", "Apr-10", "2010 Apr"],
+        *["20100401T000000", "2010-04-01 00", "Thu Apr  1 00:00:00 2010", "2010-04-01 00:00 CEST"],
+        *["01.04.2010 00:00 - 01.04.2010 01:00", "01.04.2010 00:00 - 01.04.2010 01:00 (CET)"],
+    ],
+)
 def test_a_period_in_text_is_the_time_that_it_starts(text):
     start = dt.datetime(2010, 4, 1, tzinfo=dt.timezone.utc).timestamp()
     assert times(streamed({"t": text})) == [start]

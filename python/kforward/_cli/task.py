@@ -40,11 +40,11 @@ class FileTask:
         self._check_roles()
         # Totals and comments show only once the columns are known, and must not shape those.
         first_rows = file.sample()
-        sample = self._settle(first_rows, likely := likely_data(first_rows))
-        data = first_rows.only(sample.holds_data())
+        self._settle(likely := likely_data(first_rows))
+        data = first_rows.only(self._reader(Notes()).marked(first_rows).usable)
         if len(data) and not np.array_equal(data.positions, likely.positions):
-            sample = self._settle(first_rows, data)
-        self._sample = sample
+            self._settle(data)
+        self._sample = sample = self._reader(Notes()).read(first_rows)
         self.reader = self._reader(file.notes)
         self.reader.check(data, [self._place, *self._ignored])
         self.settings = self._settings()
@@ -55,8 +55,8 @@ class FileTask:
             with warnings_as_notes(file.notes):
                 self.encoder, self.sampled = Encoder.fitted(sample.table(rows)), len(sample.y)
 
-    def _settle(self, first_rows: Block, sample: Block) -> Block:
-        """Find the target and the columns in the sample, and read the first rows with them."""
+    def _settle(self, sample: Block) -> None:
+        """Find the target and the columns in the sample."""
         cells, place, schema, saved = self._cells, self._place, self.file.schema, self._saved
         task = models.kind_of(saved.model)[1] if saved else self._options.task
         if saved and schema and task == "classification":
@@ -76,7 +76,6 @@ class FileTask:
             self.columns = columns.infer_columns(
                 cells, sample, place, self._ignored, declared, self._times, self._times
             )
-        return self._reader(Notes()).read(first_rows)
 
     def _reader(self, notes: Notes) -> RowReader:
         return RowReader(self._cells, self.columns, notes, self.target)

@@ -19,9 +19,6 @@ class Categories:
         others = [text for text in known if self._usual_of(text) != text]
         self.is_exact = is_exact or bool(others)
 
-    def __contains__(self, text: str) -> bool:
-        return loose_key(text) in self._usual
-
     def __len__(self) -> int:
         return len(self._usual)
 

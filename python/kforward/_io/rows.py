@@ -82,9 +82,13 @@ class RowReader:
             advice = ". If that marks a gap, name it with ", Setting("missing"), "."
             raise InputError(cause, block.cite(place, row), *advice, row=row, column=name)
 
+    def marked(self, block: Block) -> Block:
+        """With its comments and totals set aside."""
+        return self._without_totals(self._without_comments(block))
+
     def read(self, block: Block) -> Block:
         """With its inputs and targets, and a reason for each row that is skipped."""
-        block = self._without_totals(self._without_comments(block))
+        block = self.marked(block)
         self._check_sentinels(block)
         y, has_target = self._read_target(block)
         usable, inputs, fills = has_target & (block.skips == 0), {}, self._on_missing == "fill"
@@ -130,8 +134,8 @@ class RowReader:
                     self._count(what, rows, place, unknown[words.codes] & rows.usable)
 
     def _without_comments(self, block: Block) -> Block:
-        """A row that starts with # is data if it reads as data: '#1 Deli' is a shop, but '#north'
-        among many 'north', or '#12' among numbers, is a row that someone has switched off."""
+        """A row that starts with # is data if it reads as data: '#1 Deli' is a shop, but '#12'
+        among numbers is a row that someone has switched off."""
         if not self._cells.file.has_comments or not (hashed := hashed_rows(block)).any():
             return block
         suspects, wrong = block.only(hashed), np.zeros(int(hashed.sum()), bool)
@@ -141,10 +145,6 @@ class RowReader:
             wrong |= readings[0] & readings[1]
         for place, column in self._dates.items():
             wrong |= self._cells.times(block, place, column.clock)[1][hashed]
-        if isinstance(first := self._inputs.get(0), Category):
-            known = self._cells.categories[0]
-            texts = map(tidy, suspects.columns[0].to_pylist())
-            wrong |= [text.lstrip("# ") in known and not first.knows(text) for text in texts]
         hashed[hashed] = wrong
         self._count(
             "Rows skipped as comments, which --no-comments takes for data", block, 0, hashed

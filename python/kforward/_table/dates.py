@@ -37,12 +37,15 @@ _FORMS = [
         rf"(?P<m>[a-z]{{3,9}})\.?[- ]{_DAY_OF_MONTH},?[- ]{_YEAR}",
         r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
         r"(?P<y>\d{4})[-/](?P<m>\d\d)",
-        r"(?P<m>[a-z]{3,9})[- ](?P<y>\d{4})",
+        r"(?P<m>[a-z]{3,9})(?:-|[ /](?=\d{4}))" + _YEAR,
+        rf"(?P<m>\d\d?)[-/]{_PERIOD_YEAR}",
+        rf"{_PERIOD_YEAR}[- ](?P<m>[a-z]{{3,9}})",
         r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월] ?(?P<d>\d\d?)[日일]",
         rf"{_PERIOD_YEAR}[- ]?m(?P<m>\d\d?)",
         rf"{_PERIOD_YEAR}[- ]?q(?P<quarter>[1-4])",
-        rf"q(?P<quarter>[1-4])[-/ ]?{_PERIOD_YEAR}",
-        rf"{_PERIOD_YEAR}[- ]?w(?P<week>\d\d)(?:-(?P<weekday>[1-7]))?",
+        rf"(?=.?q)q?(?P<quarter>[1-4])q?[-/ ]?{_PERIOD_YEAR}",
+        rf"{_PERIOD_YEAR}[- ]?[hs](?P<semester>[12])",
+        rf"{_PERIOD_YEAR}[- ]?w(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))?",
     )
 ] + [re.compile(_TIME)]
 # From 1973 to 2100, the ways to count time lie far apart: (least, most, 1970, seconds in a unit).
@@ -50,19 +53,34 @@ _COUNTS = (
     (26_665, 73_051, 25_569, DAY),  # A spreadsheet's days.
     *((9.4e7 * per_second, 4.2e9 * per_second, 0, 1 / per_second) for per_second in (1, 1e3)),
 )
-_DOTS_AFTER_DATE = re.compile(r"(?<=\d[ t])\d\d?\.\d\d(\.\d\d)?$")
+# Other ways to write a time of day, in terms of the forms.
+_REWRITINGS = [
+    (re.compile(other), usual)
+    for other, usual in (
+        (r"(?<=\d[ t])(\d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),
+        (r"(?<=\d[ t])(\d\d?)\.(\d\d)$", r"\1:\2"),
+        (r"(?<=\d{8}t)(\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
+        (r"(?<=-\d\d[ t]\d\d)$", ":00"),
+        (r"^(\w+ \w+ \d\d?) ([\d:]{8}.*) (\d{4})$", r"\1 \3 \2"),  # As C's ctime has it.
+        # A zone's letters do not say its offset, so such a time is read as it stands.
+        (r"(?<=:\d\d) (\([a-z/]{3,9}\)|[a-z]{2,3}t)$", ""),
+    )
+]
+_DIGIT = re.compile(r"\d")
 _UNTIL = re.compile(r" [-–] | to |(?<=\d{4}-\d\d-\d\d)/")
 EPOCH = date(1970, 1, 1).toordinal()
 
 
 def parts_of(text: str) -> dict[str, str] | None:
     """A period, or a span from one time to another, has the parts of its start."""
-    text = text.lower()
-    if "." in text[-3:] and (time := _DOTS_AFTER_DATE.search(text)):
-        text = text[: time.start()] + time[0].replace(".", ":")
+    if not _DIGIT.search(text := text.lower()):
+        return None
     for form in _FORMS:
         if found := form.fullmatch(text):
             return found.groupdict()
+    for other, usual in _REWRITINGS:
+        if (rewritten := other.sub(usual, text)) != text:
+            return parts_of(rewritten)
     ends = _UNTIL.split(text)
     return parts_of(ends[0]) if len(ends) == 2 and parts_of(ends[1]) else None
 
@@ -99,6 +117,8 @@ def _day_of(parts: dict[str, str], order: str | None) -> date:
         return date.fromisocalendar(year, int(parts["week"]), int(parts["weekday"] or 1))
     if "quarter" in parts:
         return date(year, 3 * int(parts["quarter"]) - 2, 1)
+    if "semester" in parts:
+        return date(year, 6 * int(parts["semester"]) - 5, 1)
     if "first" in parts:
         day, month = (parts["first"], parts["other"])[:: 1 if order == DAY_FIRST else -1]
     return date(year, _MONTH_NUMBERS.get(month) or int(month), int(day))

@@ -38,7 +38,7 @@ from kforward._table.numbers import (
 from kforward._table.raw import Raw
 from kforward._table.schema import MAX_CATEGORIES, Schema
 from kforward._table.values import CellError, Numbers, Times, Words, zone_name
-from kforward._table.words import USUAL_SPELLING, Spelling, tidy
+from kforward._table.words import DOUBTFUL_GAPS, USUAL_SPELLING, Spelling, tidy
 
 SAMPLE_ROWS = 10_000  # Those that decide the kinds of a whole table's columns.
 FEW_ROWS = 20  # A table with fewer shows too little, and gets a stream's features.
@@ -150,7 +150,7 @@ def column_of(name: str, cells: Any, spelling: Spelling) -> Input | None:
     (cell,) = reading.as_list(cells[:1])
     if isinstance(cell, dt.timedelta | np.timedelta64):
         return Number(name, DURATION)
-    if isinstance(cell, numbers.Real | Decimal | np.bool_):
+    if isinstance(cell, numbers.Real | Decimal | np.bool_) and not _has_words(cells):
         return Number(name, truth=isinstance(cell, bool | np.bool_))
     if isinstance(cell, dt.datetime | dt.time):
         zone = None if cell.utcoffset() is None else zone_name(cell.tzinfo)
@@ -161,6 +161,12 @@ def column_of(name: str, cells: Any, spelling: Spelling) -> Input | None:
     if any(map(_CODE.fullmatch, counts)):  # A number would have lost its leading zero.
         return Category(name)
     return column_of_texts(name, counts, spelling) or Category(name)
+
+
+def _has_words(cells: Any) -> bool:
+    """More than a slip or two, which reading the column would name."""
+    is_typed = isinstance(cells, np.ndarray) and cells.dtype != object
+    return not is_typed and [*map(type, reading.as_list(cells))].count(str) > 2
 
 
 def _text_counts(cells: Any) -> Counter[str]:
@@ -191,8 +197,9 @@ def infer_schema(
 ) -> Schema:
     """With a stream's features, and columns that have learned nothing.
 
-    Unless the table is ``whole``, later rows have a say only where the first one would be refused:
-    they may show the order of day and month, or the kind of a ``time`` that begins with a gap.
+    Unless the table is ``whole``, later rows have a say only where the first one cannot tell:
+    they may show the order of day and month, the kind of a ``time`` that begins with a gap, or that
+    'None' is a gap among numbers.
     """
     own_names, raw = raw.shown_names, raw.with_index(categorical, time)
     if not len(raw) or not raw.columns:
@@ -208,6 +215,9 @@ def infer_schema(
     for place, name in enumerate(names):
         count = SAMPLE_ROWS if whole else 1
         sample = _first_rows(raw, place, count) if whole or place == timed else raw.cut(0, 1)
+        (first,) = reading.as_list(sample.cut(0, 1).cells(place))
+        if isinstance(first, str) and first.lower() in DOUBTFUL_GAPS:
+            sample = raw.cut(0, SAMPLE_ROWS)
         cells = sample.cells(place)
         if place in declared:
             column: Input | None = Category(name, declared=True)

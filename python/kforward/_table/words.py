@@ -14,8 +14,9 @@ _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "?", "(nul
 _MISSING |= {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
 _MISSING |= {"#spill!", "#calc!", "#error!"}
 # Among numbers and dates these are gaps too, but they could be the name of a class.
-_NO_VALUE = {"none", "nil", "missing", "unknown", "-", "--", "–", "—", ".", "..", "...", "nd"}
-_NO_VALUE |= {"---", "----", *_MISSING}
+DOUBTFUL_GAPS = {"none", "nil", "missing", "unknown", "nd", "n.d.", ".", "..", "..."}
+DOUBTFUL_GAPS |= {"-", "--", "---", "----", "–", "—"}
+_NO_VALUE = DOUBTFUL_GAPS | _MISSING
 
 
 def tidy(text: str) -> str:
