@@ -3,9 +3,10 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
 import narwhals.stable.v2 as nw
@@ -15,16 +16,16 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from kforward._base import parameters as p
-from kforward._base.core import native
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats
-from kforward._data.frames import Tabular
+from kforward._data.frames import NamedTable, Tabular, is_raw
 from kforward._data.labels import Classes
-from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha, is_relevant, warmup_rows
 from kforward._networks import EdRVFLRegressor
+from kforward._table.encoding import Encoder
+from kforward._table.raw import read_table
 
 try:
     import dask.array as da
@@ -41,21 +42,20 @@ __all__ = ["fit"]
 
 Model = TypeVar("Model", bound=AnyForward)
 
-_ROWS_FOR_ALPHA = 256
 _NOTHING = "No row is complete and of positive weight, so there is nothing to fit."
 
 
 class _Partition(NamedTuple):
+    number: int
     X: Tabular
-    y: Tabular  # These two may name a column of X.
+    y: Tabular
     sample_weight: Tabular
 
-    @classmethod
-    def of(cls, frames: dict[str, Tabular], others: dict[str, Tabular]) -> "_Partition":
-        return cls(**frames, **others)
 
+class _Sample(NamedTuple):
+    """The rows with the lowest of some random ``keys``, which are a fair draw from all."""
 
-class _Head(NamedTuple):
+    keys: Floats
     rows: Floats
     targets: NDArray[Any]
     weights: Floats
@@ -77,8 +77,8 @@ def fit(
 ) -> Model:
     """Do what ``estimator.fit`` does, on data that may be spread over many machines.
 
-    The seed, the input scale and relevant nodes are fixed first, and ``alpha="auto"`` is chosen
-    last, on all the rows. Only the weights of ``k="auto"`` depend on how the rows are partitioned.
+    The categories, and a network's seed, input scale and relevant nodes, are fixed first, from all
+    the partitions. ``alpha="auto"`` is chosen last, on all the rows.
 
     Parameters
     ----------
@@ -114,21 +114,45 @@ def fit(
         )
     split_every = Whole(least=2).number("split_every", split_every)
     estimator._require_mergeable("kforward.dask.fit")
-    partitions = _partitions(X, y, sample_weight)
-    template = _template(estimator, partitions, scheduler)
-    warmed = _warmed_up(template, partitions, scheduler) if is_relevant(estimator._plan()) else None
+    partitions, template = _partitions(X, y, sample_weight), clone(estimator)
 
-    shared, layers = (delayed(model, traverse=False) for model in (template, warmed))
-    level = [delayed(_learn)(shared, layers, at, parts) for at, parts in enumerate(partitions)]
-    while len(level) > 1:
-        groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
-        level = [delayed(_merge)(shared, *group) for group in groups]
-    merged, has_weight = level[0].compute(scheduler=scheduler)
+    def over_all(task: Callable[..., Any], join: Callable[[Any, Any], Any], *shared: Any) -> Any:
+        """One reading of the data. A task gives None for a partition with nothing to learn."""
+        shared = tuple(delayed(each, traverse=False) for each in shared)
+        level = [delayed(task)(*shared, parts) for parts in partitions]
+        while len(level) > 1:
+            groups = (level[at : at + split_every] for at in range(0, len(level), split_every))
+            level = [delayed(_joined)(join, *group) for group in groups]
+        if (result := level[0].compute(scheduler=scheduler)) is None:
+            raise ValueError(_NOTHING)
+        return result
+
+    encoder = None
+    if template.on_missing == "fill" or _has_raw_columns(X, y, sample_weight):
+        begun = (delayed(_begun)(parts).compute(scheduler=scheduler) for parts in partitions)
+        encoder = over_all(
+            _encoder_after, Encoder.merged, template, next(filter(None, begun), None)
+        )
+        shared, fill = delayed(encoder, traverse=False), template.on_missing == "fill"
+        partitions = [delayed(_encoded)(shared, fill, parts) for parts in partitions]
+        template = _for_features(template, encoder)
+    layers = None
+    if "n_layers" in (plan := template._plan()):
+        count = warmup_rows(plan)
+        drawn = partial(over_all, _drawn, partial(_lowest, count), clone(template), count)
+        template, layers = _networks(template, drawn)
+    merged, has_weight = over_all(_learn, _merge, template, layers)
     if not has_weight:
         raise ValueError(_NOTHING)
-
+    if encoder:
+        merged._encoder = encoder
     estimator._take_over(merged.set_params(alpha=estimator.alpha))
     return estimator
+
+
+def _has_raw_columns(X: Tabular, *named: Tabular) -> bool:
+    others = [name for name in named if isinstance(name, str)]
+    return _is_frame(X) and any(kind.kind not in "biuf" for kind in X.dtypes.drop(others))
 
 
 def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[Any]:
@@ -157,7 +181,7 @@ def _partitions(X: Tabular, y: Tabular, sample_weight: Tabular) -> list[Any]:
     _require_one_shuffle([each[0] for each in (*blocks.values(), joint)])
     plain = {name: values for name, values in parts.items() if name not in counts}
     return [
-        delayed(_Partition.of)(own, plain | {name: each[at] for name, each in blocks.items()})
+        delayed(_partition)(at, own, plain | {name: each[at] for name, each in blocks.items()})
         for at, own in enumerate(joint)
     ]
 
@@ -224,56 +248,39 @@ def _blocks(values: Tabular) -> list[Any]:
     return list(whole_rows.to_delayed().ravel())
 
 
-def _template(estimator: AnyForward, partitions: Sequence[Any], scheduler: object) -> AnyForward:
-    """A copy with nothing left to choose, so that all partitions are learned in the same terms."""
-    template: AnyForward = clone(estimator)
-    plan = estimator._plan()
-    if "n_layers" in plan:
-        if not isinstance(p.RANDOM_STATE.of(plan), int):
-            template.set_params(random_state=draw_seed(estimator.random_state))
-        if plan["input_scale"] == "auto" and not is_relevant(plan):
-            rows, _, weights = _first_rows(estimator, partitions, warmup_rows(plan), scheduler)
-            probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=p.N_WARMUP.of(plan))
-            probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
-            template.set_params(input_scale=probe.input_scale_)
-        if plan["alpha"] == "auto":
-            template.set_params(alpha=first_alpha(plan))
-    elif plan["alpha"] == "auto":
-        # A λ far from the size of the rows could not be changed later without losing digits.
-        rows, _, weights = _first_rows(estimator, partitions, _ROWS_FOR_ALPHA, scheduler)
-        squares = weights @ (rows - rows[0] * p.FIT_INTERCEPT.of(plan)) ** 2 / len(rows)
-        size = np.median(squares[squares > 0]) if squares.any() else 1.0
-        template.set_params(alpha=np.clip(size, native.SMALLEST_ALPHA, native.LARGEST_VALUE))
+def _for_features(template: AnyForward, encoder: Encoder) -> AnyForward:
+    """The partitions' models take the features, and the merged one gets the encoder."""
+    if template.on_missing == "fill":
+        template.set_params(on_missing="skip")
+    if is_raw(sample := getattr(template, "input_scale", None)):
+        template.set_params(input_scale=encoder.encode(sample, keyed=False, fill=None).X)
     return template
 
 
-def _warmed_up(template: AnyForward, partitions: Sequence[Any], scheduler: object) -> AnyForward:
-    """A network that has drawn its relevant nodes from the first rows."""
-    first = _first_rows(template, partitions, warmup_rows(template._plan()), scheduler)
-    network: AnyForward = clone(template)
-    if is_classifier(network):
-        network.set_params(class_weight=None)  # The rows' weights include it.
-    if not isinstance(network.get_params()["input_scale"], str):  # It may name the columns.
-        network.set_params(input_scale=None)
-    return network.partial_fit(first.rows, first.targets, sample_weight=first.weights)
-
-
-def _first_rows(
-    estimator: AnyForward, partitions: Sequence[Any], count: int, scheduler: object
-) -> _Head:
-    """The first rows that have weight. Reads no more than it must."""
-    found = []
-    reader = delayed(clone(estimator), traverse=False)
-    for number, parts in enumerate(partitions):
-        head = delayed(_head)(reader, number, count, parts).compute(scheduler=scheduler)
-        if head is not None:
-            found.append(head)
-            count -= len(head[0])
-        if count == 0:
-            break
-    if not found:
-        raise ValueError(_NOTHING)
-    return _Head(*(np.concatenate(parts) for parts in zip(*found, strict=True)))
+def _networks(
+    template: AnyForward, drawn: Callable[[], _Sample]
+) -> tuple[AnyForward, AnyForward | None]:
+    """One with nothing left to choose, so that all partitions are learned in the same terms, and
+    one that has drawn the relevant nodes, if any."""
+    plan = template._plan()
+    if not isinstance(p.RANDOM_STATE.of(plan), int):
+        template.set_params(random_state=draw_seed(template.random_state))
+    if plan["alpha"] == "auto":
+        template.set_params(alpha=first_alpha(plan))
+    if is_relevant(plan):
+        network, sample = clone(template), drawn()
+        if is_classifier(network):
+            network.set_params(class_weight=None)  # The rows' weights include it.
+        if not isinstance(network.input_scale, str):  # It may name the columns.
+            network.set_params(input_scale=None)
+        network.partial_fit(sample.rows, sample.targets, sample_weight=sample.weights)
+        return template, network
+    if plan["input_scale"] == "auto":
+        _, rows, _, weights = drawn()
+        probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=p.N_WARMUP.of(plan))
+        probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
+        template.set_params(input_scale=probe.input_scale_)
+    return template, None
 
 
 # The rest runs on the workers. Dask may repeat a task, so none of them changes its arguments.
@@ -288,58 +295,87 @@ def _in_partition(number: int) -> Iterator[None]:
         raise kind(f"In partition {number}: {error}") from error
 
 
-def _read(model: AnyForward, X: Tabular, y: Tabular, weights: Tabular) -> Batch[Any] | None:
-    """One partition's checked rows, or None if it has none to learn."""
-    columns = [values for values in (y, weights) if isinstance(values, str)]
-    y, weights = (X[values] if isinstance(values, str) else values for values in (y, weights))
-    for name, values in (("y", y), ("sample_weight", weights)):
-        if values is not None and values.shape[0] != X.shape[0]:
-            raise ValueError(
-                f"{name} has {values.shape[0]} rows, but X has {X.shape[0]}. Partition both alike."
-            )
-        indexed = nw.dependencies.is_pandas_dataframe(X) and hasattr(values, "index")
-        if indexed and not X.index.equals(values.index):
-            raise ValueError(f"{name} has another index than X, so their rows may not match.")
-    if X.shape[0] == 0:
+def _partition(number: int, *found: dict[str, Tabular]) -> _Partition | None:
+    """None if it is empty. ``y`` and ``sample_weight`` may come as the names of columns."""
+    parts = found[0] | found[1]
+    X = parts.pop("X")
+    columns = {name: column for name, column in parts.items() if isinstance(column, str)}
+    parts |= {name: X[column] for name, column in columns.items()}
+    with _in_partition(number):
+        for name, values in parts.items():
+            if values is not None and values.shape[0] != X.shape[0]:
+                counts = f"{name} has {values.shape[0]} rows, but X has {X.shape[0]}"
+                raise ValueError(f"{counts}. Partition both alike.")
+            indexed = nw.dependencies.is_pandas_dataframe(X) and hasattr(values, "index")
+            if indexed and not X.index.equals(values.index):
+                raise ValueError(f"{name} has another index than X, so their rows may not match.")
+    X = X.drop(columns=[*columns.values()]) if columns else X
+    return _Partition(number, X, **parts) if X.shape[0] else None
+
+
+def _read(model: AnyForward, parts: _Partition | None) -> Any:
+    """The checked rows, or None if there are none to learn."""
+    if parts is None:
         return None
-    batch = model._read_batch(X.drop(columns=columns) if columns else X, y, weights)
+    with _in_partition(parts.number):
+        batch = model._read_batch(*parts[1:])
     return None if batch.is_empty else batch
 
 
-def _head(model: AnyForward, number: int, count: int, parts: _Partition) -> _Head | None:
-    with _in_partition(number):
-        batch = _read(model, *parts)
-    if batch is None or not batch.has_weight:
+def _joined(join: Callable[[Any, Any], Any], *results: Any) -> Any:
+    found = [result for result in results if result is not None]
+    return reduce(join, found) if found else None
+
+
+def _begun(parts: _Partition | None) -> Encoder | None:
+    """The first partition says what the columns are."""
+    return parts and Encoder.begin(parts.X, whole=True)
+
+
+def _encoder_after(model: AnyForward, begun: Encoder, parts: _Partition | None) -> Encoder | None:
+    batch = _read(model, parts and parts._replace(X=replace(read_table(parts.X), encoder=begun)))
+    return cast("Encoder | None", batch and batch.reader.encoder)
+
+
+def _encoded(encoder: Encoder, fill: bool, parts: _Partition | None) -> _Partition | None:
+    if parts is None:
+        return None
+    X = encoder.encode(parts.X, keyed=False, fill=fill).X
+    return parts._replace(X=NamedTable(X, tuple(encoder.features())))
+
+
+def _drawn(model: AnyForward, count: int, parts: _Partition) -> _Sample | None:
+    if (batch := _read(model, parts)) is None or not batch.has_weight:
         return None
     weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
-    first = np.flatnonzero(weights)[:count]
-    rows = batch.rows[first]
-    dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
-    targets = batch.targets[first]
+    places = np.flatnonzero(weights)
+    keys = np.random.RandomState(parts.number).random_sample(len(places))
+    lowest = np.sort(np.argsort(keys)[:count])
+    rows, targets = batch.rows[places[lowest]], batch.targets[places[lowest]]
     if isinstance(batch.outputs, Classes):  # As objects, since partitions may differ in type.
         targets = batch.outputs.labels[targets].astype(object)
-    return _Head(dense, targets, weights[first])
+    dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+    return _Sample(keys[lowest], dense, targets, weights[places[lowest]])
 
 
-def _learn(
-    template: AnyForward, layers: AnyForward | None, number: int, parts: _Partition
-) -> _Result:
-    model = clone(template)
-    with _in_partition(number):
-        batch = _read(model, *parts)
-    if batch is None:
-        return _Result(model, False)
+def _lowest(count: int, one: _Sample, other: _Sample) -> _Sample:
+    both = [*map(np.concatenate, zip(one, other, strict=True))]
+    lowest = np.sort(np.argsort(both[0])[:count])
+    return _Sample(*(part[lowest] for part in both))
+
+
+def _learn(template: AnyForward, layers: AnyForward | None, parts: _Partition) -> _Result | None:
+    if (batch := _read(model := clone(template), parts)) is None:
+        return None
     if layers is not None:
         model._share_layers(layers, batch)
     model._learn_batch(batch)
     return _Result(model, batch.has_weight)
 
 
-def _merge(template: AnyForward, *results: _Result) -> _Result:
-    merged = clone(template)
-    for result in results:
-        merged.merge(result.model)
-    return _Result(merged, any(result.has_weight for result in results))
+def _merge(one: _Result, other: _Result) -> _Result:
+    merged = clone(one.model).merge(one.model).merge(other.model)
+    return _Result(merged, one.has_weight or other.has_weight)
 
 
 # Dask schedules and spills by this figure.

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 from kforward._data.arrays import as_floats, is_missing
 from kforward._data.columns import Columns
-from kforward._data.frames import NamedTable, Tabular
+from kforward._data.frames import NamedTable, Tabular, is_raw
 from kforward._data.labels import label_keys
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator, Estimator
@@ -63,20 +63,24 @@ class _Adapter:
         by_position = len(self._keys) > 1 and not isinstance(self.estimator_, StreamEstimator)
         self._pick = itemgetter(*self._keys) if by_position else None
 
-    def _takes_raw(self, keys: Iterable[Hashable]) -> bool:
-        """Whether the estimator encodes these columns itself. One from the command line also takes
-        its features, and is given those unless a raw column is among the keys."""
-        if isinstance(self.estimator_, StreamEstimator):
+    def _takes_raw(self, x: Row | Tabular) -> bool:
+        """Whether the estimator encodes this row or frame itself. One from the command line also
+        takes its features, and is given those unless a raw column is among the keys."""
+        model = self.estimator_
+        if isinstance(model, StreamEstimator):
             return True
-        encoder = self.estimator_._encoder
-        return encoder is not None and any(
-            key in encoder.input_names and key not in self._keys for key in keys
-        )
+        if not self._is_fitted:
+            return model.on_missing == "fill" or is_raw(x)
+        if (encoder := model._encoder) is None:
+            return False
+        only_raw = {*encoder.input_names}.difference(getattr(model, "feature_names_in_", ()))
+        keys = x if isinstance(x, Mapping) else _frame(x).columns
+        return not (only_raw and only_raw.isdisjoint(keys))
 
     def _raw_names(self) -> Sequence[Hashable]:
         encoder = self.estimator_._encoder
-        is_stream = isinstance(self.estimator_, StreamEstimator)
-        return list(self._keys) if is_stream or encoder is None else encoder.input_names
+        is_from_file = encoder is not None and encoder.schema.target is not None
+        return encoder.input_names if encoder and is_from_file else list(self._keys)
 
     def _raw_row(self, x: Row) -> Any:
         """An absent key is a gap."""
@@ -108,11 +112,11 @@ class _Adapter:
         return list(map(x.get, self._keys, repeat(0.0))) or [0.0]
 
     def _table(self, X: Tabular) -> Any:
-        frame = _frame(X)
-        if self._takes_raw(frame.columns) and self._is_fitted:
+        frame, takes_raw = _frame(X), self._takes_raw(X)
+        if takes_raw and self._is_fitted:
             return self._raw_table(X)
         table = np.zeros((len(frame), max(1, len(self._keys))))
-        if self._takes_raw(frame.columns):
+        if takes_raw:
             return table  # It has learned nothing, so only the number of rows matters.
         present = set(frame.columns)
         for column, key in enumerate(self._keys):
@@ -150,7 +154,7 @@ class _Adapter:
     def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
         """Learn the rows of a dataframe, whose column names are the keys."""
         keys = _frame(X).columns
-        if self._takes_raw(keys):
+        if self._takes_raw(X):
             with self._admitting(keys):
                 self.estimator_.partial_fit(self._raw_table(X), y, sample_weight=w)
             return
@@ -185,8 +189,8 @@ class _Adapter:
                 continue
             except (TypeError, ValueError):
                 raise ValueError(
-                    f"x has {value!r} for {key!r}, which is not a number. Encode it first, for "
-                    "example with river.preprocessing.OneHotEncoder."
+                    f"x has {value!r} for {key!r}, which is not a number. The estimator encodes "
+                    "text and times only if its first row has some."
                 ) from None
 
     @contextmanager
@@ -257,7 +261,8 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
     An absent key counts as 0. A linear estimator gives a new key a column when it first learns
     it, as if that had been 0 all along. Predictions ignore keys that were never learned.
 
-    A `StreamRegressor` takes the raw values, text and times among them, and an absent key is a gap.
+    A `StreamRegressor`, and any estimator whose first row has text or times, encodes the rows
+    itself. The first row then fixes its keys, and an absent key is a gap.
 
     Parameters
     ----------

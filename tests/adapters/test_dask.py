@@ -72,10 +72,10 @@ def test_a_network_equals_fit_though_partitions_hold_different_classes(options, 
     X, y = class_data(300, classes=5)
     X, y = X[np.argsort(y)], np.sort(y)
     model = kf.EdRVFLClassifier(**{**SMALL, **options}, k=0.5, class_weight={0: 3.0})
-    whole = clone(model).fit(X, y)
+    given = model.get_params()
     kf.dask.fit(model, chunked(X), chunked(y))
-    assert model.get_params() == whole.get_params()
-    assert_close(model.input_scale_, whole.input_scale_)
+    assert model.get_params() == given
+    whole = clone(model).set_params(input_scale=model.input_scale_).fit(X, y)
     assert_close(model.alpha_, whole.alpha_, 0.05)  # Each search stops near the flat optimum.
     whole.set_params(alpha=2.0)
     model.save(tmp_path / "model.kf")
@@ -91,6 +91,43 @@ def test_all_partitions_get_one_seed(seed):
     kf.dask.fit(model, chunked(X), chunked(np.sin(X[:, 0])))
     assert model.random_state is seed
     assert_close(model.predict(X), np.sin(X[:, 0]), 0.05)
+
+
+@pytest.mark.parametrize("nodes", ["random", "relevant"])
+def test_a_network_takes_its_scale_from_every_partition(nodes):
+    x = np.r_[np.zeros(600), np.random.default_rng(0).uniform(0, 5000, 1400)]
+    model = kf.EdRVFLRegressor(**SMALL, nodes=nodes).set_params(n_nodes=64)
+    kf.dask.fit(model, chunked(x[:, None], 300), chunked(np.sin(x / 800), 300))
+    assert model.score(x[:, None], np.sin(x / 800)) > 0.98
+
+
+def shops():
+    """Each partition of 50 rows has shops of its own."""
+    rng, shop = np.random.default_rng(0), np.arange(200) // 25
+    frame = pd.DataFrame({"shop": [f"s{n}" for n in shop], "price": rng.normal(size=200)})
+    frame["day"] = pd.date_range("2024-01-01", periods=200)
+    frame["sold"] = shop % 3 + frame.price + (frame.day.dt.day_of_week == 5)
+    return frame
+
+
+@pytest.mark.parametrize("on_missing", ["skip", "fill"])
+def test_raw_frames_give_the_model_of_fit(on_missing, tmp_path):
+    frame, model = shops(), kf.ForwardRegressor(2.0, k=0, on_missing=on_missing)
+    frame.loc[[3, 70, 71], "price"], frame.loc[120, "sold"] = np.nan, np.nan
+    kf.dask.fit(model, dd.from_pandas(frame, npartitions=4), "sold").save(tmp_path / "model.kf")
+    X, model = frame.drop(columns="sold"), kf.load(tmp_path / "model.kf")
+    whole = clone(model).fit(X, frame.sold)
+    assert sorted(model.feature_names_) == sorted(whole.feature_names_)
+    np.testing.assert_allclose(model.predict(X), whole.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_network_gets_the_categories_of_every_partition(sampled):
+    X, y = shops()[["shop", "price"]], shops().sold
+    model = kf.EdRVFLRegressor(**SMALL, input_scale=X[::10] if sampled else "auto")
+    kf.dask.fit(model, dd.from_pandas(X, npartitions=4), dd.from_pandas(y, npartitions=4))
+    assert model.score(X, y) > 0.9
+    assert model.partial_fit(X, y).n_samples_seen_ == 400
 
 
 def table():
@@ -111,11 +148,12 @@ def test_dataframes_with_empty_and_skipped_partitions(model, by_name):
     parts, frame = (both[both["kept"]].drop(columns="kept") for both in (parts, frame))
     model = clone(model).set_params(on_missing="skip")
     X = frame[["a", "b", "c"]]
-    whole = clone(model).fit(X, frame["label"], frame["weight"])
     if by_name:
         kf.dask.fit(model, parts, "label", "weight")
     else:
         kf.dask.fit(model, parts[["a", "b", "c"]], parts["label"], parts["weight"])
+    scale = {"input_scale": model.input_scale_} if hasattr(model, "input_scale_") else {}
+    whole = clone(model).set_params(**scale).fit(X, frame["label"], frame["weight"])
     assert model.n_samples_seen_ == 120
     assert list(model.feature_names_in_) == ["a", "b", "c"]
     assert list(model.classes_) == ["u", "v", "w"]
@@ -194,6 +232,11 @@ def test_a_worker_that_is_killed_loses_no_row_and_repeats_none(tmp_path, monkeyp
     ):
         blocks = chunked(X, 100).map_blocks(read, meta=np.empty((0, 0)))
         model = kf.dask.fit(kf.ForwardRegressor(2.0), blocks, y, scheduler=client)
+        # A cluster is slow to start, so this one also shows that its shuffle keeps rows paired.
+        client.wait_for_workers(2)
+        joined = merged_table()
+        paired = kf.dask.fit(kf.ForwardRegressor(), joined[["x"]], joined["y"], joined["w"])
+    assert_close(paired.coef_, [3], 0.01)
     assert marker.exists()
     assert model.n_samples_seen_ == 1200
     assert_close(model.coef_, direct_solve(X, y, 2.0, None, True)[0][:, 0])
@@ -211,12 +254,17 @@ def shuffled_anew_in_each_run(frame):
     return frame.map_partitions(lambda part: part.sample(frac=1, ignore_index=True), meta=frame)
 
 
-@pytest.mark.parametrize("reorder", ["merge", "shuffle", "sample"])
-def test_rows_stay_paired_where_their_order_is_left_to_chance(reorder):
+def merged_table():
+    """y is 3x only in the rows that have weight."""
     x, keys = np.random.default_rng(0).normal(size=2000), np.arange(2000)
     left = dd.from_pandas(pd.DataFrame({"key": keys, "x": x, "w": 1.0 * (x > 0)}), 8)
     right = dd.from_pandas(pd.DataFrame({"key": keys, "y": 3 * np.abs(x)})[::-1], 5, sort=False)
-    table = left.merge(right, on="key", broadcast=False)
+    return left.merge(right, on="key", broadcast=False)
+
+
+@pytest.mark.parametrize("reorder", ["merge", "shuffle", "sample"])
+def test_rows_stay_paired_where_their_order_is_left_to_chance(reorder):
+    table = merged_table()
     if reorder != "merge":
         table = table.shuffle("key") if reorder == "shuffle" else shuffled_anew_in_each_run(table)
     model = kf.dask.fit(kf.ForwardRegressor(1e-9), table[["x"]], table["y"], table["w"])

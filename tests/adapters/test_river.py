@@ -129,8 +129,6 @@ def test_weights():
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        ({"a": 1, "new": "red"}, 1, "'red' for 'new'"),
-        ({"a": "red"}, 1, "'red' for 'a'"),
         ({"a": [1, 2]}, 1, "for 'a'"),
         ({"a": 1, "new": None}, 1, "missing value.*'new'"),
         ({"a": float("inf")}, 1, "infinity.*'a'"),
@@ -143,6 +141,30 @@ def test_a_bad_row_changes_nothing(rows, x, y, message):
     with pytest.raises(ValueError, match=message):
         model.learn_one(x, y)
     assert (pickle.dumps(model.estimator_._state and model.estimator_), model.features_) == before
+
+
+@pytest.mark.parametrize("key", ["a", "new"])
+def test_a_model_that_began_with_numbers_refuses_text_by_its_key(key):
+    with pytest.raises(ValueError, match=f"'red' for '{key}'"):
+        learned(kf.river.Regressor(), [{"a": 1}, {"a": 2, key: "red"}], [1, 2])
+
+
+def test_rows_with_text_are_encoded_by_the_estimator():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=60), "shop": np.repeat(["n", "s", "e"], 20)})
+    y, rows = frame.x + 3 * (frame.shop == "e"), frame.to_dict("records")
+    single, many = (kf.river.Regressor(kf.ForwardRegressor(2.0, k=0)) for _ in range(2))
+    assert single.predict_one(rows[0]) == many.predict_many(frame)[0] == 0
+    learned(single, rows, y)
+    many.learn_many(frame[:30], y[:30])
+    many.learn_many(frame[30:], y[30:])
+    hot = pd.get_dummies(frame, dtype=float).to_numpy()
+    theta, offset = direct_solve(hot, y.to_numpy(), 2.0, None, True)
+    for model in (single, many, kf.river.Regressor(many.estimator_)):
+        assert_close(model.predict_many(frame), (hot @ theta + offset)[:, 0])
+        assert_close([model.predict_one(row) for row in rows], (hot @ theta + offset)[:, 0])
+    classifier = learned(kf.river.Classifier(), rows, frame.shop)
+    assert classifier.predict_proba_one(rows[-1])["e"] > 0.5
 
 
 def test_skipped_rows_add_no_column():

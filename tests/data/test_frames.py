@@ -14,6 +14,7 @@ import kforward as kf
 
 ROWS = 12
 KINDS = ["float", "single", "int", "bool", "coded", "digits", "null"]
+NUMBERS = ["float", "single", "int", "bool", "null"]
 
 
 def arrow_column(kind, values, cut):
@@ -55,9 +56,8 @@ FORMS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:Column .* holds categories")
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
-@given(columns(), columns(), columns(KINDS[:-1]), columns(KINDS[:-1]), st.booleans())
+@given(columns(NUMBERS), columns(NUMBERS), columns(KINDS[:-1]), columns(KINDS[:-1]), st.booleans())
 def test_every_library_gives_the_result_of_the_plain_numbers(a, b, y, w, classifies):
     def result(X, y, weights):
         kind = kf.ForwardClassifier if classifies else kf.ForwardRegressor
@@ -76,12 +76,9 @@ def test_every_library_gives_the_result_of_the_plain_numbers(a, b, y, w, classif
 
 
 @pytest.mark.parametrize("form", [lambda frame: frame, pa.Table.from_pandas])
-def test_a_null_among_categories_is_missing_and_categories_are_announced(form):
+def test_a_null_among_categories_is_missing(form):
     X = form(pd.DataFrame({"a": pd.Categorical([1, None, 2] * 2)}))
-    with (
-        pytest.warns(UserWarning, match="'a'.*TableEncoder"),
-        pytest.raises(ValueError, match=r"NaN.* row 1, column 'a'"),
-    ):
+    with pytest.raises(ValueError, match=r"NaN.* row 1, column 'a'"):
         kf.ForwardRegressor().fit(X, np.arange(6))
 
 
@@ -95,16 +92,16 @@ def test_a_null_among_encoded_targets_is_missing(kind, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_text_is_refused_by_its_columns_name(form):
+def test_a_model_of_numbers_refuses_text_by_its_columns_name(form):
     X = form(pa.table({"size": [1.0, 2.0], "city": ["3", "Oslo"]}))
     with pytest.raises(ValueError, match="'Oslo' at row 1, column 'city'") as caught:
-        kf.ForwardRegressor().fit(X, [1, 2])
+        kf.ForwardRegressor().fit(np.eye(2), [1, 2]).partial_fit(X, [1, 2])
     assert (caught.value.row, caught.value.column) == (1, "city")
 
 
 def test_text_in_one_row_is_refused_by_its_key():
     with pytest.raises(ValueError, match="'Oslo' at row 0, column 'city'"):
-        kf.ForwardRegressor().learn_one({"size": 1, "city": "Oslo"}, 1)
+        kf.ForwardRegressor().learn_one([1, 2], 1).learn_one({"size": 1, "city": "Oslo"}, 1)
 
 
 @pytest.mark.parametrize("names", [["column_names", "b"], ["columns", "keys"], ["shape", "items"]])

@@ -7,7 +7,6 @@ from late_oracle import penalty_after
 from oracle import direct_solve
 from scipy.optimize import minimize_scalar
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 
 import kforward as kf
 
@@ -89,63 +88,3 @@ def test_a_network_that_forgets_chooses_too():
     assert model.fit(X, y).alpha_[0] < 0.01
     assert model.score(X, y) > first.score(X, y)
     assert synonym.alpha_ == model.alpha_
-
-
-@pytest.mark.parametrize("how", ["fit", "partial_fit", "learn_one", "late"])
-def test_a_penalty_that_decides_is_named_once(how):
-    X, y = returns()
-    model = kf.ForwardRegressor()
-
-    def learn():
-        if how == "fit":
-            return model.fit(X, y)
-        for rows in np.split(np.arange(1500), 1500 if how == "learn_one" else 15):
-            if how == "late":
-                model.prequential(X[rows], y[rows], delay=5)
-            elif how == "learn_one":
-                model.learn_one(X[rows[0]], y[rows[0]])
-            else:
-                model.partial_fit(X[rows], y[rows])
-        return model
-
-    with pytest.warns(UserWarning, match="alpha=1 still outweighs.*Use alpha='auto'") as caught:
-        learn().partial_fit(X, y).partial_fit(X, y)
-    assert len(caught) == 1
-    slope = np.polyfit(X[:, 0], y, 1)[0]
-    assert model.set_params(alpha="auto").coef_[0] == pytest.approx(slope, rel=0.01)
-
-
-def test_one_small_column_among_large_ones_is_noticed():
-    X, y = returns(d=3)
-    X[:, 1:] *= 100
-    with pytest.warns(UserWarning, match="still outweighs"):
-        kf.ForwardRegressor(forgetting_factor=0.999).fit(X, y + X[:, 1])
-
-
-def test_the_remedy_is_one_that_the_model_can_take():
-    with pytest.warns(UserWarning, match="Use a smaller alpha"):
-        kf.ForwardRegressor(solver="woodbury").fit(*returns())
-
-
-def quiet_cases():
-    rng = np.random.default_rng(1)
-    X, y = linear_data(2000, 4, noise=0.01)
-    yield kf.ForwardRegressor(), *load_diabetes(return_X_y=True)
-    yield kf.ForwardClassifier(), *load_digits(return_X_y=True)
-    yield kf.ForwardClassifier(), *load_breast_cancer(return_X_y=True)
-    yield kf.ForwardRegressor(1e4), *linear_data(600, 200)  # Strong on purpose, and wide.
-    yield kf.ForwardRegressor(), returns()[0], rng.random(1500)  # Nothing to find.
-    yield kf.ForwardRegressor(), np.c_[X, X, X, np.ones(2000), 1e-3 * rng.random(2000)], y
-    yield kf.ForwardRegressor(), np.c_[X, np.eye(2000)[:, :9]], y + 5 * (np.arange(2000) < 9)
-    yield kf.ForwardRegressor(), X, np.full(2000, 0.1)
-    yield kf.ForwardRegressor(forgetting_factor=0.5), X, y
-    yield kf.ForwardRegressor(prior_coef=[1.0]), *returns()
-    yield kf.ForwardRegressor("auto"), *returns()
-
-
-@pytest.mark.filterwarnings("error")
-def test_ordinary_data_raise_no_alarm():
-    for model, X, y in quiet_cases():
-        for rows in np.array_split(np.arange(len(X)), 8):
-            model.partial_fit(X[rows], y[rows])
-        assert model.n_samples_seen_ == model.fit(X, y).n_samples_seen_

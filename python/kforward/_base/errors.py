@@ -23,6 +23,7 @@ class Setting:
 
 class Remedy(Enum):
     MORE_COLUMNS = "Give it at least one more"
+    LEAVE_OUT = "Leave it out"
     START_AGAIN = "call fit to start again"
 
     def __str__(self) -> str:

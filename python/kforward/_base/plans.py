@@ -34,6 +34,16 @@ class Settings:
         """Whether a row with a missing value is skipped, and not refused."""
         return self.given.get("on_missing", "raise") != "raise"
 
+    @property
+    def fills(self) -> bool:
+        """Whether a gap among the inputs is filled. A row with no target is still skipped."""
+        return self.given.get("on_missing") == "fill"
+
+    @property
+    def gap_rule(self) -> bool | None:
+        """As the encoder takes it: True fills a gap, False marks its row, and None refuses it."""
+        return self.fills if self.skips else None
+
 
 def make_settings(
     owner: str,

@@ -23,6 +23,9 @@ Table: TypeAlias = Any
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 LARGEST_WEIGHT = 1e50
+_RAW_ADVICE = (
+    "A model encodes text and dates only if its first rows are a frame or dicts with some."
+)
 SKIP_ADVICE = "Remove or fill in such rows, or pass on_missing='skip'."
 
 
@@ -59,9 +62,8 @@ def _convert_cell_by_cell(
             column = names[number] if names else number if values.ndim > 1 else None
             place = f"row {row}" + f", column {column!r}" * (column is not None)
             shown = value.item() if isinstance(value, np.generic) else value
-            message = (
-                f"{name} has {shown!r} at {place}, which is not a number ({error}). "
-                "Encode text, categories and dates as numbers."
+            message = f"{name} has {shown!r} at {place}, which is not a number ({error}). " + (
+                _RAW_ADVICE if name in ("X", "x") else "Encode it as one."
             )
             if isinstance(error, TypeError):
                 raise TypeError(message) from None
@@ -213,18 +215,16 @@ def read_weights(
     return weights, missing
 
 
-def warn_of_shares(weights: Floats | None, alpha: object) -> bool:
+def warn_of_shares(weights: Floats | None, alpha: object) -> None:
     """Weights that were made to add up to 1 leave the prior in charge, unless λ follows them."""
     if weights is None or not isinstance(alpha, float):
-        return False
+        return
     if (rows := np.count_nonzero(weights)) >= 10 and weights.sum() < min(3, 30 * alpha):
         warnings.warn(
             f"The weights of these {rows:,} rows add up to {weights.sum():.3g}. A weight counts "
             "rows, so the model takes them for next to no data. Divide sample_weight by its mean.",
             stacklevel=2,
         )
-        return True
-    return False
 
 
 def rows_kept(*masks: Mask | None) -> Mask | None:

@@ -1,9 +1,9 @@
 """The one way in for dataframes and series, so that each library's nulls, categories and chunks
 mean the same."""
 
+import datetime as dt
 import sys
-import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ Tabular: TypeAlias = Any
 Series: TypeAlias = "nw.Series[Any]"
 
 _WIDE_INTEGERS = (nw.Int128, nw.UInt128)
+_RAW_CELLS = (str, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 _NAMELESS = (np.ndarray, list, dict)  # Asking narwhals takes longer than a short call's work.
 
 
@@ -77,6 +78,33 @@ def is_categorical(series: Series) -> bool:
     return isinstance(series.dtype, nw.Categorical | nw.Enum)
 
 
+def is_raw(values: Tabular) -> bool:
+    """Whether it is a frame, or a row by name, that has text, categories or times."""
+    if isinstance(values, Mapping) or is_pandas_series(values):
+        return any(_is_raw_cell(cell) for _, cell in values.items())
+    if isinstance(values, np.ndarray | list) or (
+        is_pandas_dataframe(values) and _are_plain(values.dtypes)
+    ):
+        return False
+    columns, is_frame = as_series(values, "X") or ([], False)
+    return is_frame and any(map(_is_raw_column, columns))
+
+
+def _is_raw_column(series: Series) -> bool:
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return False
+    is_declared = is_categorical(series) or series.dtype.is_temporal()
+    return is_declared or any(map(_is_raw_cell, series.to_list()))
+
+
+def _is_raw_cell(cell: object) -> bool:
+    return isinstance(cell, _RAW_CELLS) or hasattr(cell, "to_timestamp")  # A period of pandas.
+
+
+def _are_plain(dtypes: Iterable[object]) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+
+
 def is_whole(dtype: object) -> bool:
     """Whether it is a type of integers that NumPy has too."""
     return isinstance(dtype, nw.dtypes.IntegerType) and not isinstance(dtype, _WIDE_INTEGERS)
@@ -103,8 +131,7 @@ def cells(series: Series) -> NDArray[Any]:
 def _plain_numbers(values: Tabular, name: str) -> NDArray[Any] | None:
     """A frame of nothing but numbers, in one step."""
     if is_pandas_dataframe(values):
-        dtypes = set(values.dtypes)
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        if not _are_plain(dtypes := set(values.dtypes)):
             return None
         return np.asarray(values.to_numpy(None if len(dtypes) == 1 else np.float64))
     frame = _wrapped(values, name)
@@ -128,18 +155,11 @@ def frame_values(
         if series.dtype.is_temporal():
             raise InputError(
                 f"{name} has dates or durations in column {series.name!r}. Convert them to "
-                "numbers, such as seconds, or use kforward.preprocessing.TableEncoder.",
+                "numbers, such as seconds.",
                 column=series.name,
             )
         own = series.to_numpy() if is_whole(series.dtype) else cells(series)
         converted.append(convert(own, series.name if is_frame else None))
-        if is_frame and name in ("X", "x") and is_categorical(series):
-            warnings.warn(
-                f"Column {series.name!r} of {name} holds categories, and is read as one column of "
-                "numbers. To give each category its own weight, encode the frame first with "
-                "kforward.preprocessing.TableEncoder. If it is a quantity, cast it to numbers.",
-                stacklevel=2,
-            )
     if not is_frame:
         return converted[0]
     return np.column_stack(converted) if converted else np.empty((len(values), 0))

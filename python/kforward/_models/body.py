@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -134,10 +134,6 @@ class Body(ABC, Generic[Core]):
     def rows_learned(self) -> int:
         return self.core.rows_seen()
 
-    def warning(self, plan: Plan) -> str | None:
-        """What the caller should know about the rows that have been learned so far."""
-        return None
-
     def blank_row(self, spec: Spec) -> Floats:
         """A row that the core can predict."""
         return np.zeros((1, spec.columns.count))
@@ -164,12 +160,7 @@ class Body(ABC, Generic[Core]):
 
     def widen(self, spec: Spec, count: int) -> None:
         """Add the spec's last features, which were 0 in every row so far."""
-        cast(Any, self.core).add_features(count)
-
-    def select_features(self, spec: Spec, places: list[int]) -> None:
-        """For each of the spec's features, its place so far or -1. Those that come or go are 0 in
-        every row. Only a body that can merge or unlearn is asked to."""
-        cast(Any, self.core).select_features(places)
+        self.core.add_features(count)
 
     def resize(self, count: int) -> None:
         """Add or drop outputs at the end. Only a classifier's body is asked to."""

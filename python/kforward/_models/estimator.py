@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
@@ -17,12 +18,13 @@ from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, O, Request, Results
 from kforward._models.parts import ModelParts
+from kforward._models.reader import Use
 from kforward._models.snapshot import Snapshot
 from kforward._models.state import B, Learned
 from kforward._models.stateful import Stateful
 from kforward._table.encoding import Encoder
 
-_LEARN, _FIT = Request(), Request(whole=True)
+_LEARN, _FIT = Request(), Request(use=Use.FIT)
 
 
 class Estimator(Stateful[Learned[B, O]]):
@@ -55,6 +57,13 @@ class Estimator(Stateful[Learned[B, O]]):
         with self._lock:
             return self._fitted().core.pending()
 
+    @property
+    def feature_names_(self) -> NDArray[np.object_]:
+        """The features that the columns have become, in the order of a linear model's ``coef_``."""
+        if (encoder := self._fitted().reader.encoder) is None:
+            return self.feature_names_in_
+        return np.array(encoder.features(), dtype=object)
+
     # Learning.
 
     def fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
@@ -63,6 +72,7 @@ class Estimator(Stateful[Learned[B, O]]):
         Parameters
         ----------
         X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
+            A dataframe, a dict of columns or a list of dicts may have text, categories and times.
         y : array-like of shape (n_rows,), or (n_rows, n_targets) for a regressor
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 2 counts as two such rows.
@@ -92,7 +102,6 @@ class Estimator(Stateful[Learned[B, O]]):
             state = self._parts.start(batch)
             state.fit(batch, watch and partial(watch, state.body))
             self._adopt(state)
-            state.review()
             return self
 
     def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
@@ -135,7 +144,6 @@ class Estimator(Stateful[Learned[B, O]]):
                     state.core.learn_pending()
                     state.require_finite()
                     self._adopt(state)
-                state.review()
             return self
 
     def _prequential(
@@ -164,7 +172,8 @@ class Estimator(Stateful[Learned[B, O]]):
     def _learn_batch(self, batch: Batch[O]) -> Results:
         old = self._state
         if batch.is_empty and batch.timing is None:  # With a timing, time passes all the same.
-            results = [self._parts.no_results(name, batch) for name in batch.call.request.wanted]
+            wanted = batch.call.request.wanted
+            results = [batch.put_back(self._parts.no_results(name, batch)) for name in wanted]
         elif batch.needs_draft or (old and old.extreme):
             with old.draft() if old else nullcontext(self._parts.start(batch)) as state:
                 results = state.learn(batch)
@@ -176,9 +185,7 @@ class Estimator(Stateful[Learned[B, O]]):
             finally:  # An interrupted call keeps its first rows, even if it is the model's first.
                 if (not state.core.quick) if old else state.rows_taken:
                     self._adopt(state)
-        if self._state is not None:
-            self._state.review()
-        return list(map(batch.put_back, results))
+        return results
 
     # Predicting.
 
@@ -195,7 +202,8 @@ class Estimator(Stateful[Learned[B, O]]):
     def _predict_by_prior(self, x: Tabular) -> tuple[Floats, Floats]:
         """Check one row for a model that has learned nothing. Returns its mean and deviation."""
         settings, row = self._settings(), self._one_row(x)
-        reader = self._parts.reader.read(row, settings, "x")[1]
+        rows, reader = self._parts.reader.read(row, settings, "x")
+        reader = reader.encode(rows, settings, Use.LEARN, None)[1]
         rows, kept = reader.rows_to_predict(row, settings, "x")
         means, deviation = self._parts.body.prior(self._parts.spec(settings, reader, 1), rows)
         mean = arrays.put_back(means, kept)[0]

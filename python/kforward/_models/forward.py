@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from kforward._base import conflicts, plans
 from kforward._base.conflicts import Ability
-from kforward._base.errors import InputError
+from kforward._base.errors import InputError, Setting
 from kforward._base.hints import Self
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats
@@ -23,6 +23,7 @@ from kforward._models.heads import Heads
 from kforward._models.node_weights import NodeWeights
 from kforward._models.numbers import NumberReader
 from kforward._models.parts import require_targets
+from kforward._models.reader import Reader, Use
 from kforward._models.state import Learned
 
 
@@ -55,8 +56,8 @@ class ForwardEstimator(Estimator[Heads, O]):
     def merge(self, other: Self) -> Self:
         """Add what another model has learned, as if this one had learned both streams.
 
-        The models may have seen different classes. ``other`` is not changed, and neither is this
-        model if the merge is refused.
+        The models may have seen different classes, and linear ones different categories. ``other``
+        is not changed, and neither is this model if the merge is refused.
 
         Returns
         -------
@@ -94,7 +95,8 @@ class ForwardEstimator(Estimator[Heads, O]):
         """Remove rows, as if they had never been learned.
 
         Pass the values and weights that they were learned with. The model cannot check that they
-        were, but it refuses a result that no data could give, or that would lose its digits.
+        were, but it refuses a result that no data could give, or that would lose its digits,
+        and rows that shaped a network's nodes. A class or a category leaves with its last row.
 
         Returns
         -------
@@ -104,7 +106,7 @@ class ForwardEstimator(Estimator[Heads, O]):
             old = self._current()
             conflicts.require(old.plan, Ability.UNLEARN, "unlearn")
             old.require_none_pending("unlearn")
-            call = Call(Request(), old.settings, self._parts.outputs, old.outputs)
+            call = Call(Request(use=Use.UNLEARN), old.settings, self._parts.outputs, old.outputs)
             rows, reader = old.reader.read(X, old.settings, learn=True)
             batch = Batch.check(call, rows, reader, require_targets(y, old.settings), sample_weight)
             if not batch.is_empty:
@@ -141,7 +143,7 @@ class ForwardEstimator(Estimator[Heads, O]):
 
     def _learning_rates(self, state: Learned[Heads, O], batch: Any) -> Floats:
         heads, nodes = self._parts.body.layout(state.plan)
-        width = nodes + state.reader.features.count
+        width = nodes + state.reader.width
         require_memory((2 * heads + 2) * width**2, "η", "Use a narrower model.")
         rates = [state.body.core.learning_rate(head, batch) for head in range(heads)]
         return np.asarray(self._parts.body.per_head(rates))
@@ -213,7 +215,7 @@ class ForwardEstimator(Estimator[Heads, O]):
             reader = NumberReader(columns)
             old.body.require_room(replace(old.spec, reader=reader))
             wider = replace(old.copy(), reader=reader)
-            wider.body.core.add_features(columns.count - old.reader.features.count)
+            wider.body.widen(wider.spec, columns.count - old.reader.width)
             self._adopt(wider)
             try:
                 yield
@@ -224,7 +226,9 @@ class ForwardEstimator(Estimator[Heads, O]):
 
 def _add(ours: Learned[Heads, O], theirs: Learned[Heads, O]) -> None:
     """Both are copies."""
-    ours.reader = ours.reader.merged(theirs.reader)
+    reader = ours.reader.merged(theirs.reader)
+    for state in (ours, theirs):
+        _select_features(state, reader)
     ours.body.check_same(theirs.body)
     outputs, places = ours.outputs.joined(theirs.outputs)
     ours.set_outputs(outputs)
@@ -242,7 +246,23 @@ def _remove(state: Learned[Heads, O], batch: Batch[O]) -> None:
     state.outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
     if places != list(range(len(kept))):
         state.body.core.select_targets(places)
+    _select_features(state, batch.reader)
     state.require_finite()
+
+
+def _select_features(state: Learned[Heads, O], reader: Reader) -> None:
+    """The features that come or go are 0 in every row."""
+    if (places := reader.places_in(state.reader)) != list(range(state.reader.width)):
+        if state.body.layout(state.plan)[1]:
+            raise InputError(
+                "Cannot merge: the networks met different categories, or in another order, so "
+                "their nodes differ. Give both one sample of rows that has every category as ",
+                Setting("input_scale"),
+                ", or use kforward.dask.fit.",
+            )
+        state.body.require_room(replace(state.spec, reader=reader))
+        cast(Any, state.body.core).select_features(places)
+    state.reader = reader
 
 
 AnyForward: TypeAlias = ForwardEstimator[Any]

@@ -1,33 +1,88 @@
-"""The reader of arrays, sparse matrices and frames of numbers."""
+"""The reader of a model's first rows, and that of arrays, sparse matrices and frames of numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
+import numpy as np
+from scipy import sparse
+
+from kforward._base.errors import InputError, Setting
 from kforward._base.plans import Settings
-from kforward._data.arrays import Table, as_table
-from kforward._data.columns import Columns
-from kforward._data.frames import Tabular, column_names
-from kforward._models.encoded import with_encoder
-from kforward._models.reader import NO_COLUMNS, Reader, saved_columns
+from kforward._data.arrays import Mask, Table, as_table, find_missing
+from kforward._data.columns import Columns, one_row
+from kforward._data.frames import Tabular, column_names, is_raw
+from kforward._models.encoded import EncodedReader, reader_of, some_rows
+from kforward._models.reader import NO_COLUMNS, Reader, Use, saved_columns
 from kforward._store.saved import Saved
 from kforward._table.encoding import Encoder
+from kforward._table.raw import Raw, read_row
+
+_SAMPLES = ("input_scale", "inducing_points")  # The parameters that may hold rows.
 
 
 @dataclass
 class NumberReader(Reader):
-    columns: Columns = NO_COLUMNS
+    columns: Columns
 
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Table, Reader]:
-        if self.columns is NO_COLUMNS:
-            rows = as_table(X, name)
-            return rows, NumberReader(Columns(rows.shape[1], column_names(X)))
-        may_be_empty = name == "X" and not learn
-        return self.columns.read(X, settings.owner, name, may_be_empty), self
+        rows = self.columns.read(X, settings.owner, name, name == "X" and not learn)
+        if settings.fills and (gaps := find_missing(rows, name, True)) is not None:
+            raise InputError(
+                f"{name} has a gap at row {gaps.argmax()}, and the model has kept no means to fill "
+                "it with. Give it ",
+                Setting("on_missing", "fill"),
+                " from its first rows on, and no sparse matrix.",
+                row=int(gaps.argmax()),
+            )
+        return rows, self
 
     def with_encoder(self, encoder: Encoder) -> Reader:
-        return with_encoder(self.columns, encoder)
+        return reader_of(encoder)
+
+
+class FirstReader(Reader):
+    """A model's first rows show whether it needs an encoder."""
+
+    columns = NO_COLUMNS
+
+    def read(
+        self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
+    ) -> tuple[Any, Reader]:
+        has_keys = isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping | Raw)
+        if not sparse.issparse(X) and (has_keys or settings.fills or is_raw(X)):
+            return some_rows(X), self
+        rows = as_table(X, name)
+        return rows, NumberReader(Columns(rows.shape[1], column_names(X)))
+
+    def encode(
+        self, rows: Any, settings: Settings, use: Use, counted: Mask | None
+    ) -> tuple[Table, Reader]:
+        """Models that are given one sample of rows start with its features, so they can merge."""
+        fill, encoder = settings.gap_rule, rows.encoder
+        for sample in filter(is_raw, map(settings.given.get, _SAMPLES)):
+            encoder = encoder or Encoder.fit(sample, settings.owner, None).encoder
+        if encoder is None and use is Use.FIT:
+            whole = Encoder.fit(rows, settings.owner, fill, counted)
+            return whole.X, reader_of(whole.encoder)
+        origin = reader_of(encoder or Encoder.begin(rows, settings.owner))
+        X, reader = origin.encode(rows, settings, use, counted)
+        if encoder is None or not encoder.width:
+            # The first row's features are the same however calls cut the stream.
+            taught = ~np.isnan(X).any(axis=1) & (True if counted is None else counted)
+            first = rows.cut(row := int(taught.argmax()), row + 1)
+            origin = reader_of(origin.encoder.encode(first, True, False, fill).encoder)
+        return X, replace(cast(EncodedReader, reader), origin=origin if origin.width else None)
+
+    def one_row(self, x: Tabular) -> Tabular:
+        return read_row(x) if is_raw(x) else one_row(x)
+
+    def with_encoder(self, encoder: Encoder) -> Reader:
+        return reader_of(encoder)
 
     def restore(self, saved: Saved, settings: Settings) -> Reader:
-        reader, schema = NumberReader(saved_columns(saved)), saved.values.get("encoder")
-        return reader if schema is None else reader.with_encoder(Encoder.restore(schema))
+        if saved.values.get("encoder") is None:
+            return NumberReader(saved_columns(saved))
+        return super().restore(saved, settings)

@@ -10,13 +10,13 @@ from kforward._base.errors import InputError
 from kforward._base.parameters import Plan
 from kforward._base.plans import Settings
 from kforward._base.resources import require_memory
-from kforward._data import arrays
+from kforward._data.arrays import warn_of_shares
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Call, O, Request
 from kforward._models.body import Spec
-from kforward._models.numbers import NumberReader
+from kforward._models.numbers import FirstReader
 from kforward._models.reader import Reader
-from kforward._models.state import NEVER, B, Learned
+from kforward._models.state import B, Learned
 from kforward._models.stateful import Parts
 from kforward._store.saved import Saved
 
@@ -26,7 +26,7 @@ class ModelParts(Parts, Generic[B, O]):
     """X goes through the reader, and y through the outputs. They meet in a batch, which the body
     hands to the core."""
 
-    reader: Reader = field(default_factory=NumberReader)
+    reader: Reader = field(default_factory=FirstReader)
     outputs: type[O]
     batch: type[Batch[O]] = Batch
     body: type[B]
@@ -48,27 +48,27 @@ class ModelParts(Parts, Generic[B, O]):
     ) -> Batch[O]:
         """Check a call's rows, for that state or for a new one. It changes nothing."""
         rows, reader = (state or self).reader.read(X, settings, learn=True)
-        if state is None:
+        if state is None and reader.width:
             # Already here, since merely looking through a very wide sparse X would take ages.
             self.body.require_room(self.spec(settings, reader, 1), 1 if request.whole else None)
         call = Call(request, settings, self.outputs, None if state is None else state.outputs)
         batch = self.batch.read(call, rows, reader, require_targets(y, settings), sample_weight)
         if request.delay:
             self.body.require_delay(settings.plan, request.delay)
-            width = reader.features.count + len(batch.outputs)
+            width = batch.reader.width + len(batch.outputs)
             held = min(request.delay, len(batch.targets)) * width
             require_memory(held, "The rows that wait for their labels", "Lower the delay.")
         return batch
 
     def start(self, batch: Batch[O]) -> Learned[B, O]:
         """A state that is ready for this batch, and has learned nothing."""
-        settings = batch.call.settings
-        spec = self.spec(settings, batch.reader, len(batch.outputs))
+        settings, reader = batch.call.settings, batch.reader.origin or batch.reader
+        if not reader.width:
+            raise InputError("X gives no feature: each column has only gaps, or identifiers.")
+        spec = self.spec(settings, reader, len(batch.outputs))
         self.body.require_room(spec, len(batch.targets) if batch.call.request.whole else None)
-        warned = arrays.warn_of_shares(batch.weights, settings.plan.get("alpha", 1.0))
-        state = Learned(settings, batch.reader, self.body.start(spec), batch.outputs)
-        if warned:
-            state.next_review = NEVER
+        warn_of_shares(batch.weights, settings.plan.get("alpha", 1.0))
+        state = Learned(settings, reader, self.body.start(spec), batch.outputs)
         state.begin_call()
         return state
 

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
+from enum import Enum, auto
 from typing import Any, Protocol
 
 from kforward._base.core import native
+from kforward._base.errors import DamageError
 from kforward._base.plans import Settings
 from kforward._data import arrays
 from kforward._data.arrays import Mask
@@ -17,10 +19,19 @@ from kforward._table.encoding import Encoder
 NO_COLUMNS = Columns(0, None)
 
 
+class Use(Enum):
+    """What is to be done with some rows."""
+
+    FIT = auto()  # They are all that a new model learns.
+    LEARN = auto()
+    UNLEARN = auto()
+
+
 class Holder(Protocol):
     """A state, as the single-row calls see it."""
 
     reader: "Reader"
+    settings: Settings
 
     @property
     def core(self) -> "native.Online": ...
@@ -34,11 +45,17 @@ class Reader(ABC):
 
     columns: Columns  # Those of X.
     encoder: Encoder | None = None  # If it takes raw columns.
+    origin: "Reader | None" = None  # The narrower one that a new model starts with, if any.
 
     @property
     def features(self) -> Columns:
         """The columns that the body takes."""
         return self.columns
+
+    @property
+    def width(self) -> int:
+        """Their count, which costs less than their names."""
+        return self.columns.count
 
     @abstractmethod
     def read(
@@ -46,11 +63,20 @@ class Reader(ABC):
     ) -> "tuple[Any, Reader]":
         """The rows, and the reader for the calls after this one."""
 
+    def encode(
+        self, rows: Any, settings: Settings, use: Use, counted: Mask | None
+    ) -> "tuple[Any, Reader]":
+        """The features of what `read` gave, and the reader after the rows that are ``counted``."""
+        return rows, self
+
+    def _to_predict(self, X: Tabular, settings: Settings, name: str) -> Any:
+        return self.read(X, settings, name)[0]
+
     def rows_to_predict(
         self, X: Tabular, settings: Settings, name: str = "X"
     ) -> tuple[Any, Mask | None]:
         """The rows that are not skipped, as the core takes them, and which those are."""
-        rows = self.read(X, settings, name)[0]
+        rows = self._to_predict(X, settings, name)
         missing = arrays.find_missing(rows, name, settings.skips, self.features.names)
         kept = arrays.rows_kept(missing)
         return arrays.for_core(rows if kept is None else rows[kept]), kept
@@ -72,13 +98,20 @@ class Reader(ABC):
         self.features.check_mergeable(other.features)
         return self
 
+    def places_in(self, old: "Reader") -> list[int]:
+        """For each feature, its place among those of a reader that this one came from, or -1."""
+        return [*range(self.width)]
+
     def export(self) -> Saved:
         count, names = self.columns.count, self.columns.names
         return Saved({"n_features": count, "feature_names": None if names is None else list(names)})
 
-    @abstractmethod
     def restore(self, saved: Saved, settings: Settings) -> "Reader":
         """The successor that `export` described."""
+        reader = self.with_encoder(Encoder.restore(saved.values["encoder"], settings.owner))
+        if reader.columns.count != saved_columns(saved).count:
+            raise DamageError("its description of the columns is damaged")
+        return reader
 
 
 def saved_columns(saved: Saved) -> Columns:

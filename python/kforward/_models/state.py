@@ -1,6 +1,5 @@
 """What a model has learned, and how a batch changes it."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -24,8 +23,6 @@ from kforward._store.saved import Saved
 B = TypeVar("B", bound=Body[Any])
 _T = TypeVar("_T")
 
-NEVER = 2**62  # As a count of rows.
-
 
 @dataclass
 class Learned(State, Generic[B, O]):
@@ -35,7 +32,6 @@ class Learned(State, Generic[B, O]):
     body: B
     outputs: O
     extreme: bool = False  # Whether it has met values whose products may overflow.
-    next_review: int = 128  # In rows learned. It is not saved, since it changes no answer.
 
     @property
     def core(self) -> "native.Online":
@@ -59,7 +55,7 @@ class Learned(State, Generic[B, O]):
         self.core.threads = thread_count(cast("int | None", self.settings.given["n_jobs"]))
 
     def quick(self, lock: AbstractContextManager[object]) -> Quick:
-        self.core.quick, self.core.quick_until = True, self.next_review
+        self.core.quick = True
         if not self.checked or self.extreme:
             return CLOSED
         calls = self.reader.quick(self.body.quick(self.plan), self, lock)
@@ -68,17 +64,33 @@ class Learned(State, Generic[B, O]):
     # Learning.
 
     def fit(self, batch: Batch[O], watch: Watch | None) -> None:
-        self._by_block(batch, lambda block: self.body.fit(block, watch))
+        self._by_block(batch, lambda block: self.body.fit(self._with_room(block), watch))
         self.require_finite()
 
     def learn(self, batch: Batch[O]) -> Results:
-        """The wanted outputs, for the rows that the core was given."""
-        parts = self._by_block(batch, self.body.learn)
-        results = parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
-        if self.extreme or (batch.timing and batch.timing.unlabelled is not None):
+        """The wanted outputs, for the caller's rows."""
+        parts = self._by_block(batch, self._learn_block)
+        return parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
+
+    def _learn_block(self, block: Batch[O]) -> Results:
+        request, early = block.call.request, []
+        if block.added and block.together == 1 and request.wanted:
+            # The row that brings a feature is predicted without it, as `predict` would.
+            row, wanted = block.rows[:1, : -block.added], [w for w in request.wanted if w != "ks"]
+            early = self.body.predict(row, wanted, probabilities=request.probabilities)
+        results = self.body.learn(self._with_room(block))
+        for result, first in zip(results, early, strict=False):
+            result[0] = first[0]
+        if self.extreme or (block.timing and block.timing.unlabelled is not None):
             require_numbers(results)
             self.require_finite()
-        return results
+        return list(map(block.put_back, results))
+
+    def _with_room(self, block: Batch[O]) -> Batch[O]:
+        if block.added:
+            self.body.require_room(spec := replace(self.spec, reader=block.reader))
+            self.body.widen(spec, block.added)
+        return block
 
     def learn_in_place(self, batch: Batch[O]) -> Results:
         """If it fails, it keeps only the classes of the rows that were learned, or are pending."""
@@ -125,14 +137,6 @@ class Learned(State, Generic[B, O]):
             if self.core.output_count() == len(outputs):
                 self.outputs = outputs
             raise
-
-    def review(self) -> None:
-        """Whenever the rows have doubled, let the body warn; but only once."""
-        if (rows := self.core.rows_seen()) >= self.next_review:
-            warning = self.body.warning(self.plan)
-            self.next_review = self.core.quick_until = NEVER if warning else 2 * rows
-            if warning:
-                warnings.warn(warning, stacklevel=2)
 
     # Changing a copy.
 

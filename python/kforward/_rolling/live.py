@@ -15,10 +15,9 @@ from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, Mask
 from kforward._data.frames import Tabular
-from kforward._models.batch import Batch, Call, Results
+from kforward._models.batch import Batch, Results
 from kforward._models.body import Body, Spec
 from kforward._models.parts import ModelParts
-from kforward._models.reader import Reader
 from kforward._models.regressor import BaseRegressor
 from kforward._models.targets import Targets
 from kforward._rolling import settings
@@ -52,9 +51,9 @@ class Window(Body["native.LiveWindow"]):
 
     @classmethod
     def start(cls, spec: Spec) -> Self:
-        options = settings.core_options(spec.plan, spec.columns.count)
         kinds = spec.reader.encoder.kinds if spec.reader.encoder else ()
         indicators = [place for place, kind in enumerate(kinds) if kind != "number"]
+        options = settings.core_options(spec.plan, spec.columns.count - len(indicators))
         return cls(native.LiveWindow(spec.options(**options, indicators=indicators or None)))
 
     @classmethod
@@ -84,20 +83,15 @@ class WindowBatch(Batch[Targets]):
 
     unanswered: Mask | None = None
 
-    @classmethod
-    def read(
-        cls, call: Call[Targets], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
-    ) -> "WindowBatch":
-        batch = cls.check(call, rows, reader, y, sample_weight)
-        batch.prepare()
-        batch.extreme = False  # No value that is allowed can overflow a factor.
-        if batch.kept is not None:
-            batch.unanswered = batch.incomplete if batch.predicts_unlabelled else ~batch.kept
-            rows = rows.toarray() if sparse.issparse(rows) else rows
-            batch.rows = np.where(np.abs(rows, dtype=np.float64) <= native.LARGEST_VALUE, rows, 0)
-            batch.keep_skipped()
-        batch.set_timing()
-        return batch
+    def finished(self) -> Self:
+        self.extreme = False  # No value that is allowed can overflow a factor.
+        if self.kept is not None:
+            self.unanswered = self.incomplete if self.predicts_unlabelled else ~self.kept
+            rows = self.rows.toarray() if sparse.issparse(self.rows) else self.rows
+            self.rows = np.where(np.abs(rows, dtype=np.float64) <= native.LARGEST_VALUE, rows, 0)
+            self.keep_skipped()
+        self.set_timing()
+        return self
 
     def put_back(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.unanswered is not None:

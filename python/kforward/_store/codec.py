@@ -23,8 +23,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from kforward._data.arrays import as_floats
-from kforward._data.frames import NamedTable, column_names
+from kforward._data.arrays import as_floats, is_missing
+from kforward._data.frames import (
+    NamedTable,
+    Series,
+    as_series,
+    column_names,
+    is_categorical,
+    is_raw,
+)
 
 ALIGNMENT = 8
 
@@ -114,12 +121,19 @@ def _parameter_parts(value: Any) -> tuple[str, list[Any]] | None:
     if isinstance(value, NamedTable) or nw.dependencies.is_into_dataframe(value):
         library = type(value).__module__.partition(".")[0]
         columns = column_names(value)
+        if is_raw(value):
+            return "frame", [[*map(_raw_column, (as_series(value, "It") or [[]])[0])], library]
         return "table", [
             as_floats(value, "It"),
             None if columns is None else list(columns),
             library if library in _FRAME_LIBRARIES else None,
         ]
     return None
+
+
+def _raw_column(series: Series) -> list[Any]:
+    cells = [None if is_missing(cell) else cell for cell in series.to_list()]
+    return [series.name, cells, is_categorical(series)]
 
 
 def _known_generator(state: Any, owner: object) -> Any:
@@ -313,6 +327,15 @@ def _table(values: NDArray[Any], names: list[str] | None, library: str | None) -
     return NamedTable(values, None if names is None else tuple(names))
 
 
+def _frame(columns: list[tuple[str, list[Any], bool]], library: str) -> Any:
+    if library not in _FRAME_LIBRARIES:
+        raise ValueError(f"the library {library!r} is unknown")
+    cells = {name: own for name, own, _ in columns}
+    frame = nw.from_dict(cells, backend=importlib.import_module(library))
+    declared = (frame[name].cast(nw.Categorical) for name, _, is_declared in columns if is_declared)
+    return frame.with_columns(declared).to_native()
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "float": float,
     "tuple": lambda *items: items,
@@ -332,6 +355,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "sparse": _sparse,
     "series": _series,
     "table": _table,
+    "frame": _frame,
     "RandomState": _random_state,
     "Generator": lambda state: np.random.Generator(_bit_generator(state)),
     "pandas.Timestamp": _timestamp,

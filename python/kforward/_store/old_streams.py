@@ -26,6 +26,7 @@ def lift(record: Record, state: Saved) -> None:
     arrays = state.arrays
     if "committee.seats" not in arrays:
         return
+    state.values["encoder"] = state.values.pop("table_encoder")
     for old in list(arrays):
         name = re.sub(r"^committee\.", "ensemble.", old)
         arrays[_RENAMED.get(name, name)] = arrays.pop(old)
