@@ -1,4 +1,4 @@
-"""Every estimator encodes text, categories and dates itself. The oracle is pandas' one-hot table."""
+"""Every estimator encodes text, categories and dates. The oracle is the one-hot table of pandas."""
 
 import datetime as dt
 import pickle
@@ -141,7 +141,10 @@ def test_numbers_as_text_are_numbers_and_plain_numbers_need_no_encoder():
     rows = [{"x": str(n)} for n in range(400, 440)]
     model = kf.ForwardRegressor(1e-9).partial_fit(rows, 2.0 * np.arange(40))
     assert_close(model.coef_, [2])
-    assert kf.ForwardRegressor().learn_one({"x": 1}, 2)._encoder is None
+    plain = kf.ForwardRegressor(1e-9, k=0).learn_one({"x": 1}, 2).learn_one({"x": 2}, 4)
+    assert plain._encoder is None
+    for X in ([{"x": 3}, {"x": "4"}], {"x": pd.Series([3, 4])}):
+        assert_close(plain.predict(X), [6, 8], 1e-6)
 
 
 def test_gaps_follow_on_missing():

@@ -36,7 +36,7 @@ def test_class_weights_for_classes_that_may_come_later():
     kf.ForwardClassifier(class_weight={0: 1, 1: 1, 2: 1, 7: 100}).fit(X, y)
     with pytest.raises(ValueError, match=r"keys \[7\]"):
         kf.ForwardClassifier(class_weight={7: 100}).fit(X, y)
-    with pytest.warns(UserWarning, match=r"keys \['0'\]"):
+    with pytest.raises(ValueError, match=r"keys \['0'\]"):
         kf.ForwardClassifier().fit(X, y).set_params(class_weight={"0": 100}).partial_fit(X, y)
 
 

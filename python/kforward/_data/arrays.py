@@ -13,7 +13,7 @@ from scipy import sparse
 
 from kforward._base.core import native
 from kforward._base.errors import InputError
-from kforward._data.frames import NamedTable, Tabular, frame_values
+from kforward._data.frames import NamedTable, Tabular, as_array, frame_values
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -83,7 +83,7 @@ def as_floats(values: Tabular, name: str, names: Sequence[Hashable] | None = Non
     elif not isinstance(values, np.ndarray | list | NamedTable):
         values = frame_values(values, name, lambda cells, column: _floats(cells, name, [column]))
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError:
         raise InputError(describe_ragged(values, name)) from None
     return _floats(array, name, names)

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from kforward._base.errors import InputError, Remedy
 from kforward._data.arrays import Table, as_floats, as_table
-from kforward._data.frames import NamedTable, Tabular, column_names
+from kforward._data.frames import NamedTable, Tabular, as_array, column_names, single_values
 
 
 def column_order(
@@ -97,8 +96,8 @@ def one_row(x: Tabular, name: str = "x") -> NamedTable:
             raise TypeError(
                 f"{name} has keys that are not text. Pass a list, or name the features."
             )
-        x = [[value for _, value in x.items()]]
-    elif isinstance(x, list | tuple) and not (x and np.ndim(x[0]) > 0):
+        x = [single_values([value for _, value in x.items()])]
+    elif isinstance(x, list | tuple) and not (x and as_array(x[0]).ndim > 0):
         x = [x]
     row = as_floats(x, name, names)
     if row.ndim == 0 or row.size == 0 or (row.ndim > 1 and row.shape != (1, row.size)):

@@ -2,6 +2,7 @@
 mean the same."""
 
 import datetime as dt
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,32 @@ class NamedTable:
 
 def objects(values: Sequence[object]) -> NDArray[np.object_]:
     return np.fromiter(values, dtype=object, count=len(values))
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """NumPy cannot read a tensor that is on another device, or that has a gradient."""
+    try:
+        return np.asarray(values)
+    except (RuntimeError, TypeError):
+        if isinstance(values, list | tuple):
+            return np.asarray([*map(as_array, values)])
+        if not hasattr(values, "tolist"):
+            raise
+        return np.asarray(values.tolist())
+
+
+def single_values(cells: Sequence[Any], what: str = "A cell") -> Sequence[Any]:
+    """An array or a tensor that holds one value is that value. ``cells`` itself if it has none."""
+    examples = dict(zip(map(type, cells), cells, strict=True)).items()
+    kinds = {k for k, cell in examples if hasattr(cell, "shape") and not issubclass(k, np.generic)}
+    return [_only_value(c, what) if type(c) in kinds else c for c in cells] if kinds else cells
+
+
+def _only_value(array: Any, what: str) -> object:
+    if math.prod(array.shape) != 1:
+        raise InputError(f"{what} has the shape {tuple(array.shape)}, but must be a single value.")
+    value = (array if isinstance(array, np.ndarray) else as_array(array)).reshape(1)[0]
+    return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def column_names(table: Tabular) -> tuple[str, ...] | None:

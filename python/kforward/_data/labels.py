@@ -17,7 +17,7 @@ from sklearn.exceptions import DataConversionWarning
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
 from kforward._data.arrays import SKIP_ADVICE, Mask, is_missing
-from kforward._data.frames import Tabular, as_series, cells, objects
+from kforward._data.frames import Tabular, as_array, as_series, cells, objects, single_values
 
 
 def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
@@ -39,36 +39,13 @@ def _tightest(labels: Sequence[Any]) -> NDArray[Any]:
     return objects(labels)
 
 
-def _is_array(label: object) -> bool:
-    """Of any library. It cannot be a label itself: PyTorch's, for one, are hashed by identity."""
-    return hasattr(label, "shape") and not isinstance(label, np.generic)
-
-
-def _unwrapped(labels: Sequence[Any]) -> Sequence[Any]:
-    """An array or a tensor that holds one value is that value."""
-    examples = dict(zip(map(type, labels), labels, strict=True))
-    if not (kinds := {kind for kind, label in examples.items() if _is_array(label)}):
-        return labels
-    return [_only_value(label) if type(label) in kinds else label for label in labels]
-
-
-def _only_value(array: Any) -> object:
-    if math.prod(array.shape) != 1:
-        raise InputError(
-            f"A label has the shape {tuple(array.shape)}, but y must be 1-d, with one label a row."
-        )
-    # Only item() can read a tensor that is on another device, or that has a gradient.
-    own = hasattr(array, "item") and not isinstance(array, np.ndarray)
-    return array.item() if own else label_keys(np.asarray(array).reshape(1))[0]
-
-
 def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
     """A 1-d array in which no label has changed its type."""
     if isinstance(y, set | frozenset | range):
         y = list(y)
     if isinstance(y, list | tuple):
         nested = len(y) > 0 and all(isinstance(label, list) for label in y)
-        y = y if nested else _tightest(_unwrapped(y))
+        y = y if nested else _tightest(single_values(y, "A label"))
     elif isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = np.where(np.ma.getmaskarray(y), np.array(None), np.asarray(y).astype(object))
     elif sparse.issparse(y):
@@ -77,7 +54,7 @@ def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
         columns, is_frame = found
         if len(columns) == 1:
             y = cells(columns[0])[:, None] if is_frame else cells(columns[0])
-    labels = np.asarray(y)
+    labels = as_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
@@ -89,7 +66,10 @@ def as_label_array(y: Tabular, name: str = "y") -> NDArray[Any]:
         raise InputError(f"{name} must be 1-d, with one label a row; got the shape {labels.shape}.")
     if labels.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} must hold class labels.")
-    if labels.dtype.kind == "O" and (values := _unwrapped(given := labels.tolist())) is not given:
+    if (
+        labels.dtype.kind == "O"
+        and (values := single_values(given := labels.tolist(), "A label")) is not given
+    ):
         return _tightest(values)
     return labels
 

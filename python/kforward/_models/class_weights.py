@@ -1,6 +1,5 @@
 """``class_weight``: each class's factor, and the keys that cannot be meant."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Number
 from typing import Any
@@ -32,26 +31,28 @@ def _kind(label: object) -> type:
     return next((kind for kind in (str, bytes) if isinstance(label, kind)), object)
 
 
+def _spelling(label: object) -> str:
+    return str(label).strip().casefold()
+
+
 def check_keys(class_weight: object, classes: Classes, whole: bool) -> None:
     """As in scikit-learn, a key that names no class is a mistake only if some class goes without a
-    weight. In a stream its class may still come, unless it is text among numbers, or such."""
+    weight. In a stream its class may still come, unless it is text among numbers, or such, or
+    another spelling of a class that has no weight."""
     keys = list(class_weight) if isinstance(class_weight, Mapping) else []
     unknown = [key for key in keys if classes.number_of(key) < 0]
     if not unknown or len(keys) - len(unknown) >= len(classes):
         return
     if not whole:
         kinds = {object, *map(_kind, classes.keys)}
-        unknown = [key for key in unknown if _kind(key) not in kinds]
-    fault = f" has the keys {unknown[:10]}, which are not among the classes {classes.keys[:10]}."
-    if whole:
+        lacking = {_spelling(label) for label in classes.keys if label not in keys}
+        unknown = [key for key in unknown if _kind(key) not in kinds or _spelling(key) in lacking]
+    if unknown:
         raise InputError(
             Setting("class_weight"),
-            f"{fault} Use the labels as y has them. For classes that come later, give every class "
-            "a weight, or use partial_fit.",
+            f" has the keys {unknown[:10]}, which are not among the classes {classes.keys[:10]}. "
+            "Use the labels as y has them. For classes that come later, give every class a weight.",
         )
-    if unknown:
-        message = f"class_weight{fault} They count only if such labels come later."
-        warnings.warn(message, stacklevel=2)
 
 
 def check_mergeable(given: Mapping[str, object], other: Mapping[str, object]) -> None:

@@ -12,9 +12,10 @@ from sklearn.base import ClassifierMixin
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
 from kforward._data.arrays import Floats
-from kforward._data.frames import Tabular
+from kforward._data.frames import Tabular, as_array
 from kforward._data.labels import read_labels
 from kforward._models.batch import Results
+from kforward._models.class_weights import check_keys
 from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
 from kforward._models.heads import Heads
@@ -42,9 +43,10 @@ def _minding_classes(partial_fit: _Method) -> _Method:
 
 def _lists_the_classes(y: Tabular, third: Tabular) -> bool:
     try:
-        if not 1 < len(third) <= 10_000 or len(values := set(third)) < len(third):
+        if not 1 < len(third) <= 10_000:
             return False
-        return values.issuperset(np.ravel(y).tolist())
+        values = set(as_array(third).tolist())
+        return len(values) == len(third) and values.issuperset(as_array(y).ravel().tolist())
     except (TypeError, ValueError):  # The usual checks explain.
         return False
 
@@ -75,6 +77,7 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
             batch = self._read_batch(X, y, sample_weight)
             if classes is not None:
                 batch.outputs = batch.outputs.declared(read_labels(classes, False, "classes")[0])
+                check_keys(batch.call.settings.given.get("class_weight"), batch.outputs, True)
             if not batch.is_empty:
                 self._learn_batch(batch)
             elif len(batch.outputs):  # Every row is skipped, but the declared classes count.

@@ -143,7 +143,10 @@ class Labels(Classes, Outputs):
         places = {number: place for place, number in enumerate(kept)}
         emptied = [number for number in range(len(self)) if number not in places]
         history, remaining = self.history.without_rows(targets, weights, emptied)
-        classes = type(self)(self.labels[remaining], history.select(remaining))
+        labels = self.labels[remaining]
+        if labels.dtype.kind in "SU":  # Its width would tell the length of a label that has left.
+            labels = np.array(labels.tolist(), labels.dtype.kind)
+        classes = type(self)(labels, history.select(remaining))
         return classes, [places.get(number, -1) for number in remaining]
 
     def export(self) -> Saved:

@@ -9,16 +9,21 @@ from scipy import sparse
 
 from kforward._base.errors import InputError, Setting
 from kforward._base.plans import Settings
-from kforward._data.arrays import Mask, Table, as_table, find_missing
+from kforward._data.arrays import Mask, Table, as_floats, as_table, find_missing
 from kforward._data.columns import Columns, one_row
-from kforward._data.frames import Tabular, column_names, is_raw
+from kforward._data.frames import NamedTable, Tabular, column_names, is_raw
 from kforward._models.encoded import EncodedReader, reader_of, some_rows
 from kforward._models.reader import NO_COLUMNS, Reader, Use, saved_columns
 from kforward._store.saved import Saved
 from kforward._table.encoding import Encoder
-from kforward._table.raw import Raw, read_row
+from kforward._table.raw import Raw, read_row, read_table
 
 _SAMPLES = ("input_scale", "inducing_points")  # The parameters that may hold rows.
+
+
+def _has_keys(X: Tabular) -> bool:
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return isinstance(first, Mapping | Raw) and not sparse.issparse(X)
 
 
 @dataclass
@@ -28,6 +33,10 @@ class NumberReader(Reader):
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Table, Reader]:
+        if type(X) is not np.ndarray and _has_keys(X):
+            raw = read_table(X)
+            cells = [as_floats(raw.cells(n), name, [key]) for n, key in enumerate(raw.shown_names)]
+            X = NamedTable(np.column_stack(cells), raw.names)
         rows = self.columns.read(X, settings.owner, name, name == "X" and not learn)
         if settings.fills and (gaps := find_missing(rows, name, True)) is not None:
             raise InputError(
@@ -51,8 +60,7 @@ class FirstReader(Reader):
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
     ) -> tuple[Any, Reader]:
-        has_keys = isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping | Raw)
-        if not sparse.issparse(X) and (has_keys or settings.fills or is_raw(X)):
+        if _has_keys(X) or is_raw(X) or (settings.fills and not sparse.issparse(X)):
             return some_rows(X), self
         rows = as_table(X, name)
         return rows, NumberReader(Columns(rows.shape[1], column_names(X)))
@@ -69,6 +77,8 @@ class FirstReader(Reader):
             return whole.X, reader_of(whole.encoder)
         origin = reader_of(encoder or Encoder.begin(rows, settings.owner))
         X, reader = origin.encode(rows, settings, use, counted)
+        if settings.given.get("prior_coef") is not None:  # It has a weight for each of these.
+            return X, reader
         if encoder is None or not encoder.width:
             # The first row's features are the same however calls cut the stream.
             taught = ~np.isnan(X).any(axis=1) & (True if counted is None else counted)

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.errors import DamageError, InputError, Remedy
 from kforward._base.hints import Self
 from kforward._data.arrays import Floats, Mask, as_floats, find_missing, require_length
 from kforward._data.columns import column_order, one_row
-from kforward._data.frames import column_names
+from kforward._data.frames import as_array, column_names
 from kforward._models.outputs import Given, Outputs, Quick
 from kforward._store.saved import Saved
 
@@ -52,7 +51,7 @@ class Targets(Outputs):
 
     @staticmethod
     def as_batch(y: Any) -> object:
-        return one_row(y, "y") if hasattr(y, "keys") or np.ndim(y) > 0 else [y]
+        return one_row(y, "y") if hasattr(y, "keys") or as_array(y).ndim > 0 else [y]
 
     def shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self.flat else values

@@ -113,7 +113,7 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
         As for `kforward.rolling`. White's and Newey and West's errors need a window.
     half_life : float, optional
         In rows. It needs ``window=None``.
-    on_missing : "raise", "skip" or "predict", default="raise"
+    on_missing : "raise", "skip", "predict" or "fill", default="raise"
         As for `ForwardRegressor`. A skipped row keeps its place in the window, is lost to every
         target, and counts in ``n_samples_seen_``.
     n_jobs : int, optional
