@@ -15,7 +15,8 @@ SETTINGS = [
     {"window": 60, "min_rows": 10, "covariance": "newey-west"},
     {"window": 600, "alpha": 2.0, "fit_intercept": False},
     {"window": None},
-    {"window": None, "half_life": 20, "alpha": 0.1},
+    {"half_life": 20, "alpha": 0.1},
+    {"window": 250, "half_life": 60},
 ]
 NAMES = {"coef_": "coef", "intercept_": "intercept", "coef_std_": "coef_std", "r2_": "r2"}
 NAMES |= {"intercept_std_": "intercept_std", "noise_std_": "sigma", "n_rows_": "n_rows"}
@@ -97,7 +98,6 @@ def test_the_deviation_of_a_new_observation():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"half_life": 5}, "Use it with window=None"),
         ({"window": "90d"}, "window must be a whole number"),
         ({"min_rows": 61}, "more than window=60"),
         ({"window": None, "covariance": "white"}, "needs the rows"),

@@ -25,17 +25,10 @@ Extent: TypeAlias = "float | str | dt.timedelta | np.timedelta64 | None"
 _WIDEST_WITH_ERRORS = 24
 
 
-class _Default(int):
-    """The default window, which gives way to a half-life."""
-
-
-_DEFAULT_WINDOW = _Default(60)
-
-
 def rolling(
     X: Tabular,
     y: Tabular,
-    window: Extent = _DEFAULT_WINDOW,
+    window: Extent = settings.WINDOW.default,
     *,
     time: Tabular = None,
     by: Tabular = None,
@@ -59,10 +52,11 @@ def rolling(
         feature, or a level of its pandas index.
     y : array-like of shape (n_rows,) or (n_rows, n_targets), a name or a list of names
         Each target has its own gaps.
-    window : int, float, str, timedelta, pandas offset or None, default=60
+    window : int, float, str, timedelta, pandas offset or None, default="auto"
         A number of rows; a length of time, such as ``"90d"`` or ``pandas.offsets.BDay(5)``; or None
         for all the rows so far. If ``time`` holds plain numbers, a number is a length in their
-        unit. A window of time is ``(t - window, t]``, and holds no later row.
+        unit. A window of time is ``(t - window, t]``, and holds no later row. "auto" is 60,
+        or all the rows with a ``half_life``.
     time : array-like or name, optional
         Dates, times or numbers that never fall within a group. For a length of time, the default is
         the pandas index.
@@ -72,8 +66,7 @@ def rolling(
         With fewer whole rows a window gives NaN. The default is all of a window of rows, and
         otherwise the number of coefficients.
     half_life : float, str or timedelta, optional
-        Weigh each earlier row by ``0.5 ** (age / half_life)``. It is counted as ``window`` is. All
-        the rows so far then count, unless a ``window`` is given too.
+        Weigh each earlier row by ``0.5 ** (age / half_life)``. It is counted as ``window`` is.
     alpha : float, default=0.0
         The ridge penalty. The intercept has none.
     fit_intercept : bool, default=True
@@ -99,8 +92,7 @@ def rolling(
     >>> fit.reason[0]
     'too few rows'
     """
-    if window is _DEFAULT_WINDOW and half_life is not None:
-        window = None
+    window = settings.window_of(window, half_life)
     extents: dict[str, object] = {"window": window, "half_life": half_life}
     p.N_JOBS.range.check("n_jobs", n_jobs)
 

@@ -29,13 +29,8 @@ from kforward._store.saved import Saved
 class Window(Body["native.LiveWindow"]):
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
-        window, covariance = settings.WINDOW.of(plan), settings.COVARIANCE.of(plan)
-        # Here a window that was meant cannot be told from the default, which would cut the decay.
-        if window is not None and settings.HALF_LIFE.of(plan) is not None:
-            raise InputError(
-                *(Setting("half_life"), " weighs all earlier rows, and takes the place of "),
-                *(Setting("window", window), ". Use it with ", Setting("window", None), "."),
-            )
+        window = settings.window_of(settings.WINDOW.of(plan), settings.HALF_LIFE.of(plan))
+        plan, covariance = {**plan, "window": window}, settings.COVARIANCE.of(plan)
         settings.require_reachable(plan)
         if window is None and covariance != "classical":
             raise InputError(
@@ -72,7 +67,7 @@ class Window(Body["native.LiveWindow"]):
         return self.core.predict(rows, wanted, **query)
 
     def doubles_held(self, spec: Spec) -> int:
-        features, rows = spec.columns.count, settings.WINDOW.of(spec.plan) or 0
+        features, rows = spec.columns.count, int(settings.WINDOW.of(spec.plan) or 0)
         kept = min(rows, self.core.rows_seen()) * (features + spec.n_outputs + 1)
         return kept + settings.factor_doubles(features, spec.n_outputs)
 
@@ -107,12 +102,12 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
 
     Parameters
     ----------
-    window : int or None, default=60
-        The number of rows, or None for all so far.
+    window : int, "auto" or None, default="auto"
+        The number of rows, or None for all so far. "auto" is 60, or all with a ``half_life``.
     min_rows, alpha, fit_intercept, covariance
         As for `kforward.rolling`. White's and Newey and West's errors need a window.
     half_life : float, optional
-        In rows. It needs ``window=None``.
+        In rows.
     on_missing : "raise", "skip", "predict" or "fill", default="raise"
         As for `ForwardRegressor`. A skipped row keeps its place in the window, is lost to every
         target, and counts in ``n_samples_seen_``.
@@ -136,7 +131,7 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
 
     def __init__(
         self,
-        window: int | None = settings.WINDOW.default,
+        window: int | str | None = settings.WINDOW.default,
         *,
         min_rows: int | None = settings.MIN_ROWS.default,
         half_life: float | None = settings.HALF_LIFE.default,

@@ -1,6 +1,7 @@
 """The parameters that the function and the estimator share, and how the core takes them."""
 
 import re
+from typing import Any
 
 from kforward._base import parameters as p
 from kforward._base.errors import InputError, Setting
@@ -17,12 +18,19 @@ class _Covariance:
         return str(value)
 
 
-WINDOW = Parameter[int | None]("window", 60, Whole(words=(None,)))
+WINDOW = Parameter[Any]("window", "auto", Whole(words=("auto", None)))
 MIN_ROWS = Parameter[int | None]("min_rows", None, Whole(words=(None,)))
 HALF_LIFE = Parameter[float | None]("half_life", None, Number(words=(None,)))
 ALPHA = Parameter("alpha", 0.0, Number(0))
 COVARIANCE = Parameter("covariance", "classical", _Covariance())
 TABLE: p.Table = (WINDOW, MIN_ROWS, HALF_LIFE, ALPHA, p.FIT_INTERCEPT, COVARIANCE)
+
+
+def window_of(window: Any, half_life: object) -> Any:
+    """Unless a window is asked for, it does not cut a half-life's decay short."""
+    if isinstance(window, str) and window == "auto":
+        return 60 if half_life is None else None
+    return window
 
 
 def require_reachable(plan: Plan) -> None:
