@@ -23,7 +23,6 @@ from kforward._data.labels import Classes
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha, is_relevant, warmup_rows
-from kforward._networks import EdRVFLRegressor
 from kforward._table.encoding import Encoder
 from kforward._table.raw import read_table
 
@@ -276,10 +275,7 @@ def _networks(
         network.partial_fit(sample.rows, sample.targets, sample_weight=sample.weights)
         return template, network
     if plan["input_scale"] == "auto":
-        _, rows, _, weights = drawn()
-        probe = EdRVFLRegressor(1.0, n_layers=1, n_nodes=1, n_warmup=p.N_WARMUP.of(plan))
-        probe.set_params(random_state=0).partial_fit(rows, np.zeros(len(rows)), weights)
-        template.set_params(input_scale=probe.input_scale_)
+        template.set_params(input_scale=drawn().rows)
     return template, None
 
 

@@ -153,9 +153,6 @@ class EncodedReader(RawReader):
             super().places_in(old) if old.encoder is None else self.encoder.places_in(old.encoder)
         )
 
-    def with_encoder(self, encoder: Encoder) -> Reader:
-        return reader_of(encoder)
-
 
 class FileReader(EncodedReader):
     """For a model that has learned at the command line. It fills gaps unless it is to skip them.

@@ -264,7 +264,8 @@ class Estimator(Stateful[Learned[B, O]]):
     def _encoder(self, encoder: Encoder) -> None:
         with self._lock:
             state = self._fitted()
-            state.reader = state.reader.with_encoder(encoder)
+            state.reader = self._parts.reader.with_encoder(encoder)
+            self._adopt(state)  # The single-row calls are the reader's.
 
 
 AnyEstimator: TypeAlias = Estimator[Any, Any]

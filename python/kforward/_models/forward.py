@@ -211,7 +211,6 @@ class ForwardEstimator(Estimator[Heads, O]):
     def _widened(self, columns: Columns) -> Iterator[None]:
         with self._lock:
             old = self._current()
-            old.require_none_pending("take new features")
             reader = NumberReader(columns)
             old.body.require_room(replace(old.spec, reader=reader))
             wider = replace(old.copy(), reader=reader)
@@ -220,7 +219,7 @@ class ForwardEstimator(Estimator[Heads, O]):
             try:
                 yield
             finally:
-                if self.n_samples_seen_ == old.body.rows_learned:
+                if self._fitted().rows_taken == old.rows_taken:
                     self._adopt(old)
 
 

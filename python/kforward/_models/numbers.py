@@ -48,9 +48,6 @@ class NumberReader(Reader):
             )
         return rows, self
 
-    def with_encoder(self, encoder: Encoder) -> Reader:
-        return reader_of(encoder)
-
 
 class FirstReader(Reader):
     """A model's first rows show whether it needs an encoder."""

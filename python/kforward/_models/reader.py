@@ -89,9 +89,9 @@ class Reader(ABC):
         """The core's single-row calls, for rows as the caller has them."""
         return core
 
-    @abstractmethod
     def with_encoder(self, encoder: Encoder) -> "Reader":
-        """A reader that makes the same features from raw rows."""
+        """The successor that has this encoder. Only a reader with `NO_COLUMNS` is asked."""
+        raise NotImplementedError
 
     def merged(self, other: "Reader") -> "Reader":
         """The reader of a model that has learned the rows of both."""

@@ -46,9 +46,7 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, Estimator[B, T]):
         results, targets = self._predict(X, wanted, noisy=is_noisy(include_noise))
         return targets.answers(results)
 
-    def predict_one(
-        self, x: Tabular, return_std: bool = False, *, include_noise: bool = True
-    ) -> Any:
+    def predict_one(self, x: Tabular, return_std: bool = False, include_noise: bool = True) -> Any:
         """Predict one row: a 1-d array, a list, or a dict by feature name.
 
         Parameters

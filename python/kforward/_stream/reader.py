@@ -38,9 +38,6 @@ class FirstStreamReader(Reader):
 class StreamReader(RawReader):
     """The rows stay raw until `blocks` encodes them, since features take far more room."""
 
-    def with_encoder(self, encoder: Encoder) -> "StreamReader":
-        return StreamReader(encoder)
-
     def blocks(self, raw: Raw, at_once: bool) -> "Iterator[tuple[Encoded, StreamReader]]":
         """The encoded rows, each time with the reader that has learned them."""
         encoder = self.encoder
