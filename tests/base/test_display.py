@@ -15,6 +15,7 @@ def test_a_model_is_shown_while_a_parameter_has_a_value_that_it_cannot_take():
     for shown in (model, make_pipeline(model)):
         assert "n_nodes=32" in estimator_html_repr(shown)
     assert "n_nodes=32" in model._repr_mimebundle_()["text/html"]
+    assert "coef_" in dir(model)
 
 
 @pytest.mark.parametrize("name", [name for name in kf.__all__ if name[0].isupper()])
@@ -23,4 +24,5 @@ def test_showing_a_model_solves_nothing(name, monkeypatch):
     model = kind(**{"n_nodes": 16} if "n_nodes" in kind().get_params() else {}).partial_fit(X, y)
     monkeypatch.setattr(kind, "_describe", lambda self, what: asked.append(what))
     assert name in estimator_html_repr(model)
+    assert "n_samples_seen_" in dir(model)
     assert asked == []

@@ -153,6 +153,8 @@ class Stateful(BaseEstimator, Generic[S]):
         shown = {name: getattr(self, name) for name in _SHOWN if hasattr(self, name)}
         return BaseEstimator._get_fitted_attr_html(SimpleNamespace(**shown), *arguments, **named)
 
+    __dir__ = object.__dir__  # scikit-learn's reads them too, at each completion of a name.
+
     # Files and pickles.
 
     def save(self, path: PathName) -> None:
