@@ -131,10 +131,7 @@ void bind_learner_base(py::module_& module) {
            })
       .def("add_features",
            [](Handle& self, Index count) {
-             self.run([&](const Call& call) {
-               self.learner.add_features(
-                   count, [&] { self.learner.learner().add_features(count, call.team); });
-             });
+             self.run([&](const Call& call) { self.learner.add_features(count, call.team); });
            })
       .def("pending", [](Handle& self) { return self.idle().pending(); })
       .def("predict", predict, py::arg("rows"), py::arg("wanted"), py::kw_only(),

@@ -50,15 +50,15 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
     inducing_points : array-like of shape (M, n_features), optional
         Where the points start, in the units of X. Their number replaces ``n_inducing``.
     length_scale : float, array-like of shape (n_features,), "auto" or "exact", default="auto"
-        The first length scales. ``"auto"`` is the root of the number of features that vary. With
-        ``"exact"``, `fit` first fits the kernel to the exact likelihood of small subsets, which
-        finds the few features that matter among many; a stream starts as with ``"auto"``.
+        The first length scales. ``"auto"`` is the root of the number of features that vary. Among
+        ten or more, it then looks for those that matter, by the exact likelihood of small subsets
+        of the rows. ``"exact"`` makes `fit` do that for any basis, and with larger subsets.
     signal_variance, noise_variance : float, default=1.0 and 0.1
         The first prior variance of the function, and the first variance of the noise.
     normalize : bool, default=True
-        Standardise the features and targets, by all rows in `fit` and by the first step's in a
-        stream. The three parameters above are then in standardised units, and a prediction before
-        any learning has an infinite deviation.
+        Standardise the features, the targets and the weights, by all rows in `fit` and by the first
+        step's in a stream. The three parameters above are then in standardised units, and a
+        prediction before any learning has an infinite deviation.
     forgetting_factor : float, default=1.0
         Each row multiplies the weight of all earlier rows by this.
     learning_rate : float, default=1.0
@@ -79,10 +79,10 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         Correct each prediction by the model's errors on this many latest rows, at most 64, as far
         as that has been helping and the row lies near them. In a stream, rows whose errors repeat
         their neighbours' then count for less in the basis and the posterior.
-    calibrate : bool, default=False
+    calibrate : bool or "auto", default="auto"
         Scale the deviations so that 95% intervals cover 95% of rows that had not been learned: in a
-        stream, the latest 2,048; in `fit`, each half of the rows under a fit to the other, which
-        takes two to three times as long. The predictions stay as they are.
+        stream, the latest 2,048; in `fit`, each half of the rows given the other. The predictions
+        stay as they are. ``"auto"`` does so whenever the basis is learned.
     progress : bool or "auto", default="auto"
         Whether `fit` shows a progress bar. ``"auto"`` shows it on a terminal, after a second.
     robust : bool, default=False
@@ -141,7 +141,7 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         shared_basis: bool = p.SHARED_BASIS.default,
         background: bool = p.BACKGROUND.default,
         recent_rows: int = p.RECENT_ROWS.default,
-        calibrate: bool = p.CALIBRATE.default,
+        calibrate: bool | str = p.CALIBRATE.default,
         progress: bool | str = p.PROGRESS.default,
         robust: bool = p.ROBUST.default,
         on_missing: str = p.ON_MISSING.default,
@@ -209,7 +209,10 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         """
         with self._lock:
             state = self._current()
-            return state.body.core.bound(*self._read_batch(X, y, sample_weight).for_core())
+            rows, targets, weights = self._read_batch(X, y, sample_weight).for_core()
+            if isinstance(rows, np.ndarray):  # A category that it has not learned has no feature.
+                rows = rows[:, : state.reader.width]
+            return state.body.core.bound(rows, targets, weights)
 
     # What was learned.
 

@@ -154,7 +154,7 @@ def test_a_stream_keeps_what_a_fit_has_learned():
 @KINDS
 def test_the_state_does_not_grow_with_the_stream(kind):
     X, y = waves(128 * 40)
-    model = gp(**kind).partial_fit(X[:256], y[:256])
+    model = gp(**kind).partial_fit(X[:2304], y[:2304])
     size = len(pickle.dumps(model))
     assert len(pickle.dumps(model.partial_fit(X, y))) == size
 
@@ -195,7 +195,7 @@ def test_each_target_has_its_own_scale_and_noise(method):
 
 def test_far_from_the_data_it_returns_to_the_prior():
     X, y = waves()
-    model = gp().fit(X, y)
+    model = gp(calibrate=False).fit(X, y)
     mean, std = model.predict([[1e100, -1e100]], return_std=True)
     assert_close(mean, [y.mean()])
     assert_close(std**2, [model.signal_variance_ + model.noise_variance_])

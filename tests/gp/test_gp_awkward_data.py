@@ -154,12 +154,14 @@ def test_with_forgetting_the_points_follow_a_jump():
 @METHODS
 @pytest.mark.parametrize("value", [6.3, 6.3e-6, 0])
 @pytest.mark.parametrize("rows", [20, 300])
-def test_a_constant_target_has_next_to_no_deviation(method, value, rows):
+def test_a_constant_target_is_not_certain(method, value, rows):
+    """By Laplace's rule of succession, the next one differs with a chance of 1 in rows + 2."""
     model = taught(method, X[:rows], np.full(rows, value))
     mean, std = model.predict(QUERIES, return_std=True)
     assert_array_equal(mean, value)
-    assert (std <= 1e-6 * value).all()
-    assert model.noise_variance_ <= (1e-6 * value) ** 2
+    chance = (std / (value or 1)) ** 2
+    assert 1 / (rows + 2) < chance.min() < 3 / rows
+    assert model.predict_one([100, -50], return_std=True)[1] > 2 * std.min()
 
 
 def test_a_target_that_has_just_begun_to_vary_is_uncertain_again():
@@ -189,10 +191,15 @@ def test_subnormal_weights_count_as_zero():
     assert_array_equal(model.predict(QUERIES, return_std=True), expected)
 
 
-@pytest.mark.parametrize("method", ["fit", "partial_fit", "prequential"])
-def test_weights_that_add_up_to_one_are_warned_of(method):
-    with pytest.warns(UserWarning, match="add up to 1"):
-        taught(method, X[:500], y[:500], np.full(500, 1 / 500))
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "learn_one"])
+@pytest.mark.parametrize("unit", [1 / 500, 1e6])
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.filterwarnings("ignore:The weights of these")
+def test_the_unit_of_the_weights_does_not_matter(method, unit, counts):
+    weights = 1.0 + np.arange(500) % 3 if counts else np.exp(X[500:1000, 0])
+    plain, scaled = (taught(method, X[:500], y[:500], size * weights) for size in (1, unit))
+    assert_close(scaled.predict(QUERIES, True), plain.predict(QUERIES, True), 1e-6)
+    assert error(scaled) < 0.05
 
 
 def test_a_model_of_weightless_rows_loads_and_has_learned_nothing(tmp_path):

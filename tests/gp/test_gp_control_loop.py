@@ -151,7 +151,8 @@ def test_before_its_first_step_the_background_predicts_the_mean():
     model = gp(background=True).partial_fit(X, Y)
     mean, std = model.predict(X[:1], return_std=True)
     assert_close(mean[0], Y.mean(axis=0))
-    assert_close(std[0], Y.std(axis=0))
+    assert (Y.std(axis=0, ddof=1) < std[0]).all()
+    assert (std[0] < 1.1 * Y.std(axis=0)).all()
     with pytest.raises(NotFittedError, match="first step in the background"):
         _ = model.length_scale_
     with pytest.raises(ValueError, match="first step in the background"):
@@ -307,12 +308,6 @@ def test_rows_of_no_weight_to_speak_of_do_not_widen_the_intervals(method):
     model = gp(30, calibrate=True, learn_basis=False, length_scale=1.0, normalize=False)
     getattr(model, method)(X, y + 100 * spoiled, np.where(spoiled, 1e-9, 1))
     assert 0.92 < coverage(model, *scatter(3000, seed=1)) < 0.98
-
-
-def test_too_few_rows_are_not_calibrated():
-    X, y = scatter(19)
-    answers = [gp(calibrate=flag).fit(X, y).predict(X, return_std=True) for flag in (False, True)]
-    assert_array_equal(*answers)
 
 
 @pytest.mark.full_size

@@ -277,7 +277,9 @@ def test_a_move_that_fails_changes_nothing(fault):
 def test_a_fit_ends_on_titsias_solution_for_its_own_attributes(basis):
     _, X, Y, queries = problem(rows=400)
     X, y, queries = 5 * X + 100, 30 * Y[:, 0] - 7, 5 * queries + 100
-    model = kf.SparseGPRegressor(M, basis=basis, n_passes=5, random_state=0).fit(X, y)
+    model = kf.SparseGPRegressor(M, basis=basis, n_passes=5, calibrate=False, random_state=0).fit(
+        X, y
+    )
     p = Parameters(
         model.inducing_points_,
         np.log(model.inducing_widths_ / model.length_scale_),

@@ -286,3 +286,51 @@ def test_a_series_that_was_found_borrows_no_label_of_its_own_time():
     predictions = model.prequential(X, y)
     assert model.report().series == ["store"]
     assert mae(predictions[300:], y[300:]) > 0.9 * mae(y[297:-3], y[300:])
+
+
+def scattered(n):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 3))
+    truth = np.sin(X[:, 0]) + X[:, 1]
+    return X, truth, truth + 0.5 * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 200])
+def test_a_constant_target_is_not_certain(rows):
+    """By Laplace's rule of succession, the next one differs with a chance of 1 in rows + 2."""
+    model = kf.StreamRegressor().fit(scattered(rows)[0], np.zeros(rows))
+    mean, std = model.predict_one([100, -50, 0], return_std=True)
+    assert mean == 0
+    assert std**2 > 1 / (rows + 2)
+
+
+@pytest.mark.parametrize("rows", [40, 1000])
+@pytest.mark.parametrize("size", [8, 30, 1000])
+def test_a_row_far_from_the_data_is_uncertain(rows, size):
+    X, _, y = scattered(rows)
+    model, far = kf.StreamRegressor(random_state=0).fit(X, y), [[size, -size, 0]]
+    mean, std = model.predict(far, return_std=True)
+    lower, upper = model.predict_interval(far, level=0.9)
+    assert abs(np.sin(size) - size - mean[0]) < 3 * std[0]
+    assert upper[0] - lower[0] > 2 * std[0]
+
+
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_the_deviation_without_noise_is_the_size_of_the_error_in_the_function(rows):
+    X, truth, y = scattered(3000)
+    model = kf.StreamRegressor(random_state=0).fit(X[:rows], y[:rows])
+    mean, std = model.predict(X[2000:], return_std=True, include_noise=False)
+    assert 0.6 < np.sqrt(np.mean(((truth[2000:] - mean) / std) ** 2)) < 1.6
+    assert (std < model.predict(X[2000:], return_std=True)[1] + 1e-12).all()
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.filterwarnings("ignore:The weights of these")
+def test_no_unit_matters(unit, serial):
+    X, _, y = scattered(600)
+    y, weights = np.cumsum(y) if serial else y, np.exp(X[:, 2] / 2)
+    expected = kf.StreamRegressor(random_state=0).prequential(X, y, weights)
+    model = kf.StreamRegressor(random_state=0)
+    found = model.prequential(X * [unit, 1 / unit, 1], unit * y, unit * weights) / unit
+    np.testing.assert_allclose(found, expected, atol=1e-6)

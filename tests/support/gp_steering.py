@@ -37,7 +37,13 @@ class Steered:
         self.state |= fields("adam.first", zeros) | fields("adam.second", zeros)
         self.edit(
             {
-                **{"started": 1, "basis.size": size, "dropped_moves": 0, "grid.full_step": 1},
+                **{
+                    "started": 1,
+                    "basis.size": size,
+                    "dropped_moves": 0,
+                    "unit_weight": 1,
+                    "grid.full_step": 1,
+                },
                 "scaling.centre": np.zeros(inputs + targets),
                 "scaling.scale": np.ones(inputs + targets),
                 "evidence.gram": np.zeros((size, size)),

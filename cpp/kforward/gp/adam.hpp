@@ -55,6 +55,8 @@ class Adam {
         rates.kernel * direction(gradient.log_signal, first_.log_signal, second_.log_signal);
   }
 
+  Index steps() const { return steps_; }
+
   // New points start with no momentum.
   void follow(const Origins& origins) {
     for (Matrix* moments :

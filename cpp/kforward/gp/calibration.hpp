@@ -16,9 +16,14 @@ struct HeldOutErrors {
   Matrix scores;
 };
 
-// Scores each half of the rows under a fit to the other. Each half is consecutive rows, so that a
-// row of a trajectory is not judged by its neighbours.
-DeviationFactors cross_validated_factors(const Settings& settings, const Stream& stream,
-                                         const Call& call);
+// Between the errors of neighbouring rows, from 0 to 1.
+double serial_correlation(const Matrix& errors, Index target);
+
+// Scores each half of a fit's rows under the evidence of the other. The halves take the rows by
+// turns. Where neighbouring rows are alike, as along a trajectory, that says little about
+// new rows, so the first and the last half are tried as well. The worst half decides, because the
+// basis has mostly been fitted to the scored rows, which flatters it.
+DeviationFactors cross_validated_factors(const Settings& settings, const Learner& fitted,
+                                         const Sample& rows, const Call& call);
 
 }  // namespace kforward::gp

@@ -21,8 +21,10 @@ void Expert::fit(const Stream& stream, const Watcher& watch, const Call& call) {
     cache_ = {};
     watch(done, total);
   };
-  if (settings_.calibrates) calibration_ = cross_validated_factors(settings_, stream, call);
-  Learner::fit(settings_, stream, fitted, watch ? show : nullptr, call);
+  const Sample sample(stream, settings_.forgetting);
+  Learner::fit(settings_, sample, fitted, watch ? show : nullptr, call);
+  if (settings_.calibrates)
+    calibration_ = cross_validated_factors(settings_, *fitted, sample, call);
   rows_seen_ = stream.rows.rows();
   // A kernel fitted to a handful of rows would mislead a stream that follows for a long time. So
   // these rows wait, under the fitted basis, and that stream will warm up from them.
@@ -44,8 +46,11 @@ void Expert::fit(const Stream& stream, const Watcher& watch, const Call& call) {
 // until it is done.
 Index Expert::step_rows() const {
   const Index first = std::max(settings_.step_rows(), settings_.full_step());
-  if (!settings_.background) return learner_ ? settings_.step_rows() : first;
-  return in_turn_ ? settings_.step_rows() : first / 2 + place_ * turn_rows();
+  if (settings_.background)
+    return in_turn_ ? settings_.step_rows() : first / 2 + place_ * turn_rows();
+  if (!learner_) return first;
+  const bool waits = settings_.batch_size == 0 && learner_->wants_search(settings_);
+  return std::max(settings_.step_rows(), waits ? Learner::kSearchRows : 0);
 }
 
 bool Expert::steps_next() const {
@@ -64,6 +69,7 @@ void Expert::stage(const RowVector& row, Index room) {
 void Expert::prepare(const RowVector& row, const Call& call) {
   if (restarts()) {
     learner_.reset();
+    calibration_ = DeviationFactors(targets());
     cache_ = {};
   }
   stage(row, step_rows() + (settings_.background ? turn_rows() : 0));
@@ -82,7 +88,7 @@ bool Expert::commit() {
   const std::shared_ptr<const Step> step = std::exchange(prepared_, nullptr);
   if (step) {
     learner_ = step->learner;
-    stands_in_ = false;
+    if (std::exchange(stands_in_, false)) calibration_ = DeviationFactors(targets());
     cache_ = {};
     cache_.from_background = step->posterior;
     if (settings_.calibrates && step->errors) calibration_.add(step->errors->scores);
@@ -136,7 +142,7 @@ void Expert::archive(Archive archive) {
     archive.flag("in_turn", in_turn_);
     archive.flag("stands_in", stands_in_);
   }
-  if (settings_.calibrates) calibration_.archive(archive.section("calibration"));
+  if (settings_.keeps_scores) calibration_.archive(archive.section("calibration"));
   bool started = learner_ != nullptr;
   archive.flag("started", started);
   if (!archive.loading()) {

@@ -59,6 +59,10 @@ class Expert {
 
   // The waiting rows that count in predictions.
   Index counted() const { return settings_.background ? 0 : waiting_; }
+  // Those learned, discounted by forgetting, and those that wait.
+  double rows_held() const {
+    return (learner_ ? learner_->rows() : 0) + static_cast<double>(waiting_);
+  }
   bool has_basis() const { return learner_ || counted() > 0; }
   // Whether the next row drops a basis that was fitted to a handful of rows.
   bool restarts() const { return learner_ && learner_->blank() && settings_.learn_basis; }

@@ -10,8 +10,6 @@
 namespace kforward::gp {
 namespace {
 
-// Fewer equal targets at the start of a stream may be chance.
-constexpr Index kFewestConstantRows = 8;
 constexpr Index kMostQuickPoints = 1024;
 
 }  // namespace
@@ -24,7 +22,7 @@ const Learner& Expert::learner(const Call& call) const {
   const Index rows = settings_.schedule.provisional_rows(waiting_);
   if (cache_.provisional_rows != rows) {
     cache_ = {};
-    cache_.provisional = Learner::start(settings_, table_.topRows(rows), call);
+    cache_.provisional = Learner::start(settings_, table_.topRows(rows), 1, call);
     cache_.provisional_rows = rows;
   }
   return *cache_.provisional;
@@ -80,20 +78,19 @@ const Posterior& Expert::posterior(const Call& call) const {
   return *now.posterior;
 }
 
-// A target that has no scale counts in its own units, unless it has proved constant. It is then
-// known as well as single precision would hold it.
+// A target that has no scale takes that of its largest departure among the waiting rows.
 RowVector Expert::spreads(const Call& call) const {
-  const Scaling& scaling = learner(call).scaling();
-  const bool enough = learner_ ? rows_seen_ >= 2 : waiting_ >= kFewestConstantRows;
-  RowVector units(targets());
+  const Learner& source = learner(call);
+  RowVector units = source.scaling().scale.tail(targets());
   for (Index j = 0, column = settings_.inputs; j < targets(); ++j, ++column) {
-    const double centre = scaling.centre[column];
-    bool constant = enough && scaling.scale[column] == 0;
-    for (Index i = 0; constant && i < waiting_; ++i) {
-      constant = table_(i, column) == centre || differ_by_rounding(table_(i, column), centre);
+    if (units[j] > 0) continue;
+    const double centre = source.scaling().centre[column];
+    for (Index i = 0; i < waiting_; ++i) {
+      if (differ_by_rounding(table_(i, column), centre)) continue;
+      units[j] = std::max(units[j], std::abs(table_(i, column) - centre));
     }
-    units[j] =
-        constant ? std::numeric_limits<float>::epsilon() * std::abs(centre) : scaling.unit(column);
+    if (units[j] > 0) continue;
+    units[j] = deviation_of_constant(centre, rows_held()) / std::sqrt(settings_.noise);
   }
   return units;
 }
@@ -119,22 +116,17 @@ bool Expert::predicts_row_quickly() const {
 // The prior, or the moments of the targets that wait for a first step in the background. If they
 // are to be scaled and have no scale yet, nothing bounds the error.
 Expert::Prediction Expert::predict_without_basis(Index rows, bool deviations, bool noisy) const {
-  const double prior = std::sqrt(settings_.signal + (noisy ? settings_.noise : 0.0));
-  const bool has_moments = waiting_ >= kFewestConstantRows;
   const ColumnMoments seen = waiting_ > 0
                                  ? weighted_moments(table_.topRows(waiting_), settings_.inputs)
                                  : ColumnMoments(targets());
-  Prediction out{Matrix(rows, targets()), Matrix(deviations ? rows : 0, targets())};
-  for (Index i = 0; i < rows; ++i) {
-    for (Index j = 0; j < targets(); ++j) {
-      out.means(i, j) = seen.mean[j];
-      if (!deviations) continue;
-      out.deviations(i, j) = has_moments           ? std::sqrt(seen.variance[j])
-                             : settings_.normalize ? HUGE_VAL
-                                                   : prior;
-    }
+  const double prior = std::sqrt(settings_.signal + (noisy ? settings_.noise : 0.0));
+  RowVector spread = RowVector::Constant(targets(), settings_.normalize ? HUGE_VAL : prior);
+  for (Index j = 0; waiting_ > 0 && j < targets(); ++j) {
+    spread[j] = seen.variance[j] > 0 ? std::sqrt(seen.variance[j])
+                                     : deviation_of_constant(seen.mean[j], rows_held());
+    spread[j] *= few_rows_factor(rows_held());
   }
-  return out;
+  return {seen.mean.replicate(rows, 1), spread.replicate(deviations ? rows : 0, 1)};
 }
 
 Expert::Prediction Expert::predict(const MatrixIn& inputs, bool deviations, bool noisy,
@@ -144,7 +136,9 @@ Expert::Prediction Expert::predict(const MatrixIn& inputs, bool deviations, bool
   const Learner& source = learner(call);
   Prediction out{source.scaling().undo(std::move(means), settings_.inputs), std::move(variances)};
   if (!deviations) return out;
-  const RowVector units = spreads(call);
+  RowVector units = spreads(call);
+  if (settings_.calibrates && !calibration_.has_scores_enough())
+    units *= few_rows_factor(rows_held());
   for (Index j = 0; j < targets(); ++j) {
     const double noise = noisy ? std::exp(source.process().basis.parameters().log_noises[j]) : 0.0;
     const double unit = units[j] * calibration_.factor(j);
@@ -174,7 +168,8 @@ double Expert::bound(const Stream& stream, const Call& call) const {
           log_noise + 2 * std::log(source.scaling().unit(settings_.inputs + j)) + kLogTwoPi;
       for (Index i = 0; i < size; ++i) {
         const double misfit = std::pow(labels(i, j) - means(i, j), 2) + variances(i, j);
-        total -= weight_of(stream, start + i) * (constant + misfit * precision) / 2;
+        total -= weight_of(stream, start + i) / source.unit_weight() *
+                 (constant + misfit * precision) / 2;
       }
     }
   }

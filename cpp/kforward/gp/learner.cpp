@@ -77,14 +77,15 @@ void Learner::confine(const Settings& settings, Parameters& parameters) {
     widths[i] = std::clamp(widths[i], -5.0, 5.0);
 }
 
-Learner::Learner(Scaling scaling, Process process)
+Learner::Learner(Scaling scaling, Process process, double unit_weight)
     : scaling_(std::move(scaling)),
+      unit_weight_(unit_weight),
       process_(std::move(process)),
       adam_(process_.basis.parameters()),
       seen_(process_.basis.parameters().points.cols()) {}
 
 Learner Learner::blank_copy() const {
-  Learner copy(scaling_, Process(process_.basis));
+  Learner copy(scaling_, Process(process_.basis), unit_weight_);
   copy.dropped_moves_ = dropped_moves_;
   return copy;
 }
@@ -101,6 +102,9 @@ void Learner::step(const Settings& settings, const Table& table, Team& team) {
   seen_.weight *= decay;
   const bool ordered = follow_inputs(settings, batch, moments, team);
   weight_ = decay * weight_ + batch.weights.sum();
+  if (!ordered && rows >= kSearchRows && wants_search(settings)) {
+    search(settings, Sample(table), /*most=*/128, {team});
+  }
 
   Features features(process_.basis, batch, team);
   const bool may_grow = settings.points.size() == 0 && process_.basis.size() < settings.capacity;
@@ -246,7 +250,8 @@ ScaledRows Learner::scaled(const Table& table, double forgetting) const {
                    table.col(width)};
   for (Index i = 0; i < table.rows(); ++i) {
     const double weight = batch.weights[i] * discount(forgetting, table.rows() - 1 - i);
-    batch.weights[i] = std::max(weight, kLeastWeight);
+    // These limits keep the weights' roots, products and ratios finite.
+    batch.weights[i] = std::clamp(weight / unit_weight_, 1e-100, 1e50);
   }
   return batch;
 }
@@ -265,6 +270,7 @@ void Learner::add_evidence(const Settings& settings, const Table& table, bool re
 
 void Learner::archive_progress(Archive archive) {
   scaling_.archive(archive.section("scaling"));
+  archive.number("unit_weight", unit_weight_, std::numeric_limits<double>::min());
   archive.field("evidence.gram", process_.evidence.gram);
   archive.field("evidence.cross", process_.evidence.cross);
   const Vector diagonal = diagonal_of(process_.evidence.gram);
@@ -299,7 +305,7 @@ Learner Learner::load(const Settings& settings, Archive archive) {
   Team team;
   std::optional<Basis> basis = Basis::make(std::move(parameters), settings.jitter, team);
   archive.require(basis.has_value(), "basis", "cannot be factored");
-  Learner learner(Scaling(settings.inputs + settings.targets), Process(std::move(*basis)));
+  Learner learner(Scaling(settings.inputs + settings.targets), Process(std::move(*basis)), 1);
   learner.archive_progress(archive);
   return learner;
 }

@@ -4,32 +4,38 @@
 
 #include "kforward/base/call.hpp"
 #include "kforward/gp/adam.hpp"
-#include "kforward/gp/settings.hpp"
-#include "kforward/gp/table.hpp"
+#include "kforward/gp/sample.hpp"
 
 namespace kforward::gp {
-
-class Sample;
 
 class Learner {
  public:
   // Takes the scale and the inducing points from the first rows of a stream, and fits the kernel to
-  // them if the basis is learned. It keeps no evidence from them.
-  static Learner start(const Settings& settings, const Table& first_rows, const Call& call);
+  // them if the basis is learned. It keeps no evidence from them. Their weights are a `share` of
+  // those that the caller gave.
+  static Learner start(const Settings& settings, const Table& first_rows, double share,
+                       const Call& call);
   // The same, and then the first step, on those rows.
-  static Learner warm_up(const Settings& settings, const Table& first_rows, const Call& call);
+  static Learner warm_up(const Settings& settings, const Table& first_rows, double share,
+                         const Call& call);
   // Learns the basis over shuffled passes, then gathers the exact evidence in one more. The work is
   // done in `learner`, where `watch`, unless null, can see it.
-  static void fit(const Settings& settings, const Stream& stream, std::optional<Learner>& learner,
+  static void fit(const Settings& settings, Sample sample, std::optional<Learner>& learner,
                   const Watcher& watch, const Call& call);
   static Learner load(const Settings& settings, Archive archive);
   void save(Archive archive);
   // Appends constant inputs, up to as many as the settings have.
   void add_features(const Settings& settings, Team& team);
 
+  // Whether a young stream has explained so little that it may have missed the inputs that matter.
+  // A step of kSearchRows then looks for them.
+  static constexpr Index kSearchRows = 1024;
+  bool wants_search(const Settings& settings) const;
   // One step of a stream.
   void step(const Settings& settings, const Table& table, Team& team);
 
+  // Adds the evidence of these rows in the present basis, and tells `done` how many it has added.
+  void gather(const Sample& sample, const Call& call, const std::function<void(Index)>& done = {});
   // Adds a stream's latest rows to a copy of the process, with no gradient step. If `recruits` is
   // set and the basis is learned, it first takes in the rows that it cannot represent.
   void add_evidence(const Settings& settings, const Table& table, bool recruits, Process& process,
@@ -42,17 +48,24 @@ class Learner {
   ScaledRows scaled(const Table& table, double forgetting = 1) const;
 
   const Scaling& scaling() const { return scaling_; }
+  double unit_weight() const { return unit_weight_; }
   const Process& process() const { return process_; }
   bool blank() const { return seen_.weight == 0; }
+  double rows() const { return seen_.weight; }  // Discounted by forgetting.
   // The same scale and basis, with nothing seen.
   Learner blank_copy() const;
   Index dropped_moves() const { return dropped_moves_; }
 
  private:
-  Learner(Scaling scaling, Process process);
+  Learner(Scaling scaling, Process process, double unit_weight);
   static Learner from_sample(const Settings& settings, const Sample& sample, const Call& call);
   // Fits the kernel and the noise to the exact likelihood of small random subsets of the rows.
-  void start_exactly(const Settings& settings, const Sample& sample, const Call& call);
+  // The first subsets have at most `most` rows, and the last twice as many.
+  void search(const Settings& settings, const Sample& sample, Index most, const Call& call);
+  // Whether the search is left to find the inputs that matter.
+  bool may_search(const Settings& settings) const;
+  // With no points.
+  static Parameters first_kernel(const Settings& settings, const Scaling& scaling);
 
   // The parameters after one step of Adam on the bound of `repeats` such batches, which stand for
   // `weight`. Nothing if there is nothing to learn from, or if the gradient is not finite.
@@ -72,6 +85,7 @@ class Learner {
   void archive_progress(Archive archive);
 
   Scaling scaling_;
+  double unit_weight_;  // The weight of one row.
   Process process_;
   Adam adam_;
   // All three are discounted by forgetting.

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "kforward/gp/learner.hpp"
-#include "kforward/gp/sample.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -19,6 +18,9 @@ struct Stage {
   Index steps;
 };
 constexpr Stage kStages[] = {{128, 100}, {512, 40}};
+
+// The subsets of a longer sample come from this many of its rows.
+constexpr Index kPoolRows = 8192;
 
 // With C = k(X, X) + σ²I and a = C⁻¹y, the derivative of log p(y) in C is (aaᵀ − C⁻¹)/2.
 Parameters exact_gradient(Parameters kernel, const Matrix& rows, const Matrix& targets,
@@ -45,20 +47,38 @@ Parameters exact_gradient(Parameters kernel, const Matrix& rows, const Matrix& t
 
 }  // namespace
 
-void Learner::start_exactly(const Settings& settings, const Sample& sample, const Call& call) {
+// Among a few inputs the steps alone find those that matter, and end on a better kernel.
+bool Learner::may_search(const Settings& settings) const {
+  constexpr Index kFewestInputs = 10;
+  return settings.learn_basis && settings.lengths.size() == 0 &&
+         (scaling_.scale.head(settings.inputs).array() > 0).count() >= kFewestInputs;
+}
+
+// It has two chances. The first comes once the noise has got over the fit to the first rows.
+bool Learner::wants_search(const Settings& settings) const {
+  constexpr double kUnexplainedShare = 0.25;
+  return (adam_.steps() == 3 || adam_.steps() == 8) && settings.normalize && may_search(settings) &&
+         process_.basis.parameters().log_noises.maxCoeff() > std::log(kUnexplainedShare);
+}
+
+void Learner::search(const Settings& settings, const Sample& sample, Index most, const Call& call) {
   const Index inputs = settings.inputs;
-  Parameters to = process_.basis.parameters();
-  Parameters kernel{Matrix(0, inputs), Matrix(), to.log_lengths, to.log_signal, to.log_noises};
+  const Parameters first = first_kernel(settings, scaling_);
+  Parameters kernel = first;
   Random draws(settings.seed + 1);
+  Sample pool = sample;
+  if (pool.size() > kPoolRows) pool.shuffle(draws);
+  pool.thin(kPoolRows);
   for (const Stage& stage : kStages) {
+    const Index count = std::min({stage.rows, most, pool.effective_size()});
+    most *= 2;
     for (Index d = 0; d < inputs; ++d) {  // A second chance for each input.
-      kernel.log_lengths[d] = std::min(kernel.log_lengths[d], to.log_lengths[d] + std::log(2.0));
+      kernel.log_lengths[d] = std::min(kernel.log_lengths[d], first.log_lengths[d] + std::log(2.0));
     }
     Adam adam(kernel);
     for (Index step = 1; step <= stage.steps; ++step) {
       call.team.poll();
-      const Matrix rows =
-          scaling_.apply(sample.draw_inputs(stage.rows, inputs + settings.targets, draws));
+      const Matrix rows = scaling_.apply(pool.draw_inputs(count, inputs + settings.targets, draws));
       Parameters slopes =
           exact_gradient(kernel, rows.leftCols(inputs), rows.rightCols(settings.targets),
                          scaling_.scale.tail(settings.targets), call.team);
@@ -68,10 +88,9 @@ void Learner::start_exactly(const Settings& settings, const Sample& sample, cons
       confine(settings, kernel);
     }
   }
-  to.log_lengths = kernel.log_lengths;
-  to.log_signal = kernel.log_signal;
-  to.log_noises = kernel.log_noises;
-  move(std::move(to), false, call.team);
+  kernel.points = process_.basis.parameters().points;
+  kernel.log_widths = process_.basis.parameters().log_widths;
+  move(std::move(kernel), !blank(), call.team);
 }
 
 }  // namespace kforward::gp

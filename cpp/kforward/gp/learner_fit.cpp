@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kforward/gp/learner.hpp"
-#include "kforward/gp/sample.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -15,21 +14,20 @@ constexpr Index kMostPasses = 150;
 
 }  // namespace
 
-void Learner::fit(const Settings& settings, const Stream& stream, std::optional<Learner>& learner,
+void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner>& learner,
                   const Watcher& watch, const Call& call) {
-  Sample sample(
-      stream.rows.rows(), settings.inputs + settings.targets,
-      [&](Index row) { return weight_of(stream, row); }, settings.forgetting,
-      [&](Index row, double* values) { read_row(stream, row, values); });
-  if (sample.size() == 0) throw std::invalid_argument("Every sample_weight is zero.");
   // Rows with an outlier are evidence like any other, but have no say in the scale or the basis.
-  std::optional<Sample> outliers;
-  if (settings.normalize) outliers = sample.remove_outliers(settings.inputs, call);
+  const Sample outliers = sample.remove_outliers(settings, call);
   const Index rows = sample.size();
   Index passes = settings.passes;
   learner = from_sample(settings, sample, call);
   Learner& self = *learner;
-  if (settings.starts_exactly) self.start_exactly(settings, sample, call);
+  // With a point on every distinct row the process is exact, and no move could improve it.
+  const bool exact = settings.points.size() == 0 && self.process_.basis.size() < settings.capacity;
+  if (settings.starts_exactly || (self.may_search(settings) && !exact)) {
+    // Unless it is asked for, the search must cost little beside the steps that follow.
+    self.search(settings, sample, settings.starts_exactly ? rows : settings.full_step() / 2, call);
+  }
   sample.for_tables(1024, call, [&](const Matrix& table) {
     const ScaledRows batch = self.scaled(table);
     self.seen_.add(ColumnMoments(batch.rows, batch.weights.data()));
@@ -40,12 +38,10 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   if (passes == 0)
     passes = std::clamp((kFitSteps + batches - 1) / batches, kLeastPasses, kMostPasses);
   passes = settings.learn_basis ? std::min(passes, (Index{1} << 62) / rows - 1) : 0;
-  const Index total = (passes + 1) * rows + (outliers ? outliers->size() : 0);
+  const Index total = (passes + 1) * rows + outliers.size();
   const double length =
       std::min(1.0, ratio(settings.step_rows(), std::min(settings.full_step(), rows)));
   const double floor = settings.step_floor < 0 ? kStepFloor : settings.step_floor;
-  // With a point on every distinct row the process is exact, and no move could improve it.
-  const bool exact = settings.points.size() == 0 && self.process_.basis.size() < settings.capacity;
   Random draws(~settings.seed);
   Index done = 0;
   for (Index pass = 0; pass < passes; ++pass) {
@@ -71,14 +67,20 @@ void Learner::fit(const Settings& settings, const Stream& stream, std::optional<
   self.experience_ = static_cast<double>(passes) * sample.discounted_rows();
 
   self.process_ = Process(self.process_.basis);
-  const auto gather = [&](const Matrix& table) {
-    const Features features(self.process_.basis, self.scaled(table), call.team);
-    self.process_.evidence.blend(1, 1, features.evidence);
-    if (watch) watch(done += table.rows(), total);
-  };
-  const Index block = std::max<Index>(settings.full_step(), 512);
-  sample.for_tables(block, call, gather);
-  if (outliers) outliers->for_tables(block, call, gather);
+  for (const Sample* part : {&std::as_const(sample), &outliers}) {
+    self.gather(*part, call, [&](Index count) {
+      if (watch) watch(done += count, total);
+    });
+  }
+}
+
+void Learner::gather(const Sample& sample, const Call& call,
+                     const std::function<void(Index)>& done) {
+  sample.for_tables(
+      std::max<Index>(2 * process_.basis.size(), 512), call, [&](const Matrix& table) {
+        process_.evidence.blend(1, 1, Features(process_.basis, scaled(table), call.team).evidence);
+        if (done) done(table.rows());
+      });
 }
 
 }  // namespace kforward::gp

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kforward/gp/learner.hpp"
-#include "kforward/gp/sample.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -17,18 +16,6 @@ constexpr double kSettlingGrowth = 0.25;
 // The first ℓ of an input that has yet to vary. It must not depend on when that input is added.
 constexpr double kLengthOfConstant = 2;
 
-// Whether neighbouring rows are much closer than random pairs, whose mean squared gap is twice the
-// variance (von Neumann's ratio).
-bool is_trajectory(const ScaledRows& batch) {
-  const double variance = ColumnMoments(batch.rows, batch.weights.data()).variance.sum();
-  const double* const values = batch.rows.data();
-  double roughness = 0;
-  for (Index i = batch.rows.cols(); i < batch.rows.size(); ++i) {
-    roughness += std::pow(values[i] - values[i - batch.rows.cols()], 2);
-  }
-  return roughness < static_cast<double>(batch.rows.rows() - 1) * variance / 2;
-}
-
 // One outlier among a stream's first targets would set a scale that takes hundreds of steps to
 // undo. The fence counts more of them than the robust loss's, which would clip a trajectory that
 // starts to move in the last quarter of these rows.
@@ -40,61 +27,45 @@ Matrix with_clipped_targets(Matrix table, Index inputs) {
   return table;
 }
 
-// A step in the background has no longer for the warm-up than for any other. So the kernel settles
-// on evenly spaced rows, a quarter as many as the points, and the first step recruits the other
-// points.
-Matrix thinned(const Matrix& table, Index points) {
-  constexpr Index kFewestRows = 32;
-  const Index count = std::min(table.rows(), std::max(kFewestRows, points / 4));
-  Matrix kept(count, table.cols());
-  for (Index i = 0; i < count; ++i) kept.row(i) = table.row(i * table.rows() / count);
-  return kept;
-}
-
-// It reads from `table`, which must outlive it.
-Sample sample_of(const Table& table) {
-  const Index width = table.cols() - 1;
-  return Sample(
-      table.rows(), width, [&](Index row) { return table(row, width); }, 1.0,
-      [&table, width](Index row, double* values) {
-        std::copy_n(table.row(row).data(), width, values);
-      });
-}
-
 }  // namespace
+
+Parameters Learner::first_kernel(const Settings& settings, const Scaling& scaling) {
+  double varying = 0;
+  for (Index d = 0; d < settings.inputs; ++d) varying += scaling.scale[d] > 0;
+  Parameters kernel{Matrix(0, settings.inputs), Matrix(), RowVector(settings.inputs),
+                    std::log(settings.signal),
+                    RowVector::Constant(settings.targets, std::log(settings.noise))};
+  for (Index d = 0; d < settings.inputs; ++d) {
+    const double length = scaling.scale[d] > 0 ? std::sqrt(varying) : kLengthOfConstant;
+    kernel.log_lengths[d] = std::log(settings.first_length(d, length));
+  }
+  return kernel;
+}
 
 Learner Learner::from_sample(const Settings& settings, const Sample& sample, const Call& call) {
   const Index inputs = settings.inputs;
   const Index width = inputs + settings.targets;
   Scaling scaling = settings.normalize ? Scaling(sample.moments(call)) : Scaling(width);
 
-  Parameters parameters;
   Random draws(settings.seed);
-  parameters.points = scaling.apply(settings.points.size() > 0
-                                        ? settings.points
-                                        : sample.draw_inputs(settings.capacity, inputs, draws));
-  double varying = 0;
+  Matrix points = scaling.apply(settings.points.size() > 0
+                                    ? settings.points
+                                    : sample.draw_inputs(settings.capacity, inputs, draws));
+  // Given points may vary where the rows do not, which settles that column's unit.
   for (Index d = 0; d < inputs; ++d) {
-    // Given points may vary where the rows do not, which settles that column's unit.
-    if (scaling.scale[d] == 0) {
-      scaling.scale[d] = parameters.points.col(d).cwiseAbs().maxCoeff();
-      if (scaling.scale[d] > 0) parameters.points.col(d) /= scaling.scale[d];
-    }
-    varying += scaling.scale[d] > 0;
+    if (scaling.scale[d] > 0) continue;
+    scaling.scale[d] = points.col(d).cwiseAbs().maxCoeff();
+    if (scaling.scale[d] > 0) points.col(d) /= scaling.scale[d];
   }
-  parameters.log_widths = Matrix::Zero(parameters.points.rows(), settings.multiscale ? inputs : 0);
-  parameters.log_lengths.resize(inputs);
-  for (Index d = 0; d < inputs; ++d) {
-    const double length = scaling.scale[d] > 0 ? std::sqrt(varying) : kLengthOfConstant;
-    parameters.log_lengths[d] = std::log(settings.first_length(d, length));
-  }
-  parameters.log_signal = std::log(settings.signal);
-  parameters.log_noises = RowVector::Constant(settings.targets, std::log(settings.noise));
+  Parameters parameters = first_kernel(settings, scaling);
+  parameters.log_widths = Matrix::Zero(points.rows(), settings.multiscale ? inputs : 0);
+  parameters.points = std::move(points);
   std::optional<Basis> basis = Basis::make(std::move(parameters), settings.jitter, call.team);
   if (!basis) {
     throw NumericalError("The inducing points' kernel matrix cannot be factored. Raise jitter.");
   }
-  return Learner(std::move(scaling), Process(std::move(*basis)));
+  return Learner(std::move(scaling), Process(std::move(*basis)),
+                 settings.normalize ? sample.unit_weight() : 1);
 }
 
 void Learner::add_features(const Settings& settings, Team& team) {
@@ -110,18 +81,21 @@ void Learner::add_features(const Settings& settings, Team& team) {
   adam_.add_features(count);
   Parameters wider = process_.basis.parameters();
   wider.add_features(count);
-  for (Index d = inputs; d < settings.inputs; ++d) {
-    wider.log_lengths[d] = std::log(settings.first_length(d, kLengthOfConstant));
-  }
+  wider.log_lengths.tail(count) = first_kernel(settings, scaling_).log_lengths.tail(count);
   process_.basis = Basis::make(std::move(wider), settings.jitter, team).value();  // K is as it was.
 }
 
-Learner Learner::start(const Settings& settings, const Table& first_rows, const Call& call) {
-  Matrix clipped = with_clipped_targets(first_rows, settings.inputs);
-  if (settings.background && settings.learn_basis) clipped = thinned(clipped, settings.capacity);
+Learner Learner::start(const Settings& settings, const Table& first_rows, double share,
+                       const Call& call) {
+  const Matrix clipped = with_clipped_targets(first_rows, settings.inputs);
   const Table source = clipped;
-  Sample sample = sample_of(source);
-  if (settings.normalize) sample.remove_outliers(settings.inputs, call);
+  Sample sample(source, share);
+  // A step in the background has no longer for the warm-up than for any other. So the kernel
+  // settles on a quarter as many rows as there are points, and the first step recruits the others.
+  if (settings.background && settings.learn_basis) {
+    sample.thin(std::max<Index>(32, settings.capacity / 4));
+  }
+  sample.remove_outliers(settings, call);
   Learner learner = from_sample(settings, sample, call);
   if (!settings.learn_basis) return learner;
 
@@ -132,7 +106,7 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
   learner.weight_ = batch.weights.sum();
   const Parameters first = learner.process_.basis.parameters();
   // A short stretch of a trajectory can be interpolated, which says little about the noise.
-  const bool keeps_noise = is_trajectory(batch);
+  const bool keeps_noise = batch.serial_correlation() > 0.5;
   for (Index step = 0; step < steps; ++step) {
     call.team.poll();
     const Features features(learner.process_.basis, batch, call.team);
@@ -152,14 +126,11 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, const 
 }
 
 // An outlier would take an inducing point for itself, and hide the drift of all later rows.
-Learner Learner::warm_up(const Settings& settings, const Table& first_rows, const Call& call) {
-  Learner learner = start(settings, first_rows, call);
-  Sample sample = sample_of(first_rows);
-  if (!settings.normalize) {
-    learner.step(settings, first_rows, call.team);
-    return learner;
-  }
-  const Sample outliers = sample.remove_outliers(settings.inputs, call);
+Learner Learner::warm_up(const Settings& settings, const Table& first_rows, double share,
+                         const Call& call) {
+  Learner learner = start(settings, first_rows, share, call);
+  Sample sample(first_rows);
+  const Sample outliers = sample.remove_outliers(settings, call);
   learner.step(settings, sample.table(0, sample.size()), call.team);
   if (outliers.size() == 0) return learner;
   ScaledRows batch = learner.scaled(outliers.table(0, outliers.size()));

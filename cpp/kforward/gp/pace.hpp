@@ -16,9 +16,6 @@ constexpr double kWidthRate = 0.03;
 constexpr double kStepFloor = 0.3;
 constexpr double kSlowestPace = 0.02;
 
-// Smaller positive weights count as this, which keeps their roots, products and ratios finite.
-constexpr double kLeastWeight = 1e-100;
-
 inline double discount(double forgetting, Index age) {
   return forgetting == 1 ? 1.0 : std::pow(forgetting, static_cast<double>(age));
 }

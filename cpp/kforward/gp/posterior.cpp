@@ -5,6 +5,7 @@
 
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/stats/scaling.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -26,6 +27,13 @@ Matrix precision_factor(const Matrix& gram, double scale, Team& team) {
 }
 
 }  // namespace
+
+double ScaledRows::serial_correlation() const {
+  const Index steps = rows.rows() - 1;
+  const double roughness = sum_of_squares(rows.topRows(steps) - rows.bottomRows(steps));
+  const double variance = ColumnMoments(rows, weights.data()).variance.sum();
+  return variance > 0 ? 1 - roughness / (2 * static_cast<double>(steps) * variance) : 0;
+}
 
 Features::Features(const Basis& basis, const ScaledRows& batch, Team& team)
     : targets(batch.targets),

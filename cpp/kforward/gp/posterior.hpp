@@ -14,6 +14,10 @@ namespace kforward::gp {
 
 // Scaled rows, each of positive weight.
 struct ScaledRows {
+  // Between the inputs of neighbouring rows, from von Neumann's ratio: random pairs have a mean
+  // squared gap of twice the variance.
+  double serial_correlation() const;
+
   Matrix rows;     // n × D
   Matrix targets;  // n × m
   Vector weights;  // n

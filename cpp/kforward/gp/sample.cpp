@@ -9,6 +9,68 @@ constexpr Index kRowsPerTable = 1024;
 
 }  // namespace
 
+Sample::Sample(const Stream& stream, double forgetting)
+    : Sample(stream.rows.cols() + stream.targets.cols(),
+             [&stream](Index row, double* values) { read_row(stream, row, values); }) {
+  std::vector<double> weights;
+  for (Index row = stream.rows.rows() - 1; row >= 0; --row) {
+    if (weight_of(stream, row) == 0) continue;
+    const double factor = discount(forgetting, size());
+    if (factor < kForgotten) break;
+    entries_.push_back({row, weight_of(stream, row) * factor});
+    discounted_rows_ += factor;
+    weights.push_back(weight_of(stream, row));
+  }
+  if (size() == 0) throw std::invalid_argument("Every sample_weight is zero.");
+  unit_weight_ = kforward::unit_weight(weights);
+  std::reverse(entries_.begin(), entries_.end());
+}
+
+Sample::Sample(const Table& table, double share)
+    : Sample(table.cols() - 1, [&table](Index row, double* values) {
+        std::copy_n(table.row(row).data(), table.cols() - 1, values);
+      }) {
+  for (Index row = 0; row < table.rows(); ++row) entries_.push_back({row, table(row, width_)});
+  unit_weight_ = kforward::unit_weight(column_values(table, width_)) / share;
+}
+
+double Sample::total_weight() const {
+  double total = 0;
+  for (const Entry& own : entries_) total += own.weight;
+  return total;
+}
+
+Index Sample::effective_size() const {
+  const double total = total_weight();
+  double squares = 0;
+  for (const Entry& own : entries_) squares += std::pow(own.weight / total, 2);
+  return std::llround(1 / squares);
+}
+
+std::array<Sample, 2> Sample::halves(bool consecutive) const {
+  Index cut = 1;
+  for (double left = total_weight() / 2 - entry(0).weight; left > 0 && cut + 1 < size(); ++cut) {
+    left -= entry(cut).weight;
+  }
+  std::array<Sample, 2> both{*this, *this};
+  for (Sample& half : both) half.entries_.clear();
+  for (Index i = 0; i < size(); ++i)
+    both[consecutive ? i >= cut : i % 2 == 1].entries_.push_back(entry(i));
+  return both;
+}
+
+void Sample::thin(Index most) {
+  if (size() <= most) return;
+  for (Index i = 0; i < most; ++i) entries_.data()[i] = entry(i * size() / most);
+  entries_.resize(static_cast<std::size_t>(most));
+}
+
+Matrix Sample::spaced(Index most) const {
+  Sample kept = *this;
+  kept.thin(most);
+  return kept.table(0, kept.size());
+}
+
 ColumnMoments Sample::moments(const Call& call) const {
   ColumnMoments total(width_);
   for_tables(kRowsPerTable, call,
@@ -35,7 +97,10 @@ Matrix Sample::sketch(const Call& call) const {
   return rows;
 }
 
-Sample Sample::remove_outliers(Index inputs, const Call& call) {
+Sample Sample::remove_outliers(const Settings& settings, const Call& call) {
+  Sample outliers(width_, read_);
+  if (!settings.normalize) return outliers;
+  const Index inputs = settings.inputs;
   const Matrix seen = sketch(call);
   std::vector<Outliers> rules;
   std::vector<Index> suspects;
@@ -47,7 +112,6 @@ Sample Sample::remove_outliers(Index inputs, const Call& call) {
     noisy = noisy || rule.denoised(*high) != *high;
     if (j < inputs && (rule.contains(*low) || rule.contains(*high))) suspects.push_back(j);
   }
-  Sample outliers(0, width_, nullptr, 1.0, read_);
   if (noisy) {
     read_ = [rules, read = read_](Index row, double* values) {
       read(row, values);
@@ -56,7 +120,7 @@ Sample Sample::remove_outliers(Index inputs, const Call& call) {
   }
   if (suspects.empty()) return outliers;
 
-  Sample others(0, width_, nullptr, 1.0, read_);
+  Sample others(width_, read_);
   auto next = entries_.begin();
   for_tables(kRowsPerTable, call, [&](const Matrix& rows) {
     for (Index i = 0; i < rows.rows(); ++i) {

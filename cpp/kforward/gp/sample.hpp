@@ -6,6 +6,7 @@
 
 #include "kforward/base/call.hpp"
 #include "kforward/gp/pace.hpp"
+#include "kforward/gp/settings.hpp"
 #include "kforward/gp/table.hpp"
 #include "kforward/linalg/random.hpp"
 
@@ -14,23 +15,16 @@ namespace kforward::gp {
 // Rows that can be read in any order, with their weights discounted by age.
 class Sample {
  public:
-  using Reader = std::function<void(Index row, double* values)>;
-
-  Sample(Index rows, Index width, const std::function<double(Index)>& weight, double forgetting,
-         Reader read)
-      : width_(width), read_(std::move(read)) {
-    Index age = 0;
-    for (Index row = rows - 1; row >= 0 && discount(forgetting, age) >= kForgotten; --row) {
-      if (weight(row) == 0) continue;
-      const double factor = discount(forgetting, age++);
-      entries_.push_back({row, std::max(weight(row) * factor, kLeastWeight)});
-      discounted_rows_ += factor;
-    }
-    std::reverse(entries_.begin(), entries_.end());
-  }
+  // The rows that have a weight. Each reads from its source, which must outlive it.
+  Sample(const Stream& stream, double forgetting);
+  // The weights of the table are this `share` of those that were given.
+  explicit Sample(const Table& table, double share = 1);
 
   Index size() const { return static_cast<Index>(entries_.size()); }
   double discounted_rows() const { return discounted_rows_; }
+  double unit_weight() const { return unit_weight_; }  // See stats/scaling.hpp.
+  // Kish's: the number of rows of equal weight that these are worth.
+  Index effective_size() const;
 
   Matrix table(Index first, Index count) const {
     Matrix out(count, width_ + 1);
@@ -51,9 +45,15 @@ class Sample {
 
   ColumnMoments moments(const Call& call) const;
 
-  // Makes noisy constants exact, and takes out the rows that have an outlier among their first
-  // `inputs`. Returns those.
-  Sample remove_outliers(Index inputs, const Call& call);
+  // With `normalize`, makes noisy constants exact, and takes out the rows that have an outlier
+  // among their inputs. Returns those.
+  Sample remove_outliers(const Settings& settings, const Call& call);
+
+  // Of two rows or more: the first and the last, with half of the weight each; or every other row.
+  std::array<Sample, 2> halves(bool consecutive) const;
+  // Keeps this many rows at most, evenly spaced.
+  void thin(Index most);
+  Matrix spaced(Index most) const;  // The table of those rows.
 
   // Where the i-th row stands among those that the sample was made from.
   Index origin(Index i) const { return entry(i).row; }
@@ -90,11 +90,14 @@ class Sample {
   // Rows that forgetting has discounted below this are left out of a fit.
   static constexpr double kForgotten = 1e-16;
 
+  using Reader = std::function<void(Index row, double* values)>;
   struct Entry {
     Index row;
     double weight;
   };
 
+  Sample(Index width, Reader read) : width_(width), read_(std::move(read)) {}
+  double total_weight() const;
   Matrix sketch(const Call& call) const;
   const Entry& entry(Index i) const { return entries_[static_cast<std::size_t>(i)]; }
 
@@ -102,6 +105,7 @@ class Sample {
   Reader read_;
   std::vector<Entry> entries_;
   double discounted_rows_ = 0;
+  double unit_weight_ = 1;
 };
 
 }  // namespace kforward::gp

@@ -56,7 +56,7 @@ struct Settings {
         shares_basis(given.flag("shared_basis")),
         background(given.flag("background")),
         recent_rows(given.whole("recent_rows")),
-        calibrates(given.flag("calibrate")) {
+        keeps_scores(given.number_or("calibrate", 1) != 0) {
     if (given.holds<double>("length_scale")) {
       lengths.setConstant(1, given.number("length_scale"));
     } else if (given.holds<Matrix>("length_scale")) {
@@ -70,6 +70,7 @@ struct Settings {
   // Reads those that may change mid-stream.
   void adjust(const Options& given) {
     learn_basis = given.flag("learn_basis");
+    calibrates = given.number_or("calibrate", learn_basis) != 0;
     batch_size = given.whole_or("batch_size", 0);
     passes = given.whole_or("n_passes", 0);
     rate = given.number("learning_rate");
@@ -107,9 +108,10 @@ struct Settings {
   bool shares_basis;
   bool background;
   Index recent_rows;
-  bool calibrates;
+  bool keeps_scores;  // Whether it may ever calibrate.
 
   bool learn_basis;
+  bool calibrates;
   Index batch_size;   // 0 leaves it to the model.
   Index passes;       // Likewise.
   double rate;        // A factor on Adam's rates.

@@ -15,16 +15,8 @@ constexpr double kLeastIndependence = 0.25;
 // √(1 − ρ²): the part of its error that is new.
 double independence(const Matrix& errors) {
   double total = 0;
-  for (Index j = 0; j < errors.cols(); ++j) {
-    double size = 0, change = 0;
-    for (Index i = 0; i < errors.rows(); ++i) {
-      size += errors(i, j) * errors(i, j);
-      if (i > 0) change += std::pow(errors(i, j) - errors(i - 1, j), 2);
-    }
-    const double correlation =
-        size > 0 && errors.rows() > 1 ? std::max(0.0, 1 - change / size / 2) : 0.0;
-    total += std::sqrt(1 - correlation * correlation);
-  }
+  for (Index j = 0; j < errors.cols(); ++j)
+    total += std::sqrt(1 - std::pow(serial_correlation(errors, j), 2));
   return std::max(kLeastIndependence, total / static_cast<double>(errors.cols()));
 }
 
@@ -35,16 +27,17 @@ Step::Step(const Settings& settings, const Learner* from, const Table& table, co
     errors.emplace(*from, table, call.team);
   }
   Matrix tempered;
+  double share = 1;
   if (settings.recent_rows > 0) {
     // Before there is a learner, the targets' means are its forecast.
     const Table targets = table.middleCols(settings.inputs, settings.targets);
-    const double share =
+    share =
         independence(errors ? errors->scaled : Scaling::estimate(targets, nullptr).apply(targets));
     tempered = table;
     for (Index i = 0; i < table.rows(); ++i) tempered(i, table.cols() - 1) *= share;
   }
   const Table rows = tempered.size() > 0 ? Table(tempered) : table;
-  Learner next = from ? *from : Learner::warm_up(settings, rows, call);
+  Learner next = from ? *from : Learner::warm_up(settings, rows, share, call);
   if (from) next.step(settings, rows, call.team);
   learner = std::make_shared<const Learner>(std::move(next));
   if (!settings.background) return;

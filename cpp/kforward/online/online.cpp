@@ -287,8 +287,8 @@ void Online::resize_pending() {
   }
 }
 
-void Online::add_features(Index count, const std::function<void()>& widen) {
-  widen();
+void Online::add_features(Index count, Team& team) {
+  learner_->add_features(count, team);
   features_ += count;
   for (Forecast& forecast : pending_) resize_with_zeros(forecast.row, features_);
   resize_pending();

@@ -48,8 +48,7 @@ class Online {
   bool learns_row_quickly() const;
 
   void select_targets(const Selection& selection);
-  // `widen` appends `count` inputs to the learner.
-  void add_features(Index count, const std::function<void()>& widen);
+  void add_features(Index count, Team& team);
   void archive(Archive archive);
 
   // These are the learner's own.

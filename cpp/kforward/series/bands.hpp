@@ -26,8 +26,12 @@ class Bands {
     const auto [low, high] = window_.limits(level);
     return {std::max(floor(), forecast + error_size * low), forecast + error_size * high};
   }
-  double deviation(double error_size) const {
-    return sizes_ < 2 ? HUGE_VAL : error_size * std::sqrt(mean_square_);
+  double deviation(double forecast, double error_size) const {
+    const auto count = static_cast<double>(sizes_);
+    if (sizes_ < 2) return HUGE_VAL;
+    const double usual = mean_square_ > 0 ? error_size * std::sqrt(mean_square_)
+                                          : deviation_of_constant(forecast, count);
+    return sizes_ < DeviationFactors::kFewestScores ? usual * few_rows_factor(count + 1) : usual;
   }
 
   void archive(Archive archive) {

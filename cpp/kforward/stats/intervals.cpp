@@ -53,10 +53,21 @@ void DeviationFactors::add(const Matrix& scores) {
     for (Index i = 0; i < scores_.rows(); ++i) {
       if (scores_(i, j) >= 0) known.emplace_back(scores_(i, j), scores_(i, factors_.size()));
     }
-    factors_[j] = static_cast<Index>(known.size()) < kFewestScores
-                      ? 1
-                      : std::max(kLeastFactor, upper_quantile(std::move(known), 0.05) / 1.96);
+    const double least = static_cast<Index>(known.size()) < kFewestScores ? 1 : kLeastFactor;
+    factors_[j] =
+        known.empty() ? 1 : std::max(least, upper_quantile(std::move(known), 0.05) / 1.96);
   }
+}
+
+void DeviationFactors::keep_worse(const Matrix& scores) {
+  if (!has_scores_enough() || scores.rows() < kFewestScores) return add(scores);
+  DeviationFactors other(factors_.size());
+  other.add(scores);
+  for (Index j = 0; j < factors_.size(); ++j) {
+    (other.factors_[j] > factors_[j] ? scores_ : other.scores_).col(j).setConstant(-1);
+  }
+  append_rows(scores_, other.scores_);
+  factors_ = factors_.cwiseMax(other.factors_);
 }
 
 void DeviationFactors::archive(Archive archive) {

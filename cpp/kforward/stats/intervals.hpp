@@ -17,6 +17,16 @@ struct Interval {
   double high;
 };
 
+// The factor on a deviation that is itself estimated from so few rows, as Student's t has it. This
+// one is wider at first, because the rows have also chosen the model.
+inline double few_rows_factor(double rows) { return 1 + (2 + 30 / rows) / rows; }
+
+// Equal targets give no scale but their own size, and the next one differs with a chance of about
+// one in their number.
+inline double deviation_of_constant(double value, double rows) {
+  return (value == 0 ? 1 : std::abs(value)) / std::sqrt(rows);
+}
+
 // If the latest n errors are exchangeable with the next, it falls below the k-th smallest of them
 // with probability k/(n + 1). They seldom quite are, so the limits also stretch with each miss of
 // the 90% interval and shrink with each hit (adaptive conformal inference; Gibbs and Candès 2021).
@@ -40,13 +50,17 @@ class ErrorWindow {
 class DeviationFactors {
  public:
   static constexpr Index kMostScores = 2048;
-  static constexpr Index kFewestScores = 20;  // Fewer have no 95th percentile.
+  static constexpr Index kFewestScores = 20;  // Fewer can only widen.
 
   explicit DeviationFactors(Index targets);
 
   // A row is [|error| / deviation for each target, weight]. A negative score is unknown.
   void add(const Matrix& scores);
+  // For each target, keeps the old scores or these, whichever need the larger factor. While there
+  // are too few to compare, it keeps both.
+  void keep_worse(const Matrix& scores);
   double factor(Index target) const { return factors_[target]; }
+  bool has_scores_enough() const { return scores_.rows() >= kFewestScores; }
   void archive(Archive archive);
 
  private:

@@ -14,6 +14,10 @@ inline void update_mean(double& mean, double value, Index count, double rate) {
   mean += std::max(rate, 1 / static_cast<double>(count)) * (value - mean);
 }
 
+// The weight that stands for one row, among positive weights in any unit. Small whole multiples of
+// the least weight count rows. Any others are relative to their mean.
+double unit_weight(const std::vector<double>& weights);
+
 // Weighted means and variances, gathered a block at a time. A constant column has a variance of
 // exactly 0.
 struct ColumnMoments {
@@ -71,10 +75,13 @@ class RunningScale {
 
   double scale() const { return scale_; }
   double recent_mean() const { return mean_; }  // Scaled.
+  double standard(double value) const {
+    return unsettled_ == kDeviationsForScale ? mean_ : (value - centre_) / scale_;
+  }
+  // The same, unless it is an outlier.
   double scaled(double value) const {
-    if (unsettled_ == kDeviationsForScale) return mean_;
-    const double standard = (value - centre_) / scale_;
-    return std::abs(standard - mean_) <= kClip ? standard : repaired(standard);
+    const double plain = standard(value);
+    return std::abs(plain - mean_) <= kClip ? plain : repaired(plain);
   }
 
   // For an input that has been constant: whether this value ends that. The first is the constant.

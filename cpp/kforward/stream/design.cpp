@@ -21,8 +21,11 @@ Design::Design(const Settings& settings, const Sample& sample, Team& team)
       late(sample.delay > 0),
       slots(settings.classifier ? 2 : 1),
       lags(settings.lags) {
-  for (const double weight : sample.weights) labels += weight > 0;
-  if (labels == 0) return;
+  std::vector<double> weights;
+  std::copy_if(sample.weights.begin(), sample.weights.end(), std::back_inserter(weights),
+               [](double weight) { return weight > 0; });
+  if ((labels = length(weights)) == 0) return;
+  unit_weight = kforward::unit_weight(weights);
   if (settings.classifier) {
     slots = std::clamp<Index>(static_cast<Index>(sample.labels.maxCoeff()) + 1, 2, kMostSlots);
   }
@@ -33,8 +36,8 @@ bool Design::serves_for(const Design& later) const {
   return by == later.by && serial == later.serial && late == later.late && slots == later.slots &&
          holds_all(lags, later.lags) && holds_all(changing, later.changing) &&
          holds_all(profiles, later.profiles) && is_near(interval, later.interval) &&
-         is_near(spread, later.spread) && is_near(step, later.step) &&
-         inputs.serve_for(later.inputs);
+         is_near(unit_weight, later.unit_weight) && is_near(spread, later.spread) &&
+         is_near(step, later.step) && inputs.serve_for(later.inputs);
 }
 
 void Design::archive(Archive archive, const Settings& settings) {
@@ -62,6 +65,7 @@ void Design::archive(Archive archive, const Settings& settings) {
   archive.number("slow_rate", rates.slow, 0, 1);
   archive.number("scale_rate", rates.scale, 0, 1);
   archive.number("interval", interval, 0.0);
+  archive.number("unit_weight", unit_weight, std::numeric_limits<double>::min());
   archive.number("centre", centre);
   archive.number("spread", spread, kSmallestWeight);
   archive.number("step", step, kSmallestWeight);

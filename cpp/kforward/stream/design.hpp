@@ -90,7 +90,8 @@ struct Design {
   Selection changing;  // The inputs whose changes are features.
   std::vector<Grouping> profiles;
   series::Rates rates;
-  double interval = 0;  // The usual time between a series' rows; 0 if they follow no clock.
+  double interval = 0;     // The usual time between a series' rows; 0 if they follow no clock.
+  double unit_weight = 1;  // See stats/scaling.hpp.
   // Of the targets: their mean, deviation and mean change.
   double centre = 0, spread = 1, step = 1;
 

@@ -1,9 +1,13 @@
 #include "kforward/stream/ensemble.hpp"
 
+#include "kforward/kernels/elementwise.hpp"
+#include "kforward/linalg/matrices.hpp"
+
 namespace kforward::stream {
 namespace {
 
 constexpr Index kMostErrorInputs = 24;
+constexpr double kLargestErrorInput = 4;
 constexpr double kTargetLossMemory = 0.99;
 constexpr double kLongLossMemory = 0.999;
 constexpr double kClassLossMemory = 0.995;
@@ -176,13 +180,42 @@ void Ensemble::size_error(Forecast& forecast, const Vector& shares, const Histor
   }
   *out++ = std::log(0.05 + std::min(1e3, disagreement / forecast.usual_error));
   for (Index j = 0; j < error_inputs(history); ++j) {
-    const double input = std::clamp(forecast.row.plain[j], -4.0, 4.0);
+    const double input = std::clamp(forecast.row.plain[j], -kLargestErrorInput, kLargestErrorInput);
     *out++ = input;
     if (!history.design().serial) *out++ = std::abs(input);
   }
   double log_size = 0;
   error_model_->predict(forecast.error_features, &log_size, team);
   forecast.error_size = forecast.usual_error * std::exp(std::clamp(log_size, -3.0, 3.0));
+}
+
+// The error model sees no input beyond its limit, where a network is soon lost. A series' inputs
+// may drift that far, and its lags make up for it. What was clipped counts as if each input had an
+// equal part in the target's spread.
+double Ensemble::error_size(const Forecast& forecast) const {
+  const Design& design = history_.design();
+  const double farthest =
+      design.serial ? 0 : kernels::largest_size(forecast.row.plain.data(), design.inputs.width());
+  const double size =
+      forecast.error_size * std::pow(std::max(1.0, farthest / kLargestErrorInput), 2);
+  return forecast.row.clipped > 0 ? std::hypot(size, forecast.row.clipped * design.spread) : size;
+}
+
+// A linear fit's variance at this row and the members' disagreement, each enlarged because the
+// members have more coefficients than inputs and err alike; and all that remote inputs add.
+double Ensemble::uncertain_share(const Forecast& forecast) const {
+  constexpr Index kRowsRemembered = 2000;
+  const double leverage = 4 * (1 + sum_of_squares(forecast.row.plain)) /
+                          static_cast<double>(std::clamp<Index>(learned_, 1, kRowsRemembered));
+  double share = leverage / (1 + leverage);
+  const Vector shares = weights(forecast.row);
+  for (Index m = 0; m < member_count(); ++m) {
+    share += 2 * shares[m] *
+             std::pow(in_units(forecast.scores[m] - forecast.mixed[0], forecast.error_size), 2);
+  }
+  const double noise =
+      std::max(0.0, 1 - share) * std::pow(forecast.error_size / error_size(forecast), 2);
+  return std::sqrt(std::max(1e-12, 1 - noise));
 }
 
 void Ensemble::issue(Row row, Forecast forecast, double label, double weight, bool suspect) {
@@ -214,7 +247,8 @@ void Ensemble::learn_due(Index delay, Team& team) {
     if (due->weight == 0) continue;
     settings_.classifier ? judge_class(*due) : judge_target(*due, factor, team);
     // Noisy rows count less, but not by their variance: a large error may be a change to learn.
-    learn(*due, due->weight * factor * std::sqrt(due->usual_error / due->error_size), team);
+    const double weight = std::min(due->weight / history_.design().unit_weight, kLargestOrdinary);
+    learn(*due, weight * factor * std::sqrt(due->usual_error / due->error_size), team);
     ++learned_;
   }
 }

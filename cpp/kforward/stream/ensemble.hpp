@@ -52,6 +52,10 @@ class Ensemble {
     return !needs_lags(role(m)) || row.has_lags;
   }
   Vector weights(const Features& row) const;
+  // The size of error that is expected of a row, with what its clipped inputs may hide.
+  double error_size(const Forecast& forecast) const;
+  // The share of that which is due to the model, and not to the noise.
+  double uncertain_share(const Forecast& forecast) const;
   Index outliers() const { return outliers_; }
 
   void archive(Archive archive, Index most_classes);

@@ -86,7 +86,7 @@ Features History::features(Row values) const {
     row.keys[p] = design_.profiles[p].key(values, row.series, own.rows);
   }
 
-  design_.inputs.write(values, row.plain.data());
+  row.clipped = design_.inputs.write(values, row.plain.data());
   double* out = row.plain.data() + design_.inputs.width();
   for (Index p = 0; p < profile_count(); ++p) {
     const Smoother& labels = profile(row, p).labels;

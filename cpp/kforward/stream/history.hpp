@@ -25,6 +25,7 @@ struct Features {
   double base = 0;         // The series' last known label.
   double given = 0;        // The same as it was given, even if it is an outlier.
   double unit = 1;         // Its recent mean change.
+  double clipped = 0;      // How far its inputs were moved. It serves only the row's own forecast.
   Vector expected;  // The last label and the slow mean of each profile, then the plain forecast.
   Vector changing;  // The scaled values of those inputs.
   Vector plain;     // [inputs, profiles' means] and, for a classifier, changes

@@ -30,8 +30,8 @@ class Inputs {
     const Column& own = at(column);
     return own.is_gap(row) ? own.scale.recent_mean() : own.scale.scaled(row[column]);
   }
-  // All of them, in their places.
-  void write(Row row, double* out) const;
+  // All of them, in their places. Returns how far outliers were moved, as a root mean square.
+  double write(Row row, double* out) const;
   void update(Row row);
   // Whether each column that varies there has a place here, and much the same scale.
   bool serve_for(const Inputs& later) const;

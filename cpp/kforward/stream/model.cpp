@@ -192,8 +192,11 @@ void StreamModel::write(const Forecast& forecast, double widening, Index row,
     outputs.labels[row] = forecast.informed ? std::max_element(mixed, mixed + known) - mixed : -1;
   }
   if (classifies()) return;
-  const double size = widening * forecast.error_size;
-  if (outputs.deviations) outputs.deviations[row] = ensemble_.bands().deviation(size);
+  const double size = widening * ensemble_.error_size(forecast);
+  if (outputs.deviations) {
+    outputs.deviations[row] = ensemble_.bands().deviation(*mixed, size) *
+                              (band.noisy ? 1 : ensemble_.uncertain_share(forecast));
+  }
   if (!band.bounds) return;
   const Interval bounds = ensemble_.bands().around(*mixed, size, band.level);
   band.bounds[2 * row] = bounds.low;
@@ -220,7 +223,7 @@ StreamModel::Metrics StreamModel::measure(const Forecast& forecast, double label
   }
   if (classifies()) return own;
   const auto [low, high] =
-      ensemble_.bands().around(forecast.mixed[0], forecast.error_size, kReportedLevel);
+      ensemble_.bands().around(forecast.mixed[0], ensemble_.error_size(forecast), kReportedLevel);
   own.bands = std::isfinite(high);
   own.covered = std::isfinite(high) && low <= label && label <= high;
   return own;

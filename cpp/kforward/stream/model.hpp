@@ -14,10 +14,11 @@ namespace kforward::stream {
 
 constexpr Index kMostRowsInPlace = 2048;
 
-// Where a regressor's intervals go: n × 2, or nowhere.
+// What is asked of a regressor's error bars.
 struct BandOutput {
   double level = 0.9;
-  double* bounds = nullptr;
+  double* bounds = nullptr;  // n × 2, or nowhere.
+  bool noisy = true;         // For the deviations; see Query.
 };
 
 class StreamModel final : public Copyable<StreamModel> {
@@ -34,9 +35,11 @@ class StreamModel final : public Copyable<StreamModel> {
   // The rows continue the stream. See rollout.hpp for their lags.
   void predict(const Rows& rows, const Outputs& outputs, const Call& call,
                const BandOutput& band) const;
-  void predict(const Rows& rows, const Query&, const Outputs& outputs,
+  void predict(const Rows& rows, const Query& query, const Outputs& outputs,
                const Call& call) const override {
-    predict(rows, outputs, call, {});
+    BandOutput band;
+    band.noisy = query.noisy;
+    predict(rows, outputs, call, band);
   }
   void restart() override { *this = StreamModel(settings_, targets_, delay_); }
 

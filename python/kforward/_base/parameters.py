@@ -253,7 +253,7 @@ JITTER = Parameter("jitter", 1e-6, Number(1e-12, 1))
 SHARED_BASIS = Parameter("shared_basis", True, Switch())
 BACKGROUND = Parameter("background", False, Switch())
 RECENT_ROWS = Parameter("recent_rows", 0, Whole(0, most=64))
-CALIBRATE = Parameter("calibrate", False, Switch())
+CALIBRATE = Parameter[bool | str]("calibrate", "auto", Switch(_AUTO))
 PROGRESS = Parameter[bool | str]("progress", "auto", Switch(_AUTO), role=Role.PER_CALL)
 PROCESS: Table = (
     *(N_INDUCING, GP_BATCH_SIZE, N_PASSES, LEARN_BASIS, BASIS, INDUCING_POINTS, LENGTH_SCALE),

@@ -1,6 +1,8 @@
-"""From state version 2 to 3: the arrays of linear models and networks."""
+"""From state version 2 to 3: the arrays of linear models, networks and sparse GPs."""
 
 import re
+
+import numpy as np
 
 from kforward._store.saved import Record, Saved
 
@@ -18,3 +20,6 @@ def lift(record: Record, state: Saved) -> None:
         for pattern, replacement in _RENAMED:
             new = re.sub(pattern, replacement, new)
         state.arrays[new] = state.arrays.pop(old)
+        # A sparse GP and a stream's design took weights as they were given.
+        if found := re.fullmatch(r"(.*)dropped_moves|(.*design\.)spread", old):
+            state.arrays[f"{found[1] or found[2] or ''}unit_weight"] = np.ones((1, 1))
