@@ -20,7 +20,7 @@ def main() -> None:
         ) as cluster,
         Client(cluster),
     ):
-        model = kf.dask.fit(kf.ForwardRegressor(alpha="auto"), X, y)
+        model = kf.dask.fit(kf.ForwardRegressor(), X, y)
     print(f"{model.n_samples_seen_:,} rows, alpha {model.alpha_:.2f}")
     print(f"weights {model.coef_.round(2)}, intercept {model.intercept_:.2f}")
 

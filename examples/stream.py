@@ -49,7 +49,7 @@ def main() -> None:
     print(f"{len(X):,} rows of {X.shape[1]} features, on the {kf.instruction_set()} build\n")
     print(f"{'style':<16}{'mean squared error':>20}{'rows a second':>16}")
     for style, k in STYLES.items():
-        model = kf.ForwardRegressor(k=k)
+        model = kf.ForwardRegressor(1.0, k=k)
         start = time.perf_counter()
         try:
             predictions = model.prequential(X, y)

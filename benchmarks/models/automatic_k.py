@@ -11,7 +11,7 @@ FIXED_KS = [0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 4, 8, 16]
 
 def loss(X: np.ndarray, y: np.ndarray, k: float | str) -> float:
     """From the second row on: nothing is known before the first."""
-    return float(((kf.ForwardRegressor(k=k).prequential(X, y) - y)[1:] ** 2).sum())
+    return float(((kf.ForwardRegressor(1.0, k=k).prequential(X, y) - y)[1:] ** 2).sum())
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ def million() -> None:
     X = np.column_stack([live, np.zeros(n), np.full(n, 7.0), live[:, 0]])
     print("| factor | relative RMS error |")
     for factor in (0.9, 0.98, 0.99, 0.999, 0.9999):
-        model = kf.ForwardRegressor(k=0, forgetting_factor=factor).partial_fit(X, y)
+        model = kf.ForwardRegressor(1.0, k=0, forgetting_factor=factor).partial_fit(X, y)
         w = factor ** np.arange(n)[::-1]
         x_mean, y_mean = w @ X / w.sum(), w @ y / w.sum()
         weighted = (X - x_mean).T * w

@@ -25,7 +25,7 @@ def stream(rows: int, d: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ridge() -> kf.ForwardRegressor:
-    return kf.ForwardRegressor(k=0, fit_intercept=False)
+    return kf.ForwardRegressor(1.0, k=0, fit_intercept=False)
 
 
 def rows_for(seconds_a_row: float, least: int) -> int:
@@ -41,7 +41,7 @@ def rows_for(seconds_a_row: float, least: int) -> int:
 def test_predict_then_learn(rate: Rate, d: int, who: str) -> None:
     if who == "kforward":
         X, y = stream(rows_for(1e-7 + 4e-11 * d**2, 1024), d)
-        model = kf.ForwardRegressor(k=1, fit_intercept=False)
+        model = kf.ForwardRegressor(1.0, k=1, fit_intercept=False)
         predictions = rate(
             f"kforward {d}",
             len(X),
@@ -65,7 +65,7 @@ def test_all_defaults(rate: Rate) -> None:
     X, y = stream(1_000_000, 12)
     predictions = rate("defaults 12", len(X), lambda: kf.ForwardRegressor().prequential(X, y))
     assert np.mean((predictions - y) ** 2) == pytest.approx(0.01, rel=0.01)
-    check_stream(predictions, X, y, k="auto", intercept=True)
+    agree(predictions[-1000:], kf.ForwardRegressor(1.0).prequential(X, y)[-1000:], 1e-4)
 
 
 def test_single_rows(rate: Rate) -> None:
@@ -107,15 +107,18 @@ def test_bayes_batches(rate: Rate, who: str) -> None:
 def test_fit(rate: Rate, who: str) -> None:
     X, y = stream(100_000, 512)
     theirs = Ridge(solver="cholesky")
-    model = {"k=0": kf.ForwardRegressor(k=0), "defaults": kf.ForwardRegressor()}.get(who, theirs)
+    model = {"k=0": kf.ForwardRegressor(1.0, k=0), "defaults": kf.ForwardRegressor()}.get(
+        who, theirs
+    )
     rate(f"fit {who}", len(X), lambda: model.fit(X, y), 3)
-    agree(model.coef_, answers.ridge(X - X.mean(axis=0), y - y.mean()))
+    roots = np.sqrt(getattr(model, "penalties_", 1.0))
+    agree(model.coef_ * roots, answers.ridge((X - X.mean(axis=0)) / roots, y - y.mean()))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads(rate: Rate, threads: int) -> None:
     X, y = stream(4096, 2048)
-    options = {"k": 1, "n_jobs": threads}
+    options = {"alpha": 1.0, "k": 1, "n_jobs": threads}
     predictions = rate(
         f"linear {threads} threads",
         len(X),

@@ -16,14 +16,11 @@ Matrix dense(py::handle object) {
 HeadSettings read_head(const Options& options) {
   using K = KSettings::Rule;
   HeadSettings head;
-  // "first_alpha" is where alpha="auto" starts.
-  head.alpha.value.reset();
-  if (options.holds<double>("first_alpha")) head.alpha.value = options.number("first_alpha");
-  if (options.is("alpha", "auto")) {
-    head.alpha.rule = AlphaSettings::Rule::kEvidence;
-  } else {
-    head.alpha.value = options.number("alpha");
-  }
+  // A network says where alpha="auto" starts. A linear model takes that from its columns.
+  using Alpha = AlphaSettings::Rule;
+  const bool starts = options.holds<double>("first_alpha");
+  head.alpha = {starts ? Alpha::kEvidence : Alpha::kSized, options.number_or("first_alpha", 1)};
+  if (!options.is("alpha", "auto")) head.alpha = {Alpha::kFixed, options.number("alpha")};
   head.k = {
       options.choice<K>(
           "k", {{"auto", K::kAutomatic}, {"bayes", K::kBayes}, {"bayes-shared", K::kSharedBayes}},
@@ -109,6 +106,7 @@ void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return variants_for(forgetting > 0 ? std::optional(forgetting) : std::nullopt, features).size();
   });
+  module.def("sample_places", sample_places);
   module.def("without_outliers", [](py::handle x) { return without_outliers(dense(x)); });
   module.def("estimate_scale", [](py::handle x) {
     const Scaling scale = Scaling::estimate(dense(x), nullptr);
@@ -144,6 +142,10 @@ void bind_model(py::module_& module) {
              return self.run([&](const Call& call) {
                return self.own().learning_rate(head, batch ? &*batch : nullptr, call.team);
              });
+           })
+      .def("select_features",
+           [](Self& self, const Selection& places) {
+             self.run([&](const Call& call) { self.own().select_features(places, call.team); });
            })
       .def("select_targets",
            [](Self& self, const Selection& selection) {

@@ -54,7 +54,7 @@ class EmbeddingClassifier(Classifier):
     def __init__(
         self,
         n_nodes: int = p.EMBEDDING_NODES.default,
-        alpha: float | str = p.NETWORK_ALPHA.default,
+        alpha: float | str = p.ALPHA.default,
         random_state: Seed = p.RANDOM_STATE.default,
         n_jobs: int | None = p.N_JOBS.default,
         *,

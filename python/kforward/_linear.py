@@ -7,12 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kforward._base import parameters as p
+from kforward._data.arrays import Floats
 from kforward._models.classifier import Classifier
+from kforward._models.forward import AnyForward
 from kforward._models.labels import Labels
 from kforward._models.linear import Linear
 from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
 from kforward._models.targets import Targets
+
+
+def _penalties(model: AnyForward) -> Floats:
+    """What is added to each feature's sum of squares: ``alpha_``, times the feature's size if that
+    is automatic."""
+    penalties: Floats = model._describe("penalties")[0][0]
+    return penalties
 
 
 class ForwardRegressor(Regressor):
@@ -24,13 +33,15 @@ class ForwardRegressor(Regressor):
 
     Parameters
     ----------
-    alpha : float or "auto", default=1.0
-        The ridge penalty λ. ``"auto"`` maximises the marginal likelihood: `fit` does so on all its
-        rows, and a stream whenever its row count has doubled or, under a fixed forgetting factor,
-        at even intervals. ``"evidence"`` is the same.
+    alpha : float or "auto", default="auto"
+        The ridge penalty λ. A number is added to each column's sum of squares, as in ``Ridge``.
+        ``"auto"`` gives each column λ times its own size, so that its units do not matter, and
+        takes λ from the marginal likelihood: `fit` does so on all its rows, and a stream at growing
+        intervals. Under a Bayes rule or ``solver="woodbury"``, λ cannot change and ``"auto"`` is 1.
     k : float, "auto", "bayes" or "bayes-shared", default="auto"
         The strength of the forward term: 0 is ridge and 1 the forward algorithm. ``"auto"`` mixes
-        16 values by their past errors. ``"bayes"`` is the paper's (20, 22), and ``"bayes-shared"``
+        16 values by their past errors; after a `fit` with ``alpha="auto"`` it starts at 0.
+        ``"bayes"`` is the paper's (20, 22), and ``"bayes-shared"``
         its (21, 66).
     bayes_scale, bayes_jitter : float, default=1.0 and 1e-5
         The Bayes rules' κ and σ.
@@ -52,9 +63,10 @@ class ForwardRegressor(Regressor):
         Give little or no weight to an outlier: a target whose error is beyond 8 times the recent
         mean absolute error. A change that lasts for 12 rows is followed. It rules out `merge` and
         `unlearn`.
-    on_missing : "raise", "skip" or "predict", default="raise"
+    on_missing : "raise", "skip", "predict" or "fill", default="raise"
         What to do with a row that holds NaN, None or infinity. ``"predict"`` skips it too, but
-        `prequential` still predicts a row whose inputs are whole.
+        `prequential` still predicts a row whose inputs are whole. ``"fill"`` does the same where
+        the target is missing, and gives a gap in X the column's mean and a feature that flags it.
     n_jobs : int, optional
         Threads for wide models; -1 for all. The result does not depend on it.
 
@@ -71,6 +83,7 @@ class ForwardRegressor(Regressor):
     _parts = ModelParts(
         (p.ALPHA, p.K, *p.HEAD, p.PRIOR_COEF, p.ROBUST, *p.COMMON), body=Linear, outputs=Targets
     )
+    penalties_ = property(_penalties)
 
     def __init__(
         self,
@@ -94,7 +107,7 @@ class ForwardRegressor(Regressor):
     def noise_std_(self) -> Any:
         """The noise's standard deviation s, as in ``return_std``; one for each target.
 
-        s² is ``(RSS + alpha·‖coef_‖²) / (n - 1)``, with n in place of n - 1 if there is no
+        s² is ``(RSS + Σ penalties_·coef_²) / (n - 1)``, with n in place of n - 1 if there is no
         intercept. It is infinite until that is positive.
         """
         with self._lock:
@@ -137,6 +150,7 @@ on_missing, n_jobs
     """
 
     _parts = ModelParts((p.ALPHA, p.K, *p.HEAD, *p.LABELS, *p.COMMON), body=Linear, outputs=Labels)
+    penalties_ = property(_penalties)
 
     def __init__(
         self,

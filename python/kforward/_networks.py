@@ -79,7 +79,7 @@ robust, on_missing, n_jobs
 
     def __init__(
         self,
-        alpha: float | str = p.NETWORK_ALPHA.default,
+        alpha: float | str = p.ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,
@@ -151,7 +151,7 @@ on_missing, n_jobs
 
     def __init__(
         self,
-        alpha: float | str = p.NETWORK_ALPHA.default,
+        alpha: float | str = p.ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
         n_nodes: int = p.N_NODES.default,

@@ -119,7 +119,7 @@ def test_an_unknown_key_is_ignored_and_then_learned():
 def test_weights():
     X, y = linear_data(30, 3)
     w = np.arange(30) % 4
-    model = kf.river.Regressor()
+    model = kf.river.Regressor(kf.ForwardRegressor(1.0))
     for x, target, weight in zip(as_dicts(X), y, w, strict=True):
         model.learn_one(x, target, w=weight)
     assert_close(model.estimator_.coef_, direct_solve(X, y, 1.0, w, True)[0][:, 0])

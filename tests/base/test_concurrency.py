@@ -132,7 +132,7 @@ def test_ctrl_c_in_the_middle_of_one_long_step_changes_nothing(ctrl_c, step):
 def test_threads_that_share_a_model_lose_nothing(estimator):
     X, _ = linear_data(8000, 40)
     y = np.arange(8000) // 400  # Classes keep arriving.
-    model = estimator(k=1)
+    model = estimator(1.0, k=1)
 
     def work(part):
         for first in range(part * 100, 8000, 400):

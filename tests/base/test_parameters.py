@@ -47,10 +47,9 @@ def test_a_bad_parameter_is_named(name, value):
 
 
 @pytest.mark.parametrize("other", [{"k": "bayes"}, {"solver": "woodbury"}])
-@pytest.mark.parametrize("needy", [{"forgetting_factor": 0.9}, {"alpha": "auto"}])
-def test_what_cannot_be_exact_is_refused(needy, other):
-    with pytest.raises(ValueError, match=f"{next(iter(needy))}=.*{next(iter(other))}="):
-        kf.ForwardRegressor(**needy, **other).fit(X, y)
+def test_what_cannot_be_exact_is_refused(other):
+    with pytest.raises(ValueError, match=f"forgetting_factor=.*{next(iter(other))}="):
+        kf.ForwardRegressor(forgetting_factor=0.9, **other).fit(X, y)
 
 
 @pytest.mark.parametrize("alpha", [1e-3, 40.0])

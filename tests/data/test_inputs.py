@@ -78,19 +78,19 @@ def test_forms_of_targets_and_weights(form):
 def test_forms_of_one_row(form):
     X, y = linear_data()
     X = np.round(X)
-    model = kf.ForwardRegressor().fit(pd.DataFrame(X[1:], columns=NAMES), y[1:])
+    model = kf.ForwardRegressor(1.0).fit(pd.DataFrame(X[1:], columns=NAMES), y[1:])
     assert_close(model.predict_one(form(X[0])), model.predict(X[:1])[0])
-    assert_close(model.learn_one(form(X[0]), y[0]).coef_, kf.ForwardRegressor().fit(X, y).coef_)
+    assert_close(model.learn_one(form(X[0]), y[0]).coef_, kf.ForwardRegressor(1.0).fit(X, y).coef_)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_dataframes_are_matched_by_name(frame):
     X, Y = linear_data(m=2)
     inputs, targets = frame(dict(zip(NAMES, X.T, strict=True))), frame({"u": Y[:, 0], "v": Y[:, 1]})
-    model = kf.ForwardRegressor().fit(inputs[:60], targets[:60])
+    model = kf.ForwardRegressor(1.0).fit(inputs[:60], targets[:60])
     model.partial_fit(inputs[NAMES[::-1]][60:], targets[["v", "u"]][60:])
     assert list(model.feature_names_in_) == NAMES
-    assert_close(model.predict(inputs[NAMES[::-1]]), kf.ForwardRegressor().fit(X, Y).predict(X))
+    assert_close(model.predict(inputs[NAMES[::-1]]), kf.ForwardRegressor(1.0).fit(X, Y).predict(X))
     with pytest.raises(ValueError, match=r"lacks the columns \['e'\] and has the unknown.*'z'"):
         model.predict(frame(dict(zip("abcdz", X.T, strict=True))))
 

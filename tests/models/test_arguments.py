@@ -43,7 +43,7 @@ def test_class_weights_for_classes_that_may_come_later():
 @pytest.mark.parametrize("zone", [None, "Europe/Paris"])
 def test_class_weights_find_labels_that_are_times(zone):
     labels = pd.Series(pd.to_datetime(y, unit="D")).dt.tz_localize(zone)
-    model = kf.ForwardClassifier(class_weight={labels[0]: 9.0}).fit(X, labels)
+    model = kf.ForwardClassifier(1.0, class_weight={labels[0]: 9.0}).fit(X, labels)
     assert_close(2 * model.coef_, RidgeClassifier(class_weight={y[0]: 9.0}).fit(X, y).coef_)
 
 
@@ -60,7 +60,7 @@ SPELLINGS = [
 @pytest.mark.parametrize("times", [DAYS, SPANS])
 @pytest.mark.parametrize("first", SPELLINGS)
 def test_a_time_is_one_class_however_it_is_spelled(first, times):
-    model = kf.ForwardClassifier(class_weight={times[0]: 5.0}, on_missing="skip", k=0)
+    model = kf.ForwardClassifier(1.0, class_weight={times[0]: 5.0}, on_missing="skip", k=0)
     model.partial_fit(X[:2], first(times))
     for spell in SPELLINGS:
         model.partial_fit(X[:3], spell([*times, None]))
@@ -92,7 +92,7 @@ def test_a_list_of_classes_in_place_of_the_weights():
 
 @pytest.mark.parametrize(("then", "now"), [({1: 5.0}, None), (None, {1: 5.0}), ({1: 5}, {2: 3})])
 def test_unlearn_uses_the_class_weights_that_the_rows_were_learned_with(then, now, tmp_path):
-    kf.ForwardClassifier(class_weight=then).fit(X, y).save(tmp_path / "model.kf")
+    kf.ForwardClassifier(1.0, class_weight=then).fit(X, y).save(tmp_path / "model.kf")
     model = kf.load(tmp_path / "model.kf").set_params(class_weight=now).unlearn(X[:50], y[:50])
     expected = RidgeClassifier(class_weight=then).fit(X[50:], y[50:])
     assert_close(2 * model.coef_, expected.coef_)  # Its targets are ±1, and ours 0 and 1.
@@ -128,7 +128,7 @@ def test_unlearn_refuses_a_class_whose_rows_had_several_weights(mix):
 @pytest.mark.parametrize(
     "model",
     [
-        kf.ForwardClassifier(k=0),
+        kf.ForwardClassifier(1.0, k=0),
         *(kf.EdRVFLClassifier(1.0, n_nodes=8, n_warmup=n, random_state=0) for n in (50, 1000)),
     ],
     ids=repr,
@@ -155,7 +155,7 @@ def test_classes_declared_by_a_first_call_that_learns_nothing_are_kept(kind, tmp
     assert (model.classes_.tolist(), model.n_samples_seen_) == ([0, 1, 2, 9], 9)
 
 
-@pytest.mark.parametrize("model", [kf.ForwardRegressor(), kf.SparseGPRegressor(4)], ids=repr)
+@pytest.mark.parametrize("model", [kf.ForwardRegressor(1.0), kf.SparseGPRegressor(4)], ids=repr)
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_weights_that_add_up_to_one_are_pointed_out(model, method):
     rows, targets = linear_data(500)

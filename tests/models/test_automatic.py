@@ -30,8 +30,8 @@ def test_auto_k_is_close_to_ridge_and_to_the_best_fixed_k(name, rows):
 
 
 def test_auto_k_rises_with_the_noise():
-    clean = kf.ForwardRegressor().fit(*linear_data(100, 20, noise=0.01))
-    noisy = kf.ForwardRegressor().fit(*linear_data(100, 20, noise=20))
+    clean = kf.ForwardRegressor(1.0).fit(*linear_data(100, 20, noise=0.01))
+    noisy = kf.ForwardRegressor(1.0).fit(*linear_data(100, 20, noise=20))
     assert clean.k_ < 0.05
     assert noisy.k_ > 1
 
@@ -46,7 +46,7 @@ def test_auto_k_recovers_from_an_early_outlier(row):
 
 def best_alpha(X, Y, intercept):
     def cost(log_alpha):
-        return oracle.evidence_cost(X, Y, np.exp(log_alpha), intercept)
+        return oracle.automatic_cost(X, Y, np.exp(log_alpha), intercept)
 
     start = min(np.linspace(-30, 30, 41), key=cost)
     return np.exp(minimize_scalar(cost, bounds=(start - 2, start + 2)).x)
@@ -60,7 +60,8 @@ def test_auto_alpha_maximises_the_evidence(n, d, noise, unit, intercept):
     X *= unit
     model = kf.ForwardRegressor("auto", fit_intercept=intercept).fit(X, Y)
     assert model.alpha_ == pytest.approx(best_alpha(X, Y, intercept), rel=0.06)
-    assert_close(model.coef_, oracle.direct_solve(X, Y, model.alpha_, None, intercept)[0].T)
+    penalties = model.alpha_ * oracle.column_sizes(X, None, intercept)
+    assert_close(model.coef_, oracle.direct_solve(X, Y, penalties, None, intercept)[0].T)
 
 
 @pytest.mark.parametrize("k", [0.5, "auto"])

@@ -195,12 +195,12 @@ def test_rows_that_were_not_learned_or_dwarf_the_rest_are_not_unlearned():
 def test_relevant_nodes_are_rounded_and_summed_too():
     X, y = class_data(900, 6, classes=4)
     settings = {"nodes": "relevant", "n_warmup": 64, "decoder": "cosine", "input_scale": "auto"}
-    summed = classifier(**settings).fit(X[:700], y[:700])
+    summed = classifier(**settings).partial_fit(X[:700], y[:700])
     assert exact_sums(summed)
     stepped = classifier(**settings)
     stepped.prequential(X[:700], y[:700])
     assert_close(summed.decision_function(X[700:]), stepped.decision_function(X[700:]), 1e-7)
-    double = classifier(**settings, precision="double").fit(X[:700], y[:700])
+    double = classifier(**settings, precision="double").partial_fit(X[:700], y[:700])
     assert_close(summed.decision_function(X[700:]), double.decision_function(X[700:]), 0.05)
 
 

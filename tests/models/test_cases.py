@@ -40,8 +40,8 @@ def test_uneven_calls_equal_scikit_learn_and_single_rows():
 
 def test_partial_fit_goes_on_from_fit_and_fit_starts_again():
     X, y = linear_data()
-    expected = kf.ForwardRegressor().fit(X, y).predict(X)
-    model = kf.ForwardRegressor().fit(X[:60], y[:60]).partial_fit(X[60:], y[60:])
+    expected = kf.ForwardRegressor(1.0).fit(X, y).predict(X)
+    model = kf.ForwardRegressor(1.0).fit(X[:60], y[:60]).partial_fit(X[60:], y[60:])
     assert_close(model.predict(X), expected)
     assert_close(model.fit(X[:, :2], y).fit(X, y).predict(X), expected)
 
@@ -115,7 +115,7 @@ def test_the_state_does_not_grow_with_the_stream():
 def test_a_new_feature_is_one_that_was_always_zero(options):
     X, y = linear_data(d=11)
     X[:47, 3:] = 0
-    model = kf.ForwardRegressor(**options).fit(X[:47, :3], y[:47])
-    expected = kf.ForwardRegressor(**options).prequential(X, y)
+    model = kf.ForwardRegressor(1.0, **options).fit(X[:47, :3], y[:47])
+    expected = kf.ForwardRegressor(1.0, **options).prequential(X, y)
     with model._widened(Columns(11, None)):
         assert_close(model.prequential(X[47:], y[47:]), expected[47:])

@@ -191,11 +191,11 @@ def test_scores_and_probabilities_rank_alike(make, probability, class_weight, lo
 
 
 def test_class_weights_on_a_stream():
-    model = kf.ForwardClassifier(class_weight={1: 3.0})
+    model = kf.ForwardClassifier(1.0, class_weight={1: 3.0})
     for x, label in zip(X, y, strict=True):
         model.learn_one(x, label)
-    assert_close(model.coef_, kf.ForwardClassifier().fit(X, y, np.where(y == 1, 3, 1)).coef_)
-    balanced = kf.ForwardClassifier(class_weight="balanced").fit(X, y)
+    assert_close(model.coef_, kf.ForwardClassifier(1.0).fit(X, y, np.where(y == 1, 3, 1)).coef_)
+    balanced = kf.ForwardClassifier(1.0, class_weight="balanced").fit(X, y)
     for call in (lambda: balanced.partial_fit(X, y), lambda: balanced.learn_one(X[0], 0)):
         with pytest.raises(ValueError, match=r"class_weight='balanced'.*only in fit"):
             call()

@@ -13,7 +13,7 @@ import kforward as kf
 )
 def test_they_are_those_of_the_posterior(settings, intercept):
     X, Y = linear_data(64, 3, m=2)
-    weights = np.linspace(1, 3, 64)
+    weights = 1.0 + np.arange(64) % 3
     model = kf.ForwardRegressor(1e-9 if "forgetting_factor" in settings else 2.0, k=0, **settings)
     model.set_params(fit_intercept=intercept).partial_fit(X, Y, weights)
     weights = weights * model.forgetting_factor ** np.arange(64)[::-1]

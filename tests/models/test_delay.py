@@ -77,14 +77,14 @@ def test_candidates_are_judged_by_the_forecasts_that_they_made(delay, k, forgett
 def test_a_prior_is_taken_off_a_late_label():
     X, y = drifting(100)
     prior = np.array([1.0, -2.0, 0.5])
-    predictions = kf.ForwardRegressor(prior_coef=prior).prequential(X, y, delay=5)
+    predictions = kf.ForwardRegressor(1.0, prior_coef=prior).prequential(X, y, delay=5)
     assert_close(predictions, late_stream(X, y - X @ prior, 5)[0][:, 0] + X @ prior)
 
 
 @pytest.mark.parametrize("delay", [0, 4])
 def test_deviations_are_those_of_a_direct_solve(delay):
     X, Y = linear_data(60, 3, 2)
-    predictions, std = kf.ForwardRegressor(k=0).prequential(X, Y, delay=delay, return_std=True)
+    predictions, std = kf.ForwardRegressor(1.0, k=0).prequential(X, Y, delay=delay, return_std=True)
     expected, _, expected_std = late_stream(X, Y, delay, k=0)
     assert_close(predictions, expected)
     np.testing.assert_allclose(std, expected_std, rtol=1e-9)
@@ -200,7 +200,7 @@ def test_sparse_rows_and_huge_values_wait_like_any_others():
     X, y = linear_data(60, 3)
     y[[10, 30]] = np.nan
     expected = late_stream(X, y, 4)[0][:, 0]
-    model = kf.ForwardRegressor(on_missing="predict")
+    model = kf.ForwardRegressor(1.0, on_missing="predict")
     assert_close(clone(model).prequential(sparse.csr_matrix(X), y, delay=4), expected)
     assert_close(model.prequential(X, 1e40 * y, delay=4), 1e40 * expected)
     assert model.learn_pending().n_samples_seen_ == 58
@@ -208,7 +208,7 @@ def test_sparse_rows_and_huge_values_wait_like_any_others():
 
 def test_a_calls_delay_holds_for_all_pending_labels():
     X, y = linear_data(90, 3)
-    model = kf.ForwardRegressor(k=1)
+    model = kf.ForwardRegressor(1.0, k=1)
     model.prequential(X[:30], y[:30], delay=10)
     shorter = model.prequential(X[30:60], y[30:60], delay=3)
     assert_close(shorter, late_stream(X, y, 3, k=1)[0][30:60, 0])
@@ -250,7 +250,7 @@ def test_what_cannot_wait_is_refused_and_changes_nothing():
 
 def test_a_pending_label_keeps_the_class_weight_of_its_call():
     X, y = class_data(60)
-    late, prompt = (kf.ForwardClassifier(k=0, class_weight={1: 5}) for _ in range(2))
+    late, prompt = (kf.ForwardClassifier(1.0, k=0, class_weight={1: 5}) for _ in range(2))
     late.prequential(X, y, delay=20)
     late.set_params(class_weight=None).learn_pending()
     assert_close(late.coef_, prompt.fit(X, y).coef_)
@@ -324,7 +324,7 @@ def test_rows_with_no_label_are_predicted_on_request_and_count_toward_the_delay(
     y[[0, 5, 6, 7, 8, 9, 40, 61, 88, 89]] = np.nan
     expected, expected_ks, _ = late_stream(X, y, delay)
     expected[[6, 61]] = expected_ks[[6, 61]] = X[[6, 61], 0] = np.nan
-    model, skipping = (kf.ForwardRegressor(on_missing=word) for word in ("predict", "skip"))
+    model, skipping = (kf.ForwardRegressor(1.0, on_missing=word) for word in ("predict", "skip"))
     cuts = np.split(np.arange(90), [1, 5, 6, 7, 10, 88])  # Some calls have no label at all.
     found = [model.prequential(X[r], y[r], delay=delay, return_k=True) for r in cuts]
     np.testing.assert_allclose(np.hstack(found), [expected[:, 0], expected_ks], atol=1e-9)

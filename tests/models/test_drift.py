@@ -54,7 +54,7 @@ def test_long_memories_are_within_a_percent_even_under_a_strong_prior(factor, al
 @pytest.mark.parametrize(
     "model",
     [
-        kf.ForwardClassifier(k=1, forgetting_factor=0.96),
+        kf.ForwardClassifier(1.0, k=1, forgetting_factor=0.96),
         kf.EdRVFLClassifier(k=1, forgetting_factor=0.96, **NETWORK),
         kf.EdRVFLRegressor(k=1, forgetting_factor=0.96, **NETWORK),
     ],
@@ -72,7 +72,7 @@ def test_a_million_rows_with_zero_constant_and_duplicate_columns(factor, interce
     X, y = linear_data(1_000_000, 2)
     y += 3 * X[:, 0] * np.sin(np.arange(len(y)) / 5000)
     X = np.column_stack([X, np.zeros(len(y)), np.full(len(y), 7.0), X[:, 0]])
-    model = kf.ForwardRegressor(k=0, forgetting_factor=factor, fit_intercept=intercept)
+    model = kf.ForwardRegressor(1.0, k=0, forgetting_factor=factor, fit_intercept=intercept)
     assert np.isfinite(model.prequential(X, y)).all()
     n = round(30 / (1 - factor))  # Earlier rows weigh less than 1e-13.
     theta, offset = direct_solve(X[-n:], y[-n:], 1.0, faded(n, factor), intercept)
@@ -149,9 +149,9 @@ def test_timestamps(unit, copies):
     X = shifted + np.r_[[unit * 1.7e9] * copies, 0]
     # The intercept absorbs the shift, which spares the oracle the large numbers.
     theta, offset = direct_solve(shifted, y, 1.0, faded(400, 0.95), True)
-    model = kf.ForwardRegressor(k=0, forgetting_factor=0.95).fit(X, y)
+    model = kf.ForwardRegressor(1.0, k=0, forgetting_factor=0.95).fit(X, y)
     assert_close(model.predict(X), (shifted @ theta + offset)[:, 0])
-    automatic = kf.ForwardRegressor(forgetting_factor="auto").prequential(X, y)
+    automatic = kf.ForwardRegressor(1.0, forgetting_factor="auto").prequential(X, y)
     assert rms((automatic - y)[100:]) < 1.1 * rms(np.cos(7 * t))
 
 
@@ -190,7 +190,7 @@ def test_the_deviation_follows_the_present_noise(factor):
 def test_skipped_rows_do_not_age_the_others():
     X, y = linear_data()
     gaps = np.arange(120) % 3 == 0
-    model = kf.ForwardRegressor(k=0, forgetting_factor=0.9, on_missing="skip")
+    model = kf.ForwardRegressor(1.0, k=0, forgetting_factor=0.9, on_missing="skip")
     model.fit(X, np.where(gaps, np.nan, y))
     assert_has_learned(model, X[~gaps], y[~gaps], faded(80, 0.9))
 

@@ -24,13 +24,13 @@ def is_summed(model):
 
 
 def long_fit(**parameters):
-    return kf.ForwardRegressor(**{"k": 1, **parameters}).fit(X[:400], Y[:400])
+    return kf.ForwardRegressor(1.0, **{"k": 1, **parameters}).fit(X[:400], Y[:400])
 
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_consecutive_calls_stay_in_the_sums_and_never_factor_them(intercept):
     w = np.random.default_rng(1).uniform(0, 2, len(X)) * (np.arange(len(X)) > 4)
-    model = kf.ForwardRegressor(k=1, fit_intercept=intercept).fit(X[:400], Y[:400], w[:400])
+    model = kf.ForwardRegressor(1.0, k=1, fit_intercept=intercept).fit(X[:400], Y[:400], w[:400])
     floors = saved(model, "sums.floors")
     for rows in np.split(np.arange(400, 2000), 40):
         model.partial_fit(X[rows], Y[rows], w[rows])
@@ -89,7 +89,7 @@ def test_threads_change_no_bit_of_the_sums(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     rows, y = linear_data(2200, 600)
     one, two = (
-        kf.ForwardRegressor(k=0, n_jobs=n)
+        kf.ForwardRegressor(1.0, k=0, n_jobs=n)
         .fit(rows[:1900], y[:1900])
         .partial_fit(rows[1900:], y[1900:])
         for n in (1, 2)
@@ -101,7 +101,7 @@ def test_threads_change_no_bit_of_the_sums(monkeypatch):
 
 def test_classes_arrive_in_the_sums():
     labels = np.r_[2 + (Y[:400, 0] > 0), (Y[400:800, 0] > 0)]
-    model = kf.ForwardClassifier(k=1).fit(X[:400], labels[:400])
+    model = kf.ForwardClassifier(1.0, k=1).fit(X[:400], labels[:400])
     model.predict_proba(X[:2])
     model.partial_fit(X[400:500], labels[400:500]).partial_fit(X[500:800], labels[500:])
     assert is_summed(model)
@@ -109,12 +109,12 @@ def test_classes_arrive_in_the_sums():
 
 
 def test_everything_else_starts_from_the_sums():
-    model, other = long_fit(), kf.ForwardRegressor(k=1).fit(X[400:800], Y[400:800])
+    model, other = long_fit(), kf.ForwardRegressor(1.0, k=1).fit(X[400:800], Y[400:800])
     assert_has_learned(copy.deepcopy(model).merge(other), X[:800], Y[:800])
     assert is_summed(other)
     assert_has_learned(copy.deepcopy(model).set_params(alpha=30.0), X[:400], Y[:400])
-    rotated = kf.ForwardRegressor(k=1).prequential(X[:450], Y[:450])
+    rotated = kf.ForwardRegressor(1.0, k=1).prequential(X[:450], Y[:450])
     assert_close(model.prequential(X[400:450], Y[400:450]), rotated[400:])
-    single = kf.ForwardRegressor(k=0).fit(X[:400], Y[:400, 0])
+    single = kf.ForwardRegressor(1.0, k=0).fit(X[:400], Y[:400, 0])
     std = single.predict(X[:400], return_std=True)[1]
     assert_close(std, ridge_deviations(X[:400], Y[:400, 0], 1.0))

@@ -8,6 +8,7 @@ from helpers import assert_close, load_uci, snapshot
 from sklearn.base import clone
 
 import kforward as kf
+from kforward._base.core import native
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.uniform(-2, 2, (2000, 2)), rng.uniform(-2, 2, (300, 2))
@@ -77,7 +78,8 @@ def test_rows_of_weight_zero_have_no_effect(places, learn):
     disturbed, plain = network(k=0), network(k=0)
     learn(disturbed, rows, np.insert(y, places, -50), weights)
     learn(plain, X, y)
-    assert_close(disturbed.input_scale_, (X[:512].mean(axis=0), X[:512].std(axis=0)))
+    sample = X[:512] if learn is STREAMS[1] else X[native.sample_places(len(X), 512)]
+    assert_close(disturbed.input_scale_, (sample.mean(axis=0), sample.std(axis=0)))
     assert_close(disturbed.predict(QUERIES), plain.predict(QUERIES), 1e-6)
     assert disturbed.n_samples_seen_ == len(rows)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
-from oracle import direct_solve, evidence_cost, exact_fitted_values
+from oracle import automatic_cost, direct_solve, exact_fitted_values
 from sklearn.base import clone
 from state_oracle import (
     CLASSIFIERS,
@@ -85,7 +85,7 @@ def test_probabilities_do_not_depend_on_which_model_merges_which(model):
 def test_wide_models_of_long_streams():
     """These learn by summing a Gram matrix."""
     X, y = linear_data(1500, 100)
-    assert_has_learned(merged(kf.ForwardRegressor(k=1), X + 5, y, [400, 1000]), X + 5, y)
+    assert_has_learned(merged(kf.ForwardRegressor(1.0, k=1), X + 5, y, [400, 1000]), X + 5, y)
 
 
 def test_labels_of_different_types():
@@ -105,7 +105,7 @@ def test_the_noise_estimate_and_a_prior_count_once():
 def test_alpha_is_chosen_again_on_all_the_rows():
     X, y = linear_data(200, 20, noise=5)
     model = merged(kf.ForwardRegressor("auto", k=0), X, y, [1, 10, 50])
-    costs = [evidence_cost(X, y, model.alpha_ * factor, True) for factor in (1, 0.8, 1.25)]
+    costs = [automatic_cost(X, y, model.alpha_ * factor, True) for factor in (1, 0.8, 1.25)]
     assert costs[0] == min(costs)
     assert_has_learned(model, X, y)
 
@@ -121,7 +121,7 @@ def test_automatic_alpha_after_parts_that_each_saw_one_class():
 
 def test_automatic_k_leaves_the_weights_exact():
     X, y = linear_data()
-    model = merged(kf.ForwardRegressor(), X, y, [50])
+    model = merged(kf.ForwardRegressor(1.0), X, y, [50])
     assert_close(model.coef_, direct_solve(X, y, 1.0, None, True)[0][:, 0])
 
 
@@ -131,7 +131,7 @@ def test_timestamps(unit, copies, intercept):
     t = np.arange(200.0)
     X = np.column_stack([unit * (1.7e9 + 60 * t)] * copies + [np.sin(t)])
     y = 0.01 * t + np.sin(t) + np.cos(7 * t)
-    model = merged(kf.ForwardRegressor(k=0, fit_intercept=intercept), X, y, [70, 140])
+    model = merged(kf.ForwardRegressor(1.0, k=0, fit_intercept=intercept), X, y, [70, 140])
     assert_close(
         model.predict(X), exact_fitted_values(X, y, 1.0, intercept), attainable(X, 1.0, intercept)
     )
@@ -140,7 +140,7 @@ def test_timestamps(unit, copies, intercept):
 def test_a_column_that_only_one_model_saw_move():
     X, y = linear_data(600, 3)
     X[:, 0] = np.where(np.arange(600) < 545, 0, 33)
-    assert_has_learned(merged(kf.ForwardRegressor(k=1), X, y, [545]), X, y)
+    assert_has_learned(merged(kf.ForwardRegressor(1.0, k=1), X, y, [545]), X, y)
 
 
 def test_two_single_rows_and_a_tiny_alpha():
@@ -222,7 +222,7 @@ def test_other_mismatches_are_refused_by_name():
 
 def test_two_models_may_merge_each_other_at_once():
     X, y = linear_data(10)
-    one, other = kf.ForwardRegressor().fit(X, y), kf.ForwardRegressor().fit(X, y)
+    one, other = kf.ForwardRegressor(1.0).fit(X, y), kf.ForwardRegressor(1.0).fit(X, y)
     threads = [
         threading.Thread(target=lambda a=a, b=b: [a.merge(b) for _ in range(8)], daemon=True)
         for a, b in ((one, other), (other, one))

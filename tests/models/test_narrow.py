@@ -19,7 +19,7 @@ def test_blocks_and_lone_rows_agree_with_direct_solves(d, m, forgetting, interce
     X += 3
     w = np.random.default_rng(0).choice([0, 1, 2.5], len(X))
     expected = late_stream(X, Y, 0, forgetting=forgetting, weights=w, intercept=intercept)[0]
-    model = kf.ForwardRegressor(forgetting_factor=forgetting, fit_intercept=intercept)
+    model = kf.ForwardRegressor(1.0, forgetting_factor=forgetting, fit_intercept=intercept)
     blocks, rows = clone(model), clone(model)
     cuts = np.split(np.arange(60), [5, 7, 30])
     assert_close(np.vstack([blocks.prequential(X[r], Y[r], w[r]) for r in cuts]), expected, 1e-7)

@@ -152,5 +152,5 @@ def test_defaults_are_accurate_and_calibrated(name, least_accuracy, by_class):
 
 def test_weightless_rows_do_not_use_up_the_warm_up():
     X, y = linear_data(100, 3)
-    model = kf.EdRVFLRegressor(n_warmup=30, **SMALL).fit(50 * X, y, np.arange(100) >= 60)
+    model = kf.EdRVFLRegressor(n_warmup=30, **SMALL).partial_fit(50 * X, y, np.arange(100) >= 60)
     assert_close(model.input_scale_[1], 50 * X[60:90].std(axis=0))

@@ -63,7 +63,7 @@ def test_weighted_stream_equals_direct_solves(solver, k, d, b, intercept):
 @pytest.mark.parametrize("m", [1, 9, 35])
 def test_every_tile_shape(d, m):
     X, Y = linear_data(200, d, m)
-    model = kf.ForwardRegressor(k=1).fit(X[1:], Y[1:])
+    model = kf.ForwardRegressor(1.0, k=1).fit(X[1:], Y[1:])
     theta, offset = oracle.direct_solve(X[1:], Y[1:], 1.0, None, True, X[:1], 1.0)
     assert_close(model.predict(X[:1]), X[:1] @ theta + offset)
     assert_close(model.predict(X, lookahead=X[:1]), X @ theta + offset)

@@ -1,10 +1,10 @@
-"""λ under forgetting, and the warning when a fixed λ decides the coefficients."""
+"""λ under forgetting."""
 
 import numpy as np
 import pytest
 from helpers import assert_close, linear_data
 from late_oracle import penalty_after
-from oracle import direct_solve
+from oracle import column_sizes, direct_solve
 from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 
@@ -14,6 +14,7 @@ import kforward as kf
 def best_alpha(X, y, factor):
     """Of the marginal likelihood with faded weights, by a direct solve for each trial."""
     w = factor ** np.arange(len(X))[::-1]
+    X = X / np.sqrt(column_sizes(X, w))
     U = np.sqrt(w)[:, None] * (X - w @ X / w.sum())
 
     def cost(exponent):
@@ -21,15 +22,11 @@ def best_alpha(X, y, factor):
         theta, offset = direct_solve(X, y, penalty, w, True)
         residual = w @ (y - X @ theta[:, 0] - offset) ** 2 + penalty * (theta**2).sum()
         spectrum = np.linalg.eigvalsh(U.T @ U)
-        return (w.sum() ** 2 / (w @ w) - 1) * np.log(residual) + np.log1p(spectrum / penalty).sum()
+        ratio, rows = np.exp(exponent) / X.shape[1], w.sum() ** 2 / (w @ w) - 1
+        prior = 0.5 * np.log1p(1 / ratio) + 4 * np.log1p(ratio)
+        return rows * np.log(residual) + np.log1p(spectrum / penalty).sum() + prior
 
     return np.exp(minimize_scalar(cost, bounds=(-20, 10), method="bounded").x)
-
-
-def returns(n=1500, d=1):
-    rng = np.random.default_rng(0)
-    X = 0.01 * rng.normal(size=(n, d))
-    return X, 1.26 * X[:, 0] + 0.01 * rng.normal(size=n)
 
 
 @pytest.mark.parametrize("factor", [0.95, 0.99, 0.999])
@@ -40,7 +37,7 @@ def test_auto_maximises_the_evidence_of_the_faded_rows(factor, scale):
     model = kf.ForwardRegressor("auto", forgetting_factor=factor).fit(X, y)
     assert model.alpha_ == pytest.approx(best_alpha(X, y, factor), rel=0.05)
     w, penalty = factor ** np.arange(523)[::-1], penalty_after(523, model.alpha_, factor)
-    assert_close(model.coef_, direct_solve(X, y, penalty, w, True)[0][:, 0])
+    assert_close(model.coef_, direct_solve(X, y, penalty * column_sizes(X, w), w, True)[0][:, 0])
 
 
 def test_a_memory_as_short_as_the_model_is_wide_keeps_its_signal():

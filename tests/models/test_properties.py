@@ -54,7 +54,8 @@ def test_how_calls_cut_a_stream_does_not_matter(stream, model, cuts):
         learning.partial_fit(X[first:last], y[first:last])
     assert_close(np.concatenate(parts), expected)
     assert_close(learning.predict(X), model.predict(X))
-    assert_close(clone(model).fit(X, y).predict(X), model.predict(X))
+    if not hasattr(model, "n_warmup"):  # A network's fit takes its scale from all the rows.
+        assert_close(clone(model).fit(X, y).predict(X), model.predict(X))
 
 
 @seeded

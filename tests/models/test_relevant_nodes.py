@@ -121,7 +121,7 @@ def test_tiny_values_of_a_long_tail_keep_their_ranks():
 def test_bumps_sit_on_distinct_rows_of_the_warm_up():
     X, y = table()
     X[100:200], y[100:200] = X[0], y[0] + 3  # Badly predicted, and so much wanted.
-    nodes = nodes_of(regressor().fit(X, y))
+    nodes = nodes_of(regressor().partial_fit(X, y))
     centres, _ = nodes.centres("layer1.bumps", root := nodes.root("metric"))
     distances = cdist(centres, nodes.transformed(X[:256]) @ root)
     assert distances.min(axis=1).max() < 1e-9
@@ -220,7 +220,7 @@ def untaught(case):
 )
 def test_a_warm_up_that_teaches_nothing_leaves_the_random_nodes(case):
     make, X, y = untaught(case)
-    ours, plain = make().fit(X, y), make(nodes="random", n_warmup=256).fit(X, y)
+    ours, plain = make().partial_fit(X, y), make(nodes="random", n_warmup=256).partial_fit(X, y)
     scores = "predict" if make is regressor else "predict_proba"
     assert_close(getattr(ours, scores)(X), getattr(plain, scores)(X))
 

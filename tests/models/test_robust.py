@@ -48,7 +48,7 @@ def test_the_weights_follow_the_rule_however_the_rows_come():
     expected, w = robust_stream(X, y)
     assert ((w > 0) & (w < 1)).sum() >= 3
     assert (w[500:] < 1).sum() == 11
-    model = kf.ForwardRegressor(k=0, robust=True)
+    model = kf.ForwardRegressor(1.0, k=0, robust=True)
     assert_close(clone(model).prequential(X, y), expected)
     assert_close(clone(model).prequential(X, y, return_std=True)[0], expected)
     single = clone(model)
@@ -128,7 +128,7 @@ def test_the_worst_of_several_targets_decides():
     Y[:, 0] *= 1e6
     Y[100, 1] = 1e4
     expected = direct_solve(X, Y, 1.0, 1.0 * (np.arange(200) != 100), True)[0].T
-    np.testing.assert_allclose(kf.ForwardRegressor(robust=True).fit(X, Y).coef_, expected)
+    np.testing.assert_allclose(kf.ForwardRegressor(1.0, robust=True).fit(X, Y).coef_, expected)
 
 
 def test_targets_that_start_constant_are_still_learned():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
-from oracle import direct_solve, evidence_cost, exact_fitted_values
+from oracle import automatic_cost, direct_solve, exact_fitted_values
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -86,7 +86,7 @@ def test_alpha_is_chosen_again_on_what_remains():
     X, y = linear_data(200, 20, noise=2)
     y[:20] += 30
     model = kf.ForwardRegressor("auto", k=0).fit(X, y).unlearn(X[:20], y[:20])
-    costs = [evidence_cost(X[20:], y[20:], model.alpha_ * f, True) for f in (1, 0.8, 1.25)]
+    costs = [automatic_cost(X[20:], y[20:], model.alpha_ * f, True) for f in (1, 0.8, 1.25)]
     assert costs[0] == min(costs)
     assert_has_learned(model, X[20:], y[20:])
 
@@ -103,13 +103,13 @@ def test_a_sliding_window_does_not_wear_out(model):
 
 def test_a_wide_model_that_learned_by_summing_a_gram_matrix():
     X, y = linear_data(1500, 100)
-    model = kf.ForwardRegressor(k=1).fit(X, y).unlearn(X[:1300], y[:1300])
+    model = kf.ForwardRegressor(1.0, k=1).fit(X, y).unlearn(X[:1300], y[:1300])
     assert_has_learned(model, X[1300:], y[1300:])
 
 
 def test_rows_that_came_by_merging():
     X, y = linear_data()
-    model = kf.ForwardRegressor(k=1).fit(X[:60], y[:60])
+    model = kf.ForwardRegressor(1.0, k=1).fit(X[:60], y[:60])
     model.merge(clone(model).fit(X[60:], y[60:])).unlearn(X[30:90], y[30:90])
     kept = np.r_[:30, 90:120]
     assert_has_learned(model, X[kept], y[kept])
@@ -122,7 +122,7 @@ def test_timestamps(unit, copies, intercept):
     t = np.arange(200.0)
     X = np.column_stack([unit * (1.7e9 + 60 * t)] * copies + [np.sin(t)])
     y = 0.01 * t + np.sin(t) + np.cos(7 * t)
-    model = kf.ForwardRegressor(k=0, fit_intercept=intercept).fit(X, y).unlearn(X[:70], y[:70])
+    model = kf.ForwardRegressor(1.0, k=0, fit_intercept=intercept).fit(X, y).unlearn(X[:70], y[:70])
     expected = exact_fitted_values(X[70:], y[70:], 1.0, intercept)
     assert_close(model.predict(X[70:]), expected, attainable(X, 1.0, intercept))
 
@@ -130,7 +130,7 @@ def test_timestamps(unit, copies, intercept):
 def test_a_column_that_falls_silent_again():
     X, y = linear_data(600, 3)
     X[:, 0] = np.where(np.arange(600) < 545, 0, 33)
-    model = kf.ForwardRegressor(k=1).fit(X, y).unlearn(X[545:], y[545:])
+    model = kf.ForwardRegressor(1.0, k=1).fit(X, y).unlearn(X[545:], y[545:])
     assert_has_learned(model, X[:545], y[:545])
     assert abs(model.coef_[0]) < 1e-9
 
@@ -168,7 +168,7 @@ def test_collinear_columns_keep_six_digits_or_are_refused(spread, size):
     X = 1e3 * (rng.normal(size=(500, 1)) + spread * rng.normal(size=(500, 3)))
     y = X[:, 0] / 1e3 + rng.normal(size=500)
     X[100], y[100] = size * X[100], size * y[100]
-    model = kf.ForwardRegressor(k=0).fit(X, y)
+    model = kf.ForwardRegressor(1.0, k=0).fit(X, y)
     try:
         model.unlearn(X[100:101], y[100:101])
     except np.linalg.LinAlgError:
@@ -227,8 +227,8 @@ def test_inputs_are_read_as_in_learning():
     X, y = linear_data(d=2)
     frame = pd.DataFrame(X, columns=["a", "b"])
     with pytest.raises(NotFittedError):
-        kf.ForwardRegressor().unlearn(X, y)
-    model = kf.ForwardRegressor(k=1).fit(frame, y)
+        kf.ForwardRegressor(1.0).unlearn(X, y)
+    model = kf.ForwardRegressor(1.0, k=1).fit(frame, y)
     refused(model, "row 1", X[:3], [y[0], None, y[2]])
     refused(model, "features", X[:1, :1], y[:1])
     model.unlearn(frame[["b", "a"]][:10], y[:10]).unlearn(sparse.csr_matrix(X[10:20]), y[10:20])

@@ -12,7 +12,7 @@ from helpers import assert_close
 from oracle import as_columns, direct_solve
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
-from state_oracle import head_features
+from state_oracle import head_features, head_penalties
 from stored import ESTIMATORS, assert_answers_as_it_did, files, opened
 from window_oracle import by_qr
 
@@ -52,7 +52,7 @@ def test_each_head_is_ridge_on_the_old_rows_and_the_new(source):
         y = 1.0 * (y[:, None] == model.classes_)
     prior, heads = getattr(model, "prior_coef", None), head_features(model, X)
     found = np.reshape(model.coef_, (len(heads), -1, heads[0].shape[1]))
-    for features, alpha, coefficients in zip(heads, np.ravel(model.alpha_), found, strict=True):
+    for features, alpha, coefficients in zip(heads, head_penalties(model), found, strict=True):
         start = as_columns(np.zeros(features.shape[1]) if prior is None else prior)
         theta = direct_solve(features, as_columns(y) - features @ start, alpha, weights, True)[0]
         assert_close(coefficients, (start + theta).T, 1e-7)

@@ -323,7 +323,7 @@ def test_a_random_generator_goes_on_where_it_was(kind, bits, path):
 
 def test_saving_while_another_thread_learns(path):
     X, y = linear_data(4000)
-    model = kf.ForwardRegressor(k=0).fit(X[:1], y[:1])
+    model = kf.ForwardRegressor(1.0, k=0).fit(X[:1], y[:1])
     learner = threading.Thread(target=lambda: list(map(model.learn_one, X[1:], y[1:])))
     learner.start()
     copies = [reloaded(model, path) for _ in range(10)]

@@ -40,12 +40,14 @@ def with_arrays(model, arrays):
 
 def retuned(states, ks, handicaps, memory, **parameters):
     """A model with no rows, on another grid. A state is (factor, period, multiple, widest)."""
-    model = kf.ForwardRegressor(forgetting_factor="auto", **parameters).fit(X[:1], y[:1])
+    model = kf.ForwardRegressor(1.0, forgetting_factor="auto", **parameters).fit(X[:1], y[:1])
     old, weights = arrays_of(model), np.exp(-handicaps) / np.exp(-handicaps).sum()
     arrays = {name: 0 * array for name, array in old.items() if ".ridge" not in name}
+    arrays["head0.awake"] += 1
     for s, (factor, period, multiple, _) in enumerate(states):
         ridge = {n.removeprefix("head0.ridge0."): 0 * a for n, a in old.items() if "ridge0." in n}
-        ridge |= {"alpha": multiple, "largest_alpha": multiple, "inflation": 1}
+        ridge |= {"alpha": multiple, "inflation": 1}
+        ridge["penalties"] = ridge["largest_penalties"] = np.full((3, 1), multiple)
         ridge["factor"] = prior_level(factor, period) * multiple * np.eye(3)[np.triu_indices(3)]
         arrays |= {f"head0.ridge{s}.{name}": value for name, value in ridge.items()}
     grid = {"states": states, "ks": np.c_[ks], "handicaps": handicaps, "memory": memory}
@@ -123,13 +125,13 @@ def test_a_warm_up_keeps_its_own_points_and_its_heads_their_grid():
     model = with_arrays(model, arrays | {"warmup.points": np.c_[[1, 9, 40]]})
     assert_close(model.partial_fit(X[1:39], y[1:39]).input_scale_, [X[:9].mean(0), X[:9].std(0)])
     assert_close(model.partial_fit(X[39:], y[39:]).input_scale_, [X[:40].mean(0), X[:40].std(0)])
-    fixed = kf.EdRVFLRegressor(**model.get_params() | {"k": 0.7, "n_warmup": 40}).fit(X, y)
+    fixed = kf.EdRVFLRegressor(**model.get_params() | {"k": 0.7, "n_warmup": 40}).partial_fit(X, y)
     assert_close(model.predict(X), fixed.predict(X))
 
 
 def test_models_on_different_grids_merge_their_rows_and_keep_the_first_grid():
     ours, theirs = (
-        kf.ForwardRegressor().fit(X[part], y[part]) for part in np.split(np.arange(60), 2)
+        kf.ForwardRegressor(1.0).fit(X[part], y[part]) for part in np.split(np.arange(60), 2)
     )
     ks = 2 * arrays_of(ours)["head0.grid.ks"]
     ours = with_arrays(ours, arrays_of(ours) | {"head0.grid.ks": ks})

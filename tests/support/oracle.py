@@ -10,6 +10,13 @@ def as_columns(Y):
     return Y[:, None] if Y.ndim == 1 else Y
 
 
+def column_sizes(X, w=None, intercept=True):
+    """Each column's variance, divided by the share of its rows that are not 0; 1 for a constant."""
+    w = np.ones(len(X)) if w is None else np.asarray(w, float)
+    squares = w @ (X - intercept * (w @ X / w.sum())) ** 2
+    return np.divide(squares, w @ (X != 0), np.ones(X.shape[1]), where=squares > 0)
+
+
 def harmonic_k(M, kappa, sigma):
     """(22)."""
     return kappa * len(M) / np.trace(np.linalg.inv(M + sigma * np.eye(len(M))))
@@ -105,6 +112,13 @@ def exact_fitted_values(X, y, alpha, intercept):
         for i in set(range(d)) - {j}:
             system[i] = system[i] - system[i, j] * system[j]
     return (U @ system[:, d] + mean).astype(float)
+
+
+def automatic_cost(X, Y, alpha, intercept=True):
+    """What a linear model's alpha="auto" minimises: the evidence on sized columns, and a prior."""
+    X = (X - intercept * X.mean(axis=0)) / np.sqrt(column_sizes(X, None, intercept))
+    ratio = alpha * len(X) / (X**2).sum()
+    return evidence_cost(X, Y, alpha, intercept) + 0.5 * np.log1p(1 / ratio) + 4 * np.log1p(ratio)
 
 
 def evidence_cost(X, Y, alpha, intercept):

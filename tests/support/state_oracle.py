@@ -34,6 +34,10 @@ def head_features(model, X):
     return heads
 
 
+def head_penalties(model):
+    return [model.penalties_] if hasattr(model, "penalties_") else np.ravel(model.alpha_)
+
+
 def leverages(F, alpha, w, intercept, queries):
     mean = w @ F / w.sum() if intercept else 0
     stacked = np.vstack([np.sqrt(w)[:, None] * (F - mean), np.sqrt(alpha) * np.eye(F.shape[1])])
@@ -46,7 +50,7 @@ def expected_outputs(model, X, y, w, queries):
     level = w @ Y / w.sum() if model.fit_intercept else 0
     outputs = []
     for F, Q, alpha in zip(
-        head_features(model, X), head_features(model, queries), np.ravel(model.alpha_), strict=True
+        head_features(model, X), head_features(model, queries), head_penalties(model), strict=True
     ):
         theta, offset = direct_solve(F, Y, alpha, w, model.fit_intercept)
         shrink = 1 + model.k * leverages(F, alpha, w, model.fit_intercept, Q)

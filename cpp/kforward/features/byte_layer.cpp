@@ -44,7 +44,8 @@ ByteInputs ByteInputs::of(const MatrixIn& inputs) {
   return {LeftBytes(high, kernel), LeftBytes(low, kernel), std::move(units)};
 }
 
-ByteLayer::ByteLayer(const Matrix& weights, Activation activation, const ByteLayer* below)
+ByteLayer::ByteLayer(const Matrix& weights, Index added, Activation activation,
+                     const ByteLayer* below)
     : periodic_(activation == Activation::kCosine) {
   const Index nodes = weights.cols(), lower = below ? below->mean_squares_.size() : 0;
   const Index inputs = weights.rows() - 1 - lower;
@@ -53,7 +54,7 @@ ByteLayer::ByteLayer(const Matrix& weights, Activation activation, const ByteLay
 
   // Row by row, which is how the weights lie in memory. A unit is first a node's largest weight.
   RowVector variances = RowVector::Zero(nodes), units = variances, units_below = variances;
-  for (Index i = 0; i < lower + inputs; ++i) {
+  for (Index i = 0; i < lower + inputs - added; ++i) {
     const double square = i < lower ? below->mean_squares_[i] : 1.0,
                  step = i < lower ? below->scale_->steps[i] : 1.0;
     const double* row = &weights(i, 0);
@@ -88,7 +89,9 @@ ByteLayer::ByteLayer(const Matrix& weights, Activation activation, const ByteLay
   }
   for (Index i = lower; i < lower + inputs; ++i) {
     std::transform(&weights(i, 0), &weights(i, 0) + nodes, units.data(), &bytes(i, 0),
-                   [](double weight, double unit) { return nearest_byte(weight / unit); });
+                   [](double weight, double unit) {
+                     return nearest_byte(std::clamp(weight / unit, -127.0, 127.0));
+                   });
   }
   if (below) on_below_.emplace(bytes.topRows(lower), byte_kernels().front());
   on_inputs_.emplace(bytes.bottomRows(inputs), byte_kernels().front());

@@ -23,8 +23,9 @@ struct ByteInputs {
 
 class ByteLayer {
  public:
-  // `weights` are on [nodes below, inputs], with the biases as a last row.
-  ByteLayer(const Matrix& weights, Activation activation, const ByteLayer* below);
+  // `weights` are on [nodes below, inputs], with the biases as a last row. The last `added`
+  // inputs have no say in the tables, and no weight above a node's largest.
+  ByteLayer(const Matrix& weights, Index added, Activation activation, const ByteLayer* below);
 
   // `below` is empty in the first layer. `nodes` has whole strips of columns.
   void compute(const ByteInputs& inputs, const BytesIn& below, ByteMatrix& nodes, Team& team) const;

@@ -29,7 +29,9 @@ class EmbeddingNodes final : public RandomNodes {
       double* row = kernels::block_of(out).row(i);
       for (Index j = 0; j < count; ++j) row[j] = given[j] / (largest > 0 ? largest : 1.0);
       const double factor =
-          largest > 0 ? std::sqrt(static_cast<double>(count) / kernels::dot(row, row, count)) : 1.0;
+          largest > 0
+              ? std::sqrt(static_cast<double>(first_inputs()) / kernels::dot(row, row, count))
+              : 1.0;
       for (Index j = 0; j < count; ++j) row[j] *= factor;
     }
   }

@@ -59,8 +59,15 @@ class FeatureMap {
   // with no outliers, and with positive weights.
   virtual Index warmup_rows() const { return 0; }
   virtual void fit(const Batch& /*sample*/, Team&) {}
+  // Once it is final: whether one of these rows is the centre of a node, and how many of the first
+  // inputs have their scale from the sample.
+  virtual bool is_centred_on(const MatrixIn& /*rows*/, Team&) const { return false; }
+  virtual Index estimated_inputs() const { return 0; }
   // Takes what a map of the same settings has learned.
   virtual void adopt(const FeatureMap&) {}
+
+  // Appends inputs, or drops a linear model's. Rows in which the new ones are 0 keep their nodes.
+  virtual void add_inputs(Index count) { inputs_ += count; }
 
   // The arrays that define it, by name. It is empty if the map has none of that name.
   virtual Description describe(const std::string& /*name*/) const { return {}; }

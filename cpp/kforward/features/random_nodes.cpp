@@ -1,9 +1,11 @@
 #include "kforward/features/random_nodes.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kforward/kernels/product.hpp"
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
 namespace {
@@ -31,20 +33,24 @@ RandomNodes::RandomNodes(const FeatureSettings& settings, FeatureArrays arrays, 
     scale_.scale = arrays.scale;
   }
   require(!arrays.layers.empty(), "A network needs a layer.");
+  set_layers(std::move(arrays.layers));
+}
+
+void RandomNodes::set_layers(std::vector<Matrix> all) {
   const auto layers = std::make_shared<std::vector<Layer>>();
-  layers->reserve(arrays.layers.size());
-  for (Matrix& weights : arrays.layers) {
+  layers->reserve(all.size());
+  for (Matrix& weights : all) {
     const Layer* below = layers->empty() ? nullptr : &layers->back();
     constexpr double kFinite = std::numeric_limits<double>::max();
-    require(weights.rows() == (below ? below->weights.cols() : 0) + inputs + 1 &&
+    require(weights.rows() == (below ? below->weights.cols() : 0) + inputs() + 1 &&
                 weights.cols() > 0 && is_within(weights, -kFinite, kFinite),
             "The random layers' weights are not finite or do not fit.");
     Layer& own = layers->emplace_back();
-    if (settings.arithmetic == FeatureSettings::Arithmetic::kSingle && fits_single(weights)) {
+    if (settings_.arithmetic == FeatureSettings::Arithmetic::kSingle && fits_single(weights)) {
       own.rounded = in_single(weights.topRows(weights.rows() - 1));
     }
     if (has_bytes())
-      own.bytes.emplace(weights, settings.activation, below ? &*below->bytes : nullptr);
+      own.bytes.emplace(weights, added_, settings_.activation, below ? &*below->bytes : nullptr);
     own.weights = std::move(weights);
   }
   layers_ = layers;
@@ -130,7 +136,36 @@ void RandomNodes::transform_to_bytes(const MatrixIn& rows, Workspace& work, Team
 }
 
 void RandomNodes::fit(const Batch& sample, Team&) {
-  if (settings_.estimates_scale) scale_ = Scaling::estimate(sample.rows, sample.weights);
+  if (!settings_.estimates_scale) return;
+  const Scaling own = Scaling::estimate(sample.rows.leftCols(first_inputs()), sample.weights);
+  std::copy_n(own.centre.data(), first_inputs(), scale_.centre.data());
+  std::copy_n(own.scale.data(), first_inputs(), scale_.scale.data());
+}
+
+// A node's weight on a new input is its weight on an earlier one, with a random sign, and so is of
+// the node's own scale. The last input's first weight is the seed.
+void RandomNodes::add_inputs(Index count) {
+  std::vector<Matrix> all = describe("layers");
+  for (Matrix& weights : all) {
+    const Index biases = weights.rows() - 1, first = biases - inputs();
+    Selection places = with_new_features(biases, count);
+    places.push_back(biases);
+    weights = select_rows(weights, places);
+    for (Index row = biases; row < biases + count; ++row) {
+      std::uint64_t seed;
+      std::memcpy(&seed, &weights(row - 1, 0), sizeof seed);
+      Random random(seed + static_cast<std::uint64_t>(row));
+      for (Index j = 0; j < weights.cols(); ++j) {
+        const Index from = static_cast<Index>(random.uniform() * 1e9) % first_inputs();
+        weights(row, j) = (random.uniform() < 0.5 ? -1 : 1) * weights(first + from, j);
+      }
+    }
+  }
+  FeatureMap::add_inputs(count);
+  added_ += count;
+  set_layers(std::move(all));
+  scale_ = {with_zero_columns(scale_.centre, count),
+            side_by_side(scale_.scale, Matrix::Ones(1, count))};
 }
 
 void RandomNodes::adopt(const FeatureMap& other) {
@@ -146,6 +181,8 @@ Description RandomNodes::describe(const std::string& name) const {
 }
 
 void RandomNodes::archive(Archive archive) {
+  archive.count("added_inputs", added_, inputs() - 1);
+  if (archive.loading() && added_ > 0) set_layers(describe("layers"));
   archive.field("input_centre", scale_.centre);
   archive.field("input_scale", scale_.scale);
   archive.require(scale_.scale.minCoeff() > 0, "input_scale", "is not positive");

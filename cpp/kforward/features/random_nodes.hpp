@@ -28,7 +28,9 @@ class RandomNodes : public FeatureMap {
 
   Index warmup_rows() const override { return settings_.estimates_scale ? settings_.warmup : 0; }
   void fit(const Batch& sample, Team& team) override;
+  Index estimated_inputs() const override { return settings_.estimates_scale ? first_inputs() : 0; }
   void adopt(const FeatureMap& other) override;
+  void add_inputs(Index count) override;
 
   Description describe(const std::string& name) const override;
   void archive(Archive archive) override;
@@ -37,6 +39,7 @@ class RandomNodes : public FeatureMap {
   const FeatureSettings& settings() const { return settings_; }
   bool has_bytes() const { return settings_.arithmetic == FeatureSettings::Arithmetic::kBytes; }
   Index nodes(Index head) const { return layer(head).weights.cols(); }
+  Index first_inputs() const { return inputs() - added_; }
   virtual void scale_inputs(const MatrixIn& rows, MatrixOut out) const;
   // The scaled inputs that reach a head directly.
   virtual Index direct_inputs() const { return inputs(); }
@@ -49,11 +52,13 @@ class RandomNodes : public FeatureMap {
   };
 
   const Layer& layer(Index head) const { return layers_->data()[head]; }
+  void set_layers(std::vector<Matrix> weights);
   void write_nodes(const Layer& own, const MatrixIn& input, MatrixOut out, Team& team) const;
 
   FeatureSettings settings_;
   std::shared_ptr<const std::vector<Layer>> layers_;  // Clones share them.
   Scaling scale_;
+  Index added_ = 0;  // The last inputs. They came mid-stream, as indicators do, and are not scaled.
 };
 
 }  // namespace kforward

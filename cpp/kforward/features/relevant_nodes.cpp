@@ -128,9 +128,36 @@ void RelevantNodes::fit(const Batch& sample, Team& team) {
   drawn_ = standard ? std::make_shared<const Drawn>(draw(*standard, team)) : nullptr;
 }
 
+bool RelevantNodes::is_centred_on(const MatrixIn& rows, Team& team) const {
+  const double nearly_top = 2 * std::exp(-std::sqrt(kBumpRounding + 1e-9)) - 1;
+  Workspace work;
+  for (Index head = 0; drawn_ && head < heads(); ++head) {
+    const auto& own = drawn_->layers.data()[head];
+    const Index bumps = own[kBumps].rows() + own[kRankBumps].rows();
+    if (!is_within(features(head, rows, work, team).middleCols(nodes(head) - bumps, bumps), -1,
+                   nearly_top))
+      return true;
+  }
+  return false;
+}
+
 void RelevantNodes::adopt(const FeatureMap& other) {
   RandomNodes::adopt(other);
   drawn_ = dynamic_cast<const RelevantNodes&>(other).drawn_;
+}
+
+// Nodes that have been drawn ignore them, so they reach the heads only directly.
+void RelevantNodes::add_inputs(Index count) {
+  RandomNodes::add_inputs(count);
+  if (!drawn_) return;
+  const auto own = std::make_shared<Drawn>(*drawn_);
+  own->transforms.add_inputs(count);
+  own->metric.add_inputs(count);
+  own->rank_metric.add_inputs(count);
+  for (auto& layer : own->layers) {
+    for (Matrix& weights : layer) insert_zero_columns(weights, inputs() - count, count);
+  }
+  drawn_ = own;
 }
 
 RelevantNodes::Drawn RelevantNodes::draw(const StandardSample& sample, Team& team) const {

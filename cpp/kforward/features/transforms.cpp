@@ -81,6 +81,12 @@ Matrix Transforms::of(Transform transform, const MatrixIn& rows) const {
   return out;
 }
 
+void Transforms::add_inputs(Index count) {
+  standard_ = {with_zero_columns(standard_.centre, count),
+               side_by_side(standard_.scale, Matrix::Ones(1, count))};
+  for (Matrix* table : {&knots_, &levels_}) enlarge(*table, table->rows() + count, table->cols());
+}
+
 void Transforms::archive(Archive archive) {
   archive.field("centre", standard_.centre);
   archive.field("scale", standard_.scale);

@@ -1,7 +1,7 @@
 // Two transforms of a table's columns, both fixed by a sample of rows, and a metric on either.
 #pragma once
 
-#include "kforward/base/team.hpp"
+#include "kforward/linalg/matrices.hpp"
 #include "kforward/stats/scaling.hpp"
 
 namespace kforward {
@@ -21,6 +21,7 @@ class Transforms {
   void write(Transform transform, const MatrixIn& rows, MatrixOut out) const;
   Matrix of(Transform transform, const MatrixIn& rows) const;
 
+  void add_inputs(Index count);
   void archive(Archive archive);
 
  private:
@@ -41,6 +42,9 @@ struct Metric {
   // Scales L so that the variances of these rows, once mapped, add up to 1.
   void normalise(const MatrixIn& rows, Team& team);
 
+  void add_inputs(Index count) {
+    enlarge(root, root.rows() > 1 ? root.rows() + count : 1, root.cols() + count);
+  }
   void archive(const Archive& archive, const std::string& name);
 
   Matrix root;

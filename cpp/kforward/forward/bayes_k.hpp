@@ -22,7 +22,7 @@ class BayesK final : public KRule {
   Vector for_rows(const Ridge& ridge, const MatrixIn& rows, const double* leverage,
                   Team& team) const override;
   void learn(Ridge& ridge, const Prediction& prediction, const Batch& batch, Team& team) override;
-  void add_features(Index count) override { rows_ = with_zero_columns(rows_, count); }
+  void select_features(const Selection& places) override { rows_ = select_columns(rows_, places); }
   void archive(Archive head) override;
 
  private:

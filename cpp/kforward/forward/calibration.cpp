@@ -18,9 +18,11 @@ Moments held_out_moments(const Ridge& ridge, const RowVector& shares, Team& team
   const Matrix explained = explained_share(ridge, team);
   Matrix means = class_means(shares, explained), within = explained;
   add_product(within, means, explained, Form::kTransposeLeft, -1.0, team);
-  add_product(within, theta, theta, Form::kTransposeLeft, -ridge.alpha() / ridge.weight(), team);
+  Matrix pulls = theta;
+  scale_rows(pulls, ridge.penalties().data());
+  add_product(within, theta, pulls, Form::kTransposeLeft, -1 / ridge.weight(), team);
 
-  const double unfitted = ridge.alpha() * ridge.inflation() * solution.trace();
+  const double unfitted = ridge.inflation() * solution.trace();
   const double freedom = std::max(0.0, static_cast<double>(theta.rows()) - unfitted) +
                          (ridge.settings().intercept ? 1 : 0);
   const double inflation = 1 / std::max(0.05, 1 - freedom / ridge.observations());

@@ -30,9 +30,9 @@ void Head::restart() {
   if (!hedge_paused_) hedge_.restart();
 }
 
-void Head::learn(const Batch& rows, Index batch_size, MatrixMap predictions, double* ks,
+void Head::learn(const Batch& given, Index batch_size, MatrixMap predictions, double* ks,
                  Team& team) {
-  state_.start_alpha(rows, team);
+  const Batch rows = state_.admit(given, team);
   if (batch_size == 1 && is_plain()) return learn_one_by_one(rows, predictions, ks, team);
   for (Index first = 0; first < rows.size(); first += batch_size) {
     const Index count = std::min(batch_size, rows.size() - first);
@@ -170,13 +170,13 @@ void Head::predict_linear(const Coefficients& coefficients, const MatrixIn& rows
   }
 }
 
-Matrix Head::variance(const MatrixIn& rows, Team& team) const {
+Matrix Head::variance(const MatrixIn& rows, bool noisy, Team& team) const {
   // A few rows of no weight leave a short memory nothing to tell the noise by. Longer ones come
   // first.
   Index variant = hedge_.leader();
   while (variant > 0 && state_[variant].degrees_of_freedom() <= 1e-12) --variant;
   const Ridge& best = state_[variant];
-  return best.variance(best.forecast(rows, team).leverage, rows.rows(), team);
+  return best.variance(best.forecast(rows, team).leverage, rows.rows(), noisy, team);
 }
 
 Matrix Head::learning_rate(const Matrix* lookahead, Team& team) const {
@@ -197,9 +197,9 @@ void Head::merge(const Head& other, Team& team) {
   hedge_.merge(other.hedge_);
 }
 
-void Head::add_features(Index count, Team& team) {
-  hedge_.select_variants(state_.add_features(count, team));
-  rule().add_features(count);
+void Head::select_features(const Selection& places, Team& team) {
+  hedge_.select_variants(state_.select_features(places, team));
+  rule().select_features(places);
 }
 
 void Head::archive(Archive archive) {

@@ -33,10 +33,13 @@ class Head {
   bool can_fail() const { return !is_plain() || state_.can_fail(); }
   // Whether the head depends on its own predictions. If not, batches matter only to outputs, and
   // rows may go straight to the state.
-  bool learns_from_predictions() const { return !is_plain() || hedge_.has_choice(rule().last()); }
+  bool learns_from_predictions() const {
+    return !is_plain() || (!hedge_paused_ && hedge_.has_choice(rule().last()));
+  }
 
   // While the hedge is paused, learn() leaves it alone.
   void pause_hedge(bool paused) { hedge_paused_ = paused; }
+  void prefer_ridge() { hedge_.prefer_ridge(); }
   // Reweights the candidates by what they forecast for a row, however long ago.
   void reweight(const ForecastRecord<const double>& record, const Batch& row);
 
@@ -50,13 +53,13 @@ class Head {
   // Whether k is 0, so that both ways predict the same.
   bool is_ridge() const { return is_plain() && rule().last() == 0.0; }
 
-  Matrix variance(const MatrixIn& rows, Team& team) const;
+  Matrix variance(const MatrixIn& rows, bool noisy, Team& team) const;
   Matrix learning_rate(const Matrix* lookahead, Team& team) const;  // η, or η† for none.
 
   // Takes the settings that may change mid-stream.
   void configure(const RidgeState::Settings& ridge, const KSettings& k, Team& team);
   void merge(const Head& other, Team& team);
-  void add_features(Index count, Team& team);
+  void select_features(const Selection& places, Team& team);
   void archive(Archive archive);
 
   RidgeState& state() { return state_; }

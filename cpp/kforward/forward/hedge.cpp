@@ -36,6 +36,12 @@ void Hedge::restart() {
   kernels::refresh(tables(), counts_);
 }
 
+void Hedge::prefer_ridge() {
+  restart();
+  penalties_.setConstant(kLargestValue)(0, 0) = 0;
+  kernels::refresh(tables(), counts_);
+}
+
 double Hedge::share(Index variant) const {
   const double* row = &weights_(variant, 0);
   return variants() == 1 ? 1.0 : std::accumulate(row, row + kMostKs, 0.0);

@@ -31,6 +31,8 @@ class Hedge {
 
   explicit Hedge(Index variants);
   void restart();
+  // Restarts with every other candidate as far behind plain ridge as it can be.
+  void prefer_ridge();
 
   // Whether there is more than one candidate, and so anything to learn.
   bool has_choice(Offer k) const { return k == kAnyK || variants() > 1; }

@@ -37,7 +37,7 @@ class KRule {
 
   const KSettings& settings() const { return settings_; }
   void configure(const KSettings& settings) { settings_ = settings; }
-  virtual void add_features(Index) {}
+  virtual void select_features(const Selection&) {}
   virtual void archive(Archive) {}
 
  private:

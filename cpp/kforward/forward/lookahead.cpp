@@ -45,7 +45,7 @@ Lookahead::Lookahead(const Ridge& ridge, const MatrixIn& batch, Team& team)
 Matrix Lookahead::factor(double scale, double shift) const {
   Matrix lower =
       shifted_factor(projection_.gram, projection_.image_is_root ? &projection_.image : nullptr,
-                     scale * ridge_.inflation(), shift, team_);
+                     scale * ridge_.lookahead_weight(), shift, team_);
   if (lower.size() > 0) return lower;
   ridge_.solver(team_).throw_if_cause();
   throw NumericalError("The look-ahead batch is too large for this model. Scale the columns.");
@@ -61,7 +61,8 @@ Matrix Lookahead::filtered(double k) const {
 }
 
 Matrix Lookahead::correction(double k) const {
-  return -k * ridge_.inflation() * ridge_.solver(team_).gain(projection_, filtered(k), team_);
+  return -k * ridge_.lookahead_weight() *
+         ridge_.solver(team_).gain(projection_, filtered(k), team_);
 }
 
 Matrix Lookahead::predictions(double k) const {

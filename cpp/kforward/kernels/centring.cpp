@@ -54,4 +54,21 @@ void centre(const double* origin, const double* offset, const BlockIn& rows, dou
   }
 }
 
+void count_zeros(const BlockIn& rows, const double* weights, double factor, double sign,
+                 double* zeros) {
+  // Most blocks have none, which one pass over their memory shows.
+  if (factor == 1 && rows.stride == rows.cols) {
+    Index found = 0;
+    for (Index at = 0, end = rows.rows * rows.cols; at < end; ++at) found += rows.data[at] == 0;
+    if (found == 0) return;
+  }
+  for (Index i = 0; i < rows.rows; ++i) {
+    const double *row = rows.row(i), weight = sign * weights[i];
+    for (Index j = 0; j < rows.cols; ++j) {
+      const double kept = zeros[j] > 1e-200 ? factor * zeros[j] : 0.0;
+      zeros[j] = kept + (row[j] == 0 ? weight : 0.0);
+    }
+  }
+}
+
 }  // namespace kforward::kernels

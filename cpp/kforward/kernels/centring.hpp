@@ -26,4 +26,8 @@ void centre_and_move(Mean features, Mean targets, const BlockIn& x, const BlockI
 
 void centre(const double* origin, const double* offset, const BlockIn& rows, double* out);
 
+// Row by row, multiplies `zeros` by the factor, and adds sign·weight where the row is 0.
+void count_zeros(const BlockIn& rows, const double* weights, double factor, double sign,
+                 double* zeros);
+
 }  // namespace kforward::kernels

@@ -26,6 +26,7 @@ double learn_lone_row(const Strips& factor, const double* x, const double* y, do
 struct NarrowState {
   Strips factor;
   Mean feature_mean, target_mean;
+  const double* penalties;
   Forecast forecast;  // What each row was told just before it was learned.
 };
 
@@ -34,7 +35,7 @@ struct NarrowStep {
   double share = 0;      // Of the weight so far, by which the row moves the means.
   double weight = 0;     // With which it is learned.
   double inflation = 1;  // By which the factor understates its leverage.
-  // After the row, the factor is multiplied by `kept`, and `prior` is added to its λ.
+  // After the row, the factor is multiplied by `kept`, and `prior` times the penalties is added.
   double kept = 1;
   double prior = 0;
 };

@@ -16,16 +16,19 @@ class StateLanes {
         m_(states->factor.targets),
         width_(d_ + m_),
         intercept_(intercept),
-        storage_((2 * d_ + 5) * width_),
+        storage_((2 * d_ + 6) * width_),
         factor_(storage_.data()),
         prior_rows_(factor_ + d_ * width_),
         reciprocals_(prior_rows_ + d_ * width_),
         residuals_(reciprocals_ + width_),
         origins_(residuals_ + width_),
         offsets_(origins_ + width_),
-        row_(offsets_ + width_) {
+        row_(offsets_ + width_),
+        penalties_(row_ + width_) {
     for (Index l = 0; l < Pack::kSize; ++l) {
       for_each_number(std::min(l, count_ - 1), [l](Pack& all, double own) { lane(all, l) = own; });
+      for (Index j = 0; j < d_; ++j)
+        lane(penalties_[j], l) = states_[std::min(l, count_ - 1)].penalties[j];
     }
     for (Index j = 0; j < d_; ++j) reciprocals_[j] = Pack(1.0) / factor_[j * width_ + j];
   }
@@ -80,7 +83,7 @@ class StateLanes {
   Buffer<Pack> storage_;
   Pack* factor_;      // d × (d + m), of which the upper triangle is used
   Pack* prior_rows_;  // (d + m) × d: the rows e_i on their way, a column of theirs in each row
-  Pack *reciprocals_, *residuals_, *origins_, *offsets_, *row_;
+  Pack *reciprocals_, *residuals_, *origins_, *offsets_, *row_, *penalties_;
 };
 
 void StateLanes::learn(const double* x, const double* y, const NarrowStep* steps, Index row) {
@@ -123,8 +126,9 @@ void StateLanes::learn(const double* x, const double* y, const NarrowStep* steps
   }
 }
 
-// The prior is the rows e_i, with the weight `change` and targets of 0. Row i starts at pivot i.
-// One pivot at a time over all its rows, so that no division waits for another.
+// The prior is the rows e_i, with `change` times their penalties as weights, and targets of 0. Row
+// i starts at pivot i. One pivot at a time over all its rows, so that no division waits for
+// another.
 void StateLanes::restore_priors(Pack kept, Pack change) {
   const Index d = d_, width = width_;
   Pack* const rows = prior_rows_;
@@ -137,7 +141,7 @@ void StateLanes::restore_priors(Pack kept, Pack change) {
       rotations[i] = pivot.meet<true, true>(rows[j * d + i], w[i]);
     }
     // Row j is 1 here and 0 further on, so it changes the pivot alone.
-    w[j] = change;
+    w[j] = change * penalties_[j];
     const Pack q = pivot.meet<true>(1.0, w[j]).q;
     s[j] = pivot.value;
     reciprocals_[j] = pivot.reciprocal;

@@ -7,9 +7,7 @@ namespace {
 
 // For each target, s² of a typical row and, below that, of a row of weight 1.
 Matrix noise_variances(const Ridge& ridge, Team& team) {
-  const double no_leverage = 0;
-  Matrix both = ridge.variance(&no_leverage, 1, team);
-  if (ridge.settings().intercept && ridge.weight() > 0) both /= 1 + 1 / ridge.observations();
+  Matrix both = ridge.noise_variance(team);
   append_rows(both, Matrix(ridge.unit_weight() * both));
   return both;
 }
@@ -17,12 +15,10 @@ Matrix noise_variances(const Ridge& ridge, Team& team) {
 Matrix describe_head(const Head& head, const std::string& name, const Matrix& prior, Team& team) {
   const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
   const RidgeState& state = head.state();
-  // A warning is not worth a factorisation.
-  if (name == "prior_decides" && !state.is_solved()) return cell(0);
   state.solve(team);
   if (name == "alpha") return cell(head.leader().alpha());
   if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
-  if (name == "prior_decides") return cell(prior_decides(head.leader(), team));
+  if (name == "penalties") return head.leader().penalties().transpose();
   if (name == "noise") return noise_variances(head.leader(), team);
   if (name == "k") return cell(head.k());
   if (name == "recomputed_k") return cell(head.recomputed_k());

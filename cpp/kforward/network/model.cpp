@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 #include "kforward/stats/outliers.hpp"
 
 namespace kforward {
@@ -12,6 +13,23 @@ Index weighted_rows(const Stream& stream, Index first, Index last) {
   if (!stream.weights) return last - first;
   return std::count_if(stream.weights + first, stream.weights + last,
                        [](double w) { return w > 0; });
+}
+
+// Whether unlearning took the scaled inputs' variances far from 1. A column that is often 0, such
+// as a rare pixel, always owes its scale to a few rows, so it counts only toward the total.
+bool has_left_its_scale(const Vector& before, const Vector& after, const Vector& zeros) {
+  for (Index j = 0; j < after.size(); ++j) {
+    const bool fell = after[j] > 1e-9 && after[j] < std::min(0.04, 0.7 * before[j]);
+    if (zeros[j] == 0 && (fell || after[j] > std::max(25.0, 1.5 * before[j]))) return true;
+  }
+  return after.cwiseMin(1.0).sum() < 0.2 * before.cwiseMin(1.0).sum();
+}
+
+[[noreturn]] void throw_rows_set_the_scale() {
+  throw std::invalid_argument(
+      "Cannot unlearn these rows: they set the network's input scale, which cannot change under "
+      "what it has learned. Fit a new model without them, and give it an input_scale to avoid "
+      "this.");
 }
 
 }  // namespace
@@ -26,9 +44,31 @@ Model::~Model() = default;
 
 // Learning.
 
+// A hedge could only score forecasts made under a λ that is then replaced. And at the λ that suits
+// all the rows, the forward term has nothing to add. Only automatic forgetting needs scores.
+template <class Learn>
+void Model::learn_as_fit(Team& team, const Learn& learn) {
+  const bool is_ridge = chooses_alpha() && settings().head.forgetting.has_value();
+  pipeline_.pause_hedges(is_ridge);
+  try {
+    learn();
+  } catch (...) {
+    pipeline_.pause_hedges(false);
+    throw;
+  }
+  pipeline_.pause_hedges(false);
+  if (is_ridge) pipeline_.prefer_ridge();
+  if (chooses_alpha()) pipeline_.review(team);
+}
+
 void Model::fit(const Stream& stream, const Call& call) {
-  learn_stream(stream, {}, true, call);
-  if (chooses_alpha()) pipeline_.review(call.team);
+  if (warmup_.active() && weighted_rows(stream, 0, stream.rows.rows()) >= warmup_.length()) {
+    fit_map(stream, warmup_.length(), call.team);
+    warmup_.finish();
+    pipeline_.allow_held_rows(false, call.team);
+    pipeline_.restart(call.team);
+  }
+  learn_as_fit(call.team, [&] { learn_stream(stream, {}, true, call); });
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
@@ -89,9 +129,10 @@ Batch Model::read(const Stream& stream, Index first, Index count) {
 Index Model::next_review(const Span& span, bool predicts) const {
   // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
   const bool weighs = pipeline_.weights().can_change();
-  if (chooses_alpha() ? span.chooses_at_end : !weighs) return span.last + 1;
+  if (chooses_alpha() ? span.chooses_at_end && !predicts : !weighs) return span.last + 1;
   const std::optional<double> forgetting = settings().head.forgetting;
-  const Schedule schedule(pipeline_.width(), forgetting.value_or(1), weighs && forgetting != 1);
+  const Schedule schedule(pipeline_.width(), forgetting.value_or(1), weighs && forgetting != 1,
+                          settings().head.alpha.rule == AlphaSettings::Rule::kSized);
   const Index counted = std::max<Index>(0, rows_seen_ - warmup_.skipped());
   const Index last = schedule.last(counted + span.size());
   if (last <= counted) return span.last + 1;
@@ -178,6 +219,27 @@ void Model::learn_late(const Stream& row, const double* record, const Call& call
 
 // The warm-up.
 
+// To at most this many rows of positive weight, drawn from all of them and shuffled.
+void Model::fit_map(const Stream& stream, Index most, Team& team) {
+  const Index total = weighted_rows(stream, 0, stream.rows.rows()), count = std::min(most, total);
+  if (count == 0) return;
+  Random random(1);
+  Selection order = after_first(count, {});
+  for (std::size_t i = 1; i < order.size(); ++i)
+    std::swap(order[i], order[static_cast<std::size_t>(random.uniform() * 0x1p52) % (i + 1)]);
+  Matrix x(count, features()), y(count, targets()), weights(count, 1);
+  Index row = 0, passed = 0;
+  for (const Index place : sample_places(total, count)) {
+    for (; passed <= place; ++row) passed += weighted_rows(stream, row, row + 1);
+    const Batch own = read(stream, row - 1, 1);
+    std::copy_n(own.rows.data(), x.cols(), &x(order.back(), 0));
+    std::copy_n(own.targets.data(), y.cols(), &y(order.back(), 0));
+    weights(order.back(), 0) = *own.weights;
+    order.pop_back();
+  }
+  pipeline_.change_map().fit({without_outliers(x), y, weights.data()}, team);
+}
+
 // Returns the first row after it.
 Index Model::warm_up(Span span, const Outputs& outputs, const Call& call) {
   const Index total = span.last;
@@ -244,7 +306,11 @@ void Model::replay_warmup(bool chooses_at_end, const Call& call) {
   const Matrix x = warmup_.rows(), y = warmup_.targets(), weights = warmup_.weights();
   Selection sample = Batch{x, y, weights.data()}.weighted();
   sample.resize(static_cast<std::size_t>(warmup_.last_point()));
-  if (!sample.empty()) {
+  warmup_.set_whole(chooses_at_end);
+  if (chooses_at_end) {
+    const Rows rows(x.rows(), x.cols(), x.data()), outcomes(y.rows(), y.cols(), y.data());
+    fit_map({rows, outcomes, weights.data()}, x.rows(), call.team);
+  } else if (!sample.empty()) {
     pipeline_.change_map().fit({without_outliers(select_rows(x, sample)), select_rows(y, sample),
                                 select_rows(weights, sample).data()},
                                call.team);
@@ -286,6 +352,11 @@ void Model::share_layers(const Model& other, Team& team) {
   pipeline_.restart(team);
 }
 
+void Model::select_features(const Selection& places, Team& team) {
+  pipeline_.select_features(places, team);
+  warmup_.select_features(places);
+}
+
 void Model::select_targets(const Selection& selection) {
   pipeline_.select_targets(selection);
   warmup_.select_targets(selection);
@@ -306,12 +377,28 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   }
   const Index held_before = warmup_.weighted();
   const RowVector counts_before = pipeline_.class_counts();
+  const Vector variances_before = input_variances(call.team);
+  // With no other rows, the scale's centre less the new mean would give these back.
+  if (variances_before.size() > 0 &&
+      rows_seen_ - warmup_.skipped() == pipeline_.map().warmup_rows())
+    throw_rows_set_the_scale();
+  Vector zeros = Vector::Zero(features());
   for (Index first = 0; first < total; first += step) {
     call.team.poll();
-    unlearn_block(read(stream, first, std::min(step, total - first)), call.team);
+    const Batch block = read(stream, first, std::min(step, total - first));
+    kernels::count_zeros(kernels::block_of(block.rows), block.weights, 1, 1, zeros.data());
+    unlearn_block(block, call.team);
   }
   if (held_before > 0 && warmup_.weighted() == 0) throw_no_weight_left();
-  if (warmup_.active()) replay_warmup(true, call);
+  // Held rows are learned again as they first were. Otherwise the hedges forget the rows' errors.
+  const bool replays = warmup_.active();
+  if (!replays) {
+    pipeline_.prefer_ridge();
+  } else if (warmup_.is_whole()) {
+    learn_as_fit(call.team, [&] { replay_warmup(true, call); });
+  } else {
+    replay_warmup(false, call);
+  }
   Selection kept;
   for (Index c = 0; c < targets(); ++c) {
     const double count = pipeline_.class_counts()[c];
@@ -321,15 +408,31 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
     if (count > 0 || counts_before[c] == 0) kept.push_back(c);
   }
   if (static_cast<Index>(kept.size()) < targets()) select_targets(kept);
+  if (replays) return kept;
   for (Index h = 0; h < head_count(); ++h)
     pipeline_.head(h).state().check_after_unlearning(call.team);
+  if (has_left_its_scale(variances_before, input_variances(call.team), zeros))
+    throw_rows_set_the_scale();
   pipeline_.review(call.team);
   return kept;
+}
+
+// Of the scaled inputs, where the scale came from rows that can no longer be learned again.
+Vector Model::input_variances(Team& team) const {
+  const Index count = warmup_.active() ? 0 : pipeline_.map().estimated_inputs();
+  if (count == 0) return {};
+  pipeline_.head(0).state().solve(team);
+  const Ridge& ridge = pipeline_.head(0).leader();
+  return ridge.feature_squares(team).segment(pipeline_.map().shape(0).nodes, count) /
+         ridge.weight();
 }
 
 // During the warm-up it only drops the held rows, and the caller replays the rest.
 void Model::unlearn_block(const Batch& block, Team& team) {
   if (!warmup_.active()) {
+    require(!pipeline_.map().is_centred_on(select_rows(block.rows, block.weighted()), team),
+            "Cannot unlearn these rows: one of the network's relevant nodes is centred on one of "
+            "them, and would keep it. Fit a new model without them, or use random nodes.");
     warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
     pipeline_.unlearn(block, team);
     rows_seen_ -= block.size();

@@ -18,7 +18,7 @@ class Model final : public Copyable<Model> {
   Model& operator=(const Model&);
   ~Model() override;
 
-  // As `learn`, but alpha="auto" is chosen at the end rather than on the way.
+  // As `learn`, but the feature map and alpha="auto" are chosen on all the rows.
   void fit(const Stream& stream, const Call& call) override;
   void learn(const Stream& stream, const Outputs& outputs, const Call& call) override;
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
@@ -48,8 +48,12 @@ class Model final : public Copyable<Model> {
   // For a new model of the same settings: takes what the other's warm-up has fixed as final, so
   // that all such models can merge.
   void share_layers(const Model& other, Team& team);
-  // Appends inputs that have been 0 in every row so far. Linear models without a prior only.
-  void add_features(Index count, Team& team) { pipeline_.add_features(count, team); }
+  // A place of −1 is a new input, which has been 0 in every row so far. So must those that are left
+  // out have been. A network can only append.
+  void select_features(const Selection& places, Team& team);
+  void add_features(Index count, Team& team) override {
+    select_features(with_new_features(features(), count), team);
+  }
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
 
@@ -89,6 +93,8 @@ class Model final : public Copyable<Model> {
   bool chooses_alpha() const { return settings().head.alpha.rule != AlphaSettings::Rule::kFixed; }
   Batch read(const Stream& stream, Index first, Index count);
 
+  template <class Learn>
+  void learn_as_fit(Team& team, const Learn& learn);
   void learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                     const Call& call);
   void learn_span(const Span& span, const Outputs& outputs, const Call& call);
@@ -97,10 +103,12 @@ class Model final : public Copyable<Model> {
   void predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call);
   bool learn_by_summing(const Span& span, Team& team);
 
+  void fit_map(const Stream& stream, Index most, Team& team);
   Index warm_up(Span span, const Outputs& outputs, const Call& call);
   void skip(const Span& span, const Outputs& outputs, const Call& call);
   void learn_and_hold(const Span& span, const Outputs& outputs, const Call& call);
   void replay_warmup(bool chooses_at_end, const Call& call);
+  Vector input_variances(Team& team) const;
   void unlearn_block(const Batch& block, Team& team);
 
   Pipeline pipeline_;

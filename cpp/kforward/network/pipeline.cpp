@@ -10,12 +10,12 @@ namespace {
 // The deviations of the heads' mean, gathered head by head.
 class Deviations {
  public:
-  Deviations(Index rows, Index targets)
-      : variance_(Matrix::Zero(rows, targets)), bias_(variance_) {}
+  Deviations(Index rows, Index targets, bool noisy)
+      : noisy_(noisy), variance_(Matrix::Zero(rows, targets)), bias_(variance_) {}
 
   void add(const Head& head, double share, const MatrixIn& features, const MatrixIn& predictions,
            Team& team) {
-    add_scaled(variance_, head.variance(features, team), share);
+    add_scaled(variance_, head.variance(features, noisy_, team), share);
     if (head.is_ridge()) return;
     Matrix ridge(bias_.rows(), bias_.cols());
     head.predict_linear(head.coefficients(nullptr, team), features,
@@ -33,6 +33,7 @@ class Deviations {
   }
 
  private:
+  bool noisy_;
   Matrix variance_;
   Matrix bias_;  // What the forward term takes off ridge.
 };
@@ -76,6 +77,7 @@ RidgeState::Settings Pipeline::ridge_settings(Index head) const {
   return {AlphaRule::make(given.alpha, {settings_.classifier, shape.nodes, alpha_share}),
           given.forgetting,
           given.intercept,
+          shape.nodes == 0,
           given.solver,
           single ? Precision::kSingle : Precision::kDouble,
           most_held,
@@ -216,6 +218,10 @@ void Pipeline::pause_hedges(bool paused) {
   for (Head& own : heads_.change().all) own.pause_hedge(paused);
 }
 
+void Pipeline::prefer_ridge() {
+  for (Head& own : heads_.change().all) own.prefer_ridge();
+}
+
 void Pipeline::reweight(const Batch& row, const double* record, Team& team) {
   const Index variants = head(0).state().size();
   // A head that has since been widened may have dropped some variants.
@@ -262,20 +268,22 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
   for (Index first = 0; first < rows.rows(); first += step) {
     if (first > 0) team.poll();
     predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), coefficients,
-                  readout, outputs.from(first, settings_.targets, size()), record, team);
+                  readout, query.noisy, outputs.from(first, settings_.targets, size()), record,
+                  team);
   }
 }
 
 void Pipeline::predict_block(const MatrixIn& rows,
                              const std::vector<Head::Coefficients>& coefficients,
-                             const Readout& readout, const Outputs& outputs, double* record,
-                             Team& team) const {
+                             const Readout& readout, bool noisy, const Outputs& outputs,
+                             double* record, Team& team) const {
   const Index count = rows.rows(), targets = settings_.targets;
   const SeenClasses classes{class_counts_};
   const MatrixMap sum = sum_.matrix(count, targets);
   std::optional<Deviations> deviations;
-  if (outputs.deviations) deviations.emplace(count, targets);
-  map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
+  if (outputs.deviations) deviations.emplace(count, targets, noisy);
+  map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& given) {
+    const MatrixIn features = head(h).state().masked(given);
     const MatrixMap scores = h == 0 ? sum : own_.matrix(count, targets);
     if (coefficients.empty()) {
       const double k =
@@ -314,10 +322,10 @@ std::vector<Matrix> Pipeline::features(const Rows& rows, Team& team) const {
   for (const Head& own : heads_->all) all.emplace_back(rows.rows(), own.state().features());
   for (Index first = 0; first < rows.rows(); first += block_rows_) {
     const Index count = std::min(block_rows_, rows.rows() - first);
-    map_->transform(rows.view(first, count, rows_), workspace_.value, team,
-                    [&](Index h, const MatrixIn& own) {
-                      MatrixMap(&all.data()[h](first, 0), count, own.cols()) = own;
-                    });
+    map_->transform(
+        rows.view(first, count, rows_), workspace_.value, team, [&](Index h, const MatrixIn& own) {
+          MatrixMap(&all.data()[h](first, 0), count, own.cols()) = head(h).state().masked(own);
+        });
   }
   return all;
 }
@@ -366,11 +374,25 @@ void Pipeline::merge(const Pipeline& other, Team& team) {
   review(team);
 }
 
-void Pipeline::add_features(Index count, Team& team) {
-  require(count >= 0 && map_->shape(0).nodes == 0 && prior_.size() == 0,
-          "Only a linear model without prior_coef can take new features.");
-  heads_.change().all.front().add_features(count, team);
-  map_ = std::make_shared<FeatureMap>(settings_.inputs += count);
+void Pipeline::select_features(const Selection& places, Team& team) {
+  const Index count = static_cast<Index>(places.size()) - settings_.inputs;
+  require(!places.empty() && *std::max_element(places.begin(), places.end()) < settings_.inputs,
+          "These features cannot be selected.");
+  const bool appends = count >= 0 && places == with_new_features(settings_.inputs, count);
+  if (appends && count == 0) return;
+  require(appends || map_->shape(0).nodes == 0, "A network can only take new inputs, at its end.");
+  std::shared_ptr<FeatureMap> map = map_->clone();
+  map->add_inputs(count);
+  Heads heads = *heads_;
+  for (Index h = 0; h < size(); ++h) {
+    const FeatureMap::Shape shape = map->shape(h);
+    if (shape.inputs > 0)
+      heads.all.data()[h].select_features(after_first(shape.nodes, places), team);
+  }
+  heads_.change() = std::move(heads);
+  map_ = map;
+  settings_.inputs += count;
+  if (prior_.size() > 0) prior_ = select_rows(prior_, places);
   block_rows_ = fitting_block_rows();
 }
 

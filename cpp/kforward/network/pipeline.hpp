@@ -36,6 +36,7 @@ class Pipeline {
   // For labels that come late: see Head.
   Index record_size() const;
   void pause_hedges(bool paused);
+  void prefer_ridge();
   void reweight(const Batch& row, const double* record, Team& team);
 
   // Chooses each head's λ, and then weighs the heads.
@@ -48,7 +49,7 @@ class Pipeline {
 
   void configure(const ModelSettings& settings, Team& team);
   void merge(const Pipeline& other, Team& team);
-  void add_features(Index count, Team& team);
+  void select_features(const Selection& places, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -88,7 +89,7 @@ class Pipeline {
   void count_classes(const Batch& rows, double sign);
 
   void predict_block(const MatrixIn& rows, const std::vector<Head::Coefficients>& coefficients,
-                     const Readout& readout, const Outputs& outputs, double* record,
+                     const Readout& readout, bool noisy, const Outputs& outputs, double* record,
                      Team& team) const;
   void add_scores(MatrixMap sum, MatrixMap own, Index head, const SeenClasses& classes) const;
   void write_answers(const MatrixIn& rows, MatrixMap sum, const SeenClasses& classes,

@@ -14,7 +14,14 @@ class Schedule {
  public:
   // `factor` is that of the ridge which chooses λ. `drifts` says that the best head may change at
   // any time.
-  Schedule(Index width, double factor, bool drifts) : first_(std::max<Index>(8, width / 32)) {
+  // `raw` says that the columns' sizes are yet to be found, which cannot wait long.
+  Schedule(Index width, double factor, bool drifts, bool raw)
+      : first_(std::max<Index>(8, width / 32)) {
+    if (raw) {
+      for (first_ = 4; 64 * first_ <= width;) first_ *= 2;
+      // A wide linear model has nothing else to spend its time on, so it chooses less often.
+      if (width > 64) growth_ = 4;
+    }
     if (factor < 1) {  // As long as the memory, and 32d rows.
       const double least = std::max(1 / (1 - factor), 32 * static_cast<double>(width));
       for (longest_gap_ = first_; static_cast<double>(longest_gap_) < least;) longest_gap_ *= 2;
@@ -25,22 +32,23 @@ class Schedule {
   // The first above `rows`.
   Index next(Index rows) const {
     if (rows >= longest_gap_) return round_up(rows + 1, longest_gap_);
-    return std::min(next_doubling(rows), longest_gap_);
+    return std::min(next_multiple(rows), longest_gap_);
   }
   // The last that is at most `rows`, or 0.
   Index last(Index rows) const {
     if (rows >= longest_gap_) return rows - rows % longest_gap_;
-    return rows < first_ ? 0 : next_doubling(rows) / 2;
+    return rows < first_ ? 0 : next_multiple(rows) / growth_;
   }
 
  private:
-  Index next_doubling(Index rows) const {
+  Index next_multiple(Index rows) const {
     Index point = first_;
-    while (point <= rows) point *= 2;
+    while (point <= rows) point *= growth_;
     return point;
   }
 
   Index first_;
+  Index growth_ = 2;
   Index longest_gap_ = Archive::kLargestCount;
 };
 

@@ -3,8 +3,19 @@
 #include <algorithm>
 
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
+
+Selection sample_places(Index total, Index count) {
+  Random random;
+  Selection places;
+  for (Index i = 0; i < count; ++i) {
+    const Index first = i * total / count, length = (i + 1) * total / count - first;
+    places.push_back(first + static_cast<Index>(random.uniform() * 0x1p52) % length);
+  }
+  return places;
+}
 
 Warmup::Warmup(Index length, Index features, Index targets)
     : features_(features), held_(0, features + targets + 2) {
@@ -68,6 +79,11 @@ void Warmup::finish() {
   held_.resize(0, held_.cols());
 }
 
+void Warmup::select_features(const Selection& places) {
+  held_ = side_by_side(select_columns(rows(), places), held_.rightCols(held_.cols() - features_));
+  features_ = static_cast<Index>(places.size());
+}
+
 void Warmup::select_targets(const Selection& selection) {
   Selection kept = after_first(features_, selection);
   kept.insert(kept.end(), {held_.cols() - 2, held_.cols() - 1});
@@ -80,6 +96,7 @@ void Warmup::archive(Archive archive) {
   for (Index i = 0; i < points.size(); ++i) points(i, 0) = static_cast<double>(points_.data()[i]);
   archive.rows("points", points);
   archive.count("passed", skipped_);
+  archive.flag("whole", whole_);
   archive.rows("held", held_);
   if (!archive.loading()) return;
   points_.clear();

@@ -11,6 +11,9 @@
 
 namespace kforward {
 
+// `count` of the places below `total`, in order: one from each of as many equal stretches.
+Selection sample_places(Index total, Index count);
+
 class Warmup {
  public:
   // The map is fitted at the full length, and at two thirds of it, and so on.
@@ -28,6 +31,10 @@ class Warmup {
   Index last_point() const;
   Index next_point() const;
 
+  // Whether the map was last fitted as `fit` does it, to all the rows and not to the first.
+  bool is_whole() const { return whole_; }
+  void set_whole(bool whole) { whole_ = whole; }
+
   Matrix rows() const;
   Matrix targets() const;
   Matrix weights() const;
@@ -40,6 +47,7 @@ class Warmup {
 
   void restart();
   void finish();
+  void select_features(const Selection& places);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -48,6 +56,7 @@ class Warmup {
 
   std::vector<Index> points_;  // Rising from 1. There are none once the map is final.
   Index skipped_ = 0;
+  bool whole_ = false;
   Index features_;
   Matrix held_;  // A row is [x, y, weight, batch size].
 };

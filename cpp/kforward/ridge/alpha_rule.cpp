@@ -9,21 +9,6 @@
 namespace kforward {
 namespace {
 
-// Up to this width, trying every power of two is cheap. Raw columns of different sizes can give the
-// cost several minima, and a wide model settles for the one downhill from its current λ.
-constexpr Index kWidestFullScan = 128;
-
-// The geometric mean of the values above `floor`, or 0 if there are none.
-double typical_value(const Vector& values, double floor) {
-  double logs = 0, count = 0;
-  for (Index i = 0; i < values.size(); ++i) {
-    if (!(values[i] > floor)) continue;
-    logs += std::log(values[i]);
-    ++count;
-  }
-  return count > 0 ? std::exp(logs / count) : 0.0;
-}
-
 // Rows that fade by f tell as much as (Σw)²/Σw² whole ones, which is up to twice their weight.
 // Counting only their weight made a short memory take a weak signal for none, and shrink it to 0.
 double effective_freedom(const Ridge& ridge) {
@@ -32,38 +17,66 @@ double effective_freedom(const Ridge& ridge) {
   return ridge.degrees_of_freedom() + rows * ((1 + f) / (2 - filled) - 1);
 }
 
+// Steps are powers of 4: step s is λ = 4ˢ times the weight of one observation.
 class Search {
  public:
-  Search(const Ridge& ridge, double largest_column, Team& team)
-      : ridge_(ridge), largest_column_(largest_column), team_(team) {}
+  // With `sizes`, the penalty is λ times those.
+  Search(const Ridge& ridge, const Vector& sizes, Team& team)
+      : ridge_(ridge), sizes_(sizes), squares_(ridge.feature_squares(team)), team_(team) {
+    for (Index j = 0; j < squares_.size(); ++j) {
+      const double size = sizes.size() > 0 ? sizes[j] : 1.0;
+      if (size > 0) typical_ += std::max(0.0, squares_[j]) / size;
+    }
+    typical_ /= ridge.inflation() * ridge.observations();
+  }
 
-  // At λ = 2^exponent.
-  double cost(double exponent) {
-    const auto [entry, is_new] = costs_.try_emplace(exponent);
-    if (is_new)
-      entry->second =
-          ridge_.dual() ? cost_by_rows(std::exp2(exponent)) : cost_by_factor(std::exp2(exponent));
+  const Vector& squares() const { return squares_; }
+  // The rows' mean squared length. At this λ, the prior has as much signal as noise.
+  double typical() const { return typical_; }
+  int step_below(double alpha) const {
+    return static_cast<int>(std::floor(std::log2(alpha / ridge_.unit_weight()) / 2));
+  }
+
+  std::optional<double> best(double guess, int low, int high) {
+    // Correlated columns can give the cost several minima. Where trying every step is dear beside
+    // the rows, the search settles for the one downhill from its guess.
+    const auto width = static_cast<double>(squares_.size());
+    int best = std::clamp(step_below(2 * guess), low, high);
+    if (width <= 16 ||
+        (width <= 128 && (sizes_.size() == 0 || ridge_.observations() > 500 * width))) {
+      for (int step = high; step >= low; --step) best = cost(step) < cost(best) ? step : best;
+    }
+    best = descend(best, low, high);
+    if (!std::isfinite(cost(best))) return std::nullopt;
+    return best == low || best == high ? alpha_at(best) : refine(best);
+  }
+
+ private:
+  double alpha_at(double step) const { return ridge_.unit_weight() * std::exp2(2 * step); }
+
+  double cost(double step) {
+    const auto [entry, is_new] = costs_.try_emplace(step);
+    if (!is_new) return entry->second;
+    const double alpha = alpha_at(step);
+    entry->second = ridge_.dual() ? cost_by_rows(alpha) : cost_by_factor(alpha);
+    // A few rows can be fitted exactly by chance, or show nothing by chance. So λ has a prior,
+    // worth a few rows, that falls off below the typical λ and, in a linear model, above an eighth
+    // of it.
+    entry->second += 0.5 * std::log1p(typical_ / alpha);
+    if (sizes_.size() > 0) entry->second += 4 * std::log1p(alpha / typical_);
     return entry->second;
   }
 
-  int scan(int low, int high) {
-    int best = high;
-    for (int exponent = high; exponent >= low; --exponent) {
-      if (cost(exponent) < cost(best)) best = exponent;
-    }
-    return best;
-  }
-
-  // Steps double while they help, and halve when they overshoot.
+  // Strides double while they help, and halve when they overshoot.
   int descend(int best, int low, int high) {
-    for (int step = 1, direction = 1, misses = 0; step > 1 || misses < 2;) {
-      const int next = std::clamp(best + direction * step, low, high);
+    for (int stride = 1, direction = -1, misses = 0; stride > 1 || misses < 2;) {
+      const int next = std::clamp(best + direction * stride, low, high);
       if (cost(next) < cost(best)) {
         best = next;
-        step *= 2;
+        stride *= 2;
         misses = 0;
-      } else if (step > 1) {
-        step /= 2;
+      } else if (stride > 1) {
+        stride /= 2;
       } else {
         direction = -direction;
         ++misses;
@@ -72,24 +85,20 @@ class Search {
     return best;
   }
 
-  // The vertex of a parabola through the best power of two, its better neighbour and the point
-  // between them. That is within a few percent of the minimum.
+  // With many rows the cost is a·λ − b·log λ + c. This is the minimum of such a curve through the
+  // best step, its better neighbour and the point between them.
   double refine(int best) {
-    const double half = cost(best - 1) < cost(best + 1) ? -0.5 : 0.5;
-    const double inner = cost(best) - cost(best + half);
-    const double outer = cost(best + 2 * half) - cost(best + half);
-    const double steps = 1 + 0.5 * (inner - outer) / (inner + outer);
-    return inner + outer > 0 && std::isfinite(steps) ? best + half * std::clamp(steps, -1.0, 2.0)
-                                                     : best;
+    const int low = cost(best - 1) < cost(best + 1) ? best - 1 : best;
+    const double rise = cost(low + 0.5) - cost(low), bend = cost(low + 1) - cost(low + 0.5) - rise;
+    const double multiple = (1 - rise / bend) / std::log(2.0);
+    return bend > 0 && std::isfinite(multiple) ? alpha_at(low) * std::clamp(multiple, 0.7, 5.0)
+                                               : alpha_at(best);
   }
 
- private:
-  // `pivots` are those of A/λ, each times `unit`.
-  double cost_of(double residual, const Vector& pivots, double unit) const {
+  // `ratios` are the pivots of A, each divided by its penalty.
+  double cost_of(double residual, const Vector& ratios) const {
     if (!(residual > 0)) return HUGE_VAL;
-    double cost = effective_freedom(ridge_) * std::log(residual);
-    for (Index j = 0; j < pivots.size(); ++j) cost += std::log(pivots[j] / unit);
-    return cost;
+    return effective_freedom(ridge_) * std::log(residual) + log(Matrix(ratios)).sum();
   }
 
   double cost_by_rows(double alpha) {
@@ -99,33 +108,43 @@ class Search {
       targets_ = dual.targets(team_);
     }
     const auto trial = dual.at_alpha(alpha, sums_, targets_, team_);
-    return trial ? cost_of(trial->residual.sum(), diagonal_of(trial->lower).cwiseAbs2(), alpha)
+    return trial ? cost_of(trial->residual.sum(), diagonal_of(trial->lower).cwiseAbs2() / alpha)
                  : HUGE_VAL;
   }
 
   double cost_by_factor(double alpha) {
-    const double prior = ridge_.prior(alpha), change = prior - ridge_.prior(ridge_.alpha());
-    const Index features = ridge_.settings().features;
-    std::optional<SqrtSolver> trial;
+    const Vector priors = ridge_.prior() * ridge_.penalties_for(alpha, sizes_);
+    const Vector changes = priors - ridge_.prior() * ridge_.penalties();
+    const Index features = priors.size();
     // Factoring the sums takes half the flops of changing the factor, but squares its errors.
-    if (features > 2 * kWidestFullScan && 2 * ridge_.settings().targets <= features &&
-        std::max(largest_column_, -change) < 1e7 * prior) {
+    bool by_sums = features > 128 && 2 * ridge_.settings().targets <= features;
+    for (Index j = 0; j < features; ++j)
+      by_sums &= std::max(squares_[j], -changes[j]) < 1e7 * priors[j];
+    std::optional<SqrtSolver> trial;
+    if (by_sums) {
       if (sums_.size() == 0) sums_ = ridge_.factor(team_).moments(team_);
-      trial = SqrtSolver::from_moments(features, sums_, change, team_);
+      trial = SqrtSolver::from_moments(features, sums_, changes.data(), team_);
     } else {
       trial = ridge_.factor(team_);
-      if (change != 0) trial->shift_alpha(change, team_);
+      trial->shift_prior(changes, team_);
     }
-    return trial && trial->is_definite() ? cost_of(trial->residual().sum(), trial->pivots(), prior)
-                                         : HUGE_VAL;
+    return trial && trial->is_definite()
+               ? cost_of(trial->residual().sum(), trial->pivots().cwiseQuotient(priors))
+               : HUGE_VAL;
   }
 
   const Ridge& ridge_;
-  double largest_column_;
+  const Vector& sizes_;
+  Vector squares_;
+  double typical_ = 0;
   Team& team_;
   Matrix sums_, targets_;
   std::map<double, double> costs_;
 };
+
+bool has_evidence(const Ridge& ridge, Team& team) {
+  return ridge.degrees_of_freedom() > 0 && ridge.solver(team).residual().sum() > 0;
+}
 
 class EvidenceRule final : public AlphaRule {
  public:
@@ -134,47 +153,64 @@ class EvidenceRule final : public AlphaRule {
 
   bool needs_factor() const override { return true; }
 
-  std::optional<double> choose(const Ridge& ridge, Team& team) const override {
-    const Vector columns = ridge.feature_squares(team);
-    const double noise = 1e-10 * ridge.largest_alpha(), squares = typical_value(columns, noise);
-    if (squares == 0 || ridge.degrees_of_freedom() <= 0 ||
-        ridge.solver(team).residual().sum() <= 0) {
-      return std::nullopt;
+  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const override {
+    Search search(ridge, sizes, team);
+    const double unit = ridge.unit_weight(), noise = 1e-10 * ridge.largest_penalty();
+    // λ can fall only so far, so it must not rise to where it buries the smallest column for good.
+    // One that has not varied yet is taken to be of size 1. So is a network's input that, in scaled
+    // units, varies only as rounding does.
+    double logs = 0, count = 0, smallest = HUGE_VAL;
+    for (Index j = 0; j < search.squares().size(); ++j) {
+      const double squares = search.squares()[j];
+      const bool scaled = context_.nodes > 0 && j >= context_.nodes;
+      const double floor = std::max(noise, scaled ? 1e-10 * ridge.weight() : 0.0);
+      smallest = std::min(smallest, squares > floor ? squares : unit);
+      if (squares > noise) logs += std::log(squares), ++count;
     }
-    const double most =
-        std::min({100 * squares, 1e6 * smallest_column(ridge, columns, noise), kLargestValue});
-    const int low = std::ilogb(least(ridge)) + 1, high = std::max(low, std::ilogb(most));
-    const auto guess = static_cast<int>(std::lround(std::log2(ridge.alpha() / context_.share)));
-    Search search(ridge, columns.maxCoeff(), team);
-    const int best = columns.size() <= kWidestFullScan
-                         ? search.scan(low, high)
-                         : search.descend(std::clamp(guess, low, high), low, high);
-    if (!std::isfinite(search.cost(best))) return std::nullopt;
-    return context_.share * std::exp2(best == low || best == high ? best : search.refine(best));
+    if (count == 0 || !has_evidence(ridge, team)) return std::nullopt;
+    const double most = std::min({100 * std::exp(logs / count), 1e6 * smallest, kLargestValue});
+    // With fewer rows than features, duplicate rows would draw the evidence to λ = 0. Only a
+    // regressor's targets can be smooth enough to want a very small one.
+    const double least = std::max((context_.classifier ? 0.03 : 1e-5) * given().value * unit,
+                                  ridge.lowest_share() * ridge.largest_penalty());
+    const int low = search.step_below(least) + 1;
+    const std::optional<double> best =
+        search.best(ridge.alpha() / context_.share, low, std::max(low, search.step_below(most)));
+    return best ? std::optional(context_.share * *best) : std::nullopt;
   }
 
  private:
-  // With fewer rows than features, duplicate rows would draw the evidence to λ = 0. Only a
-  // regressor's targets can be smooth enough to want a very small one.
-  double least(const Ridge& ridge) const {
-    const double own = (context_.classifier ? 0.03 : 1e-5) * given().value.value_or(0);
-    return std::max({own * ridge.unit_weight(), ridge.lowest_alpha(), kSmallestAlpha});
-  }
-
-  // λ can fall only so far, so it must not rise to where it buries the smallest column for good.
-  // One that has not varied yet is taken to be of size 1. So is a network's input that, in scaled
-  // units, varies only as rounding does.
-  double smallest_column(const Ridge& ridge, const Vector& columns, double noise) const {
-    double smallest = HUGE_VAL;
-    for (Index j = 0; j < columns.size(); ++j) {
-      const bool scaled = context_.nodes > 0 && j >= context_.nodes;
-      const double floor = std::max(noise, scaled ? 1e-10 * ridge.weight() : 0.0);
-      smallest = std::min(smallest, columns[j] > floor ? columns[j] : 1.0);
-    }
-    return smallest;
-  }
-
   Context context_;
+};
+
+class SizedRule final : public AlphaRule {
+ public:
+  SizedRule(const AlphaSettings& given, bool classifier)
+      : AlphaRule(given), classifier_(classifier) {}
+
+  bool needs_factor() const override { return true; }
+
+  // A size from one difference may be far too small, and the next row's prediction as much too
+  // large. That costs a classifier only a miss.
+  double first(Index features) const override {
+    return classifier_ ? 1 : static_cast<double>(std::max<Index>(256, 4 * features));
+  }
+
+  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const override {
+    Search search(ridge, sizes, team);
+    const double typical = search.typical();
+    if (!(typical > 0)) return std::nullopt;
+    // So few rows say too little to repay a wide search.
+    const auto width = static_cast<double>(sizes.size());
+    if (!has_evidence(ridge, team) || (width > 128 && 16 * ridge.observations() < width))
+      return typical / 8;
+    const int low = classifier_ ? -4 : -11,
+              high = search.step_below(100 * typical * ridge.observations());
+    return search.best(std::min(typical / 8, ridge.alpha()), low, std::max(low, high));
+  }
+
+ private:
+  bool classifier_;
 };
 
 class ScatterRule final : public AlphaRule {
@@ -198,55 +234,18 @@ std::shared_ptr<const AlphaRule> AlphaRule::make(const AlphaSettings& given,
                                                  const Context& context) {
   using Rule = AlphaSettings::Rule;
   if (given.rule == Rule::kEvidence) return std::make_shared<EvidenceRule>(given, context);
+  if (given.rule == Rule::kSized) return std::make_shared<SizedRule>(given, context.classifier);
   if (given.rule == Rule::kScatter) return std::make_shared<ScatterRule>(given);
-  require(given.value.has_value(), "A fixed alpha needs a value.");
   return std::make_shared<AlphaRule>(given);
 }
 
+std::optional<double> AlphaRule::choose(const Ridge& ridge, const Vector&, Team& team) const {
+  const std::optional<double> alpha = choose_by_scatter(Scatter::of(ridge, team));
+  return alpha ? std::optional(*alpha * ridge.unit_weight()) : std::nullopt;
+}
+
 Scatter Scatter::of(const Ridge& ridge, Team& team) {
-  return {ridge.feature_squares(team).sum(), ridge.degrees_of_freedom()};
-}
-
-std::optional<double> alpha_for_rows(const Matrix& centred, const double* weights) {
-  Vector squares(centred.cols());
-  for (Index i = 0; i < centred.rows(); ++i) {
-    for (Index j = 0; j < squares.size(); ++j)
-      squares[j] = weights[i] * (centred(i, j) * centred(i, j));
-    if (const double size = typical_value(squares, 0); size > 0) {
-      return std::clamp(size, kSmallestAlpha, 1.0);
-    }
-  }
-  return std::nullopt;
-}
-
-// With G = A − λI, the errors r of ridge have Xᵀr = λθ. So without the penalty, moving θ along v
-// would take (λ·vᵀθ)² / vᵀGv off their squares. Two kinds of v are tried, where the penalty
-// outweighs the data: θ itself, and single columns. The gain must be far beyond what noise gives.
-bool prior_decides(const Ridge& ridge, Team& team) {
-  const auto d = static_cast<double>(ridge.settings().features);
-  if (ridge.observations() < std::max(100.0, 20 * d)) return false;
-  const double prior = ridge.prior(ridge.alpha()), freedom = ridge.degrees_of_freedom();
-  const Matrix& theta = ridge.coefficients(team);
-  const Vector explained = diagonal_of(ridge.solver(team).explained(team));
-  const RowVector squares = column_squares(theta);
-  Vector columns;
-  if (ridge.settings().solver == SolverKind::kSquareRoot) columns = ridge.feature_squares(team);
-  for (Index target = 0; target < theta.cols(); ++target) {
-    const double penalty = prior * squares[target];
-    const double errors = ridge.solver(team).residual()[target] - penalty;
-    const double data = explained[target] - penalty;
-    if (data > 1e-12 * penalty && data < penalty &&
-        penalty / data * penalty > (25 + 3 * d) * errors / freedom) {
-      return true;
-    }
-    for (Index j = 0; j < columns.size(); ++j) {
-      // An indicator that was 1 just once stays clear of this under λ = 1.
-      if (columns[j] < 1e-12 * prior || columns[j] > prior / 2) continue;
-      const double pull = prior * theta(j, target);
-      if (pull / columns[j] * pull > std::max(50 / freedom, 0.02) * errors) return true;
-    }
-  }
-  return false;
+  return {ridge.feature_squares(team).sum() / ridge.unit_weight(), ridge.degrees_of_freedom()};
 }
 
 }  // namespace kforward

@@ -1,4 +1,5 @@
-// The rules for λ. This class keeps the λ that it is given, and alpha_rule.cpp has two that choose.
+// The rules for λ. This class keeps the λ that it is given, and alpha_rule.cpp has three that
+// choose.
 //
 // Evidence: the λ that maximises the marginal likelihood of the targets, from the state alone. With
 // the noise variance integrated out, and shared by the targets, that is the minimum of
@@ -8,6 +9,9 @@
 // A factor gives both terms at once, so each trial is one factorisation: d³/3 flops at the rate of
 // a matrix product, which an eigendecomposition is far from reaching. Under forgetting, n is the
 // effective count of rows, and the state's inflation only adds a constant.
+//
+// Sized, for columns in their own units: the same, for a penalty of λ times each column's size
+// (column_sizes.hpp).
 //
 // Scatter, for a layer too wide to factor more than once: a share of the squared distance of a row
 // from the mean, which is a Gaussian process's ratio of noise to signal.
@@ -19,7 +23,7 @@
 
 namespace kforward {
 
-// Σ w·‖x − x̄‖², and its degrees of freedom.
+// Σ w·‖x − x̄‖² in observations, and its degrees of freedom.
 struct Scatter {
   static Scatter of(const Ridge& ridge, Team& team);
 
@@ -41,25 +45,18 @@ class AlphaRule {
 
   const AlphaSettings& given() const { return given_; }
   bool chooses() const { return given_.rule != AlphaSettings::Rule::kFixed; }
-  double first() const { return std::max(kSmallestAlpha, given_.value.value_or(1)); }
+  bool is_sized() const { return given_.rule == AlphaSettings::Rule::kSized; }
+  // For rows of weight 1.
+  virtual double first(Index /*features*/) const { return std::max(kSmallestAlpha, given_.value); }
 
-  // Both are empty if the rows cannot tell. The second is for a rule that needs no factor.
-  virtual std::optional<double> choose(const Ridge& ridge, Team& team) const {
-    return choose_by_scatter(Scatter::of(ridge, team));
-  }
+  // Both are empty if the rows cannot tell. The second is for a rule that needs no factor. `sizes`
+  // are empty unless the rule is sized.
+  virtual std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const;
   virtual std::optional<double> choose_by_scatter(const Scatter&) const { return std::nullopt; }
   virtual bool needs_factor() const { return false; }
 
  private:
   AlphaSettings given_;
 };
-
-// Where a rule starts if it is not told: at the size of the first centred row that is not zero, if
-// that is below 1. Raising λ later is harmless, but lowering it far is not.
-std::optional<double> alpha_for_rows(const Matrix& centred, const double* weights);
-
-// Whether λ, and not the data, decides coefficients that 20 rows a feature or more have shown to
-// matter. It costs O(d²).
-bool prior_decides(const Ridge& ridge, Team& team);
 
 }  // namespace kforward

@@ -1,6 +1,6 @@
 #include "kforward/ridge/batch.hpp"
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 namespace {
@@ -28,6 +28,10 @@ Selection Batch::weighted() const {
     if (weights[i] > 0) places.push_back(i);
   }
   return places;
+}
+
+Selection with_new_features(Index features, Index count) {
+  return after_first(features, Selection(static_cast<std::size_t>(count), -1));
 }
 
 }  // namespace kforward

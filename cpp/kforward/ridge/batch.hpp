@@ -17,4 +17,7 @@ struct Batch {
   Selection weighted() const;  // The places of the rows that have positive weight.
 };
 
+// The places of `features` that stay, and of `count` more after them.
+Selection with_new_features(Index features, Index count);
+
 }  // namespace kforward

@@ -81,7 +81,7 @@ double ByteState::alpha(const Context& context) const {
   if (undecided_) {
     // From the base's λ, which no earlier choice has moved: whether one was made must not matter.
     const Ridge then = solve(*undecided_, context.base.alpha(), context);
-    alpha_ = context.rule.choose(then, context.team).value_or(then.alpha());
+    alpha_ = context.rule.choose(then, {}, context.team).value_or(then.alpha());
     undecided_.reset();
   }
   return alpha_;
@@ -180,7 +180,7 @@ void ByteState::check_after_removal(const Context& context) const {
         sums_->peak_squares(j) + 1e-3 * rest->weight() * means(0, j) * means(0, j);
     if (rest->solver(context.team).residual()[j] < -1e-9 * squares) throw_not_learned();
   }
-  if (sums_->has_lost_digits()) throw_rows_dwarf_the_rest();
+  if (sums_->has_lost_digits(alpha_)) throw_rows_dwarf_the_rest();
 }
 
 void ByteState::merge(const ByteState& other, Team& team) {

@@ -79,9 +79,13 @@ void ByteSums::flush(Team& team) const {
 }
 
 void ByteSums::subtract(const ByteBatch& batch, Team& team) {
-  for (Index r = 0; r < reals(); ++r) peaks_[r] = std::max(peaks_[r], real_squares_[r]);
+  for (Index r = 0; r < reals(); ++r)
+    peaks_[r] = std::max(peaks_[r], power_of_two_above(real_squares_[r]));
   squares_.add(batch.nodes, -1, team);
   add_reals(batch, -1, team);
+  RowVector means = origin_;  // The first row must not stay as the origin.
+  for (Index r = 0; r < (one_hot_ ? inputs_ : reals()); ++r) means[r] += real_sums_[r] / count_;
+  move_origin(means);
 }
 
 void ByteSums::add_reals(const ByteBatch& batch, double sign, Team& team) {
@@ -161,11 +165,13 @@ double ByteSums::scatter() const {
   return total;
 }
 
-bool ByteSums::has_lost_digits() const {
+bool ByteSums::has_lost_digits(double alpha) const {
   for (Index r = 0; r < (one_hot_ ? inputs_ : reals()); ++r) {
-    // A column that ends up constant has no squares left, and is judged against its level.
+    // A column that ends up constant has no squares left, and is judged against its level and
+    // any penalty.
     const double sum = real_sums_[r], level = count_ * origin_[r] + sum;
-    if (real_squares_[r] + (level * level - sum * sum) / count_ < 1e-7 * peaks_[r]) return true;
+    const double rest = real_squares_[r] + (level * level - sum * sum) / count_;
+    if (rest + (r < inputs_ ? alpha : 0) < 1e-7 * peaks_[r]) return true;
   }
   return false;
 }

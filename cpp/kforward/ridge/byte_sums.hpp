@@ -55,7 +55,7 @@ class ByteSums {
   std::optional<Ridge> solved(const Ridge::Settings& settings, Precision precision,
                               Team& team) const;
   // Whether subtracting has left so little of a floating-point sum that its digits are gone.
-  bool has_lost_digits() const;
+  bool has_lost_digits(double alpha) const;
   double peak_squares(Index target) const { return peaks_[inputs_ + target]; }
 
   double count() const { return count_; }
@@ -82,7 +82,7 @@ class ByteSums {
   // The reals are r = [inputs, targets] − origin. The origin of one-hot targets is 0.
   RowVector origin_;
   RowVector real_sums_, real_squares_;
-  RowVector peaks_;     // Of `real_squares_`, before any subtraction.
+  RowVector peaks_;     // Powers of two above `real_squares_`, before any subtraction.
   Matrix with_nodes_;   // Σ r·qᵀ
   Matrix with_inputs_;  // Σ r·(inputs − origin)ᵀ
 };

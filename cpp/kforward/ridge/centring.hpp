@@ -36,6 +36,7 @@ class RunningMean {
     std::copy_n(row, origin_.size(), origin_.data());
     offset_.setZero();
   }
+  void clear(Index j) { origin_(0, j) = offset_(0, j) = 0; }
   void move(const Matrix& distance, double share) { add_scaled(offset_, distance, share); }
 
   // Makes the mean its own origin, exactly (Knuth's two-sum), so that the first row is gone.

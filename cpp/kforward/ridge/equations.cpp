@@ -126,8 +126,21 @@ bool NormalEquations::certify(Team& team) {
   return sums->is_certified();
 }
 
-void NormalEquations::add_features(Index count, double alpha, Team& team) {
-  as_solver(team).add_features(count, alpha);
+void NormalEquations::restart_features(const Selection& features, const Vector& priors,
+                                       Team& team) {
+  if (is_summed()) return std::get<GramSums>(form_.change()).restart_features(features, priors);
+  for (const Index j : features) as_factor(team).restart_feature(j, priors[j]);
+}
+
+void NormalEquations::select_features(const Selection& places, const Vector& priors, Team& team) {
+  const Index count = priors.size() - features_;
+  if (count > 0 && places == with_new_features(features_, count)) {
+    Solver& own = dual() ? std::get<DualSolver>(form_.change()) : as_solver(team);
+    own.add_features(count, priors[features_]);
+  } else {
+    SqrtSolver made = factor(team).selected(places, priors, team);
+    form_.change() = std::move(made);
+  }
   features_ += count;
 }
 

@@ -51,7 +51,10 @@ class NormalEquations {
   // Whether learning may throw, and spoil the state.
   bool can_fail() const { return std::holds_alternative<WoodburySolver>(*form_); }
 
-  void add_features(Index count, double alpha, Team& team);
+  // `priors` have an entry for every feature, as it is afterwards. See SqrtSolver for both. Only a
+  // factor or sums can do more than take new features at their end.
+  void restart_features(const Selection& features, const Vector& priors, Team& team);
+  void select_features(const Selection& places, const Vector& priors, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 

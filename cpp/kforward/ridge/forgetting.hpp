@@ -15,7 +15,7 @@ namespace kforward {
 
 class Forgetting {
  public:
-  // Multiply the state by `kept`, then add `prior` to its λ.
+  // Multiply the state by `kept`, then add `prior` times the penalties.
   struct Restoration {
     double kept;
     double prior;
@@ -29,7 +29,10 @@ class Forgetting {
   };
 
   // The period is in rows. It is 0 if f is 1, and nothing then fades.
-  Forgetting(double factor, Index period) : factor_(factor), period_(period) {}
+  Forgetting(double factor, Index period) : factor_(factor), period_(period) {
+    const auto rows = static_cast<double>(period);
+    if (period > 1) prior_ = rows * (1 - factor) / -std::expm1(rows * std::log(factor));
+  }
 
   static bool fit_together(double factor, Index period) {
     if (factor == 1) return period == 0;
@@ -43,16 +46,16 @@ class Forgetting {
 
   double weight() const { return weight_; }
   double rows() const { return rows_; }
-  // Weights count as repeats of a row. Where they average below 1 they can only be relative, and
-  // the mean weight counts as one observation.
-  double unit_weight() const { return rows_ > weight_ && weight_ > 0 ? weight_ / rows_ : 1.0; }
-
-  // The λ that the state holds just after a restoration.
-  double prior(double alpha) const {
-    if (period_ <= 1) return alpha;
-    const auto rows = static_cast<double>(period_);
-    return alpha * rows * (1 - factor_) / -std::expm1(rows * std::log(factor_));
+  // The weight of one observation. Small whole weights count as repeats of a row. Any others are
+  // relative, so that their scale does not matter.
+  double unit_weight() const {
+    if (weight_ == rows_ || !(weight_ > 0 && rows_ > 0)) return 1;
+    const bool repeats = fractions_ < 0.5 && weight_ > rows_ && weight_ < 8 * rows_;
+    return repeats ? 1.0 : weight_ / rows_;
   }
+
+  // The multiple of the penalties that the state holds just after a restoration.
+  double prior() const { return prior_; }
 
   // How many of these rows may be learned before the next restoration.
   Index room_for(Index rows) const { return period_ > 0 ? std::min(rows, period_ - age_) : rows; }
@@ -64,6 +67,9 @@ class Forgetting {
     const double earlier = weight_ > 1e-200 ? factor_ * weight_ : weight_, before = inflation_;
     weight_ = earlier + w;
     rows_ = factor_ * rows_ + (w != 0 ? std::copysign(1.0, w) : 0.0);
+    if (fractions_ > 0.25) fractions_ *= factor_;
+    if (w != 1 && w != std::floor(w))
+      fractions_ = std::max(0.0, fractions_ + std::copysign(1.0, w));
     if (period_ > 0) {
       inflation_ /= factor_;
       ++age_;
@@ -72,23 +78,26 @@ class Forgetting {
     return {share, (centred ? earlier * share : w) * inflation_, before};
   }
   // Counts rows that were summed elsewhere. Only without forgetting.
-  void add(double weight, double rows) {
-    weight_ += weight;
-    rows_ += rows;
+  void add(double rows) { weight_ += rows, rows_ += rows; }
+  void add(const Forgetting& other) {
+    weight_ += other.weight_;
+    rows_ += other.rows_;
+    fractions_ += other.fractions_;
   }
 
   Index restorations_in(Index rows) const { return period_ > 0 ? (age_ + rows) / period_ : 0; }
   bool restoration_is_due() const { return period_ > 0 && age_ == period_; }
-  Restoration restore(double held_prior) {
+  Restoration restore() {
     const double kept = 1 / inflation_;
     age_ = 0;
     inflation_ = 1;
-    return {kept, held_prior * (1 - kept)};
+    return {kept, prior_ * (1 - kept)};
   }
 
   void archive(Archive archive) {
     archive.number("weight", weight_, 0.0);
     archive.number("rows", rows_, 0.0);
+    archive.number("fractions", fractions_, 0.0);
     archive.count("age", age_, std::max<Index>(0, period_ - 1));
     archive.number("inflation", inflation_, 1.0);
   }
@@ -96,9 +105,11 @@ class Forgetting {
  private:
   double factor_;
   Index period_;
+  double prior_ = 1;
   double weight_ = 0;
-  double rows_ = 0;  // Of positive weight, faded like the weight.
-  Index age_ = 0;    // Rows since the last restoration.
+  double rows_ = 0;       // Of positive weight, faded like the weight.
+  double fractions_ = 0;  // Those of them whose weights are not whole.
+  Index age_ = 0;         // Rows since the last restoration.
   double inflation_ = 1;
 };
 

@@ -32,6 +32,15 @@ bool GramSums::is_certified() const {
   return true;
 }
 
+void GramSums::restart_features(const Selection& features, const Vector& priors) {
+  Matrix sums = sums_.dense();
+  for (const Index j : features) {
+    for (Index i = 0; i < sums.rows(); ++i) sums(std::max(i, j), std::min(i, j)) = 0;
+    sums(j, j) = floors_[j] = priors[j];
+  }
+  sums_ = LowerPanels(sums);
+}
+
 void GramSums::select_targets(const Selection& selection) {
   const Selection kept = after_first(features_, selection);
   const Matrix old = sums_.dense();

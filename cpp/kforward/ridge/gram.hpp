@@ -29,9 +29,11 @@ class GramSums {
 
   // Empty if the sums are not positive definite.
   std::optional<SqrtSolver> factored(Team& team) const {
-    return SqrtSolver::from_moments(features_, sums_.dense(), 0.0, team);
+    return SqrtSolver::from_moments(features_, sums_.dense(), nullptr, team);
   }
 
+  // For features that have been 0 in every row.
+  void restart_features(const Selection& features, const Vector& priors);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 

@@ -21,7 +21,22 @@ void raise_to(Peaks& peaks, const Values& values) {
   for (Index j = 0; j < peaks.size(); ++j) peaks[j] = std::max(peaks[j], values[j]);
 }
 
+template <class Peaks>
+void round_up_to_powers(Peaks& peaks) {
+  std::transform(peaks.data(), peaks.data() + peaks.size(), peaks.data(), power_of_two_above);
+}
+
+// The 97.5% quantile of Student's t, divided by the normal one. It is within 2% from ν = 1 on.
+double student_widening(double freedom) {
+  const double r = 1 / freedom;
+  return 1 + r * (1.21 + r * (1.44 + r * (1.3 + r * 1.53)));
+}
+
 }  // namespace
+
+double power_of_two_above(double value) {
+  return value > 0 ? std::exp2(std::ceil(std::log2(value))) : 0.0;
+}
 
 void throw_not_learned() {
   throw std::invalid_argument(
@@ -45,20 +60,21 @@ Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
     : settings_(settings),
       forgetting_(forgetting),
       equations_({settings.solver, settings.features, settings.targets,
-                  forgetting.prior(settings.alpha), settings.most_held}),
+                  forgetting.prior() * settings.alpha, settings.most_held}),
+      penalties_(Vector::Constant(settings.features, settings.alpha)),
       feature_mean_(settings.features),
       target_mean_(settings.targets),
-      largest_alpha_(settings.alpha),
+      largest_penalties_(penalties_),
       peak_pivots_(Vector::Zero(settings.features)),
       peak_squares_(RowVector::Zero(settings.targets)) {}
 
 Ridge::Ridge(const Settings& settings, SqrtSolver factor, const double* means, double rows)
     : Ridge({settings.features, settings.targets, settings.alpha, settings.intercept,
-             SolverKind::kSquareRoot, settings.precision, 0},
+             SolverKind::kSquareRoot, settings.precision, 0, settings.automatic},
             Forgetting(1, 0)) {
   equations_.change() = NormalEquations(settings.features, std::move(factor));
   start_means(means, means + settings.features);
-  forgetting_.add(rows, rows);
+  forgetting_.add(rows);
 }
 
 Forecast Ridge::reserve_forecast(Index count) const {
@@ -73,6 +89,13 @@ void Ridge::start_means(const double* row, const double* target) {
   target_mean_.start_at(target);
 }
 
+EIGEN_ALWAYS_INLINE Forgetting::Step Ridge::count(Forgetting& counter, double weight) const {
+  const double unit = settings_.automatic ? counter.unit_weight() : 1.0;
+  Forgetting::Step step = counter.count(weight, settings_.intercept);
+  step.inflation *= unit;
+  return step;
+}
+
 // Moves the totals and the means past these rows. `baseline` (n × m) receives each row's.
 Ridge::Admitted Ridge::admit(const Batch& batch, double* baseline) {
   const Index count = batch.size();
@@ -80,7 +103,7 @@ Ridge::Admitted Ridge::admit(const Batch& batch, double* baseline) {
          *inflations = weights + count;
   Forgetting counter = forgetting_;  // A local copy stays in the registers.
   for (Index i = 0; i < count; ++i) {
-    const Forgetting::Step step = counter.count(batch.weights[i], settings_.intercept);
+    const Forgetting::Step step = this->count(counter, batch.weights[i]);
     shares[i] = step.share;
     weights[i] = step.weight;
     inflations[i] = step.inflation;
@@ -122,7 +145,7 @@ Forecast Ridge::learn_rows(const Batch& batch, Team& team, const Projection* kno
                forgetting_.rows() < kMostRowsInSingle ? settings_.precision : Precision::kDouble,
                team);
 
-    for (Index i = 0; forgetting_.factor() < 1 && i < count; ++i) leverage[i] *= inflations[i];
+    for (Index i = 0; i < count; ++i) leverage[i] *= inflations[i];
     if (as_learned) append_rows(*as_learned, own.scaled_rows());
     if (!had_mean) {
       std::fill_n(baseline, m, 0.0);
@@ -136,7 +159,7 @@ Forecast Ridge::learn_rows(const Batch& batch, Team& team, const Projection* kno
 // The same steps on the stack, since the upkeep of views and scratch costs more than such a row.
 Forecast Ridge::learn_lone(const Batch& row, Team& team) {
   const kernels::Strips strips = equations_.change().as_factor(team).strips();
-  const Forgetting::Step step = forgetting_.count(*row.weights, settings_.intercept);
+  const Forgetting::Step step = count(forgetting_, *row.weights);
   double x[kernels::kMostLoneFeatures] = {}, y[kernels::kMostNarrowTargets] = {};
   if (!settings_.intercept) std::copy_n(row.rows.data(), settings_.features, x);
   kernels::centre_and_move(feature_mean_.view(), target_mean_.view(), block_of(row.rows),
@@ -158,23 +181,21 @@ void Ridge::learn_all(std::vector<Ridge>& ridges, const Batch& batch, Forecast* 
   }
   const bool intercept = ridges.front().settings_.intercept;
   std::vector<kernels::NarrowState> states;
-  std::vector<double> priors;
   states.reserve(ridges.size());
-  priors.reserve(ridges.size());
   for (Ridge& ridge : ridges) {
     *forecasts = ridge.reserve_forecast(batch.size());
     states.push_back({ridge.equations_.change().as_factor(team).strips(),
-                      ridge.feature_mean_.view(), ridge.target_mean_.view(), *forecasts++});
-    priors.push_back(ridge.prior(ridge.alpha()));
+                      ridge.feature_mean_.view(), ridge.target_mean_.view(),
+                      ridge.penalties_.data(), *forecasts++});
   }
   std::vector<kernels::NarrowStep> steps(static_cast<std::size_t>(batch.size() * count));
   kernels::NarrowStep* step = steps.data();
   for (Index i = 0; i < batch.size(); ++i) {
     for (std::size_t s = 0; s < ridges.size(); ++s) {
       Forgetting& forgetting = ridges[s].forgetting_;
-      const auto [share, weight, inflation] = forgetting.count(batch.weights[i], intercept);
+      const auto [share, weight, inflation] = ridges[s].count(forgetting, batch.weights[i]);
       Forgetting::Restoration change{1, 0};
-      if (forgetting.restoration_is_due()) change = forgetting.restore(priors[s]);
+      if (forgetting.restoration_is_due()) change = forgetting.restore();
       *step++ = {share, weight, inflation, change.kept, change.prior};
     }
   }
@@ -202,10 +223,10 @@ void Ridge::sum(const Batch& batch, Team& team) {
 }
 
 void Ridge::restore_prior(Team& team) {
-  const Forgetting::Restoration change = forgetting_.restore(prior(alpha()));
+  const Forgetting::Restoration change = forgetting_.restore();
   SqrtSolver& own = equations_.change().as_factor(team);
   own.fade(change.kept);
-  own.shift_alpha(change.prior, team);
+  own.shift_prior(change.prior * penalties_, team);
 }
 
 Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
@@ -227,7 +248,8 @@ Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
     const double baseline = settings_.intercept ? target_mean_.value(j) : 0.0;
     for (Index i = 0; i < count; ++i) out.baseline[i * m + j] = baseline;
   }
-  for (Index i = 0; forgetting_.factor() < 1 && i < count; ++i) out.leverage[i] *= inflation();
+  const double ahead = lookahead_weight();
+  for (Index i = 0; i < count; ++i) out.leverage[i] *= ahead;
   return out;
 }
 
@@ -258,17 +280,13 @@ const Matrix& Ridge::coefficients(Team& team) const {
 // Narrow models solve quickly, and among very few rows, rounding may break a tie between classes.
 const RunningSolution& Ridge::running_solution(Team& team) const {
   RunningSolution& own = equations_.cache().running.value;
-  own.update(solver(team), settings_.features, settings_.features > 64 && forgetting_.rows() > 64,
-             team);
+  own.update(solver(team), penalties_, settings_.features > 64 && forgetting_.rows() > 64, team);
   return own;
 }
 
 Vector Ridge::feature_squares(Team& team) const {
   if (dual()) return column_squares(dual()->rows()).transpose();
-  Vector squares = factor(team).diagonal();
-  const double held = prior(alpha());
-  for (Index j = 0; j < squares.size(); ++j) squares[j] -= held;
-  return squares;
+  return factor(team).diagonal() - prior() * penalties_;
 }
 
 // The forward term is the batch, learned with weight k and targets of zero.
@@ -276,38 +294,60 @@ Matrix Ridge::learning_rate(const MatrixIn& batch, double k, Team& team) const {
   NormalEquations ahead = *equations_;
   if (k != 0) {
     const Matrix zeros = Matrix::Zero(batch.rows(), settings_.targets);
-    const Vector weights = Vector::Constant(batch.rows(), k * inflation());
+    const Vector weights = Vector::Constant(batch.rows(), k * lookahead_weight());
     ahead.as_solver(team).add_rows({centred(batch), zeros, weights.data()}, team);
   }
   return inflation() * ahead.solver(team).inverse(team);
 }
 
-Matrix Ridge::variance(const double* leverage, Index count, Team& team) const {
+RowVector Ridge::noise_variance(Team& team) const {
   const double freedom = degrees_of_freedom();
-  if (freedom <= 1e-12) return Matrix::Constant(count, settings_.targets, HUGE_VAL);
-  const double constant = 1 + (settings_.intercept ? 1 / observations() : 0.0),
-               unit = unit_weight();
-  const RowVector& residual = solver(team).residual();
-  Matrix values(count, settings_.targets);
-  for (Index j = 0; j < values.cols(); ++j) {
-    const double noise = std::max(residual[j], 0.0) / (inflation() * unit * freedom);
-    for (Index i = 0; i < count; ++i) values(i, j) = (unit * leverage[i] + constant) * noise;
+  RowVector noise = RowVector::Constant(settings_.targets, HUGE_VAL);
+  for (Index j = 0; freedom > 1e-12 && j < noise.size(); ++j) {
+    const double level = target_mean_.value(j) * target_mean_.value(j);
+    double squares = solver(team).residual()[j] / (inflation() * unit_weight());
+    // A target that has not varied shows no noise, and yet the next may differ. So one row is taken
+    // to have been off by the target's own size, or by 1 if that is 0.
+    if (!(squares > 1e-28 * observations() * level)) squares = level > 0 ? level : 1.0;
+    noise[j] = squares / freedom;
+  }
+  return noise;
+}
+
+// Under a λ that is given, this is the textbook's variance. An automatic one is widened, so that
+// 1.96 deviations cover 95% although the noise is estimated.
+Matrix Ridge::variance(const double* leverage, Index count, bool noisy, Team& team) const {
+  RowVector noise = noise_variance(team);
+  if (degrees_of_freedom() <= 1e-12) return Matrix::Constant(count, noise.size(), HUGE_VAL);
+  if (settings_.automatic) noise *= std::pow(student_widening(degrees_of_freedom()), 2);
+  const double constant = (noisy ? 1 : 0) + (settings_.intercept ? 1 / observations() : 0.0),
+               unit = unit_weight() / relative_weight();
+  Matrix values(count, noise.size());
+  for (Index i = 0; i < count; ++i) {
+    for (Index j = 0; j < noise.size(); ++j)
+      values(i, j) = (unit * leverage[i] + constant) * noise[j];
   }
   return values;
 }
 
-void Ridge::set_alpha(double alpha, Team& team) {
-  if (alpha == settings_.alpha) return;
-  const bool held = dual();
-  if (held) {
-    equations_.change().set_alpha_of_held_rows(alpha, team);
-  } else {
-    equations_.change().as_factor(team).shift_alpha(prior(alpha) - prior(settings_.alpha), team);
+Vector Ridge::penalties_for(double alpha, const Vector& sizes) const {
+  Vector wanted = Vector::Constant(settings_.features, alpha);
+  for (Index j = 0; j < sizes.size(); ++j) {
+    const double least = std::max(lowest_share() * largest_penalties_[j], 1e-280);
+    wanted[j] = sizes[j] > 0 ? std::clamp(alpha * sizes[j], least, 1e300) : penalties_[j];
   }
+  return wanted;
+}
+
+void Ridge::set_alpha(double alpha, const Vector& sizes, Team& team) {
+  const Vector old = std::exchange(penalties_, penalties_for(alpha, sizes));
   settings_.alpha = alpha;
-  largest_alpha_ = std::max(largest_alpha_, alpha);
-  if (held) return;
-  if (!factor(team).is_definite() || factor(team).pivots().minCoeff() < 0.1 * lowest_alpha()) {
+  if (old == penalties_) return;
+  raise_to(largest_penalties_, penalties_);
+  if (dual()) return equations_.change().set_alpha_of_held_rows(alpha, team);
+  equations_.change().as_factor(team).shift_prior(prior() * (penalties_ - old), team);
+  if (!factor(team).is_definite() ||
+      factor(team).pivots().cwiseQuotient(largest_penalties_).minCoeff() < 0.1 * lowest_share()) {
     throw NumericalError(
         "alpha cannot be lowered this far mid-stream: the state has held a much larger alpha, "
         "and the difference would lose its digits. Choose a larger alpha, or fit again.");
@@ -315,8 +355,21 @@ void Ridge::set_alpha(double alpha, Team& team) {
 }
 
 void Ridge::restart_alpha(double alpha, Team& team) {
-  equations_.change().as_factor(team).restart_alpha(prior(alpha));
-  settings_.alpha = largest_alpha_ = alpha;
+  settings_.alpha = alpha;
+  largest_penalties_ = penalties_.setConstant(alpha);
+  if (dual()) return equations_.change().set_alpha_of_held_rows(alpha, team);
+  equations_.change().restart_features(after_first(settings_.features, {}), prior() * penalties_,
+                                       team);
+}
+
+void Ridge::restart_features(const Selection& features, const double* sizes, Team& team) {
+  if (features.empty()) return;
+  for (const Index j : features) {
+    largest_penalties_[j] = penalties_[j] =
+        std::clamp(alpha() * (sizes ? *sizes++ : 1.0), 1e-280, 1e300);
+    peak_pivots_[j] = 0;
+  }
+  equations_.change().restart_features(features, prior() * penalties_, team);
 }
 
 // Two scatter matrices add up with one more row: the difference of the means, with weight
@@ -333,13 +386,13 @@ void Ridge::merge(const Ridge& other, Team& team) {
   SqrtSolver& own = equations_.change().as_factor(team);
   own.absorb(other.factor(team), team);
   if (settings_.intercept) own.add_rows({row, target, &between}, team);
-  own.shift_alpha(-other.alpha(), team);  // The prior counts once.
+  own.shift_prior(-other.penalties_, team);  // The prior counts once.
   feature_mean_.move(row, share);
   target_mean_.move(target, share);
-  forgetting_.add(other.weight(), other.forgetting_.rows());
+  forgetting_.add(other.forgetting_);
   raise_to(peak_pivots_, other.peak_pivots_);
   raise_to(peak_squares_, other.peak_squares_);
-  largest_alpha_ = std::max(largest_alpha_, other.largest_alpha_);
+  raise_to(largest_penalties_, other.largest_penalties_);
   if (!factor(team).is_definite()) {
     throw NumericalError("Cannot merge: the sum would lose its digits. Use a larger alpha.");
   }
@@ -357,6 +410,9 @@ void Ridge::unlearn(const Batch& batch, Team& team) {
   if (!(weight() + negated.sum() > kSmallestRemainder * weight())) throw_no_weight_left();
   raise_to(peak_pivots_, factor(team).pivots());
   raise_to(peak_squares_, target_squares(team));
+  round_up_to_powers(peak_pivots_);
+  round_up_to_powers(peak_squares_);
+  round_up_to_powers(largest_penalties_);
   learn({batch.rows, batch.targets, negated.data()}, team);
   feature_mean_.rebase();
   target_mean_.rebase();
@@ -366,7 +422,7 @@ void Ridge::unlearn(const Batch& batch, Team& team) {
 void Ridge::check_after_unlearning(Team& team) const {
   // What remains must be λI plus a sum of squares, with the targets as further columns.
   SqrtSolver data = factor(team);
-  data.shift_alpha(-0.99 * alpha(), team);
+  data.shift_prior(-0.99 * penalties_, team);
   if (!data.is_definite()) throw_not_learned();
   const Vector squares = target_squares(team);
   bool dwarfed = false;
@@ -389,13 +445,15 @@ void Ridge::check_after_unlearning(Team& team) const {
   }
 }
 
-void Ridge::add_features(Index count, Team& team) {
-  equations_.change().add_features(count, forgetting_.prior(alpha()), team);
-  feature_mean_.select(
-      after_first(settings_.features, Selection(static_cast<std::size_t>(count), -1)));
-  settings_.features += count;
-  peak_pivots_.conservativeResize(settings_.features);
-  std::fill_n(peak_pivots_.data() + settings_.features - count, count, 0.0);
+void Ridge::select_features(const Selection& places, Team& team) {
+  feature_mean_.select(places);
+  settings_.features = static_cast<Index>(places.size());
+  for (Vector* part : {&penalties_, &largest_penalties_, &peak_pivots_})
+    *part = select_columns(RowVector(part->transpose()), places).transpose();
+  for (Index j = 0; j < settings_.features; ++j) {
+    if (places.data()[j] < 0) largest_penalties_[j] = penalties_[j] = alpha();
+  }
+  equations_.change().select_features(places, prior() * penalties_, team);
 }
 
 void Ridge::select_targets(const Selection& selection) {
@@ -406,8 +464,10 @@ void Ridge::select_targets(const Selection& selection) {
 }
 
 void Ridge::archive(Archive archive) {
-  archive.number("alpha", settings_.alpha, kSmallestAlpha * 1e-10);
-  archive.number("largest_alpha", largest_alpha_, settings_.alpha);
+  archive.number("alpha", settings_.alpha, 1e-280);
+  archive.field("penalties", penalties_, 1e-280);
+  archive.field("largest_penalties", largest_penalties_, 1e-280);
+  archive.flag("automatic", settings_.automatic);
   archive.field("peak_pivots", peak_pivots_);
   archive.field("peak_squares", peak_squares_);
   feature_mean_.archive(archive.section("feature_mean"));

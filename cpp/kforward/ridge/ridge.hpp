@@ -21,6 +21,8 @@ class Ridge {
     SolverKind solver;
     Precision precision;
     std::optional<Index> most_held = std::nullopt;  // Rows, without forgetting. See equations.hpp.
+    // Whether look-aheads and error bars are those of a λ that is chosen from the rows.
+    bool automatic = false;
   };
 
   Ridge(const Settings& settings, const Forgetting& forgetting);
@@ -51,6 +53,7 @@ class Ridge {
 
   // Rows relative to the running mean, or to their own first row while there is none.
   Matrix centred(const MatrixIn& rows) const;
+  double feature_mean(Index j) const { return feature_mean_.value(j); }
   // Each of these three is one row.
   Matrix target_mean() const { return target_mean_.value(); }
   Matrix baseline() const;
@@ -60,28 +63,40 @@ class Ridge {
 
   // Between restorations of the prior, the solver holds A times this factor.
   double inflation() const { return forgetting_.inflation(); }
+  // With which a look-ahead row counts in the solver. A λ that follows the scale of the weights
+  // needs a look-ahead that does too.
+  double lookahead_weight() const { return inflation() * relative_weight(); }
   double forgetting_factor() const { return forgetting_.factor(); }
 
   // (A + k·UᵀU)⁻¹ for the centred batch U: the paper's η, or η† if k is 0.
   Matrix learning_rate(const MatrixIn& batch, double k, Team& team) const;
 
-  // Predictive variances (n × m) of rows with these leverages: s²·(1 + h + 1/W).
-  Matrix variance(const double* leverage, Index count, Team& team) const;
+  // The variances (n × m) of predictions with these leverages: s²·(h + 1/W), plus s² if `noisy`.
+  Matrix variance(const double* leverage, Index count, bool noisy, Team& team) const;
+  RowVector noise_variance(Team& team) const;  // s²
+
+  // λ times each of the `sizes`, but never so far below an earlier penalty that the difference
+  // would be rounding. A feature of size 0 keeps its penalty. With no sizes, they are all λ.
+  Vector penalties_for(double alpha, const Vector& sizes) const;
 
   // The rest need the square-root solver and, but for the first, no forgetting. Those that throw
   // leave the state spoiled, so call them on a copy.
-  void set_alpha(double alpha, Team& team);
+  void set_alpha(double alpha, const Vector& sizes, Team& team);
   void merge(const Ridge& other, Team& team);
   void unlearn(const Batch& batch, Team& team);
   void check_after_unlearning(Team& team) const;
 
-  // Replaces λ exactly. Only for a state in which every centred row has been zero.
+  // These replace penalties exactly, where every centred row has been 0: those of all features by
+  // λ, and those of some by λ times their sizes.
   void restart_alpha(double alpha, Team& team);
+  void restart_features(const Selection& features, const double* sizes, Team& team);
+  void clear_mean(Index feature) { feature_mean_.clear(feature); }
 
+  void set_automatic(bool automatic) { settings_.automatic = automatic; }
   void hold_at_most(Index rows, Team& team) { equations_.change().hold_at_most(rows, team); }
 
-  // Appends features that have been 0 in every row so far.
-  void add_features(Index count, Team& team);
+  // A place of −1 is a new feature, which has been 0 in every row so far.
+  void select_features(const Selection& places, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -92,13 +107,13 @@ class Ridge {
   bool can_fail() const { return equations_->can_fail(); }
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
-  // What the solver holds in place of this λ.
-  double prior(double alpha) const { return forgetting_.prior(alpha); }
-  double largest_alpha() const { return largest_alpha_; }
-  // Lowering λ subtracts, and below this the difference would be rounding.
-  double lowest_alpha() const {
-    return (settings_.precision == Precision::kSingle ? 1e-4 : 1e-10) * largest_alpha_;
-  }
+  const Vector& penalties() const { return penalties_; }
+  double prior() const { return forgetting_.prior(); }  // The multiple of those in the solver.
+  double largest_penalty() const { return largest_penalties_.maxCoeff(); }
+  // Lowering a penalty subtracts, and below this share of it the difference would be rounding.
+  double lowest_share() const { return settings_.precision == Precision::kSingle ? 1e-4 : 1e-10; }
+  // The largest value that has been subtracted from, in this feature's row of A.
+  double peak(Index j) const { return std::max(largest_penalties_[j], peak_pivots_[j]); }
   double weight() const { return forgetting_.weight(); }
   double unit_weight() const { return forgetting_.unit_weight(); }
   double observations() const { return weight() / unit_weight(); }
@@ -129,6 +144,8 @@ class Ridge {
            settings_.targets <= kernels::kMostNarrowTargets && weight() > 0 &&
            settings_.solver == SolverKind::kSquareRoot && !dual();
   }
+  double relative_weight() const { return settings_.automatic ? unit_weight() : 1.0; }
+  Forgetting::Step count(Forgetting& counter, double weight) const;
   Forecast learn_lone(const Batch& row, Team& team);
   Forecast learn_rows(const Batch& batch, Team& team, const Projection* known, Matrix* as_learned);
   Forecast reserve_forecast(Index count) const;
@@ -140,11 +157,13 @@ class Ridge {
   Settings settings_;
   Forgetting forgetting_;
   Cached<NormalEquations, Solutions> equations_;
+  Vector penalties_;          // The diagonal that is added to Σ w·xxᵀ.
   RunningMean feature_mean_;  // It stays 0 without an intercept.
   RunningMean target_mean_;
 
   // Subtraction leaves rounding errors of the size of the largest values that the state has held.
-  double largest_alpha_;
+  // Unlearning rounds these up to powers of two, since their digits would give the rows back.
+  Vector largest_penalties_;
   Vector peak_pivots_;
   RowVector peak_squares_;
 
@@ -153,6 +172,8 @@ class Ridge {
   } lone_ = {};
   mutable Scratch forecast_, centred_rows_, centred_targets_, row_weights_;
 };
+
+double power_of_two_above(double value);  // 0 for 0.
 
 // Why rows cannot be unlearned.
 [[noreturn]] void throw_no_weight_left();

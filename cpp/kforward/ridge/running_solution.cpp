@@ -50,9 +50,13 @@ bool RunningSolution::catch_up(const Solver& solver, Team& team) {
   return true;
 }
 
-void RunningSolution::update(const Solver& solver, Index features, bool follow, Team& team) {
+void RunningSolution::update(const Solver& solver, const Vector& penalties, bool follow,
+                             Team& team) {
+  const Index features = penalties.size();
   if (!std::exchange(is_kept_, false) || !catch_up(solver, team)) {
-    if (probes_.cols() != features) probes_ = trace_probes(features);
+    if (signs_.cols() != features) signs_ = trace_probes(features);
+    probes_ = signs_;
+    scale_columns(probes_, Vector(penalties.cwiseSqrt()).data());
     theta_ = solver.coefficients(team);
     trace_ = diagonal_of(solver.project(probes_, team).gram).sum();
     steps_ = 0;

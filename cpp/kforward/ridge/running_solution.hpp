@@ -1,5 +1,5 @@
-// What calibration needs of a ridge, θ and the trace of η†, kept current through a few rows at a
-// time.
+// What calibration needs of a ridge, θ and the trace of Λη† for the penalties Λ, kept current
+// through a few rows at a time.
 //
 // Solving for them costs as much as dozens of rows do. With U the rows since, times √weight, V
 // their targets, G = η†Uᵀ and P the probes of the trace,
@@ -22,7 +22,7 @@ class RunningSolution {
   void reset() { is_kept_ = false; }
 
   // With `follow`, the next update starts from this one.
-  void update(const Solver& solver, Index features, bool follow, Team& team);
+  void update(const Solver& solver, const Vector& penalties, bool follow, Team& team);
   const Matrix& theta() const { return theta_; }
   // Exact in narrow models, and else estimated from random signs (Hutchinson 1989).
   double trace() const { return trace_; }
@@ -33,7 +33,7 @@ class RunningSolution {
 
   bool is_kept_ = false;
   Index steps_ = 0;
-  Matrix probes_, theta_, rows_, targets_;
+  Matrix signs_, probes_, theta_, rows_, targets_;
   double trace_ = 0;
 };
 

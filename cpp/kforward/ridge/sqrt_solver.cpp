@@ -155,10 +155,9 @@ void SqrtSolver::learn_triangle(const Fill& fill, kernels::BlockIn labels, const
   }
 }
 
-// The prior is the rows e_j with weight λ and target 0.
-void SqrtSolver::shift_alpha(double change, Team& team) {
-  learn_triangle([](Index i, double* row) { row[i] = 1; }, {}, Vector::Constant(features_, change),
-                 team);
+// The prior is the rows e_j, with the penalties as weights and targets of 0.
+void SqrtSolver::shift_prior(const Vector& changes, Team& team) {
+  learn_triangle([](Index i, double* row) { row[i] = 1; }, {}, changes, team);
 }
 
 // The other state is the rows of its U, with weights D.
@@ -219,13 +218,13 @@ std::optional<SqrtSolver> SqrtSolver::from_sums(const StripReader& read, const M
 }
 
 std::optional<SqrtSolver> SqrtSolver::from_moments(Index features, const Matrix& lower,
-                                                   double change, Team& team) {
+                                                   const double* changes, Team& team) {
   const Index count = lower.rows() - features;
   const auto read = [&](Index left, MatrixOut strip) {
     for (Index i = 0; i < strip.rows(); ++i) {
       for (Index j = 0; j < strip.cols(); ++j) strip(i, j) = lower(left + j, i);
     }
-    for (Index j = 0; j < strip.cols(); ++j) strip(left + j, j) += change;
+    for (Index j = 0; changes && j < strip.cols(); ++j) strip(left + j, j) += changes[left + j];
   };
   Matrix cross(features, count);
   RowVector squares(count);
@@ -236,8 +235,29 @@ std::optional<SqrtSolver> SqrtSolver::from_moments(Index features, const Matrix&
   return from_sums(read, cross, squares, Precision::kDouble, team);
 }
 
-void SqrtSolver::restart_alpha(double alpha) {
-  for (Index j = 0; j < features_; ++j) s_(j, j) = alpha;
+void SqrtSolver::restart_feature(Index feature, double prior) {
+  for (Index j = 0; j < features_; ++j) s_(std::min(j, feature), std::max(j, feature)) = 0;
+  for (Index t = 0; t < targets(); ++t) s_.view().target_strip(t / kStrip)(feature, t % kStrip) = 0;
+  s_(feature, feature) = prior;
+}
+
+// A new state learns the rows of U with weights D, as in absorb(). They bring the old priors along.
+SqrtSolver SqrtSolver::selected(const Selection& places, const Vector& priors, Team& team) const {
+  SqrtSolver made(priors.size(), targets(), 1);
+  const Vector weights = pivots(), reciprocals = weights.cwiseInverse();
+  Matrix rows = Matrix::Zero(features_, priors.size()), labels = s_.target_columns();
+  Vector twice = Vector::Zero(priors.size());
+  for (Index j = 0; j < priors.size(); ++j) {
+    const Index from = places.data()[j];
+    made.s_(j, j) = priors[j];
+    if (from >= 0) twice[j] = -priors[j];
+    for (Index i = 0; i <= from; ++i) rows(i, j) = s_(i, from) * reciprocals[i];
+  }
+  scale_rows(labels, reciprocals.data());
+  made.add_rows({rows, labels, weights.data()}, team);
+  made.shift_prior(twice, team);
+  made.s_.residuals() += residual();
+  return made;
 }
 
 Vector SqrtSolver::diagonal() const {

@@ -21,9 +21,9 @@ class SqrtSolver final : public Solver {
   static std::optional<SqrtSolver> from_sums(const StripReader& read, const Matrix& cross,
                                              const RowVector& squares, Precision precision,
                                              Team& team);
-  // The same from moments(), with λ changed.
-  static std::optional<SqrtSolver> from_moments(Index features, const Matrix& lower, double change,
-                                                Team& team);
+  // The same from moments(), with any `changes` added to the diagonal.
+  static std::optional<SqrtSolver> from_moments(Index features, const Matrix& lower,
+                                                const double* changes, Team& team);
 
   // A negative weight removes a row; check is_definite() afterwards. Single precision takes about
   // half the time, and is used where it has the range and the digits.
@@ -42,11 +42,12 @@ class SqrtSolver final : public Solver {
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
 
-  // λ ← λ + change, in 2d³/3 flops.
-  void shift_alpha(double change, Team& team);
-
-  // Sets A to αI and leaves the targets alone: exact while A is a multiple of I.
-  void restart_alpha(double alpha);
+  // Adds to the diagonal of A, in 2d³/3 flops.
+  void shift_prior(const Vector& changes, Team& team);
+  // Leaves a feature nothing but this prior. That is exact if it has been 0 in every row.
+  void restart_feature(Index feature, double prior);
+  // The state of these features, which have these priors. A place of −1 is a new one.
+  SqrtSolver selected(const Selection& places, const Vector& priors, Team& team) const;
 
   // Multiplies A, prior included, and every other sum by `factor`. θ stays.
   void fade(double factor) { s_.fade(factor); }

@@ -13,12 +13,13 @@ void RidgeState::start(Index features, Index targets) {
   bytes_.reset();
   ridges_.clear();
   for (const RidgeVariant& own : variants_) ridges_.push_back(new_ridge(own, features, targets));
-  awaits_alpha_ = !settings_.alpha->given().value;
+  sizes_ = ColumnSizes(features, settings_.alpha->is_sized());
 }
 
 Ridge RidgeState::new_ridge(const RidgeVariant& variant, Index features, Index targets) const {
-  return Ridge({features, targets, settings_.alpha->first() * variant.alpha_multiple,
-                settings_.intercept, settings_.solver, settings_.precision, settings_.most_held},
+  return Ridge({features, targets, settings_.alpha->first(features) * variant.alpha_multiple,
+                settings_.intercept, settings_.solver, settings_.precision, settings_.most_held,
+                settings_.alpha->chooses()},
                Forgetting(variant.factor, variant.period));
 }
 
@@ -60,77 +61,159 @@ const Ridge& RidgeState::solved_bytes() const {
   return bytes_->solved(byte_context(alone));
 }
 
+void RidgeState::unlearn(const Batch& batch, Team& team) {
+  Ridge& ridge = without_bytes(team);
+  if (settings_.alpha->is_sized() && ridge.alpha() < ridge.unit_weight()) {
+    // The checks need a penalty well above rounding. The choice that follows lowers it again.
+    ridge.set_alpha(ridge.unit_weight(), sizes_.measure(ridge, false, team), team);
+  }
+  ridge.unlearn(batch, team);
+  if (settings_.raw) sizes_.count(batch, 1, -1);
+}
+
 void RidgeState::check_after_unlearning(Team& team) const {
   if (bytes_) return bytes_->check_after_removal(byte_context(team));
   first().check_after_unlearning(team);
 }
 
 void RidgeState::merge(const RidgeState& other, Team& team) {
-  if (!has_only_bytes() || !other.has_only_bytes()) {
+  if (!other.has_rows()) return;
+  if (!has_rows()) restart_alpha(other.first().unit_weight(), team);
+  if (settings_.alpha->is_sized()) {
+    merge_sized(other.first(), other.sizes_, team);
+  } else if (!has_only_bytes() || !other.has_only_bytes()) {
     other.solve(team);
     without_bytes(team).merge(other[0], team);
-  } else if (other.bytes_) {
+  } else {
     as_bytes().merge(*other.bytes_, team);
   }
-  awaits_alpha_ = false;
+  sizes_.merge(other.sizes_);
 }
 
-// No prediction depends on λ before the first centred row that is not zero.
-void RidgeState::start_alpha_at_rows(const Batch& batch, Team& team) {
-  const Selection weighted = batch.weighted();
-  if (weighted.empty()) return;
-  const Batch rest = batch.part(weighted.front(), batch.size() - weighted.front());
-  if (const auto alpha = alpha_for_rows(first().centred(rest.rows), rest.weights)) {
-    set_alpha(*alpha, team);
+// A dormant column's penalty is of no particular size, and could swamp the other side's digits. So
+// it first takes the other side's, or else the size of the gap between the two levels.
+void RidgeState::merge_sized(Ridge theirs, const ColumnSizes& sizes, Team& team) {
+  Ridge& ours = ridges_.front();
+  const Vector measured = sizes.measure(theirs, true, team);
+  ColumnSizes::Woken woken;
+  for (const Index j : sizes_.dormant()) {
+    if (measured[j] == 0) continue;
+    woken.columns.push_back(j);
+    woken.sizes.push_back(measured[j]);
   }
+  wake(woken, team);
+  Matrix level(1, features());
+  for (Index j = 0; j < features(); ++j) level(0, j) = theirs.feature_mean(j);
+  const double weight = 1;
+  wake(mask(level, &weight).second, team);
+  ColumnSizes::Woken idle;
+  for (Index j = 0; j < features(); ++j) {
+    if (measured[j] > 0) continue;
+    idle.columns.push_back(j);
+    idle.sizes.push_back(ours.penalties()[j] / theirs.alpha());
+  }
+  theirs.restart_features(idle.columns, idle.sizes.data(), team);
+  ours.merge(theirs, team);
 }
 
-void RidgeState::set_alpha(double alpha, Team& team) {
+std::pair<MatrixIn, ColumnSizes::Woken> RidgeState::mask(const MatrixIn& rows,
+                                                         const double* weights) const {
+  masked_.resize(0, 0);
+  ColumnSizes::Woken woken = sizes_.find_departures(first(), rows, weights, masked_);
+  return {masked_.size() > 0 ? MatrixIn(masked_) : rows, std::move(woken)};
+}
+
+void RidgeState::wake(const ColumnSizes::Woken& woken, Team& team) {
+  if (woken.columns.empty()) return;
+  for (Ridge& own : ridges_) own.restart_features(woken.columns, woken.sizes.data(), team);
+  sizes_.wake(woken.columns);
+}
+
+Batch RidgeState::admit(const Batch& batch, Team& team) {
+  if (const Selection weighted = has_rows() ? Selection() : batch.weighted(); !weighted.empty()) {
+    Forgetting alone(1, 0);
+    alone.count(batch.weights[weighted.front()], false);
+    restart_alpha(alone.unit_weight(), team);
+  }
+  if (settings_.raw) sizes_.count(batch, first().forgetting_factor(), 1);
+  if (!sizes_.has_dormant()) return batch;
+  const auto [rows, woken] = mask(batch.rows, batch.weights);
+  wake(woken, team);
+  return {rows, batch.targets, batch.weights};
+}
+
+// For a state with no rows. A rule starts in proportion to their weights.
+void RidgeState::restart_alpha(double unit_weight, Team& team) {
+  const double alpha = settings_.alpha->first(features()) * unit_weight;
+  if (!settings_.alpha->chooses() || alpha == first().alpha()) return;
+  for (std::size_t s = 0; s < ridges_.size(); ++s)
+    ridges_[s].restart_alpha(alpha * variants_[s].alpha_multiple, team);
+}
+
+void RidgeState::set_alpha(double alpha, const Vector& sizes, Team& team) {
   if (bytes_ && has_only_bytes()) return bytes_->set_alpha(alpha);
   without_bytes(team);
-  const auto change =
-      std::exchange(awaits_alpha_, false) ? &Ridge::restart_alpha : &Ridge::set_alpha;
+  // To a memory that never fades, drift looks like noise. Its λ then grows with the rows, and would
+  // leave the short memories nothing.
+  const double unit = first().unit_weight();
+  const double others = sizes.size() > 0 ? std::min(alpha, 4 * unit) : alpha;
+  if (sizes.size() > 0) sizes_.keep(sizes);
   for (std::size_t s = 0; s < ridges_.size(); ++s) {
-    (ridges_[s].*change)(alpha * variants_[s].alpha_multiple, team);
+    ridges_[s].set_alpha((s == 0 ? alpha : others) * variants_[s].alpha_multiple, sizes, team);
+    ridges_[s].restart_features(sizes_.dormant(), nullptr, team);
+    for (const Index j : sizes_.dormant()) {
+      if (sizes_.nonzero_share(first(), j) < 1e-9) ridges_[s].clear_mean(j);
+    }
   }
 }
 
 // Of several variants, the first, which forgets nothing, chooses for all: the evidence of a short
 // memory is noise, and the hedge already chooses among the multiples.
-void RidgeState::choose_alpha(Team& team) {
-  if (!settings_.alpha->chooses() || awaits_alpha_) return;
+void RidgeState::choose_alpha(bool finds_dormant, Team& team) {
+  if (!settings_.alpha->chooses() || !has_rows()) return;
   if (bytes_) return bytes_->choose_alpha(byte_context(team));
-  const std::optional<double> best = settings_.alpha->choose(first(), team);
-  if (!best || *best == first().alpha()) return;
+  const Vector sizes =
+      settings_.alpha->is_sized() ? sizes_.measure(first(), finds_dormant, team) : Vector();
+  const double alpha = settings_.alpha->choose(first(), sizes, team).value_or(first().alpha());
+  if (sizes.size() == 0 && alpha == first().alpha()) return;
   RidgeState chosen = *this;
   try {
-    chosen.set_alpha(*best / variants_.front().alpha_multiple, team);
+    chosen.set_alpha(alpha / variants_.front().alpha_multiple, sizes, team);
   } catch (const NumericalError&) {
     return;  // The λ in use is still valid, and the next choice may do better.
   }
   ridges_ = std::move(chosen.ridges_);
+  sizes_ = std::move(chosen.sizes_);
 }
 
 void RidgeState::configure(const Settings& settings, Team& team) {
   const std::shared_ptr<const AlphaRule> old = std::exchange(settings_, settings).alpha;
-  for (Ridge& own : ridges_) own.hold_at_most(settings.most_held.value_or(0), team);
-  if (settings.alpha->chooses()) {
-    if (!old->chooses()) choose_alpha(team);
-  } else if (old->chooses() || settings.alpha->first() != old->first()) {
-    set_alpha(settings.alpha->first(), team);
+  const AlphaRule& rule = *settings.alpha;
+  for (Ridge& own : ridges_) {
+    own.hold_at_most(settings.most_held.value_or(0), team);
+    if (rule.chooses() != old->chooses()) own.set_automatic(rule.chooses());
+  }
+  if (!rule.chooses() && (old->chooses() || rule.given().value != old->given().value)) {
+    sizes_.wake_all();
+    set_alpha(rule.first(features()), {}, team);
+  } else if (rule.chooses() && !old->chooses()) {
+    if (!has_rows()) sizes_ = ColumnSizes(features(), rule.is_sized());
+    choose_alpha(true, team);
   }
 }
 
-Selection RidgeState::add_features(Index count, Team& team) {
+Selection RidgeState::select_features(const Selection& places, Team& team) {
+  if (bytes_) without_bytes(team);
   Selection kept;
   std::vector<RidgeVariant> variants;
   std::vector<Ridge> ridges;
   for (std::size_t s = 0; s < ridges_.size(); ++s) {
-    if (s > 0 && variants_[s].widest < features() + count) continue;
+    if (s > 0 && variants_[s].widest < static_cast<Index>(places.size())) continue;
     kept.push_back(static_cast<Index>(s));
     variants.push_back(variants_[s]);
-    ridges.emplace_back(ridges_[s]).add_features(count, team);
+    ridges.emplace_back(ridges_[s]).select_features(places, team);
   }
+  sizes_.select(places, settings_.raw ? first().weight() : 0, settings_.alpha->is_sized());
   variants_ = std::move(variants);
   ridges_ = std::move(ridges);
   return kept;
@@ -155,8 +238,8 @@ void RidgeState::archive(Archive archive) {
     if (archive.loading()) ridges_.push_back(new_ridge(variants_[s], width, outputs));
     ridges_[s].archive(archive.section("ridge" + std::to_string(s)));
   }
-  archive.flag("unseeded", awaits_alpha_);
-  archive.require(!awaits_alpha_ || settings_.alpha->chooses(), "unseeded", "is out of range");
+  if (settings_.raw) sizes_.archive(archive);
+  archive.require(!sizes_.has_dormant() || settings_.alpha->is_sized(), "awake");
   if (!settings_.bytes.scale) return;
   bool has_bytes = bytes_.has_value();
   archive.flag("has_bytes", has_bytes);

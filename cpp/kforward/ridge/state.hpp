@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kforward/ridge/byte_state.hpp"
+#include "kforward/ridge/column_sizes.hpp"
 #include "kforward/ridge/variants.hpp"
 
 namespace kforward {
@@ -18,6 +19,7 @@ class RidgeState {
     std::shared_ptr<const AlphaRule> alpha;
     std::optional<double> forgetting;  // With none, several factors run side by side.
     bool intercept;
+    bool raw;  // Whether the features are a linear model's, in their own units.
     SolverKind solver;
     Precision precision;
     std::optional<Index> most_held;  // The rows that a ridge may hold as they are.
@@ -43,15 +45,17 @@ class RidgeState {
   }
   bool is_solved() const { return !bytes_ || bytes_->is_solved(); }
 
+  // Rows as they are to be predicted (column_sizes.hpp), valid until the next call.
+  MatrixIn masked(const MatrixIn& rows) const {
+    return sizes_.has_dormant() ? mask(rows, nullptr).first : rows;
+  }
   // Ridge::forecast for every variant, valid until the next call.
   const Forecast* forecast(const MatrixIn& rows, Team& team) const;
 
   // There are three ways to learn. The first gives forecasts. Begin with prepare(), which does any
-  // factoring while it can still be interrupted, and start_alpha().
+  // factoring while it can still be interrupted, and admit(), which returns the rows to learn.
   void prepare(Team& team);
-  void start_alpha(const Batch& batch, Team& team) {
-    if (awaits_alpha_) start_alpha_at_rows(batch, team);
-  }
+  Batch admit(const Batch& batch, Team& team);
   // Ridge::learn for every variant. Their forecasts are valid until the next call.
   const Forecast* learn(const Batch& batch, Team& team) {
     forecasts_.resize(ridges_.size());
@@ -65,8 +69,8 @@ class RidgeState {
 
   // The second takes half the flops. It and all that follow, down to merge(), need one variant.
   // See Ridge::sum.
-  bool prefers_sums(Index rows) const { return !awaits_alpha_ && first().prefers_sums(rows); }
-  void sum(const Batch& batch, Team& team) { without_bytes(team).sum(batch, team); }
+  bool prefers_sums(Index rows) const { return first().prefers_sums(rows); }
+  void sum(const Batch& batch, Team& team) { without_bytes(team).sum(admit(batch, team), team); }
   [[nodiscard]] bool certify(Team& team) { return ridges_.front().certify(team); }
 
   // The third is for bytes. A sign of −1 unlearns them, if the state has only bytes.
@@ -78,16 +82,16 @@ class RidgeState {
   void sum_bytes(const ByteBatch& batch, Index sign, Team& team);
   bool has_only_bytes() const { return settings_.bytes.scale && first().weight() == 0; }
 
-  void unlearn(const Batch& batch, Team& team) { without_bytes(team).unlearn(batch, team); }
+  void unlearn(const Batch& batch, Team& team);
   void check_after_unlearning(Team& team) const;
   void merge(const RidgeState& other, Team& team);
 
   // If it is interrupted, the state keeps the λ that it had.
-  void choose_alpha(Team& team);
+  void choose_alpha(Team& team) { choose_alpha(settings_.forgetting.value_or(1) == 1, team); }
   // Takes the settings that may change mid-stream.
   void configure(const Settings& settings, Team& team);
-  // Appends features that have been 0 so far. Returns the places of the variants that remain.
-  Selection add_features(Index count, Team& team);
+  // As for a Ridge. Returns the places of the variants that remain.
+  Selection select_features(const Selection& places, Team& team);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
@@ -95,8 +99,12 @@ class RidgeState {
   const Ridge& first() const { return ridges_.front(); }
   void start(Index features, Index targets);
   Ridge new_ridge(const RidgeVariant& variant, Index features, Index targets) const;
-  void start_alpha_at_rows(const Batch& batch, Team& team);
-  void set_alpha(double alpha, Team& team);
+  std::pair<MatrixIn, ColumnSizes::Woken> mask(const MatrixIn& rows, const double* weights) const;
+  void wake(const ColumnSizes::Woken& woken, Team& team);
+  void restart_alpha(double unit_weight, Team& team);
+  void choose_alpha(bool finds_dormant, Team& team);
+  void set_alpha(double alpha, const Vector& sizes, Team& team);
+  void merge_sized(Ridge theirs, const ColumnSizes& sizes, Team& team);
 
   ByteState& as_bytes();
   Ridge& without_bytes(Team& team);
@@ -109,7 +117,8 @@ class RidgeState {
   // usually nothing.
   std::vector<Ridge> ridges_;
   std::optional<ByteState> bytes_;
-  bool awaits_alpha_ = false;  // While λ is a placeholder for the size of the first rows.
+  ColumnSizes sizes_{0, false};
+  mutable Matrix masked_;
   mutable std::vector<Forecast> forecasts_;
 };
 

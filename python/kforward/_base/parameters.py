@@ -86,9 +86,9 @@ COMMON: Table = (ON_MISSING, N_JOBS)
 
 ALPHA = Parameter[float | str](
     "alpha",
-    1.0,
+    "auto",
     Number(words=_AUTO, synonyms={"evidence": "auto"}),
-    "The ridge penalty, or auto.",
+    "The ridge penalty, or auto (the default).",
     _ADJUSTABLE,
 )
 K = Parameter[float | str](
@@ -198,13 +198,12 @@ DECODER = Parameter(
     _FREE,
 )
 
-NETWORK_ALPHA = replace(ALPHA, default="auto")
 NETWORK_CLASSIFIER_K = replace(K, default=0.0)
-NETWORK: Table = (NETWORK_ALPHA, *HEAD, *LAYERS, *COMMON)
+NETWORK: Table = (ALPHA, *HEAD, *LAYERS, *COMMON)
 
 EMBEDDING_NODES = replace(N_NODES, default=12288)
 EMBEDDING_DECODER = replace(DECODER, default="cosine")
-EMBEDDING: Table = (NETWORK_ALPHA, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
+EMBEDDING: Table = (ALPHA, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
 
 # The sparse Gaussian process.
 

@@ -21,18 +21,19 @@ class Heads(Body["native.Model"]):
         """A value for each head, as callers see them: alone, unless the number is theirs to set."""
         return values[0]
 
+    @staticmethod
+    def fixed_alpha(plan: Plan) -> float:
+        """What ``alpha="auto"`` means where λ cannot change."""
+        return 1.0
+
     @abstractmethod
     def check_same(self, other: Self) -> None:
         """Refuse to merge with a body whose features mean something else."""
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
-        found = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
-        if found and p.ALPHA.of(plan) == "auto":
-            raise InputError(
-                *(Setting("alpha", "auto"), " cannot change λ under ", found[0], ". Give "),
-                *(Setting("alpha"), " as a number, or use ", *found[1], "."),
-            )
+        if p.ALPHA.of(plan) == "auto" and conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
+            plan = {**plan, "alpha": cls.fixed_alpha(plan)}
         return {**plan, "solver": "sqrt"} if p.SOLVER.of(plan) == "auto" else plan
 
     @classmethod
@@ -47,19 +48,6 @@ class Heads(Body["native.Model"]):
     def resize(self, count: int) -> None:
         old = self.core.output_count()
         self.core.select_targets([column if column < old else -1 for column in range(count)])
-
-    def warning(self, plan: Plan) -> str | None:
-        alpha = p.ALPHA.of(plan)
-        if isinstance(alpha, str) or not all(self.core.describe("prior_decides")):
-            return None
-        remedy = "a smaller alpha"
-        if not conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA):
-            remedy = str(Setting("alpha", "auto"))
-        return (
-            f"After {self.core.rows_seen():,} rows, alpha={alpha:g} still outweighs the data, and "
-            "shrinks coefficients that matter by more than half: it is too large for the size of "
-            f"these columns. Use {remedy}, or scale the columns."
-        )
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:

@@ -9,7 +9,6 @@ from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._base.hints import Self
-from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, as_floats
 from kforward._models.body import Spec
 from kforward._models.heads import Heads
@@ -44,10 +43,6 @@ class Linear(Heads):
     def check_arrays(self, spec: Spec) -> None:
         if not self._has_prior(_given_prior(spec)):
             plans.refuse_change("prior_coef")
-
-    def warning(self, plan: Plan) -> str | None:
-        # Whoever gives a prior means it to count.
-        return super().warning(plan) if self.prior_coef is None else None
 
     def check_same(self, other: Self) -> None:
         if not self._has_prior(other.prior_coef):

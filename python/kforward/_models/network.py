@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kforward._base import conflicts, plans, ranges
 from kforward._base import parameters as p
+from kforward._base import plans, ranges
 from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.hints import Self
@@ -43,6 +43,7 @@ def _same_part(one: Floats, other: Floats) -> bool:
 
 class Network(Heads):
     draw_weights = staticmethod(layers.draw_weights)
+    fixed_alpha = staticmethod(first_alpha)
 
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
@@ -70,13 +71,7 @@ class Network(Heads):
                 *(Setting("decoder", "cosine"), " decodes the layers' mean scores, which "),
                 *(Setting("probability", "softmax"), " does not take. Leave one of the two out."),
             )
-        stays = conflicts.obstacle(plan, conflicts.Ability.CHANGE_ALPHA)
-        if p.ALPHA.of(plan) == "auto" and stays:
-            plan = {**plan, "alpha": first_alpha(plan)}
         return super().settle(plan)
-
-    def warning(self, plan: Plan) -> str | None:
-        return None if p.ALPHA.of(plan) == first_alpha(plan) else super().warning(plan)
 
     @classmethod
     def start(cls, spec: Spec) -> Self:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from kforward._data.arrays import Floats
 from kforward._store.saved import Record, Saved
 
 # A network may be a member of a stream model, so these match under any prefix.
@@ -23,3 +24,23 @@ def lift(record: Record, state: Saved) -> None:
         # A sparse GP and a stream's design took weights as they were given.
         if found := re.fullmatch(r"(.*)dropped_moves|(.*design\.)spread", old):
             state.arrays[f"{found[1] or found[2] or ''}unit_weight"] = np.ones((1, 1))
+    arrays = state.arrays
+    for name in list(arrays):
+        if name.endswith("warmup.held"):  # A network.
+            for added in ("added_inputs", "warmup.whole"):
+                arrays[name.replace("warmup.held", added)] = np.zeros((1, 1))
+        if found := re.fullmatch(r"((.*)head\d+)\.ridge\d+(?=\.largest_alpha).*", name):
+            _add_penalties(arrays, name.removesuffix(".largest_alpha"))
+            arrays.pop(f"{found[1]}.unseeded", None)
+            if f"{found[2]}warmup.held" not in arrays:  # A linear model.
+                width = arrays[name.replace("largest_alpha", "peak_pivots")].size
+                arrays[f"{found[1]}.zeros"] = np.zeros((1, width))
+                arrays[f"{found[1]}.awake"] = np.ones((width, 1))
+
+
+def _add_penalties(arrays: dict[str, Floats], ridge: str) -> None:
+    """Every feature had the same penalty."""
+    ones = np.ones_like(arrays[f"{ridge}.peak_pivots"])
+    arrays[f"{ridge}.penalties"] = ones * arrays[f"{ridge}.alpha"]
+    arrays[f"{ridge}.largest_penalties"] = ones * arrays.pop(f"{ridge}.largest_alpha")
+    arrays[f"{ridge}.automatic"] = arrays[f"{ridge}.fractions"] = np.zeros((1, 1))
