@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from window_oracle import by_qr, market
@@ -141,8 +142,6 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize(("window", "rows"), [(60, 400), (None, 700)])
 def test_the_core_fits_indicators_that_come_and_go(window, rows):
-    import statsmodels.api as sm
-
     from kforward._base.core import native
 
     random = np.random.default_rng(0)
@@ -161,3 +160,23 @@ def test_the_core_fits_indicators_that_come_and_go(window, rows):
     values, deviations = core.predict(X[-9:], ["values", "deviations"])
     assert_allclose(values.ravel(), expected.predicted_mean, rtol=1e-6)
     assert_allclose(deviations.ravel(), expected.se_obs, rtol=1e-6)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e6])
+def test_a_deviation_does_not_depend_on_the_unit_of_the_weights(unit, fit_intercept):
+    X, y = market(60)
+    weights = np.random.default_rng(0).uniform(1, 3, 60)
+    design = sm.add_constant(X) if fit_intercept else X
+    fitted = sm.WLS(y, design, weights).fit().get_prediction(design[:5], weights=weights.mean())
+    model = kf.RollingRegressor(fit_intercept=fit_intercept).fit(X, y, weights * unit)
+    assert_allclose(model.predict(X[:5], return_std=True)[1], fitted.se_obs)
+    assert_allclose(model.predict(X[:5], return_std=True, include_noise=False)[1], fitted.se_mean)
+
+
+def test_a_constant_target_gives_no_certainty_far_from_the_rows():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = kf.RollingRegressor().fit(X, np.zeros(60))
+    near, far = model.predict([[0, 0], [100, -50]], return_std=True)[1]
+    assert 0.1 < near < 0.2
+    assert far > 1

@@ -1,5 +1,7 @@
 #include "kforward/rolling/live.hpp"
 
+#include "kforward/stats/intervals.hpp"
+
 namespace kforward::rolling {
 
 Settings read_settings(const Options& options) {
@@ -97,7 +99,24 @@ void Live::predict_row(const double* x, double* values, double* deviations, bool
     if (deviations) std::fill_n(deviations, targets(), kNotANumber);
     return;
   }
-  latest_.predict(series(), seen_, x, values, deviations, noisy);
+  const LatestWindow::Spread spread = latest_.predict(series(), seen_, x, values, deviations);
+  if (!deviations) return;
+  // Weights have no unit, so a new observation counts as one of the mean weight.
+  const double weight = spread.mean_weight > 0 ? spread.mean_weight : mean_weight_kept();
+  for (Index t = 0; t < targets(); ++t) {
+    const double noise = deviations[t] == 0 ? deviation_of_constant(values[t], spread.rows)
+                                            : deviations[t] / std::sqrt(weight);
+    deviations[t] = noise * std::sqrt(noisy + weight * spread.leverage);
+  }
+}
+
+double Live::mean_weight_kept() const {
+  double sum = 0, count = 0;
+  for (Index at = std::max(first_needed(), seen_ - kChunk); at < seen_; ++at) {
+    const double weight = series().weights[series_.row(at)];
+    sum += weight, count += weight > 0;
+  }
+  return count > 0 ? sum / count : 1;
 }
 
 void Live::predict(const Rows& rows, const Query& query, const Outputs& outputs,

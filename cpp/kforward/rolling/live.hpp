@@ -39,6 +39,7 @@ class Live final : public Copyable<Live> {
   Index first_needed() const;
   void append(const double* x, const double* y, double weight);
   const Series& series() const;
+  double mean_weight_kept() const;
   void predict_row(const double* x, double* values, double* deviations = nullptr,
                    bool noisy = true) const;
 

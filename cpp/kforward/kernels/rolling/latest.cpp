@@ -81,23 +81,26 @@ LatestWindow& LatestWindow::operator=(const LatestWindow& other) {
 
 LatestWindow::~LatestWindow() = default;
 
-void LatestWindow::predict(const Series& series, Index seen, const double* x, double* values,
-                           double* deviations, bool noisy) {
-  const double* factor = cache_->solve(series, seen, deviations != nullptr);
+LatestWindow::Spread LatestWindow::predict(const Series& series, Index seen, const double* x,
+                                           double* values, double* noise) {
+  const double* factor = cache_->solve(series, seen, noise != nullptr);
   const Shape& shape = cache_->shape;
   const Solution<double>& solution = cache_->solution;
   const auto feature = [x](Index j) { return x[j]; };
   for (Index target = 0; target < shape.targets; ++target) {
     values[target] = forecast(shape, solution, target, feature);
   }
-  if (!deviations) return;
-  const double mean_decay =
-      series.settings.half_life > 0 ? solution.squared_mass / solution.mass : 1;
-  const double inflation = std::sqrt(noisy + mean_decay * cache_->solver.leverage(factor, feature));
+  if (!noise) return {};
   const Record layout(shape.features, series.settings, true);
   for (Index target = 0; target < shape.targets; ++target) {
-    deviations[target] = cache_->records.data()[target * layout.size + layout.sigma] * inflation;
+    const bool varies = solution.totals[target] > solution.roundings[target];
+    noise[target] = cache_->records.data()[target * layout.size + layout.sigma] * varies;
   }
+  const bool decays = series.settings.half_life > 0;
+  const double mean_decay = decays ? solution.squared_mass / solution.mass : 1;
+  const double mass = decays ? solution.mass : solution.count, root = factor[shape.row(0)];
+  return {mean_decay * cache_->solver.leverage(factor, feature),
+          shape.first > 0 ? root * root / mass : 0, mass / mean_decay};
 }
 
 void LatestWindow::describe(const Series& series, Index seen, bool with_errors, double* records) {

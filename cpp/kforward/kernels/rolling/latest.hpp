@@ -21,9 +21,14 @@ class LatestWindow {
   ~LatestWindow();
 
   // Each is about the window that ends after `seen` rows, of which there is at least one.
-  // `deviations` may be null. They are a new observation's if `noisy`, and else the fit's.
-  void predict(const Series& series, Index seen, const double* x, double* values,
-               double* deviations, bool noisy);
+  // `noise` may be null. It gets each target's deviation for a row of weight 1, which is exactly 0
+  // for a constant target, and then the result has meaning.
+  struct Spread {
+    double leverage;     // The variance of the fit at x, for a unit of that noise.
+    double mean_weight;  // A factor knows it only if it has an intercept, and otherwise this is 0.
+    double rows;
+  };
+  Spread predict(const Series& series, Index seen, const double* x, double* values, double* noise);
   // A Record for each target.
   void describe(const Series& series, Index seen, bool with_errors, double* records);
 
