@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,13 +17,17 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from kforward._base import parameters as p
+from kforward._base.core import native
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats
+from kforward._data.columns import Columns
 from kforward._data.frames import NamedTable, Tabular, is_raw
 from kforward._data.labels import Classes
+from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha, is_relevant, warmup_rows
+from kforward._models.numbers import NumberReader
 from kforward._table.encoding import Encoder
 from kforward._table.raw import read_table
 
@@ -52,9 +57,6 @@ class _Partition(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """The rows with the lowest of some random ``keys``, which are a fair draw from all."""
-
-    keys: Floats
     rows: Floats
     targets: NDArray[Any]
     weights: Floats
@@ -126,21 +128,18 @@ def fit(
             raise ValueError(_NOTHING)
         return result
 
-    encoder = None
+    encoder = first = None
     if template.on_missing == "fill" or _has_raw_columns(X, y, sample_weight):
-        begun = (delayed(_begun)(parts).compute(scheduler=scheduler) for parts in partitions)
-        encoder = over_all(
-            _encoder_after, Encoder.merged, template, next(filter(None, begun), None)
-        )
+        found = (delayed(_begun)(parts).compute(scheduler=scheduler) for parts in partitions)
+        begun = next(filter(None, found), None)
+        encoder = over_all(_encoder_after, Encoder.merged, template, begun)
         shared, fill = delayed(encoder, traverse=False), template.on_missing == "fill"
         partitions = [delayed(_encoded)(shared, fill, parts) for parts in partitions]
+        if template._plan().get("input_scale", "given") != "given":
+            first = begun and begun.width
         template = _for_features(template, encoder)
-    layers = None
-    if "n_layers" in (plan := template._plan()):
-        count = warmup_rows(plan)
-        drawn = partial(over_all, _drawn, partial(_lowest, count), clone(template), count)
-        template, layers = _networks(template, drawn)
-    merged, has_weight = over_all(_learn, _merge, template, layers)
+    layers = _fix_layers(template, first, over_all) if "n_layers" in template._plan() else None
+    merged, has_weight = over_all(_learn, _merge, template, layers, first)
     if not has_weight:
         raise ValueError(_NOTHING)
     if encoder:
@@ -256,27 +255,32 @@ def _for_features(template: AnyForward, encoder: Encoder) -> AnyForward:
     return template
 
 
-def _networks(
-    template: AnyForward, drawn: Callable[[], _Sample]
-) -> tuple[AnyForward, AnyForward | None]:
-    """One with nothing left to choose, so that all partitions are learned in the same terms, and
-    one that has drawn the relevant nodes, if any."""
-    plan = template._plan()
+def _fix_layers(
+    template: AnyForward, first: int | None, over_all: Callable[..., Any]
+) -> AnyForward | None:
+    """Leave a network nothing to choose, so that all partitions are learned in the same terms.
+    Returns one that has taken its scale and its nodes from the rows that `fit` would draw."""
+    plan, network, weight = template._plan(), None, 1.0
     if not isinstance(p.RANDOM_STATE.of(plan), int):
         template.set_params(random_state=draw_seed(template.random_state))
-    if plan["alpha"] == "auto":
-        template.set_params(alpha=first_alpha(plan))
-    if is_relevant(plan):
-        network, sample = clone(template), drawn()
+    if is_relevant(plan) or plan["input_scale"] == "auto":
+        counts = over_all(_count, operator.or_, network := clone(template))
+        starts = np.cumsum([0, *counts.values()])
+        places = np.array(native.sample_places(starts[-1], min(starts[-1], warmup_rows(plan))))
+        own = {
+            number: places[(start <= places) & (places < start + count)] - start
+            for (number, count), start in zip(counts.items(), starts, strict=False)
+        }
+        sample = over_all(_drawn, _stacked, network, own)
         if is_classifier(network):
             network.set_params(class_weight=None)  # The rows' weights include it.
         if not isinstance(network.input_scale, str):  # It may name the columns.
             network.set_params(input_scale=None)
-        network.partial_fit(sample.rows, sample.targets, sample_weight=sample.weights)
-        return template, network
-    if plan["input_scale"] == "auto":
-        template.set_params(input_scale=drawn().rows)
-    return template, None
+        weight = sample.weights.mean()
+        network._fit_batch(_starting_with(first, network._read_batch(*sample)))
+    if plan["alpha"] == "auto":
+        template.set_params(alpha=max(first_alpha(plan) * weight, native.SMALLEST_ALPHA))
+    return network
 
 
 # The rest runs on the workers. Dask may repeat a task, so none of them changes its arguments.
@@ -340,32 +344,54 @@ def _encoded(encoder: Encoder, fill: bool, parts: _Partition | None) -> _Partiti
     return parts._replace(X=NamedTable(X, tuple(encoder.features())))
 
 
-def _drawn(model: AnyForward, count: int, parts: _Partition) -> _Sample | None:
+def _count(model: AnyForward, parts: _Partition) -> dict[int, int] | None:
+    """Of the rows that have weight, by the partition's number."""
     if (batch := _read(model, parts)) is None or not batch.has_weight:
         return None
+    return {parts.number: len(_weighted(batch)[0])}
+
+
+def _weighted(batch: Batch[Any]) -> tuple[NDArray[np.intp], Floats]:
     weights = np.ones(len(batch.targets)) if batch.weights is None else batch.weights
-    places = np.flatnonzero(weights)
-    keys = np.random.RandomState(parts.number).random_sample(len(places))
-    lowest = np.sort(np.argsort(keys)[:count])
-    rows, targets = batch.rows[places[lowest]], batch.targets[places[lowest]]
+    return np.flatnonzero(weights), weights
+
+
+def _drawn(model: AnyForward, wanted: dict[int, Any], parts: _Partition) -> _Sample | None:
+    if (batch := _read(model, parts)) is None or not batch.has_weight:
+        return None
+    places, weights = _weighted(batch)
+    # A partition that is drawn at random may be shorter in this reading.
+    places = places.take(wanted.get(parts.number, []), mode="wrap")
+    rows, targets = batch.rows[places], batch.targets[places]
     if isinstance(batch.outputs, Classes):  # As objects, since partitions may differ in type.
         targets = batch.outputs.labels[targets].astype(object)
     dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
-    return _Sample(keys[lowest], dense, targets, weights[places[lowest]])
+    return _Sample(dense, targets, weights[places])
 
 
-def _lowest(count: int, one: _Sample, other: _Sample) -> _Sample:
-    both = [*map(np.concatenate, zip(one, other, strict=True))]
-    lowest = np.sort(np.argsort(both[0])[:count])
-    return _Sample(*(part[lowest] for part in both))
+def _stacked(one: _Sample, other: _Sample) -> _Sample:
+    return _Sample(*map(np.concatenate, zip(one, other, strict=True)))
 
 
-def _learn(template: AnyForward, layers: AnyForward | None, parts: _Partition) -> _Result | None:
+def _starting_with(first: int | None, batch: Batch[Any]) -> Batch[Any]:
+    """As in `fit`, a network draws its nodes for the ``first`` features, and then adds the rest."""
+    if first is not None:
+        batch.added = batch.reader.width - first
+        batch.reader = NumberReader(batch.reader.columns, NumberReader(Columns(first, None)))
+    return batch
+
+
+def _learn(
+    template: AnyForward, layers: AnyForward | None, first: int | None, parts: _Partition
+) -> _Result | None:
     if (batch := _read(model := clone(template), parts)) is None:
         return None
-    if layers is not None:
+    batch = _starting_with(first, batch)
+    if layers is None:
+        model._fit_batch(batch)
+    else:
         model._share_layers(layers, batch)
-    model._learn_batch(batch)
+        model._learn_batch(batch)
     return _Result(model, batch.has_weight)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, class_data, linear_data, snapshot
-from oracle import direct_solve, evidence_cost
+from oracle import automatic_cost, column_sizes, direct_solve
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -48,7 +48,7 @@ def test_sparse_blocks_and_unknown_chunk_sizes():
     X, y = linear_data(200)
     keep = chunked(X[:, 0] > 0)
     blocks = chunked(X)[keep].map_blocks(sparse.csr_matrix, meta=np.empty((0, 0)))
-    model = kf.dask.fit(kf.ForwardRegressor(), blocks, chunked(y)[keep])
+    model = kf.dask.fit(kf.ForwardRegressor(1.0), blocks, chunked(y)[keep])
     assert_close(
         model.coef_, direct_solve(X[X[:, 0] > 0], y[X[:, 0] > 0], 1.0, None, True)[0][:, 0]
     )
@@ -58,10 +58,12 @@ def test_sparse_blocks_and_unknown_chunk_sizes():
 def test_alpha_is_chosen_on_all_the_rows(unit):
     X, y = linear_data(300, 20, noise=5)
     X *= unit
-    model = kf.dask.fit(kf.ForwardRegressor("auto"), chunked(X, 11), chunked(y, 11))
-    costs = [evidence_cost(X, y, model.alpha_ * factor, True) for factor in (1, 0.8, 1.25)]
+    model = kf.dask.fit(kf.ForwardRegressor(), chunked(X, 11), chunked(y, 11))
+    costs = [automatic_cost(X, y, model.alpha_ * factor) for factor in (1, 0.8, 1.25)]
     assert costs[0] == min(costs)
-    assert_close(model.coef_, direct_solve(X, y, model.alpha_, None, True)[0][:, 0])
+    sizes = np.sqrt(column_sizes(X))
+    assert_close(model.coef_ * sizes, direct_solve(X / sizes, y, model.alpha_, None, True)[0][:, 0])
+    assert_close(model.predict(X), kf.ForwardRegressor().fit(X, y).predict(X), 0.01)
     assert model.alpha == "auto"
 
 
@@ -72,10 +74,10 @@ def test_a_network_equals_fit_though_partitions_hold_different_classes(options, 
     X, y = class_data(300, classes=5)
     X, y = X[np.argsort(y)], np.sort(y)
     model = kf.EdRVFLClassifier(**{**SMALL, **options}, k=0.5, class_weight={0: 3.0})
-    given = model.get_params()
+    whole = clone(model).fit(X, y)
     kf.dask.fit(model, chunked(X), chunked(y))
-    assert model.get_params() == given
-    whole = clone(model).set_params(input_scale=model.input_scale_).fit(X, y)
+    assert model.get_params() == whole.get_params()
+    assert_close(model.input_scale_, whole.input_scale_)
     assert_close(model.alpha_, whole.alpha_, 0.05)  # Each search stops near the flat optimum.
     whole.set_params(alpha=2.0)
     model.save(tmp_path / "model.kf")
@@ -119,6 +121,7 @@ def test_raw_frames_give_the_model_of_fit(on_missing, tmp_path):
     whole = clone(model).fit(X, frame.sold)
     assert sorted(model.feature_names_) == sorted(whole.feature_names_)
     np.testing.assert_allclose(model.predict(X), whole.predict(X), atol=1e-9)
+    assert "shop=s7" not in model.unlearn(X[175:], frame.sold[175:]).feature_names_
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -127,6 +130,8 @@ def test_a_network_gets_the_categories_of_every_partition(sampled):
     model = kf.EdRVFLRegressor(**SMALL, input_scale=X[::10] if sampled else "auto")
     kf.dask.fit(model, dd.from_pandas(X, npartitions=4), dd.from_pandas(y, npartitions=4))
     assert model.score(X, y) > 0.9
+    if not sampled:
+        assert_close(model.predict(X), clone(model).fit(X, y).predict(X), 0.01)
     assert model.partial_fit(X, y).n_samples_seen_ == 400
 
 
@@ -152,8 +157,7 @@ def test_dataframes_with_empty_and_skipped_partitions(model, by_name):
         kf.dask.fit(model, parts, "label", "weight")
     else:
         kf.dask.fit(model, parts[["a", "b", "c"]], parts["label"], parts["weight"])
-    scale = {"input_scale": model.input_scale_} if hasattr(model, "input_scale_") else {}
-    whole = clone(model).set_params(**scale).fit(X, frame["label"], frame["weight"])
+    whole = clone(model).fit(X, frame["label"], frame["weight"])
     assert model.n_samples_seen_ == 120
     assert list(model.feature_names_in_) == ["a", "b", "c"]
     assert list(model.classes_) == ["u", "v", "w"]

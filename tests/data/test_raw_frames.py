@@ -20,7 +20,10 @@ SMALL = {"n_nodes": 16, "n_layers": 2, "n_warmup": 32, "random_state": 0}
 MODELS = [
     kf.ForwardRegressor(),
     kf.ForwardClassifier(),
+    kf.EdRVFLRegressor(**SMALL),
+    kf.EdRVFLClassifier(**SMALL),
     kf.SparseGPRegressor(16, random_state=0),
+    kf.EmbeddingClassifier(n_nodes=64, random_state=0),
     kf.RollingRegressor(None),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
@@ -130,6 +133,18 @@ def test_a_file_that_is_sorted_by_its_250_stores():
     assert r2_score(effects[stores], model.predict(X)) > 0.98
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_many_categories_do_not_drown_a_networks_numbers(method):
+    rng = np.random.default_rng(0)
+    stores, x = rng.integers(100, size=2500), rng.normal(size=2500)
+    X = pd.DataFrame({"store": [f"s{n}" for n in stores], "x": x})
+    y = rng.normal(size=100)[stores] + np.sin(2 * x)
+    model = getattr(kf.EdRVFLRegressor(n_nodes=64, n_layers=1, random_state=0), method)(
+        X[:2000], y[:2000]
+    )
+    assert model.score(X[2000:], y[2000:]) > 0.9  # A line in x reaches 0.7.
+
+
 def test_a_rolling_window_is_least_squares():
     X, y = table()
     hot, last = pd.get_dummies(X, dtype=float), slice(-60, None)
@@ -183,6 +198,15 @@ def test_a_call_that_fails_adds_no_feature(model):
     assert pickle.dumps(model) == before
 
 
+def test_linear_models_merge_whatever_categories_they_met():
+    X, y = table()
+    parts = (X.kind == "AA", X.kind == "aa", ~X.kind.isin(["AA", "aa"]))
+    first, *others = (kf.ForwardRegressor(2.0).fit(X[rows], y[rows]) for rows in parts)
+    for other in others:
+        first.merge(other)
+    assert_is_ridge(first, X, y)
+
+
 def test_networks_merge_if_one_sample_gives_them_their_categories(tmp_path):
     X, y = table()
     template = kf.EdRVFLRegressor(1.0, k=1, input_scale=X[::5], **SMALL)
@@ -193,3 +217,33 @@ def test_networks_merge_if_one_sample_gives_them_their_categories(tmp_path):
     template.set_params(input_scale=None)
     with pytest.raises(ValueError, match="met different categories"):
         clone(template).fit(X[:100], y[:100]).merge(clone(template).fit(X[100:], y[100:]))
+
+
+def holds(model, text, folder):
+    model.save(folder / "model.kf")
+    return text.encode() in (folder / "model.kf").read_bytes() + pickle.dumps(model)
+
+
+@pytest.mark.parametrize("method", ["fit", "prequential"])
+def test_a_category_leaves_with_its_last_row(method, tmp_path):
+    X, y = table()
+    weights, model = 1.0 + np.arange(len(y)) % 3, kf.ForwardRegressor(2.0)
+    getattr(model, method)(X, y, weights)
+    for rows in np.array_split(np.flatnonzero(hers := X.kind == "ann@example.org"), 2):
+        assert holds(model, "ann@example.org", tmp_path)
+        model.unlearn(X.iloc[rows], y[rows], weights[rows])
+    assert not holds(model, "ann@", tmp_path)
+    assert_is_ridge(model, X[~hers], y[~hers], weights[~hers])
+    with pytest.raises(ValueError, match="Cannot unlearn"):
+        model.unlearn(X[hers], y[hers])
+
+
+def test_a_network_forgets_a_category_and_a_class(tmp_path):
+    X, y = table()
+    hers, template = X.kind == "ann@example.org", kf.EdRVFLClassifier(1.0, k=1, **SMALL)
+    labels = np.where(hers, "bob@example.org", target(template, y))
+    model = clone(template).partial_fit(X, labels).unlearn(X[hers], labels[hers])
+    assert not holds(model, "example.org", tmp_path)
+    assert "example.org".encode("utf-32-le") not in (tmp_path / "model.kf").read_bytes()
+    assert model.classes_.dtype == "U4"
+    assert_close(answers(model, X), answers(template.partial_fit(X[~hers], labels[~hers]), X), 1e-6)

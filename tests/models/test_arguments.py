@@ -155,12 +155,11 @@ def test_classes_declared_by_a_first_call_that_learns_nothing_are_kept(kind, tmp
     assert (model.classes_.tolist(), model.n_samples_seen_) == ([0, 1, 2, 9], 9)
 
 
-@pytest.mark.parametrize("model", [kf.ForwardRegressor(1.0), kf.SparseGPRegressor(4)], ids=repr)
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_weights_that_add_up_to_one_are_pointed_out(model, method):
+def test_weights_that_add_up_to_one_are_pointed_out_under_a_given_alpha(method):
     rows, targets = linear_data(500)
     with pytest.warns(UserWarning, match="500 rows add up to 1"):
-        getattr(pickle.loads(pickle.dumps(model)), method)(rows, targets, np.full(500, 1 / 500))
+        getattr(kf.ForwardRegressor(1.0), method)(rows, targets, np.full(500, 1 / 500))
 
 
 def test_log_probabilities():

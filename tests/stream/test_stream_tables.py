@@ -110,9 +110,7 @@ def test_a_column_of_earlier_targets_gets_no_warning():
     assert regressor().fit(X.assign(sold=np.roll(y, 1)), y).n_samples_seen_ == ROWS
 
 
-def test_weights_that_are_missing_or_shares_get_advice_that_applies():
+def test_weights_that_are_missing_get_advice_that_applies():
     X, y = hourly()
     with pytest.raises(InputError, match=r"nan at row 2\. For a row that should teach nothing"):
         regressor().fit(X[:3], y[:3], [1, 1, np.nan])
-    with pytest.warns(UserWarning, match="Divide sample_weight by its mean"):
-        regressor().fit(X, y, np.full(ROWS, 1 / ROWS))

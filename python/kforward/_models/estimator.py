@@ -99,10 +99,15 @@ class Estimator(Stateful[Learned[B, O]]):
                     "Every row has a missing value or a sample_weight of zero, so there is nothing "
                     "to fit."
                 )
-            state = self._parts.start(batch)
-            state.fit(batch, watch and partial(watch, state.body))
-            self._adopt(state)
+            self._fit_batch(batch, watch)
             return self
+
+    def _fit_batch(
+        self, batch: Batch[O], watch: Callable[[B, int, int], None] | None = None
+    ) -> None:
+        state = self._parts.start(batch)
+        state.fit(batch, watch and partial(watch, state.body))
+        self._adopt(state)
 
     def partial_fit(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> Self:
         """Go on learning, from any number of rows. The arguments are those of `fit`.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -196,6 +196,7 @@ class ForwardEstimator(Estimator[Heads, O]):
     def _share_layers(self, other: Self, batch: Batch[O]) -> None:
         with other._lock:
             state = self._parts.start(batch)
+            state.with_room(batch)
             state.body.core.share_layers(other._current().body.core)
         with self._lock:
             self._adopt(state)
@@ -245,7 +246,9 @@ def _remove(state: Learned[Heads, O], batch: Batch[O]) -> None:
     state.outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
     if places != list(range(len(kept))):
         state.body.core.select_targets(places)
-    _select_features(state, batch.reader)
+    if batch.reader.width < state.reader.width:
+        _select_features(state, batch.reader)
+    state.reader = batch.reader
     state.require_finite()
 
 
@@ -260,7 +263,8 @@ def _select_features(state: Learned[Heads, O], reader: Reader) -> None:
                 ", or use kforward.dask.fit.",
             )
         state.body.require_room(replace(state.spec, reader=reader))
-        cast(Any, state.body.core).select_features(places)
+        state.body.core.select_features(places)
+        state.body = state.copy().body  # The core notes its width when it is made.
     state.reader = reader
 
 

@@ -38,6 +38,9 @@ class Adaptable(Protocol):
     def _learn_batch(self, batch: Batch[Any]) -> Results:
         """The second half. No other call may come between the two."""
 
+    def _fit_batch(self, batch: Batch[Any]) -> None:
+        """In its place for a model that has learned nothing, to learn the rows as `fit` would."""
+
 
 class Regressing(Adaptable, Protocol):
     """Every regressor."""

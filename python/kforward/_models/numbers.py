@@ -18,7 +18,8 @@ from kforward._store.saved import Saved
 from kforward._table.encoding import Encoder
 from kforward._table.raw import Raw, read_row, read_table
 
-_SAMPLES = ("input_scale", "inducing_points")  # The parameters that may hold rows.
+# The parameters that may hold a value for each feature, or rows.
+_BY_FEATURE = ("prior_coef", "input_scale", "inducing_points", "length_scale")
 
 
 def _has_keys(X: Tabular) -> bool:
@@ -29,6 +30,7 @@ def _has_keys(X: Tabular) -> bool:
 @dataclass
 class NumberReader(Reader):
     columns: Columns
+    origin: Reader | None = None
 
     def read(
         self, X: Tabular, settings: Settings, name: str = "X", learn: bool = False
@@ -65,23 +67,22 @@ class FirstReader(Reader):
     def encode(
         self, rows: Any, settings: Settings, use: Use, counted: Mask | None
     ) -> tuple[Table, Reader]:
-        """Models that are given one sample of rows start with its features, so they can merge."""
-        fill, encoder = settings.gap_rule, rows.encoder
-        for sample in filter(is_raw, map(settings.given.get, _SAMPLES)):
-            encoder = encoder or Encoder.fit(sample, settings.owner, None).encoder
-        if encoder is None and use is Use.FIT:
-            whole = Encoder.fit(rows, settings.owner, fill, counted)
+        fill, encoder, owner = settings.gap_rule, rows.encoder, settings.owner
+        given = [settings.given.get(name) for name in _BY_FEATURE]
+        # Models that are given one sample of rows start with its features, so they can merge.
+        for sample in filter(is_raw, given):
+            encoder = encoder or Encoder.fit(sample, owner, None).encoder
+        is_sized = not all(value is None or np.isscalar(value) for value in given)
+        if encoder is None and use is Use.FIT and (is_sized or "n_layers" not in settings.plan):
+            whole = Encoder.fit(rows, owner, fill, counted)
             return whole.X, reader_of(whole.encoder)
-        origin = reader_of(encoder or Encoder.begin(rows, settings.owner))
+        origin = reader_of(encoder or Encoder.begin(rows, owner, use is Use.FIT))
         X, reader = origin.encode(rows, settings, use, counted)
-        if settings.given.get("prior_coef") is not None:  # It has a weight for each of these.
+        if is_sized and encoder is None:
             return X, reader
-        if encoder is None or not encoder.width:
-            # The first row's features are the same however calls cut the stream.
-            taught = ~np.isnan(X).any(axis=1) & (True if counted is None else counted)
-            first = rows.cut(row := int(taught.argmax()), row + 1)
-            origin = reader_of(origin.encoder.encode(first, True, False, fill).encoder)
-        return X, replace(cast(EncodedReader, reader), origin=origin if origin.width else None)
+        # The features at the start do not depend on how calls cut the stream. A network scales its
+        # weights to them, so that a column of many categories does not drown the others.
+        return X, replace(cast(EncodedReader, reader), origin=origin)
 
     def one_row(self, x: Tabular) -> Tabular:
         return read_row(x) if is_raw(x) else one_row(x)

@@ -67,7 +67,7 @@ class ModelParts(Parts, Generic[B, O]):
             raise InputError("X gives no feature: each column has only gaps, or identifiers.")
         spec = self.spec(settings, reader, len(batch.outputs))
         self.body.require_room(spec, len(batch.targets) if batch.call.request.whole else None)
-        warn_of_shares(batch.weights, settings.plan.get("alpha", 1.0))
+        warn_of_shares(batch.weights, settings.plan.get("alpha"))
         state = Learned(settings, reader, self.body.start(spec), batch.outputs)
         state.begin_call()
         return state

@@ -64,7 +64,7 @@ class Learned(State, Generic[B, O]):
     # Learning.
 
     def fit(self, batch: Batch[O], watch: Watch | None) -> None:
-        self._by_block(batch, lambda block: self.body.fit(self._with_room(block), watch))
+        self._by_block(batch, lambda block: self.body.fit(self.with_room(block), watch))
         self.require_finite()
 
     def learn(self, batch: Batch[O]) -> Results:
@@ -78,7 +78,7 @@ class Learned(State, Generic[B, O]):
             # The row that brings a feature is predicted without it, as `predict` would.
             row, wanted = block.rows[:1, : -block.added], [w for w in request.wanted if w != "ks"]
             early = self.body.predict(row, wanted, probabilities=request.probabilities)
-        results = self.body.learn(self._with_room(block))
+        results = self.body.learn(self.with_room(block))
         for result, first in zip(results, early, strict=False):
             result[0] = first[0]
         if self.extreme or (block.timing and block.timing.unlabelled is not None):
@@ -86,10 +86,12 @@ class Learned(State, Generic[B, O]):
             self.require_finite()
         return list(map(block.put_back, results))
 
-    def _with_room(self, block: Batch[O]) -> Batch[O]:
+    def with_room(self, block: Batch[O]) -> Batch[O]:
+        """Take the features that these rows bring."""
         if block.added:
             self.body.require_room(spec := replace(self.spec, reader=block.reader))
             self.body.widen(spec, block.added)
+            block.added = 0
         return block
 
     def learn_in_place(self, batch: Batch[O]) -> Results:
