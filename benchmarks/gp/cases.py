@@ -12,7 +12,7 @@ ARM_ROWS = 50_000  # An arm is learned in whole passes over at least so many row
 SIZES = {
     "kin40k-256": ("kin40k", 256, 512, 5),
     "kin40k-512": ("kin40k", 512, 2048, 10),
-    # These two are SparseGPRegressor's defaults.
+    # These two are SparseGPRegressor's default sizes.
     "pumadyn32nm": ("pumadyn32nm", 256, 512, 20),
     "elevators": ("elevators", 256, 512, 10),
 }

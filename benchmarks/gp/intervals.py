@@ -24,7 +24,7 @@ def intervals(split: Split, calibrate: bool) -> str:
 
 
 def main() -> None:
-    print("| | default | half-width | calibrate=True | half-width |")
+    print("| | calibrate=False | half-width | default | half-width |")
     for name in SETS:
         split = supplied(name)
         print(f"| {name} | {intervals(split, False)} | {intervals(split, True)} |", flush=True)

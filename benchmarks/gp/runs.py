@@ -65,7 +65,12 @@ class Curve:
 def ours(run: Run, **parameters: Any) -> list[Point]:
     case = run.case
     sizes = {"n_inducing": case.points, "batch_size": case.batch, "n_passes": case.passes}
-    model = kf.SparseGPRegressor(**{**sizes, **parameters}, random_state=run.seed)
+    # The method as it is published: no search for the inputs that matter, and no calibration.
+    plain = {
+        "length_scale": np.sqrt(np.count_nonzero(case.split.X.std(axis=0))),
+        "calibrate": False,
+    }
+    model = kf.SparseGPRegressor(**{**sizes, **plain, **parameters}, random_state=run.seed)
     curve = Curve(run, model.n_passes if model.learn_basis else 1)
 
     def watch(body: Any, done: int, total: int) -> None:

@@ -20,9 +20,9 @@ Result = dict[str, dict[str, float]]
 
 
 def single_passes(seed: int) -> Result:
-    """kin40k in two orders, with default settings."""
+    """kin40k in two orders, with the posterior's own intervals."""
     X, Y, X_test, Y_test = data_sets.regression("kin40k", float)
-    new = partial(kf.SparseGPRegressor, random_state=seed)
+    new = partial(kf.SparseGPRegressor, calibrate=False, random_state=seed)
     orders = {
         "shuffled": np.random.default_rng(seed).permutation(len(X)),
         "sorted by one input": np.argsort(X[:, 0]),

@@ -60,7 +60,6 @@ struct Handle : Runner {
 
   Online learner;
   bool quick = true;  // False while a copy is about to replace this learner.
-  Index quick_until = Archive::kLargestCount;  // At this many rows, Python wants a look.
   Scratch row, target;
 };
 

@@ -121,7 +121,6 @@ void bind_learner_base(py::module_& module) {
   py::class_<Handle>(module, "Online", py::module_local())
       .def_readwrite("threads", &Handle::threads)
       .def_readwrite("quick", &Handle::quick)
-      .def_readwrite("quick_until", &Handle::quick_until)
       .def("fit", fit)
       .def("learn", learn)
       .def("prequential", prequential)

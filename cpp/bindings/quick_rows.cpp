@@ -43,10 +43,7 @@ py::object detail_row(Handle& self, py::handle x) {
 
 bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weight) {
   Online& model = self.learner;
-  if (!self.quick || self.busy || !model.learns_row_quickly() ||
-      model.rows_seen() >= self.quick_until) {
-    return false;
-  }
+  if (!self.quick || self.busy || !model.learns_row_quickly()) return false;
   double* row = self.row.vector(model.features()).data();
   VectorMap target = self.target.vector(model.targets());
   double weight = 0;

@@ -77,8 +77,9 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         changes no result. Until the first step is done, the prediction is the targets' mean.
     recent_rows : int, default=0
         Correct each prediction by the model's errors on this many latest rows, at most 64, as far
-        as that has been helping and the row lies near them. In a stream, rows whose errors repeat
-        their neighbours' then count for less in the basis and the posterior.
+        as that has been helping and the row lies near them, and mix in a linear model that forgets
+        while it does better. In a stream, rows whose errors repeat their neighbours' then count for
+        less in the basis and the posterior.
     calibrate : bool or "auto", default="auto"
         Scale the deviations so that 95% intervals cover 95% of rows that had not been learned: in a
         stream, the latest 2,048; in `fit`, each half of the rows given the other. The predictions

@@ -211,10 +211,48 @@ def test_the_correction_is_an_exact_process_on_the_recent_errors():
     gained = 1 / left - 1 / (amplitude * C[6, 6])
     correction = min(1, 1 / (gained + 1 / spread) / left) * shares @ (y[293:299] - means[:6])
     expected = [means[6] + correction, (gained + stds[6] ** -2) ** -0.5]
+
+    linear = kf.ForwardRegressor(forgetting_factor="auto").partial_fit(X[:299], y[:299])
+    losses = (state["linear.recent"] + 8 * state["linear.typical"])[:, 0]
+    share = min(1, 1.1 * losses[0] / losses[1]) ** 8
+    expected[0] += share * (linear.predict_one(X[299]) - expected[0])
+    recent, typical = np.sqrt([state["linear.recent"][:, 0], state["linear.typical"][:, 0]])
+    expected[1] = max(expected[1], 0.8 * recent[0])
+    expected[1] += share * (max(recent[1], typical[1]) - expected[1])
     assert_close(model.predict_one(X[299], return_std=True), expected, 1e-6)
 
-    far = np.full((1, 3), 30.0)
-    assert_close(model.predict(far, return_std=True), sparse.predict(far, return_std=True))
+    far = np.full((1, 3), 300.0)
+    assert_close(model.predict(far, return_std=True), sparse.predict(far, return_std=True), 1e-6)
+    noisy, plain = (
+        model.predict_one(X[299], True, include_noise=flag)[1] for flag in (True, False)
+    )
+    assert plain < noisy
+
+
+def loaded_arm(masses, noise, step):
+    """The torques of a planar arm of two links along a smooth path, with this mass at its tip."""
+    rng = np.random.default_rng(0)
+    rates = rng.uniform(0.3, 2.5, (2, 3))
+    phases = rates * step * np.arange(len(masses))[:, None, None] + rng.uniform(0, 6, (2, 3))
+    X = 0.4 * np.hstack([(rates**k * np.sin(phases + k * np.pi / 2)).sum(axis=2) for k in range(3)])
+    angle, speed, acceleration = (part.cumsum(axis=1) for part in np.hsplit(X, 3))
+    links = 0.5 * np.exp(1j * angle)
+    forces = (links * (1j * acceleration - speed**2)).cumsum(axis=1) + 9.81j
+    forces[:, 1] *= masses
+    moments = (links.conj() * forces[:, ::-1].cumsum(axis=1)[:, ::-1]).imag
+    Y = moments[:, ::-1].cumsum(axis=1)[:, ::-1] + 0.3 * X[:, 2:4]
+    return X, Y + noise * rng.normal(size=Y.shape)
+
+
+@pytest.mark.parametrize(
+    ("noise", "step", "delay"), [(0, 0.01, 0), (0.05, 0.002, 0), (0.05, 0.01, 3)]
+)
+@pytest.mark.parametrize("masses", [np.repeat([1, 2], 600), np.linspace(1, 3, 1200)])
+def test_a_change_of_load_is_followed_as_by_a_linear_model_that_forgets(masses, noise, step, delay):
+    X, Y = loaded_arm(masses, noise, step)
+    models = loop(), kf.ForwardRegressor(forgetting_factor="auto")
+    ours, linear = (np.mean((Y - m.prequential(X, Y, delay=delay))[300:] ** 2) for m in models)
+    assert ours < 1.05 * linear
 
 
 @pytest.mark.full_size
@@ -277,6 +315,13 @@ def test_the_largest_values_leave_a_model_that_can_be_saved(column):
     assert np.isfinite(mean).all()
     assert not np.isnan(std).any()
     assert snapshot(pickle.loads(pickle.dumps(model))) == snapshot(model)
+
+
+def test_the_intervals_hold_after_a_long_rest():
+    X, Y = arm(2200, noise=0.01)
+    X[:2000], Y[:2000] = X[2000], Y[2000]
+    mean, std = loop().prequential(X, Y, return_std=True)
+    assert np.mean((np.abs(Y - mean) < 1.96 * std)[2010:]) > 0.8
 
 
 def test_an_arm_at_rest_is_predicted_exactly_and_then_followed():

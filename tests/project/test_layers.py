@@ -40,11 +40,11 @@ CPP_LAYERS = [
     {"linalg"},
     {"stats"},
     {"online"},
-    {"ridge", "gp", "rolling"},
+    {"ridge", "rolling"},
     {"forward"},
     {"features"},
     {"network"},
-    {"series"},
+    {"gp", "series"},
     {"stream"},
     {"bindings"},
 ]

@@ -61,7 +61,16 @@ Recent::Recent(const Settings& settings)
       strides_(RowVector::Zero(settings.inputs)),
       spreads_(RowVector::Zero(settings.targets)),
       losses_(Matrix::Zero(candidate_count(), settings.targets)),
-      amplitudes_(losses_) {}
+      amplitudes_(losses_),
+      linear_(std::in_place, settings.inputs, settings.targets) {}
+
+Index Recent::best(Index target) const {
+  Index least = 0;
+  for (Index c = 1; c < candidate_count(); ++c) {
+    if (losses_(c, target) < losses_(least, target)) least = c;
+  }
+  return losses_(least, target) < spreads_[target] ? least : -1;
+}
 
 Matrix Recent::distances(const MatrixIn& inputs) const {
   const Index count = rows_.rows();
@@ -137,47 +146,55 @@ Recent::Forecast Recent::forecast(const Candidate& candidate, const Matrix& amon
   return made;
 }
 
-void Recent::correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means,
+void Recent::correct(const MatrixIn& inputs, const Matrix& errors, bool noisy, Matrix& means,
                      Matrix& deviations, Team& team) const {
   if (rows_.rows() == 0) return;
   const Matrix among_rows = distances(rows_.leftCols(inputs_)), to_rows = distances(inputs);
   const Matrix predicted = means;
   std::vector<std::optional<Forecast>> forecasts(candidates_.size());
   for (Index j = 0; j < means.cols(); ++j) {
-    Index best = 0;
-    for (Index c = 1; c < candidate_count(); ++c)
-      best = losses_(c, j) < losses_(best, j) ? c : best;
-    if (losses_(best, j) >= spreads_[j]) continue;
-    std::optional<Forecast>& made = forecasts[static_cast<std::size_t>(best)];
-    if (!made) made = forecast(candidate(best), among_rows, to_rows, errors, predicted, team);
-    const double amplitude = amplitudes_(best, j), nugget = candidate(best).nugget;
+    const Index c = best(j);
+    if (c < 0) continue;
+    std::optional<Forecast>& made = forecasts[static_cast<std::size_t>(c)];
+    if (!made) made = forecast(candidate(c), among_rows, to_rows, errors, predicted, team);
+    const double amplitude = amplitudes_(c, j), nugget = candidate(c).nugget;
     for (Index n = 0; n < means.rows(); ++n) {
       const double unknown = made->unknown[n];
       means(n, j) += shrinkage(amplitude, unknown, nugget, spreads_[j]) * made->means(n, j);
       if (deviations.size() == 0 || deviations(n, j) == 0) continue;
       const double precision = 1 / (deviations(n, j) * deviations(n, j));
-      deviations(n, j) = 1 / std::sqrt(precision + gained_precision(amplitude, unknown, nugget));
+      const double gained =
+          noisy ? gained_precision(amplitude, unknown, nugget)
+                : gained_precision(amplitude, std::max(unknown - nugget, 1e-3 * nugget), 0);
+      deviations(n, j) = 1 / std::sqrt(precision + gained);
     }
   }
+  if (linear_) linear_->mix(inputs, to_rows.rowwise().minCoeff(), noisy, means, deviations, team);
 }
 
 void Recent::record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted,
                     double* out, Team& team) const {
   const Index targets = spreads_.size();
   out = std::copy_n(predicted.data(), targets, out);
-  if (rows_.rows() == 0) {
-    for (const Candidate& own : candidates_) {
-      *out++ = 1 + own.nugget;
-      out = std::fill_n(out, targets, 0.0);
-    }
-    return;
-  }
   const Matrix among_rows = distances(rows_.leftCols(inputs_)), to_rows = distances(inputs);
-  for (const Candidate& own : candidates_) {
-    const Forecast made = forecast(own, among_rows, to_rows, errors, predicted, team);
+  const bool has_rows = rows_.rows() > 0;
+  RowVector corrected = predicted;
+  Selection followed;
+  for (Index j = 0; j < targets; ++j) followed.push_back(best(j));
+  for (Index c = 0; c < candidate_count(); ++c) {
+    const double nugget = candidate(c).nugget;
+    const Forecast made = has_rows
+                              ? forecast(candidate(c), among_rows, to_rows, errors, predicted, team)
+                              : Forecast{Matrix::Zero(1, targets), Vector::Constant(1, 1 + nugget)};
     *out++ = made.unknown[0];
     out = std::copy_n(made.means.data(), targets, out);
+    for (Index j = 0; j < targets; ++j) {
+      if (followed.data()[j] != c) continue;
+      corrected[j] +=
+          shrinkage(amplitudes_(c, j), made.unknown[0], nugget, spreads_[j]) * made.means(0, j);
+    }
   }
+  if (linear_) linear_->record(inputs, has_rows ? to_rows.minCoeff() : 0, corrected, out, team);
 }
 
 void Recent::learn(const RowVector& row, const double* record) {
@@ -206,10 +223,12 @@ void Recent::learn(const RowVector& row, const double* record) {
       follow(strides_[d], std::pow(row[d] - last, 2), share);
     }
   }
+  if (linear_) linear_->learn(row, record + own_record_size());
   append_latest(rows_, row, capacity_);
 }
 
-void Recent::add_features(Index count) {
+void Recent::add_features(Index count, Team& team) {
+  if (linear_) linear_->add_features(count, team);
   insert_zero_columns(rows_, inputs_, count);
   strides_ = with_zero_columns(strides_, count);
   inputs_ += count;
@@ -233,6 +252,9 @@ void Recent::archive(Archive archive) {
   archive.field("losses", losses_, 0.0);
   archive.field("amplitudes", amplitudes_, 0.0);
   archive.number("weight", weight_, 0.0);
+  bool blends = linear_.has_value();
+  archive.flag("blends", blends);
+  blends ? linear_->archive(archive.section("linear")) : linear_.reset();
 }
 
 }  // namespace kforward::gp

@@ -19,11 +19,12 @@
 // N(0, v):
 //
 //   1/variance = 1/(a·u) − 1/(a·(1 + η)) + 1/v,   mean = m · variance/(a·u).
+//
+// The corrected forecast is then mixed with a linear model's (linear_blend.hpp).
 #pragma once
 
 #include "kforward/base/records.hpp"
-#include "kforward/base/team.hpp"
-#include "kforward/base/types.hpp"
+#include "kforward/gp/linear_blend.hpp"
 #include "kforward/gp/settings.hpp"
 
 namespace kforward::gp {
@@ -32,25 +33,27 @@ class Recent {
  public:
   explicit Recent(const Settings& settings);
 
+  void fit(const Stream& stream, const Call& call) { linear_->fit(stream, call); }
+
   // [x, y, weight], the oldest first.
   const Matrix& rows() const { return rows_; }
 
   // Adds to the sparse process's `means` for these inputs, and narrows its `deviations`, unless
   // they are empty. `errors` are its errors on rows().
-  void correct(const MatrixIn& inputs, const Matrix& errors, Matrix& means, Matrix& deviations,
-               Team& team) const;
+  void correct(const MatrixIn& inputs, const Matrix& errors, bool noisy, Matrix& means,
+               Matrix& deviations, Team& team) const;
 
-  // What all would say of one row: the sparse process's `predicted` means, and then each
-  // candidate's u and m. It waits with a late label, so that the candidates are judged at their
-  // true horizon.
+  // What all would say of one row: the sparse process's `predicted` means, each
+  // candidate's u and m, and the linear model's record. It waits with a late label, so that the
+  // candidates are judged at their true horizon.
   void record(const RowVector& inputs, const Matrix& errors, const Matrix& predicted, double* out,
               Team& team) const;
-  Index record_size() const { return spreads_.size() + candidate_count() * (1 + spreads_.size()); }
+  Index record_size() const { return own_record_size() + (linear_ ? linear_->record_size() : 0); }
 
   // Judges the candidates by a row [x, y, weight] and its record, and then takes the row in.
   void learn(const RowVector& row, const double* record);
 
-  void add_features(Index count);
+  void add_features(Index count, Team& team);
   void archive(Archive archive);
 
  private:
@@ -70,6 +73,11 @@ class Recent {
   static std::vector<Candidate> first_candidates();
   Index candidate_count() const { return static_cast<Index>(candidates_.size()); }
   const Candidate& candidate(Index c) const { return candidates_[static_cast<std::size_t>(c)]; }
+  Index own_record_size() const {
+    return spreads_.size() + candidate_count() * (1 + spreads_.size());
+  }
+  // The candidate that a target follows, or −1.
+  Index best(Index target) const;
   // d² from each of these to each of the rows.
   Matrix distances(const MatrixIn& inputs) const;
   // For rows of which the sparse process has `predicted` these means.
@@ -81,11 +89,12 @@ class Recent {
   std::vector<Candidate> candidates_;
   Matrix rows_;
   // Means over the latest rows.
-  RowVector strides_;  // Squared.
-  RowVector spreads_;  // v, which is also the loss of no correction.
-  Matrix losses_;      // candidates × targets
-  Matrix amplitudes_;  // a, likewise
-  double weight_ = 0;  // Of those rows.
+  RowVector strides_;                  // Squared.
+  RowVector spreads_;                  // v, which is also the loss of no correction.
+  Matrix losses_;                      // candidates × targets
+  Matrix amplitudes_;                  // a, likewise
+  double weight_ = 0;                  // Of those rows.
+  std::optional<LinearBlend> linear_;  // A saved model may have none.
 };
 
 }  // namespace kforward::gp

@@ -43,6 +43,7 @@ void Regressor::fit(const Stream& stream, const Call& call) {
     };
     expert.fit(own, call.watch ? watch : nullptr, call);
   });
+  if (recent_) recent_->fit(stream, call);
 }
 
 void Regressor::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
@@ -186,7 +187,7 @@ void Regressor::predict_range(const Rows& rows, Index first, Index count, const 
       if (deviates) deviations.middleCols(column, expert.targets()) = own.deviations;
       column += expert.targets();
     }
-    if (recent_) recent_->correct(inputs, recent_errors(call), means, deviations, call.team);
+    if (recent_) recent_->correct(inputs, recent_errors(call), noisy, means, deviations, call.team);
     std::copy_n(means.data(), means.size(), outputs.values + start * targets());
     if (!deviates) continue;
     std::copy_n(deviations.data(), deviations.size(), outputs.deviations + start * targets());
@@ -220,7 +221,7 @@ void Regressor::configure(const Options& options) {
 void Regressor::add_features(Index count, Team& team) {
   settings_.add_features(count);
   for (Expert& expert : experts_) expert.add_features(count, team);
-  if (recent_) recent_->add_features(count);
+  if (recent_) recent_->add_features(count, team);
 }
 
 void Regressor::archive(Archive archive) {

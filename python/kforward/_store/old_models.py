@@ -21,6 +21,8 @@ def lift(record: Record, state: Saved) -> None:
         for pattern, replacement in _RENAMED:
             new = re.sub(pattern, replacement, new)
         state.arrays[new] = state.arrays.pop(old)
+        if old == "recent.weight":  # A control loop had no linear model.
+            state.arrays["recent.blends"] = np.zeros((1, 1))
         # A sparse GP and a stream's design took weights as they were given.
         if found := re.fullmatch(r"(.*)dropped_moves|(.*design\.)spread", old):
             state.arrays[f"{found[1] or found[2] or ''}unit_weight"] = np.ones((1, 1))
