@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 from kforward._data.arrays import as_floats, is_missing
 from kforward._data.columns import Columns
-from kforward._data.frames import NamedTable, Tabular, is_raw
+from kforward._data.frames import NamedTable, Tabular, is_raw, objects
 from kforward._data.labels import label_keys
 from kforward._linear import ForwardClassifier, ForwardRegressor
 from kforward._models.estimator import AnyEstimator, Estimator
@@ -63,36 +63,18 @@ class _Adapter:
         by_position = len(self._keys) > 1 and not isinstance(self.estimator_, StreamEstimator)
         self._pick = itemgetter(*self._keys) if by_position else None
 
-    def _takes_raw(self, x: Row | Tabular) -> bool:
-        """Whether the estimator encodes this row or frame itself. One from the command line also
-        takes its features, and is given those unless a raw column is among the keys."""
-        model = self.estimator_
-        if isinstance(model, StreamEstimator):
-            return True
-        if not self._is_fitted:
-            return model.on_missing == "fill" or is_raw(x)
-        if (encoder := model._encoder) is None:
-            return False
-        only_raw = {*encoder.input_names}.difference(getattr(model, "feature_names_in_", ()))
-        keys = x if isinstance(x, Mapping) else _frame(x).columns
-        return not (only_raw and only_raw.isdisjoint(keys))
-
-    def _raw_names(self) -> Sequence[Hashable]:
-        encoder = self.estimator_._encoder
-        is_from_file = encoder is not None and encoder.schema.target is not None
-        return encoder.input_names if encoder and is_from_file else list(self._keys)
-
-    def _raw_row(self, x: Row) -> Any:
-        """An absent key is a gap."""
-        return {str(key): x.get(key) for key in self._raw_names() or x}
-
-    def _raw_table(self, X: Tabular) -> Any:
-        frame = _frame(X)
-        gaps = [None] * len(frame)
-        return {
-            str(key): frame.get_column(key).to_native() if key in frame.columns else gaps
-            for key in self._raw_names()
-        }
+    def _raw_keys(self, x: Row | Tabular) -> Iterable[Hashable] | None:
+        """The keys under which the estimator encodes this row or frame itself; None if it takes
+        numbers. One from the command line takes its features too, unless x has a raw column."""
+        model, encoder = self.estimator_, self.estimator_._encoder
+        if encoder is None:
+            encodes = isinstance(model, StreamEstimator) or (
+                not self._is_fitted and (model.on_missing == "fill" or is_raw(x))
+            )
+            return (self._keys or _keys_of(x)) if encodes else None
+        if only_raw := {*encoder.input_names}.difference(map(str, self._keys)):
+            return None if only_raw.isdisjoint(_keys_of(x)) else encoder.input_names
+        return self._keys
 
     def _full_row(self, x: Row) -> Sequence[Any] | None:
         """A short cut for the usual case, where x has the known keys and no others."""
@@ -106,24 +88,21 @@ class _Adapter:
         return row
 
     def _row(self, x: Row) -> Any:
-        if self._takes_raw(x):
-            return self._raw_row(x)
+        if (keys := self._raw_keys(x)) is not None:
+            return {str(key): x.get(key) for key in keys}  # An absent key is a gap.
         # A model needs a column. Until a key arrives to take it over, it has one of zeros.
         return list(map(x.get, self._keys, repeat(0.0))) or [0.0]
 
     def _table(self, X: Tabular) -> Any:
-        frame, takes_raw = _frame(X), self._takes_raw(X)
-        if takes_raw and self._is_fitted:
-            return self._raw_table(X)
+        frame = _frame(X)
+        given = {key: frame.get_column(key).to_native() for key in frame.columns}
+        if (keys := self._raw_keys(X)) is not None:
+            return {str(key): given.get(key, [None] * len(frame)) for key in keys}
         table = np.zeros((len(frame), max(1, len(self._keys))))
-        if takes_raw:
-            return table  # It has learned nothing, so only the number of rows matters.
-        present = set(frame.columns)
         for column, key in enumerate(self._keys):
-            if key in present:
-                values = frame.get_column(key).to_native()
-                table[:, column] = as_floats(values, f"Column {key!r} of X")
-        return table
+            if key in given:
+                table[:, column] = as_floats(given[key], f"Column {key!r} of X")
+        return NamedTable(table, self._names())
 
     def predict_one(self, x: Row, **kwargs: object) -> Any:
         """Predict one row. Before any learning, that is None for a label, or the prior's value."""
@@ -135,39 +114,30 @@ class _Adapter:
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn one row, with the weight ``w``."""
-        full = self._full_row(x)
-        if not full and self._takes_raw(x):
-            with self._admitting(x.keys()):
-                self.estimator_.learn_one(self._raw_row(x), y, w)
-        elif (full or x.keys() <= self._keys.keys()) and self.estimator_.__sklearn_is_fitted__():
-            try:
-                self.estimator_.learn_one(full or self._row(x), y, w)
-            except (TypeError, ValueError):
-                self._blame_key(x)
-                raise
-        else:
-            with self._growing(x.keys()):
-                self._blame_key(x)
-                row = NamedTable(np.array([self._row(x)], object), self._names())
-                self.estimator_.learn_one(row, y, w)
+        try:
+            if (full := self._full_row(x)) and self.estimator_.__sklearn_is_fitted__():
+                self.estimator_.learn_one(full, y, w)
+            elif self._is_fitted and x.keys() <= self._keys.keys():
+                self.estimator_.learn_one(self._row(x), y, w)
+            else:
+                with self._admitting(x):
+                    if isinstance(row := self._row(x), list):
+                        row = NamedTable(objects(row)[None], self._names())
+                    self.estimator_.learn_one(row, y, w)
+        except (TypeError, ValueError):
+            self._blame_key(x)
+            raise
 
     def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
         """Learn the rows of a dataframe, whose column names are the keys."""
-        keys = _frame(X).columns
-        if self._takes_raw(X):
-            with self._admitting(keys):
-                self.estimator_.partial_fit(self._raw_table(X), y, sample_weight=w)
-            return
-        with self._growing(keys):
-            self.estimator_.partial_fit(
-                NamedTable(self._table(X), self._names()), y, sample_weight=w
-            )
+        with self._admitting(X):
+            self.estimator_.partial_fit(self._table(X), y, sample_weight=w)
 
-    def _admitting(self, keys: Iterable[Hashable]) -> AbstractContextManager[None]:
+    def _admitting(self, x: Row | Tabular) -> AbstractContextManager[None]:
         """An encoder's first row fixes its columns."""
-        if not self._is_fitted:
-            return self._growing(keys)
-        if new := {*keys}.difference(self._raw_names()):
+        if not self._is_fitted or (known := self._raw_keys(x)) is None:
+            return self._growing(_keys_of(x))
+        if new := {*_keys_of(x)}.difference(known):
             raise ValueError(
                 f"x has the new keys {sorted(new, key=repr)[:10]}, but this estimator's columns "
                 "are fixed by its first row. List every key in features=."
@@ -180,8 +150,8 @@ class _Adapter:
 
     def _blame_key(self, x: Row) -> None:
         """The estimator would name the column, whose number means nothing to the caller."""
-        for key, value in () if self._takes_raw(x) else x.items():
-            if key not in self._keys or is_missing(value):
+        for key, value in x.items() if self._raw_keys(x) is None else ():
+            if is_missing(value):
                 continue
             try:
                 float(value)
@@ -248,6 +218,10 @@ def _frame(X: Tabular) -> Any:
     return nw.from_native(X, eager_only=True)
 
 
+def _keys_of(x: Row | Tabular) -> Any:
+    return x.keys() if isinstance(x, Mapping) else _frame(x).columns
+
+
 def _series_like(X: Tabular, values: Any) -> Any:
     backend = _frame(X).implementation
     if backend.is_pandas_like():
@@ -291,11 +265,9 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
 
     def predict_many(self, X: Tabular) -> Any:
         """A series of predictions, from the same library as the dataframe."""
-        model, table = self.estimator_, self._table(X)
-        if self._is_fitted or isinstance(model, StreamEstimator):
-            return _series_like(X, model.predict(table) if self._is_fitted else table[:, 0])
-        values = list(map(model.predict_one, table))
-        return _series_like(X, values)
+        if self._is_fitted:
+            return _series_like(X, self.estimator_.predict(self._table(X)))
+        return _series_like(X, [*map(self.predict_one, _frame(X).iter_rows(named=True))])
 
 
 class Classifier(_Adapter, base.MiniBatchClassifier):
@@ -339,8 +311,9 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
 
     def predict_many(self, X: Tabular) -> Any:
         """A series of labels, from the same library as the dataframe."""
-        table = self._table(X)
-        labels: Any = self.estimator_.predict(table) if self._is_fitted else [None] * len(table)
+        labels: Any = (
+            self.estimator_.predict(self._table(X)) if self._is_fitted else [None] * len(X)
+        )
         known = set(self._labels())
         if not known.issuperset(labels):  # river's "no label" is None.
             labels = [label if label in known else None for label in labels]

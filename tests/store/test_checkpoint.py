@@ -109,6 +109,7 @@ def test_the_size_does_not_grow_with_the_stream(model, path):
     size = len(saved_bytes(model, path))
     if isinstance(model, kf.SparseGPRegressor):
         size += 128 * (4 + 2) * 8  # Rows wait, with their targets and weights, for the next step.
+        size += 2048 * 2 * 8  # The latest errors calibrate its intervals.
     for rows in np.array_split(np.arange(60, 4000), 3):
         assert len(saved_bytes(model.partial_fit(X[rows], y[rows]), path)) <= size
 

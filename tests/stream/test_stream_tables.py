@@ -112,5 +112,5 @@ def test_a_column_of_earlier_targets_gets_no_warning():
 
 def test_weights_that_are_missing_get_advice_that_applies():
     X, y = hourly()
-    with pytest.raises(InputError, match=r"nan at row 2\. For a row that should teach nothing"):
+    with pytest.raises(InputError, match=r"NaN.* at row 2\. For a row that should teach nothing"):
         regressor().fit(X[:3], y[:3], [1, 1, np.nan])

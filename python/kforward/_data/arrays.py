@@ -27,6 +27,10 @@ _RAW_ADVICE = (
     "A model encodes text and dates only if its first rows are a frame or dicts with some."
 )
 SKIP_ADVICE = "Remove or fill in such rows, or pass on_missing='skip'."
+_OWN_ADVICE = {
+    "input_scale": "Remove or fill in such rows.",
+    "sample_weight": "For a row that should teach nothing, pass 0.",
+}
 
 
 def for_core(table: Table) -> Any:
@@ -178,7 +182,7 @@ def find_missing(
             column=label,
         )
     fault = "NaN (a missing value)" if math.isnan(value) else "infinity"
-    advice = "Remove or fill in such rows." if name == "input_scale" else SKIP_ADVICE
+    advice = _OWN_ADVICE.get(name, SKIP_ADVICE)
     raise InputError(f"{name} has {fault} at {place}. {advice}", row=row, column=label)
 
 

@@ -30,7 +30,7 @@ class StreamBatch(Batch[O]):
     ) -> Batch[O]:
         outputs, labels, missing = call.kind.read(y, len(rows), True, call.known)
         kept = arrays.rows_kept(mistakes.unlabelled(labels, missing))
-        weights = mistakes.checked_weights(sample_weight, len(rows))
+        weights = arrays.read_weights(sample_weight, len(rows), False)[0]
         weights = np.ones(len(rows)) if weights is None else np.minimum(weights, _LARGEST_WEIGHT)
         labelled = slice(None) if kept is None else kept
         batch = cls(call, rows, labels[labelled], weights[labelled], reader, outputs, kept)

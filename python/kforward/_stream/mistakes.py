@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from kforward._base.errors import InputError
 from kforward._data import arrays
 from kforward._data.arrays import Floats, Mask
-from kforward._data.frames import Tabular
 from kforward._data.labels import label_keys
 from kforward._table.encoding import GAP_KEY, Encoded
 from kforward._table.notes import shown
@@ -35,18 +34,6 @@ def unlabelled(labels: NDArray[Any], missing: Mask | None) -> Mask | None:
         return missing
     blank = np.fromiter(map(blanks.__contains__, cells), bool, len(cells))
     return blank if missing is None else blank | missing
-
-
-def checked_weights(sample_weight: Tabular, rows: int) -> Floats | None:
-    weights, missing = arrays.read_weights(sample_weight, rows, True)
-    if weights is not None and missing is not None:
-        row = int(missing.argmax())
-        raise InputError(
-            f"sample_weight has {weights[row]} at row {row}. For a row that should teach nothing, "
-            "pass 0.",
-            row=row,
-        )
-    return weights
 
 
 def warn_of_target_in(raw: Raw, labels: NDArray[Any], weights: Floats) -> None:
