@@ -156,7 +156,7 @@ void RandomNodes::add_inputs(Index count) {
       std::memcpy(&seed, &weights(row - 1, 0), sizeof seed);
       Random random(seed + static_cast<std::uint64_t>(row));
       for (Index j = 0; j < weights.cols(); ++j) {
-        const Index from = static_cast<Index>(random.uniform() * 1e9) % first_inputs();
+        const Index from = static_cast<Index>(random.next() / 2) % first_inputs();
         weights(row, j) = (random.uniform() < 0.5 ? -1 : 1) * weights(first + from, j);
       }
     }

@@ -226,7 +226,7 @@ void Model::fit_map(const Stream& stream, Index most, Team& team) {
   Random random(1);
   Selection order = after_first(count, {});
   for (std::size_t i = 1; i < order.size(); ++i)
-    std::swap(order[i], order[static_cast<std::size_t>(random.uniform() * 0x1p52) % (i + 1)]);
+    std::swap(order[i], order[random.next() % (i + 1)]);
   Matrix x(count, features()), y(count, targets()), weights(count, 1);
   Index row = 0, passed = 0;
   for (const Index place : sample_places(total, count)) {

@@ -1,6 +1,6 @@
 // The counts of rows at which a stream reviews its heads: chooses their λ, and weighs them.
 //
-// The counts double, from a first that grows with the width, so that the cost is O(d²) a row from
+// The counts grow geometrically, from a first that grows with the width, so that the cost is O(d²) a row from
 // the start. A state that forgets must go on choosing, so its gaps stop growing.
 #pragma once
 
@@ -20,7 +20,7 @@ class Schedule {
     if (raw) {
       for (first_ = 4; 64 * first_ <= width;) first_ *= 2;
       // A wide linear model has nothing else to spend its time on, so it chooses less often.
-      if (width > 64) growth_ = 4;
+      growth_ = width > 128 ? 16 : width > 32 ? 4 : 2;
     }
     if (factor < 1) {  // As long as the memory, and 32d rows.
       const double least = std::max(1 / (1 - factor), 32 * static_cast<double>(width));

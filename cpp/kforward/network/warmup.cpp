@@ -12,7 +12,7 @@ Selection sample_places(Index total, Index count) {
   Selection places;
   for (Index i = 0; i < count; ++i) {
     const Index first = i * total / count, length = (i + 1) * total / count - first;
-    places.push_back(first + static_cast<Index>(random.uniform() * 0x1p52) % length);
+    places.push_back(first + static_cast<Index>(random.next() / 2) % length);
   }
   return places;
 }

@@ -202,7 +202,7 @@ class SizedRule final : public AlphaRule {
     if (!(typical > 0)) return std::nullopt;
     // So few rows say too little to repay a wide search.
     const auto width = static_cast<double>(sizes.size());
-    if (!has_evidence(ridge, team) || (width > 128 && 16 * ridge.observations() < width))
+    if (!has_evidence(ridge, team) || (width > 128 && 8 * ridge.observations() < width))
       return typical / 8;
     const int low = classifier_ ? -4 : -11,
               high = search.step_below(100 * typical * ridge.observations());

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/stats/intervals.hpp"
 
 namespace kforward {
 namespace {
@@ -24,12 +25,6 @@ void raise_to(Peaks& peaks, const Values& values) {
 template <class Peaks>
 void round_up_to_powers(Peaks& peaks) {
   std::transform(peaks.data(), peaks.data() + peaks.size(), peaks.data(), power_of_two_above);
-}
-
-// The 97.5% quantile of Student's t, divided by the normal one. It is within 2% from ν = 1 on.
-double student_widening(double freedom) {
-  const double r = 1 / freedom;
-  return 1 + r * (1.21 + r * (1.44 + r * (1.3 + r * 1.53)));
 }
 
 }  // namespace
@@ -304,12 +299,10 @@ RowVector Ridge::noise_variance(Team& team) const {
   const double freedom = degrees_of_freedom();
   RowVector noise = RowVector::Constant(settings_.targets, HUGE_VAL);
   for (Index j = 0; freedom > 1e-12 && j < noise.size(); ++j) {
-    const double level = target_mean_.value(j) * target_mean_.value(j);
-    double squares = solver(team).residual()[j] / (inflation() * unit_weight());
-    // A target that has not varied shows no noise, and yet the next may differ. So one row is taken
-    // to have been off by the target's own size, or by 1 if that is 0.
-    if (!(squares > 1e-28 * observations() * level)) squares = level > 0 ? level : 1.0;
-    noise[j] = squares / freedom;
+    const double level = target_mean_.value(j);
+    noise[j] = solver(team).residual()[j] / (inflation() * unit_weight() * freedom);
+    // A target that has not varied shows no noise, and yet the next may differ.
+    if (!(noise[j] > 1e-28 * level * level)) noise[j] = std::pow(deviation_of_constant(level, freedom), 2);
   }
   return noise;
 }
@@ -319,7 +312,7 @@ RowVector Ridge::noise_variance(Team& team) const {
 Matrix Ridge::variance(const double* leverage, Index count, bool noisy, Team& team) const {
   RowVector noise = noise_variance(team);
   if (degrees_of_freedom() <= 1e-12) return Matrix::Constant(count, noise.size(), HUGE_VAL);
-  if (settings_.automatic) noise *= std::pow(student_widening(degrees_of_freedom()), 2);
+  if (settings_.automatic) noise *= std::pow(few_rows_factor(observations()), 2);
   const double constant = (noisy ? 1 : 0) + (settings_.intercept ? 1 / observations() : 0.0),
                unit = unit_weight() / relative_weight();
   Matrix values(count, noise.size());
