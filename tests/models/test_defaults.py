@@ -4,6 +4,7 @@ import pickle
 
 import data_sets
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_close, class_data, linear_data
 from oracle import automatic_cost, column_sizes, direct_solve
@@ -279,3 +280,13 @@ def test_a_linear_model_reorders_and_drops_its_features():
     assert_close(
         core.predict(np.ascontiguousarray(X[:, places]), ["values", "deviations"]), expected
     )
+
+
+@pytest.mark.parametrize("prior", [{"price": 2.0}, [2.0, 0, 0]], ids=str)
+def test_a_category_that_comes_after_a_prior_starts_at_0(prior):
+    price, y = linear_data(90, 1)
+    frame = pd.DataFrame({"price": price[:, 0], "shop": ["a", "b"] * 30 + ["c"] * 30})
+    model = kf.ForwardRegressor(5.0, prior_coef=prior).fit(frame[:60], y[:60])
+    model = pickle.loads(pickle.dumps(model.partial_fit(frame[60:], y[60:]))).set_params(k=0)
+    X, start = pd.get_dummies(frame).to_numpy(float), np.array([2, 0, 0, 0])
+    assert_close(model.coef_, start + direct_solve(X, y - X @ start, 5.0, None, True)[0][:, 0])

@@ -90,9 +90,9 @@ void Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
   Team& team = call.team;
   const bool predicts = outputs.any() || pipeline_.learns_from_predictions();
   const Index batch_size = predicts ? span.batch_size : 1;
-  const Index block = outputs.any() && pipeline_.link().reads_heads()
-                          ? batch_size
-                          : round_up(pipeline_.block_rows(), batch_size);
+  const Index block = outputs.any() && pipeline_.link().reads_heads() ? batch_size
+                      : batch_size == 1 ? pipeline_.block_rows()
+                                        : round_up(pipeline_.block_rows(), batch_size);
   const bool sums_bytes = !predicts && can_sum_bytes(span);
   bool may_sum = !predicts;
   for (Span rest = span; rest.first < span.last; rest.last = span.last) {
@@ -119,8 +119,9 @@ void Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
 }
 
 Batch Model::read(const Stream& stream, Index first, Index count) {
+  if (!stream.weights && ones_.size() < count) ones_.setOnes(count);
   return {stream.rows.view(first, count, rows_), stream.targets.view(first, count, targets_),
-          stream.weights ? stream.weights + first : ones_.vector(count).setOnes().data()};
+          stream.weights ? stream.weights + first : ones_.data()};
 }
 
 // The row of the stream after which the pipeline is reviewed, or one beyond the span. It ends the
@@ -134,9 +135,10 @@ Index Model::next_review(const Span& span, bool predicts) const {
   const Schedule schedule(pipeline_.width(), forgetting.value_or(1), weighs && forgetting != 1,
                           settings().head.alpha.rule == AlphaSettings::Rule::kSized);
   const Index counted = std::max<Index>(0, rows_seen_ - warmup_.skipped());
-  const Index last = schedule.last(counted + span.size());
-  if (last <= counted) return span.last + 1;
-  const Index point = predicts ? schedule.next(counted) : last;
+  const Index end = counted + span.size();
+  Index point = schedule.next(counted);
+  if (point > end) return span.last + 1;
+  while (!predicts && schedule.next(point) <= end) point = schedule.next(point);
   return std::min(span.last, round_up(span.first + point - counted, span.batch_size));
 }
 

@@ -114,7 +114,8 @@ class Model final : public Copyable<Model> {
   Pipeline pipeline_;
   Warmup warmup_;
   Index rows_seen_ = 0;
-  Scratch rows_, targets_, ones_;
+  Scratch rows_, targets_;
+  Vector ones_;
 };
 
 }  // namespace kforward

@@ -111,7 +111,8 @@ void Pipeline::learn(const Batch& rows, Index batch_size, const Outputs& outputs
   Readout readout;
   if (outputs.any() && link_->reads_heads())
     readout = link_->read_out(*heads_, false, heads_.cache(), team);
-  if (!can_fail() && flops(rows.size(), batch_size) < 1.5 * Team::kLongestHold) {
+  const bool tiny = rows.size() * width() * size() < 256;  // Even counting its flops would show.
+  if (!can_fail() && (tiny || flops(rows.size(), batch_size) < 1.5 * Team::kLongestHold)) {
     const Team::Hold hold(team);
     return learn_heads(rows, batch_size, outputs, readout, team);
   }
@@ -381,6 +382,8 @@ void Pipeline::select_features(const Selection& places, Team& team) {
   const bool appends = count >= 0 && places == with_new_features(settings_.inputs, count);
   if (appends && count == 0) return;
   require(appends || map_->shape(0).nodes == 0, "A network can only take new inputs, at its end.");
+  require(appends || prior_.size() == 0,
+          "A model with a prior_coef cannot lose a category, or merge with one that met others.");
   std::shared_ptr<FeatureMap> map = map_->clone();
   map->add_inputs(count);
   Heads heads = *heads_;

@@ -1,7 +1,7 @@
 // The counts of rows at which a stream reviews its heads: chooses their λ, and weighs them.
 //
-// The counts grow geometrically, from a first that grows with the width, so that the cost is O(d²) a row from
-// the start. A state that forgets must go on choosing, so its gaps stop growing.
+// The counts grow geometrically, from a first that grows with the width, so that the cost is O(d²)
+// a row from the start. A state that forgets must go on choosing, so its gaps stop growing.
 #pragma once
 
 #include <algorithm>
@@ -32,21 +32,12 @@ class Schedule {
   // The first above `rows`.
   Index next(Index rows) const {
     if (rows >= longest_gap_) return round_up(rows + 1, longest_gap_);
-    return std::min(next_multiple(rows), longest_gap_);
-  }
-  // The last that is at most `rows`, or 0.
-  Index last(Index rows) const {
-    if (rows >= longest_gap_) return rows - rows % longest_gap_;
-    return rows < first_ ? 0 : next_multiple(rows) / growth_;
+    Index point = first_;
+    while (point <= rows) point *= growth_;
+    return std::min(point, longest_gap_);
   }
 
  private:
-  Index next_multiple(Index rows) const {
-    Index point = first_;
-    while (point <= rows) point *= growth_;
-    return point;
-  }
-
   Index first_;
   Index growth_ = 2;
   Index longest_gap_ = Archive::kLargestCount;

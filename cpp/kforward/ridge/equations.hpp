@@ -30,6 +30,7 @@ class NormalEquations {
   const Solver& solver(Team& team) const;
   const SqrtSolver& factor(Team& team) const;
   const DualSolver* dual() const { return std::get_if<DualSolver>(&*form_); }
+  bool is_summed() const { return std::holds_alternative<GramSums>(*form_); }
 
   // To change.
   Solver& as_solver(Team& team);
@@ -66,7 +67,6 @@ class NormalEquations {
   // Of Gram sums or held rows. Empty if the sums are not positive definite.
   const std::optional<SqrtSolver>& cached_factor(Team& team) const;
   void become_factor(Team& team);
-  bool is_summed() const { return std::holds_alternative<GramSums>(*form_); }
 
   Index features_;
   Index targets_;

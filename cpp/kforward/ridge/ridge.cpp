@@ -151,11 +151,11 @@ Forecast Ridge::learn_rows(const Batch& batch, Team& team, const Projection* kno
   return forecast;
 }
 
-// The same steps on the stack, since the upkeep of views and scratch costs more than such a row.
+// The same steps in fixed arrays, since the upkeep of views and scratch costs more than such a row.
 Forecast Ridge::learn_lone(const Batch& row, Team& team) {
   const kernels::Strips strips = equations_.change().as_factor(team).strips();
   const Forgetting::Step step = count(forgetting_, *row.weights);
-  double x[kernels::kMostLoneFeatures] = {}, y[kernels::kMostNarrowTargets] = {};
+  double *const x = lone_.x, *const y = lone_.y;
   if (!settings_.intercept) std::copy_n(row.rows.data(), settings_.features, x);
   kernels::centre_and_move(feature_mean_.view(), target_mean_.view(), block_of(row.rows),
                            block_of(row.targets), &step.share, settings_.intercept,
@@ -230,9 +230,8 @@ Forecast Ridge::forecast(const MatrixIn& rows, Team& team) const {
   const Forecast out =
       lone ? Forecast{lone_.baseline, lone_.signal, &lone_.leverage} : reserve_forecast(count);
   if (lone) {
-    double x[kernels::kMostLoneFeatures] = {};
-    feature_mean_.centre(block_of(rows), x);
-    *out.leverage = kernels::forecast_lone_row(factor(team).strips(), x, out.signal);
+    feature_mean_.centre(block_of(rows), lone_.x);
+    *out.leverage = kernels::forecast_lone_row(factor(team).strips(), lone_.x, out.signal);
   } else {
     MatrixMap u = centred_rows_.matrix(settings_.intercept ? count : 0, rows.cols()),
               signal(out.signal, count, m);
@@ -302,7 +301,8 @@ RowVector Ridge::noise_variance(Team& team) const {
     const double level = target_mean_.value(j);
     noise[j] = solver(team).residual()[j] / (inflation() * unit_weight() * freedom);
     // A target that has not varied shows no noise, and yet the next may differ.
-    if (!(noise[j] > 1e-28 * level * level)) noise[j] = std::pow(deviation_of_constant(level, freedom), 2);
+    if (!(noise[j] > 1e-28 * level * level))
+      noise[j] = std::pow(deviation_of_constant(level, freedom), 2);
   }
   return noise;
 }
@@ -439,6 +439,7 @@ void Ridge::check_after_unlearning(Team& team) const {
 }
 
 void Ridge::select_features(const Selection& places, Team& team) {
+  lone_ = {};
   feature_mean_.select(places);
   settings_.features = static_cast<Index>(places.size());
   for (Vector* part : {&penalties_, &largest_penalties_, &peak_pivots_})
@@ -451,6 +452,7 @@ void Ridge::select_features(const Selection& places, Team& team) {
 
 void Ridge::select_targets(const Selection& selection) {
   equations_.change().select_targets(selection);
+  lone_ = {};
   target_mean_.select(selection);
   peak_squares_ = select_columns(peak_squares_, selection);
   settings_.targets = static_cast<Index>(selection.size());

@@ -104,6 +104,7 @@ class Ridge {
   const SqrtSolver& factor(Team& team) const { return equations_->factor(team); }
   const DualSolver* dual() const { return equations_->dual(); }
   Vector feature_squares(Team& team) const;  // The diagonal of A, less the prior.
+  bool is_summed() const { return equations_->is_summed(); }
   bool can_fail() const { return equations_->can_fail(); }
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
@@ -167,7 +168,9 @@ class Ridge {
   Vector peak_pivots_;
   RowVector peak_squares_;
 
+  // Past the row and its targets, `x` and `y` stay 0. Clearing them each time would be slow.
   mutable struct {
+    double x[kernels::kMostLoneFeatures], y[kernels::kMostNarrowTargets];
     double baseline[kernels::kMostNarrowTargets], signal[kernels::kMostNarrowTargets], leverage;
   } lone_ = {};
   mutable Scratch forecast_, centred_rows_, centred_targets_, row_weights_;

@@ -23,14 +23,6 @@ Ridge RidgeState::new_ridge(const RidgeVariant& variant, Index features, Index t
                Forgetting(variant.factor, variant.period));
 }
 
-void RidgeState::prepare(Team& team) { without_bytes(team).solver(team); }
-
-const Forecast* RidgeState::forecast(const MatrixIn& rows, Team& team) const {
-  forecasts_.resize(ridges_.size());
-  for (Index s = 0; s < size(); ++s) forecasts_.data()[s] = (*this)[s].forecast(rows, team);
-  return forecasts_.data();
-}
-
 double RidgeState::flops(Index rows) const {
   double total = 0;
   for (const Ridge& own : ridges_) total += own.flops(rows);
@@ -130,10 +122,12 @@ void RidgeState::wake(const ColumnSizes::Woken& woken, Team& team) {
 }
 
 Batch RidgeState::admit(const Batch& batch, Team& team) {
-  if (const Selection weighted = has_rows() ? Selection() : batch.weighted(); !weighted.empty()) {
+  for (Index i = 0; !has_rows() && i < batch.size(); ++i) {
+    if (batch.weights[i] == 0) continue;
     Forgetting alone(1, 0);
-    alone.count(batch.weights[weighted.front()], false);
+    alone.count(batch.weights[i], false);
     restart_alpha(alone.unit_weight(), team);
+    break;
   }
   if (settings_.raw) sizes_.count(batch, first().forgetting_factor(), 1);
   if (!sizes_.has_dormant()) return batch;

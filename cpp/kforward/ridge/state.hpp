@@ -50,11 +50,17 @@ class RidgeState {
     return sizes_.has_dormant() ? mask(rows, nullptr).first : rows;
   }
   // Ridge::forecast for every variant, valid until the next call.
-  const Forecast* forecast(const MatrixIn& rows, Team& team) const;
+  const Forecast* forecast(const MatrixIn& rows, Team& team) const {
+    forecasts_.resize(ridges_.size());
+    for (Index s = 0; s < size(); ++s) forecasts_.data()[s] = (*this)[s].forecast(rows, team);
+    return forecasts_.data();
+  }
 
   // There are three ways to learn. The first gives forecasts. Begin with prepare(), which does any
   // factoring while it can still be interrupted, and admit(), which returns the rows to learn.
-  void prepare(Team& team);
+  void prepare(Team& team) {
+    if (bytes_ || first().is_summed()) without_bytes(team).solver(team);
+  }
   Batch admit(const Batch& batch, Team& team);
   // Ridge::learn for every variant. Their forecasts are valid until the next call.
   const Forecast* learn(const Batch& batch, Team& team) {

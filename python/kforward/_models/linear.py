@@ -10,6 +10,8 @@ from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._base.hints import Self
 from kforward._data.arrays import Floats, as_floats
+from kforward._data.columns import by_name
+from kforward._data.frames import NamedTable
 from kforward._models.body import Spec
 from kforward._models.heads import Heads
 from kforward._store.saved import Saved
@@ -40,6 +42,11 @@ class Linear(Heads):
     def export(self) -> Saved:
         return Saved(arrays={} if self.prior_coef is None else {"prior": self.prior_coef})
 
+    def widen(self, spec: Spec, count: int) -> None:
+        super().widen(spec, count)
+        if self.prior_coef is not None:
+            self.prior_coef = np.pad(self.prior_coef, ((0, count), (0, 0)))
+
     def check_arrays(self, spec: Spec) -> None:
         if not self._has_prior(_given_prior(spec)):
             plans.refuse_change("prior_coef")
@@ -55,10 +62,17 @@ class Linear(Heads):
 
 
 def _given_prior(spec: Spec, any_targets: bool = False) -> Floats | None:
-    given = spec.columns.in_order(spec.given.get("prior_coef"), "prior_coef")
-    if given is None:
+    """Of encoded columns it may leave features out, since categories come later: they have 0."""
+    if (given := spec.given.get("prior_coef")) is None:
         return None
-    prior = np.atleast_2d(as_floats(given, "prior_coef"))
+    named, encoded = by_name(given, "prior_coef"), spec.reader.encoder is not None
+    if encoded and named and named.columns:
+        absent = [name for name in spec.columns.names or () if name not in named.columns]
+        values = np.atleast_2d(named.values)
+        given = NamedTable(np.pad(values, ((0, 0), (0, len(absent)))), (*named.columns, *absent))
+    prior = np.atleast_2d(as_floats(spec.columns.in_order(given, "prior_coef"), "prior_coef"))
+    if encoded and prior.ndim == 2:
+        prior = np.pad(prior, ((0, 0), (0, max(0, spec.columns.count - prior.shape[1]))))
     shape = (len(prior) if any_targets else spec.n_outputs, spec.columns.count)
     if prior.shape != shape:
         raise InputError(
