@@ -290,3 +290,12 @@ def test_a_category_that_comes_after_a_prior_starts_at_0(prior):
     model = pickle.loads(pickle.dumps(model.partial_fit(frame[60:], y[60:]))).set_params(k=0)
     X, start = pd.get_dummies(frame).to_numpy(float), np.array([2, 0, 0, 0])
     assert_close(model.coef_, start + direct_solve(X, y - X @ start, 5.0, None, True)[0][:, 0])
+
+
+@pytest.mark.parametrize("scale", [2.0, (np.zeros(2), np.full(2, 2.0))], ids=["number", "pair"])
+def test_a_category_that_comes_after_a_given_scale_is_not_scaled(scale):
+    price, y = linear_data(90, 1)
+    frame = pd.DataFrame({"price": price[:, 0], "shop": ["a", "b", "c"] * 30})
+    model = kf.EdRVFLRegressor(input_scale=scale, **NETWORK).partial_fit(frame, y)
+    model = pickle.loads(pickle.dumps(model)).set_params(k=0).partial_fit(frame, y)
+    assert_close(model.input_scale_[1], [2, 2, 1, 1])

@@ -68,6 +68,11 @@ def given_scale(spec: Spec) -> Scale | None:
             return native.estimate_scale(native.without_outliers(for_core(sample)))
         value = (0.0, value)
     parts = [as_floats(columns.in_order(part, "input_scale"), "input_scale") for part in value]
+    if spec.reader.encoder:  # Categories that came later are not scaled.
+        parts[:2] = [
+            np.r_[part, [fill] * (columns.count - len(part))] if part.ndim == 1 else part
+            for part, fill in zip(parts, (0.0, 1.0), strict=False)
+        ]
     if len(parts) != 2 or any(part.shape not in ((), (columns.count,)) for part in parts):
         raise InputError(
             Setting("input_scale"),

@@ -63,7 +63,8 @@ class Linear(Heads):
 
 def _given_prior(spec: Spec, any_targets: bool = False) -> Floats | None:
     """Of encoded columns it may leave features out, since categories come later: they have 0."""
-    if (given := spec.given.get("prior_coef")) is None:
+    given: Any = spec.given.get("prior_coef")
+    if given is None:
         return None
     named, encoded = by_name(given, "prior_coef"), spec.reader.encoder is not None
     if encoded and named and named.columns:

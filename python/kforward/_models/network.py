@@ -112,7 +112,12 @@ class Network(Heads):
         return scale_of(self.core.describe("input_scale"))
 
     def check_arrays(self, spec: Spec) -> None:
-        if (given := layers.given_scale(spec)) and not layers.same_scale(given, self.scale()):
+        if (given := layers.given_scale(spec)) is None:
+            return
+        centre, scale = self.scale()
+        # The inputs that came later are not scaled, whatever is given.
+        own = (centre != 0) | (scale != 1) | (spec.reader.encoder is None)
+        if not layers.same_scale((given[0][own], given[1][own]), (centre[own], scale[own])):
             plans.refuse_change("input_scale")
 
     def check_same(self, other: Self) -> None:
