@@ -249,6 +249,13 @@ def test_a_fit_takes_its_scale_and_nodes_from_all_its_rows(nodes, rows):
     assert kf.EdRVFLRegressor(nodes=nodes, **NETWORK).fit(X, y).score(X + 0.1, y) > 0.97
 
 
+def test_rows_of_weight_zero_do_not_change_a_short_fit():
+    X, y = linear_data(50)
+    w, model = np.arange(50) % 3, kf.EdRVFLRegressor(**NETWORK)
+    expected = clone(model).fit(X[w > 0], y[w > 0], w[w > 0]).predict(X)
+    assert_close(model.fit(X, y, w).predict(X), expected, 1e-7)
+
+
 # New features.
 
 

@@ -53,6 +53,13 @@ def test_a_default_model_that_unlearns_predicts_as_one_that_never_learned():
     assert_close(model.predict(X), clone(model).fit(X[30:], y[30:]).predict(X), 1e-7)
 
 
+def test_a_network_that_fits_exactly_unlearns_a_column_to_silence():
+    X, _ = linear_data(600, 1)
+    X, y = np.c_[X, np.arange(600) % 3 == 0], X[:, 0]
+    model = kf.EdRVFLRegressor(**SCALED).fit(X, y).unlearn(X[::3], y[::3])
+    assert_close(model.predict(X[1::3]), y[1::3], 1e-4)
+
+
 def test_rows_without_noise_can_be_unlearned_down_to_a_few():
     X, y = linear_data(500, 8, noise=0)
     model = kf.ForwardRegressor().fit(X, y).unlearn(X[5:], y[5:])

@@ -53,12 +53,15 @@ const Ridge& RidgeState::solved_bytes() const {
   return bytes_->solved(byte_context(alone));
 }
 
+Vector RidgeState::measure(bool finds_dormant, Team& team) const {
+  return settings_.alpha->is_sized() ? sizes_.measure(first(), finds_dormant, team) : Vector();
+}
+
 void RidgeState::unlearn(const Batch& batch, Team& team) {
   Ridge& ridge = without_bytes(team);
-  if (settings_.alpha->is_sized() && ridge.alpha() < ridge.unit_weight()) {
-    // The checks need a penalty well above rounding. The choice that follows lowers it again.
-    ridge.set_alpha(ridge.unit_weight(), sizes_.measure(ridge, false, team), team);
-  }
+  // The checks need a penalty well above rounding. The choice that follows lowers it again.
+  const double safe = settings_.alpha->given().value * ridge.unit_weight();
+  if (settings_.alpha->needs_factor() && ridge.alpha() < safe) ridge.set_alpha(safe, measure(false, team), team);
   ridge.unlearn(batch, team);
   if (settings_.raw) sizes_.count(batch, 1, -1);
 }
@@ -167,7 +170,7 @@ void RidgeState::choose_alpha(bool finds_dormant, Team& team) {
   if (!settings_.alpha->chooses() || !has_rows()) return;
   if (bytes_) return bytes_->choose_alpha(byte_context(team));
   const Vector sizes =
-      settings_.alpha->is_sized() ? sizes_.measure(first(), finds_dormant, team) : Vector();
+      measure(finds_dormant, team);
   const double alpha = settings_.alpha->choose(first(), sizes, team).value_or(first().alpha());
   if (sizes.size() == 0 && alpha == first().alpha()) return;
   RidgeState chosen = *this;

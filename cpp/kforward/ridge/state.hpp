@@ -107,6 +107,7 @@ class RidgeState {
   Ridge new_ridge(const RidgeVariant& variant, Index features, Index targets) const;
   std::pair<MatrixIn, ColumnSizes::Woken> mask(const MatrixIn& rows, const double* weights) const;
   void wake(const ColumnSizes::Woken& woken, Team& team);
+  Vector measure(bool finds_dormant, Team& team) const;
   void restart_alpha(double unit_weight, Team& team);
   void choose_alpha(bool finds_dormant, Team& team);
   void set_alpha(double alpha, const Vector& sizes, Team& team);
