@@ -287,7 +287,9 @@ void Model::skip(const Span& span, const Outputs& outputs, const Call& call) {
 void Model::learn_and_hold(const Span& span, const Outputs& outputs, const Call& call) {
   // A fit's map waits for its last row of positive weight.
   const Index weighted = warmup_.weighted() + weighted_rows(span.stream, span.first, span.last);
-  const bool refits = span.chooses_at_end ? weighted_rows(span.stream, span.last, span.stream.rows.rows()) == 0 : weighted >= warmup_.next_point();
+  const bool refits = span.chooses_at_end
+                          ? weighted_rows(span.stream, span.last, span.stream.rows.rows()) == 0
+                          : weighted >= warmup_.next_point();
   // The heads and the held rows must agree, so this work is either short or undoable.
   std::optional<Model> before;
   if (pipeline_.can_fail() || refits || next_review(span, true) <= span.last ||

@@ -61,7 +61,8 @@ void RidgeState::unlearn(const Batch& batch, Team& team) {
   Ridge& ridge = without_bytes(team);
   // The checks need a penalty well above rounding. The choice that follows lowers it again.
   const double safe = settings_.alpha->given().value * ridge.unit_weight();
-  if (settings_.alpha->needs_factor() && ridge.alpha() < safe) ridge.set_alpha(safe, measure(false, team), team);
+  if (settings_.alpha->needs_factor() && ridge.alpha() < safe)
+    ridge.set_alpha(safe, measure(false, team), team);
   ridge.unlearn(batch, team);
   if (settings_.raw) sizes_.count(batch, 1, -1);
 }
@@ -169,8 +170,7 @@ void RidgeState::set_alpha(double alpha, const Vector& sizes, Team& team) {
 void RidgeState::choose_alpha(bool finds_dormant, Team& team) {
   if (!settings_.alpha->chooses() || !has_rows()) return;
   if (bytes_) return bytes_->choose_alpha(byte_context(team));
-  const Vector sizes =
-      measure(finds_dormant, team);
+  const Vector sizes = measure(finds_dormant, team);
   const double alpha = settings_.alpha->choose(first(), sizes, team).value_or(first().alpha());
   if (sizes.size() == 0 && alpha == first().alpha()) return;
   RidgeState chosen = *this;
