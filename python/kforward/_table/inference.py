@@ -114,7 +114,9 @@ def calendar_of(name: str, texts: Iterable[str], is_time: bool = False) -> Calen
     texts = texts[:40]
     if all(map(_PLAIN_NUMBER.fullmatch, texts)):
         # Only its name tells a count of days from another number, but 20240131 speaks for itself.
-        is_named = is_time or _DATE_NAME.search(name)
+        # A "time" may also be how long something took, but then it does not keep rising.
+        rises = name.lower() in ("time", "day") and len(texts) > 4 and texts == sorted(texts)
+        is_named = is_time or rises or _DATE_NAME.search(name)
         are_dates = all((is_named or dates.parts_of(t)) and dates.is_time(t) for t in texts)
         return Calendar(name) if texts and are_dates else None
     times = [text for text in texts if dates.parts_of(text) and dates.is_time(text)]
