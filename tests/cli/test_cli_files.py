@@ -290,23 +290,36 @@ def test_columns_that_change_late(monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", 100)
     rows = [[n, n % 3, "", "ab"[n % 2], n**0.5] for n in range(100)]
     rows[70][:4] = [70.5, "broken", 4.5, "c"]
-    outcome = learned(write([["whole", "sensor", "late", "kind", "y"], *rows]))
+    outcome = learned(
+        write([["whole", "sensor", "late", "kind", "y"], *rows]), "--k", 0, "--alpha", 1
+    )
     rows[70][1] = np.mean([n % 3 for n in range(70)])
-    # A gap gets the mean so far, and a new category's first row sets no feature.
+    # A gap gets the mean so far, and a column that began with gaps is measured from its first value.
     X = [
-        [a, b, 4.5 * (n >= 70), kind == "a", kind == "b", n != 70]
+        [a, b, kind == "a", kind == "b", kind == "c", n == 70, n != 70]
         for n, (a, b, _, kind, _) in enumerate(rows)
     ]
-    wanted = kf.ForwardRegressor().prequential(X, [row[-1] for row in rows])
+    wanted = kf.ForwardRegressor(k=0, alpha=1.0).prequential(X, [row[-1] for row in rows])
     assert_close(outcome.column("prediction"), wanted)
     assert "Not a usable number in 'sensor', filled in: 1 (at line 72: 'broken')" in outcome.err
 
 
-def test_categories_beyond_the_spare_slots_of_a_network_are_reported(monkeypatch):
-    monkeypatch.setattr(inference, "SAMPLE_ROWS", 20)
-    path = write([["k", "y"], *[["aa", 0.5]] * 20, *([f"new {n}x", 0.5] for n in range(10))])
-    notes = learned(path, "--estimator", "edrvfl", "--n-nodes", 4).err
-    assert "no feature of their own: 2 (first at line 30: 'new 8x')" in notes
+@pytest.mark.parametrize("estimator", ["linear", "edrvfl", "sparse-gp"])
+def test_every_model_grows_with_a_file_that_is_sorted_by_store(estimator, monkeypatch):
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr("kforward._cli.models._STEP_WORK", 1)
+    levels = np.sin(np.arange(12.0)).repeat(40)
+    path = write([["store", "y"], *([f"s{n // 40}", y] for n, y in enumerate(levels))])
+    learned(path, "--estimator", estimator, "--model", "m.kf")
+    found = run("predict", path, "--model", "m.kf").column("prediction")
+    assert np.mean((found - levels) ** 2) < 0.05 * levels.var()
+    unknown = run("predict", write("store\nnew\n"), "--model", "m.kf")
+    assert "'store' that the model has not learned: 1" in unknown.err
+
+
+def test_too_many_categories_are_refused_with_the_remedy():
+    path = write([["store", "y"], *([f"s{n // 3}", n / 7] for n in range(6003))])
+    assert "with 's2000'. Name it with --ignore" in refused("learn", path, "--target", "y")
 
 
 def test_a_target_that_changes_late(monkeypatch):

@@ -132,8 +132,10 @@ def test_models_whose_features_differ_in_meaning_are_not_merged():
     for copy in ("east.kf", "west.kf"):
         shutil.copy("m.kf", copy)
     east = learn(shops(60, 70, ["east"]), model="east.kf")
-    with pytest.raises(ValueError, match="different features"):
-        east.merge(learn(shops(70, 80, ["west"]), model="west.kf"))
+    merged = east.merge(learn(shops(70, 80, ["west"]), model="west.kf"))
+    assert {"shop=east", "shop=west"} <= {*merged.feature_names_in_}
+    with pytest.raises(ValueError, match="different features of 'shop'"):
+        merged.merge(learn(shops(0, 60).assign(shop=1.5), "--ignore", "when", model="other.kf"))
 
 
 def test_a_merged_model_knows_the_months_of_both():

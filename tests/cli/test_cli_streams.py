@@ -292,7 +292,7 @@ def test_ctrl_c_counts_the_rows_that_the_model_kept(estimator, kind, kept, monke
         if not model.__sklearn_is_fitted__():
             return original(model, X, y, **options)
         if estimator == "linear":  # A stream model keeps all of a call, or none.
-            original(model, X[:10], y[:10], **options)
+            original(model, X.cut(0, 10), y[:10], **options)
         signal.raise_signal(signal.SIGINT)
         for _ in range(3000):  # The command cuts the step, but does not wake a long sleep.
             time.sleep(0.01)

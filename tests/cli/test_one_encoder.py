@@ -57,16 +57,13 @@ def as_read(path):
 
 @pytest.mark.parametrize("count", [15, 300])
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
-def test_the_command_is_the_encoder_before_a_model(name, count):
+def test_the_command_gives_the_model_that_python_does(name, count):
     frame, y = sales(count)
     frame["genes"] = np.resize(["AA", "Aa", None, "aa"], count)
-    predictions, model = learn(saved(frame, y, name, index=False))
+    model = learn(saved(frame, y, name, index=False), "--alpha", 1, "--k", 0)[1]
     for table in (frame, as_read(saved(frame, y, index=False))):
-        encoder = TableEncoder().fit(table)
-        assert model.feature_names_in_.tolist() == encoder.get_feature_names_out().tolist()
-        own = kf.ForwardRegressor()
-        assert_close(predictions, own.prequential(encoder.transform(table), y))
-        assert_close(model.predict(table), own.predict(encoder.transform(table)))
+        own = kf.ForwardRegressor(alpha=1.0, k=0, on_missing="fill").fit(table, y)
+        np.testing.assert_allclose(model.predict(table), own.predict(table), atol=1e-6)
 
 
 def test_a_stream_model_is_the_same_from_a_file_a_frame_and_text():
@@ -80,7 +77,6 @@ def test_a_stream_model_is_the_same_from_a_file_a_frame_and_text():
             assert each._encoder.features() == encoder.get_feature_names_out().tolist()
 
 
-@pytest.mark.xfail(reason="The estimators do not yet take an encoder that grows.")
 def test_a_linear_model_grows_with_the_categories(monkeypatch):
     monkeypatch.setattr(inference, "SAMPLE_ROWS", 40)
     monkeypatch.setattr("kforward._cli.models._STEP_WORK", 1)
@@ -89,7 +85,6 @@ def test_a_linear_model_grows_with_the_categories(monkeypatch):
     learn(saved(frame[:600], y[:600], index=False))
     model = learn(saved(frame[600:], y[600:], index=False))[1]
     X = np.eye(40)[stores]
-    X[40::20] = 0  # A new category's first row sets no feature.
     assert_close(model.predict(frame), kf.ForwardRegressor().fit(X, y).predict(np.eye(40)[stores]))
     assert model.feature_names_in_[-1] == "store=s39"
 

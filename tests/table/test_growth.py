@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import assert_close
 
+import kforward as kf
 from kforward._base.errors import InputError
 from kforward._table.encoding import Encoder
 
@@ -69,6 +70,16 @@ def test_a_row_that_is_not_learned_adds_nothing():
     np.testing.assert_array_equal(found.X, [[1, 1, 0], [np.nan] * 3, [0, 3, 0], [0, 5, 1]])
     with pytest.raises(InputError, match=r"gap .* at row 1, column 'x'.*on_missing='fill'"):
         encoder.encode(rows, fill=None)
+
+
+@pytest.mark.parametrize("size", [1, 200])
+def test_gaps_before_the_first_value_do_not_bend_the_slope(size):
+    x = np.random.default_rng(0).normal(1000, 5, 200)
+    frame, model = pd.DataFrame({"x": x}), kf.ForwardRegressor(on_missing="fill")
+    frame.loc[[0, 1, 50, 90], "x"] = np.nan
+    for start in range(0, 200, size):
+        model.partial_fit(frame[start : start + size], 2 * x[start : start + size])
+    assert model.predict({"x": [990, 1010]}) == pytest.approx([1980, 2020], abs=1)
 
 
 def test_merging_gives_the_union():

@@ -44,11 +44,11 @@ def summarise(saved: models.Loaded) -> Summary:
     ]
     if result["classes"]:
         pairs.append(("Classes", f"{len(result['classes']):,}: {listed(result['classes'], 12)}"))
-    if schema and saved.encoder:
+    if schema and model._encoder:
         if task == "regression" and len(names := model._target_names()) > 1:
             pairs.append(("Targets", listed(names, 12)))
         pairs += report.column_fields([] if schema.by_position else schema.columns)
-        width = saved.encoder.width
+        width = model._encoder.width
         pairs.append(("Features", f"{width:,}" + ", unnamed" * schema.by_position))
     defaults = models.plain(type(model)().get_params())
     chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}

@@ -14,6 +14,7 @@ from kforward._cli.options import Given, Learn, option
 
 _REMEDIES = {
     Remedy.START_AGAIN: "name a new file with --model",
+    Remedy.LEAVE_OUT: "Name it with --ignore",
     Remedy.MORE_COLUMNS: "If the file has more columns, pass --delimiter",
 }
 

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,24 +17,19 @@ from kforward._table.values import Mask
 
 
 class Learner:
-    """``encoder`` has already learned the file's first ``sampled`` usable rows. A stream model has
-    an encoder inside, and takes the rows as they are.
+    """The model encodes the rows itself, and a new one starts from this ``encoder``.
 
     Rows that are skipped still pass for the model, if it counts rows for a ``delay`` or for lags.
     """
 
     def __init__(
-        self, model: models.Model, encoder: Encoder, sampled: int, delay: int, notes: Notes
+        self, model: models.Model, encoder: Encoder | None, delay: int, notes: Notes
     ) -> None:
         self.model, self.is_stream = model, models.is_stream(model)
-        self._encoder, self._sampled, self._delay, self._notes = encoder, sampled, delay, notes
+        self._encoder, self._delay, self._notes = encoder, delay, notes
         self.counts_rows = self.is_stream or delay > 0
         self.score = Score(models.kind_of(model)[1] == "classification")
         self.seconds = 0.0
-
-    @property
-    def encoder(self) -> Encoder:
-        return (self.is_stream and self.model._encoder) or self._encoder
 
     @property
     def _is_fitted(self) -> bool:
@@ -61,7 +57,10 @@ class Learner:
         may_lack_labels = self._delay or not self._is_fitted
         late = {"delay": self._delay} if self._delay else {}
         with warnings_as_notes(self._notes), ExitStack() as stack:
-            X = rows.table(passing) if self.is_stream else self._features(rows, usable, stack)
+            X = replace(rows.table(passing), encoder=self._encoder)
+            if not self.is_stream:  # The file's reader has taken the target from each skipped row.
+                stack.callback(self.model.set_params, on_missing=self.model.on_missing)
+                self.model.set_params(on_missing="fill")
             start = time.perf_counter()
             try:
                 predictions: Values = self.model.prequential(X, _spread(rows.y, usable), **late)
@@ -73,40 +72,12 @@ class Learner:
             return np.ma.array(predictions, mask=[p not in classes for p in predictions.tolist()])
         return predictions if predictions.ndim == 1 else predictions[:, 0]
 
-    def _features(self, rows: Block, usable: Mask, stack: ExitStack) -> object:
-        """With NaN in the rows that only pass. The ``stack`` holds what the call needs."""
-        from kforward._data.frames import NamedTable
-
-        table, before = rows.table(rows.usable), self._encoder
-        sampled, new = table.cut(0, self._sampled), table.cut(self._sampled, len(table))
-        can_widen = models.can_widen(self.model) and not self.pending
-        X, _, _, after = before.encode(new, learn=True, keyed=False)
-        if after.width > before.width and self._is_fitted and not can_widen:
-            X, _, _, after = before.encode(new, keyed=False)
-        if len(sampled):  # With the rows last, as the encoder has them.
-            X = np.hstack([after.encode(sampled, keyed=False).X.T, X.T]).T
-        self._sampled -= len(sampled)
-        stack.callback(self._take_encoder, after)
-        if self._is_fitted and after.width > before.width:
-            stack.enter_context(models.widened(self.model, after.features()[before.width :]))
-        if not usable.all():
-            stack.callback(self.model.set_params, on_missing=self.model.on_missing)
-            self.model.set_params(on_missing="skip")
-        X = _spread(X, usable)
-        # Only the first call names the features, since a spare one's name changes later.
-        return X if self._is_fitted else NamedTable(X, tuple(after.features()))
-
-    def _take_encoder(self, encoder: Encoder) -> None:
-        """A model that is interrupted before it has learned a row gives its new inputs back."""
-        if self._is_fitted and self.model.n_features_in_ == encoder.width:
-            self._encoder = encoder
-
 
 def _spread(values: Values, usable: Mask) -> Values:
     """With gaps in the rows that are not usable."""
     if usable.all():
         return values
-    spread = np.full((len(usable), *values.shape[1:]), np.nan if values.dtype.kind == "f" else None)
+    spread = np.full(len(usable), np.nan if values.dtype.kind == "f" else None)
     spread[usable] = values
     return spread
 

@@ -2,8 +2,8 @@
 
 import importlib
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
@@ -44,12 +44,12 @@ _STEP_WORK = 2 * 10**9
 @dataclass
 class Loaded:
     model: Model
-    encoder: Encoder | None  # None if the model has learned nothing.
     baselines: Mapping[str, Any] = field(default_factory=dict)  # As JSON held them.
 
     @property
     def schema(self) -> Schema | None:
-        return self.encoder.schema if self.encoder else None
+        """None if the model has learned nothing."""
+        return self.model._encoder.schema if self.model._encoder else None
 
     @property
     def delay(self) -> int:
@@ -72,19 +72,7 @@ def kind_of(model: Model) -> tuple[str, Task]:
 
 
 def is_stream(model: Model) -> bool:
-    """Whether it takes the columns' values, and makes its own features."""
     return kind_of(model)[0] == "stream"
-
-
-def can_widen(model: Model) -> bool:
-    return kind_of(model)[0] == "linear" and getattr(model, "prior_coef", None) is None
-
-
-def widened(model: Any, new_names: Sequence[str]) -> AbstractContextManager[None]:
-    from kforward._data.columns import Columns
-
-    names = (*model.feature_names_in_, *new_names)
-    return cast(AbstractContextManager[None], model._widened(Columns(len(names), names)))
 
 
 def defaults(estimator: str, task: Task) -> dict[str, object]:
@@ -139,18 +127,16 @@ def load(path: str) -> Loaded:
     model, metadata = load_with_metadata(path)
     if (name := type(model).__name__) not in _CLASSES.values():
         raise InputError(f"{shown(path)} holds a {name}. Open it with kforward.load.")
-    if not model.__sklearn_is_fitted__():
-        return Loaded(model, None)
-    if model._encoder is None:
+    if model.__sklearn_is_fitted__() and model._encoder is None:
         names = getattr(model, "feature_names_in_", None)
-        return Loaded(model, Encoder(Schema.of_numbers(model.n_features_in_, names)))
+        model._encoder = Encoder(Schema.of_numbers(model.n_features_in_, names))
     if not (isinstance(metadata, dict) and "command_line" in metadata):
-        return Loaded(model, model._encoder)
+        return Loaded(model)
     try:
         Baselines(False, baselines := metadata["command_line"]["baselines"])
     except (AttributeError, LookupError, TypeError, ValueError):
         raise InputError(f"Cannot load {shown(path)}: its baselines are damaged.") from None
-    return Loaded(model, model._encoder, baselines)
+    return Loaded(model, baselines)
 
 
 def save(
@@ -160,9 +146,8 @@ def save(
     baselines: Baselines,
     summarise: Callable[[Loaded], Summary],
 ) -> None:
-    encoder = model._encoder.with_schema(schema) if model._encoder else Encoder(schema)
-    model._encoder = encoder
-    saved, summary = Loaded(model, encoder, baselines.export()), None
+    model._encoder = cast(Encoder, model._encoder).with_schema(schema)
+    saved, summary = Loaded(model, baselines.export()), None
     with suppress(np.linalg.LinAlgError):  # A model that cannot give its k must still be saved.
         summary = summarise(saved).export()
     model._save_with(path, {"command_line": {"baselines": saved.baselines, "summary": summary}})

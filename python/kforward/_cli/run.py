@@ -14,7 +14,6 @@ from kforward._cli.reading import steps
 from kforward._cli.scores import Baselines, Score
 from kforward._cli.task import FileTask
 from kforward._io.block import Block, Skip, Values
-from kforward._io.columns import require_width
 from kforward._table.notes import counted
 
 # Rows with no target wait for one that has it, but not in any number.
@@ -43,20 +42,17 @@ class Run:
         if models.is_stream(model):
             self.task.require_order(model)
             model.set_params(delay=self.delay)
-        else:
-            require_width(self.task.encoder.width, "features")
-        return Learner(model, self.task.encoder, self.task.sampled, self.delay, self.notes)
+        encoder = None if models.is_stream(model) or self.task.file.schema else self.task.encoder
+        return Learner(model, encoder, self.delay, self.notes)
 
     def learn(self, learners: list[Learner], writer: Writer | None = None) -> None:
         """Afterwards, ``schema`` describes the file as the first learner takes it."""
-        task, width = self.task, self.task.encoder.width
+        task, width = self.task, self.task.width
         sizes, batches = zip(*(models.pace(each.model, width) for each in learners), strict=True)
         size, first = int(1 / sum(1 / size for size in sizes)), learners[0]
         with self.interrupts.learning():
             for step in steps(task.file, task.reader, self.interrupts, width, size, lcm(*batches)):
                 rows, predictions = self._step(step, learners)
-                if not first.is_stream:
-                    task.reader.note_unknown(rows, first.encoder)
                 self.read += len(rows)
                 skips = rows.skips
                 self._skips += np.bincount(skips[skips > 0], minlength=len(self._skips))
@@ -66,7 +62,7 @@ class Run:
             if self.interrupts.signal:
                 raise KeyboardInterrupt
             raise InputError(" ".join(["No row could be learned.", *self.notes.texts()]))
-        self.schema = task.schema_of(first.encoder)
+        self.schema = task.schema_of(first.model)
 
     def _write(self, writer: Writer, rows: Block, predictions: Values) -> None:
         """Totals and empty rows keep later rows in place, so are left out if none follows."""

@@ -1,6 +1,8 @@
 """What a file asks a model to learn: its target, its columns, and the encoder for them."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -15,11 +17,11 @@ from kforward._io.cells import CellReader
 from kforward._io.file import TableFile
 from kforward._io.rows import RowReader, likely_data
 from kforward._io.target import infer_target, resumed_classes
-from kforward._table.columns import Calendar, Category, Unused
+from kforward._table.columns import Calendar, Category, Number, Unused
 from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes, shown
 from kforward._table.numbers import DURATION
-from kforward._table.schema import Schema
+from kforward._table.schema import MAX_CATEGORIES, Schema
 from kforward._table.values import Floats, Numbers, Times
 from kforward._table.words import tidy
 
@@ -44,16 +46,31 @@ class FileTask:
         data = first_rows.only(self._reader(Notes()).marked(first_rows).usable)
         if len(data) and not np.array_equal(data.positions, likely.positions):
             self._settle(data)
-        self._sample = sample = self._reader(Notes()).read(first_rows)
+        self._sample = self._reader(Notes()).read(first_rows)
         self.reader = self._reader(file.notes)
         self.reader.check(data, [self._place, *self._ignored])
         self.settings = self._settings()
-        if saved and saved.encoder:
-            self.encoder, self.sampled = saved.encoder, 0
-        else:
-            rows = sample.usable if len(sample.y) else np.ones(len(first_rows), bool)
-            with warnings_as_notes(file.notes):
-                self.encoder, self.sampled = Encoder.fitted(sample.table(rows)), len(sample.y)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """For a new model: with the features and the means of the first rows, which are to come."""
+        sample = self._sample
+        rows = sample.usable if len(sample.y) else np.ones(len(sample), bool)
+        with warnings_as_notes(self.file.notes):
+            schema = Encoder.fit(sample.table(rows)).encoder.schema
+        inputs = [replace(c, ahead=c.count) if isinstance(c, Number) else c for c in schema.inputs]
+        return Encoder(replace(schema.with_inputs(inputs), counts=[0] * len(schema.counts)))
+
+    @property
+    def width(self) -> int:
+        """About how many features a row will have. More categories may come in any number."""
+        columns, known = self.columns.inputs.items(), self._cells.categories
+        return sum(
+            min(MAX_CATEGORIES, len(known.get(p, ()))) + 32
+            if c.kind == "category"
+            else len(c.features())
+            for p, c in columns
+        )
 
     def _settle(self, sample: Block) -> None:
         """Find the target and the columns in the sample."""
@@ -156,9 +173,10 @@ class FileTask:
                 centre[place := features.index(name)], scale[place] = values.mean(), spread or 1
         return centre, scale
 
-    def schema_of(self, encoder: Encoder) -> Schema:
+    def schema_of(self, model: models.Model) -> Schema:
         """With all that the model is to remember of this file."""
-        schema, inputs = encoder.schema, iter(encoder.inputs)
+        schema = cast(Encoder, model._encoder).schema
+        inputs = iter(schema.inputs)
         return replace(
             schema,
             columns=[c if isinstance(c, Unused) else next(inputs) for c in self.columns.columns],

@@ -49,7 +49,7 @@ class CellReader:
         """As far as the cells that were read have shown it."""
         mark = [*self._marks.values(), self._saved.decimal][0]
         order = self.file.options.date_order or [*self._orders.values(), self._saved.date_order][0]
-        return Spelling(mark, order, self._gaps.missing)
+        return Spelling(mark, order, self._gaps.missing, self._saved.exact)
 
     def read(self, block: Block, place: int, column: Input) -> tuple[Typed, Mask]:
         if isinstance(column, Category):

@@ -42,7 +42,10 @@ def infer_columns(
     as a frame's index does, or if an option has ``named`` it. The ``times`` may hold dates as
     counts of days or seconds, whatever their names."""
     file, columns, places = cells.file, list[Column](), []
-    require_width(sum(map(bool, file.names)) - len({target, *ignored} - {None}), "columns")
+    if (count := sum(map(bool, file.names)) - len({target, *ignored} - {None})) > MAX_FEATURES:
+        cause = f"The inputs are {count:,} columns, and the limit is {MAX_FEATURES:,}, since time"
+        advice = "and memory grow with the square of that. Drop some, or name them with"
+        raise InputError(f"{cause} {advice} ", Setting("ignore"), ".")
     for place, name in enumerate(map(file.label, range(len(file.names)))):
         if place == target or not name:
             continue
@@ -69,6 +72,7 @@ def saved_columns(
     places, inputs = match(schema, cells.file, others), schema.inputs
     for n, (column, place) in enumerate(zip(schema.inputs, places, strict=True)):
         if isinstance(column, Category):
+            inputs[n] = column = replace(column, declared=column.declared or schema.spelling.exact)
             cells.sample_categories(sample, place, column.declared, column.values)
         elif (
             isinstance(column, Number) and column.is_undecided and (schema.reserves or schema.grows)
@@ -99,13 +103,6 @@ def match(schema: Schema, header: Header, others: Collection[int]) -> list[int]:
             column=absent[0],
         )
     return [place for _, place in pairs if place is not None]
-
-
-def require_width(count: int, what: str) -> None:
-    if count > MAX_FEATURES:
-        cause = f"The inputs are {count:,} {what}, and the limit is {MAX_FEATURES:,}, since time"
-        advice = "and memory grow with the square of that. Drop some, or name them with"
-        raise InputError(f"{cause} {advice} ", Setting("ignore"), ".")
 
 
 def _is_dated(column: Column) -> bool:

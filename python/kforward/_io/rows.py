@@ -124,12 +124,12 @@ class RowReader:
             self._notes.add(cause, Setting("missing", text), " too.")
 
     def note_unknown(self, rows: Block, encoder: Encoder) -> None:
-        """Of the categories to which the encoder gives no feature of their own."""
+        """Of the categories that a model has not learned."""
         for place, column in zip(self._inputs, encoder.inputs, strict=True):
-            if isinstance(column, Category):
+            if isinstance(column, Category) and column.slots:
                 words: Words = rows.inputs[column.name]
                 unknown = np.array([bool(text and not column.knows(text)) for text in words.texts])
-                what = f"Categories of {shown(column.name)} that have no feature of their own"
+                what = f"Categories of {shown(column.name)} that the model has not learned"
                 if unknown.any():
                     self._count(what, rows, place, unknown[words.codes] & rows.usable)
 

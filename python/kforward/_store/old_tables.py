@@ -82,4 +82,4 @@ def _number(old: dict[str, Any]) -> dict[str, Any]:
     if count is None:
         count = 0 if old["mean"] is None or old["guessed"] else _SAMPLE_ROWS
         total = count * (old["mean"] or 0.0)
-    return {**new, "count": count, "total": total}
+    return {**new, "count": count, "total": total, "origin": 0.0, "ahead": 0}

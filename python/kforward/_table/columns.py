@@ -2,9 +2,9 @@
 
 A column is never changed: ``after`` gives the column that has also learned some values. Each kind
 can ``read`` a block of cells as typed values, give their ``keys``, and ``encode`` them into the
-``places`` that the layout keeps for it in ``out``, which is features × rows and all zero. If the
-later column has encoded them, the earlier one can ``rewind`` each row to what the rows before it
-showed. ``encode_one`` gives the features of one cell, at a fraction of the cost, and its key.
+``places`` that the layout keeps for it in ``out``, which is features × rows and all zero. A column
+that has learned and encoded them can ``rewind`` each row to what the rows before it showed.
+``encode_one`` gives the features of one cell, at a fraction of the cost, and its key.
 """
 
 import hashlib
@@ -56,6 +56,8 @@ class Number:
     guessed: bool = False  # The first rows had no value in it.
     count: int = 0
     total: float = 0.0
+    origin: float = 0.0  # The value whose feature is 0, which is what a gap gets before any value.
+    ahead: int = 0  # The next values to be learned that the mean has already.
 
     @property
     def is_undecided(self) -> bool:
@@ -67,7 +69,7 @@ class Number:
         return "indicator" if self.truth else "number"
 
     def features(self) -> list[str]:
-        return [self.name]
+        return [f"{self.name} (less {self.origin:.15g})" if self.origin else self.name]
 
     def read(self, cells: Any, spelling: Spelling) -> Numbers:
         return reading.numbers_of(cells, spelling, self.unit)
@@ -76,31 +78,42 @@ class Number:
         return numbers.values
 
     def after(self, numbers: Numbers) -> "Number":
-        known = numbers.known
+        known, ahead = numbers.known[self.ahead :], max(0, self.ahead - len(numbers.known))
         # Sums in the rows' order round alike, however calls cut a stream's rows.
         total = np.append(self.total, known).cumsum()[-1]
-        return replace(self, count=self.count + len(known), total=float(total))
+        return replace(self, count=self.count + len(known), total=float(total), ahead=ahead)
 
     def encode(self, numbers: Numbers, out: Floats, places: Places) -> None:
-        out[places[0]] = numbers.values
-        out[places[0], np.flatnonzero(numbers.gaps)] = self.total / max(1, self.count)
+        np.subtract(numbers.values, self.origin, out=out[places[0]])
+        out[places[0], np.flatnonzero(numbers.gaps)] = self._fill
 
-    def rewind(self, numbers: Numbers, out: Floats, places: Places, learned: Mask) -> None:
+    @property
+    def _fill(self) -> float:
+        return self.total / self.count - self.origin if self.count else 0.0
+
+    def rewind(
+        self, before: Any, numbers: Numbers, out: Floats, places: Places, rows: Mask
+    ) -> None:
+        """Of which the ``rows`` were learned."""
         if len(gaps := np.flatnonzero(numbers.gaps)):
-            known = learned & ~numbers.gaps
-            totals = np.append(self.total, np.where(known, numbers.values, 0)).cumsum()
-            out[places[0], gaps] = totals[gaps] / np.maximum(1, self.count + known.cumsum()[gaps])
+            known = rows & ~numbers.gaps
+            known &= known.cumsum() > before.ahead
+            totals = np.append(before.total, np.where(known, numbers.values, 0)).cumsum()[gaps]
+            counts = before.count + known.cumsum()[gaps]
+            out[places[0], gaps] = (totals / np.maximum(1, counts) - self.origin) * (counts > 0)
 
     def encode_one(self, cell: Any, spelling: Spelling, row: Floats, places: Places) -> float:
         value = reading.number_of(cell, spelling, self.unit)
         if places:
-            row[places[0]] = value if value == value else self.total / max(1, self.count)
+            row[places[0]] = value - self.origin if value == value else self._fill
         return value
 
     def counting(self, value: float) -> "Number":
         # Spelled out, since replace() would take half of a row's time.
         count, total = self.count + 1, self.total + value
-        return Number(self.name, self.unit, self.truth, self.flagged, self.guessed, count, total)
+        return Number(
+            self.name, self.unit, self.truth, self.flagged, self.guessed, count, total, self.origin
+        )
 
 
 @dataclass(slots=True)
@@ -204,9 +217,9 @@ class Calendar:
             out[np.take([*free], (days + _THURSDAY) % 7), rows] = 1
             out[np.take(places[-12:], months), rows] = (self.months >> months) & 1
 
-    def rewind(self, times: Times, out: Floats, places: Places, learned: Mask) -> None:
+    def rewind(self, before: Any, times: Times, out: Floats, places: Places, rows: Mask) -> None:
         for month, place in enumerate(places[-12:] if self.indicators else ()):
-            if not self.months >> month & 1:
+            if (self.months - before.months) >> month & 1:
                 out[place, out[place].argmax()] = 0
 
     def encode_one(
@@ -314,8 +327,8 @@ class Category:
         rows = np.flatnonzero(features >= 0)
         out[features[rows], rows] = 1
 
-    def rewind(self, words: Words, out: Floats, places: Places, learned: Mask) -> None:
-        for place in places[len(self.values) : self.slots]:
+    def rewind(self, before: Any, words: Words, out: Floats, places: Places, rows: Mask) -> None:
+        for place in places[len(before.values) : len(self.values)]:
             out[place, out[place].argmax()] = 0
 
     def encode_one(self, cell: Any, spelling: Spelling, row: Floats, places: Places) -> float:

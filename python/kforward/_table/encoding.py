@@ -62,18 +62,11 @@ class Encoder:
     def begin(cls, X: Tabular, owner: str = "the model", whole: bool = False) -> "Encoder":
         """One that grows, with nothing learned. X's first row says what its columns are, unless X
         is the ``whole`` table."""
-        schema = inference.infer_schema(raw := read_table(X), whole)
-        stream, inputs = cls(schema, owner), schema.inputs
-        sample = raw.cut(0, inference.SAMPLE_ROWS)
-        for n, column in enumerate(inputs):
-            if isinstance(column, Number):
-                inputs[n] = replace(column, flagged=False)
-            elif isinstance(column, Category):
-                is_id = whole and inference.holds_identifiers(column, stream._read(n, sample, n))
-                inputs[n] = replace(column, slots=int(not is_id), shared=0)
-            elif whole and len(raw) >= inference.FEW_ROWS:
-                is_daily = inference.holds_days(column, stream._read(n, raw, n))
-                inputs[n] = replace(column, waves=[]) if is_daily else column
+        schema = inference.infer_schema(read_table(X), whole)
+        inputs = [
+            replace(c, slots=min(1, c.slots), shared=0) if isinstance(c, Category) else c
+            for c in schema.inputs
+        ]
         counts = [0 for column in inputs for _ in column.features()]
         schema = replace(schema, grows=True, counts=counts, reserves=0, reserve_width=0)
         return cls(schema.with_inputs(inputs), owner)
@@ -111,26 +104,6 @@ class Encoder:
             raise InputError(Setting("by"), " and ", Setting("time"), " name the same column.")
         return cls(inference.infer_schema(raw, False, time, series), owner)
 
-    @classmethod
-    def fitted(
-        cls,
-        X: Tabular,
-        categorical: Sequence[str | int] = (),
-        max_categories: int | None = None,
-        owner: str = "the model",
-    ) -> "Encoder":
-        """Of fixed width, having learned a whole table."""
-        raw = read_table(X)
-        encoder = cls(inference.infer_schema(raw, True, None, categorical, max_categories), owner)
-        if len(raw) < inference.FEW_ROWS:
-            return encoder.after(raw)
-        raw, places = encoder._matched(raw)
-        inputs, blocks = [], [*raw.blocks(inference.SAMPLE_ROWS)]
-        for n, column in enumerate(encoder.inputs):
-            values = (encoder._read(n, block, places[n]) for block in blocks)
-            inputs.append(inference.fitted_column(column, values, len(raw), bool(max_categories)))
-        return cls(encoder._schema.with_inputs(inputs), owner)
-
     @property
     def schema(self) -> Schema:
         return replace(self._schema.with_inputs(self.inputs), counts=self._counts.tolist())
@@ -158,11 +131,6 @@ class Encoder:
 
     def merged(self, other: "Encoder") -> "Encoder":
         """For a model that has learned the rows of both. The other's new features come last."""
-        if not self._schema.grows:
-            both = replace(self.schema, grows=True), replace(other.schema, grows=True)
-            if self.features() != other.features():
-                raise InputError("Cannot merge: the models made different features.")
-            return self._with_inputs([*map(growth._merged_column, *(s.inputs for s in both))])
         return self.with_schema(growth.merged(self.schema, other.schema))
 
     def without(self, X: Tabular, rows: Mask | None = None, narrows: bool = True) -> "Encoder":
@@ -196,10 +164,12 @@ class Encoder:
         return self._encode_block(*self._matched(X), learn, keyed, fill, rows)
 
     def after(self, X: Tabular) -> "Encoder":
-        """Having learned X, whose features are not kept."""
-        encoder = self
-        for block in self.blocks(X, learn=True, keyed=False):
-            encoder = block.encoder
+        """Of fixed width: having learned X, whose features are not needed."""
+        (raw, places), encoder = self._matched(X), self
+        for part in raw.blocks(inference.SAMPLE_ROWS):
+            encoder, values = encoder._read_block(part, places, True)
+            inputs = [column.after(own) for column, own in zip(encoder.inputs, values, strict=True)]
+            encoder = encoder._with_inputs(inputs)
         return encoder
 
     def blocks(self, X: Tabular, learn: bool = False, keyed: bool = True) -> Iterator[Encoded]:
@@ -216,20 +186,23 @@ class Encoder:
             raw = raw.with_index(self.input_names, self._schema.time)
         return raw, places_in(raw, self._schema, self._owner)
 
-    def _decided(
-        self, raw: Raw, places: Sequence[int | None]
-    ) -> tuple[Schema, list[tuple[int, int]]]:
-        """With the kind that its first value shows, for each input that has had only gaps. The
-        rows of those values come too, each with its input."""
-        found, spelling = [], self._schema.spelling
+    def _read_block(
+        self, raw: Raw, places: Sequence[int | None], fill: bool | None
+    ) -> "tuple[Encoder, list[Any]]":
+        """The typed values. An input that has had only gaps takes the kind of its first value."""
+        starts, encoder = [], self
         for n, column in enumerate(self.inputs):
             if isinstance(column, Number) and column.is_undecided:
-                row = reading.first_value(raw.cells(places[n]), spelling)
-                found += [] if row is None else [(row, n)]
-        schema = self.schema if found else self._schema
-        for row, n in sorted(found):
-            schema = inference.decided(schema, n, raw.cut(row, row + 1), places[n])
-        return schema, found
+                row = reading.first_value(raw.cells(places[n]), self._schema.spelling)
+                starts += [] if row is None else [(row, n)]
+        for row, n in sorted(starts):
+            schema = inference.decided(encoder.schema, n, raw.cut(row, row + 1), places[n])
+            encoder = self.with_schema(schema)
+        values = [encoder._read(n, raw, place) for n, place in enumerate(places)]
+        for row, n in starts if fill else ():  # A leading NA was a gap, as in a call of its own.
+            if row and isinstance(values[n], Words):
+                values[n] = concatenated([Words([None], np.zeros(row, np.intp)), values[n][row:]])
+        return encoder, values
 
     def _encode_block(
         self,
@@ -242,12 +215,7 @@ class Encoder:
         at_once: bool = False,
     ) -> Encoded:
         """Rows that are learned ``at_once`` have no order: each is encoded by all of them."""
-        schema, starts = self._decided(raw, places)
-        before, grows = self if schema is self._schema else self.with_schema(schema), schema.grows
-        values = [before._read(n, raw, place) for n, place in enumerate(places)]
-        for row, n in starts if fill else ():  # A leading NA was a gap, as in a call of its own.
-            if row and isinstance(values[n], Words):
-                values[n] = concatenated([Words([None], np.zeros(row, np.intp)), values[n][row:]])
+        (before, values), grows = self._read_block(raw, places, fill), self._schema.grows
         gaps = np.zeros(len(raw), bool) if fill else self._gaps(raw, values, fill is None)
         learned = ~gaps if rows is None else rows & ~gaps
         after = self if grows else before
@@ -256,6 +224,8 @@ class Encoder:
             inputs = [c.after(each) for c, each in zip(before.inputs, taught, strict=True)]
             after = before._with_inputs(inputs)
             if grows:
+                if not at_once:
+                    inputs = growth.with_origins(self._layout, self.inputs, inputs, taught)
                 inputs, new = growth.new_features(self._layout, self.inputs, inputs, taught)
                 after = before._with_inputs(inputs)
                 if new:
@@ -269,7 +239,7 @@ class Encoder:
             if layout.places[n] and not is_unknown:
                 column.encode(own, out, layout.places[n])
                 if learn and len(raw) and not at_once and (isinstance(column, Number) or not grows):
-                    before.inputs[n].rewind(own, out, layout.places[n], learned)
+                    column.rewind(before.inputs[n], own, out, layout.places[n], learned)
             if n in layout.flags:
                 out[layout.flags[n], own.gaps | is_unknown] = 1
             if keyed:
@@ -339,8 +309,10 @@ class Encoder:
         column: Any
         for column, places, cell in zip(self.inputs, layout.places, cells, strict=True):
             kind, form = type(column), type(cell)
+            if kind is Number and not column.count and grows:
+                return None
             if kind is Number and (form is float or form is int) and -largest <= cell <= largest:
-                row[places[0]] = cell  # The usual case, in as few steps as can be.
+                row[places[0]] = cell - column.origin  # The usual case, in few steps.
                 keys.append(cell)
                 inputs.append(column.counting(cell) if learn else column)
                 continue

@@ -11,12 +11,25 @@ from typing import Any, cast
 
 import numpy as np
 
-from kforward._base.errors import InputError
+from kforward._base.errors import InputError, Remedy
 from kforward._table.columns import Calendar, Category, Input, Number
 from kforward._table.layout import Layout
 from kforward._table.notes import shown
 from kforward._table.schema import MAX_CATEGORIES, MAX_FEATURES, Schema
 from kforward._table.values import first_rows
+
+
+def with_origins(
+    layout: Layout, before: Sequence[Any], columns: Sequence[Input], values: Sequence[Any]
+) -> list[Input]:
+    """Gaps that came before a column's first value got 0, which may be far from all its values, and
+    would bend its slope. So such a column is measured from that first value."""
+    inputs = [*columns]
+    for n, (column, own) in enumerate(zip(columns, values, strict=True)):
+        is_first = isinstance(column, Number) and column.count and not before[n].count
+        if is_first and (n in layout.flags or own.gaps[0]):
+            inputs[n] = replace(cast(Number, column), origin=float(own.known[0]))
+    return inputs
 
 
 def new_features(
@@ -50,7 +63,9 @@ def wider(schema: Schema, layout: Layout, new: list[int], by_column: bool = Fals
         name = schema.inputs[Counter(owners).most_common(1)[0][0] % count].name
         raise InputError(
             f"The columns need {len(owners):,} features, and the limit is {MAX_FEATURES:,}. "
-            f"{shown(name)} has the most. Leave some out, or group their rare values.",
+            f"{shown(name)} has the most. ",
+            Remedy.LEAVE_OUT,
+            ", or group its rare values.",
             column=name,
         )
     if by_column:
@@ -102,8 +117,10 @@ def _merged_column(ours: Any, theirs: Any) -> Input:
     elif isinstance(ours, Calendar) and isinstance(theirs, Calendar):
         if replace(ours, months=theirs.months) == theirs:
             return replace(ours, months=ours.months | theirs.months)
-    elif isinstance(ours, Number) and isinstance(theirs, Number) and ours.unit == theirs.unit:
-        return replace(ours, count=ours.count + theirs.count, total=ours.total + theirs.total)
+    elif ours.kind == theirs.kind and (ours.unit, ours.origin) == (theirs.unit, theirs.origin):
+        return cast(
+            Input, replace(ours, count=ours.count + theirs.count, total=ours.total + theirs.total)
+        )
     cause = f"the models made different features of {shown(ours.name)}"
     raise InputError(f"Cannot merge: {cause}.", column=ours.name)
 
@@ -116,6 +133,8 @@ def without(schema: Schema, values: Sequence[Any], counts: Any, narrows: bool) -
         if isinstance(column, Number) and places:
             if own.gaps.any():
                 raise _refusal(column, "has a gap, and the mean that filled it is not kept")
+            if column.origin and column.origin in own.values:
+                raise _refusal(column, "began with gaps, and is measured from this row's value")
             total = column.total - float(own.values.sum())
             count = max(0, column.count - len(own.values))
             inputs[n] = replace(column, count=count, total=total * bool(count), guessed=False)
@@ -140,7 +159,9 @@ def require_categories(column: Category) -> None:
     if len(column.values) > MAX_CATEGORIES:
         raise InputError(
             f"Column {shown(column.name)} passes the limit of {MAX_CATEGORIES:,} categories with "
-            f"{shown(column.values[MAX_CATEGORIES])}. Leave it out, or group its rare values.",
+            f"{shown(column.values[MAX_CATEGORIES])}. ",
+            Remedy.LEAVE_OUT,
+            ", or group its rare values.",
             column=column.name,
         )
 

@@ -2,7 +2,7 @@
 
 A sample of the rows decides. A stream's sample is its first row, so that no way of cutting the rows
 into calls changes its features, and it keeps features spare for whatever may come. A whole table
-gets features for what it has, and a few spare ones for later categories.
+shows what it has no need of.
 """
 
 import datetime as dt
@@ -11,7 +11,7 @@ import numbers
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -36,13 +36,12 @@ from kforward._table.numbers import (
     read_quantity,
 )
 from kforward._table.raw import Raw
-from kforward._table.schema import MAX_CATEGORIES, Schema
+from kforward._table.schema import Schema
 from kforward._table.values import CellError, Numbers, Times, Words, zone_name
 from kforward._table.words import DOUBTFUL_GAPS, USUAL_SPELLING, Spelling, tidy
 
 SAMPLE_ROWS = 10_000  # Those that decide the kinds of a whole table's columns.
 FEW_ROWS = 20  # A table with fewer shows too little, and gets a stream's features.
-SPARE_CATEGORIES, _SHARED = 8, 2
 DOTTED_TIME = re.compile(r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d")
 
 # A row costs a model the square of its width, so a stream's categories have a budget.
@@ -236,17 +235,32 @@ def infer_schema(
     if not whole or len(raw) < FEW_ROWS:
         undecided = sum(isinstance(column, Number) and column.guessed for column in found)
         reserves = max(reserves, min(_RESERVES, undecided))
-    width = _CATEGORY_BUDGET // max(1, sum(isinstance(column, Category) for column in found))
-    width = min(_WIDEST, max(_NARROWEST, width))
-    columns: list[Column] = [
-        _sized(c, width, max_categories) if isinstance(c, Category) else c for c in found
-    ]
-    reserved = _sized(Category(""), _RESERVE_WIDTH, max_categories)
     dated = [n for n, c in enumerate(found) if isinstance(c, Calendar) and not c.clock]
     timed = next(iter(dated), None) if timed is None else timed
+    spelling = Spelling(decimal_mark_in(number_texts), _date_order(raw, dated), exact=True)
+    width = _CATEGORY_BUDGET // max(1, sum(isinstance(column, Category) for column in found))
+    width, columns = min(_WIDEST, max(_NARROWEST, width)), list[Column](found)
+    is_telling = whole and len(raw) >= FEW_ROWS
+    for place, column in enumerate(found):
+        with suppress(CellError):  # Encoding the column will name the row.
+            if isinstance(column, Category):
+                columns[place] = _sized(column, width, max_categories)
+                if (
+                    is_telling
+                    and not max_categories
+                    and _holds_identifiers(column, raw, place, spelling)
+                ):
+                    columns[place] = column
+            elif isinstance(column, Calendar) and is_telling and place in dated:
+                times = (
+                    column.read(part.cells(place), spelling) for part in raw.blocks(SAMPLE_ROWS)
+                )
+                if not any((column.local(part) % dates.DAY > 0).any() for part in times):
+                    columns[place] = replace(column, waves=[])
+    reserved = _sized(Category(""), _RESERVE_WIDTH, max_categories)
     return Schema(
         columns,
-        Spelling(decimal_mark_in(number_texts), _date_order(raw, dated), exact=True),
+        spelling,
         by_position=raw.names is None,
         time=None if timed is None else names[timed],
         time_was_index=timed is not None and names[timed] not in own_names,
@@ -305,42 +319,11 @@ def _holds_no_numbers(cells: Any) -> bool:
     return isinstance(cells, Times | Words)
 
 
-def fitted_column(column: Input, blocks: Iterator[Any], rows: int, is_sized: bool) -> Input:
-    """A stream's column once it has learned a whole table's values, with features to suit them.
-
-    ``is_sized`` says that the user has chosen how many categories get a feature.
-    """
-    learned, has_hours = column, False
-    if isinstance(column, Category) and not is_sized:
-        learned = replace(column, slots=MAX_CATEGORIES + 1)
-    for n, values in enumerate(blocks):
-        if n == 0 and not is_sized and holds_identifiers(column, values):
-            return replace(cast(Category, column), slots=0, shared=0)
-        learned = learned.after(values)
-        has_hours = has_hours or not holds_days(column, values)
-    if isinstance(learned, Number):
-        return replace(learned, flagged=learned.count < rows)
-    if isinstance(learned, Calendar):
-        return learned if has_hours else replace(learned, waves=[])
-    if is_sized:
-        return learned
-    if not learned.spare:  # The rest are hashed, as max_categories would have them.
-        return _sized(replace(learned, values=learned.values[:-1]), 0, MAX_CATEGORIES)
-    return replace(learned, slots=len(learned.values) + SPARE_CATEGORIES, shared=_SHARED)
-
-
-def holds_days(column: Input, values: Any) -> bool:
-    """Dates with no time of day need no waves."""
-    is_dated = isinstance(column, Calendar) and not column.clock
-    return is_dated and not (cast(Calendar, column).local(values) % dates.DAY > 0).any()
-
-
-def holds_identifiers(column: Input, sample: Any) -> bool:
+def _holds_identifiers(column: Category, raw: Raw, place: int, spelling: Spelling) -> bool:
     """With a warning, if it does."""
-    if not isinstance(column, Category) or column.declared:
-        return False
+    sample = column.read(raw.cut(0, SAMPLE_ROWS).cells(place), spelling)
     count, rows = len({*sample.texts} - {None}), len(sample.codes)
-    if found := are_identifiers(count, rows):
+    if found := are_identifiers(count, rows) and not column.declared:
         warnings.warn(
             f"Column {shown(column.name)} has {count:,} different texts in {rows:,} rows, and gets "
             "no feature. Drop it, or declare it to be categorical.",

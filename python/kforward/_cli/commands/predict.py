@@ -15,7 +15,7 @@ from kforward._io.cells import CellReader
 from kforward._io.columns import saved_columns
 from kforward._io.rows import RowReader, likely_data
 from kforward._table.notes import shown
-from kforward._table.values import Floats
+from kforward._table.raw import Raw
 
 _LEVEL = 0.95
 
@@ -26,14 +26,16 @@ def predict(options: Predict) -> int:
         raise InputError(f"--level must be between 0 and 1, such as 0.95; got {level:g}.")
     output.check_format("--output", path)
     paths.check_paths({"DATA": options.data, "--model": options.model}, {"--output": path})
-    saved = models.load(options.model)
-    model, encoder, is_stream = saved.model, saved.encoder, models.is_stream(saved.model)
+    model = models.load(options.model).model
+    encoder, is_stream = model._encoder, models.is_stream(model)
     if encoder is None:
         raise InputError(f"The model in {shown(options.model)} has not learned anything yet.")
     classifies = models.kind_of(model)[1] == "classification"
     if classifies and level is not None:
         raise InputError("--level is for regression; this model gives probabilities instead.")
     names = _class_columns(model) if classifies else _value_columns(model)
+    if not is_stream:  # It gets only the rows that the file's reader has not skipped.
+        model.set_params(on_missing="fill")
     with transaction() as files:
         # A signal is left to end the command: half a file of predictions must not replace a whole.
         interrupts, schema = Interrupts(), encoder.schema
@@ -47,7 +49,7 @@ def predict(options: Predict) -> int:
             file.notes.add(f"--ignore has no effect on {shown(file.label(place))}: it is an input.")
         reader = RowReader(cells, columns, file.notes)
         reader.check(sample, others)
-        size = min(models.pace(model, model.n_features_in_)[0], STEP_VALUES // len(names))
+        size = min(models.pace(model, encoder.width)[0], STEP_VALUES // len(names))
         writer = output.Writer(path, kept, names, files)
         ahead = model._ahead(None if classifies else level or _LEVEL) if is_stream else None
         for rows in steps(file, reader, interrupts, encoder.width, size):
@@ -55,7 +57,7 @@ def predict(options: Predict) -> int:
             if ahead and (data := rows.holds_data()).any():
                 first, *rest = (part[rows.usable[data]] for part in ahead(rows.table(data)))
                 results = [first, *(rest[0].T if classifies else rest)]
-            elif len(X := encoder.encode(rows.table(rows.usable), keyed=False).X):
+            elif len(X := rows.table(rows.usable)):
                 reader.note_unknown(rows, encoder)
                 results = _classes(model, X) if classifies else _values(model, X, level or _LEVEL)
             writer.write(rows, results)
@@ -68,7 +70,7 @@ def _class_columns(model: models.Model) -> list[str]:
     return ["prediction", *(f"probability_{label}" for label in model.classes_)]
 
 
-def _classes(model: models.Model, X: Floats) -> list[Values]:
+def _classes(model: models.Model, X: Raw) -> list[Values]:
     return [model.predict(X), *model.predict_proba(X).T]
 
 
@@ -78,7 +80,7 @@ def _value_columns(model: models.Model) -> list[str]:
     return [part + ending for ending in endings for part in ("prediction", "std", "lower", "upper")]
 
 
-def _values(model: models.Model, X: Floats, level: float) -> list[Values]:
+def _values(model: models.Model, X: Raw, level: float) -> list[Values]:
     means, deviations = (part.reshape(len(X), -1).T for part in model.predict(X, return_std=True))
     reach = -NormalDist().inv_cdf((1 - level) / 2)
     return [
