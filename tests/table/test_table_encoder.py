@@ -254,6 +254,14 @@ def test_fit_takes_numbers_among_words_for_categories_and_wide_integers_for_numb
     assert features(TableEncoder().fit(table), table)[3] == {"doors=many": 1, "n": 2.0**100}
 
 
+def test_a_tensor_is_its_values():
+    torch = pytest.importorskip("torch")
+    X = torch.tensor([[1.0, 2], [3, 4]], requires_grad=True)
+    for table in (X, list(X), {"a": X[:, 0], "b": X[:, 1]}, [{"a": a, "b": b} for a, b in X]):
+        assert streamed(table).keys.tolist() == [[1, 2], [3, 4]]
+    assert streamed(X).encoder.encode_one(X[1]).keys.tolist() == [[3, 4]]
+
+
 def test_a_lone_name_that_begins_with_a_digit_is_a_category():
     table = {"class": ["1st", "2nd", "1st"]}
     assert features(TableEncoder().partial_fit(table), table)[1] == {"class=2nd": 1}

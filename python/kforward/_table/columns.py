@@ -79,8 +79,10 @@ class Number:
 
     def after(self, numbers: Numbers) -> "Number":
         known, ahead = numbers.known[self.ahead :], max(0, self.ahead - len(numbers.known))
-        # Sums in the rows' order round alike, however calls cut a stream's rows.
-        total = np.append(self.total, known).cumsum()[-1]
+        # Sums in the rows' order round alike however calls cut them, which a stream model needs.
+        total = (
+            np.append(self.total, known).cumsum()[-1] if self.flagged else self.total + known.sum()
+        )
         return replace(self, count=self.count + len(known), total=float(total), ahead=ahead)
 
     def encode(self, numbers: Numbers, out: Floats, places: Places) -> None:

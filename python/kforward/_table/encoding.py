@@ -63,10 +63,11 @@ class Encoder:
         """One that grows, with nothing learned. X's first row says what its columns are, unless X
         is the ``whole`` table."""
         schema = inference.infer_schema(read_table(X), whole)
-        inputs = [
-            replace(c, slots=min(1, c.slots), shared=0) if isinstance(c, Category) else c
-            for c in schema.inputs
-        ]
+        for n, column in enumerate(inputs := schema.inputs):
+            if isinstance(column, Category):
+                inputs[n] = replace(column, slots=min(1, column.slots), shared=0)
+            elif isinstance(column, Number):
+                inputs[n] = replace(column, flagged=False)
         counts = [0 for column in inputs for _ in column.features()]
         schema = replace(schema, grows=True, counts=counts, reserves=0, reserve_width=0)
         return cls(schema.with_inputs(inputs), owner)

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from kforward._base.errors import InputError
 from kforward._data import arrays
-from kforward._data.frames import Tabular, as_series, column_names
+from kforward._data.frames import Tabular, as_array, as_series, column_names, single_values
 from kforward._table.notes import shown
 from kforward._table.reading import is_period
 
@@ -29,8 +29,8 @@ class _Field:
     rows: Sequence[Mapping[str, object]]
     key: str
 
-    def __getitem__(self, rows: slice) -> list[object]:
-        return [row.get(self.key) for row in self.rows[rows]]
+    def __getitem__(self, rows: slice) -> Sequence[object]:
+        return single_values([row.get(self.key) for row in self.rows[rows]])
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def _sliceable(column: Any) -> Any:
     ):
         return column.to_numpy()  # A view, which spares each call narwhals' time.
     found = as_series(column, "X")
-    return found[0][0] if found else list(column)
+    return found[0][0] if found else single_values(list(column))
 
 
 def _text_keys(keys: Iterable[object]) -> tuple[str, ...]:
@@ -215,7 +215,9 @@ def _of_lists(rows: Sequence[Any]) -> Raw:
     if len(set(map(len, rows))) > 1:
         raise InputError(arrays.describe_ragged(rows, "X"))
     _require_shape((len(rows), len(rows[0])))
-    return Raw(None, [list(column) for column in zip(*rows, strict=True)], range(len(rows)))
+    return Raw(
+        None, [single_values([*cells]) for cells in zip(*rows, strict=True)], range(len(rows))
+    )
 
 
 def _of_array(X: Tabular) -> Raw:
@@ -225,7 +227,7 @@ def _of_array(X: Tabular) -> Raw:
     if sparse.issparse(X):
         X = X.toarray()
     elif not isinstance(X, np.ma.MaskedArray):
-        X = np.asarray(X, object if isinstance(X, list | tuple) else None)
+        X = np.asarray(X, object) if isinstance(X, list | tuple) else as_array(X)
     if X.dtype.names and X.ndim == 1:
         return _of_columns({name: X[name] for name in X.dtype.names})
     _require_shape(X.shape)

@@ -25,16 +25,8 @@ _STYLES: dict[str, Given] = {
     "bayes": {"k": "bayes"},
     "auto": {"k": "auto"},
     "forgetting": {"forgetting_factor": "auto"},
-    "alpha": {"alpha": "auto"},
 }
-# The networks choose their own alpha already, and the others have a single style.
-_OFFERED = {
-    "linear": [*_STYLES],
-    "edrvfl": [*_STYLES][:-1],
-    "sparse-gp": ["auto"],
-    "stream": ["auto"],
-    "embedding": ["auto"],
-}
+_STYLED = ("linear", "edrvfl")  # The others have a single style.
 
 
 class _Entry(NamedTuple):
@@ -53,7 +45,12 @@ def _entries(estimators: Sequence[str], task: Task) -> list[_Entry]:
     entries += [("sparse-gp", "auto")] * (task == "regression")
     entries += [("stream", "auto")]
     if estimators:
-        entries = [(name, style) for name in dict.fromkeys(estimators) for style in _OFFERED[name]]
+        entries = [
+            (name, style)
+            for name in dict.fromkeys(estimators)
+            for style in _STYLES
+            if name in _STYLED or style == "auto"
+        ]
     return [_Entry(*entry) for entry in entries]
 
 
