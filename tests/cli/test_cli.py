@@ -171,7 +171,7 @@ def test_a_name_that_looks_like_a_parameter_is_not_reworded():
 def test_class_weights_follow_their_labels():
     write_arrays(POINTS, NUMBERS)
     outcome = run(*LEARN, "--model", "m.kf", "--class-weight", "1=5", "--class-weight", "7=2")
-    wanted = kf.ForwardClassifier(class_weight={1: 5}).fit(POINTS, NUMBERS)
+    wanted = kf.ForwardClassifier(class_weight={1: 5}).partial_fit(POINTS, NUMBERS)
     assert_close(kf.load("m.kf").coef_, wanted.coef_)
     assert "have not come: '7'" in outcome.err
 
@@ -258,7 +258,7 @@ def test_predict_gives_intervals_and_matches_columns_by_name():
     before = Path("m.kf").read_bytes()
     write([["X2", "id", "x0", "x1"], *([c, f"0{n}", a, b] for n, (a, b, c) in enumerate(X))])
     outcome = run("predict", "data.csv", "--model", "m.kf", "--level", 0.8, "--keep", "id")
-    mean, std = kf.ForwardRegressor().fit(X, Y).predict(X, return_std=True)
+    mean, std = kf.ForwardRegressor().partial_fit(X, Y).predict(X, return_std=True)
     wanted = [mean, std, *stats.norm.interval(0.8, mean, std)]
     for name, values in zip(["prediction", "std", "lower", "upper"], wanted, strict=True):
         assert_close(outcome.column(name), values)
@@ -278,7 +278,7 @@ def test_a_name_in_another_case_is_not_taken_twice():
 def test_predict_gives_probabilities():
     run("learn", write_arrays(POINTS, LABELS), "--target", "y", "--model", "m.kf")
     outcome = run("predict", "data.csv", "--model", "m.kf")
-    model = kf.ForwardClassifier().fit(POINTS, LABELS)
+    model = kf.ForwardClassifier().partial_fit(POINTS, LABELS)
     assert [row["prediction"] for row in outcome.table] == model.predict(POINTS).tolist()
     columns = [outcome.column(f"probability_{label}") for label in model.classes_]
     assert_close(np.transpose(columns), model.predict_proba(POINTS), 1e-7)
@@ -299,7 +299,7 @@ def test_the_sparse_gp_resumes_predicts_and_is_described():
 def test_python_uses_a_model_from_the_command_line():
     run(*LEARN, "--model", "m.kf")
     frame = pd.read_csv("data.csv")[["x2", "x0", "x1"]]
-    assert_close(kf.load("m.kf").predict(frame), kf.ForwardRegressor().fit(X, Y).predict(X))
+    assert_close(kf.load("m.kf").predict(frame), kf.ForwardRegressor().partial_fit(X, Y).predict(X))
 
 
 def test_models_from_python():
@@ -346,7 +346,6 @@ def test_compare_runs_each_style_and_its_advice_repeats_the_best():
         ("linear", "bayes"): kf.ForwardRegressor(k="bayes"),
         ("linear", "auto"): kf.ForwardRegressor(),
         ("linear", "forgetting"): kf.ForwardRegressor(forgetting_factor="auto"),
-        ("linear", "alpha"): kf.ForwardRegressor(alpha="auto"),
         ("edrvfl", "auto"): kf.EdRVFLRegressor(n_nodes=8, **SCALE),
         ("sparse-gp", "auto"): kf.SparseGPRegressor(8, random_state=0),
         ("stream", "auto"): kf.StreamRegressor(random_state=0),
@@ -415,7 +414,7 @@ def test_ctrl_c_keeps_what_was_learned(monkeypatch):
     assert outcome.status == 130
     assert "interrupted after 30 rows" in outcome.out
     assert len(Path("p.csv").read_text().splitlines()) == 31
-    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().fit(X[:30], Y[:30]).coef_)
+    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().partial_fit(X[:30], Y[:30]).coef_)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
@@ -436,7 +435,7 @@ def test_a_signal_ends_a_pipe_that_stays_open(monkeypatch):
         monkeypatch.setattr(sys, "stdin", pipe)
         outcome = run("learn", "-", "--target", "y", "--model", "m.kf")
     assert outcome.status == 143
-    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().fit(X, Y).coef_)
+    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().partial_fit(X, Y).coef_)
 
 
 @pytest.mark.full_size
@@ -445,7 +444,7 @@ def test_as_a_process_it_reads_gzip_from_a_pipe():
     data = gzip.compress(Path("data.csv").read_bytes())
     done = subprocess.run(command, input=data, capture_output=True, env=child_environment())
     assert (done.returncode, done.stderr) == (0, b"")
-    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().fit(X, Y).coef_)
+    assert_close(kf.load("m.kf").coef_, kf.ForwardRegressor().partial_fit(X, Y).coef_)
 
 
 @pytest.mark.full_size

@@ -91,7 +91,7 @@ def test_the_baselines_know_only_the_targets_that_are_due(classifies, delay):
 
 def test_a_delay_gives_ridge_on_the_rows_that_are_due():
     frame = sales()[["price", "sold"]].fillna({"price": 4.0})
-    options = ("--delay", 7, "--k", 0, "--no-fit-intercept")
+    options = ("--delay", 7, "--k", 0, "--alpha", 1, "--no-fit-intercept")
     x, y = frame.price.to_numpy(), frame.sold.to_numpy()
     sums = np.cumsum(np.nan_to_num([x * y, x * x + 0 * y]), axis=1)
     expected = where_known(x * np.append(np.zeros(8), (sums[0] / (1 + sums[1]))[:-8]), frame)
@@ -226,7 +226,7 @@ def test_compare_scores_each_model_as_learn_does():
     scores = {(r["estimator"], r["style"]): r["scores"] for r in compared["results"]}
     for entry, options in [
         (("stream", "auto"), (*STREAM, "--by", "shop")),
-        (("linear", "alpha"), ("--alpha", "auto")),
+        (("linear", "forward"), ("--k", 1)),
     ]:
         alone = run("learn", *common, *options).json
         assert scores[entry] == pytest.approx(alone["scores"])

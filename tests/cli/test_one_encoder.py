@@ -82,10 +82,10 @@ def test_a_linear_model_grows_with_the_categories(monkeypatch):
     monkeypatch.setattr("kforward._cli.models._STEP_WORK", 1)
     stores = np.arange(40).repeat(20)
     frame, y = pd.DataFrame({"store": [f"s{n}" for n in stores]}), np.sin(stores) * 9
-    learn(saved(frame[:600], y[:600], index=False))
+    learn(saved(frame[:600], y[:600], index=False), "--alpha", 1)
     model = learn(saved(frame[600:], y[600:], index=False))[1]
     X = np.eye(40)[stores]
-    assert_close(model.predict(frame), kf.ForwardRegressor().fit(X, y).predict(np.eye(40)[stores]))
+    assert_close(model.predict(frame), kf.ForwardRegressor(alpha=1.0).partial_fit(X, y).predict(X))
     assert model.feature_names_in_[-1] == "store=s39"
 
 

@@ -280,7 +280,7 @@ def test_ctrl_c_ends_the_wait_for_a_reader_that_has_stalled(command, rows, monke
 
 def test_ctrl_c_cuts_a_long_step_and_keeps_its_first_rows(monkeypatch):
     def endless(self, rows, y):
-        self.partial_fit(rows[:50], y[:50])
+        self.partial_fit(rows.cut(0, 50), y[:50])
         signal.raise_signal(signal.SIGINT)
         for _ in range(1000):
             time.sleep(0.01)
@@ -290,7 +290,7 @@ def test_ctrl_c_cuts_a_long_step_and_keeps_its_first_rows(monkeypatch):
     assert outcome.status == 130
     assert "interrupted after 50 rows" in outcome.out
     assert Path("p.csv").read_text().splitlines()[1:] == [f"{y}," for y in Y[:50]]
-    wanted = kf.ForwardRegressor().fit(np.vstack([X, X[:50]]), np.append(Y, Y[:50]))
+    wanted = kf.ForwardRegressor().fit(X, Y).partial_fit(X[:50], Y[:50])
     assert_close(kf.load("m.kf").coef_, wanted.coef_)
 
 

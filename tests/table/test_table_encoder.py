@@ -254,9 +254,25 @@ def test_fit_takes_numbers_among_words_for_categories_and_wide_integers_for_numb
     assert features(TableEncoder().fit(table), table)[3] == {"doors=many": 1, "n": 2.0**100}
 
 
+class Tensor:
+    """Like one of PyTorch's that has a gradient, which NumPy cannot read."""
+
+    def __init__(self, values):
+        self._values = np.asarray(values)
+        self.shape, self.ndim, self.tolist = np.shape(values), np.ndim(values), self._values.tolist
+
+    def __array__(self, dtype=None, copy=None):
+        raise RuntimeError("Detach it first.")
+
+    def __getitem__(self, place):
+        return Tensor(self._values[place])
+
+    def __len__(self):
+        return len(self._values)
+
+
 def test_a_tensor_is_its_values():
-    torch = pytest.importorskip("torch")
-    X = torch.tensor([[1.0, 2], [3, 4]], requires_grad=True)
+    X = Tensor([[1.0, 2], [3, 4]])
     for table in (X, list(X), {"a": X[:, 0], "b": X[:, 1]}, [{"a": a, "b": b} for a, b in X]):
         assert streamed(table).keys.tolist() == [[1, 2], [3, 4]]
     assert streamed(X).encoder.encode_one(X[1]).keys.tolist() == [[3, 4]]
