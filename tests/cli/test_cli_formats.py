@@ -101,9 +101,12 @@ def test_arff_declares_categories_and_dates():
 def test_libsvm_indices_may_come_late_or_not_at_all(monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", 50)
     run("learn", write("0.5 1:1\n" * 99 + "4 3:2\n"), "--target", "target", "--model", "m.kf")
-    model = kf.ForwardRegressor().fit([[1, 0, 0]] * 99 + [[0, 0, 2]], [0.5] * 99 + [4])
+    model = kf.ForwardRegressor().partial_fit([[1, 0, 0]] * 99 + [[0, 0, 2]], [0.5] * 99 + [4])
     outcome = run("predict", write("0\n0 1:3 7:1\n"), "--model", "m.kf")
     assert_close(outcome.column("prediction"), model.predict([[0, 0, 0], [3, 0, 0]]))
+    with open(write("0.5 1:1\n" * 99 + "4 3:2\n")) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert "Line 100 has an index beyond" in refused("learn", "-", "--target", "target")
 
 
 def test_a_folder_of_parquet_files():

@@ -324,7 +324,7 @@ def test_concurrent_runs_wait_and_lose_no_rows():
         rows.write(Path("data.csv").read_bytes())
         rows.close()
         assert (run(*LEARN[:-1], "new.kf").status, first.wait(), second.wait()) == (0, 0, 0)
-    wanted = kf.ForwardRegressor().fit(np.tile(X, (3, 1)), np.tile(Y, 3))
+    wanted = kf.ForwardRegressor().partial_fit(np.tile(X, (3, 1)), np.tile(Y, 3))
     assert_close(kf.load("new.kf").coef_, wanted.coef_)
 
 
@@ -387,8 +387,8 @@ def test_text_stays_text_and_numbers_stay_numbers(name):
     [
         ("--forgetting-factor auto", {"linear, bayes", "sparse-gp, auto"}),
         ("--forgetting-factor 0.9", {"linear, bayes"}),
-        ("--solver woodbury", {"linear, forgetting", "linear, alpha"}),
-        ("--alpha auto", {"linear, bayes"}),
+        ("--solver woodbury", {"linear, forgetting"}),
+        ("--alpha auto", set()),
     ],
 )
 def test_compare_says_which_models_an_option_rules_out(options, absent):
