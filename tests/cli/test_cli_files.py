@@ -294,7 +294,7 @@ def test_columns_that_change_late(monkeypatch):
         write([["whole", "sensor", "late", "kind", "y"], *rows]), "--k", 0, "--alpha", 1
     )
     rows[70][1] = np.mean([n % 3 for n in range(70)])
-    # A gap gets the mean so far, and a column that began with gaps is measured from its first value.
+    # A gap gets the mean so far, and "late" is measured from its first value.
     X = [
         [a, b, kind == "a", kind == "b", kind == "c", n == 70, n != 70]
         for n, (a, b, _, kind, _) in enumerate(rows)
