@@ -149,7 +149,8 @@ def digits():
 
 def embeddings():
     with np.load(data_sets.path("cifar100/dinov2_small.npz")) as own:
-        return [own[name][:4000] for name in ("X_train", "y_train", "X_test", "y_test")]
+        rows = np.random.default_rng(0).permutation(50_000)[:800]  # The file is sorted by class.
+        return own["X_train"][rows], own["y_train"][rows], own["X_test"], own["y_test"]
 
 
 @pytest.mark.parametrize("data", [digits, embeddings])

@@ -55,8 +55,11 @@ def ridge_heads(model, X, y, weights=None):
 @pytest.mark.parametrize("tails", [False, True])
 def test_the_model_is_a_weighted_mean_of_ridges_on_its_nodes(n_layers, tails):
     X, y = table()
+    Y, weights = (
+        np.c_[y, X[:, 0] ** 2],
+        np.random.default_rng(1).integers(1, 4, len(X)).astype(float),
+    )
     X = np.exp(2 * X) if tails else X
-    Y, weights = np.c_[y, y**2], np.random.default_rng(1).integers(1, 4, len(X)).astype(float)
     model = regressor(n_layers=n_layers).fit(X, Y, weights)
     assert nodes_of(model).part("ranked").item() == tails
     new = np.r_[X[:9], 3 * X[-50:]]

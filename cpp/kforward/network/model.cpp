@@ -50,12 +50,7 @@ template <class Learn>
 void Model::learn_as_fit(Team& team, const Learn& learn) {
   const bool is_ridge = chooses_alpha() && settings().head.forgetting.has_value();
   pipeline_.pause_hedges(is_ridge);
-  try {
-    learn();
-  } catch (...) {
-    pipeline_.pause_hedges(false);
-    throw;
-  }
+  learn();  // If it throws, the caller drops the model.
   pipeline_.pause_hedges(false);
   if (is_ridge) pipeline_.prefer_ridge();
   if (chooses_alpha()) pipeline_.review(team);
@@ -63,9 +58,8 @@ void Model::learn_as_fit(Team& team, const Learn& learn) {
 
 void Model::fit(const Stream& stream, const Call& call) {
   if (warmup_.active() && weighted_rows(stream, 0, stream.rows.rows()) >= warmup_.length()) {
-    fit_map(stream, warmup_.length(), call.team);
-    warmup_.finish();
-    pipeline_.allow_held_rows(false, call.team);
+    fit_map(stream, warmup_.length(), true, call.team);
+    end_warmup(call.team);
     pipeline_.restart(call.team);
   }
   learn_as_fit(call.team, [&] { learn_stream(stream, {}, true, call); });
@@ -221,23 +215,23 @@ void Model::learn_late(const Stream& row, const double* record, const Call& call
 
 // The warm-up.
 
-// To at most this many rows of positive weight, drawn from all of them and shuffled.
-void Model::fit_map(const Stream& stream, Index most, Team& team) {
-  const Index total = weighted_rows(stream, 0, stream.rows.rows()), count = std::min(most, total);
+// To this many rows of positive weight: the first, or a shuffled draw from the `whole` stream.
+void Model::fit_map(const Stream& stream, Index count, bool whole, Team& team) {
   if (count == 0) return;
+  const Index total = whole ? weighted_rows(stream, 0, stream.rows.rows()) : count;
   Random random(1);
   Selection order = after_first(count, {});
-  for (std::size_t i = 1; i < order.size(); ++i)
+  for (std::size_t i = 1; whole && i < order.size(); ++i)
     std::swap(order[i], order[random.next() % (i + 1)]);
   Matrix x(count, features()), y(count, targets()), weights(count, 1);
   Index row = 0, passed = 0;
+  const Index* at = order.data();
   for (const Index place : sample_places(total, count)) {
     for (; passed <= place; ++row) passed += weighted_rows(stream, row, row + 1);
     const Batch own = read(stream, row - 1, 1);
-    std::copy_n(own.rows.data(), x.cols(), &x(order.back(), 0));
-    std::copy_n(own.targets.data(), y.cols(), &y(order.back(), 0));
-    weights(order.back(), 0) = *own.weights;
-    order.pop_back();
+    std::copy_n(own.rows.data(), x.cols(), &x(*at, 0));
+    std::copy_n(own.targets.data(), y.cols(), &y(*at, 0));
+    weights(*at++, 0) = *own.weights;
   }
   pipeline_.change_map().fit({without_outliers(x), y, weights.data()}, team);
 }
@@ -309,17 +303,10 @@ void Model::learn_and_hold(const Span& span, const Outputs& outputs, const Call&
 
 void Model::replay_warmup(bool chooses_at_end, const Call& call) {
   const Matrix x = warmup_.rows(), y = warmup_.targets(), weights = warmup_.weights();
-  Selection sample = Batch{x, y, weights.data()}.weighted();
-  sample.resize(static_cast<std::size_t>(warmup_.last_point()));
   warmup_.set_whole(chooses_at_end);
-  if (chooses_at_end) {
-    const Rows rows(x.rows(), x.cols(), x.data()), outcomes(y.rows(), y.cols(), y.data());
-    fit_map({rows, outcomes, weights.data()}, x.rows(), call.team);
-  } else if (!sample.empty()) {
-    pipeline_.change_map().fit({without_outliers(select_rows(x, sample)), select_rows(y, sample),
-                                select_rows(weights, sample).data()},
-                               call.team);
-  }
+  const Rows all(x.rows(), x.cols(), x.data()), answers(y.rows(), y.cols(), y.data());
+  const Index count = chooses_at_end ? warmup_.weighted() : warmup_.last_point();
+  fit_map({all, answers, weights.data()}, count, chooses_at_end, call.team);
   pipeline_.restart(call.team);
   rows_seen_ = warmup_.skipped();
   // Each run of equal batches is one span.
@@ -332,9 +319,12 @@ void Model::replay_warmup(bool chooses_at_end, const Call& call) {
         {{rows, outcomes, weights.data() + first}, 0, last - first, batch_size, chooses_at_end}, {},
         call);
   }
-  if (warmup_.weighted() < warmup_.length()) return;
+  if (warmup_.weighted() >= warmup_.length()) end_warmup(call.team);
+}
+
+void Model::end_warmup(Team& team) {
   warmup_.finish();
-  pipeline_.allow_held_rows(false, call.team);
+  pipeline_.allow_held_rows(false, team);
 }
 
 // Other changes.
@@ -352,8 +342,7 @@ void Model::share_layers(const Model& other, Team& team) {
               other.pipeline_.width() == pipeline_.width(),
           "Only a new network of the same shape can share layers.");
   pipeline_.change_map().adopt(other.pipeline_.map());
-  warmup_.finish();
-  pipeline_.allow_held_rows(false, team);
+  end_warmup(team);
   pipeline_.restart(team);
 }
 

@@ -103,7 +103,8 @@ class Model final : public Copyable<Model> {
   void predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call);
   bool learn_by_summing(const Span& span, Team& team);
 
-  void fit_map(const Stream& stream, Index most, Team& team);
+  void fit_map(const Stream& stream, Index count, bool whole, Team& team);
+  void end_warmup(Team& team);
   Index warm_up(Span span, const Outputs& outputs, const Call& call);
   void skip(const Span& span, const Outputs& outputs, const Call& call);
   void learn_and_hold(const Span& span, const Outputs& outputs, const Call& call);
