@@ -289,6 +289,13 @@ def test_a_column_that_turns_into_text_stops_the_run(monkeypatch):
     assert "in column 'x', but finds at line 32" in refused("learn", write(rows), "--target", "y")
 
 
+def test_a_rising_time_may_be_a_spreadsheets_days():
+    days = [date(2024, 1, 1) + timedelta(n) for n in range(9)]
+    counted = [["time", "y"], *([(day - date(1899, 12, 30)).days, day.day / 7] for day in days)]
+    written = [["time", "y"], *([day, day.day / 7] for day in days)]
+    assert_close(predictions(counted), predictions(written))
+
+
 def test_time_that_runs_backwards():
     rows = [[date(2020, 1, 24) - timedelta(n), n / 7] for n in range(5)]
     stream = "--estimator", "stream"

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cli_helpers import refused, run, write
+from data_sets import path as data_path
 from helpers import assert_close
 
 import kforward as kf
@@ -87,6 +88,22 @@ def test_a_linear_model_grows_with_the_categories(monkeypatch):
     X = np.eye(40)[stores]
     assert_close(model.predict(frame), kf.ForwardRegressor(alpha=1.0).partial_fit(X, y).predict(X))
     assert model.feature_names_in_[-1] == "store=s39"
+
+
+def test_each_of_250_stores_has_its_feature():
+    rng = np.random.default_rng(0)
+    stores, levels = rng.integers(250, size=3000), rng.normal(size=250)
+    frame = pd.DataFrame({"store": [f"s{n}" for n in stores]})
+    model = learn(saved(frame, levels[stores], index=False))[1]
+    assert model.predict(frame) == pytest.approx(levels[stores], abs=0.1)
+
+
+def test_dates_do_not_extrapolate_into_months_that_were_not_learned():
+    bike = pd.read_csv(data_path("streams/bike_hourly.csv.gz"), parse_dates=["dteday"])
+    day, y = (bike.dteday - bike.dteday[0]).dt.days, bike.pop("cnt")
+    known, later = day < 120, day.between(120, 299)
+    model = learn(saved(bike[known], y[known], index=False))[1]
+    assert np.abs(model.predict(bike[later]) - y[later]).mean() < 110  # With a trend it is 159.
 
 
 def test_only_a_stray_spelling_in_a_file_is_merged():
