@@ -73,6 +73,15 @@ def assert_refused(model, X, y, cause):
     assert snapshot(model) == before
 
 
+def test_a_row_that_is_a_quantile_is_refused_unless_others_share_its_value():
+    X, y = linear_data(400, 2)
+    X[:, 1] = np.arange(400) % 2
+    model = kf.EdRVFLRegressor(nodes="relevant", n_warmup=32, n_nodes=2, n_layers=1)  # No bumps.
+    largest = [X[:128, 0].argmax()]
+    assert_refused(model.partial_fit(X, y), X[largest], y[largest], "rank a column")
+    assert model.unlearn(X[200:], y[200:]).n_samples_seen_ == 200
+
+
 def test_a_row_that_is_a_node_is_refused_and_a_later_one_is_not():
     X, y = linear_data(400, 3)
     model = kf.EdRVFLRegressor(nodes="relevant", n_warmup=32, **NETWORK).partial_fit(X, y)

@@ -59,9 +59,9 @@ class FeatureMap {
   // with no outliers, and with positive weights.
   virtual Index warmup_rows() const { return 0; }
   virtual void fit(const Batch& /*sample*/, Team&) {}
-  // Once it is final: whether one of these rows is the centre of a node, and how many of the first
-  // inputs have their scale from the sample.
-  virtual bool is_centred_on(const MatrixIn& /*rows*/, Team&) const { return false; }
+  // Once it is final: whether it holds one of these rows or a cell of one, and how many of the
+  // first inputs have their scale from the sample.
+  virtual bool keeps_any_of(const MatrixIn& /*rows*/, Team&) const { return false; }
   virtual Index estimated_inputs() const { return 0; }
   // Takes what a map of the same settings has learned.
   virtual void adopt(const FeatureMap&) {}

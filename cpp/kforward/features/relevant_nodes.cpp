@@ -128,7 +128,7 @@ void RelevantNodes::fit(const Batch& sample, Team& team) {
   drawn_ = standard ? std::make_shared<const Drawn>(draw(*standard, team)) : nullptr;
 }
 
-bool RelevantNodes::is_centred_on(const MatrixIn& rows, Team& team) const {
+bool RelevantNodes::keeps_any_of(const MatrixIn& rows, Team& team) const {
   const double nearly_top = 2 * std::exp(-std::sqrt(kBumpRounding + 1e-9)) - 1;
   Workspace work;
   for (Index head = 0; drawn_ && head < heads(); ++head) {
@@ -138,7 +138,7 @@ bool RelevantNodes::is_centred_on(const MatrixIn& rows, Team& team) const {
                    nearly_top))
       return true;
   }
-  return false;
+  return drawn_ && drawn_->transforms.has_knot_in(rows, warmup_rows());
 }
 
 void RelevantNodes::adopt(const FeatureMap& other) {

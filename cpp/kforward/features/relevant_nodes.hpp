@@ -44,7 +44,7 @@ class RelevantNodes final : public RandomNodes {
 
   Index warmup_rows() const override;
   void fit(const Batch& sample, Team& team) override;
-  bool is_centred_on(const MatrixIn& rows, Team& team) const override;
+  bool keeps_any_of(const MatrixIn& rows, Team& team) const override;
   void adopt(const FeatureMap& other) override;
   void add_inputs(Index count) override;
 

@@ -12,6 +12,8 @@ constexpr Index kRankKnots = 33;
 constexpr double kMostDeviations = 8;
 constexpr double kRankSpan = 3.4641016151377544;  // √12 gives evenly spread ranks a variance of 1.
 
+Index knot_place(Index at, Index n) { return (at * (n - 1) + kRankKnots / 2) / (kRankKnots - 1); }
+
 // Values that differ only by rounding become ties, such as the sines of two hours. Ranks would
 // otherwise set them as far apart as any others, and turn on the last bit of a row.
 std::vector<double> sorted_with_ties(const MatrixIn& sample, Index column) {
@@ -48,7 +50,7 @@ Transforms::Transforms(const MatrixIn& sample, const double* weights) : Transfor
         levels_(j, at) = 0.5 * kRankSpan * step;
         continue;
       }
-      knots_(j, at) = sorted.data()[(at * (n - 1) + kRankKnots / 2) / (kRankKnots - 1)];
+      knots_(j, at) = sorted.data()[knot_place(at, n)];
       const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), knots_(j, at));
       const auto twice_below = (first - sorted.begin()) + (last - sorted.begin());
       levels_(j, at) =
@@ -79,6 +81,20 @@ Matrix Transforms::of(Transform transform, const MatrixIn& rows) const {
   Matrix out(rows.rows(), rows.cols());
   write(transform, rows, out);
   return out;
+}
+
+bool Transforms::has_knot_in(const MatrixIn& rows, Index sample) const {
+  const auto n = static_cast<double>(sample);
+  for (Index at = 0; at < knots_.cols(); ++at) {
+    const auto place = static_cast<double>(knot_place(at, sample));
+    const double untied = kRankSpan * (2 * place + 1 - n) / (2 * n);
+    for (Index j = 0; j < rows.cols(); ++j) {
+      for (Index i = 0; i < rows.rows() && std::abs(levels_(j, at) - untied) < 0.1 / n; ++i) {
+        if (rows(i, j) == knots_(j, at)) return true;
+      }
+    }
+  }
+  return false;
 }
 
 void Transforms::add_inputs(Index count) {

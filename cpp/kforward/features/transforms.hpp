@@ -21,6 +21,9 @@ class Transforms {
   void write(Transform transform, const MatrixIn& rows, MatrixOut out) const;
   Matrix of(Transform transform, const MatrixIn& rows) const;
 
+  // Whether a knot is a cell of one of these rows, and of no other in a sample of this size.
+  bool has_knot_in(const MatrixIn& rows, Index sample) const;
+
   void add_inputs(Index count);
   void archive(Archive archive);
 

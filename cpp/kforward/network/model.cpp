@@ -424,9 +424,11 @@ Vector Model::input_variances(Team& team) const {
 // During the warm-up it only drops the held rows, and the caller replays the rest.
 void Model::unlearn_block(const Batch& block, Team& team) {
   if (!warmup_.active()) {
-    require(!pipeline_.map().is_centred_on(select_rows(block.rows, block.weighted()), team),
-            "Cannot unlearn these rows: one of the network's relevant nodes is centred on one of "
-            "them, and would keep it. Fit a new model without them, or use random nodes.");
+    require(
+        !pipeline_.map().keeps_any_of(select_rows(block.rows, block.weighted()), team),
+        "Cannot unlearn these rows: the network's relevant nodes are centred on one of them, or "
+        "rank a column by its value, and would keep it. Fit a new model without them, or use "
+        "random nodes.");
     warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
     pipeline_.unlearn(block, team);
     rows_seen_ -= block.size();
