@@ -198,6 +198,22 @@ def test_a_call_that_fails_adds_no_feature(model):
     assert pickle.dumps(model) == before
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        kf.ForwardRegressor(prior_coef=np.ones(7)),
+        kf.EdRVFLRegressor(input_scale=2.0, **SMALL),
+        kf.SparseGPRegressor(8, length_scale=[1.0] * 7),
+    ],
+    ids=["prior_coef", "input_scale", "length_scale"],
+)
+def test_a_setting_for_each_feature_outlasts_a_new_category(model, tmp_path):
+    X, y = table(80)
+    model.partial_fit(X[:40], y[:40]).partial_fit(X[40:], y[40:]).save(tmp_path / "model.kf")
+    assert len(model.feature_names_) == 8
+    assert_close(kf.load(tmp_path / "model.kf").predict(X), model.predict(X))
+
+
 def test_linear_models_merge_whatever_categories_they_met():
     X, y = table()
     parts = (X.kind == "AA", X.kind == "aa", ~X.kind.isin(["AA", "aa"]))
