@@ -68,3 +68,20 @@ def test_pumadyn_is_learned_from_every_seed(method, seed):
 def test_an_interaction_is_found_among_irrelevant_inputs(method):
     X, y = table(3500, 60, lambda X: 3 * X[:, 0] * X[:, 1], 0.2)
     assert taught(method, X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.93  # At best 0.96.
+
+
+@pytest.mark.parametrize("irrelevant", [0, 10])
+def test_a_table_that_is_grouped_by_many_categories(irrelevant):
+    X, y = table(2000, 1 + irrelevant, lambda X: np.sin(3 * X[:, 0]), 0.1)
+    stores = np.r_[np.arange(1500) // 50, np.arange(500) % 30]
+    X, y = np.c_[X, np.eye(30)[stores]], y + np.random.default_rng(1).normal(size=30)[stores]
+    model = taught("fit", X[:1500], y[:1500], 96)
+    assert model.score(X[1500:], y[1500:]) > 0.98  # At best 0.992.
+    assert 0.92 < covered(model, X[1500:], y[1500:]).mean() < 0.985
+
+
+def test_a_fit_takes_its_scale_from_all_rows():
+    X, y = table(2000, 2, lambda X: np.sin(3 * X[:, 0]), 0.05)
+    X[:, 1] = np.where(np.arange(2000) < 600, 0, 2500 * (1 + X[:, 1]))
+    y += X[:, 1] / 2000
+    assert taught("fit", X, y).score(X, y) > 0.99

@@ -1,6 +1,7 @@
 #include "kforward/gp/calibration.hpp"
 
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
 
@@ -46,8 +47,8 @@ bool is_sorted(const std::vector<double>& values) {
          std::is_sorted(values.rbegin(), values.rend());
 }
 
-// Whether neighbouring rows are alike, in their inputs or in their errors. Sorting a table has that
-// effect too, but says nothing about new rows.
+// Whether neighbouring rows are alike, in their inputs or in their errors. Sorting a table, or
+// grouping it by a category, has that effect too, but says nothing about new rows.
 bool is_serial(const Learner& fitted, const Sample& rows, Team& team) {
   const Index count = std::min(rows.size(), kScoresPerHalf);
   const Matrix last = rows.table(rows.size() - count, count), spaced = rows.spaced(count);
@@ -55,9 +56,10 @@ bool is_serial(const Learner& fitted, const Sample& rows, Team& team) {
   ScaledRows batch = fitted.scaled(last);
   const Index inputs = batch.rows.cols();
   for (Index j = 0; j < inputs + errors.cols(); ++j) {
-    if (!is_sorted(column_values(spaced, j))) continue;
-    if (j >= inputs) return false;
-    batch.rows.col(j).setZero();
+    const std::vector<double> values = column_values(spaced, j);
+    if (j >= inputs && is_sorted(values)) return false;
+    if (j < inputs && (is_sorted(values) || share_at_median(values) >= 0.5))
+      batch.rows.col(j).setZero();
   }
   double largest = batch.serial_correlation();
   for (Index j = 0; j < errors.cols(); ++j)

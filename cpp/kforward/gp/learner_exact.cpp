@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kforward/gp/learner.hpp"
+#include "kforward/stats/quantiles.hpp"
 
 namespace kforward::gp {
 namespace {
@@ -19,6 +20,8 @@ struct Stage {
 };
 constexpr Stage kStages[] = {{128, 100}, {512, 40}};
 
+// Among fewer inputs the steps alone find those that matter, and end on a better kernel.
+constexpr Index kFewestInputs = 10;
 // The subsets of a longer sample come from this many of its rows.
 constexpr Index kPoolRows = 8192;
 
@@ -47,9 +50,7 @@ Parameters exact_gradient(Parameters kernel, const Matrix& rows, const Matrix& t
 
 }  // namespace
 
-// Among a few inputs the steps alone find those that matter, and end on a better kernel.
 bool Learner::may_search(const Settings& settings) const {
-  constexpr Index kFewestInputs = 10;
   return settings.learn_basis && settings.lengths.size() == 0 &&
          (scaling_.scale.head(settings.inputs).array() > 0).count() >= kFewestInputs;
 }
@@ -69,6 +70,13 @@ void Learner::search(const Settings& settings, const Sample& sample, Index most,
   Sample pool = sample;
   if (pool.size() > kPoolRows) pool.shuffle(draws);
   pool.thin(kPoolRows);
+  // A small subset has too few rows of a rare category to show that it matters.
+  const Matrix spaced = pool.spaced(512);
+  Selection rare;
+  for (Index d = 0; d < inputs; ++d) {
+    if (share_at_median(column_values(spaced, d)) > 0.75) rare.push_back(d);
+  }
+  if (!settings.starts_exactly && inputs - static_cast<Index>(rare.size()) < kFewestInputs) return;
   for (const Stage& stage : kStages) {
     const Index count = std::min({stage.rows, most, pool.effective_size()});
     most *= 2;
@@ -88,6 +96,8 @@ void Learner::search(const Settings& settings, const Sample& sample, Index most,
       confine(settings, kernel);
     }
   }
+  for (const Index d : rare)
+    kernel.log_lengths[d] = std::min(kernel.log_lengths[d], first.log_lengths[d]);
   kernel.points = process_.basis.parameters().points;
   kernel.log_widths = process_.basis.parameters().log_widths;
   move(std::move(kernel), !blank(), call.team);

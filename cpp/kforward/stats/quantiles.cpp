@@ -10,6 +10,11 @@ double quantile(std::vector<double> values, double share) {
   return values.begin()[below];
 }
 
+double share_at_median(const std::vector<double>& values) {
+  const auto same = std::count(values.begin(), values.end(), median(values));
+  return static_cast<double>(same) / static_cast<double>(values.size());
+}
+
 double upper_quantile(std::vector<std::pair<double, double>> weighted, double tail) {
   double total = 0;
   for (const auto& pair : weighted) total += pair.second;
