@@ -80,6 +80,14 @@ def test_a_table_that_is_grouped_by_many_categories(irrelevant):
     assert 0.92 < covered(model, X[1500:], y[1500:]).mean() < 0.985
 
 
+@pytest.mark.full_size
+def test_many_categories_with_the_default_number_of_points():
+    X, y = table(2500, 1, lambda X: np.sin(3 * X[:, 0]), 0.1)
+    stores = np.arange(2500) % 40
+    X, y = np.c_[X, np.eye(40)[stores]], y + np.random.default_rng(1).normal(size=40)[stores]
+    assert taught("fit", X[:2000], y[:2000], 256).score(X[2000:], y[2000:]) > 0.98
+
+
 def test_a_fit_takes_its_scale_from_all_rows():
     X, y = table(2000, 2, lambda X: np.sin(3 * X[:, 0]), 0.05)
     X[:, 1] = np.where(np.arange(2000) < 600, 0, 2500 * (1 + X[:, 1]))

@@ -12,6 +12,11 @@ constexpr Index kFitSteps = 300;
 constexpr Index kLeastPasses = 5;
 constexpr Index kMostPasses = 150;
 
+// Nearly linear effects, such as those of many categories, drive s and every ℓ up together, until
+// the jitter hides the inputs. With 40 categories and M = 256, nMSE is 0.007 with this limit on the
+// growth of s, and 0.2 without it.
+constexpr double kLargestSignal = 20;
+
 }  // namespace
 
 void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner>& learner,
@@ -42,6 +47,9 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
   const double length =
       std::min(1.0, ratio(settings.step_rows(), std::min(settings.full_step(), rows)));
   const double floor = settings.step_floor < 0 ? kStepFloor : settings.step_floor;
+  const bool is_automatic = settings.normalize && settings.lengths.size() == 0;
+  const double largest_log_signal =
+      is_automatic ? std::log(kLargestSignal * settings.signal) : HUGE_VAL;
   Random draws(~settings.seed);
   Index done = 0;
   for (Index pass = 0; pass < passes; ++pass) {
@@ -59,8 +67,9 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
       self.process_.evidence.blend(1 - gamma, gamma * repeats, features.evidence);
       const double rate = settings.rate * pace * std::sqrt(length);
       const Rates rates{kKernelRate * rate, exact ? 0.0 : rate};
-      self.move(self.ascend(settings, batch, features, repeats, self.weight_, rates, call.team),
-                batches > 1, call.team);
+      auto to = self.ascend(settings, batch, features, repeats, self.weight_, rates, call.team);
+      if (to) to->log_signal = std::min(to->log_signal, largest_log_signal);
+      self.move(std::move(to), batches > 1, call.team);
       if (watch) watch(done, total);
     }
   }
