@@ -173,7 +173,6 @@ def test_a_target_that_has_just_begun_to_vary_is_uncertain_again():
 @pytest.mark.parametrize("forgetting_factor", [1, 0.99])
 @pytest.mark.parametrize("size", [1, 1e99])
 @pytest.mark.parametrize("weights", [[1e-140], [1e-310, 1], [1e50], [5e-324, 1e50, 0]])
-@pytest.mark.filterwarnings("ignore:The weights of these")
 def test_extreme_magnitudes_leave_a_finite_model(method, forgetting_factor, size, weights):
     weights = np.resize(weights, 300)
     model = taught(method, size * X[:300], y[:300], weights, 8, forgetting_factor=forgetting_factor)
@@ -194,7 +193,6 @@ def test_subnormal_weights_count_as_zero():
 @pytest.mark.parametrize("method", ["fit", "partial_fit", "learn_one"])
 @pytest.mark.parametrize("unit", [1 / 500, 1e6])
 @pytest.mark.parametrize("counts", [False, True])
-@pytest.mark.filterwarnings("ignore:The weights of these")
 def test_the_unit_of_the_weights_does_not_matter(method, unit, counts):
     weights = 1.0 + np.arange(500) % 3 if counts else np.exp(X[500:1000, 0])
     plain, scaled = (taught(method, X[:500], y[:500], size * weights) for size in (1, unit))

@@ -326,7 +326,6 @@ def test_the_deviation_without_noise_is_the_size_of_the_error_in_the_function(ro
 
 @pytest.mark.parametrize("unit", [1e-5, 1e5])
 @pytest.mark.parametrize("serial", [False, True])
-@pytest.mark.filterwarnings("ignore:The weights of these")
 def test_no_unit_matters(unit, serial):
     X, _, y = scattered(600)
     y, weights = np.cumsum(y) if serial else y, np.exp(X[:, 2] / 2)

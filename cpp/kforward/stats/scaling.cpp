@@ -5,7 +5,7 @@
 namespace kforward {
 
 double unit_weight(const std::vector<double>& weights) {
-  constexpr double kLargestMeanCount = 16;
+  constexpr double kLargestMeanCount = 8;
   const double least = *std::min_element(weights.begin(), weights.end());
   double mean = 0;
   bool counts = true;
