@@ -194,10 +194,21 @@ def test_subnormal_weights_count_as_zero():
 @pytest.mark.parametrize("unit", [1 / 500, 1e6])
 @pytest.mark.parametrize("counts", [False, True])
 def test_the_unit_of_the_weights_does_not_matter(method, unit, counts):
-    weights = 1.0 + np.arange(500) % 3 if counts else np.exp(X[500:1000, 0])
+    weights = 100.0 + 200 * (np.arange(500) % 3) if counts else np.exp(X[500:1000, 0])
     plain, scaled = (taught(method, X[:500], y[:500], size * weights) for size in (1, unit))
     assert_close(scaled.predict(QUERIES, True), plain.predict(QUERIES, True), 1e-6)
     assert error(scaled) < 0.05
+
+
+@pytest.mark.parametrize("counts", [[2], [2, 3], [1, 7]], ids=str)
+def test_small_whole_weights_are_repeats(counts):
+    weights = np.resize(counts, 60)
+    settings = {"inducing_points": X[:10], "learn_basis": False, "calibrate": False}
+    weighted = kf.SparseGPRegressor(**settings).fit(X[:60], y[:60], weights)
+    repeated = kf.SparseGPRegressor(**settings).fit(
+        X[:60].repeat(weights, 0), y[:60].repeat(weights)
+    )
+    assert_close(weighted.predict(QUERIES, True), repeated.predict(QUERIES, True), 1e-7)
 
 
 def test_a_model_of_weightless_rows_loads_and_has_learned_nothing(tmp_path):

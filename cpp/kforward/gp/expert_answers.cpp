@@ -22,7 +22,8 @@ const Learner& Expert::learner(const Call& call) const {
   const Index rows = settings_.schedule.provisional_rows(waiting_);
   if (cache_.provisional_rows != rows) {
     cache_ = {};
-    cache_.provisional = Learner::start(settings_, table_.topRows(rows), 1, call);
+    const Table first = table_.topRows(rows);
+    cache_.provisional = Learner::start(settings_, first, unit_weight_of(first), call);
     cache_.provisional_rows = rows;
   }
   return *cache_.provisional;

@@ -11,12 +11,12 @@ namespace kforward::gp {
 class Learner {
  public:
   // Takes the scale and the inducing points from the first rows of a stream, and fits the kernel to
-  // them if the basis is learned. It keeps no evidence from them. Their weights are a `share` of
-  // those that the caller gave.
-  static Learner start(const Settings& settings, const Table& first_rows, double share,
+  // them if the basis is learned. It keeps no evidence from them. In their weights, which may be
+  // tempered, `unit_weight` stands for one row.
+  static Learner start(const Settings& settings, const Table& first_rows, double unit_weight,
                        const Call& call);
   // The same, and then the first step, on those rows.
-  static Learner warm_up(const Settings& settings, const Table& first_rows, double share,
+  static Learner warm_up(const Settings& settings, const Table& first_rows, double unit_weight,
                          const Call& call);
   // Learns the basis over shuffled passes, then gathers the exact evidence in one more. The work is
   // done in `learner`, where `watch`, unless null, can see it.

@@ -85,11 +85,11 @@ void Learner::add_features(const Settings& settings, Team& team) {
   process_.basis = Basis::make(std::move(wider), settings.jitter, team).value();  // K is as it was.
 }
 
-Learner Learner::start(const Settings& settings, const Table& first_rows, double share,
+Learner Learner::start(const Settings& settings, const Table& first_rows, double unit_weight,
                        const Call& call) {
   const Matrix clipped = with_clipped_targets(first_rows, settings.inputs);
   const Table source = clipped;
-  Sample sample(source, share);
+  Sample sample(source, unit_weight);
   // A step in the background has no longer for the warm-up than for any other. So the kernel
   // settles on a quarter as many rows as there are points, and the first step recruits the others.
   if (settings.background && settings.learn_basis) {
@@ -126,9 +126,9 @@ Learner Learner::start(const Settings& settings, const Table& first_rows, double
 }
 
 // An outlier would take an inducing point for itself, and hide the drift of all later rows.
-Learner Learner::warm_up(const Settings& settings, const Table& first_rows, double share,
+Learner Learner::warm_up(const Settings& settings, const Table& first_rows, double unit_weight,
                          const Call& call) {
-  Learner learner = start(settings, first_rows, share, call);
+  Learner learner = start(settings, first_rows, unit_weight, call);
   Sample sample(first_rows);
   const Sample outliers = sample.remove_outliers(settings, call);
   learner.step(settings, sample.table(0, sample.size()), call.team);

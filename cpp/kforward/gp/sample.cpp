@@ -26,12 +26,12 @@ Sample::Sample(const Stream& stream, double forgetting)
   std::reverse(entries_.begin(), entries_.end());
 }
 
-Sample::Sample(const Table& table, double share)
+Sample::Sample(const Table& table, double unit_weight)
     : Sample(table.cols() - 1, [&table](Index row, double* values) {
         std::copy_n(table.row(row).data(), table.cols() - 1, values);
       }) {
   for (Index row = 0; row < table.rows(); ++row) entries_.push_back({row, table(row, width_)});
-  unit_weight_ = kforward::unit_weight(column_values(table, width_)) / share;
+  unit_weight_ = unit_weight;
 }
 
 double Sample::total_weight() const {

@@ -17,12 +17,12 @@ class Sample {
  public:
   // The rows that have a weight. Each reads from its source, which must outlive it.
   Sample(const Stream& stream, double forgetting);
-  // The weights of the table are this `share` of those that were given.
-  explicit Sample(const Table& table, double share = 1);
+  // The table may be tempered, so its own weights cannot tell their unit.
+  explicit Sample(const Table& table, double unit_weight = 1);
 
   Index size() const { return static_cast<Index>(entries_.size()); }
   double discounted_rows() const { return discounted_rows_; }
-  double unit_weight() const { return unit_weight_; }  // See stats/scaling.hpp.
+  double unit_weight() const { return unit_weight_; }  // See stats/weights.hpp.
   // Kish's: the number of rows of equal weight that these are worth.
   Index effective_size() const;
 

@@ -27,17 +27,16 @@ Step::Step(const Settings& settings, const Learner* from, const Table& table, co
     errors.emplace(*from, table, call.team);
   }
   Matrix tempered;
-  double share = 1;
   if (settings.recent_rows > 0) {
     // Before there is a learner, the targets' means are its forecast.
     const Table targets = table.middleCols(settings.inputs, settings.targets);
-    share =
+    const double share =
         independence(errors ? errors->scaled : Scaling::estimate(targets, nullptr).apply(targets));
     tempered = table;
     for (Index i = 0; i < table.rows(); ++i) tempered(i, table.cols() - 1) *= share;
   }
   const Table rows = tempered.size() > 0 ? Table(tempered) : table;
-  Learner next = from ? *from : Learner::warm_up(settings, rows, share, call);
+  Learner next = from ? *from : Learner::warm_up(settings, rows, unit_weight_of(table), call);
   if (from) next.step(settings, rows, call.team);
   learner = std::make_shared<const Learner>(std::move(next));
   if (!settings.background) return;

@@ -4,6 +4,7 @@
 #include "kforward/base/call.hpp"
 #include "kforward/linalg/matrices.hpp"
 #include "kforward/stats/scaling.hpp"
+#include "kforward/stats/weights.hpp"
 
 namespace kforward::gp {
 
@@ -17,6 +18,10 @@ inline bool holds_rows(const Matrix& table) {
 
 inline double weight_of(const Stream& stream, Index row) {
   return stream.weights ? stream.weights[row] : 1.0;
+}
+
+inline double unit_weight_of(const Table& table) {
+  return unit_weight(column_values(table, table.cols() - 1));
 }
 
 // Of the columns from `first` on, the weights apart.

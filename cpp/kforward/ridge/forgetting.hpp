@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "kforward/base/archive.hpp"
+#include "kforward/stats/weights.hpp"
 
 namespace kforward {
 
@@ -44,15 +45,9 @@ class Forgetting {
   double factor() const { return factor_; }
   double inflation() const { return inflation_; }
 
-  double weight() const { return weight_; }
-  double rows() const { return rows_; }
-  // The weight of one observation. Small whole weights count as repeats of a row. Any others are
-  // relative, so that their scale does not matter.
-  double unit_weight() const {
-    if (weight_ == rows_ || !(weight_ > 0 && rows_ > 0)) return 1;
-    const bool repeats = fractions_ < 0.5 && weight_ > rows_ && weight_ < 8 * rows_;
-    return repeats ? 1.0 : weight_ / rows_;
-  }
+  double weight() const { return tally_.weight; }
+  double rows() const { return tally_.rows; }
+  double unit_weight() const { return tally_.unit(); }
 
   // The multiple of the penalties that the state holds just after a restoration.
   double prior() const { return prior_; }
@@ -63,27 +58,18 @@ class Forgetting {
   // Counts a row of weight w, which is negative to take it back. For a `centred` row's weight, see
   // centring.hpp.
   Step count(double w, bool centred) {
-    // Long runs of weightless rows must not fade the total into subnormal numbers.
-    const double earlier = weight_ > 1e-200 ? factor_ * weight_ : weight_, before = inflation_;
-    weight_ = earlier + w;
-    rows_ = factor_ * rows_ + (w != 0 ? std::copysign(1.0, w) : 0.0);
-    if (fractions_ > 0.25) fractions_ *= factor_;
-    if (w != 1 && w != std::floor(w))
-      fractions_ = std::max(0.0, fractions_ + std::copysign(1.0, w));
+    const double earlier = tally_.faded(factor_), before = inflation_;
+    tally_.count(w, factor_);
     if (period_ > 0) {
       inflation_ /= factor_;
       ++age_;
     }
-    const double share = w != 0 ? w / weight_ : 0.0;
+    const double share = w != 0 ? w / weight() : 0.0;
     return {share, (centred ? earlier * share : w) * inflation_, before};
   }
   // Counts rows that were summed elsewhere. Only without forgetting.
-  void add(double rows) { weight_ += rows, rows_ += rows; }
-  void add(const Forgetting& other) {
-    weight_ += other.weight_;
-    rows_ += other.rows_;
-    fractions_ += other.fractions_;
-  }
+  void add(double rows) { tally_.add({rows, rows, 0}); }
+  void add(const Forgetting& other) { tally_.add(other.tally_); }
 
   Index restorations_in(Index rows) const { return period_ > 0 ? (age_ + rows) / period_ : 0; }
   bool restoration_is_due() const { return period_ > 0 && age_ == period_; }
@@ -95,9 +81,9 @@ class Forgetting {
   }
 
   void archive(Archive archive) {
-    archive.number("weight", weight_, 0.0);
-    archive.number("rows", rows_, 0.0);
-    archive.number("fractions", fractions_, 0.0);
+    archive.number("weight", tally_.weight, 0.0);
+    archive.number("rows", tally_.rows, 0.0);
+    archive.number("fractions", tally_.fractions, 0.0);
     archive.count("age", age_, std::max<Index>(0, period_ - 1));
     archive.number("inflation", inflation_, 1.0);
   }
@@ -106,10 +92,8 @@ class Forgetting {
   double factor_;
   Index period_;
   double prior_ = 1;
-  double weight_ = 0;
-  double rows_ = 0;       // Of positive weight, faded like the weight.
-  double fractions_ = 0;  // Those of them whose weights are not whole.
-  Index age_ = 0;         // Rows since the last restoration.
+  WeightTally tally_;
+  Index age_ = 0;  // Rows since the last restoration.
   double inflation_ = 1;
 };
 

@@ -4,18 +4,6 @@
 
 namespace kforward {
 
-double unit_weight(const std::vector<double>& weights) {
-  constexpr double kLargestMeanCount = 8;
-  const double least = *std::min_element(weights.begin(), weights.end());
-  double mean = 0;
-  bool counts = true;
-  for (const double weight : weights) {
-    mean += weight / static_cast<double>(weights.size());
-    counts = counts && std::abs(std::remainder(weight, least)) <= 1e-6 * least;
-  }
-  return counts && mean <= kLargestMeanCount * least ? least : mean;
-}
-
 ColumnMoments::ColumnMoments(Index columns)
     : mean(RowVector::Zero(columns)), variance(RowVector::Zero(columns)) {}
 

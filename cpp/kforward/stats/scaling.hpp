@@ -14,10 +14,6 @@ inline void update_mean(double& mean, double value, Index count, double rate) {
   mean += std::max(rate, 1 / static_cast<double>(count)) * (value - mean);
 }
 
-// The weight that stands for one row, among positive weights in any unit. Small whole multiples of
-// the least weight count rows. Any others are relative to their mean.
-double unit_weight(const std::vector<double>& weights);
-
 // Weighted means and variances, gathered a block at a time. A constant column has a variance of
 // exactly 0.
 struct ColumnMoments {

@@ -1,5 +1,7 @@
 #include "kforward/stream/design.hpp"
 
+#include "kforward/stats/weights.hpp"
+
 namespace kforward::stream {
 namespace {
 

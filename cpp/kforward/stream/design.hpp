@@ -91,7 +91,7 @@ struct Design {
   std::vector<Grouping> profiles;
   series::Rates rates;
   double interval = 0;     // The usual time between a series' rows; 0 if they follow no clock.
-  double unit_weight = 1;  // See stats/scaling.hpp.
+  double unit_weight = 1;  // See stats/weights.hpp.
   // Of the targets: their mean, deviation and mean change.
   double centre = 0, spread = 1, step = 1;
 
