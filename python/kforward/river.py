@@ -229,7 +229,7 @@ def _series_like(X: Tabular, values: Any) -> Any:
     return nw.new_series("", values, backend=backend).to_native()
 
 
-class Regressor(_Adapter, base.MiniBatchRegressor):
+class Regressor(_Adapter, base.Regressor):
     """A kforward regressor for river.
 
     An absent key counts as 0. A linear estimator gives a new key a column when it first learns
@@ -270,7 +270,7 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
         return _series_like(X, [*map(self.predict_one, _frame(X).iter_rows(named=True))])
 
 
-class Classifier(_Adapter, base.MiniBatchClassifier):
+class Classifier(_Adapter, base.Classifier):
     """A kforward classifier for river. New classes may come at any time.
 
     Keys are treated as in `Regressor`.

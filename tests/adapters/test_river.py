@@ -43,9 +43,9 @@ def staggered(n=90):
 
 
 def trump_network():
-    return kf.river.Regressor(
-        kf.EdRVFLRegressor(**SMALL), list(next(iter(datasets.TrumpApproval()))[0])
-    )
+    """A network's keys are fixed, so it is given all that river's checks use."""
+    keys = [*next(iter(datasets.TrumpApproval()))[0], *"abc"]
+    return kf.river.Regressor(kf.EdRVFLRegressor(**SMALL), keys)
 
 
 @pytest.mark.parametrize("make", [kf.river.Regressor, kf.river.Classifier, trump_network])
