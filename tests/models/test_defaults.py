@@ -213,7 +213,7 @@ def test_intervals_cover_from_the_first_rows_on(model, d, noise):
 def test_without_the_noise_the_deviation_is_that_of_the_fitted_line():
     X, y = linear_data(400, 3)
     ones = np.c_[X, np.ones(400)]
-    noise = np.linalg.lstsq(ones, y)[1][0] / 396
+    noise = np.linalg.lstsq(ones, y, rcond=None)[1][0] / 396
     expected = np.sqrt(noise * np.diag(ones @ np.linalg.solve(ones.T @ ones, ones.T)))
     _, std = kf.ForwardRegressor().fit(X, y).predict(X, return_std=True, include_noise=False)
     np.testing.assert_allclose(std, expected, rtol=0.02)
@@ -228,7 +228,7 @@ def test_one_model_for_each_arm_is_as_good_as_textbook_linucb():
         bounds = [sum(arm.predict_one(x, return_std=True, include_noise=False)) for arm in arms]
         ours += (reward := (arm := np.argmax(bounds)) == label)
         arms[arm].learn_one(x, float(reward))
-        gains = np.linalg.solve(gram, x)
+        gains = np.linalg.inv(gram) @ x
         theirs += (
             reward := (arm := np.argmax((gains * sums).sum(1) + (gains @ x) ** 0.5)) == label
         )

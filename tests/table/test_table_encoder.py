@@ -246,6 +246,7 @@ def test_a_word_for_a_gap_does_not_make_categories_of_numbers(call):
     assert features(getattr(TableEncoder(), call)(table), table)[2] == {"x": 0.5, "c=None": 1}
 
 
+@pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this polars has no 128-bit integers")
 def test_fit_takes_numbers_among_words_for_categories_and_wide_integers_for_numbers():
     table = {
         "doors": [2, "many", "many", "many"],
