@@ -55,10 +55,7 @@ class _FeatureReader(Reader):
         raw = read_table(X)
         doubles = len(raw) * self.encoder.width
         require_memory(doubles, f"Encoding {len(raw):,} rows", "Pass fewer at a time.")
-        features, start = np.empty((len(raw), self.encoder.width)), 0
-        for block in self.encoder.blocks(raw, keyed=False):
-            features[start : (start := start + len(block.X))] = block.X
-        return features, self
+        return self.encoder.encode(raw, keyed=False).X, self
 
     def with_encoder(self, encoder: Encoder) -> "_FeatureReader":
         columns = Columns(encoder.n_columns, encoder.names)
@@ -125,6 +122,13 @@ class TableEncoder(TransformerMixin, Stateful[State]):
         """
         settings, raw = self._settings(), read_table(X)
         return self._begin(settings, _fitted(raw, *_choices(settings)))
+
+    def fit_transform(self, X: Tabular, y: object = None) -> Floats:
+        """`fit`, and then `transform`."""
+        raw = read_table(X)
+        state = self.fit(raw)._current()
+        features: Floats = state.reader.read(raw, state.settings)[0]
+        return features
 
     def partial_fit(self, X: Tabular, y: object = None) -> "Self":
         """Go on learning, from any number of rows. If the call fails, nothing has changed.

@@ -10,7 +10,12 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_lazyframe
+from narwhals.dependencies import (
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+    is_polars_lazyframe,
+)
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
@@ -73,10 +78,13 @@ def column_names(table: Tabular) -> tuple[str, ...] | None:
         return None
     # On the type, since pandas offers each column as an attribute.
     attribute = "column_names" if hasattr(type(table), "column_names") else "columns"
-    names = getattr(table, attribute, None)
-    if names is None or len(names) == 0 or not all(isinstance(name, str) for name in names):
+    names: Any = getattr(table, attribute, None)
+    names = names.tolist() if hasattr(names, "tolist") else names  # pandas is slow to iterate.
+    if names is None or len(names) == 0:
         return None
-    return tuple(str(name) for name in names)
+    if (kinds := set(map(type, names))) == {str}:
+        return tuple(names)
+    return tuple(map(str, names)) if all(issubclass(kind, str) for kind in kinds) else None
 
 
 def _wrapped(values: Tabular, name: str) -> Any:
@@ -109,9 +117,7 @@ def is_raw(values: Tabular) -> bool:
     """Whether it is a frame, or a row by name, that has text, categories or times."""
     if isinstance(values, Mapping) or is_pandas_series(values):
         return any(_is_raw_cell(cell) for _, cell in values.items())
-    if isinstance(values, np.ndarray | list) or (
-        is_pandas_dataframe(values) and _are_plain(values.dtypes)
-    ):
+    if isinstance(values, np.ndarray | list) or _has_only_numbers(values):
         return False
     columns, is_frame = as_series(values, "X") or ([], False)
     return is_frame and any(map(_is_raw_column, columns))
@@ -128,8 +134,20 @@ def _is_raw_cell(cell: object) -> bool:
     return isinstance(cell, _RAW_CELLS) or hasattr(cell, "to_timestamp")  # A period of pandas.
 
 
-def _are_plain(dtypes: Iterable[object]) -> bool:
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+def _has_only_numbers(values: Tabular, name: str = "X") -> bool:
+    """Whether it is a frame whose types say so. Each type is looked at once, since going through
+    the columns takes longer than learning a small frame."""
+    if is_pandas_dataframe(values):
+        dtypes = set(values.dtypes.to_numpy())
+        return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    kinds: Iterable[Any]
+    if is_polars_dataframe(values):
+        kinds = set(map(type, values.dtypes))
+        if kinds <= {(polars := sys.modules["polars"]).Float64, polars.Float32, polars.Int64}:
+            return bool(kinds)
+    frame = _wrapped(values, name)
+    kinds = frame.schema.values() if isinstance(frame, nw.DataFrame) else ()
+    return bool(kinds) and all(kind.is_float() or is_whole(kind) for kind in kinds)
 
 
 def is_whole(dtype: object) -> bool:
@@ -155,25 +173,32 @@ def cells(series: Series) -> NDArray[Any]:
     return series.to_numpy()
 
 
-def _plain_numbers(values: Tabular, name: str) -> NDArray[Any] | None:
-    """A frame of nothing but numbers, in one step."""
-    if is_pandas_dataframe(values):
-        if not _are_plain(dtypes := set(values.dtypes)):
-            return None
-        return np.asarray(values.to_numpy(None if len(dtypes) == 1 else np.float64))
-    frame = _wrapped(values, name)
-    if not isinstance(frame, nw.DataFrame) or frame.shape[1] == 0:
+def factorized(series: Series) -> tuple[list[Any], NDArray[np.intp]] | None:
+    """The distinct cells of a typed column of text, in their order of arrival, and each row's place
+    among them. None for any other column."""
+    if not (series.dtype == nw.String or is_categorical(series)):
         return None
-    plain = all(dtype.is_float() or is_whole(dtype) for dtype in frame.schema.values())
-    return frame.to_numpy() if plain else None
+    if series.implementation.is_pandas():
+        if (own := series.to_native()).dtype == object:  # Its cells may be anything.
+            return None
+        codes, distinct = own.factorize(use_na_sentinel=False)
+        return distinct.tolist(), codes
+    if series.dtype != nw.String or series.null_count() > 0:
+        return None
+    texts = series.unique(maintain_order=True).to_list()
+    places = series.replace_strict(texts, [*range(len(texts))], return_dtype=nw.Int64)
+    return texts, places.to_numpy()
 
 
 def frame_values(
     values: Tabular, name: str, convert: Callable[[NDArray[Any], Hashable], NDArray[Any]]
 ) -> Tabular:
     """A frame or series as an array, through ``convert(cells, column)``; anything else as it is."""
-    if (numbers := _plain_numbers(values, name)) is not None:
-        return numbers
+    if _has_only_numbers(values, name):
+        is_native = is_pandas_dataframe(values) or is_polars_dataframe(values)
+        numbers = (values if is_native else _wrapped(values, name)).to_numpy()
+        # pandas makes objects of truth values beside numbers.
+        return values.to_numpy(np.float64) if numbers.dtype == object else numbers
     if (found := as_series(values, name)) is None:
         return values
     columns, is_frame = found

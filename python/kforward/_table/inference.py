@@ -173,7 +173,10 @@ def _has_words(cells: Any) -> bool:
 def _text_counts(cells: Any) -> Counter[str]:
     with suppress(CellError):  # Reading the column will name the row.
         words = reading.words_of(cells, USUAL_SPELLING, declared=True)
-        return Counter(filter(None, words.tolist()))
+        counts = Counter[str]()
+        for text, count in zip(words.texts, np.bincount(words.codes).tolist(), strict=True):
+            counts.update({text: count} if text else {})
+        return counts
     return Counter()
 
 

@@ -72,7 +72,10 @@ class Raw:
     def cells(self, column: int | None) -> Any:
         if column is None:
             return [None] * len(self)
-        return self.columns[column][self.rows.start : self.rows.stop]
+        own = self.columns[column]
+        if isinstance(own, nw.Series) and len(own) == len(self):  # Its slices are slow.
+            return own
+        return own[self.rows.start : self.rows.stop]
 
     def cite(self, row: int) -> str:
         row = self.rows[row]

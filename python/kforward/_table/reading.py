@@ -7,6 +7,7 @@ import numbers
 import re
 import sys
 from collections.abc import Callable, Hashable, Sized
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
@@ -258,6 +259,12 @@ def _seconds(times: NDArray[Any]) -> Floats:
 def words_of(cells: Any, spelling: Spelling, declared: bool) -> Words:
     if isinstance(cells, Words):
         return cells
+    is_long = isinstance(cells, nw.Series) and len(cells) > 1000
+    if is_long and (found := frames.factorized(cells)):
+        with suppress(CellError):  # The long way names the row.
+            return Words(
+                [word_of(cell, spelling, declared) for cell in found[0]], found[1], declared
+            )
     cells = as_list(cells)
     if not set(map(type, cells)) <= {str, int, type(None)}:  # True and 1.0 are one key of a dict.
         cells = _each(cells, text_of)
