@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "kforward/kernels/elementwise.hpp"
+
 namespace kforward::bindings {
 namespace {
 
@@ -27,9 +29,8 @@ Rows sparse_rows(const py::tuple& parts) {
   for (Index i = 1; valid && i < starts; ++i) {
     valid = sparse.row_starts[i - 1] <= sparse.row_starts[i];
   }
-  for (Index i = 0; valid && i < sparse.row_starts[starts - 1]; ++i) {
-    valid = sparse.columns[i] >= 0 && sparse.columns[i] < width;
-  }
+  for (Index i = 0, count = valid ? sparse.row_starts[starts - 1] : 0; i < count; ++i)
+    valid &= static_cast<std::uint64_t>(sparse.columns[i]) < static_cast<std::uint64_t>(width);
   require(valid, "The sparse matrix has indices out of range.");
   return {starts - 1, width, sparse};
 }
@@ -61,6 +62,19 @@ std::optional<Rows> optional_rows(py::handle object, Index width) {
   return rows;
 }
 
+std::optional<Rows> plain_rows(py::handle object, Index width, bool flat) {
+  if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_) return std::nullopt;
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  const bool single = !py::array_t<double>::check_(object), is_flat = flat && array.ndim() == 1;
+  if ((single && !py::array_t<float>::check_(object)) ||
+      (is_flat ? width != 1 : array.ndim() != 2 || array.shape(1) != width)) {
+    return std::nullopt;
+  }
+  return Rows(array.shape(0), width,
+              Rows::Dense{static_cast<const char*>(array.data()), array.strides(0),
+                          is_flat ? 0 : array.strides(1), single});
+}
+
 Rows as_one_hot(const Integers& columns, Index width) {
   for (Index i = 0; i < columns.size(); ++i) {
     require(columns.data()[i] >= 0 && columns.data()[i] < width, "A class is out of range.");
@@ -78,8 +92,8 @@ bool read_row(py::handle object, Index width, double* out) {
     static const PyObject* const float64 = py::dtype::of<double>().release().ptr();
     const char* data = static_cast<const char*>(array.data());
     const Index stride = array.strides()[0];
-    if (py::detail::array_proxy(raw)->descr == float64) {
-      for (Index j = 0; j < width; ++j) std::memcpy(out + j, data + j * stride, sizeof(double));
+    if (py::detail::array_proxy(raw)->descr == float64 && stride == sizeof(double)) {
+      std::memcpy(out, data, static_cast<std::size_t>(width) * sizeof(double));
     } else {
       const bool doubles = py::array_t<double>::check_(object);
       if (!doubles && !py::array_t<float>::check_(object)) return false;
@@ -99,7 +113,7 @@ bool read_row(py::handle object, Index width, double* out) {
   } else {
     return false;
   }
-  return std::all_of(out, out + width, [](double v) { return std::abs(v) <= kLargestOrdinary; });
+  return kernels::sum_of_sizes(out, width) <= kLargestOrdinary;
 }
 
 bool read_number(py::handle object, double& out) {

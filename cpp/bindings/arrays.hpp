@@ -8,7 +8,7 @@
 
 #include "kforward/base/archive.hpp"
 #include "kforward/base/options.hpp"
-#include "kforward/base/rows.hpp"
+#include "kforward/linalg/rows.hpp"
 
 namespace kforward::bindings {
 
@@ -24,6 +24,9 @@ Rows as_rows(py::handle object, Index width = -1);
 
 // The same for a batch that may be None.
 std::optional<Rows> optional_rows(py::handle object, Index width);
+
+// The same for an array that needs none of Python's care, and may be `flat` if its width is 1.
+std::optional<Rows> plain_rows(py::handle object, Index width, bool flat);
 
 // One-hot rows for these column numbers.
 Rows as_one_hot(const Integers& columns, Index width);

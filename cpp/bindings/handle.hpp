@@ -60,6 +60,7 @@ struct Handle : Runner {
 
   Online learner;
   bool quick = true;  // False while a copy is about to replace this learner.
+  py::tuple names;    // The keys of a row that is a dict: distinct, and one for each feature.
   Scratch row, target;
 };
 

@@ -89,16 +89,21 @@ py::list prequential(Handle& self, py::handle x, py::handle y, std::optional<Dou
   return arrays;
 }
 
-py::list predict(Handle& self, py::handle x, const Names& wanted, bool own_lookahead,
-                 py::handle lookahead, bool probabilities, bool noisy) {
+// None if rows that are not `checked` need to be.
+py::object predict(Handle& self, py::handle x, const Names& wanted, bool own_lookahead,
+                   py::handle lookahead, bool probabilities, bool noisy, bool checked) {
   const Rows rows = as_rows(x, self.idle().features());
   const std::optional<Rows> batch = optional_rows(lookahead, rows.cols());
   Outputs outputs;
   py::list arrays = allocate(self.learner, rows.rows(), wanted, outputs);
   require(!outputs.ks && outputs.any(), "A prediction has values or labels, and no k.");
-  const Query query{own_lookahead, batch ? &*batch : nullptr, probabilities, noisy};
-  self.run([&](const Call& call) { self.learner.predict(rows, query, outputs, call); });
-  return arrays;
+  const Query query{own_lookahead, batch ? &*batch : nullptr, probabilities, noisy, checked};
+  try {
+    self.run([&](const Call& call) { self.learner.predict(rows, query, outputs, call); });
+  } catch (const UncheckedValue&) {
+    return py::none();
+  }
+  return std::move(arrays);
 }
 
 py::dict save_state(Handle& self) {
@@ -121,6 +126,7 @@ void bind_learner_base(py::module_& module) {
   py::class_<Handle>(module, "Online", py::module_local())
       .def_readwrite("threads", &Handle::threads)
       .def_readwrite("quick", &Handle::quick)
+      .def_readwrite("names", &Handle::names)
       .def("fit", fit)
       .def("learn", learn)
       .def("prequential", prequential)
@@ -135,7 +141,7 @@ void bind_learner_base(py::module_& module) {
       .def("pending", [](Handle& self) { return self.idle().pending(); })
       .def("predict", predict, py::arg("rows"), py::arg("wanted"), py::kw_only(),
            py::arg("own_lookahead") = true, py::arg("lookahead") = py::none(),
-           py::arg("probabilities") = false, py::arg("noisy") = true)
+           py::arg("probabilities") = false, py::arg("noisy") = true, py::arg("checked") = true)
       .def("quick_functions", quick_functions)
       .def("describe",
            [](Handle& self, const std::string& what) {

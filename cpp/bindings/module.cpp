@@ -1,26 +1,14 @@
 // The extension module. entry.cpp.in gives it a name for each instruction set.
 #include "bindings/learner.hpp"
 #include "kforward/base/processor.hpp"
-#include "kforward/kernels/elementwise.hpp"
 
 namespace kforward::bindings {
 namespace {
 
-// The row, the column and the value of the first cell that is NaN, infinite or beyond the limit.
-std::optional<std::tuple<Index, Index, double>> first_beyond(py::handle object, double limit) {
+auto first_beyond(py::handle object, double limit) {
   const Rows rows = as_rows(object);
   const WithoutGil release;
-  const Index step = std::max<Index>(1, 16384 / std::max<Index>(1, rows.cols()));
-  Scratch scratch;
-  for (Index first = 0; first < rows.rows(); first += step) {
-    const auto block = rows.view(first, std::min(step, rows.rows() - first), scratch);
-    if (kernels::sum_of_sizes(block.data(), block.size()) <= limit) continue;  // False for NaN too.
-    for (Index at = 0; at < block.size(); ++at) {
-      const double value = block.data()[at];
-      if (!(std::abs(value) <= limit)) return {{first + at / rows.cols(), at % rows.cols(), value}};
-    }
-  }
-  return std::nullopt;
+  return rows.first_beyond(limit);
 }
 
 py::object python_name(const std::string& module, const char* name) {

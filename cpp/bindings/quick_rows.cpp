@@ -1,15 +1,32 @@
-// Single rows, with the GIL held and none of Python's checks. Anything unusual returns None or
-// False, and Python then takes its time.
+// Single rows and small batches, with the GIL held and none of Python's checks. Anything unusual
+// returns None or False, and Python then takes its time.
 #include "bindings/learner.hpp"
 
 namespace kforward::bindings {
 namespace {
 
+bool read_inputs(const Handle& self, py::handle x, double* row) {
+  const Index width = self.learner.features();
+  if (!PyDict_CheckExact(x.ptr())) return read_row(x, width, row);
+  if (PyDict_GET_SIZE(x.ptr()) != width || PyTuple_GET_SIZE(self.names.ptr()) != width)
+    return false;
+  // Most dicts have the very same keys, in the same order.
+  PyObject *key = nullptr, *value = nullptr;
+  Py_ssize_t place = 0;
+  for (Index j = 0; j < width; ++j) {
+    PyObject* const name = PyTuple_GET_ITEM(self.names.ptr(), j);
+    if (!PyDict_Next(x.ptr(), &place, &key, &value) || key != name)
+      value = PyDict_GetItem(x.ptr(), name);
+    if (!value || !read_number(value, row[j])) return false;
+  }
+  return true;
+}
+
 py::object predict_row(Handle& self, py::handle x) {
   const Online& model = self.learner;
-  if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
+  if (!self.quick || self.busy || !model.answers_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
-  if (!read_row(x, model.features(), row)) return py::none();
+  if (!read_inputs(self, x, row)) return py::none();
   Team team;
   std::int64_t label = -1;
   const Index count = model.targets();
@@ -26,7 +43,7 @@ py::object detail_row(Handle& self, py::handle x) {
   const Online& model = self.learner;
   if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
-  if (!read_row(x, model.features(), row)) return py::none();
+  if (!read_inputs(self, x, row)) return py::none();
   Team team;
   const Rows rows(1, model.features(), row);
   const Index count = model.targets();
@@ -48,7 +65,7 @@ bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weigh
   VectorMap target = self.target.vector(model.targets());
   double weight = 0;
   double number = 0;
-  if (!read_row(x, model.features(), row) || !read_number(sample_weight, weight) ||
+  if (!read_inputs(self, x, row) || !read_number(sample_weight, weight) ||
       weight < kSmallestWeight) {
     return false;
   }
@@ -64,6 +81,27 @@ bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weigh
   Team team;
   model.learn({Rows(1, model.features(), row), Rows(1, target.size(), target.data()), &weight}, {},
               {team});
+  return true;
+}
+
+// A regressor's arrays, if Python's checks would be a large part of their time.
+bool learn_rows(Handle& self, py::handle x, py::handle y) {
+  constexpr Index kMostWork = 1 << 22, kMostRows = 1024;
+  Online& model = self.learner;
+  if (!self.quick || self.busy || !model.learns_row_quickly() || model.classifies() ||
+      !model.learner().is_linear()) {
+    return false;
+  }
+  const Index width = model.features() + model.targets();
+  const std::optional<Rows> rows = plain_rows(x, model.features(), false),
+                            targets = plain_rows(y, model.targets(), true);
+  if (!rows || !targets || rows->rows() != targets->rows() || rows->rows() == 0 ||
+      rows->rows() > std::min(kMostRows, kMostWork / (width * width)) ||
+      rows->first_beyond(kLargestOrdinary) || targets->first_beyond(kLargestOrdinary)) {
+    return false;
+  }
+  Team team;
+  model.learn({*rows, *targets, nullptr}, {}, {team});
   return true;
 }
 
@@ -94,14 +132,26 @@ PyObject* quick_learn(PyObject* capsule, PyObject* const* arguments, Py_ssize_t 
   });
 }
 
+PyObject* quick_learn_rows(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
+  return quick_call(capsule, [&](Handle& self) {
+    require(count == 2, "Expected rows and targets.");
+    return py::bool_(learn_rows(self, arguments[0], arguments[1]));
+  });
+}
+
+template <class Function>
+PyCFunction as_method(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
 }  // namespace
 
 py::tuple quick_functions(const py::object& owner) {
   static PyMethodDef definitions[] = {
       {"predict_row", quick_predict, METH_O, nullptr},
-      {"learn_row", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&quick_learn)),
-       METH_FASTCALL, nullptr},
-      {"detail_row", quick_detail, METH_O, nullptr}};
+      {"learn_row", as_method(quick_learn), METH_FASTCALL, nullptr},
+      {"detail_row", quick_detail, METH_O, nullptr},
+      {"learn_rows", as_method(quick_learn_rows), METH_FASTCALL, nullptr}};
   const auto capsule = py::reinterpret_steal<py::object>(PyCapsule_New(
       owner.cast<Handle*>(), nullptr,
       [](PyObject* dying) { Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(dying))); }));
@@ -110,7 +160,8 @@ py::tuple quick_functions(const py::object& owner) {
   const auto bind = [&](PyMethodDef& definition) {
     return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, capsule.ptr()));
   };
-  return py::make_tuple(bind(definitions[0]), bind(definitions[1]), bind(definitions[2]));
+  return py::make_tuple(bind(definitions[0]), bind(definitions[1]), bind(definitions[2]),
+                        bind(definitions[3]));
 }
 
 }  // namespace kforward::bindings

@@ -28,6 +28,7 @@ def estimate_scale(rows: _Rows, /) -> tuple[_Floats, _Floats]: ...
 class Online:
     threads: int
     quick: bool
+    names: tuple[str, ...]
     def __init__(self, options: Mapping[str, object], /) -> None: ...
     def copy(self) -> Self: ...
     def fit(
@@ -50,11 +51,15 @@ class Online:
         lookahead: _Rows | None = None,
         probabilities: bool = False,
         noisy: bool = True,
+        checked: bool = True,
     ) -> list[NDArray[Any]]: ...
     def quick_functions(
         self,
     ) -> tuple[
-        Callable[[object], Any], Callable[[object, object, object], bool], Callable[[object], Any]
+        Callable[[object], Any],
+        Callable[[object, object, object], bool],
+        Callable[[object], Any],
+        Callable[[object, object], bool],
     ]: ...
     def configure(self, options: Mapping[str, object], /) -> None: ...
     def describe(self, name: str, /) -> list[_Floats]: ...

@@ -1,4 +1,4 @@
-"""info prints the summary that learn stored, which is the one that the loaded model gives."""
+"""info prints the summary that is stored with a model, which equals that of the loaded model."""
 
 import subprocess
 import sys
@@ -9,8 +9,8 @@ from cli_helpers import child_environment, refused, run, write_arrays
 from helpers import class_data, linear_data
 
 import kforward as kf
-from kforward._cli import summary
 from kforward._cli.commands import info
+from kforward._store import summary
 
 
 @pytest.fixture(autouse=True)
@@ -69,8 +69,11 @@ def test_damage_behind_a_whole_summary_is_found():
 
 
 @pytest.mark.full_size
-def test_it_imports_no_heavy_library():
-    learn()
+@pytest.mark.parametrize(
+    "save", [learn, lambda: kf.ForwardRegressor().fit(*linear_data()).save("m.kf")]
+)
+def test_it_imports_no_heavy_library(save):
+    save()
     code = "import sys, kforward._cli as c; c.main(['info', 'm.kf']); print(*sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", code], env=child_environment())
     assert b"120 learned" in out

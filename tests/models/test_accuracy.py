@@ -174,7 +174,7 @@ def test_long_calls_sum_a_gram_matrix_only_where_that_keeps_the_digits(spread, n
     X = rng.normal(size=(3000, 1)) + spread * rng.normal(size=(3000, 300))
     Y = X @ rng.normal(size=(300, 3)) + noise * rng.normal(size=(3000, 3))
     weights = rng.uniform(0, 2, 3000)
-    model = kf.ForwardRegressor(1e-6, k=0.5).fit(X[:50], Y[:50], weights[:50])
+    model = kf.ForwardRegressor(1e-6, k=0.5).partial_fit(X[:50], Y[:50], weights[:50])
     model.partial_fit(X[50:], Y[50:], weights[50:])
     rotated = kf.ForwardRegressor(1e-6, k=0.5)
     rotated.prequential(X, Y, weights)

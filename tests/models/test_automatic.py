@@ -44,6 +44,26 @@ def test_auto_k_recovers_from_an_early_outlier(row):
     assert loss(X, y, first=2000) <= 1.05 * min(loss(X, y, first=2000, k=k) for k in FIXED_KS)
 
 
+def test_auto_k_rests_at_ridge_once_it_gains_nothing_however_calls_cut_the_stream():
+    X, y = linear_data(3000, 10, noise=3)
+    whole, single = kf.ForwardRegressor(1.0), kf.ForwardRegressor(1.0)
+    predictions, ks = whole.prequential(X, y, return_k=True)
+    rest = np.flatnonzero(ks)[-1] + 1
+    assert 256 <= rest < 2000
+    assert_close(predictions[rest:], oracle.direct_stream(X, y, 1.0, 0, intercept=True)[rest:, 0])
+    for x, target in zip(X[:rest], y[:rest], strict=True):
+        single.learn_one(x, target)
+    for model in whole, single, kf.ForwardRegressor(1.0).partial_fit(X, y):
+        assert model.k_ == 0
+        assert_close(model.predict(X), X @ model.coef_ + model.intercept_)
+
+
+def test_auto_k_does_not_rest_while_it_gains_or_forgets():
+    X, y = linear_data(600, 300, noise=50)
+    assert kf.ForwardRegressor(1.0).partial_fit(X, y).k_ > 1
+    assert kf.ForwardRegressor(1.0, forgetting_factor=0.9).partial_fit(X[:, :5], y).k_ > 1
+
+
 def best_alpha(X, Y, intercept):
     def cost(log_alpha):
         return oracle.automatic_cost(X, Y, np.exp(log_alpha), intercept)

@@ -104,14 +104,20 @@ def test_saving_and_predicting_change_nothing(model, path):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_the_size_does_not_grow_with_the_stream(model, path):
+    def size_after(rows):
+        """Less the summary's text, whose numbers have more or fewer digits."""
+        whole = len(saved_bytes(model.partial_fit(X[rows], y[rows]), path))
+        return (whole - len(json.dumps(load_with_metadata(path)[1]))) // 8 * 8
+
     X, y = data_for(model, 4000)
-    model = clone(model).partial_fit(X[:60], y[:60])
-    size = len(saved_bytes(model, path))
+    model = clone(model)
+    # The second call leaves Gram sums in place of a factor. The header is padded to 8 bytes.
+    size = max(size_after(slice(60)), size_after(slice(60, 1200))) + 8
     if isinstance(model, kf.SparseGPRegressor):
         size += 128 * (4 + 2) * 8  # Rows wait, with their targets and weights, for the next step.
         size += 2048 * 2 * 8  # The latest errors calibrate its intervals.
-    for rows in np.array_split(np.arange(60, 4000), 3):
-        assert len(saved_bytes(model.partial_fit(X[rows], y[rows]), path)) <= size
+    for rows in np.array_split(np.arange(1200, 4000), 3):
+        assert size_after(rows) <= size
 
 
 def test_two_processes_write_the_same_bytes(tmp_path):
@@ -174,10 +180,10 @@ def test_metadata_travels_with_the_model(path):
     model = kf.ForwardRegressor().fit(*linear_data())
     model._save_with(path, metadata)
     resumed, found = load_with_metadata(path)
-    assert found == metadata
+    assert found == {**metadata, "summary": found["summary"]}
     assert snapshot(resumed) == snapshot(kf.load(path)) == snapshot(model)
     model.save(path)
-    assert load_with_metadata(path)[1] is None
+    assert list(load_with_metadata(path)[1]) == ["summary"]
 
 
 PARIS = zoneinfo.ZoneInfo("Europe/Paris")

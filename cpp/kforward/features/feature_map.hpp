@@ -6,9 +6,9 @@
 
 #include <memory>
 
-#include "kforward/base/call.hpp"
 #include "kforward/base/function_ref.hpp"
 #include "kforward/features/settings.hpp"
+#include "kforward/online/call.hpp"
 #include "kforward/ridge/byte_sums.hpp"
 
 namespace kforward {

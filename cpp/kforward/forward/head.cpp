@@ -17,6 +17,18 @@ Vector squared_errors(Matrix predictions, const MatrixIn& targets) {
 Head::Head(const RidgeState::Settings& ridge, const KSettings& k, Index features, Index targets)
     : state_(ridge, features, targets), rule_(make_rule(k, features)), hedge_(state_.size()) {
   require(is_plain() || state_.size() == 1, "This rule for k needs one forgetting factor.");
+  allow_rest();
+}
+
+// Under a λ that is given, the forward term gains most where the rows are about as many as the
+// features, however little it gained before. A memory that fades never leaves its first rows
+// behind.
+void Head::allow_rest() {
+  const RidgeState::Settings& own = state_.settings();
+  std::optional<Index> rows;
+  if (own.raw && own.forgetting == 1)
+    rows = std::max<Index>(256, own.alpha->chooses() ? 0 : 4 * state_.features());
+  hedge_.rest_from(rows);
 }
 
 Head::AnyKRule Head::make_rule(const KSettings& k, Index features) {
@@ -147,27 +159,26 @@ double Head::predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<d
   return hedge_.mean(k);
 }
 
-Head::Coefficients Head::coefficients(const Matrix* lookahead, Team& team) const {
-  Coefficients thetas;
+// The variants' predictions are mixed on the centre of their leader.
+LinearPredictor Head::linear_predictor(const Matrix* lookahead, Team& team) const {
+  Matrix mean, centre = leader().feature_mean(), baseline = Matrix::Zero(1, state_.targets());
   for (Index s = 0; s < state_.size(); ++s) {
-    Matrix& theta = thetas.emplace_back(hedge_.share(s) * state_[s].coefficients(team));
-    if (!lookahead || is_ridge()) continue;
-    const Lookahead ahead(state_[s], *lookahead, team);
-    for (const Hedge::Candidate& own :
-         hedge_.candidates(s, rule().for_batch(state_[s], ahead, team))) {
-      if (own.k != 0) add_scaled(theta, ahead.correction(own.k), own.weight);
+    Matrix theta = hedge_.share(s) * state_[s].coefficients(team);
+    if (lookahead && !is_ridge()) {
+      const Lookahead ahead(state_[s], *lookahead, team);
+      for (const Hedge::Candidate& own :
+           hedge_.candidates(s, rule().for_batch(state_[s], ahead, team))) {
+        if (own.k != 0) add_scaled(theta, ahead.correction(own.k), own.weight);
+      }
+    } else {
+      for (const Index j : state_.dormant()) theta.row(j).setZero();
     }
+    add_scaled(baseline, state_[s].baseline(), hedge_.share(s));
+    add_product(baseline, state_[s].centred(centre), theta, Form::kPlain, 1.0, team);
+    if (s > 0) add_scaled(theta, mean, 1);
+    mean = std::move(theta);
   }
-  return thetas;
-}
-
-void Head::predict_linear(const Coefficients& coefficients, const MatrixIn& rows, MatrixMap out,
-                          Team& team) const {
-  out.setZero();
-  for (Index s = 0; s < state_.size(); ++s) {
-    add_product(out, state_[s].centred(rows), coefficients.data()[s], Form::kPlain, 1.0, team);
-    add_to_rows(out, state_[s].baseline().data(), hedge_.share(s));
-  }
+  return {std::move(mean), std::move(centre), std::move(baseline), state_.sparse_columns()};
 }
 
 Matrix Head::variance(const MatrixIn& rows, bool noisy, Team& team) const {
@@ -190,6 +201,7 @@ void Head::configure(const RidgeState::Settings& ridge, const KSettings& k, Team
   require(k.is_bayes() != is_plain(), "This rule for k cannot change mid-stream.");
   rule().configure(k);
   state_.configure(ridge, team);
+  allow_rest();
 }
 
 void Head::merge(const Head& other, Team& team) {
@@ -200,6 +212,7 @@ void Head::merge(const Head& other, Team& team) {
 void Head::select_features(const Selection& places, Team& team) {
   hedge_.select_variants(state_.select_features(places, team));
   rule().select_features(places);
+  allow_rest();
 }
 
 void Head::archive(Archive archive) {

@@ -12,15 +12,13 @@
 
 #include "kforward/forward/bayes_k.hpp"
 #include "kforward/forward/forecast_record.hpp"
+#include "kforward/forward/linear_predictor.hpp"
 #include "kforward/ridge/state.hpp"
 
 namespace kforward {
 
 class Head {
  public:
-  // A linear predictor: for each variant, its θ times its share of the mixture.
-  using Coefficients = std::vector<Matrix>;
-
   Head(const RidgeState::Settings& ridge, const KSettings& k, Index features, Index targets);
   // Forgets every row, but a hedge that is paused stays as it is.
   void restart();
@@ -39,19 +37,17 @@ class Head {
 
   // While the hedge is paused, learn() leaves it alone.
   void pause_hedge(bool paused) { hedge_paused_ = paused; }
-  void prefer_ridge() { hedge_.prefer_ridge(); }
+  void prefer_ridge() { hedge_.prefer_ridge(std::llround(state_.rows())); }
   // Reweights the candidates by what they forecast for a row, however long ago.
   void reweight(const ForecastRecord<const double>& record, const Batch& row);
 
   // Each row is its own look-ahead. The k that it returns, and any record, are the last row's.
   double predict(const MatrixIn& rows, MatrixMap out, const ForecastRecord<double>& record,
                  Team& team) const;
-  // The forward coefficients for a look-ahead batch, or plain ridge's for none.
-  Coefficients coefficients(const Matrix* lookahead, Team& team) const;
-  void predict_linear(const Coefficients& coefficients, const MatrixIn& rows, MatrixMap out,
-                      Team& team) const;
+  // With the forward coefficients for a look-ahead batch, or plain ridge's for none.
+  LinearPredictor linear_predictor(const Matrix* lookahead, Team& team) const;
   // Whether k is 0, so that both ways predict the same.
-  bool is_ridge() const { return is_plain() && rule().last() == 0.0; }
+  bool is_ridge() const { return is_plain() && k() == 0.0; }
 
   Matrix variance(const MatrixIn& rows, bool noisy, Team& team) const;
   Matrix learning_rate(const Matrix* lookahead, Team& team) const;  // η, or η† for none.
@@ -80,6 +76,7 @@ class Head {
   }
   KRule& rule() { return const_cast<KRule&>(std::as_const(*this).rule()); }
 
+  void allow_rest();
   void learn_one_by_one(const Batch& rows, MatrixMap predictions, double* ks, Team& team);
   double learn_together(const Batch& batch, MatrixMap predictions, Team& team);
 

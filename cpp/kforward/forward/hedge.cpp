@@ -36,10 +36,10 @@ void Hedge::restart() {
   kernels::refresh(tables(), counts_);
 }
 
-void Hedge::prefer_ridge() {
+void Hedge::prefer_ridge(Index rows) {
   restart();
-  penalties_.setConstant(kLargestValue)(0, 0) = 0;
-  kernels::refresh(tables(), counts_);
+  counts_.rests = rows >= rest_from_;
+  kernels::prefer_ridge(tables(), counts_);
 }
 
 double Hedge::share(Index variant) const {
@@ -55,7 +55,7 @@ Index Hedge::leader() const {
 
 std::vector<Hedge::Candidate> Hedge::candidates(Index variant, Offer k) const {
   const Index first = variant * kMostKs;
-  if (k != kAnyK) return {{k, share(variant), first, kMostKs}};
+  if (k != kAnyK || mean(k) == 0) return {{mean(k), share(variant), first, kMostKs}};
   std::vector<Candidate> all;
   for (Index c = 0; c < columns_; ++c)
     all.push_back({ks_(0, c), weights_(variant, c), first + c, 1});
@@ -85,6 +85,7 @@ void Hedge::merge(const Hedge& other) {
   add_scaled(penalties_, other.penalties_, 1);
   add_scaled(penalties_, other.handicaps_, -1);
   counts_.rows += other.counts_.rows;
+  counts_.rests |= other.counts_.rests;
   kernels::refresh(tables(), counts_);
 }
 
@@ -115,6 +116,11 @@ void Hedge::archive(Archive head, Index variants) {
   archive.count("observed", counts_.observed, counts_.memory);
   archive.count("rows", counts_.rows);
   archive.count("next_refresh", counts_.next_refresh);
+  archive.count("trial_rows", counts_.trial_rows);
+  archive.number("gains", counts_.gains);
+  archive.number("gain_squares", counts_.gain_squares, 0.0);
+  archive.flag("rests", counts_.rests);
+  archive.require(!counts_.rests || (variants == 1 && counts_.mean_k == 0), "rests");
 }
 
 }  // namespace kforward

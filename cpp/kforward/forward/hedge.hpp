@@ -6,9 +6,14 @@
 // deciding the weights for good: errors count relative to recent ones, one row's count is capped,
 // and so is the distance to the leader. kernels/hedge.cpp has them.
 //
+// The forward term fades with the leverages, but a leverage costs O(d²) for ever. So a hedge that
+// may rest does so for good once it has stopped gaining on plain ridge, which the model then is.
+//
 // A new hedge takes today's ks and handicaps. They are saved with it, and it runs on them for life,
 // so retuning them changes no saved model.
 #pragma once
+
+#include <optional>
 
 #include "kforward/base/archive.hpp"
 #include "kforward/kernels/hedge.hpp"
@@ -31,11 +36,13 @@ class Hedge {
 
   explicit Hedge(Index variants);
   void restart();
-  // Restarts with every other candidate as far behind plain ridge as it can be.
-  void prefer_ridge();
+  // It never rests if there is no such number of rows.
+  void rest_from(std::optional<Index> rows) { rest_from_ = rows.value_or(Archive::kLargestCount); }
+  // Restarts as plain ridge, which has so many rows. With enough of them it rests.
+  void prefer_ridge(Index rows);
 
   // Whether there is more than one candidate, and so anything to learn.
-  bool has_choice(Offer k) const { return k == kAnyK || variants() > 1; }
+  bool has_choice(Offer k) const { return (k == kAnyK && !counts_.rests) || variants() > 1; }
   double mean(Offer k) const { return k == kAnyK ? counts_.mean_k : k; }
   double share(Index variant) const;  // Of the weights, which sum to 1.
   Index leader() const;               // The variant with the largest share.
@@ -44,7 +51,7 @@ class Hedge {
 
   // For rows that are each their own look-ahead. See kernels/hedge.hpp.
   void mix(Offer k, const Forecast* forecasts, MatrixMap out) const {
-    kernels::mix(tables(), k, forecasts, kernels::block_of(out));
+    kernels::mix(tables(), mean(k) == 0 ? 0 : k, forecasts, kernels::block_of(out));
   }
   void mix_and_learn(Offer k, const Forecast* forecasts, const kernels::ScoredRows& rows,
                      double* out, double* ks) {
@@ -62,11 +69,12 @@ class Hedge {
  private:
   Index variants() const { return weights_.rows(); }
   kernels::HedgeTables tables() const {
-    return {variants(),        columns_,        ks_.data(),    handicaps_.data(),
-            penalties_.data(), weights_.data(), losses_.data()};
+    return {variants(),        columns_,        ks_.data(),     handicaps_.data(),
+            penalties_.data(), weights_.data(), losses_.data(), rest_from_};
   }
   void start(const Matrix& ks, const Matrix& handicaps);
 
+  Index rest_from_ = Archive::kLargestCount;
   Index columns_ = 0;  // In use. The tables are padded to kMostKs.
   Matrix ks_;
   Matrix handicaps_;  // The penalties that the candidates start with.

@@ -2,9 +2,9 @@
 // passes of a fit.
 #pragma once
 
-#include "kforward/base/call.hpp"
 #include "kforward/gp/adam.hpp"
 #include "kforward/gp/sample.hpp"
+#include "kforward/online/call.hpp"
 
 namespace kforward::gp {
 

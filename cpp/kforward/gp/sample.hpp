@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <set>
 
-#include "kforward/base/call.hpp"
 #include "kforward/gp/pace.hpp"
 #include "kforward/gp/settings.hpp"
 #include "kforward/gp/table.hpp"
 #include "kforward/linalg/random.hpp"
+#include "kforward/online/call.hpp"
 
 namespace kforward::gp {
 

@@ -1,8 +1,8 @@
 // Rows as the Gaussian process holds them.
 #pragma once
 
-#include "kforward/base/call.hpp"
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/online/call.hpp"
 #include "kforward/stats/scaling.hpp"
 #include "kforward/stats/weights.hpp"
 

@@ -30,7 +30,36 @@ EIGEN_ALWAYS_INLINE void advance(Mean mean, const BlockIn& rows, const double* s
   }
 }
 
+template <Index kWidth>
+EIGEN_ALWAYS_INLINE void centre_columns(Mean mean, const BlockIn& rows, const RunWeights& run,
+                                        double* out, Index column = 0) {
+  using Part = Eigen::Array<double, 1, kWidth>;
+  const Index count = rows.rows, width = rows.cols, stride = rows.stride;
+  const double *const weights = run.weights, *const roots = run.roots;
+  const double share = run.total / (run.total + run.before);
+  for (; column + kWidth <= width; column += kWidth) {
+    const Part origin = Part::Map(mean.origin + column);
+    Part own = Part::Zero();
+    const double* const from = rows.data + column;
+    for (Index i = 0; i < count; ++i) own += weights[i] * (Part::Map(from + i * stride) - origin);
+    own /= run.total;
+    double* const to = out + column;
+    for (Index i = 0; i < count; ++i)
+      Part::Map(to + i * width) = roots[i] * ((Part::Map(from + i * stride) - origin) - own);
+    const Part distance = own - Part::Map(mean.offset + column);
+    Part::Map(to + count * width) = std::sqrt(run.before * share) * distance;
+    Part::Map(mean.offset + column) += share * distance;
+  }
+  if constexpr (kWidth > 1) {
+    if (column < width) centre_columns<kWidth / 2>(mean, rows, run, out, column);
+  }
+}
+
 }  // namespace
+
+void centre_together(Mean mean, const BlockIn& rows, const RunWeights& weights, double* out) {
+  centre_columns<std::min<Index>(32, 8 * Pack::kSize)>(mean, rows, weights, out);
+}
 
 void centre_and_move(Mean features, Mean targets, const BlockIn& x, const BlockIn& y,
                      const double* shares, bool intercept, const Centred& out) {

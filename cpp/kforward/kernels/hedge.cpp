@@ -1,5 +1,7 @@
 #include "kforward/kernels/hedge.hpp"
 
+#include <utility>
+
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/pack.hpp"
 
@@ -74,13 +76,24 @@ void mix_and_charge_rows(const HedgeTables& tables, HedgeCounts& counts, double 
     const double *target = rows.targets.row(i), weight = rows.weights[i];
     mix_row<V, true>(tables, k == kAnyK ? tables.ks : &k, forecasts, i, m, target, weight, out);
     ks[i] = k == kAnyK ? counts.mean_k : k;
-    if (weight == 0 || i < rows.unscored) continue;
+    if (weight == 0 || i < rows.unscored || (counts.rests && k == kAnyK)) continue;
     const double* answer = rows.answers ? rows.answers + i * m : out;
     double loss = 0;
     for (Index j = 0; j < m; ++j) loss += (target[j] - answer[j]) * (target[j] - answer[j]);
     charge(tables, counts, weight * loss, tables.losses);
     if (counts.rows >= counts.next_refresh) refresh(tables, counts);
   }
+}
+
+// A trial is the later half of the rows so far, since the first rows gain most. It passes if the
+// mean gain and its standard error together are under 1% of the squared error.
+bool gains_nothing(const HedgeTables& tables, HedgeCounts& counts) {
+  if (counts.trial_rows < std::clamp<Index>(counts.rows / 2, 128, 4096)) return false;
+  const auto rows = static_cast<double>(std::exchange(counts.trial_rows, 0));
+  const double gains = std::exchange(counts.gains, 0),
+               squares = std::exchange(counts.gain_squares, 0);
+  return counts.rows >= tables.rest_from &&
+         gains + std::sqrt(std::max(0.0, squares - gains * gains / rows)) < 0.01 * rows;
 }
 
 }  // namespace
@@ -114,13 +127,18 @@ void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, double k,
 void charge(const HedgeTables& tables, HedgeCounts& counts, double mixture_loss,
             const double* losses) {
   double scale = counts.scale;
-  if (scale > 0) mixture_loss = std::min(mixture_loss, kLargestRatio * scale);
+  const double cap = scale > 0 ? kLargestRatio * scale : 1e300;
+  mixture_loss = std::min(mixture_loss, cap);
   counts.observed = std::min(counts.observed + 1, counts.memory);
   scale += (std::min(mixture_loss, 1e300) - scale) * (1.0 / static_cast<double>(counts.observed));
   counts.scale = scale;
   ++counts.rows;
+  ++counts.trial_rows;
   if (!(scale > 1e-290)) return;
   const Pack rate = 0.5 / scale, most = 0.5 * kLargestRatio;
+  const double gain = (std::min(*losses, cap) - mixture_loss) * (2 * lane(rate, 0));
+  counts.gains += gain;
+  counts.gain_squares += gain * gain;
   double* const penalties = tables.penalties;
   for (Index at = 0, end = tables.variants * kMostKs; at < end; at += Pack::kSize) {
     store(penalties + at,
@@ -128,7 +146,17 @@ void charge(const HedgeTables& tables, HedgeCounts& counts, double mixture_loss,
   }
 }
 
+void prefer_ridge(const HedgeTables& tables, HedgeCounts& counts) {
+  for (Index at = 0; at < tables.variants * kMostKs; ++at) {
+    tables.penalties[at] = at == 0 ? 0.0 : tables.handicaps[at] + kLargestLag;
+    tables.weights[at] = at == 0 ? 1.0 : 0.0;
+  }
+  counts.mean_k = 0;
+}
+
 void refresh(const HedgeTables& tables, HedgeCounts& counts) {
+  counts.rests = gains_nothing(tables, counts) || counts.rests;
+  if (counts.rests) return prefer_ridge(tables, counts);
   const Index size = tables.variants * kMostKs;
   double *const penalties = tables.penalties, *const weights = tables.weights;
   const auto fill_unused = [&](double* table, double value) {

@@ -19,7 +19,8 @@ struct HedgeTables {
   const double* handicaps;
   double* penalties;
   double* weights;
-  double* losses;  // Scratch.
+  double* losses;   // Scratch.
+  Index rest_from;  // The rows before which it may not rest.
 };
 
 struct HedgeCounts {
@@ -29,6 +30,10 @@ struct HedgeCounts {
   Index observed = 0;  // The rows in it so far.
   Index rows = 0;
   Index next_refresh = 0;  // Of the weights.
+  // What the mixture has gained on plain ridge in the latest rows, relative to `scale`.
+  Index trial_rows = 0;
+  double gains = 0, gain_squares = 0;
+  bool rests = false;
 };
 
 // The mixture's predictions (n × m) from each variant's forecast. `k` stands in every column,
@@ -50,7 +55,9 @@ void mix_and_charge(const HedgeTables& tables, HedgeCounts& counts, double k,
 // squared errors, and `mixture_loss` is the mixture's.
 void charge(const HedgeTables& tables, HedgeCounts& counts, double mixture_loss,
             const double* losses);
-// Takes the weights from the penalties.
+// Takes the weights from the penalties, unless it finds that the hedge should rest.
 void refresh(const HedgeTables& tables, HedgeCounts& counts);
+// Gives plain ridge all the weight, and the others as much of a penalty as they can have.
+void prefer_ridge(const HedgeTables& tables, HedgeCounts& counts);
 
 }  // namespace kforward::kernels

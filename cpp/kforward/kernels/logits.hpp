@@ -1,12 +1,16 @@
-// The inner loops of stats/probabilities.cpp. A matrix has a row for each class, and a column for
-// each simulated row.
+// The inner loops of stats/probabilities.cpp. A logit is asinh(score·factor).
 #pragma once
 
 #include "kforward/kernels/block.hpp"
 
 namespace kforward::kernels {
 
-// Replaces each score by asinh(score·factor), less the largest of its column.
+// Replaces each row of contiguous scores by p ∝ exp(sharpness·logit). A score of −∞ gets 0, unless
+// they all are.
+void to_probabilities(BlockOut scores, double factor, double sharpness);
+
+// These two take a row for each class, and a column for each simulated row. The first replaces each
+// score by its logit, less the largest of its column.
 void to_relative_logits(BlockOut scores, double factor);
 
 // The sum over the columns of their mean logit under p ∝ exp(sharpness·logit). No logit is above 0.

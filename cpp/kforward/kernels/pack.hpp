@@ -80,6 +80,25 @@ EIGEN_ALWAYS_INLINE V load(const Scalar* from) {
     return V::of(simd::ploadu<typename V::Packet>(from));
   }
 }
+// As many doubles as V holds, from numbers of either precision.
+template <class V, class Scalar>
+EIGEN_ALWAYS_INLINE V widened(const Scalar* from) {
+  if constexpr (std::is_same_v<Scalar, double>) {
+    return load<V>(from);
+  } else if constexpr (std::is_same_v<V, double>) {
+    return *from;
+  } else {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return V::of(_mm512_cvtps_pd(_mm256_loadu_ps(from)));
+#elif defined(EIGEN_VECTORIZE_AVX)
+    return V::of(_mm256_cvtps_pd(_mm_loadu_ps(from)));
+#else
+    double values[V::kSize];
+    std::copy_n(from, V::kSize, values);
+    return load<V>(values);
+#endif
+  }
+}
 template <class Scalar>
 EIGEN_ALWAYS_INLINE void store(Scalar* to, PackOf<Scalar> value) {
   simd::pstoreu(to, value.packet);
@@ -155,6 +174,9 @@ template <class V>
 V greater(V a, V b) {
   return if_less(a, b, b, a);
 }
+
+inline double total(double a) { return a; }
+inline double total(Pack a) { return simd::predux(a.packet); }
 
 inline double greatest(double a) { return a; }
 inline double greatest(Pack a) { return simd::predux_max(a.packet); }

@@ -41,6 +41,15 @@ void multiply(double* out, const double* a, Index count) {
   });
 }
 
+void turn(double* a, double* b, double cosine, double sine, Index count) {
+  for_lanes(count, [=](auto v, Index i) {
+    using V = decltype(v);
+    const V x = load<V>(a + i), y = load<V>(b + i);
+    store(a + i, madd(y, sine, x * cosine));
+    store(b + i, nmadd(x, sine, y * cosine));
+  });
+}
+
 void add_rows(double* out, const double* factors, BlockIn rows) {
   for (Index i = 0; i < rows.rows; ++i) {
     if (factors[i] != 0) add_multiple(out, factors[i], rows.row(i), rows.cols);

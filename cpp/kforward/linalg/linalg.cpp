@@ -160,42 +160,6 @@ Matrix lower_times(const MatrixIn& lower, bool transposed, const MatrixIn& b, Te
   return out;
 }
 
-LowerPanels::LowerPanels(const MatrixIn& lower) {
-  Team alone;
-  for_panels(lower.rows(), 0, alone, [&](Index below, Index count) {
-    const Index end = lower.rows() - below;
-    panels_.emplace_back(lower.block(end - count, 0, count, end));
-  });
-}
-
-void LowerPanels::add_squares(const MatrixIn& rows, Team& team) {
-  const BlockIn all = block_of(rows);
-  const double flops = entries(all) * static_cast<double>(all.cols);
-  team.run(static_cast<Index>(panels_.size()), flops, [&](Index i) {
-    const BlockOut panel = block_of(panels_[static_cast<std::size_t>(i)]);
-    const BlockIn own = all.middle_cols(panel.cols - panel.rows, panel.rows);
-    kernels::add_lower_product(panel, own.transposed(), all.middle_cols(0, panel.cols), 1.0);
-  });
-}
-
-Vector LowerPanels::diagonal() const {
-  Vector values(panels_.front().cols());
-  for (const Matrix& panel : panels_) {
-    const Index first = panel.cols() - panel.rows();
-    for (Index i = 0; i < panel.rows(); ++i) values[first + i] = panel(i, first + i);
-  }
-  return values;
-}
-
-Matrix LowerPanels::dense() const {
-  Matrix lower(panels_.front().cols(), panels_.front().cols());
-  for (const Matrix& panel : panels_) {
-    lower.block(panel.cols() - panel.rows(), 0, panel.rows(), panel.cols()) = panel;
-  }
-  clear_above_diagonal(lower);
-  return lower;
-}
-
 bool cholesky(Matrix& a, Team& team) {
   if (a.rows() == 0) return true;
   const StripMatrix upper(a.rows(), 0, 1.0);

@@ -36,20 +36,6 @@ Matrix symmetric_product(const MatrixIn& a, const MatrixIn& b, Form form, Team& 
 Matrix times_lower(const MatrixIn& a, const MatrixIn& lower, bool transposed, Team& team);
 Matrix lower_times(const MatrixIn& lower, bool transposed, const MatrixIn& b, Team& team);
 
-// The lower triangle of a symmetric matrix, in about half the memory of a square.
-class LowerPanels {
- public:
-  explicit LowerPanels(const MatrixIn& lower);
-
-  void add_squares(const MatrixIn& rows, Team& team);  // += rowsᵀ·rows
-  Vector diagonal() const;
-  Matrix dense() const;  // Zero above the diagonal.
-
- private:
-  // From the bottom up, each holds some rows as far as the last one's diagonal.
-  std::vector<Matrix> panels_;
-};
-
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // as it was, if A is not positive definite.
 [[nodiscard]] bool cholesky(Matrix& a, Team& team);

@@ -112,7 +112,8 @@ bool is_within(const MatrixIn& values, double least, double most) {
 }
 
 void scale_columns(MatrixOut values, const double* factors) {
-  for_each_entry(values, [&](double& entry, Index, Index j) { entry *= factors[j]; });
+  for (Index i = 0; i < values.rows(); ++i)
+    kernels::multiply(block_of(values).row(i), factors, values.cols());
 }
 
 void add_to_rows(MatrixOut values, const double* row, double factor) {

@@ -18,6 +18,14 @@ class StripMatrix {
   }
 
   double& operator()(Index row, Index column) const { return view().entry(row, column); }
+  // Calls visit(values, first column, count) for each contiguous run of a row of the triangle.
+  template <class Visit>
+  void for_runs(Index row, const Visit& visit) const {
+    for (Index left = row, end; left < features_; left = end) {
+      end = std::min(features_, round_up(left + 1, kernels::kStrip));
+      visit(&(*this)(row, left), left, end - left);
+    }
+  }
   Vector diagonal() const;
   RowVector& residuals() const { return residuals_; }
 

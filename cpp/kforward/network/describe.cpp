@@ -15,13 +15,14 @@ Matrix noise_variances(const Ridge& ridge, Team& team) {
 Matrix describe_head(const Head& head, const std::string& name, const Matrix& prior, Team& team) {
   const auto cell = [](double value) { return Matrix::Constant(1, 1, value); };
   const RidgeState& state = head.state();
-  state.solve(team);
-  if (name == "alpha") return cell(head.leader().alpha());
-  if (name == "forgetting_factor") return cell(head.leader().forgetting_factor());
-  if (name == "penalties") return head.leader().penalties().transpose();
-  if (name == "noise") return noise_variances(head.leader(), team);
+  // Saving asks for these, so they must not solve.
+  if (name == "alpha") return cell(state.alpha(head.hedge().leader(), team));
+  if (name == "forgetting_factor") return cell(state.forgetting_factor(head.hedge().leader()));
   if (name == "k") return cell(head.k());
   if (name == "recomputed_k") return cell(head.recomputed_k());
+  state.solve(team);
+  if (name == "penalties") return head.leader().penalties().transpose();
+  if (name == "noise") return noise_variances(head.leader(), team);
   const bool intercepts = name == "intercepts";
   require(intercepts || name == "coefficients", "The model has no such description.");
   Matrix mean = Matrix::Zero(intercepts ? 1 : state.features(), state.targets());

@@ -50,8 +50,7 @@ class CalibratedLink final : public Link {
                      std::int64_t* labels, Team& team) const override {
     if (readout.decoder) readout.decoder->decode(mean, team);
     if (labels) classes.write_labels(mean, labels);
-    for (Index i = 0; readout.sharpness && i < mean.rows(); ++i)
-      apply_link(&mean(i, 0), mean.cols(), *readout.sharpness);
+    if (readout.sharpness) apply_link(mean, *readout.sharpness);
   }
 
  private:

@@ -30,8 +30,12 @@ struct Readout {
 class Link {
  public:
   struct Cache {
-    void reset() { readout = {}; }
+    void reset() {
+      readout = {};
+      predictors.clear();
+    }
 
+    std::vector<LinearPredictor> predictors;  // Plain ridge's, for each head.
     Readout readout;
     Uncopied<Calibrator> calibrator;
   };

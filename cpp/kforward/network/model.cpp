@@ -46,23 +46,32 @@ Model::~Model() = default;
 
 // A hedge could only score forecasts made under a λ that is then replaced. And at the λ that suits
 // all the rows, the forward term has nothing to add. Only automatic forgetting needs scores.
+// learn() returns whether it has chosen λ itself.
 template <class Learn>
 void Model::learn_as_fit(Team& team, const Learn& learn) {
   const bool is_ridge = chooses_alpha() && settings().head.forgetting.has_value();
   pipeline_.pause_hedges(is_ridge);
-  learn();  // If it throws, the caller drops the model.
+  const bool has_chosen = learn();  // If it throws, the caller drops the model.
   pipeline_.pause_hedges(false);
   if (is_ridge) pipeline_.prefer_ridge();
-  if (chooses_alpha()) pipeline_.review(team);
+  if (chooses_alpha() && !has_chosen) pipeline_.review(team);
 }
 
 void Model::fit(const Stream& stream, const Call& call) {
-  if (warmup_.active() && weighted_rows(stream, 0, stream.rows.rows()) >= warmup_.length()) {
+  const Index total = stream.rows.rows(), weighted = weighted_rows(stream, 0, total);
+  if (warmup_.active() && weighted >= warmup_.length()) {
     fit_map(stream, warmup_.length(), true, call.team);
     end_warmup(call.team);
     pipeline_.restart(call.team);
   }
-  learn_as_fit(call.team, [&] { learn_stream(stream, {}, true, call); });
+  learn_as_fit(call.team, [&] {
+    if (weighted == 0 || !pipeline_.prefers_rows(total))
+      return learn_stream(stream, {}, true, call);
+    Scratch all;
+    pipeline_.hold(read(stream, 0, total, all), call.team);
+    rows_seen_ += total;
+    return false;
+  });
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
@@ -70,17 +79,21 @@ void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call
   learn_stream(stream, outputs, false, call);
 }
 
-void Model::learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
+bool Model::learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                          const Call& call) {
   const Index total = stream.rows.rows();
   Span span{stream, 0, total, batch_rows(total), chooses_at_end};
+  pipeline_.note_lone_row(total == 1);
   if (warmup_.active()) span.first = warm_up(span, outputs, call);
-  learn_span(span, outputs, call);
+  return learn_span(span, outputs, call);
 }
 
-void Model::learn_span(const Span& span, const Outputs& outputs, const Call& call) {
-  if (settings().head.wide && outputs.any() && can_sum_bytes(span))
-    return predict_and_sum_bytes(span, outputs, call);
+// Returns whether it has made the choice that the span leaves to its end.
+bool Model::learn_span(const Span& span, const Outputs& outputs, const Call& call) {
+  if (settings().head.wide && outputs.any() && can_sum_bytes(span)) {
+    predict_and_sum_bytes(span, outputs, call);
+    return false;
+  }
   Team& team = call.team;
   const bool predicts = outputs.any() || pipeline_.learns_from_predictions();
   const Index batch_size = predicts ? span.batch_size : 1;
@@ -92,15 +105,22 @@ void Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
   for (Span rest = span; rest.first < span.last; rest.last = span.last) {
     const Index review = next_review(rest, predicts);
     rest.last = std::min(span.last, review);
+    bool reviews = rest.last == review;
     for (Index count; rest.size() > 0; rest.first += count) {
+      if (predicts && !outputs.any() && !pipeline_.learns_from_predictions())  // The hedge rests.
+        return learn_span({span.stream, rest.first, span.last, batch_size, span.chooses_at_end}, {},
+                          call);
       if (rest.first > span.first) team.poll();
       if (sums_bytes) {
         count = std::min(rest.size(), Pipeline::kByteBlockRows);
         pipeline_.sum_bytes(read(span.stream, rest.first, count), 1, team);
         rows_seen_ += count;
       } else if (may_sum && pipeline_.prefers_sums(rest.size())) {
-        may_sum = learn_by_summing(rest, team);
+        const bool ends_fit = span.chooses_at_end && chooses_alpha() && !warmup_.active();
+        may_sum = learn_by_summing(rest, reviews || ends_fit, team);
+        if (may_sum && ends_fit) return true;
         count = may_sum ? rest.size() : 0;
+        reviews &= !may_sum;
       } else {
         count = std::min(rest.size(), block);
         pipeline_.learn(read(span.stream, rest.first, count), batch_size,
@@ -108,14 +128,19 @@ void Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
         rows_seen_ += count;
       }
     }
-    if (rest.last == review) pipeline_.review(team);
+    if (reviews) pipeline_.review(team, true);
   }
+  return false;
 }
 
-Batch Model::read(const Stream& stream, Index first, Index count) {
+const double* Model::weights_of(const Stream& stream, Index first, Index count) {
   if (!stream.weights && ones_.size() < count) ones_.setOnes(count);
-  return {stream.rows.view(first, count, rows_), stream.targets.view(first, count, targets_),
-          stream.weights ? stream.weights + first : ones_.data()};
+  return stream.weights ? stream.weights + first : ones_.data();
+}
+
+Batch Model::read(const Stream& stream, Index first, Index count, Scratch& rows) {
+  return {stream.rows.view(first, count, rows), stream.targets.view(first, count, targets_),
+          weights_of(stream, first, count)};
 }
 
 // The row of the stream after which the pipeline is reviewed, or one beyond the span. It ends the
@@ -162,21 +187,34 @@ void Model::predict_and_sum_bytes(const Span& span, const Outputs& outputs, cons
   }
 }
 
-// Returns false, with the model as it was, if the rows are too ill-conditioned for this.
-bool Model::learn_by_summing(const Span& span, Team& team) {
-  constexpr Index kRowsAtOnce = 512;
+// Returns false, with the model as it was, if the rows are too ill-conditioned for this. That
+// depends on λ, so any review comes first.
+bool Model::learn_by_summing(const Span& span, bool reviews, Team& team) {
+  const Stream& stream = span.stream;
+  const bool by_entries = pipeline_.prefers_entries(stream.rows.part(span.first, span.size()));
+  // A run gains a row, and then fills the depth of a product. A sparse one costs d² besides.
+  const Index step = by_entries ? std::clamp<Index>((1 << 20) / targets(), 512, 1 << 15)
+                     : pipeline_.width() <= 64 ? 255
+                                               : 511;
   const Model before = *this;
   std::exception_ptr interruption;
   bool accurate = false;
   // What has been summed can be kept only once it is certified, which may take a factorisation.
   const bool keeps_a_part = pipeline_.flops(pipeline_.width() / 4, 1) < Team::kLongestHold;
   try {
-    for (Index at = span.first; at < span.last && !interruption; at += kRowsAtOnce) {
-      const Batch block = read(span.stream, at, std::min(kRowsAtOnce, span.last - at));
+    for (Index at = span.first; at < span.last && !interruption; at += step) {
+      const Index count = std::min(step, span.last - at);
       {
         const Team::Hold hold(team, keeps_a_part);
-        pipeline_.sum(block, team);
-        rows_seen_ += block.size();
+        if (by_entries) {
+          pipeline_.sum(
+              SparseBatch{stream.rows.part(at, count), stream.targets.view(at, count, targets_),
+                          weights_of(stream, at, count)},
+              team);
+        } else {
+          pipeline_.sum(read(stream, at, count), team);
+        }
+        rows_seen_ += count;
       }
       try {
         team.poll();
@@ -185,8 +223,10 @@ bool Model::learn_by_summing(const Span& span, Team& team) {
         interruption = std::current_exception();
       }
     }
+    if (reviews && !interruption) pipeline_.review(team, !span.chooses_at_end);
     const Team::Hold hold(team, keeps_a_part);
     accurate = pipeline_.certify(team);
+  } catch (const NumericalError&) {  // The review found the sums indefinite.
   } catch (...) {
     *this = before;
     throw;
@@ -389,7 +429,10 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   if (!replays) {
     pipeline_.prefer_ridge();
   } else if (warmup_.is_whole()) {
-    learn_as_fit(call.team, [&] { replay_warmup(true, call); });
+    learn_as_fit(call.team, [&] {
+      replay_warmup(true, call);
+      return false;
+    });
   } else {
     replay_warmup(false, call);
   }

@@ -74,8 +74,14 @@ class Model final : public Copyable<Model> {
     return settings().batch_size > 0 ? std::min(settings().batch_size, call) : call;
   }
   bool is_faster_in_blocks() const override { return true; }
+  bool is_linear() const override {
+    return pipeline_.is_linear() && !pipeline_.can_fail() && settings().head.forgetting.has_value();
+  }
   bool learns_row_quickly() const override { return pipeline_.width() <= 512; }
   bool predicts_row_quickly() const override { return learns_row_quickly(); }
+  bool answers_row_quickly() const override {
+    return learns_row_quickly() || pipeline_.predicts_row_directly();
+  }
 
  private:
   // Rows [first, last) of a stream, where `first` is a multiple of the batch size.
@@ -91,17 +97,21 @@ class Model final : public Copyable<Model> {
 
   const ModelSettings& settings() const { return pipeline_.settings(); }
   bool chooses_alpha() const { return settings().head.alpha.rule != AlphaSettings::Rule::kFixed; }
-  Batch read(const Stream& stream, Index first, Index count);
+  const double* weights_of(const Stream& stream, Index first, Index count);
+  Batch read(const Stream& stream, Index first, Index count, Scratch& rows);
+  Batch read(const Stream& stream, Index first, Index count) {
+    return read(stream, first, count, rows_);
+  }
 
   template <class Learn>
   void learn_as_fit(Team& team, const Learn& learn);
-  void learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
+  bool learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                     const Call& call);
-  void learn_span(const Span& span, const Outputs& outputs, const Call& call);
+  bool learn_span(const Span& span, const Outputs& outputs, const Call& call);
   Index next_review(const Span& span, bool predicts) const;
   bool can_sum_bytes(const Span& span);
   void predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call);
-  bool learn_by_summing(const Span& span, Team& team);
+  bool learn_by_summing(const Span& span, bool reviews, Team& team);
 
   void fit_map(const Stream& stream, Index count, bool whole, Team& team);
   void end_warmup(Team& team);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
@@ -13,13 +14,14 @@ class Deviations {
   Deviations(Index rows, Index targets, bool noisy)
       : noisy_(noisy), variance_(Matrix::Zero(rows, targets)), bias_(variance_) {}
 
+  // `plain` is plain ridge's predictor, unless the predictions are its own.
   void add(const Head& head, double share, const MatrixIn& features, const MatrixIn& predictions,
-           Team& team) {
+           const LinearPredictor* plain, Team& team) {
     add_scaled(variance_, head.variance(features, noisy_, team), share);
-    if (head.is_ridge()) return;
+    if (!plain) return;
     Matrix ridge(bias_.rows(), bias_.cols());
-    head.predict_linear(head.coefficients(nullptr, team), features,
-                        {ridge.data(), ridge.rows(), ridge.cols()}, team);
+    Scratch scratch;
+    plain->predict(Rows(features), {ridge.data(), ridge.rows(), ridge.cols()}, scratch, team);
     add_scaled(ridge, predictions, -1);
     add_scaled(bias_, ridge, share);
   }
@@ -70,8 +72,8 @@ RidgeState::Settings Pipeline::ridge_settings(Index head) const {
   const bool single =
       settings_.features.arithmetic == FeatureSettings::Arithmetic::kSingle && !given.k.is_bayes();
   std::optional<Index> most_held;
-  if (shape.nodes > 0 && given.forgetting == 1 && !given.k.is_bayes() &&
-      (shape.width() >= 256 || shape.bytes)) {
+  if (given.forgetting == 1 && !given.k.is_bayes() &&
+      (shape.width() >= (shape.nodes > 0 ? 256 : 64) || shape.bytes)) {
     most_held = given.wide ? shape.width() / 4 : allows_held_rows_ ? shape.width() / 2 : 0;
   }
   return {AlphaRule::make(given.alpha, {settings_.classifier, shape.nodes, alpha_share}),
@@ -150,7 +152,7 @@ void Pipeline::learn_heads(const Batch& rows, Index batch_size, const Outputs& o
     for (Index i = 0; outputs.ks && i < count; ++i) outputs.ks[i * size() + h] = ks[i];
   });
   if (answers) write_answers(rows.rows, sum, classes, readout, outputs, team);
-  count_classes(rows, 1);
+  count_classes(rows.targets, rows.weights, 1);
 }
 
 MatrixIn Pipeline::without_prior(const Batch& rows, Team& team) const {
@@ -161,11 +163,11 @@ MatrixIn Pipeline::without_prior(const Batch& rows, Team& team) const {
   return shifted;
 }
 
-void Pipeline::count_classes(const Batch& rows, double sign) {
-  for (Index i = 0; settings_.classifier && i < rows.size(); ++i) {
-    const double* one_hot = kernels::block_of(rows.targets).row(i);
-    for (Index c = 0; rows.weights[i] > 0 && c < class_counts_.size(); ++c)
-      class_counts_[c] += sign * one_hot[c];
+void Pipeline::count_classes(const MatrixIn& targets, const double* weights, double sign) {
+  for (Index i = 0; settings_.classifier && i < targets.rows(); ++i) {
+    if (weights[i] > 0)
+      kernels::add_multiple(class_counts_.data(), sign, kernels::block_of(targets).row(i),
+                            targets.cols());
   }
 }
 
@@ -177,7 +179,31 @@ bool Pipeline::prefers_sums(Index rows) const {
 void Pipeline::sum(const Batch& rows, Team& team) {
   for_each_head(rows, team,
                 [&](Index, Head& own, const Batch& features) { own.state().sum(features, team); });
-  count_classes(rows, 1);
+  count_classes(rows.targets, rows.weights, 1);
+}
+
+bool Pipeline::prefers_entries(const Rows& rows) const {
+  const Rows::Sparse* sparse = rows.sparse();
+  return sparse && is_plain_line() &&
+         8 * (sparse->row_starts[rows.rows()] - sparse->row_starts[0]) < rows.rows() * rows.cols();
+}
+
+void Pipeline::sum(const SparseBatch& rows, Team& team) {
+  heads_.change().all.front().state().sum(rows, team);
+  count_classes(rows.targets, rows.weights, 1);
+}
+
+// A hedge that learns needs the rows' forecasts, which only rows held as they are can give.
+void Pipeline::hold(const Batch& rows, Team& team) {
+  RidgeState& state = heads_.change().all.front().state();
+  if (learns_from_predictions()) {
+    state.hold_at_most(rows.size(), team);
+    const Index batch_size = settings_.batch_size > 0 ? settings_.batch_size : rows.size();
+    learn_heads(rows, batch_size, {}, {}, team);
+  } else {
+    count_classes(rows.targets, rows.weights, 1);
+  }
+  state.hold({rows.rows, without_prior(rows, team), rows.weights}, team);
 }
 
 bool Pipeline::certify(Team& team) {
@@ -199,7 +225,7 @@ void Pipeline::sum_bytes(const Batch& rows, Index sign, Team& team) {
                            [&](Index h, const BytesIn& nodes, const MatrixIn& inputs) {
                              heads[h].state().sum_bytes({nodes, inputs, rows.targets}, sign, team);
                            });
-  count_classes(rows, static_cast<double>(sign));
+  count_classes(rows.targets, rows.weights, static_cast<double>(sign));
 }
 
 void Pipeline::unlearn(const Batch& rows, Team& team) {
@@ -208,7 +234,7 @@ void Pipeline::unlearn(const Batch& rows, Team& team) {
   for_each_head(rows, team, [&](Index, Head& own, const Batch& features) {
     own.state().unlearn(features, team);
   });
-  count_classes(rows, -1);
+  count_classes(rows.targets, rows.weights, -1);
 }
 
 Index Pipeline::record_size() const {
@@ -233,11 +259,11 @@ void Pipeline::reweight(const Batch& row, const double* record, Team& team) {
   for (Head& own : heads_.change().all) own.reweight({record, place++, size(), variants}, shifted);
 }
 
-void Pipeline::review(Team& team) {
+void Pipeline::review(Team& team, bool hurried) {
   // A search costs about as much as 3d rows.
   const Team::Hold hold(team, flops(3 * width(), 1) < Team::kLongestHold);
   Heads& heads = heads_.change();
-  for (Head& own : heads.all) own.state().choose_alpha(team);
+  for (Head& own : heads.all) own.state().choose_alpha(hurried, team);
   heads.weights.update(heads.all, team);
 }
 
@@ -251,31 +277,86 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
   }
   for (const Head& own : heads_->all) own.state().solve(team);
   const Readout readout = link_->read_out(*heads_, query.probabilities, heads_.cache(), team);
-  std::vector<Head::Coefficients> coefficients;  // None if each row is its own look-ahead.
-  // Solving for θ costs as much as substituting one row for each target. A wide factor is so large
-  // that a model which serves single rows must not read it for each.
-  const bool by_theta =
-      rows.rows() > settings_.targets || (settings_.head.wide && !record && !outputs.ks);
-  Index step = block_rows_;
-  if (!query.own_lookahead || (by_theta && head(0).is_ridge())) {
-    std::vector<Matrix> lookahead;
-    if (query.batch && !head(0).is_ridge()) lookahead = features(*query.batch, team);
-    for (Index h = 0; h < size(); ++h) {
-      coefficients.push_back(
-          head(h).coefficients(lookahead.empty() ? nullptr : lookahead.data() + h, team));
+  // Solving for θ costs as much as substituting one row for each target.
+  const bool by_theta = head(0).is_ridge() && !record && !outputs.ks &&
+                        (rows.rows() > settings_.targets || solves_for_lone_rows());
+  const bool looks_at_batch = !query.own_lookahead && query.batch && !head(0).is_ridge();
+  std::vector<LinearPredictor> for_batch;
+  const LinearPredictor* predictors = nullptr;  // None if each row is its own look-ahead.
+  if (looks_at_batch) {
+    const std::vector<Matrix> lookahead = features(*query.batch, team);
+    for (Index h = 0; h < size(); ++h)
+      for_batch.push_back(head(h).linear_predictor(lookahead.data() + h, team));
+    predictors = for_batch.data();
+  } else if (by_theta || !query.own_lookahead) {
+    predictors = ridge_predictors(team).data();
+    if (is_plain_line() && !outputs.deviations) {
+      if (predict_directly(rows, readout, outputs, team) || query.checked) return;
+      throw UncheckedValue();
     }
-    if (head(0).state().settings().bytes.scale) step = kByteBlockRows;
   }
+  if (!query.checked && rows.first_beyond(kLargestValue)) throw UncheckedValue();
+  const Index step =
+      predictors && head(0).state().settings().bytes.scale ? kByteBlockRows : block_rows_;
   for (Index first = 0; first < rows.rows(); first += step) {
     if (first > 0) team.poll();
-    predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), coefficients,
-                  readout, query.noisy, outputs.from(first, settings_.targets, size()), record,
-                  team);
+    predict_block(rows.view(first, std::min(step, rows.rows() - first), rows_), predictors, readout,
+                  query.noisy, outputs.from(first, settings_.targets, size()), record, team);
   }
 }
 
-void Pipeline::predict_block(const MatrixIn& rows,
-                             const std::vector<Head::Coefficients>& coefficients,
+// A model that serves single rows must not read its factor for each. But where each is learned in
+// turn, θ would serve only that row, and repays solving only if the targets are few and the rows
+// wide.
+bool Pipeline::solves_for_lone_rows() const {
+  if (!head(0).is_ridge()) return false;
+  if (settings_.head.wide) return true;
+  return may_solve_for_lone_rows() &&
+         (!learned_lone_row_ || (settings_.targets <= 2 && width() > 256));
+}
+
+const std::vector<LinearPredictor>& Pipeline::ridge_predictors(Team& team) const {
+  std::vector<LinearPredictor>& all = heads_.cache().predictors;
+  if (!all.empty()) return all;
+  std::vector<LinearPredictor> made;
+  for (const Head& own : heads_->all) made.push_back(own.linear_predictor(nullptr, team));
+  return all = std::move(made);
+}
+
+// The caller's rows go to the one head as they are, in a single pass. Returns false as it does.
+bool Pipeline::predict_directly(const Rows& rows, const Readout& readout, const Outputs& outputs,
+                                Team& team) const {
+  const LinearPredictor& predictor = heads_.cache().predictors.front();
+  const SeenClasses classes{class_counts_};
+  const Index targets = settings_.targets, step = predictor.block_rows(rows);
+  std::atomic<bool> ordinary{true};
+  const auto predict_rows = [&](Index first, Index last, Scratch& read, Scratch& own) {
+    for (; first < last; first += step) {
+      const Index count = std::min(step, last - first);
+      const Outputs out = outputs.from(first, targets, 1);
+      const MatrixMap scores =
+          out.values ? MatrixMap(out.values, count, targets) : own.matrix(count, targets);
+      if (!predictor.predict(rows.part(first, count), scores, read, team)) ordinary = false;
+      link_->apply_to_head(scores, classes);
+      link_->apply_to_mean(scores, classes, readout, out.labels, team);
+    }
+  };
+  const Index task = 16 * step;
+  if (rows.rows() <= task) {
+    predict_rows(0, rows.rows(), rows_, sum_);
+    return ordinary;
+  }
+  // Reading a number from memory takes about as long as 16 flops.
+  const double flops = static_cast<double>(rows.rows()) * static_cast<double>(width()) *
+                       static_cast<double>(16 + 2 * targets);
+  team.run((rows.rows() + task - 1) / task, flops, [&](Index i) {
+    Scratch read, own;
+    predict_rows(i * task, std::min(rows.rows(), (i + 1) * task), read, own);
+  });
+  return ordinary;
+}
+
+void Pipeline::predict_block(const MatrixIn& rows, const LinearPredictor* predictors,
                              const Readout& readout, bool noisy, const Outputs& outputs,
                              double* record, Team& team) const {
   const Index count = rows.rows(), targets = settings_.targets;
@@ -286,16 +367,18 @@ void Pipeline::predict_block(const MatrixIn& rows,
   map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& given) {
     const MatrixIn features = head(h).state().masked(given);
     const MatrixMap scores = h == 0 ? sum : own_.matrix(count, targets);
-    if (coefficients.empty()) {
+    if (!predictors) {
       const double k =
           head(h).predict(features, scores, {record, h, size(), head(h).state().size()}, team);
       if (outputs.ks) outputs.ks[h] = k;
     } else {
-      head(h).predict_linear(coefficients.data()[h], features, scores, team);
+      predictors[h].predict(Rows(features), scores, centred_, team);
     }
-    if (deviations)
+    if (deviations) {
       deviations->add(head(h), weights().factors()[h] / static_cast<double>(size()), features,
-                      scores, team);
+                      scores, head(h).is_ridge() ? nullptr : &ridge_predictors(team).data()[h],
+                      team);
+    }
     add_scores(sum, scores, h, classes);
   });
   write_answers(rows, sum, classes, readout, outputs, team);
@@ -411,6 +494,7 @@ void Pipeline::select_targets(const Selection& selection) {
 
 void Pipeline::archive(Archive archive) {
   archive.field("class_counts", class_counts_);
+  archive.flag("lone_row", learned_lone_row_);
   change_map().archive(archive);
   if (Team alone; archive.loading()) {
     configure_heads(alone);

@@ -21,12 +21,23 @@ class Pipeline {
   // With a record (forward/forecast_record.hpp), there must be one row, its own look-ahead.
   void predict(const Rows& rows, const Query& query, const Outputs& outputs, double* record,
                Team& team) const;
+  // Whether a lone row's value or label now costs only O(d).
+  bool predicts_row_directly() const {
+    return !heads_.cache().predictors.empty() && is_plain_line() && solves_for_lone_rows();
+  }
+  // The caller tells whether the latest call brought a single row.
+  void note_lone_row(bool lone) { learned_lone_row_ = lone && may_solve_for_lone_rows(); }
 
   // The two other ways to learn, and to unlearn, as in ridge/state.hpp. They are for heads that do
   // not learn from their predictions, and leave the pipeline spoiled if they throw.
   bool prefers_sums(Index rows) const;
   void sum(const Batch& rows, Team& team);
+  // Whether sum() is quicker on these rows' entries than on the rows made dense.
+  bool prefers_entries(const Rows& rows) const;
+  void sum(const SparseBatch& rows, Team& team);
   [[nodiscard]] bool certify(Team& team);
+  bool prefers_rows(Index rows) const { return is_linear() && head(0).state().prefers_rows(rows); }
+  void hold(const Batch& rows, Team& team);
   bool prefers_bytes(Index rows) const {
     return head(0).state().prefers_bytes(rows) && !learns_from_predictions();
   }
@@ -40,7 +51,7 @@ class Pipeline {
   void reweight(const Batch& row, const double* record, Team& team);
 
   // Chooses each head's λ, and then weighs the heads.
-  void review(Team& team);
+  void review(Team& team, bool hurried = false);
   // Call restart(), which forgets every row, after any change to the map.
   FeatureMap& change_map();
   void restart(Team& team);
@@ -54,6 +65,7 @@ class Pipeline {
   void archive(Archive archive);
 
   const ModelSettings& settings() const { return settings_; }
+  bool is_linear() const { return settings_.features.nodes == FeatureSettings::Nodes::kNone; }
   const FeatureMap& map() const { return *map_; }
   const Link& link() const { return *link_; }
   const Matrix& prior() const { return prior_; }
@@ -86,9 +98,17 @@ class Pipeline {
   template <class Take>
   void for_each_head(const Batch& rows, Team& team, const Take& take);
   MatrixIn without_prior(const Batch& rows, Team& team) const;
-  void count_classes(const Batch& rows, double sign);
+  void count_classes(const MatrixIn& targets, const double* weights, double sign);
 
-  void predict_block(const MatrixIn& rows, const std::vector<Head::Coefficients>& coefficients,
+  bool is_plain_line() const { return is_linear() && prior_.size() == 0; }
+  bool may_solve_for_lone_rows() const {
+    return is_plain_line() && width() > kernels::kMostNarrowFeatures;
+  }
+  bool solves_for_lone_rows() const;
+  const std::vector<LinearPredictor>& ridge_predictors(Team& team) const;
+  bool predict_directly(const Rows& rows, const Readout& readout, const Outputs& outputs,
+                        Team& team) const;
+  void predict_block(const MatrixIn& rows, const LinearPredictor* predictors,
                      const Readout& readout, bool noisy, const Outputs& outputs, double* record,
                      Team& team) const;
   void add_scores(MatrixMap sum, MatrixMap own, Index head, const SeenClasses& classes) const;
@@ -102,11 +122,12 @@ class Pipeline {
   std::shared_ptr<const Link> link_;
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
   bool allows_held_rows_;
+  bool learned_lone_row_ = false;
   Index block_rows_;
 
   Uncopied<std::vector<Head>> backup_;  // The heads before the present block.
   mutable Uncopied<FeatureMap::Workspace> workspace_;
-  mutable Scratch rows_, shifted_, sum_, own_, ks_;
+  mutable Scratch rows_, shifted_, sum_, own_, ks_, centred_;
 };
 
 }  // namespace kforward

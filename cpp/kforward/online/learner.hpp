@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "kforward/base/archive.hpp"
-#include "kforward/base/call.hpp"
+#include "kforward/online/call.hpp"
 
 namespace kforward {
 
@@ -49,9 +49,12 @@ class OnlineLearner {
   virtual Index batch_rows(Index /*call*/) const { return 1; }
   // Whether learn() on many rows beats predicting and learning them by turns.
   virtual bool is_faster_in_blocks() const { return false; }
+  // Whether a row costs only the square of its width, and nothing like a warm-up.
+  virtual bool is_linear() const { return false; }
   // Whether one row is so little work that the caller may keep the GIL.
   virtual bool learns_row_quickly() const = 0;
   virtual bool predicts_row_quickly() const = 0;
+  virtual bool answers_row_quickly() const { return predicts_row_quickly(); }  // With no details.
 
   // A classifier has a target for each class.
   virtual bool classifies() const { return false; }

@@ -65,6 +65,7 @@ class Online {
   Index head_count() const { return learner_->head_count(); }
   bool classifies() const { return classifies_; }
   bool predicts_row_quickly() const { return learner_->predicts_row_quickly(); }
+  bool answers_row_quickly() const { return learner_->answers_row_quickly(); }
 
  private:
   class Pass;

@@ -9,6 +9,8 @@
 namespace kforward {
 namespace {
 
+constexpr double kPriorBelow = 0.5, kPriorAbove = 4;  // See Search::cost.
+
 // Rows that fade by f tell as much as (Σw)²/Σw² whole ones, which is up to twice their weight.
 // Counting only their weight made a short memory take a weak signal for none, and shrink it to 0.
 double effective_freedom(const Ridge& ridge) {
@@ -51,9 +53,21 @@ class Search {
     return best == low || best == high ? alpha_at(best) : refine(best);
   }
 
- private:
   double alpha_at(double step) const { return ridge_.unit_weight() * std::exp2(2 * step); }
 
+  // The logarithm of the ratio between the cost's falling and rising slopes at the ridge's own λ.
+  // Where the rows are many, it is that of the factor by which λ should change.
+  double pull() const {
+    const RunningSolution& solution = ridge_.running_solution(team_);
+    const double penalty = row_squares(solution.theta()).dot(ridge_.penalties());
+    const double above = ridge_.alpha() / (ridge_.alpha() + typical_);
+    const double freedom = std::max(0.0, static_cast<double>(squares_.size()) - solution.trace());
+    const double residual = ridge_.solver(team_).residual().sum();
+    return std::log((freedom + kPriorBelow * (1 - above)) /
+                    (effective_freedom(ridge_) * penalty / residual + kPriorAbove * above));
+  }
+
+ private:
   double cost(double step) {
     const auto [entry, is_new] = costs_.try_emplace(step);
     if (!is_new) return entry->second;
@@ -62,8 +76,8 @@ class Search {
     // A few rows can be fitted exactly by chance, or show nothing by chance. So λ has a prior,
     // worth a few rows, that falls off below the typical λ and, in a linear model, above an eighth
     // of it.
-    entry->second += 0.5 * std::log1p(typical_ / alpha);
-    if (sizes_.size() > 0) entry->second += 4 * std::log1p(alpha / typical_);
+    entry->second += kPriorBelow * std::log1p(typical_ / alpha);
+    if (sizes_.size() > 0) entry->second += kPriorAbove * std::log1p(alpha / typical_);
     return entry->second;
   }
 
@@ -103,11 +117,11 @@ class Search {
 
   double cost_by_rows(double alpha) {
     const DualSolver& dual = *ridge_.dual();
-    if (sums_.size() == 0) {
-      sums_ = dual.kernel(team_);
+    if (kernel_.size() == 0) {
+      kernel_ = dual.kernel(team_);
       targets_ = dual.targets(team_);
     }
-    const auto trial = dual.at_alpha(alpha, sums_, targets_, team_);
+    const auto trial = dual.at_alpha(alpha, kernel_, targets_, team_);
     return trial ? cost_of(trial->residual.sum(), diagonal_of(trial->lower).cwiseAbs2() / alpha)
                  : HUGE_VAL;
   }
@@ -117,13 +131,15 @@ class Search {
     const Vector changes = priors - ridge_.prior() * ridge_.penalties();
     const Index features = priors.size();
     // Factoring the sums takes half the flops of changing the factor, but squares its errors.
-    bool by_sums = features > 128 && 2 * ridge_.settings().targets <= features;
+    bool by_sums = features > 128;
     for (Index j = 0; j < features; ++j)
       by_sums &= std::max(squares_[j], -changes[j]) < 1e7 * priors[j];
     std::optional<SqrtSolver> trial;
-    if (by_sums) {
-      if (sums_.size() == 0) sums_ = ridge_.factor(team_).moments(team_);
-      trial = SqrtSolver::from_moments(features, sums_, changes.data(), team_);
+    if (ridge_.sums()) {
+      trial = ridge_.sums()->factored(changes.data(), team_);
+    } else if (by_sums) {
+      if (!sums_) sums_.emplace(ridge_.factor(team_), team_);
+      trial = sums_->factored(changes.data(), team_);
     } else {
       trial = ridge_.factor(team_);
       trial->shift_prior(changes, team_);
@@ -138,12 +154,14 @@ class Search {
   Vector squares_;
   double typical_ = 0;
   Team& team_;
-  Matrix sums_, targets_;
+  Matrix kernel_, targets_;
+  std::optional<GramSums> sums_;
   std::map<double, double> costs_;
 };
 
 bool has_evidence(const Ridge& ridge, Team& team) {
-  return ridge.degrees_of_freedom() > 0 && ridge.solver(team).residual().sum() > 0;
+  return ridge.degrees_of_freedom() > 0 &&
+         (ridge.sums() ? ridge.sums()->target_squares() : ridge.solver(team).residual()).sum() > 0;
 }
 
 class EvidenceRule final : public AlphaRule {
@@ -153,7 +171,8 @@ class EvidenceRule final : public AlphaRule {
 
   bool needs_factor() const override { return true; }
 
-  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const override {
+  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, bool,
+                               Team& team) const override {
     Search search(ridge, sizes, team);
     const double unit = ridge.unit_weight(), noise = 1e-10 * ridge.largest_penalty();
     // λ can fall only so far, so it must not rise to where it buries the smallest column for good.
@@ -196,20 +215,66 @@ class SizedRule final : public AlphaRule {
     return classifier_ ? 1 : static_cast<double>(std::max<Index>(256, 4 * features));
   }
 
-  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const override {
+  std::optional<double> choose(const Ridge& ridge, const Vector& sizes, bool hurried,
+                               Team& team) const override {
     Search search(ridge, sizes, team);
     const double typical = search.typical();
     if (!(typical > 0)) return std::nullopt;
     // So few rows say too little to repay a wide search.
     const auto width = static_cast<double>(sizes.size());
-    if (!has_evidence(ridge, team) || (width > 128 && 8 * ridge.observations() < width))
+    if (!has_evidence(ridge, team) || (hurried && width > 128 && 8 * ridge.observations() < width))
       return typical / 8;
-    const int low = classifier_ ? -4 : -11,
-              high = search.step_below(100 * typical * ridge.observations());
-    return search.best(std::min(typical / 8, ridge.alpha()), low, std::max(low, high));
+    const auto [low, high] = range(search, ridge);
+    const auto best = search.best(std::min(typical / 8, ridge.alpha()), low, high);
+    return best ? std::optional(share(ridge) * *best) : std::nullopt;
+  }
+
+  bool takes_steps(const Ridge& ridge) const override {
+    const Index width = ridge.settings().features;
+    return width > 128 && ridge.forgetting_factor() == 1 && !ridge.dual() &&
+           ridge.observations() >= static_cast<double>(width);
+  }
+
+  // The start does not depend on earlier choices, so a merged model chooses as a fitted one does.
+  void step(const Ridge& ridge, const Vector& sizes, FunctionRef<double> set,
+            Team& team) const override {
+    // In log λ: a step too short to take, and one so short that it must land near enough.
+    constexpr double kNegligible = 0.04, kLast = 0.25;
+    const Search search(ridge, sizes, team);
+    if (!(search.typical() > 0)) return set(ridge.alpha());
+    const auto [low, high] = range(search, ridge);
+    double next = search.typical() / 8, stride = 0, last_pull = 0;
+    for (int steps = 0; steps < 12; ++steps) {
+      set(next);
+      const double pull = has_evidence(ridge, team) ? search.pull() : NAN;
+      if (!std::isfinite(pull)) return;
+      // A weak signal makes the plain steps short, so a secant lengthens them.
+      const double slope = steps == 0 ? 1 : std::clamp((last_pull - pull) / stride, 0.25, 2.0);
+      next = std::clamp(next * std::exp(pull / slope), search.alpha_at(low), search.alpha_at(high));
+      stride = std::log(next / ridge.alpha());
+      last_pull = pull;
+      if (std::abs(stride) < (steps == 0 ? kNegligible / 4 : kLast)) break;
+    }
+    next *= share(ridge);
+    if (std::abs(std::log(next / ridge.alpha())) > kNegligible) set(next);
   }
 
  private:
+  // The evidence suits squared errors. With few rows a class, the scores that it shrinks are
+  // overruled by the classes' shares, which are then mostly chance.
+  double share(const Ridge& ridge) const {
+    if (!classifier_) return 1;
+    const Matrix shares = ridge.target_mean();
+    const auto classes = std::count_if(shares.data(), shares.data() + shares.size(),
+                                       [](double own) { return own > 1e-9; });
+    return std::max(0.5, 1 / (1 + 4 * static_cast<double>(classes) / ridge.observations()));
+  }
+
+  std::pair<int, int> range(const Search& search, const Ridge& ridge) const {
+    const int low = classifier_ ? -4 : -11;
+    return {low, std::max(low, search.step_below(100 * search.typical() * ridge.observations()))};
+  }
+
   bool classifier_;
 };
 
@@ -239,7 +304,7 @@ std::shared_ptr<const AlphaRule> AlphaRule::make(const AlphaSettings& given,
   return std::make_shared<AlphaRule>(given);
 }
 
-std::optional<double> AlphaRule::choose(const Ridge& ridge, const Vector&, Team& team) const {
+std::optional<double> AlphaRule::choose(const Ridge& ridge, const Vector&, bool, Team& team) const {
   const std::optional<double> alpha = choose_by_scatter(Scatter::of(ridge, team));
   return alpha ? std::optional(*alpha * ridge.unit_weight()) : std::nullopt;
 }

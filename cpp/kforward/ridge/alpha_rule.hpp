@@ -11,7 +11,8 @@
 // effective count of rows, and the state's inflation only adds a constant.
 //
 // Sized, for columns in their own units: the same, for a penalty of λ times each column's size
-// (column_sizes.hpp).
+// (column_sizes.hpp). With more rows than columns, and too many of those to factor often, it takes
+// MacKay's (1992) steps toward the minimum, of which the second usually arrives.
 //
 // Scatter, for a layer too wide to factor more than once: a share of the squared distance of a row
 // from the mean, which is a Gaussian process's ratio of noise to signal.
@@ -19,6 +20,7 @@
 
 #include <memory>
 
+#include "kforward/base/function_ref.hpp"
 #include "kforward/ridge/ridge.hpp"
 
 namespace kforward {
@@ -51,8 +53,13 @@ class AlphaRule {
 
   // Both are empty if the rows cannot tell. The second is for a rule that needs no factor. `sizes`
   // are empty unless the rule is sized.
-  virtual std::optional<double> choose(const Ridge& ridge, const Vector& sizes, Team& team) const;
+  virtual std::optional<double> choose(const Ridge& ridge, const Vector& sizes, bool hurried,
+                                       Team& team) const;
   virtual std::optional<double> choose_by_scatter(const Scatter&) const { return std::nullopt; }
+  // In place of choose(), if the rule takes steps. `set` gives that very ridge another λ.
+  virtual bool takes_steps(const Ridge&) const { return false; }
+  virtual void step(const Ridge&, const Vector& /*sizes*/, FunctionRef<double> /*set*/,
+                    Team&) const {}
   virtual bool needs_factor() const { return false; }
 
  private:

@@ -1,7 +1,7 @@
 // Rows with their targets and weights, as views.
 #pragma once
 
-#include "kforward/base/types.hpp"
+#include "kforward/linalg/rows.hpp"
 
 namespace kforward {
 
@@ -15,6 +15,14 @@ struct Batch {
   Matrix scaled_rows() const;  // Each times √weight.
   Matrix scaled_targets() const;
   Selection weighted() const;  // The places of the rows that have positive weight.
+};
+
+struct SparseBatch {
+  Rows rows;  // Of sparse storage.
+  MatrixIn targets;
+  const double* weights;
+
+  Index size() const { return rows.rows(); }
 };
 
 // The places of `features` that stay, and of `count` more after them.

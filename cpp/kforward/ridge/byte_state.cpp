@@ -81,7 +81,7 @@ double ByteState::alpha(const Context& context) const {
   if (undecided_) {
     // From the base's λ, which no earlier choice has moved: whether one was made must not matter.
     const Ridge then = solve(*undecided_, context.base.alpha(), context);
-    alpha_ = context.rule.choose(then, {}, context.team).value_or(then.alpha());
+    alpha_ = context.rule.choose(then, {}, false, context.team).value_or(then.alpha());
     undecided_.reset();
   }
   return alpha_;

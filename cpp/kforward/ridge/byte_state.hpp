@@ -32,6 +32,7 @@ class ByteState {
   void set_alpha(double alpha);
   // From the rows so far. If that needs a factor, it is put off until λ is needed.
   void choose_alpha(const Context& context);
+  double alpha(const Context& context) const;
 
   const Ridge& solved(const Context& context) const;
   Ridge take_solved(const Context& context);
@@ -51,7 +52,6 @@ class ByteState {
   void remember(const ByteBatch& batch);
   void forget_recent() const;
   void sum_held_rows(Team& team);
-  double alpha(const Context& context) const;
   Ridge solve(const ByteSums& sums, double alpha, const Context& context) const;
 
   Cached<ByteSums, std::optional<Ridge>> sums_;

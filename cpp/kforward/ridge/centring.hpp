@@ -36,6 +36,8 @@ class RunningMean {
     std::copy_n(row, origin_.size(), origin_.data());
     offset_.setZero();
   }
+  double origin(Index j) const { return origin_(0, j); }
+  double offset(Index j) const { return offset_(0, j); }
   void clear(Index j) { origin_(0, j) = offset_(0, j) = 0; }
   void move(const Matrix& distance, double share) { add_scaled(offset_, distance, share); }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/kernels/vectors.hpp"
+#include "kforward/ridge/sparse_columns.hpp"
 
 namespace kforward {
 namespace {
@@ -13,7 +14,7 @@ bool departs(double difference, double level, const double* row, Index width) {
   const double size = std::abs(difference);
   if (size > 1e-6) return true;
   return size > 1e-14 * std::abs(level) &&
-         size > 1e-14 * std::clamp(kernels::largest_size(row, width), 1e-60, 1.0);
+         size > 1e-14 * std::clamp(width > 0 ? kernels::largest_size(row, width) : 0.0, 1e-60, 1.0);
 }
 
 }  // namespace
@@ -23,6 +24,52 @@ ColumnSizes::ColumnSizes(Index features, bool dormant)
 
 void ColumnSizes::count(const Batch& batch, double factor, double sign) {
   kernels::count_zeros(kernels::block_of(batch.rows), batch.weights, factor, sign, zeros_.data());
+}
+
+RowVector ColumnSizes::count(const SparseBatch& batch) {
+  const Rows::Sparse& rows = *batch.rows.sparse();
+  RowVector nonzero = RowVector::Zero(zeros_.size());
+  double total = 0;
+  for (Index i = 0; i < batch.size(); total += batch.weights[i++]) {
+    for (auto at = rows.row_starts[i]; at < rows.row_starts[i + 1]; ++at)
+      nonzero[rows.columns[at]] += rows.values[at] != 0 ? batch.weights[i] : 0.0;
+  }
+  for (Index j = 0; j < zeros_.size(); ++j) zeros_[j] += total - nonzero[j];
+  return nonzero;
+}
+
+ColumnSizes::Woken ColumnSizes::find_departures(const Ridge& ridge,
+                                                const SparseBatch& batch) const {
+  const Rows::Sparse& rows = *batch.rows.sparse();
+  const Index width = zeros_.size();
+  Index first = 0;
+  while (first < batch.size() && batch.weights[first] == 0) ++first;
+  if (first == batch.size()) return {};
+  Matrix levels = ridge.feature_mean(), scratch(1, width);
+  if (ridge.settings().intercept && ridge.weight() == 0) batch.rows.read(first, levels);
+  Vector units = Vector::Constant(width, -1);  // 0 while a column is dormant.
+  for (const Index j : dormant_) units[j] = 0;
+  // A column whose level is not 0 departs from it in a row that leaves it out.
+  const SparseColumns columns(width, [&](Index j) { return units[j] == 0 && levels(0, j) != 0; });
+  std::size_t left = dormant_.size();
+  for (Index i = first; i < batch.size() && left > 0; ++i) {
+    if (batch.weights[i] == 0) continue;
+    const double* const values = rows.values + rows.row_starts[i];
+    const Index count = rows.row_starts[i + 1] - rows.row_starts[i];
+    columns.visit(rows, i, levels.data(), scratch.data(), [&](Index j, double difference) {
+      if (units[j] != 0 || difference == 0 || !departs(difference, levels(0, j), values, count))
+        return;
+      units[j] = std::abs(difference);
+      --left;
+    });
+  }
+  Woken woken;
+  for (const Index j : dormant_) {
+    if (units[j] == 0) continue;
+    woken.columns.push_back(j);
+    woken.sizes.push_back(units[j] * units[j]);
+  }
+  return woken;
 }
 
 ColumnSizes::Woken ColumnSizes::find_departures(const Ridge& ridge, const MatrixIn& rows,

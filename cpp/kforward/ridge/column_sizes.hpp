@@ -24,6 +24,8 @@ class ColumnSizes {
 
   // For rows that are learned under this forgetting factor or, with a sign of −1, unlearned.
   void count(const Batch& batch, double factor, double sign);
+  // Returns the weight of the rows in which each column is not 0.
+  RowVector count(const SparseBatch& batch);
   void merge(const ColumnSizes& other) { zeros_ += other.zeros_; }
 
   bool has_dormant() const { return !dormant_.empty(); }
@@ -33,6 +35,7 @@ class ColumnSizes {
   // empty if there are none.
   Woken find_departures(const Ridge& ridge, const MatrixIn& rows, const double* weights,
                         Matrix& masked) const;
+  Woken find_departures(const Ridge& ridge, const SparseBatch& batch) const;
   void wake(const Selection& columns);
   void wake_all() { dormant_.clear(); }
 

@@ -1,11 +1,69 @@
 #include "kforward/ridge/dual_solver.hpp"
 
+#include <cstring>
+
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 
 namespace kforward {
+namespace {
+
+// Rounds of rotations of random pairs, until each row is a mixture of about all. Their seed is a
+// hash of the rows, and is not kept.
+void mix_rows(Matrix& rows, Matrix& targets) {
+  std::uint64_t seed = 0;
+  for (const double squares : row_squares(rows)) {
+    std::uint64_t bits;
+    std::memcpy(&bits, &squares, sizeof bits);
+    seed = Random(seed ^ bits).next();
+  }
+  struct Turn {
+    Index a, b;
+    double cosine, sine;
+  };
+  Random random(seed);
+  std::vector<Turn> turns;
+  Selection order = after_first(rows.rows(), {});
+  for (std::size_t reach = 1; reach < 8 * order.size(); reach *= 2) {
+    for (std::size_t i = 1; i < order.size(); ++i)
+      std::swap(order[i], order[random.next() % (i + 1)]);
+    for (std::size_t i = 1; i < order.size(); i += 2) {
+      const double share = 0.25 + 0.5 * random.uniform();
+      turns.push_back({order[i - 1], order[i], std::sqrt(share), std::sqrt(1 - share)});
+    }
+  }
+  constexpr Index kColumns = 128;  // Which stay in the cache through all the rounds.
+  for (Matrix* all : {&rows, &targets}) {
+    for (Index left = 0; left < all->cols(); left += kColumns) {
+      const Index width = std::min(kColumns, all->cols() - left);
+      for (const Turn& own : turns)
+        kernels::turn(&(*all)(own.a, left), &(*all)(own.b, left), own.cosine, own.sine, width);
+    }
+  }
+}
+
+}  // namespace
 
 DualSolver::DualSolver(Index features, Index targets, double alpha)
-    : alpha_(alpha), rows_(0, features), solved_(0, targets), residual_(RowVector::Zero(targets)) {}
+    : alpha_(alpha),
+      sizes_(Vector::Ones(features)),
+      rows_(0, features),
+      solved_(0, targets),
+      residual_(RowVector::Zero(targets)) {}
+
+DualSolver::DualSolver(Matrix rows, Matrix targets, double alpha)
+    : DualSolver(rows.cols(), targets.cols(), alpha) {
+  mix_rows(rows, targets);
+  size_ = rows.rows();
+  rows_ = std::move(rows);
+  solved_ = std::move(targets);
+}
+
+Matrix DualSolver::scaled(Matrix rows) const {
+  scale_columns(rows, scales().data());
+  return rows;
+}
 
 MatrixIn DualSolver::rows() const { return rows_.topRows(size_); }
 MatrixIn DualSolver::lower() const { return lower_.topLeftCorner(size_, size_); }
@@ -51,8 +109,8 @@ void DualSolver::learn(const Batch& batch, RowForecast before, const Projection*
   }
 }
 
-void DualSolver::forecast(const MatrixIn& rows, RowForecast out, Team& team) const {
-  const Matrix known = overlaps(rows, team);
+void DualSolver::forecast(const MatrixIn& given, RowForecast out, Team& team) const {
+  const Matrix rows = scaled(given), known = overlaps(rows, team);
   out.signal = product(known, solved(), Form::kTransposeLeft, team);
   const Vector squares = row_squares(rows);
   const RowVector explained = column_squares(known);
@@ -60,26 +118,31 @@ void DualSolver::forecast(const MatrixIn& rows, RowForecast out, Team& team) con
     out.leverage[i] = std::max(0.0, squares[i] - explained[i]) / alpha_;
 }
 
-Projection DualSolver::project(const MatrixIn& rows, Team& team) const {
+Projection DualSolver::project(const MatrixIn& given, Team& team) const {
+  const Matrix rows = scaled(given);
   Matrix known = overlaps(rows, team);
   Projection batch{product(known, solved(), Form::kTransposeLeft, team), {}, rows / alpha_};
   solve_lower_transposed(lower(), known, team);
   add_product(batch.image, known, this->rows(), Form::kTransposeLeft, -1 / alpha_, team);
   batch.gram = symmetric_product(batch.image, rows, Form::kTransposeRight, team);
+  batch.image = scaled(std::move(batch.image));
   return batch;
 }
 
 Matrix DualSolver::coefficients(Team& team) const {
   Matrix shares = solved();
   solve_lower_transposed(lower(), shares, team);
-  return product(rows(), shares, Form::kTransposeLeft, team);
+  Matrix theta = product(rows(), shares, Form::kTransposeLeft, team);
+  scale_rows(theta, scales().data());
+  return theta;
 }
 
 Matrix DualSolver::inverse(Team& team) const {
   const Matrix known = overlaps(identity(rows_.cols()), team);
   Matrix result = 1 / alpha_ * identity(rows_.cols());
   add_symmetric_product(result, known, known, Form::kTransposeLeft, -1 / alpha_, team);
-  return result;
+  scale_rows(result, scales().data());
+  return scaled(std::move(result));
 }
 
 // θᵀAθ = YᵀY − λTᵀT.
@@ -91,7 +154,7 @@ Matrix DualSolver::explained(Team& team) const {
 }
 
 Matrix DualSolver::targets(Team& team) const {
-  return product(lower(), solved(), Form::kPlain, team);
+  return is_factored() ? product(lower(), solved(), Form::kPlain, team) : Matrix(solved());
 }
 
 Matrix DualSolver::kernel(Team& team) const {
@@ -117,16 +180,52 @@ std::optional<DualSolver::Refactored> DualSolver::at_alpha(double alpha, Matrix 
   return Refactored{std::move(kernel), std::move(targets), std::move(residual)};
 }
 
-void DualSolver::set_alpha(double alpha, Team& team) {
-  Refactored changed = at_alpha(alpha, kernel(team), targets(team), team).value();
+bool DualSolver::set_penalties(double alpha, const Vector& penalties, Team& team) {
+  const Vector sizes = penalties / alpha;
+  Vector changes = sizes_.cwiseQuotient(sizes);
+  // Sizes that were measured again differ by rounding.
+  const bool is_alike =
+      is_factored() && changes.minCoeff() > 1 - 1e-13 && changes.maxCoeff() < 1 + 1e-13;
+  Matrix sums, given = targets(team);
+  if (is_alike) {
+    sums = kernel(team);
+  } else {
+    kernels::sqrt(changes.data(), changes.size());
+    scale_columns(rows_.topRows(size_), changes.data());
+    sizes_ = sizes;
+    sums = Matrix::Zero(size_, size_);
+    add_lower_product(sums, rows(), rows(), Form::kTransposeRight, 1.0, team);
+    squares_ = diagonal_of(sums).sum();
+    add_to_diagonal(sums, alpha_ = alpha);
+  }
+  std::optional<Refactored> changed;
+  if (is_accurate(alpha, 0)) changed = at_alpha(alpha, std::move(sums), given, team);
   rows_.conservativeResize(size_, Eigen::NoChange);
-  lower_ = std::move(changed.lower);
-  solved_ = std::move(changed.solved);
-  residual_ = std::move(changed.residual);
+  lower_ = changed ? std::move(changed->lower) : Matrix();
+  solved_ = changed ? std::move(changed->solved) : std::move(given);
+  if (changed) residual_ = std::move(changed->residual);
   alpha_ = alpha;
+  return changed.has_value();
 }
 
-void DualSolver::add_features(Index count, double) { rows_ = with_zero_columns(rows_, count); }
+Vector DualSolver::feature_squares() const {
+  return sizes_.cwiseProduct(column_squares(rows()).transpose());
+}
+
+SqrtSolver DualSolver::factor(Team& team) const {
+  Matrix own = rows();
+  scale_columns(own, Vector(sizes_.cwiseSqrt()).data());
+  SqrtSolver made(penalties(), residual_.size());
+  const Vector ones = Vector::Ones(size_);
+  made.add_rows({own, targets(team), ones.data()}, team);
+  return made;
+}
+
+void DualSolver::add_features(Index count, double alpha) {
+  rows_ = with_zero_columns(rows_, count);
+  sizes_.conservativeResize(rows_.cols());
+  std::fill_n(sizes_.data() + sizes_.size() - count, count, alpha / alpha_);
+}
 
 void DualSolver::select_targets(const Selection& selection) {
   solved_ = select_columns(solved_, selection);
@@ -136,6 +235,7 @@ void DualSolver::select_targets(const Selection& selection) {
 void DualSolver::archive(Archive archive) {
   Matrix held = rows(), factor = lower(), targets = solved();
   archive.number("alpha", alpha_, kSmallestAlpha * 1e-10);
+  archive.field("sizes", sizes_, 1e-300);
   archive.rows("rows", held);
   archive.require(held.rows() <= held.cols(), "rows", "has the wrong shape");
   factor.resize(held.rows(), held.rows());

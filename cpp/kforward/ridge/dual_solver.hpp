@@ -3,12 +3,15 @@
 //     λI + ZZᵀ = LLᵀ        T = L⁻¹·√w·Y
 //
 // η† = (I − ZᵀL⁻ᵀL⁻¹Z)/λ and θ = ZᵀL⁻ᵀT. A row costs about n·d flops, and another λ costs n³.
-// It keeps single rows, so it is only for a model that says so.
+// Where feature j has the penalty λ·size_j, column j of Z is divided by √size_j.
+//
+// Rows that it learns one after another stay as they are, so that is only for a model which says
+// so. Rows that it is made from are first mixed by a rotation, which changes neither ZᵀZ nor ZᵀY.
 #pragma once
 
 #include <optional>
 
-#include "kforward/ridge/solver.hpp"
+#include "kforward/ridge/sqrt_solver.hpp"
 
 namespace kforward {
 
@@ -16,7 +19,10 @@ class DualSolver final : public Solver {
  public:
   DualSolver(Index features, Index targets, double alpha);
 
-  // Weights may not be negative.
+  // Takes all its rows and targets, times √w. Call set_penalties() before anything that solves.
+  DualSolver(Matrix rows, Matrix targets, double alpha);
+
+  // Weights may not be negative, and the sizes must be 1.
   void learn(const Batch& batch, RowForecast before, const Projection* known, Precision allowed,
              Team& team) override;
   void forecast(const MatrixIn& rows, RowForecast out, Team& team) const override;
@@ -37,7 +43,6 @@ class DualSolver final : public Solver {
 
   Index size() const { return size_; }
   double alpha() const { return alpha_; }
-  MatrixIn rows() const;             // Z
   Matrix targets(Team& team) const;  // √w·Y
   Matrix kernel(Team& team) const;   // The lower triangle of λI + ZZᵀ.
 
@@ -48,21 +53,31 @@ class DualSolver final : public Solver {
     RowVector residual;
   };
   std::optional<Refactored> at_alpha(double alpha, Matrix kernel, Matrix targets, Team& team) const;
-  void set_alpha(double alpha, Team& team);
+  // Returns false if that would not be accurate. Only factor() then still holds.
+  [[nodiscard]] bool set_penalties(double alpha, const Vector& penalties, Team& team);
+
+  Vector penalties() const { return alpha_ * sizes_; }
+  Vector feature_squares() const;       // Σ w·x²
+  SqrtSolver factor(Team& team) const;  // The same state.
 
  private:
+  MatrixIn rows() const;  // Z
+  bool is_factored() const { return lower_.rows() >= size_; }
+  Vector scales() const { return sizes_.cwiseSqrt().cwiseInverse(); }
+  Matrix scaled(Matrix rows) const;  // In the units of Z.
   MatrixIn lower() const;
   MatrixIn solved() const;
   Matrix overlaps(const MatrixIn& rows, Team& team) const;  // L⁻¹Z·rowsᵀ
   void reserve(Index count);
 
   double alpha_;
+  Vector sizes_;
   Index size_ = 0;
   double squares_ = 0;  // Of Z.
   // These have room for more rows.
   Matrix rows_;
   Matrix lower_;
-  Matrix solved_;
+  Matrix solved_;  // T, or √w·Y until there is an L.
   RowVector residual_;
 };
 

@@ -3,25 +3,6 @@
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
-namespace {
-
-SqrtSolver factor_of_rows(const DualSolver& held, double alpha, Team& team) {
-  const Matrix targets = held.targets(team);
-  SqrtSolver factor(held.rows().cols(), targets.cols(), alpha);
-  const Vector ones = Vector::Ones(held.size());
-  factor.add_rows({held.rows(), targets, ones.data()}, team);
-  return factor;
-}
-
-Vector pivots_and_residuals(const SqrtSolver& factor) {
-  Vector both = factor.pivots();
-  const RowVector& residuals = factor.residual();
-  both.conservativeResize(both.size() + residuals.size());
-  std::copy_n(residuals.data(), residuals.size(), both.data() + both.size() - residuals.size());
-  return both;
-}
-
-}  // namespace
 
 void throw_indefinite_sums() {
   throw NumericalError("The model's sums are not positive definite. Fit it again.");
@@ -46,8 +27,8 @@ NormalEquations::NormalEquations(Index features, SqrtSolver factor)
 
 const std::optional<SqrtSolver>& NormalEquations::cached_factor(Team& team) const {
   std::optional<SqrtSolver>& cached = form_.cache();
-  if (!cached && dual()) cached = factor_of_rows(*dual(), dual()->alpha(), team);
-  if (!cached) cached = std::get<GramSums>(*form_).factored(team);
+  if (!cached && dual()) cached = dual()->factor(team);
+  if (!cached) cached = std::get<GramSums>(*form_).factored(nullptr, team);
   return cached;
 }
 
@@ -95,40 +76,49 @@ void NormalEquations::hold_at_most(Index rows, Team& team) {
   most_held_ = rows;
 }
 
-void NormalEquations::set_alpha_of_held_rows(double alpha, Team& team) {
-  DualSolver& held = std::get<DualSolver>(form_.change());
-  if (held.is_accurate(alpha, 0)) return held.set_alpha(alpha, team);
-  form_.change() = factor_of_rows(held, alpha, team);
+void NormalEquations::hold(Matrix rows, Matrix targets, double alpha) {
+  form_.change() = DualSolver(std::move(rows), std::move(targets), alpha);
+  most_held_ = 0;
+}
+
+void NormalEquations::set_penalties_of_held_rows(double alpha, const Vector& penalties,
+                                                 Team& team) {
+  if (!std::get<DualSolver>(form_.change()).set_penalties(alpha, penalties, team)) as_factor(team);
 }
 
 GramSums& NormalEquations::as_sums(Team& team) {
-  if (!is_summed()) {
-    const SqrtSolver& own = factor(team);
-    form_.change() = GramSums(features_, own.moments(team), pivots_and_residuals(own));
+  if (dual() && dual()->size() == 0) {
+    const Vector priors = dual()->penalties();
+    form_.change() = GramSums(priors, targets_);
+  } else if (!sums()) {
+    GramSums made(factor(team), team);
+    form_.change() = std::move(made);
   }
   return std::get<GramSums>(form_.change());
 }
 
-// Summing saves d² flops a row. Going to the sums and back costs as much as about d rows do, and
-// three times the memory. Once there, a run must pay only for the factorisation that a prediction
-// after it would ask for, so that a row stays O(d²) however calls and predictions alternate.
+// Summing saves d² flops a row, and in a narrow state more than that in divisions. Going to the
+// sums and back costs as much as about d rows do. Once there, a run must pay only for the
+// factorisation that a prediction after it would ask for, so that a row stays O(d²) however calls
+// and predictions alternate.
 bool NormalEquations::prefers_sums(Index rows) const {
-  if (is_summed()) return 3 * rows >= features_ && 2 * targets_ <= features_;
-  return !can_fail() && features_ >= 96 && features_ <= 10000 && 2 * targets_ <= features_ &&
-         rows >= 3 * features_;
+  if (sums()) return rows >= std::max<Index>(32, features_ / 3);
+  if (can_fail() || features_ > 10000) return false;
+  const bool is_empty = dual() && dual()->size() == 0;
+  return rows >= std::max<Index>(128, is_empty ? features_ / 2 : features_);
 }
 
-bool NormalEquations::certify(Team& team) {
-  auto* sums = std::get_if<GramSums>(&form_.change_keeping_cache());
-  if (!sums || sums->is_certified()) return true;
+bool NormalEquations::certify(bool automatic, Team& team) {
+  auto* own = std::get_if<GramSums>(&form_.change_keeping_cache());
+  if (!own || own->is_certified(automatic)) return true;
   if (!cached_factor(team)) return false;
-  sums->raise_floors(pivots_and_residuals(*form_.cache()));
-  return sums->is_certified();
+  own->raise_floors(*form_.cache());
+  return own->is_certified(automatic);
 }
 
 void NormalEquations::restart_features(const Selection& features, const Vector& priors,
                                        Team& team) {
-  if (is_summed()) return std::get<GramSums>(form_.change()).restart_features(features, priors);
+  if (sums()) return std::get<GramSums>(form_.change()).restart_features(features, priors);
   for (const Index j : features) as_factor(team).restart_feature(j, priors[j]);
 }
 
@@ -150,11 +140,10 @@ void NormalEquations::select_targets(const Selection& selection) {
 }
 
 void NormalEquations::archive(Archive archive) {
-  Index summed = dual() ? 2 : is_summed();
+  Index summed = dual() ? 2 : sums() ? 1 : 0;
   archive.count("summed", summed, can_fail() ? 0 : dual() ? 2 : 1);
   if (archive.loading() && summed == 1) {
-    const Index size = features_ + targets_;
-    form_.change() = GramSums(features_, Matrix::Zero(size, size), Vector::Zero(size));
+    form_.change() = GramSums(Vector::Zero(features_), targets_);
   } else if (archive.loading() && summed == 0 && dual()) {
     form_.change() = SqrtSolver(features_, targets_, 1.0);
   }

@@ -30,7 +30,7 @@ class NormalEquations {
   const Solver& solver(Team& team) const;
   const SqrtSolver& factor(Team& team) const;
   const DualSolver* dual() const { return std::get_if<DualSolver>(&*form_); }
-  bool is_summed() const { return std::holds_alternative<GramSums>(*form_); }
+  const GramSums* sums() const { return std::get_if<GramSums>(&*form_); }
 
   // To change.
   Solver& as_solver(Team& team);
@@ -42,12 +42,14 @@ class NormalEquations {
   }
   GramSums& as_sums(Team& team);
   void hold_at_most(Index rows, Team& team);
-  void set_alpha_of_held_rows(double alpha, Team& team);
+  // In place of a state that has no rows. The second must follow, and no more rows can join them.
+  void hold(Matrix rows, Matrix targets, double alpha);
+  void set_penalties_of_held_rows(double alpha, const Vector& penalties, Team& team);
 
   // Whether a run of this many rows, with no forecast wanted, is cheaper to sum than to solve.
   bool prefers_sums(Index rows) const;
   // Call after adding to the sums. False if they have lost digits, and the state is then spoiled.
-  [[nodiscard]] bool certify(Team& team);
+  [[nodiscard]] bool certify(bool automatic, Team& team);
 
   // Whether learning may throw, and spoil the state.
   bool can_fail() const { return std::holds_alternative<WoodburySolver>(*form_); }

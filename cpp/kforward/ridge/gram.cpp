@@ -1,83 +1,134 @@
 #include "kforward/ridge/gram.hpp"
 
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
 
-GramSums::GramSums(Index features, const MatrixIn& sums, Vector pivots)
-    : features_(features), sums_(sums), floors_(std::move(pivots)) {}
-
-void GramSums::learn(const Batch& batch, Team& team) {
-  MatrixMap z = summands_.matrix(batch.size(), floors_.size());
-  for (Index i = 0; i < batch.size(); ++i) {
-    const double root = std::sqrt(batch.weights[i]);
-    double* to = &z(i, 0);
-    for (const kernels::BlockIn part :
-         {kernels::block_of(batch.rows), kernels::block_of(batch.targets)}) {
-      to = std::transform(part.row(i), part.row(i) + part.cols, to,
-                          [root](double value) { return root * value; });
-    }
-  }
-  sums_.add_squares(z, team);
+GramSums::GramSums(const Vector& priors, Index targets)
+    : sums_(priors.size()),
+      cross_(Matrix::Zero(priors.size(), targets)),
+      squares_(RowVector::Zero(targets)),
+      floors_(Vector::Zero(priors.size() + targets)) {
+  for (Index j = 0; j < features(); ++j) sums_.row(j)[j] = floors_[j] = priors[j];
 }
 
-bool GramSums::is_certified() const {
-  constexpr double kSmallestPivotShare = 3e-4;
+// The factor's rows have the same sums as those that it has learned, but for the residuals.
+GramSums::GramSums(const SqrtSolver& factor, Team& team)
+    : GramSums(Vector::Zero(factor.strips().features), factor.residual().size()) {
+  constexpr Index kStep = 256;
+  const Matrix targets = factor.root_targets();
+  squares_ = factor.residual();
+  for (Index first = 0; first < features(); first += kStep) {
+    const Index count = std::min(kStep, features() - first);
+    add(factor.root_rows(first, count), targets.middleRows(first, count), team);
+  }
+  raise_floors(factor);
+}
+
+void GramSums::add(const MatrixIn& rows, const MatrixIn& targets, Team& team) {
+  sums_.add_squares(rows, 1, team);
+  add_product(cross_.bottomRows(rows.cols()), rows, targets, Form::kTransposeLeft, 1.0, team);
+  if (targets.cols() == 1 && targets.outerStride() == 1) {
+    squares_[0] += kernels::dot(targets.data(), targets.data(), targets.rows());
+  } else {
+    squares_ += column_squares(targets);
+  }
+}
+
+void GramSums::add(const Entries& row, const double* targets) {
+  const Index m = squares_.size();
+  for (auto a = row.begin(); a != row.end(); ++a) {
+    const auto [i, x] = *a;
+    double* const own = sums_.row(i);
+    for (auto b = row.begin(); b <= a; ++b)
+      (b->first <= i ? own[b->first] : sums_.row(b->first)[i]) += x * b->second;
+    if (m == 1) {
+      cross_(i, 0) += x * *targets;
+    } else {
+      kernels::add_multiple(&cross_(i, 0), x, targets, m);
+    }
+  }
+  for (Index t = 0; t < m; ++t) squares_[t] += targets[t] * targets[t];
+}
+
+void GramSums::add(const GramSums& other) {
+  sums_.add(other.sums_);
+  add_scaled(cross_, other.cross_, 1);
+  squares_ += other.squares_;
+}
+
+// A λ that is given promises Ridge's own answer, to twelve digits. One that is chosen from the rows
+// is itself far less certain than the ten that are left to it.
+bool GramSums::is_certified(bool automatic, const double* more) const {
   constexpr double kSmallestResidualShare = 1e-6;
-  const Vector squares = sums_.diagonal();
-  for (Index j = 0; j < squares.size(); ++j) {
-    const double share = j < features_ ? kSmallestPivotShare : kSmallestResidualShare;
-    if (!(floors_[j] >= share * squares[j])) return false;
+  const double smallest_pivot_share = automatic ? 1e-6 : 3e-4;
+  for (Index j = 0, d = features(); j < floors_.size(); ++j) {
+    const double squares = (j < d ? sums_.row(j)[j] : squares_[j - d]) + (more ? more[j] : 0.0);
+    if (!(floors_[j] >= (j < d ? smallest_pivot_share : kSmallestResidualShare) * squares))
+      return false;
   }
   return true;
 }
 
+void GramSums::raise_floors(const SqrtSolver& factor) {
+  std::copy_n(factor.pivots().data(), features(), floors_.data());
+  std::copy_n(factor.residual().data(), squares_.size(), floors_.data() + features());
+}
+
+std::optional<SqrtSolver> GramSums::factored(const double* changes, Team& team) const {
+  const auto read = [&](Index left, MatrixOut strip) {
+    const kernels::BlockOut to = kernels::block_of(strip);
+    const double* rows[kernels::kStrip];
+    for (Index j = 0; j < to.cols; ++j) rows[j] = sums_.row(left + j);
+    for (Index i = 0; i < to.rows; ++i) {
+      for (Index j = std::max<Index>(0, i - left); j < to.cols; ++j) to.row(i)[j] = rows[j][i];
+    }
+    for (Index j = 0; changes && j < to.cols; ++j) to.row(left + j)[j] += changes[left + j];
+  };
+  return SqrtSolver::from_sums(read, cross_, squares_, Precision::kDouble, team);
+}
+
+void GramSums::shift_prior(const Vector& changes, double kept) {
+  for (Index j = 0; j < features(); ++j) sums_.row(j)[j] += changes[j];
+  floors_ *= std::min(1.0, kept);
+}
+
 void GramSums::restart_features(const Selection& features, const Vector& priors) {
-  Matrix sums = sums_.dense();
-  for (const Index j : features) {
-    for (Index i = 0; i < sums.rows(); ++i) sums(std::max(i, j), std::min(i, j)) = 0;
-    sums(j, j) = floors_[j] = priors[j];
+  // A wide model starts with all its features dormant, so this goes row by row.
+  for (Index i = 0; i < sums_.size(); ++i) {
+    for (auto j = features.begin(); j != features.end() && *j < i; ++j) sums_.row(i)[*j] = 0;
   }
-  sums_ = LowerPanels(sums);
+  for (const Index j : features) {
+    std::fill_n(sums_.row(j), j, 0.0);
+    std::fill_n(&cross_(j, 0), cross_.cols(), 0.0);
+    sums_.row(j)[j] = floors_[j] = priors[j];
+  }
 }
 
 void GramSums::select_targets(const Selection& selection) {
-  const Selection kept = after_first(features_, selection);
-  const Matrix old = sums_.dense();
-  Matrix sums = Matrix::Zero(static_cast<Index>(kept.size()), static_cast<Index>(kept.size()));
-  Vector floors = Vector::Zero(sums.rows());
-  for (Index to = 0; to < sums.rows(); ++to) {
-    const Index from = kept.data()[to];
-    if (from < 0) continue;
-    std::copy_n(&old(from, 0), features_, &sums(to, 0));
-    sums(to, to) = old(from, from);
-    floors[to] = floors_[from];
-  }
-  *this = GramSums(features_, sums, std::move(floors));
+  floors_ = select_columns(RowVector(floors_.transpose()), after_first(features(), selection))
+                .transpose();
+  cross_ = select_columns(cross_, selection);
+  squares_ = select_columns(squares_, selection);
 }
 
 void GramSums::archive(Archive archive) {
-  const Index d = features_, m = floors_.size() - d;
-  Matrix sums = sums_.dense(), cross(m, d);
-  RowVector packed(d * (d + 1) / 2);  // The features' lower triangle, row by row.
-  Vector squares(m);
-  // Calls copy(in the sums, in a saved array, count) for each run of numbers.
-  const auto for_runs = [&](const auto& copy) {
-    for (Index i = 0; i < d; ++i) copy(&sums(i, 0), &packed[i * (i + 1) / 2], i + 1);
-    for (Index j = 0; j < m; ++j) {
-      copy(&sums(d + j, 0), &cross(j, 0), d);
-      copy(&sums(d + j, d + j), &squares[j], 1);
-    }
-  };
-  for_runs([](double* own, double* saved, Index count) { std::copy_n(own, count, saved); });
+  const Index d = features();
+  RowVector packed(d * (d + 1) / 2);  // The lower triangle, row by row.
+  Matrix cross = transposed(cross_);
+  Vector squares = squares_.transpose();
+  for (Index i = 0; !archive.loading() && i < d; ++i)
+    std::copy_n(sums_.row(i), i + 1, &packed[i * (i + 1) / 2]);
   archive.field("features", packed);
   archive.field("cross", cross);
   archive.field("squares", squares);
   archive.field("floors", floors_);
   if (!archive.loading()) return;
-  for_runs([](double* own, double* saved, Index count) { std::copy_n(saved, count, own); });
-  archive.require(has_positive_diagonal(sums.topRows(d)), "features", "is not positive definite");
-  sums_ = LowerPanels(sums);
+  for (Index i = 0; i < d; ++i) std::copy_n(&packed[i * (i + 1) / 2], i + 1, sums_.row(i));
+  cross_ = transposed(cross);
+  squares_ = squares.transpose();
+  archive.require(diagonal().minCoeff() > 0, "features", "is not positive definite");
 }
 
 }  // namespace kforward

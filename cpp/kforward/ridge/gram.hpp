@@ -1,6 +1,6 @@
-// The ridge state as plain sums over the rows z = [x, y]: Σ w·zzᵀ, plus λ on the features'
-// diagonal. A row costs d² flops, half of what a factor takes, but the sums answer nothing until
-// they are factored, and they square the condition number.
+// The ridge state as plain sums over the rows: Σ w·xxᵀ plus the penalties, Σ w·xyᵀ and Σ w·y². A
+// row costs d² flops, half of what a factor takes, but the sums answer nothing until they are
+// factored, and they square the condition number.
 //
 // A pivot is what its column's sum of squares has left after the columns before it, and a target's
 // residual is its pivot. Their ratio to that sum tells how many digits factoring will lose. Each is
@@ -9,39 +9,49 @@
 // factorisation.
 #pragma once
 
-#include "kforward/linalg/linalg.hpp"
+#include "kforward/linalg/lower_panels.hpp"
 #include "kforward/ridge/sqrt_solver.hpp"
 
 namespace kforward {
 
 class GramSums {
  public:
-  // `sums` is (d + m) × (d + m), and its lower triangle is read. Between different targets the
-  // entries mean nothing. `pivots` are its d pivots and m residuals, or floors of them.
-  GramSums(Index features, const MatrixIn& sums, Vector pivots);
+  // The entries of a sparse row, each column at most once.
+  using Entries = std::vector<std::pair<Index, double>>;
 
-  // Weights may not be negative. Always in double precision: sums need twice a factor's digits.
-  void learn(const Batch& batch, Team& team);
+  GramSums(const Vector& priors, Index targets);
+  GramSums(const SqrtSolver& factor, Team& team);
 
-  // Whether the floors prove that factoring will keep enough digits.
-  bool is_certified() const;
-  void raise_floors(Vector pivots) { floors_ = std::move(pivots); }
+  // Rows and targets come times √w. Always in double precision: sums need twice a factor's digits.
+  void add(const MatrixIn& rows, const MatrixIn& targets, Team& team);
+  void add(const Entries& row, const double* targets);
+  void subtract(const MatrixIn& rows, Team& team) { sums_.add_squares(rows, -1, team); }
+  void add(const GramSums& other);
 
-  // Empty if the sums are not positive definite.
-  std::optional<SqrtSolver> factored(Team& team) const {
-    return SqrtSolver::from_moments(features_, sums_.dense(), nullptr, team);
-  }
+  // Whether the floors prove that factoring will keep enough digits, also once these squares of the
+  // features and then the targets have been added.
+  bool is_certified(bool automatic, const double* more = nullptr) const;
+  void raise_floors(const SqrtSolver& factor);
 
+  // With any `changes` added to the diagonal. Empty if the sums are not positive definite.
+  std::optional<SqrtSolver> factored(const double* changes, Team& team) const;
+  Vector diagonal() const { return sums_.diagonal(); }
+  const RowVector& target_squares() const { return squares_; }
+
+  // No penalty may fall below the share `kept` of what it was.
+  void shift_prior(const Vector& changes, double kept);
   // For features that have been 0 in every row.
   void restart_features(const Selection& features, const Vector& priors);
   void select_targets(const Selection& selection);
   void archive(Archive archive);
 
  private:
-  Index features_;
+  Index features() const { return cross_.rows(); }
+
   LowerPanels sums_;
-  Vector floors_;
-  Scratch summands_;
+  Matrix cross_;
+  RowVector squares_;
+  Vector floors_;  // Of the d pivots and then the m residuals.
 };
 
 }  // namespace kforward

@@ -207,16 +207,6 @@ double Ridge::flops(Index rows) const {
          (static_cast<double>(rows) + restorations * static_cast<double>(settings_.features) / 3);
 }
 
-void Ridge::sum(const Batch& batch, Team& team) {
-  GramSums& sums = equations_.change().as_sums(team);
-  if (const Selection weighted = weight() == 0 ? batch.weighted() : Selection();
-      !weighted.empty()) {
-    const Batch first = batch.part(weighted.front(), 1);
-    start_means(first.rows.data(), first.targets.data());
-  }
-  sums.learn(admit(batch, reserve_forecast(batch.size()).baseline).batch, team);
-}
-
 void Ridge::restore_prior(Team& team) {
   const Forgetting::Restoration change = forgetting_.restore();
   SqrtSolver& own = equations_.change().as_factor(team);
@@ -279,8 +269,8 @@ const RunningSolution& Ridge::running_solution(Team& team) const {
 }
 
 Vector Ridge::feature_squares(Team& team) const {
-  if (dual()) return column_squares(dual()->rows()).transpose();
-  return factor(team).diagonal() - prior() * penalties_;
+  if (dual()) return dual()->feature_squares();
+  return (sums() ? sums()->diagonal() : factor(team).diagonal()) - prior() * penalties_;
 }
 
 // The forward term is the batch, learned with weight k and targets of zero.
@@ -323,24 +313,38 @@ Matrix Ridge::variance(const double* leverage, Index count, bool noisy, Team& te
   return values;
 }
 
+// Held rows have no penalty in them, and so none to subtract.
 Vector Ridge::penalties_for(double alpha, const Vector& sizes) const {
   Vector wanted = Vector::Constant(settings_.features, alpha);
   for (Index j = 0; j < sizes.size(); ++j) {
-    const double least = std::max(lowest_share() * largest_penalties_[j], 1e-280);
-    wanted[j] = sizes[j] > 0 ? std::clamp(alpha * sizes[j], least, 1e300) : penalties_[j];
+    const double least = std::max(dual() ? 0 : lowest_share() * largest_penalties_[j], 1e-280);
+    if (sizes[j] > 0) wanted[j] = std::clamp(alpha * sizes[j], least, 1e300);
+    if (!(sizes[j] > 0) && !dual()) wanted[j] = penalties_[j];
   }
   return wanted;
 }
 
-void Ridge::set_alpha(double alpha, const Vector& sizes, Team& team) {
+void Ridge::set_alpha(double alpha, const Vector& sizes, const Selection& dormant, Team& team) {
   const Vector old = std::exchange(penalties_, penalties_for(alpha, sizes));
   settings_.alpha = alpha;
-  if (old == penalties_) return;
+  if (dual()) {
+    if (sizes.size() > 0) largest_penalties_ = penalties_;
+    raise_to(largest_penalties_, penalties_);
+    return equations_.change().set_penalties_of_held_rows(alpha, penalties_, team);
+  }
+  const Vector changes = prior() * (penalties_ - old);
+  const bool moves = old != penalties_;
   raise_to(largest_penalties_, penalties_);
-  if (dual()) return equations_.change().set_alpha_of_held_rows(alpha, team);
-  equations_.change().as_factor(team).shift_prior(prior() * (penalties_ - old), team);
-  if (!factor(team).is_definite() ||
-      factor(team).pivots().cwiseQuotient(largest_penalties_).minCoeff() < 0.1 * lowest_share()) {
+  if (moves && sums()) {
+    equations_.change().as_sums(team).shift_prior(changes,
+                                                  penalties_.cwiseQuotient(old).minCoeff());
+  } else if (moves) {
+    equations_.change().as_factor(team).shift_prior(changes, team);
+  }
+  restart_features(dormant, nullptr, team);
+  if (moves &&
+      (!factor(team).is_definite() ||
+       factor(team).pivots().cwiseQuotient(largest_penalties_).minCoeff() < 0.1 * lowest_share())) {
     throw NumericalError(
         "alpha cannot be lowered this far mid-stream: the state has held a much larger alpha, "
         "and the difference would lose its digits. Choose a larger alpha, or fit again.");
@@ -350,7 +354,7 @@ void Ridge::set_alpha(double alpha, const Vector& sizes, Team& team) {
 void Ridge::restart_alpha(double alpha, Team& team) {
   settings_.alpha = alpha;
   largest_penalties_ = penalties_.setConstant(alpha);
-  if (dual()) return equations_.change().set_alpha_of_held_rows(alpha, team);
+  if (dual()) return equations_.change().set_penalties_of_held_rows(alpha, penalties_, team);
   equations_.change().restart_features(after_first(settings_.features, {}), prior() * penalties_,
                                        team);
 }
@@ -373,20 +377,23 @@ void Ridge::merge(const Ridge& other, Team& team) {
     feature_mean_ = other.feature_mean_;
     target_mean_ = other.target_mean_;
   }
-  const double share = other.weight() / (weight() + other.weight()), between = weight() * share;
+  const double share = other.weight() / (weight() + other.weight()),
+               between = settings_.intercept ? weight() * share : 0.0;
   const Matrix row = other.feature_mean_.distance_from(feature_mean_);
   const Matrix target = other.target_mean_.distance_from(target_mean_);
-  SqrtSolver& own = equations_.change().as_factor(team);
-  own.absorb(other.factor(team), team);
-  if (settings_.intercept) own.add_rows({row, target, &between}, team);
-  own.shift_prior(-other.penalties_, team);  // The prior counts once.
+  if (!merge_sums(other, {row, target, &between}, team)) {
+    SqrtSolver& own = equations_.change().as_factor(team);
+    own.absorb(other.factor(team), team);
+    if (between > 0) own.add_rows({row, target, &between}, team);
+    own.shift_prior(-other.penalties_, team);  // The prior counts once.
+  }
   feature_mean_.move(row, share);
   target_mean_.move(target, share);
   forgetting_.add(other.forgetting_);
   raise_to(peak_pivots_, other.peak_pivots_);
   raise_to(peak_squares_, other.peak_squares_);
   raise_to(largest_penalties_, other.largest_penalties_);
-  if (!factor(team).is_definite()) {
+  if (!sums() && !factor(team).is_definite()) {
     throw NumericalError("Cannot merge: the sum would lose its digits. Use a larger alpha.");
   }
 }

@@ -45,16 +45,26 @@ class Ridge {
 
   // Learns rows at half the flops, with no forecast. Ask prefers_sums() first, and certify() after
   // the last block: if that is false the sums have cost digits, and the ridge is spoiled.
+  // These are in ridge_sums.cpp. A column of sparse rows is `nonzero` in so much of their weight.
   void sum(const Batch& batch, Team& team);
+  void sum(const SparseBatch& batch, const RowVector& nonzero, Team& team);
+  // Learns all the rows of a fit, on their own side. set_alpha() must follow.
+  void hold(const Batch& batch, const Selection& dormant);
+  void prepare_sums(Team& team) { equations_.change().as_sums(team); }
   bool prefers_sums(Index rows) const {
-    return forgetting_.factor() == 1 && equations_->prefers_sums(rows);
+    // Sums are always double, and so gain little on a factor in single precision.
+    const bool is_single = settings_.precision == Precision::kSingle;
+    return forgetting_.factor() == 1 && equations_->prefers_sums(is_single ? rows / 3 : rows);
   }
-  [[nodiscard]] bool certify(Team& team) { return equations_.change_keeping_cache().certify(team); }
+  [[nodiscard]] bool certify(Team& team) {
+    return equations_.change_keeping_cache().certify(settings_.automatic, team);
+  }
 
   // Rows relative to the running mean, or to their own first row while there is none.
   Matrix centred(const MatrixIn& rows) const;
   double feature_mean(Index j) const { return feature_mean_.value(j); }
-  // Each of these three is one row.
+  // Each of these four is one row.
+  Matrix feature_mean() const { return feature_mean_.value(); }
   Matrix target_mean() const { return target_mean_.value(); }
   Matrix baseline() const;
   Matrix intercept(Team& team) const;
@@ -81,7 +91,8 @@ class Ridge {
 
   // The rest need the square-root solver and, but for the first, no forgetting. Those that throw
   // leave the state spoiled, so call them on a copy.
-  void set_alpha(double alpha, const Vector& sizes, Team& team);
+  // The `dormant` features, whose centred rows have all been 0, get the penalty λ.
+  void set_alpha(double alpha, const Vector& sizes, const Selection& dormant, Team& team);
   void merge(const Ridge& other, Team& team);
   void unlearn(const Batch& batch, Team& team);
   void check_after_unlearning(Team& team) const;
@@ -104,7 +115,7 @@ class Ridge {
   const SqrtSolver& factor(Team& team) const { return equations_->factor(team); }
   const DualSolver* dual() const { return equations_->dual(); }
   Vector feature_squares(Team& team) const;  // The diagonal of A, less the prior.
-  bool is_summed() const { return equations_->is_summed(); }
+  const GramSums* sums() const { return equations_->sums(); }
   bool can_fail() const { return equations_->can_fail(); }
   const Settings& settings() const { return settings_; }
   double alpha() const { return settings_.alpha; }
@@ -116,6 +127,7 @@ class Ridge {
   // The largest value that has been subtracted from, in this feature's row of A.
   double peak(Index j) const { return std::max(largest_penalties_[j], peak_pivots_[j]); }
   double weight() const { return forgetting_.weight(); }
+  double rows() const { return forgetting_.rows(); }
   double unit_weight() const { return forgetting_.unit_weight(); }
   double observations() const { return weight() / unit_weight(); }
   double degrees_of_freedom() const { return observations() - (settings_.intercept ? 1 : 0); }
@@ -153,6 +165,10 @@ class Ridge {
   void start_means(const double* row, const double* target);
   Admitted admit(const Batch& batch, double* baseline);
   void restore_prior(Team& team);
+  kernels::RunWeights count_run(const double* weights, Index count);
+  void centre_run(RunningMean& mean, bool moves, const MatrixIn& rows,
+                  const kernels::RunWeights& run, MatrixMap out);
+  bool merge_sums(const Ridge& other, const Batch& between, Team& team);
   Vector target_squares(Team& team) const;
 
   Settings settings_;

@@ -4,6 +4,7 @@
 
 #include "kforward/kernels/cholesky.hpp"
 #include "kforward/kernels/product.hpp"
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/linalg.hpp"
 
 namespace kforward {
@@ -14,6 +15,11 @@ using kernels::kSweepRows;
 
 SqrtSolver::SqrtSolver(Index features, Index targets, double alpha)
     : features_(features), s_(features, targets, alpha) {}
+
+SqrtSolver::SqrtSolver(const Vector& priors, Index targets)
+    : SqrtSolver(priors.size(), targets, 1) {
+  for (Index j = 0; j < features_; ++j) s_(j, j) = priors[j];
+}
 
 kernels::Sweep SqrtSolver::sweep(kernels::BlockIn rows, kernels::BlockOut signal, double* leverages,
                                  Precision precision) const {
@@ -131,9 +137,14 @@ Matrix SqrtSolver::inverse(Team& team) const {
   return symmetric_product(root, root, Form::kTransposeRight, team);
 }
 
-Matrix SqrtSolver::explained(Team& team) const {
+Matrix SqrtSolver::root_targets() const {
   Matrix root = s_.target_columns();
   scale_rows(root, Vector(root_pivots().cwiseInverse()).data());
+  return root;
+}
+
+Matrix SqrtSolver::explained(Team& team) const {
+  const Matrix root = root_targets();
   return symmetric_product(root, root, Form::kTransposeLeft, team);
 }
 
@@ -166,32 +177,24 @@ void SqrtSolver::absorb(const SqrtSolver& other, Team& team) {
   Matrix labels = other.s_.target_columns();
   scale_rows(labels, Vector(weights.cwiseInverse()).data());
   const auto fill = [&](Index i, double* row) {
-    for (Index j = i; j < features_; ++j) row[j] = other.s_(i, j) / weights[i];
+    other.s_.for_runs(i, [&](const double* run, Index left, Index length) {
+      for (Index j = 0; j < length; ++j) row[left + j] = run[j] / weights[i];
+    });
   };
   learn_triangle(fill, block_of(labels), weights, team);
   s_.residuals() += other.residual();
 }
 
-// In the rows of R = D^(−1/2)·S, with the targets as further columns.
-Matrix SqrtSolver::moments(Team& team) const {
-  const Index size = features_ + targets();
-  const Matrix columns = s_.target_columns();
-  Matrix sums = Matrix::Zero(size, size);
-  for (Index t = 0; t < targets(); ++t) sums(features_ + t, features_ + t) = residual()[t];
-  constexpr Index kStep = 256;
-  for (Index first = 0; first < features_; first += kStep) {
-    const Index count = std::min(kStep, features_ - first);
-    Matrix root = Matrix::Zero(count, size - first);
-    for (Index i = first; i < first + count; ++i) {
-      const double scale = 1 / std::sqrt(s_(i, i));
-      for (Index j = i; j < size; ++j) {
-        root(i - first, j - first) = (j < features_ ? s_(i, j) : columns(i, j - features_)) * scale;
-      }
-    }
-    add_lower_product(sums.bottomRightCorner(size - first, size - first), root, root,
-                      Form::kTransposeLeft, 1.0, team);
+// R = D^(−1/2)·S
+Matrix SqrtSolver::root_rows(Index first, Index count) const {
+  Matrix root = Matrix::Zero(count, features_ - first);
+  for (Index i = first; i < first + count; ++i) {
+    const double scale = 1 / std::sqrt(s_(i, i));
+    s_.for_runs(i, [&](const double* run, Index left, Index length) {
+      kernels::add_multiple(&root(i - first, left - first), scale, run, length);
+    });
   }
-  return sums;
+  return root;
 }
 
 std::optional<SqrtSolver> SqrtSolver::from_sums(const StripReader& read, const Matrix& cross,
@@ -217,24 +220,6 @@ std::optional<SqrtSolver> SqrtSolver::from_sums(const StripReader& read, const M
   return made;
 }
 
-std::optional<SqrtSolver> SqrtSolver::from_moments(Index features, const Matrix& lower,
-                                                   const double* changes, Team& team) {
-  const Index count = lower.rows() - features;
-  const auto read = [&](Index left, MatrixOut strip) {
-    for (Index i = 0; i < strip.rows(); ++i) {
-      for (Index j = 0; j < strip.cols(); ++j) strip(i, j) = lower(left + j, i);
-    }
-    for (Index j = 0; changes && j < strip.cols(); ++j) strip(left + j, j) += changes[left + j];
-  };
-  Matrix cross(features, count);
-  RowVector squares(count);
-  for (Index t = 0; t < count; ++t) {
-    for (Index i = 0; i < features; ++i) cross(i, t) = lower(features + t, i);
-    squares[t] = lower(features + t, features + t);
-  }
-  return from_sums(read, cross, squares, Precision::kDouble, team);
-}
-
 void SqrtSolver::restart_feature(Index feature, double prior) {
   for (Index j = 0; j < features_; ++j) s_(std::min(j, feature), std::max(j, feature)) = 0;
   for (Index t = 0; t < targets(); ++t) s_.view().target_strip(t / kStrip)(feature, t % kStrip) = 0;
@@ -243,13 +228,12 @@ void SqrtSolver::restart_feature(Index feature, double prior) {
 
 // A new state learns the rows of U with weights D, as in absorb(). They bring the old priors along.
 SqrtSolver SqrtSolver::selected(const Selection& places, const Vector& priors, Team& team) const {
-  SqrtSolver made(priors.size(), targets(), 1);
+  SqrtSolver made(priors, targets());
   const Vector weights = pivots(), reciprocals = weights.cwiseInverse();
   Matrix rows = Matrix::Zero(features_, priors.size()), labels = s_.target_columns();
   Vector twice = Vector::Zero(priors.size());
   for (Index j = 0; j < priors.size(); ++j) {
     const Index from = places.data()[j];
-    made.s_(j, j) = priors[j];
     if (from >= 0) twice[j] = -priors[j];
     for (Index i = 0; i <= from; ++i) rows(i, j) = s_(i, from) * reciprocals[i];
   }
@@ -301,19 +285,21 @@ void SqrtSolver::select_targets(const Selection& selection) {
 void SqrtSolver::archive(Archive archive) {
   // The upper triangle, row by row.
   RowVector packed(features_ * (features_ + 1) / 2);
-  const auto for_entries = [&](auto&& visit) {
-    Index at = 0;
-    for (Index i = 0; i < features_; ++i) {
-      for (Index j = i; j < features_; ++j) visit(packed[at++], s_(i, j));
-    }
+  // Calls copy(in the factor, in the saved array, count) for each run of numbers.
+  const auto for_runs = [&](const auto& copy) {
+    double* saved = packed.data();
+    for (Index i = 0; i < features_; saved += features_ - i++)
+      s_.for_runs(
+          i, [&](double* run, Index left, Index count) { copy(run, saved + left - i, count); });
   };
   Matrix columns = s_.target_columns();
-  if (!archive.loading()) for_entries([](double& to, double from) { to = from; });
+  if (!archive.loading())
+    for_runs([](double* own, double* saved, Index count) { std::copy_n(own, count, saved); });
   archive.field("factor", packed);
   archive.field("targets", columns);
   archive.field("residual", s_.residuals());
   if (!archive.loading()) return;
-  for_entries([](double from, double& to) { to = from; });
+  for_runs([](double* own, double* saved, Index count) { std::copy_n(saved, count, own); });
   s_.set_target_columns(columns);
   archive.require(is_definite(), "factor", "is not positive definite");
 }

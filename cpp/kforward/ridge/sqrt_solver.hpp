@@ -14,6 +14,7 @@ namespace kforward {
 class SqrtSolver final : public Solver {
  public:
   SqrtSolver(Index features, Index targets, double alpha);
+  SqrtSolver(const Vector& priors, Index targets);
 
   // Writes columns of A from `left` on, from the top to their diagonal block.
   using StripReader = std::function<void(Index left, MatrixOut strip)>;
@@ -21,9 +22,6 @@ class SqrtSolver final : public Solver {
   static std::optional<SqrtSolver> from_sums(const StripReader& read, const Matrix& cross,
                                              const RowVector& squares, Precision precision,
                                              Team& team);
-  // The same from moments(), with any `changes` added to the diagonal.
-  static std::optional<SqrtSolver> from_moments(Index features, const Matrix& lower,
-                                                const double* changes, Team& team);
 
   // A negative weight removes a row; check is_definite() afterwards. Single precision takes about
   // half the time, and is used where it has the range and the digits.
@@ -55,9 +53,9 @@ class SqrtSolver final : public Solver {
   // Adds the other state, prior included.
   void absorb(const SqrtSolver& other, Team& team);
 
-  // The state as sums over the rows z = [x, y]: the lower triangle of Σ w·zzᵀ, plus the prior.
-  // Between different targets the entries mean nothing.
-  Matrix moments(Team& team) const;
+  // Rows of R, for A = RᵀR, from their diagonal on; and R⁻ᵀb.
+  Matrix root_rows(Index first, Index count) const;
+  Matrix root_targets() const;
 
   Vector pivots() const { return s_.diagonal(); }  // D of A = UᵀDU
   Vector diagonal() const;                         // of A

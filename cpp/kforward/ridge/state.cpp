@@ -35,7 +35,7 @@ void RidgeState::sum_bytes(const ByteBatch& batch, Index sign, Team& team) {
   } else {
     as_bytes().remove(batch, team);
   }
-  if (!settings_.alpha->needs_factor() && has_only_bytes()) choose_alpha(team);
+  if (!settings_.alpha->needs_factor() && has_only_bytes()) choose_alpha(true, team);
 }
 
 ByteState& RidgeState::as_bytes() {
@@ -62,7 +62,7 @@ void RidgeState::unlearn(const Batch& batch, Team& team) {
   // The checks need a penalty well above rounding. The choice that follows lowers it again.
   const double safe = settings_.alpha->given().value * ridge.unit_weight();
   if (settings_.alpha->needs_factor() && ridge.alpha() < safe)
-    ridge.set_alpha(safe, measure(false, team), team);
+    ridge.set_alpha(safe, measure(false, team), {}, team);
   ridge.unlearn(batch, team);
   if (settings_.raw) sizes_.count(batch, 1, -1);
 }
@@ -125,14 +125,39 @@ void RidgeState::wake(const ColumnSizes::Woken& woken, Team& team) {
   sizes_.wake(woken.columns);
 }
 
-Batch RidgeState::admit(const Batch& batch, Team& team) {
-  for (Index i = 0; !has_rows() && i < batch.size(); ++i) {
-    if (batch.weights[i] == 0) continue;
+void RidgeState::sum(const Batch& batch, Team& team) {
+  without_bytes(team).prepare_sums(team);
+  ridges_.front().sum(admit(batch, team), team);
+}
+
+void RidgeState::sum(const SparseBatch& batch, Team& team) {
+  Ridge& ridge = ridges_.front();
+  ridge.prepare_sums(team);
+  start_alpha(batch.weights, batch.size(), team);
+  if (sizes_.has_dormant()) wake(sizes_.find_departures(ridge, batch), team);
+  ridge.sum(batch, sizes_.count(batch), team);
+}
+
+void RidgeState::hold(const Batch& batch, Team& team) {
+  restart();
+  start_alpha(batch.weights, batch.size(), team);
+  sizes_.count(batch, 1, 1);
+  sizes_.wake(mask(batch.rows, batch.weights).second.columns);
+  ridges_.front().hold(batch, sizes_.dormant());
+  set_alpha(first().alpha(), measure(false, team), team);
+}
+
+void RidgeState::start_alpha(const double* weights, Index count, Team& team) {
+  for (Index i = 0; !has_rows() && i < count; ++i) {
+    if (weights[i] == 0) continue;
     Forgetting alone(1, 0);
-    alone.count(batch.weights[i], false);
-    restart_alpha(alone.unit_weight(), team);
-    break;
+    alone.count(weights[i], false);
+    return restart_alpha(alone.unit_weight(), team);
   }
+}
+
+Batch RidgeState::admit(const Batch& batch, Team& team) {
+  start_alpha(batch.weights, batch.size(), team);
   if (settings_.raw) sizes_.count(batch, first().forgetting_factor(), 1);
   if (!sizes_.has_dormant()) return batch;
   const auto [rows, woken] = mask(batch.rows, batch.weights);
@@ -157,8 +182,8 @@ void RidgeState::set_alpha(double alpha, const Vector& sizes, Team& team) {
   const double others = sizes.size() > 0 ? std::min(alpha, 4 * unit) : alpha;
   if (sizes.size() > 0) sizes_.keep(sizes);
   for (std::size_t s = 0; s < ridges_.size(); ++s) {
-    ridges_[s].set_alpha((s == 0 ? alpha : others) * variants_[s].alpha_multiple, sizes, team);
-    ridges_[s].restart_features(sizes_.dormant(), nullptr, team);
+    ridges_[s].set_alpha((s == 0 ? alpha : others) * variants_[s].alpha_multiple, sizes,
+                         sizes_.dormant(), team);
     for (const Index j : sizes_.dormant()) {
       if (sizes_.nonzero_share(first(), j) < 1e-9) ridges_[s].clear_mean(j);
     }
@@ -167,15 +192,23 @@ void RidgeState::set_alpha(double alpha, const Vector& sizes, Team& team) {
 
 // Of several variants, the first, which forgets nothing, chooses for all: the evidence of a short
 // memory is noise, and the hedge already chooses among the multiples.
-void RidgeState::choose_alpha(bool finds_dormant, Team& team) {
+void RidgeState::choose_alpha(bool finds_dormant, bool hurried, Team& team) {
   if (!settings_.alpha->chooses() || !has_rows()) return;
   if (bytes_) return bytes_->choose_alpha(byte_context(team));
   const Vector sizes = measure(finds_dormant, team);
-  const double alpha = settings_.alpha->choose(first(), sizes, team).value_or(first().alpha());
+  const AlphaRule& rule = *settings_.alpha;
+  const bool steps = size() == 1 && rule.takes_steps(first());
+  double alpha = first().alpha();
+  if (!steps) alpha = rule.choose(first(), sizes, hurried, team).value_or(alpha);
   if (sizes.size() == 0 && alpha == first().alpha()) return;
+  // A linear model's held rows are not worth copying: only a fit or a copy chooses for them.
+  if (settings_.raw && first().dual()) return set_alpha(alpha, sizes, team);
   RidgeState chosen = *this;
+  const auto set = [&](double next) {
+    chosen.set_alpha(next / variants_.front().alpha_multiple, sizes, team);
+  };
   try {
-    chosen.set_alpha(alpha / variants_.front().alpha_multiple, sizes, team);
+    steps ? rule.step(chosen.first(), sizes, set, team) : set(alpha);
   } catch (const NumericalError&) {
     return;  // The λ in use is still valid, and the next choice may do better.
   }
@@ -184,10 +217,11 @@ void RidgeState::choose_alpha(bool finds_dormant, Team& team) {
 }
 
 void RidgeState::configure(const Settings& settings, Team& team) {
+  const bool holds_alike = settings.most_held == settings_.most_held;
   const std::shared_ptr<const AlphaRule> old = std::exchange(settings_, settings).alpha;
   const AlphaRule& rule = *settings.alpha;
   for (Ridge& own : ridges_) {
-    own.hold_at_most(settings.most_held.value_or(0), team);
+    if (!holds_alike) own.hold_at_most(settings.most_held.value_or(0), team);
     if (rule.chooses() != old->chooses()) own.set_automatic(rule.chooses());
   }
   if (!rule.chooses() && (old->chooses() || rule.given().value != old->given().value)) {
@@ -195,7 +229,7 @@ void RidgeState::configure(const Settings& settings, Team& team) {
     set_alpha(rule.first(features()), {}, team);
   } else if (rule.chooses() && !old->chooses()) {
     if (!has_rows()) sizes_ = ColumnSizes(features(), rule.is_sized());
-    choose_alpha(true, team);
+    choose_alpha(true, false, team);
   }
 }
 

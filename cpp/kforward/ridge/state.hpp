@@ -9,6 +9,7 @@
 
 #include "kforward/ridge/byte_state.hpp"
 #include "kforward/ridge/column_sizes.hpp"
+#include "kforward/ridge/sparse_columns.hpp"
 #include "kforward/ridge/variants.hpp"
 
 namespace kforward {
@@ -34,6 +35,7 @@ class RidgeState {
   Index features() const { return first().settings().features; }
   Index targets() const { return first().settings().targets; }
   const Settings& settings() const { return settings_; }
+  double rows() const { return first().rows(); }  // Of positive weight, and not summed as bytes.
   bool has_rows() const { return bytes_ || first().weight() > 0; }
 
   const Ridge& operator[](Index variant) const {
@@ -43,11 +45,20 @@ class RidgeState {
   void solve(Team& team) const {
     if (bytes_) bytes_->solved(byte_context(team));
   }
+  double alpha(Index variant, Team& team) const {
+    return bytes_ ? bytes_->alpha(byte_context(team)) : (*this)[variant].alpha();
+  }
+  double forgetting_factor(Index variant) const { return variants_.data()[variant].factor; }
   bool is_solved() const { return !bytes_ || bytes_->is_solved(); }
 
   // Rows as they are to be predicted (column_sizes.hpp), valid until the next call.
   MatrixIn masked(const MatrixIn& rows) const {
     return sizes_.has_dormant() ? mask(rows, nullptr).first : rows;
+  }
+  const Selection& dormant() const { return sizes_.dormant(); }
+  SparseColumns sparse_columns() const {
+    return {settings_.raw ? features() : 0,
+            [this](Index j) { return sizes_.nonzero_share(first(), j) > 0.5; }};
   }
   // Ridge::forecast for every variant, valid until the next call.
   const Forecast* forecast(const MatrixIn& rows, Team& team) const {
@@ -59,7 +70,7 @@ class RidgeState {
   // There are three ways to learn. The first gives forecasts. Begin with prepare(), which does any
   // factoring while it can still be interrupted, and admit(), which returns the rows to learn.
   void prepare(Team& team) {
-    if (bytes_ || first().is_summed()) without_bytes(team).solver(team);
+    if (bytes_ || first().sums()) without_bytes(team).solver(team);
   }
   Batch admit(const Batch& batch, Team& team);
   // Ridge::learn for every variant. Their forecasts are valid until the next call.
@@ -76,7 +87,16 @@ class RidgeState {
   // The second takes half the flops. It and all that follow, down to merge(), need one variant.
   // See Ridge::sum.
   bool prefers_sums(Index rows) const { return first().prefers_sums(rows); }
-  void sum(const Batch& batch, Team& team) { without_bytes(team).sum(admit(batch, team), team); }
+  void sum(const Batch& batch, Team& team);
+  void sum(const SparseBatch& batch, Team& team);
+  // All the rows of a fit may be learned on their own side, if they are few. Any that were learned
+  // before are forgotten.
+  bool prefers_rows(Index rows) const {
+    return first().dual() && !has_rows() && 10 * rows <= 7 * features();
+  }
+  void hold(const Batch& batch, Team& team);
+  // Until then, it may hold so many rows as they are.
+  void hold_at_most(Index rows, Team& team) { ridges_.front().hold_at_most(rows, team); }
   [[nodiscard]] bool certify(Team& team) { return ridges_.front().certify(team); }
 
   // The third is for bytes. A sign of −1 unlearns them, if the state has only bytes.
@@ -93,7 +113,10 @@ class RidgeState {
   void merge(const RidgeState& other, Team& team);
 
   // If it is interrupted, the state keeps the λ that it had.
-  void choose_alpha(Team& team) { choose_alpha(settings_.forgetting.value_or(1) == 1, team); }
+  // A stream that will soon choose again is `hurried`.
+  void choose_alpha(bool hurried, Team& team) {
+    choose_alpha(settings_.forgetting.value_or(1) == 1, hurried, team);
+  }
   // Takes the settings that may change mid-stream.
   void configure(const Settings& settings, Team& team);
   // As for a Ridge. Returns the places of the variants that remain.
@@ -108,8 +131,9 @@ class RidgeState {
   std::pair<MatrixIn, ColumnSizes::Woken> mask(const MatrixIn& rows, const double* weights) const;
   void wake(const ColumnSizes::Woken& woken, Team& team);
   Vector measure(bool finds_dormant, Team& team) const;
+  void start_alpha(const double* weights, Index count, Team& team);
   void restart_alpha(double unit_weight, Team& team);
-  void choose_alpha(bool finds_dormant, Team& team);
+  void choose_alpha(bool finds_dormant, bool hurried, Team& team);
   void set_alpha(double alpha, const Vector& sizes, Team& team);
   void merge_sized(Ridge theirs, const ColumnSizes& sizes, Team& team);
 

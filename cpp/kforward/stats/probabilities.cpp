@@ -27,9 +27,8 @@ void softmax(double* scores, Index classes, double sharpness) {
 }
 
 // The logit is log((s + √(s² + 4c²)) / 2c): like log s for large scores, and rising everywhere.
-void apply_link(double* scores, Index classes, double sharpness) {
-  for (Index c = 0; c < classes; ++c) scores[c] = std::asinh(scores[c] / (2 * kKnee));
-  softmax(scores, classes, sharpness);
+void apply_link(MatrixMap scores, double sharpness) {
+  kernels::to_probabilities(kernels::block_of(scores), 1 / (2 * kKnee), sharpness);
 }
 
 // Student-t(4), of variance 1: real scores have heavier tails than a normal's.

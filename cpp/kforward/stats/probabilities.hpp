@@ -20,8 +20,9 @@ namespace kforward {
 
 // p ∝ exp(γ·score), in place. A score of −∞ marks a class not yet seen, which gets probability 0.
 void softmax(double* scores, Index classes, double sharpness = 1);
-// Likewise p ∝ positive(score)^γ, where positive() is near the score itself if that is large.
-void apply_link(double* scores, Index classes, double sharpness);
+// Likewise p ∝ positive(score)^γ in each row, where positive() is near the score itself if that is
+// large.
+void apply_link(MatrixMap scores, double sharpness);
 
 // It keeps what the last call can spare the next, which changes no result.
 class SimulatedSharpness {

@@ -3,11 +3,9 @@
 import importlib
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-import numpy as np
 import pyarrow as pa
 
 import kforward
@@ -16,8 +14,8 @@ from kforward._base.files import PathName
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
-from kforward._cli.summary import Summary
 from kforward._io.options import Task
+from kforward._models.describing import KINDS, schema_of
 from kforward._table.encoding import Encoder
 from kforward._table.notes import shown
 from kforward._table.schema import Schema
@@ -27,16 +25,7 @@ if TYPE_CHECKING:
 
 Model: TypeAlias = "Estimator[Any, Any]"  # Of any body and any outputs.
 
-_CLASSES: dict[tuple[str, Task], str] = {
-    ("linear", "regression"): "ForwardRegressor",
-    ("linear", "classification"): "ForwardClassifier",
-    ("edrvfl", "regression"): "EdRVFLRegressor",
-    ("edrvfl", "classification"): "EdRVFLClassifier",
-    ("sparse-gp", "regression"): "SparseGPRegressor",
-    ("embedding", "classification"): "EmbeddingClassifier",
-    ("stream", "regression"): "StreamRegressor",
-    ("stream", "classification"): "StreamClassifier",
-}
+_CLASSES = {kind: name for name, kind in KINDS.items()}
 # The operations in one step: about a third of a second, which is how long Ctrl-C has to wait.
 _STEP_WORK = 2 * 10**9
 
@@ -68,7 +57,7 @@ def import_all() -> float:
 
 def kind_of(model: Model) -> tuple[str, Task]:
     """The estimator, as --estimator names it, and the task."""
-    return next(kind for kind, name in _CLASSES.items() if name == type(model).__name__)
+    return KINDS[type(model).__name__]
 
 
 def is_stream(model: Model) -> bool:
@@ -125,11 +114,10 @@ def load(path: str) -> Loaded:
     from kforward._loading import load_with_metadata
 
     model, metadata = load_with_metadata(path)
-    if (name := type(model).__name__) not in _CLASSES.values():
+    if (name := type(model).__name__) not in KINDS:
         raise InputError(f"{shown(path)} holds a {name}. Open it with kforward.load.")
-    if model.__sklearn_is_fitted__() and model._encoder is None:
-        names = getattr(model, "feature_names_in_", None)
-        model._encoder = Encoder(Schema.of_numbers(model.n_features_in_, names))
+    if model._encoder is None and (schema := schema_of(model)):
+        model._encoder = Encoder(schema)
     if not (isinstance(metadata, dict) and "command_line" in metadata):
         return Loaded(model)
     try:
@@ -139,31 +127,7 @@ def load(path: str) -> Loaded:
     return Loaded(model, baselines)
 
 
-def save(
-    path: PathName,
-    model: Model,
-    schema: Schema,
-    baselines: Baselines,
-    summarise: Callable[[Loaded], Summary],
-) -> None:
+def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
     model._encoder = cast(Encoder, model._encoder).with_schema(schema)
-    saved, summary = Loaded(model, baselines.export()), None
-    with suppress(np.linalg.LinAlgError):  # A model that cannot give its k must still be saved.
-        summary = summarise(saved).export()
-    model._save_with(path, {"command_line": {"baselines": saved.baselines, "summary": summary}})
-
-
-def plain(value: object) -> Any:
-    """A parameter or a label, as JSON can hold it."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM":
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [plain(part) for part in value]
-    return value if value is None or isinstance(value, bool | int | float | str) else str(value)
-
-
-def describe(model: Model) -> dict[str, object]:
-    estimator, task = kind_of(model)
-    return {"task": task, "estimator": estimator, "parameters": plain(model.get_params())}
+    saved = Loaded(model, baselines.export())
+    model._save_with(path, {"command_line": {"baselines": saved.baselines}}, saved.delay)

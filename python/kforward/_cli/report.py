@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from kforward._cli.run import Run
 from kforward._cli.scores import Score
-from kforward._table.columns import Column, Unused
-from kforward._table.notes import Notes, counted, listed, shown
+from kforward._models.describing import column_fields
+from kforward._table.notes import Notes, counted, shown
 
 _HEADINGS = {"mae": "MAE", "rmse": "RMSE", "r2": "R2", "accuracy": "accuracy"}
-_KINDS = {"order": "Time", "number": "Numbers", "date": "Dates", "category": "Categories"}
 _BASELINES = {
     "previous": "baseline: previous target",
     "mean": "baseline: mean so far",
@@ -41,19 +40,6 @@ def _figure(name: str, value: float | None) -> str:
 
 def rate(rows_per_second: float) -> str:
     return f"{round(rows_per_second, 2 - int(math.log10(max(1, rows_per_second)))):,.0f}"
-
-
-def fields(pairs: Sequence[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in pairs) + 2
-    return "\n".join(f"{label:<{width}}{text}" for label, text in pairs)
-
-
-def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
-    pairs = []
-    for kind, label in _KINDS.items():
-        if names := [column.name for column in columns if column.kind == kind]:
-            pairs.append((label, listed(names, 12)))
-    return pairs + [("Unused", str(column)) for column in columns if isinstance(column, Unused)]
 
 
 def run_fields(run: Run, reason: str, seconds: float = 0) -> list[tuple[str, str]]:

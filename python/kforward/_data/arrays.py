@@ -124,7 +124,10 @@ def as_table(values: Tabular, name: str = "X", may_be_empty: bool = False) -> Ta
     if sparse.issparse(values) and values.ndim == 2:
         if values.dtype.kind == "c":
             raise InputError(f"Complex data not supported: {name} must hold real numbers.")
-        table = sparse.csr_matrix(values, dtype=np.float64)
+        is_ready = type(values) is sparse.csr_matrix and values.dtype == np.float64
+        table = values if is_ready else sparse.csr_matrix(values, dtype=np.float64)
+        if not table.has_canonical_format:
+            (table := table.copy()).sum_duplicates()
     elif values is None or isinstance(values, str | Mapping):
         raise TypeError(f"{name} must be an array or a dataframe; got {type(values).__name__}.")
     else:

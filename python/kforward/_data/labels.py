@@ -16,7 +16,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
-from kforward._data.arrays import SKIP_ADVICE, Mask, is_missing
+from kforward._data.arrays import SKIP_ADVICE, Floats, Mask, is_missing
 from kforward._data.frames import Tabular, as_array, as_series, cells, objects, single_values
 
 
@@ -191,6 +191,10 @@ class Classes:
         new = [i for i in arrivals if self.number_of(keys[i]) < 0]
         classes = type(self)(_joined(self.labels, distinct[new])) if new else self
         return classes, np.array([classes.number_of(key) for key in keys], np.int64)[inverse]
+
+    def in_order(self, values: Floats) -> Floats:
+        """The core's columns, sorted by class."""
+        return values.take(self.order, axis=1)
 
     def decode(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
         """Labels for class numbers, where -1 stands for no label."""

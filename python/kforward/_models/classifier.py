@@ -165,7 +165,7 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
             X, y, sample_weight, wanted, delay, probabilities=bool(return_proba)
         )
         if return_proba:
-            rest[0] = rest[0][:, classes.order]
+            rest[0] = classes.in_order(rest[0])
             rest[0][numbers < 0] = np.nan
         if return_k:
             rest[-1] = self._by_row(rest[-1])
@@ -194,7 +194,7 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
             With exactly two classes, shape (n_rows,): the second score less the first.
         """
         (values,), classes = self._look_ahead(X, lookahead, ["values"])
-        scores: Floats = values[:, classes.order]
+        scores = classes.in_order(values)
         unseen = np.isneginf(scores)
         if unseen.any():
             lowest = np.where(unseen, 0.0, scores).min(axis=1, keepdims=True)
@@ -211,7 +211,7 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
         ndarray of shape (n_rows, n_classes)
         """
         (values,), classes = self._look_ahead(X, lookahead, ["values"], probabilities=True)
-        return values[:, classes.order]
+        return classes.in_order(values)
 
     def predict_log_proba(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
         """The logarithm of `predict_proba`; −∞ for a class that has no rows yet."""

@@ -130,7 +130,7 @@ class EncodedReader(RawReader):
         narrows = "n_layers" not in settings.plan  # A network's nodes need all of their inputs.
         return encoded.X, type(self)(self.encoder.without(rows, counted, narrows))
 
-    def _to_predict(self, X: Tabular, settings: Settings, name: str) -> Table:
+    def to_predict(self, X: Tabular, settings: Settings, name: str) -> Table:
         return self.encoder.encode(X, keyed=False, fill=self._gap_rule(settings)).X
 
     def _row_encoder(self, settings: Settings) -> RowEncoder:
@@ -192,14 +192,14 @@ class FileReader(EncodedReader):
             return self.columns.read(X, settings.owner, name, name == "X" and not learn), self
         return super().read(X, settings, name, learn)
 
-    def _to_predict(self, X: Tabular, settings: Settings, name: str) -> Table:
+    def to_predict(self, X: Tabular, settings: Settings, name: str) -> Table:
         if self._is_of_features(X):
             return self.read(X, settings, name)[0]
         if not (self._only_features or self.encoder.schema.spelling.missing):
             with suppress(TypeError, ValueError):  # Encoding rows of numbers only copies them.
                 if is_ordinary(rows := self.columns.read(X, settings.owner, name)):
                     return rows
-        return super()._to_predict(X, settings, name)
+        return super().to_predict(X, settings, name)
 
     def one_row(self, x: Tabular) -> NamedTable | Raw:
         names = x.keys() if hasattr(x, "keys") else column_names(x)

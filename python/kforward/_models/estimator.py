@@ -119,8 +119,9 @@ class Estimator(Stateful[Learned[B, O]]):
         -------
         self
         """
-        with self._lock:
-            self._learn_batch(self._read_batch(X, y, sample_weight))
+        if sample_weight is not None or not self._quick.learn_rows(X, y):
+            with self._lock:
+                self._learn_batch(self._read_batch(X, y, sample_weight))
         return self
 
     def learn_one(self, x: Tabular, y: Any, sample_weight: float = 1.0) -> Self:
@@ -200,8 +201,7 @@ class Estimator(Stateful[Learned[B, O]]):
     def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, O]:
         with self._lock:
             state = self._current()
-            rows, kept = state.reader.rows_to_predict(X, state.settings)
-            results = state.body.predict(rows, wanted, **query)
+            results, kept = state.body.predict_table(state.reader, state.settings, X, wanted, query)
             return [arrays.put_back(part, kept) for part in results], state.outputs
 
     def _predict_by_prior(self, x: Tabular) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """What the linear and the network bodies share: one or more linear heads."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kforward._base import conflicts
@@ -10,8 +10,13 @@ from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan
+from kforward._base.plans import Settings
 from kforward._base.resources import require_memory
-from kforward._models.body import Body, Spec
+from kforward._data.arrays import Mask, for_core
+from kforward._data.frames import Tabular
+from kforward._models.batch import Results
+from kforward._models.body import Body, Spec, require_numbers
+from kforward._models.reader import Reader
 from kforward._store.saved import Saved
 
 
@@ -44,6 +49,21 @@ class Heads(Body["native.Model"]):
                 *("so it cannot honour ", Setting("batch_size", size), ". Use "),
                 *(Setting("batch_size", 1), "."),
             )
+
+    def predict_table(
+        self,
+        reader: Reader,
+        settings: Settings,
+        X: Tabular,
+        wanted: Sequence[str],
+        query: Mapping[str, Any],
+    ) -> tuple[Results, Mask | None]:
+        """Looking through the rows takes as long as a linear prediction, so the core does both."""
+        rows = reader.to_predict(X, settings, "X")
+        if results := self.core.predict(for_core(rows), wanted, checked=False, **query):
+            return require_numbers(results), None
+        rows, kept = reader.complete_rows(rows, settings, "X")
+        return self.predict(rows, wanted, **query), kept
 
     def resize(self, count: int) -> None:
         old = self.core.output_count()
@@ -96,7 +116,7 @@ def _peak_doubles(plan: Plan, width: int, targets: int) -> int:
         copies = 2  # A block that fails is rolled back.
     elif p.ALPHA.of(plan) == "auto":
         copies = 3  # Other values are tried on copies.
-    if width <= 10_000 and not isinstance(k, str):
+    if width <= 10_000 and k not in p.BAYES_RULES and p.FORGETTING_FACTOR.of(plan) == 1:
         copies = 6  # Gram sums and their factor, before and after a call, and scratch.
     if plan.get("embeddings"):
         copies = 2  # Integer sums, of half the size, and their factor.

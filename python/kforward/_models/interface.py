@@ -22,8 +22,8 @@ class Adaptable(Protocol):
     def _plan(self) -> Plan:
         """The parameters, checked."""
 
-    def _save_with(self, path: PathName, metadata: object) -> None:
-        """Save, with any JSON-able metadata in the same atomic step."""
+    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int = 0) -> None:
+        """Save, with any JSON-able metadata in the same atomic step. `info` shows the delay."""
 
     @property
     def _encoder(self) -> Encoder | None:

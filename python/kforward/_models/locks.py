@@ -43,6 +43,7 @@ def _mark_orphans() -> None:
             lock.release()
         else:
             attributes[ATTRIBUTE] = _Orphaned()
+            attributes.pop("_quick", None)  # The compiled path takes no lock.
 
 
 if hasattr(os, "register_at_fork"):

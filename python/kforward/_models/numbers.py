@@ -1,6 +1,7 @@
 """The reader of a model's first rows, and that of arrays, sparse matrices and frames of numbers."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -13,7 +14,8 @@ from kforward._data.arrays import Mask, Table, as_floats, as_table, find_missing
 from kforward._data.columns import Columns, one_row
 from kforward._data.frames import NamedTable, Tabular, column_names, is_raw
 from kforward._models.encoded import EncodedReader, reader_of, some_rows
-from kforward._models.reader import NO_COLUMNS, Reader, Use, saved_columns
+from kforward._models.outputs import Quick
+from kforward._models.reader import NO_COLUMNS, Holder, Reader, Use, saved_columns
 from kforward._store.saved import Saved
 from kforward._table.encoding import Encoder
 from kforward._table.raw import Raw, read_row, read_table
@@ -49,6 +51,11 @@ class NumberReader(Reader):
                 row=int(gaps.argmax()),
             )
         return rows, self
+
+    def quick(self, core: Quick, state: Holder, lock: AbstractContextManager[object]) -> Quick:
+        names = self.columns.names or ()
+        state.core.names = names if len(set(names)) == len(names) else ()
+        return core
 
 
 class FirstReader(Reader):

@@ -24,6 +24,7 @@ class Quick:
     predict: Callable[[object], Any] = _decline
     learn: Callable[[object, Any, Any], bool | None] = _decline
     detail: Callable[[object], Any] = _decline  # With the deviation, or the probabilities.
+    learn_rows: Callable[[object, object], bool | None] = _decline  # A few, with no weights.
 
 
 class Outputs(Protocol):

@@ -69,14 +69,17 @@ class Reader(ABC):
         """The features of what `read` gave, and the reader after the rows that are ``counted``."""
         return rows, self
 
-    def _to_predict(self, X: Tabular, settings: Settings, name: str) -> Any:
+    def to_predict(self, X: Tabular, settings: Settings, name: str) -> Any:
         return self.read(X, settings, name)[0]
 
     def rows_to_predict(
         self, X: Tabular, settings: Settings, name: str = "X"
     ) -> tuple[Any, Mask | None]:
         """The rows that are not skipped, as the core takes them, and which those are."""
-        rows = self._to_predict(X, settings, name)
+        return self.complete_rows(self.to_predict(X, settings, name), settings, name)
+
+    def complete_rows(self, rows: Any, settings: Settings, name: str) -> tuple[Any, Mask | None]:
+        """The same, from what `to_predict` gave."""
         missing = arrays.find_missing(rows, name, settings.skips, self.features.names)
         kept = arrays.rows_kept(missing)
         return arrays.for_core(rows if kept is None else rows[kept]), kept

@@ -1,6 +1,6 @@
 """What every estimator and the encoder share: checked parameters, one guarded state, and saving."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, cast
@@ -16,7 +16,7 @@ from kforward._base.files import PathName
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan, Table
 from kforward._base.plans import Settings
-from kforward._models import locks
+from kforward._models import describing, locks
 from kforward._models.outputs import Quick
 from kforward._models.reader import Reader
 from kforward._store import checkpoint, pickles
@@ -173,9 +173,9 @@ class Stateful(BaseEstimator, Generic[S]):
         ValueError
             If a parameter is invalid, or a label or parameter is of a type that cannot be saved.
         """
-        self._save_with(path, None)
+        self._save_with(path, {})
 
-    def _save_with(self, path: PathName, metadata: object) -> None:
+    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int = 0) -> None:
         kind = type(self)
         if kind is not _own_class(kind):
             raise InputError(
@@ -186,6 +186,10 @@ class Stateful(BaseEstimator, Generic[S]):
             # A parameter that was just set takes effect first, so that predicting changes no byte.
             state = self._continued()
             saved = None if state is None else state.export()
+            if kind.__name__ in describing.KINDS:
+                # A model that cannot solve must be saved too.
+                with suppress(np.linalg.LinAlgError):
+                    metadata = {**metadata, "summary": describing.summarise(self, delay).export()}
             content = checkpoint.encode(
                 Record(kind.__name__, self.get_params(deep=False), saved, metadata)
             )

@@ -66,7 +66,11 @@ class Targets(Outputs):
 
     def quick(self, core: Quick, given: Given) -> Quick:
         # The core makes a lone target a float.
-        return core if self.flat or self.count > 1 else Quick(learn=core.learn)
+        return (
+            core
+            if self.flat or self.count > 1
+            else Quick(learn=core.learn, learn_rows=core.learn_rows)
+        )
 
     def by_output(self, values: Floats) -> Any:
         return values[0] if self.flat else values

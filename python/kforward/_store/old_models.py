@@ -28,6 +28,13 @@ def lift(record: Record, state: Saved) -> None:
             state.arrays[f"{found[1] or found[2] or ''}unit_weight"] = np.ones((1, 1))
     arrays = state.arrays
     for name in list(arrays):
+        if name.endswith(".dual.rows"):
+            arrays[name.replace("dual.rows", "dual.sizes")] = np.ones((arrays[name].shape[1], 1))
+        if name.endswith("hedge.next_refresh"):
+            for added in ("trial_rows", "gains", "gain_squares", "rests"):
+                arrays[name.replace("next_refresh", added)] = np.zeros((1, 1))
+        if found := re.fullmatch(r"(.*)head0\.hedge\.rows", name):
+            arrays[f"{found[1]}lone_row"] = np.zeros((1, 1))
         if name.endswith("warmup.held"):  # A network.
             for added in ("added_inputs", "warmup.whole"):
                 arrays[name.replace("warmup.held", added)] = np.zeros((1, 1))

@@ -62,4 +62,4 @@ class StreamLabels(Labels):
     def in_detail(self, results: Results) -> tuple[NDArray[Any], Floats]:
         """The labels, and the probabilities in the order of the sorted classes."""
         numbers, values = results
-        return self.decode(numbers), np.where(numbers[:, None] < 0, np.nan, values[:, self.order])
+        return self.decode(numbers), np.where(numbers[:, None] < 0, np.nan, self.in_order(values))

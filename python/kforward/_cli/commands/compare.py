@@ -18,6 +18,7 @@ from kforward._cli.run import Run
 from kforward._cli.task import FileTask
 from kforward._cli.transaction import transaction
 from kforward._io.options import Task
+from kforward._models.describing import aligned, describe
 
 _STYLES: dict[str, Given] = {
     "ridge": {"k": 0.0},
@@ -86,7 +87,7 @@ def _results(run: Run, learners: Mapping[_Entry, Learner]) -> list[dict[str, obj
     return [
         {
             **entry._asdict(),
-            "parameters": models.describe(learner.model)["parameters"],
+            "parameters": describe(learner.model)["parameters"],
             "scores": learner.score.values(),
             "rows_per_second": run.learned / learner.seconds,
         }
@@ -133,7 +134,7 @@ def _text(run: Run, learners: Mapping[_Entry, Learner]) -> str:
     everyone = scores | report.baselines(run)
     rates = [run.learned / learner.seconds for learner in learners.values()]
     pairs = report.run_fields(run, run.task.target.reason)
-    parts = [report.fields(pairs), report.score_table(everyone, rates)]
+    parts = [aligned(pairs), report.score_table(everyone, rates)]
     if best := report.best(scores):
         estimator, style = next(entry for entry in learners if str(entry) == best)
         flags = [f"--estimator {estimator}"] * (estimator != "linear")

@@ -4,7 +4,7 @@ import json
 import os
 
 from kforward._cli.options import Info
-from kforward._cli.summary import Summary, stored_summary
+from kforward._store.summary import Summary, stored_summary
 
 
 def info(options: Info) -> int:
@@ -18,6 +18,8 @@ def info(options: Info) -> int:
 
 
 def _from_the_model(path: str) -> Summary:
-    from kforward._cli import describing, models
+    from kforward._cli import models
+    from kforward._models.describing import summarise
 
-    return describing.summarise(models.load(path))
+    saved = models.load(path)
+    return summarise(saved.model, saved.delay)

@@ -6,7 +6,6 @@ import time
 
 from kforward._base.errors import InputError
 from kforward._cli import curves, models, output, paths, report
-from kforward._cli.describing import summarise
 from kforward._cli.idle import note_idle_options
 from kforward._cli.learner import Learner
 from kforward._cli.model_file import ModelFile
@@ -15,6 +14,7 @@ from kforward._cli.reading import kept_columns, open_file
 from kforward._cli.run import Run
 from kforward._cli.task import FileTask
 from kforward._cli.transaction import transaction
+from kforward._models.describing import aligned, describe
 from kforward._table.notes import shown
 from kforward._table.words import name_key
 
@@ -54,7 +54,7 @@ def learn(options: Learn) -> int:
         for name in files.cut_short:
             file.notes.add(f"Nothing read {name} to its end, so it lacks some of the output.")
         if model_file:
-            model_file.save(lambda to: models.save(to, model, run.schema, run.baselines, summarise))
+            model_file.save(lambda to: models.save(to, model, run.schema, run.baselines))
         note_idle_options([model], options.given, file.notes)
         is_taken = paths.take_standard_output(options.model, options.predictions, options.plot)
         with files.reporting():
@@ -69,7 +69,7 @@ def learn(options: Learn) -> int:
 
 def _result(run: Run, learner: Learner, seconds: float, resumed: bool) -> dict[str, object]:
     return {
-        **models.describe(learner.model),
+        **describe(learner.model),
         "resumed": resumed,
         "n_samples_seen": int(learner.model.n_samples_seen_),
         **({"n_pending": learner.pending} if run.delay else {}),
@@ -125,7 +125,7 @@ def _text(run: Run, learner: Learner, seconds: float, path: str | None, resumed:
         pairs.append(("Model", f"{path} ({state if resumed else 'new'})"))
     baselines = report.baselines(run)
     scores = {models.kind_of(learner.model)[0]: learner.score, **baselines}
-    parts = [report.fields(pairs), report.score_table(scores)]
+    parts = [aligned(pairs), report.score_table(scores)]
     if report.best(scores) in baselines:
         parts.append("A baseline does better. 'kforward compare' tries other settings.")
     return "\n\n".join(parts)

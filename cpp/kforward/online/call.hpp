@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "kforward/base/rows.hpp"
 #include "kforward/base/team.hpp"
+#include "kforward/linalg/rows.hpp"
 
 namespace kforward {
 
@@ -43,7 +43,11 @@ struct Query {
   const Rows* batch = nullptr;  // Otherwise this batch is, or nothing.
   bool probabilities = false;   // In place of a classifier's scores.
   bool noisy = true;            // Deviations are a new observation's, not the function's.
+  bool checked = true;          // If not, a learner that takes such rows may throw UncheckedValue.
 };
+
+// A row may have a value that is NaN, infinite or too large. The caller finds and names it.
+struct UncheckedValue : std::exception {};
 
 // What a learner has to say under one name: a matrix for each head, or for each part.
 using Description = std::vector<Matrix>;

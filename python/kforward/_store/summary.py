@@ -1,4 +1,4 @@
-"""What ``info`` prints. ``learn`` stores it in the model's file, from which it is read without
+"""What ``kforward info`` prints. It is stored in a model's file, from which it is read without
 importing NumPy or scikit-learn."""
 
 import json
@@ -27,7 +27,7 @@ def stored_summary(path: str) -> Summary | None:
     """None unless the file is whole and this release wrote one. Loading then names any fault."""
     try:
         header = json.loads(str(container.read_sections(path)[0], "ascii"))
-        values, before, after = json.loads(header["metadata"]["command_line"]["summary"])
+        values, before, after = json.loads(header["metadata"]["summary"])
         is_text = (before + after).replace("\n", "").isprintable()
         is_current = header["written_by"] == __version__
         return Summary(dict(values), before, after) if is_text and is_current else None

@@ -1,0 +1,77 @@
+#include "kforward/forward/linear_predictor.hpp"
+
+#include "kforward/kernels/linear.hpp"
+#include "kforward/kernels/vectors.hpp"
+#include "kforward/linalg/matrices.hpp"
+
+namespace kforward {
+namespace {
+
+// With more, a product of matrices repays its packing.
+constexpr Index kMostFusedTargets = 12;
+constexpr double kLargestSquares = 1e-10 * kLargestValue * kLargestValue;
+
+}  // namespace
+
+LinearPredictor::LinearPredictor(Matrix theta, Matrix centre, Matrix baseline,
+                                 SparseColumns columns)
+    : theta_(std::move(theta)),
+      transposed_(transposed(theta_)),
+      centre_(std::move(centre)),
+      baseline_(std::move(baseline)),
+      columns_(std::move(columns)) {}
+
+Index LinearPredictor::block_rows(const Rows& rows) const {
+  if (goes_by_entries(rows)) return std::max<Index>(256, 16384 / theta_.cols());
+  if (theta_.cols() > kMostFusedTargets) return 192;
+  return std::max<Index>(32, 16384 / (theta_.rows() + theta_.cols()) / 8 * 8);
+}
+
+bool LinearPredictor::predict(const Rows& rows, MatrixMap out, Scratch& scratch, Team& team) const {
+  if (goes_by_entries(rows)) return predict_sparse(*rows.sparse(), out, scratch);
+  if (out.cols() <= kMostFusedTargets || out.rows() <= 4) {
+    const kernels::LinearMap map{centre_.data(), kernels::block_of(transposed_), baseline_.data()};
+    const auto apply = [&](auto block) {
+      return kernels::apply_linear(map, block, kernels::block_of(out)) <= kLargestSquares;
+    };
+    if (const auto singles = rows.block<float>(); singles && singles->step == 1)
+      return apply(*singles);
+    return apply(kernels::BlockIn(kernels::block_of(rows.view(0, rows.rows(), scratch))));
+  }
+  MatrixMap centred = scratch.matrix(rows.rows(), rows.cols());
+  rows.read(0, centred);
+  for (Index i = 0; i < out.rows(); ++i) {
+    kernels::add_multiple(&centred(i, 0), -1, centre_.data(), centred.cols());
+    std::copy_n(baseline_.data(), out.cols(), &out(i, 0));
+  }
+  add_product(out, centred, theta_, Form::kPlain, 1.0, team);
+  return kernels::dot(centred.data(), centred.data(), centred.size()) <= kLargestSquares;
+}
+
+bool LinearPredictor::predict_sparse(const Rows::Sparse& rows, MatrixMap out,
+                                     Scratch& scratch) const {
+  const Index d = theta_.rows(), m = theta_.cols();
+  double *const rest = scratch.vector(d + m).data(), *const baseline = rest + d;
+  for (Index j = 0; j < d; ++j) rest[j] = columns_.is_full(j) ? 0.0 : centre_(0, j);
+  for (Index t = 0; t < m; ++t)
+    baseline[t] = baseline_(0, t) - kernels::dot(rest, &transposed_(t, 0), d);
+  const double* const theta = theta_.data();
+  for (Index i = 0; i < out.rows(); ++i) {
+    double* const own = &out(i, 0);
+    if (m == 1) {
+      double sum = *baseline;
+      columns_.visit(rows, i, centre_.data(), rest,
+                     [&](Index j, double x) { sum += x * theta[j]; });
+      *own = sum;
+    } else {
+      std::copy_n(baseline, m, own);
+      columns_.visit(rows, i, centre_.data(), rest,
+                     [&](Index j, double x) { kernels::add_multiple(own, x, theta + j * m, m); });
+    }
+  }
+  const double* const values = rows.values + rows.row_starts[0];
+  return kernels::dot(values, values, rows.row_starts[out.rows()] - rows.row_starts[0]) <=
+         kLargestSquares;
+}
+
+}  // namespace kforward
