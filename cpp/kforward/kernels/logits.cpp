@@ -31,7 +31,7 @@ void to_logits(double* scores, Index count, double factor) {
 }  // namespace
 
 void to_probabilities(BlockOut scores, double factor, double sharpness) {
-  constexpr double kLeastExponent = -700;
+  constexpr double kUnderflow = -700;
   const Index classes = scores.cols, count = scores.rows * classes;
   to_logits(scores.data, count, factor);
   for (Index i = 0; i < scores.rows; ++i) {
@@ -39,7 +39,7 @@ void to_probabilities(BlockOut scores, double factor, double sharpness) {
     double top = row[0];
     for (Index c = 1; c < classes; ++c) top = std::max(top, row[c]);
     for (Index c = 0; c < classes; ++c)
-      row[c] = std::max(sharpness * (row[c] - top), kLeastExponent);
+      row[c] = std::max(sharpness * (row[c] - top), kUnderflow);
   }
   exp(scores.data, count);
   for (Index i = 0; i < scores.rows; ++i) {
