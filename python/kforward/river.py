@@ -131,7 +131,11 @@ class _Adapter:
     def learn_many(self, X: Tabular, y: Tabular, w: Tabular = None) -> None:
         """Learn the rows of a dataframe, whose column names are the keys."""
         with self._admitting(X):
-            self.estimator_.partial_fit(self._table(X), y, sample_weight=w)
+            if isinstance(self.estimator_, ForwardClassifier):
+                # river expects the very model that learn_one gives, with its calibration.
+                self.estimator_.prequential(self._table(X), y, w, return_proba=True)
+            else:
+                self.estimator_.partial_fit(self._table(X), y, sample_weight=w)
 
     def _admitting(self, x: Row | Tabular) -> AbstractContextManager[None]:
         """An encoder's first row fixes its columns."""
@@ -304,7 +308,8 @@ class Classifier(_Adapter, base.Classifier):
     def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Any, float]:
         """The probability of each class; empty where `predict_one` gives None."""
         try:
-            return cast(dict[Any, float], self.estimator_.predict_proba_one(self._row(x)))
+            row = self._full_row(x) or self._row(x)
+            return cast(dict[Any, float], self.estimator_.predict_proba_one(row))
         except (TypeError, ValueError):
             self._blame_key(x)
             raise

@@ -207,3 +207,25 @@ def test_calibration_outlives_a_class_that_has_faded():
     faded = kf.ForwardClassifier(k=0, forgetting_factor=0.99).fit(rows, np.r_[2, labels[1:]])
     confidences = [model.predict_proba(rows[:500]).max(axis=1).mean() for model in (plain, faded)]
     assert confidences[1] == pytest.approx(confidences[0], abs=0.01)
+
+
+@pytest.mark.parametrize("order", ["mixed", "sorted"])
+@pytest.mark.parametrize("options", [{}, {"forgetting_factor": 0.99}, {"alpha": 1.0, "k": 1}])
+def test_row_by_row_the_calibration_lags_little_and_asking_changes_nothing(order, options):
+    X, y = class_data(900, 70, 4)
+    X += 6 * np.random.default_rng(1).normal(size=X.shape)
+    rows = np.argsort(y, kind="stable") if order == "sorted" else np.arange(900)
+    X, y = X[rows], y[rows]
+    asked, quiet, lagging = kf.ForwardClassifier(**options), kf.ForwardClassifier(**options), []
+    for place, (x, label) in enumerate(zip(X, y, strict=True)):
+        known = asked.predict_proba_one(x)
+        lagging.append([known.get(c, 0) for c in range(4)])
+        asked.learn_one(x, label)
+        quiet.learn_one(x, label)
+        quiet = pickle.loads(pickle.dumps(quiet)) if place % 97 == 0 else quiet
+    assert snapshot(asked) == snapshot(quiet)
+    whole = kf.ForwardClassifier(**options).prequential(X, y, return_proba=True)[1]
+    assert_close(whole[1:], lagging[1:])
+    current = kf.ForwardClassifier(**options).partial_fit(X, y)
+    np.testing.assert_array_equal(asked.predict(X), current.predict(X))
+    assert np.abs(asked.predict_proba(X) - current.predict_proba(X)).mean() < 0.02

@@ -38,8 +38,7 @@ void to_probabilities(BlockOut scores, double factor, double sharpness) {
     double* const row = scores.row(i);
     double top = row[0];
     for (Index c = 1; c < classes; ++c) top = std::max(top, row[c]);
-    for (Index c = 0; c < classes; ++c)
-      row[c] = std::max(sharpness * (row[c] - top), kUnderflow);
+    for (Index c = 0; c < classes; ++c) row[c] = std::max(sharpness * (row[c] - top), kUnderflow);
   }
   exp(scores.data, count);
   for (Index i = 0; i < scores.rows; ++i) {

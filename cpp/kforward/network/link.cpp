@@ -26,18 +26,24 @@ class CalibratedLink final : public Link {
 
   bool reads_heads() const override { return settings_.cosine; }
 
-  Readout read_out(const Heads& heads, bool probabilities, Cache& cache,
+  bool is_calibrated() const override { return !settings_.only_scores; }
+
+  Readout read_out(const Heads& heads, bool probabilities, const KeptScores& kept, Cache& cache,
                    Team& team) const override {
     auto& [decoder, sharpness] = cache.readout;
     const RowVector& factors = heads.weights.factors();
     if (settings_.cosine && !decoder)
       decoder = std::make_shared<const CosineDecoder>(heads.all, factors, team);
     if (!probabilities) return {decoder, std::nullopt};
+    SimulatedSharpness& simulation = cache.simulation.value;
+    if (kept.holds())
+      return {decoder, std::min(kept.sharpness(simulation, team), settings_.sharpest)};
     if (!sharpness) {
-      sharpness = heads.weights.by_error() && !decoder
-                      ? sharpness_from_brier(heads.all.front().leader().target_mean(),
-                                             heads.weights.brier())
-                      : cache.calibrator.value.sharpness(heads.all, factors, decoder.get(), team);
+      sharpness =
+          heads.weights.by_error() && !decoder
+              ? sharpness_from_brier(heads.all.front().leader().target_mean(),
+                                     heads.weights.brier())
+              : simulation.find(score_distribution(heads.all, factors, decoder.get(), team), team);
     }
     return {decoder, std::min(*sharpness, settings_.sharpest)};
   }

@@ -37,7 +37,7 @@ class Link {
 
     std::vector<LinearPredictor> predictors;  // Plain ridge's, for each head.
     Readout readout;
-    Uncopied<Calibrator> calibrator;
+    Uncopied<SimulatedSharpness> simulation;
   };
 
   static std::shared_ptr<const Link> make(const ModelSettings& settings);
@@ -45,7 +45,11 @@ class Link {
 
   // Whether its labels depend on the heads' state, and so must be read out again for each batch.
   virtual bool reads_heads() const { return false; }
-  virtual Readout read_out(const Heads&, bool /*probabilities*/, Cache&, Team&) const { return {}; }
+  virtual bool is_calibrated() const { return false; }
+  virtual Readout read_out(const Heads&, bool /*probabilities*/, const KeptScores&, Cache&,
+                           Team&) const {
+    return {};
+  }
 
   // In place: on each head's scores, and then on their weighted mean. `labels` may be null.
   virtual void apply_to_head(MatrixMap, const SeenClasses&) const {}

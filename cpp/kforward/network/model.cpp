@@ -122,15 +122,23 @@ bool Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
         count = may_sum ? rest.size() : 0;
         reviews &= !may_sum;
       } else {
-        count = std::min(rest.size(), block);
-        pipeline_.learn(read(span.stream, rest.first, count), batch_size,
-                        outputs.from(rest.first, targets(), head_count()), team);
-        rows_seen_ += count;
+        count = learn_block(rest, std::min(rest.size(), block), batch_size, outputs, team);
       }
     }
     if (reviews) pipeline_.review(team, true);
   }
   return false;
+}
+
+// Returns how many of the span's first rows it has learned.
+Index Model::learn_block(const Span& span, Index most, Index batch_size, const Outputs& outputs,
+                         Team& team) {
+  const Batch all = read(span.stream, span.first, most);
+  const Batch rows = all.part(0, outputs.probabilities ? pipeline_.steady_rows(all) : most);
+  pipeline_.learn(rows, batch_size, outputs.from(span.first, targets(), head_count()), team);
+  rows_seen_ += rows.size();
+  pipeline_.follow_scores(rows, outputs.probabilities || span.stream.rows.rows() == 1, team);
+  return rows.size();
 }
 
 const double* Model::weights_of(const Stream& stream, Index first, Index count) {

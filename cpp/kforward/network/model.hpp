@@ -108,6 +108,8 @@ class Model final : public Copyable<Model> {
   bool learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                     const Call& call);
   bool learn_span(const Span& span, const Outputs& outputs, const Call& call);
+  Index learn_block(const Span& span, Index most, Index batch_size, const Outputs& outputs,
+                    Team& team);
   Index next_review(const Span& span, bool predicts) const;
   bool can_sum_bytes(const Span& span);
   void predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call);

@@ -45,7 +45,10 @@ class Deviations {
 // Making the parts.
 
 Pipeline::Pipeline(const ModelSettings& settings, ModelArrays arrays)
-    : settings_(settings), prior_(std::move(arrays.prior)), link_(Link::make(settings)) {
+    : settings_(settings),
+      prior_(std::move(arrays.prior)),
+      link_(Link::make(settings)),
+      kept_scores_(std::max<Index>(0, settings.targets)) {
   require(settings.inputs > 0 && settings.targets > 0, "A model needs columns.");
   require(
       prior_.size() == 0 || (prior_.rows() == settings.inputs && prior_.cols() == settings.targets),
@@ -111,8 +114,8 @@ Index Pipeline::fitting_block_rows() const {
 void Pipeline::learn(const Batch& rows, Index batch_size, const Outputs& outputs, Team& team) {
   for (Head& own : heads_.change_keeping_cache().all) own.state().prepare(team);
   Readout readout;
-  if (outputs.any() && link_->reads_heads())
-    readout = link_->read_out(*heads_, false, heads_.cache(), team);
+  if (outputs.probabilities || (outputs.any() && link_->reads_heads()))
+    readout = link_->read_out(*heads_, outputs.probabilities, kept_scores_, heads_.cache(), team);
   const bool tiny = rows.size() * width() * size() < 256;  // Even counting its flops would show.
   if (!can_fail() && (tiny || flops(rows.size(), batch_size) < 1.5 * Team::kLongestHold)) {
     const Team::Hold hold(team);
@@ -126,6 +129,11 @@ void Pipeline::learn(const Batch& rows, Index batch_size, const Outputs& outputs
     throw;
   }
   if (!can_fail()) backup_.value.clear();  // Such blocks are too rare to keep the memory for.
+}
+
+void Pipeline::follow_scores(const Batch& rows, bool one_by_one, Team& team) {
+  if (!one_by_one || !is_linear() || !link_->is_calibrated()) return kept_scores_.drop();
+  kept_scores_.follow(rows, head(0), class_counts_, team);
 }
 
 // Calls take(its place, the head, its features and targets) for each head.
@@ -177,6 +185,7 @@ bool Pipeline::prefers_sums(Index rows) const {
 }
 
 void Pipeline::sum(const Batch& rows, Team& team) {
+  kept_scores_.drop();
   for_each_head(rows, team,
                 [&](Index, Head& own, const Batch& features) { own.state().sum(features, team); });
   count_classes(rows.targets, rows.weights, 1);
@@ -189,6 +198,7 @@ bool Pipeline::prefers_entries(const Rows& rows) const {
 }
 
 void Pipeline::sum(const SparseBatch& rows, Team& team) {
+  kept_scores_.drop();
   heads_.change().all.front().state().sum(rows, team);
   count_classes(rows.targets, rows.weights, 1);
 }
@@ -262,6 +272,7 @@ void Pipeline::reweight(const Batch& row, const double* record, Team& team) {
 void Pipeline::review(Team& team, bool hurried) {
   // A search costs about as much as 3d rows.
   const Team::Hold hold(team, flops(3 * width(), 1) < Team::kLongestHold);
+  kept_scores_.drop();
   Heads& heads = heads_.change();
   for (Head& own : heads.all) own.state().choose_alpha(hurried, team);
   heads.weights.update(heads.all, team);
@@ -276,7 +287,8 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
     *record = static_cast<double>(head(0).state().has_rows() ? head(0).state().size() : 0);
   }
   for (const Head& own : heads_->all) own.state().solve(team);
-  const Readout readout = link_->read_out(*heads_, query.probabilities, heads_.cache(), team);
+  const Readout readout =
+      link_->read_out(*heads_, query.probabilities, kept_scores_, heads_.cache(), team);
   // Solving for θ costs as much as substituting one row for each target.
   const bool by_theta = head(0).is_ridge() && !record && !outputs.ks &&
                         (rows.rows() > settings_.targets || solves_for_lone_rows());
@@ -427,6 +439,7 @@ void Pipeline::restart(Team& team) {
   for (Head& own : heads_.change().all) own.restart();
   reset_weights();
   class_counts_.setZero();
+  kept_scores_.drop();
 }
 
 void Pipeline::allow_held_rows(bool allowed, Team& team) {
@@ -441,6 +454,7 @@ void Pipeline::configure(const ModelSettings& settings, Team& team) {
   settings_.head.k = settings.head.k;
   settings_.link = settings.link;
   link_ = Link::make(settings_);
+  kept_scores_.drop();
   configure_heads(team);
   if (settings.head.alpha.rule == old.rule && settings.head.alpha.value == old.value) return;
   heads_.change().weights.update(heads_->all, team);
@@ -489,12 +503,14 @@ void Pipeline::select_targets(const Selection& selection) {
           "These targets cannot be selected.");
   for (Head& own : heads_.change().all) own.state().select_targets(selection);
   class_counts_ = select_columns(class_counts_, selection);
+  kept_scores_.select_targets(selection);
   settings_.targets = class_counts_.size();
 }
 
 void Pipeline::archive(Archive archive) {
   archive.field("class_counts", class_counts_);
   archive.flag("lone_row", learned_lone_row_);
+  kept_scores_.archive(archive.section("kept_scores"));
   change_map().archive(archive);
   if (Team alone; archive.loading()) {
     configure_heads(alone);

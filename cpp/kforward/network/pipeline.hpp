@@ -27,6 +27,11 @@ class Pipeline {
   }
   // The caller tells whether the latest call brought a single row.
   void note_lone_row(bool lone) { learned_lone_row_ = lone && may_solve_for_lone_rows(); }
+  // And after each learn(), whether its rows were learned one by one. See KeptScores.
+  void follow_scores(const Batch& rows, bool one_by_one, Team& team);
+  Index steady_rows(const Batch& rows) const {
+    return link_->is_calibrated() ? kept_scores_.steady_rows(rows) : rows.size();
+  }
 
   // The two other ways to learn, and to unlearn, as in ridge/state.hpp. They are for heads that do
   // not learn from their predictions, and leave the pipeline spoiled if they throw.
@@ -121,6 +126,7 @@ class Pipeline {
   Cached<Heads, Link::Cache> heads_;
   std::shared_ptr<const Link> link_;
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
+  KeptScores kept_scores_;
   bool allows_held_rows_;
   bool learned_lone_row_ = false;
   Index block_rows_;

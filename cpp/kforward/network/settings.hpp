@@ -13,6 +13,7 @@ struct LinkSettings {
   bool softmax = false;  // The paper's (71), in place of calibrated probabilities.
   bool cosine = false;   // See forward/decoder.hpp.
   double sharpest = HUGE_VAL;
+  bool only_scores = false;  // Nobody will ask for its probabilities.
 };
 
 struct ModelSettings {

@@ -29,12 +29,14 @@ struct Outputs {
   std::int64_t* labels = nullptr;  // n: the best class, or −1 while there is none
   double* deviations = nullptr;    // n × m
   double* ks = nullptr;            // n × heads
+  bool probabilities = false;      // Only for a linear learn(): `values` are those, and not scores.
 
   bool any() const { return values || labels || ks; }
   // Those of the rows from this one on.
   Outputs from(Index row, Index targets, Index heads) const {
     const auto skip = [row](auto* data, Index width) { return data ? data + row * width : data; };
-    return {skip(values, targets), skip(labels, 1), skip(deviations, targets), skip(ks, heads)};
+    return {skip(values, targets), skip(labels, 1), skip(deviations, targets), skip(ks, heads),
+            probabilities};
   }
 };
 

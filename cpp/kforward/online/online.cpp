@@ -74,16 +74,17 @@ class Online::Pass {
       if (first > 0) call_.team.poll();
       const Index one_batch = end_of_batch(first) - first;
       while (next_unlabelled() < timing_.place(first + one_batch - 1)) predict_unlabelled(total);
-      const bool in_blocks =
-          !by_turns && (!robust || (learner_.is_faster_in_blocks() &&
-                                    learner_.rows_seen() >= RobustLoss::kFirstRows));
+      const bool in_blocks = by_turns ? gives_probabilities_in_blocks(batch)
+                                      : !robust || (learner_.is_faster_in_blocks() &&
+                                                    learner_.rows_seen() >= RobustLoss::kFirstRows);
       Index last = first + one_batch;
       while (in_blocks && last < total && last - first < run &&
              timing_.place(end_of_batch(last) - 1) < next_unlabelled()) {
         last = end_of_batch(last);
       }
       const LabelledRows rows = read(stream, first, last - first);
-      const Outputs outputs = outputs_from(first);
+      Outputs outputs = outputs_from(first);
+      outputs.probabilities = by_turns && in_blocks;
       double* const own_used = used ? used + first : nullptr;
       count = 0;
       if (in_blocks && !robust) {
@@ -141,6 +142,11 @@ class Online::Pass {
     }
     learn_due(timing_.delay - (timing_.length - passed));
     online_.pending_.skip(timing_.length - passed);
+  }
+
+  bool gives_probabilities_in_blocks(Index batch) const {
+    return query_.probabilities && learner_.is_linear() && !online_.robust_ && batch == 1 &&
+           learner_.targets() == targets_;
   }
 
   void predict_and_learn(const LabelledRows& batch, const Outputs& outputs, double* used) {

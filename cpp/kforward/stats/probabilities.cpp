@@ -45,30 +45,36 @@ const Matrix& SimulatedSharpness::noise(Index classes) {
 }
 
 // The log-likelihood's slope in γ is the sum of the true classes' logits, `own`, less its expected
-// value. It falls as γ grows, and this is the middle of the cell in which it changes sign. One row
-// hardly moves that, so the search takes doubling steps from the last.
+// value. It falls as γ grows, and this is the middle of the cell in which it changes sign. The
+// search starts from the last such cell and takes secant steps, or halves if those are slow.
 double SimulatedSharpness::likeliest(const Matrix& logits, double own) {
   const auto sharpness_at = [](double edge) {
     return kFlattest * std::pow(kSharpest / kFlattest, edge / kSharpnessCells);
   };
-  int low = 0, high = kSharpnessCells;
-  int edge = last_cell_.value_or(0);
-  for (int step = 1; high - low > 1; step = std::min(2 * step, kSharpnessCells)) {
-    if (edge <= low || edge >= high) {
-      edge = (low + high) / 2;
-      step = kSharpnessCells;
-    }
-    const bool rises =
-        own > kernels::sum_of_expected_logits(kernels::block_of(logits), sharpness_at(edge));
+  int low = 0, high = kSharpnessCells, edge = last_cell_, last_edge = 0;
+  double last_excess = 0;
+  for (int steps = 0; high - low > 1; ++steps) {
+    edge = std::clamp(edge, low + 1, high - 1);
+    const double expected =
+        kernels::sum_of_expected_logits(kernels::block_of(logits), sharpness_at(edge));
+    const bool rises = own > expected;
     (rises ? low : high) = edge;
-    edge += rises ? step : -step;
+    // Both sums are negative, and the logarithm of their ratio is nearly straight in log γ.
+    const double excess = std::log(expected / own);
+    const double slope = steps == 0 ? 0.003 : (last_excess - excess) / (edge - last_edge);
+    const double root = edge + excess / slope;
+    last_excess = excess;
+    last_edge = edge;
+    const bool trusts = steps < 8 && root > low - 1 && root < high + 1;
+    edge = trusts ? static_cast<int>(root) + rises : (low + high) / 2;
   }
   last_cell_ = low;
   return sharpness_at(low + 0.5);
 }
 
-double SimulatedSharpness::find(const RowVector& shares, const Matrix& means, const Matrix& root,
-                                Team& team) {
+double SimulatedSharpness::find(const ScoreDistribution& scores, Team& team) {
+  const auto& [shares, means, root] = scores;
+  if (shares.size() == 0) return 1;
   Matrix logits = product(root, noise(shares.size()), Form::kPlain, team);
   const Index samples = logits.cols();
   Selection ends{0};  // Of each class's run of samples.

@@ -11,8 +11,6 @@
 // The first two are for apply_link().
 #pragma once
 
-#include <optional>
-
 #include "kforward/base/records.hpp"
 #include "kforward/base/team.hpp"
 
@@ -24,19 +22,25 @@ void softmax(double* scores, Index classes, double sharpness = 1);
 // large.
 void apply_link(MatrixMap scores, double sharpness);
 
+// Class c has shares[c] of the rows, with scores of the mean means.row(c) and the covariance
+// root·rootᵀ. It is empty if nothing is known.
+struct ScoreDistribution {
+  RowVector shares;
+  Matrix means, root;
+};
+
 // It keeps what the last call can spare the next, which changes no result.
 class SimulatedSharpness {
  public:
-  // The γ on a fixed grid under which simulated rows are likeliest. Class c has shares[c] of them,
-  // with scores of the mean means.row(c), and the covariance root·rootᵀ.
-  double find(const RowVector& shares, const Matrix& means, const Matrix& root, Team& team);
+  // The γ on a fixed grid under which simulated rows are likeliest.
+  double find(const ScoreDistribution& scores, Team& team);
 
  private:
   const Matrix& noise(Index classes);
   double likeliest(const Matrix& logits, double own);
 
-  Matrix noise_;  // A column for each simulated row.
-  std::optional<int> last_cell_;
+  Matrix noise_;          // A column for each simulated row.
+  int last_cell_ = 2400;  // Where γ is about 2.
 };
 
 // γ = 1.125·m^0.38·exp(−1.1·B) for m classes with these shares, and a Brier score B. The three

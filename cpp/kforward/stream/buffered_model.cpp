@@ -34,6 +34,7 @@ Model BufferedModel::new_model() const {
   settings.inputs = recipe_.width;
   settings.targets = std::max<Index>(1, classes_);
   settings.classifier = classes_ > 0;
+  settings.link.only_scores = true;
   settings.head.forgetting = recipe_.memory.forgetting;
   settings.head.alpha = {AlphaSettings::Rule::kEvidence,
                          std::max(1.0, static_cast<double>(recipe_.nodes) / 100)};

@@ -34,7 +34,8 @@ def lift(record: Record, state: Saved) -> None:
             for added in ("trial_rows", "gains", "gain_squares", "rests"):
                 arrays[name.replace("next_refresh", added)] = np.zeros((1, 1))
         if found := re.fullmatch(r"(.*)head0\.hedge\.rows", name):
-            arrays[f"{found[1]}lone_row"] = np.zeros((1, 1))
+            for added in ("lone_row", "kept_scores.age", "kept_scores.rows_left"):
+                arrays[f"{found[1]}{added}"] = np.zeros((1, 1))
         if name.endswith("warmup.held"):  # A network.
             for added in ("added_inputs", "warmup.whole"):
                 arrays[name.replace("warmup.held", added)] = np.zeros((1, 1))
