@@ -61,6 +61,7 @@ def main() -> None:
     for module in "linear", "single_rows", "storage", "tables", "scaling":
         importlib.import_module(f"benchmarks.wide.{module}")
     warnings.simplefilter("ignore", ConvergenceWarning)
+    del os.environ["OMP_NUM_THREADS"]  # It would cap our n_jobs too.
 
     print(f"{processor()}, the {kf.instruction_set()} build, seed {options.seed}.\n")
     print("| call | shape | ms | ratios |\n|---|---|---:|---|")
