@@ -23,6 +23,7 @@ STORAGE = "`save`, `load` and `merge`, against NumPy's files and sums"
 INFO = "`kforward info`, against importing NumPy"
 THREADS = "two threads, against one"
 TENFOLD = "ten times the rows, against ten calls"
+PLAIN_GP = "the GP's `fit`, against its plain method in 300 steps"
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,9 @@ class SparseGPRegressor(BaseRegressor[Process, Targets]):
         steps of ``max(2M, 128)`` rows and predicts row by row. Rows that wait for their step count
         in predictions at once. With a ``delay``, each row is predicted alone.
     n_passes : int or "auto", default="auto"
-        The shuffled passes in which `fit` learns the basis: ``"auto"`` makes enough for 300 steps,
-        from 5 to 150. One more, cheaper pass then makes the posterior exact for that basis.
+        The shuffled passes in which `fit` learns the basis: ``"auto"`` makes from 40 on few rows
+        down to 5 on many, and 150 if each row is an inducing point. One more, cheaper pass then
+        makes the posterior exact for that basis.
     learn_basis : bool, default=True
         Learn the inducing points, the length scales, the signal variance and the noise. Otherwise
         they stay as they start, and one pass gives Titsias' batch solution.

@@ -21,6 +21,8 @@ inline void archive_parameters(Archive archive, Parameters& parameters, double l
 struct Rates {
   double kernel;  // The stride of log ℓ, log s and log σ².
   double points;  // A factor on kPointRate and kWidthRate.
+  // The least share of the second moment that a step replaces, and half that of the first.
+  double haste = 0;
 };
 
 class Adam {
@@ -30,13 +32,15 @@ class Adam {
   // One step, for the gradient of a bound on rows of this total weight.
   void ascend(Parameters& at, Parameters gradient, double weight, Rates rates) {
     ++steps_;
-    const double first_bias = 1 - std::pow(first_decay_, static_cast<double>(steps_));
-    const double second_bias = 1 - std::pow(second_decay_, static_cast<double>(steps_));
+    const double first_decay = std::min(first_decay_, 1 - 2 * rates.haste);
+    const double second_decay = std::min(second_decay_, 1 - rates.haste);
+    const double first_bias = 1 - std::pow(first_decay, static_cast<double>(steps_));
+    const double second_bias = 1 - std::pow(second_decay, static_cast<double>(steps_));
     // Updates the moments, and returns the direction of ascent, which is about ±1.
     const auto direction = [&](double slope, double& first, double& second) {
       slope = std::clamp(slope / weight, -kClip, kClip);
-      first += (1 - first_decay_) * (slope - first);
-      second += (1 - second_decay_) * (slope * slope - second);
+      first += (1 - first_decay) * (slope - first);
+      second += (1 - second_decay) * (slope * slope - second);
       return first / first_bias / (std::sqrt(second / second_bias) + 1e-8);
     };
     const auto directions = [&](auto part) -> auto& {

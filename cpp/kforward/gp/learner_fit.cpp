@@ -7,10 +7,21 @@
 namespace kforward::gp {
 namespace {
 
-// A fit that is left to choose makes this many steps, within these numbers of passes.
-constexpr Index kFitSteps = 300;
-constexpr Index kLeastPasses = 5;
-constexpr Index kMostPasses = 150;
+struct Course {
+  Index passes;
+  double haste;  // See Rates.
+};
+
+// A few batches need far fewer steps than many do, provided that Adam's moments forget the large
+// first gradients in time. An exact process is cheap, and overfits if it is hurried.
+Course automatic_course(Index batches, bool exact) {
+  constexpr Index kLongSteps = 300, kShortSteps = 60;
+  const auto passes_for = [batches](Index steps) { return (steps + batches - 1) / batches; };
+  const Index passes = std::clamp<Index>(passes_for(kShortSteps), 10, 40);
+  if (exact || passes * batches >= kLongSteps)
+    return {std::clamp<Index>(passes_for(kLongSteps), 5, 150), 0};
+  return {passes, 0.2 * std::min(1.0, ratio(kShortSteps, passes * batches))};
+}
 
 // Nearly linear effects, such as those of many categories, drive s and every ℓ up together, until
 // the jitter hides the inputs. With 40 categories and M = 256, nMSE is 0.007 with this limit on the
@@ -24,7 +35,6 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
   // Rows with an outlier are evidence like any other, but have no say in the scale or the basis.
   const Sample outliers = sample.remove_outliers(settings, call);
   const Index rows = sample.size();
-  Index passes = settings.passes;
   learner = from_sample(settings, sample, call);
   Learner& self = *learner;
   // With a point on every distinct row the process is exact, and no move could improve it.
@@ -40,9 +50,10 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
   self.weight_ = std::exchange(self.seen_.weight, sample.discounted_rows());
 
   const Index batches = (rows + settings.step_rows() - 1) / settings.step_rows();
-  if (passes == 0)
-    passes = std::clamp((kFitSteps + batches - 1) / batches, kLeastPasses, kMostPasses);
-  passes = settings.learn_basis ? std::min(passes, (Index{1} << 62) / rows - 1) : 0;
+  const Course course =
+      settings.passes > 0 ? Course{settings.passes, 0} : automatic_course(batches, exact);
+  const Index passes =
+      settings.learn_basis ? std::min(course.passes, (Index{1} << 62) / rows - 1) : 0;
   const Index total = (passes + 1) * rows + outliers.size();
   const double length =
       std::min(1.0, ratio(settings.step_rows(), std::min(settings.full_step(), rows)));
@@ -66,7 +77,7 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
       const Features features(self.process_.basis, batch, call.team);
       self.process_.evidence.blend(1 - gamma, gamma * repeats, features.evidence);
       const double rate = settings.rate * pace * std::sqrt(length);
-      const Rates rates{kKernelRate * rate, exact ? 0.0 : rate};
+      const Rates rates{kKernelRate * rate, exact ? 0.0 : rate, course.haste};
       auto to = self.ascend(settings, batch, features, repeats, self.weight_, rates, call.team);
       if (to) to->log_signal = std::min(to->log_signal, largest_log_signal);
       self.move(std::move(to), batches > 1, call.team);
