@@ -9,7 +9,8 @@ namespace {
 
 struct Course {
   Index passes;
-  double haste;  // See Rates.
+  double haste = 0;  // See Rates.
+  double kernel_rate = kKernelRate;
 };
 
 // A few batches need far fewer steps than many do, provided that Adam's moments forget the large
@@ -19,7 +20,8 @@ Course automatic_course(Index batches, bool exact) {
   const auto passes_for = [batches](Index steps) { return (steps + batches - 1) / batches; };
   const Index passes = std::clamp<Index>(passes_for(kShortSteps), 10, 40);
   if (exact || passes * batches >= kLongSteps)
-    return {std::clamp<Index>(passes_for(kLongSteps), 5, 150), 0};
+    return {std::clamp<Index>(passes_for(kLongSteps), 5, 150)};
+  if (batches == 1) return {passes, 0.2, 2 * kKernelRate};  // Its gradients have no noise.
   return {passes, 0.2 * std::min(1.0, ratio(kShortSteps, passes * batches))};
 }
 
@@ -51,7 +53,7 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
 
   const Index batches = (rows + settings.step_rows() - 1) / settings.step_rows();
   const Course course =
-      settings.passes > 0 ? Course{settings.passes, 0} : automatic_course(batches, exact);
+      settings.passes > 0 ? Course{settings.passes} : automatic_course(batches, exact);
   const Index passes =
       settings.learn_basis ? std::min(course.passes, (Index{1} << 62) / rows - 1) : 0;
   const Index total = (passes + 1) * rows + outliers.size();
@@ -77,7 +79,7 @@ void Learner::fit(const Settings& settings, Sample sample, std::optional<Learner
       const Features features(self.process_.basis, batch, call.team);
       self.process_.evidence.blend(1 - gamma, gamma * repeats, features.evidence);
       const double rate = settings.rate * pace * std::sqrt(length);
-      const Rates rates{kKernelRate * rate, exact ? 0.0 : rate, course.haste};
+      const Rates rates{course.kernel_rate * rate, exact ? 0.0 : rate, course.haste};
       auto to = self.ascend(settings, batch, features, repeats, self.weight_, rates, call.team);
       if (to) to->log_signal = std::min(to->log_signal, largest_log_signal);
       self.move(std::move(to), batches > 1, call.team);
