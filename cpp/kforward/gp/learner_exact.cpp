@@ -63,6 +63,7 @@ bool Learner::wants_search(const Settings& settings) const {
 }
 
 void Learner::search(const Settings& settings, const Sample& sample, Index most, const Call& call) {
+  const bool hurried = !settings.starts_exactly;  // It must then cost little beside the steps.
   const Index inputs = settings.inputs;
   const Parameters first = first_kernel(settings, scaling_);
   Parameters kernel = first;
@@ -84,14 +85,16 @@ void Learner::search(const Settings& settings, const Sample& sample, Index most,
       kernel.log_lengths[d] = std::min(kernel.log_lengths[d], first.log_lengths[d] + std::log(2.0));
     }
     Adam adam(kernel);
-    for (Index step = 1; step <= stage.steps; ++step) {
+    const Index steps = hurried ? stage.steps / 2 : stage.steps;
+    for (Index step = 1; step <= steps; ++step) {
       call.team.poll();
       const Matrix rows = scaling_.apply(pool.draw_inputs(count, inputs + settings.targets, draws));
       Parameters slopes =
           exact_gradient(kernel, rows.leftCols(inputs), rows.rightCols(settings.targets),
                          scaling_.scale.tail(settings.targets), call.team);
       if (!slopes.finite()) continue;
-      const Rates rates{kKernelRate * annealed(ratio(step, stage.steps)), 0.0};
+      const double rate = kKernelRate * annealed(ratio(step, steps));
+      const Rates rates = hurried ? Rates{1.5 * rate, 0, 0.1} : Rates{rate, 0};
       adam.ascend(kernel, std::move(slopes), static_cast<double>(rows.rows()), rates);
       confine(settings, kernel);
     }
