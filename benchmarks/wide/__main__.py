@@ -1,11 +1,11 @@
 """Ordinary calls with default settings, against what a user would type instead.
 
-    python -m benchmarks.wide [PATTERN] [--seed N]
+    python -m benchmarks.wide [PATTERN] [--seed N] [--avx2]
 
 The seed draws every shape, and is fresh unless it is given. The sides take turns on one thread, and
 a time is the least of up to five turns. A ratio is the fastest peer's time divided by ours, so
-kforward loses where it is below 1. Each answer is checked, outside the timed part. Set KFORWARD_ISA
-to time another instruction set, and OPENBLAS_CORETYPE to hold the peers to the same one.
+kforward loses where it is below 1. Each answer is checked, outside the timed part. With --avx2,
+kforward and OpenBLAS are both held to AVX2, which needs a build for that instruction set.
 """
 
 import argparse
@@ -45,13 +45,14 @@ def main() -> None:
     )
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--avx2", action="store_true")
     options = parser.parse_args()
 
     # The libraries read these as they load.
     for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS":
         os.environ[name] = "1"
-    if "KFORWARD_ISA" not in os.environ:
-        os.environ.pop("OPENBLAS_CORETYPE", None)
+    if options.avx2:
+        os.environ.update(KFORWARD_ISA="avx2", OPENBLAS_CORETYPE="Haswell")
     from sklearn.exceptions import ConvergenceWarning
 
     import kforward as kf
