@@ -7,8 +7,6 @@ import numpy as np
 from helpers import ACTIVATIONS
 from scipy import linalg
 
-LARGEST_AUTOMATIC_K = 16
-
 
 def agree(actual: Any, expected: Any, tolerance: float = 1e-7) -> None:
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
@@ -28,36 +26,22 @@ def ridge_outputs(X: np.ndarray, Y: np.ndarray, unseen: np.ndarray, alpha: float
     return (unseen - centre) @ ridge(X - centre, Y - level, alpha) + level
 
 
-def forward(
-    X: np.ndarray, y: np.ndarray, row: int, k: float, intercept: bool, forgetting: float = 1.0
-) -> float:
+def forward(X: np.ndarray, y: np.ndarray, row: int, k: float, intercept: bool) -> float:
     """The prediction of one row from those before it: ridge, with that row at weight k, by (6)."""
-    weights = forgetting ** np.arange(row)[::-1]
-    centre, level = (np.average(a[:row], 0, weights) if intercept else 0.0 for a in (X, y))
-    roots = np.sqrt(np.r_[weights, k])
-    theta = ridge(roots[:, None] * (X[: row + 1] - centre), roots * np.r_[y[:row] - level, 0])
+    centre, level = (a[:row].mean(axis=0) if intercept else 0.0 for a in (X, y))
+    roots = np.sqrt(np.r_[np.ones(row), k])
+    theta = ridge(roots[:, None] * (X[: row + 1] - centre), np.r_[y[:row] - level, 0])
     return float((X[row] - centre) @ theta + level)
 
 
 def check_stream(
-    predictions: Any,
-    X: np.ndarray,
-    y: np.ndarray,
-    k: float | str,
-    intercept: bool,
-    forgetting: float = 1.0,
+    predictions: Any, X: np.ndarray, y: np.ndarray, k: float, intercept: bool = False
 ) -> None:
-    """The middle and the last prediction, which depend on every row before them.
-
-    k="auto" must lie between its least and its largest candidate.
-    """
+    """The middle and the last prediction, which depend on every row before them."""
     assert len(predictions) == len(X)
     assert np.isfinite(predictions).all()
-    ks = (0, LARGEST_AUTOMATIC_K) if isinstance(k, str) else (k,)
-    tolerance = 1e-7 if forgetting == 1 else 1e-3 * y.std()  # Forgetting keeps λ only near.
     for row in (len(X) // 2, len(X) - 1):
-        ends = [forward(X, y, row, end, intercept, forgetting) for end in ks]
-        agree(predictions[row], np.clip(predictions[row], min(ends), max(ends)), tolerance)
+        agree(predictions[row], forward(X, y, row, k, intercept))
 
 
 def check_near_ridge(predictions: Any, X: np.ndarray, y: np.ndarray, share: float) -> None:
@@ -77,7 +61,7 @@ def layer_weights(model: Any) -> list[np.ndarray]:
 
 def head_features(model: Any, X: np.ndarray) -> Iterator[np.ndarray]:
     if not hasattr(model, "n_layers"):
-        yield X
+        yield X * np.sqrt(model.alpha_ / model.penalties_)  # So that each has the penalty λ.
         return
     centre, scale = model.input_scale_
     features = inputs = (X - centre) / scale

@@ -56,10 +56,10 @@ def main() -> None:
     exact = partial(answers.check_stream, X=X, y=y)
     rates = {
         "river BayesianLinearRegression": rate(
-            linear_model.BayesianLinearRegression, values, partial(exact, k=0, intercept=False)
+            linear_model.BayesianLinearRegression, values, partial(exact, k=0)
         ),
         "kf.river.Regressor (target: 3)": rate(
-            kf.river.Regressor, values, partial(exact, k="auto", intercept=True)
+            kf.river.Regressor, values, partial(answers.check_near_ridge, X=X, y=y, share=0.02)
         ),
         "river LinearRegression (SGD)": rate(
             linear_model.LinearRegression,

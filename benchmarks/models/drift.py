@@ -93,12 +93,11 @@ def speed() -> None:
     def model(factor: Any = "auto") -> kf.ForwardRegressor:
         return kf.ForwardRegressor(forgetting_factor=factor)
 
-    exact = partial(answers.check_stream, X=X, y=y, k="auto", intercept=True)
     near = partial(answers.check_near_ridge, X=X, y=y, share=0.02)
     runs = {
         "river BayesianLinearRegression": (
             lambda: predict_then_learn(linear_model.BayesianLinearRegression(), dicts, targets),
-            partial(exact, k=0, intercept=False),
+            partial(answers.check_stream, X=X, y=y, k=0),
         ),
         "auto, prequential": (lambda: model().prequential(X, y), near),
         "auto, predict_one and learn_one": (
@@ -109,14 +108,12 @@ def speed() -> None:
             lambda: predict_then_learn(kf.river.Regressor(model()), dicts, targets),
             near,
         ),
-        "0.99, prequential": (
-            lambda: model(0.99).prequential(X, y),
-            partial(exact, forgetting=0.99),
-        ),
-        "no forgetting, prequential": (lambda: model(1.0).prequential(X, y), exact),
+        # A memory of 200 rows leaves an error of about √(12/200) of the noise.
+        "0.99, prequential": (lambda: model(0.99).prequential(X, y), partial(near, share=0.1)),
+        "no forgetting, prequential": (lambda: model(1.0).prequential(X, y), near),
         "no forgetting, predict_one and learn_one": (
             lambda: predict_then_learn(model(1.0), lists, targets),
-            exact,
+            near,
         ),
     }
     # In turns, so that a slow spell of the machine falls on all alike.

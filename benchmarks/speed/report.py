@@ -27,7 +27,7 @@ AT_LEAST = [
     ("Bayes k, d = 1024, b = 256, `woodbury`, against NumPy", "bayes woodbury", "bayes NumPy", 3),
     ("`predict_one` + `learn_one`, d = 12, against river", "single rows", "river 12", 15),
     ("`fit` on 100,000 × 512, against `Ridge`", "fit k=0", "fit scikit-learn", 1),
-    ('the same with `k="auto"`', "fit defaults", "fit scikit-learn", 1),
+    ("the same with all our defaults", "fit defaults", "fit scikit-learn", 1),
     ("edRVFL fit + predict, 3 × 256, against gfdl", "relu 3x256", "gfdl 3x256", 3),
     ("edRVFL fit + predict, 3 × 1024, against gfdl", "relu 3x1024", "gfdl 3x1024", 3),
     ('3 × 256 with `precision="single"`, against gfdl', "single 3x256", "gfdl 3x256", 3),

@@ -47,7 +47,7 @@ def test_predict_then_learn(rate: Rate, d: int, who: str) -> None:
             len(X),
             lambda: kf.ForwardRegressor(**model.get_params()).prequential(X, y),
         )
-        check_stream(predictions, X, y, k=1, intercept=False)
+        check_stream(predictions, X, y, k=1)
         return
     cost = (1e-6 if who == "polars-ols" else 1e-5) + 2e-9 * d**2
     cubic = who in ("padasip", "statsmodels")
@@ -57,7 +57,7 @@ def test_predict_then_learn(rate: Rate, d: int, who: str) -> None:
     if who == "polars-ols":
         agree(predictions[-1], X[-1] @ answers.ridge(X, y))
     else:
-        check_stream(predictions, X, y, k=0, intercept=False)
+        check_stream(predictions, X, y, k=0)
         agree(predictions, ridge().prequential(X, y))
 
 
@@ -72,7 +72,7 @@ def test_single_rows(rate: Rate) -> None:
     X, y = stream(100_000, 12)
     work = peers.row_by_row(ridge, list(zip(X, y.tolist(), strict=True)))
     predictions = rate("single rows", len(X), work)
-    check_stream(predictions, X, y, k=0, intercept=False)
+    check_stream(predictions, X, y, k=0)
     agree(predictions, ridge().prequential(X, y))
 
 
