@@ -10,6 +10,7 @@ from helpers import class_data, linear_data
 
 import kforward as kf
 from kforward._cli.commands import info
+from kforward._models import describing
 from kforward._store import summary
 
 
@@ -51,6 +52,15 @@ def test_a_model_that_went_on_in_python_has_no_stale_summary():
     X, y = linear_data(30)
     kf.load("m.kf").partial_fit([{f"x{n}": v for n, v in enumerate(x)} for x in X], y).save("m.kf")
     assert run("info", "m.kf", "--json").json["n_samples_seen"] == 150
+
+
+def test_saving_does_not_put_a_large_sample_into_words(monkeypatch):
+    X, y = linear_data(20_000)
+    model = kf.EdRVFLRegressor(n_nodes=8, input_scale=X).fit(X[:50], y[:50])
+    with monkeypatch.context() as patch:
+        patch.delattr(describing, "summarise")
+        model.save("m.kf")
+    assert run("info", "m.kf", "--json").json["parameters"]["input_scale"] == X.tolist()
 
 
 def test_another_release_makes_its_own(monkeypatch):

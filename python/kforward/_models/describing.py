@@ -23,6 +23,7 @@ KINDS: dict[str, tuple[str, Literal["regression", "classification"]]] = {
     "StreamRegressor": ("stream", "regression"),
     "StreamClassifier": ("stream", "classification"),
 }
+_MOST_STORED_NUMBERS = 2**16  # As text, more would pass the longest summary that is stored.
 _COLUMNS = {"order": "Time", "number": "Numbers", "date": "Dates", "category": "Categories"}
 _LEARNED = (
     "alpha_",
@@ -32,6 +33,17 @@ _LEARNED = (
     "signal_variance_",
     "noise_variance_",
 )
+
+
+def summary_to_store(model: Any, delay: int) -> str | None:
+    """None where it would be slow to make or cannot be made. ``info`` then loads the model."""
+    arrays = (value for value in model.get_params().values() if isinstance(value, np.ndarray))
+    if sum(array.size for array in arrays) > _MOST_STORED_NUMBERS:
+        return None
+    try:
+        return summarise(model, delay).export()
+    except np.linalg.LinAlgError:  # A model that cannot solve must be saved too.
+        return None
 
 
 def summarise(model: Any, delay: int = 0) -> Summary:
@@ -89,6 +101,8 @@ def schema_of(model: Any) -> Schema | None:
 
 def plain(value: object) -> Any:
     """A parameter or a label, as JSON can hold it."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM":
         value = value.tolist()
     elif hasattr(value, "to_list"):  # A series, which a file may give back as an array.

@@ -1,6 +1,6 @@
 """What every estimator and the encoder share: checked parameters, one guarded state, and saving."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, cast
@@ -187,9 +187,7 @@ class Stateful(BaseEstimator, Generic[S]):
             state = self._continued()
             saved = None if state is None else state.export()
             if kind.__name__ in describing.KINDS:
-                # A model that cannot solve must be saved too.
-                with suppress(np.linalg.LinAlgError):
-                    metadata = {**metadata, "summary": describing.summarise(self, delay).export()}
+                metadata = {**metadata, "summary": describing.summary_to_store(self, delay)}
             content = checkpoint.encode(
                 Record(kind.__name__, self.get_params(deep=False), saved, metadata)
             )
