@@ -13,9 +13,8 @@ from kforward._base.hints import Self
 from kforward._base.numerical import NumericalError
 from kforward._base.parameters import Plan
 from kforward._base.plans import Settings
-from kforward._data.arrays import Floats, Mask
+from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
-from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Results
 from kforward._models.outputs import Quick
 from kforward._models.reader import Reader
@@ -126,17 +125,9 @@ class Body(ABC, Generic[Core]):
     def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
         return require_numbers(self.core.predict(rows, wanted, **query))
 
-    def predict_table(
-        self,
-        reader: Reader,
-        settings: Settings,
-        X: Tabular,
-        wanted: Sequence[str],
-        query: Mapping[str, Any],
-    ) -> tuple[Results, Mask | None]:
-        """For the rows that are not skipped, and which those are."""
-        rows, kept = reader.rows_to_predict(X, settings)
-        return self.predict(rows, wanted, **query), kept
+    def predict_unchecked(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results | None:
+        """For rows that may have gaps or huge values. None if the caller must look for those."""
+        return None
 
     def quick(self, plan: Plan) -> Quick:
         return Quick(*self.core.quick_functions())

@@ -201,7 +201,11 @@ class Estimator(Stateful[Learned[B, O]]):
     def _predict(self, X: Tabular, wanted: Sequence[str], **query: Any) -> tuple[Results, O]:
         with self._lock:
             state = self._current()
-            results, kept = state.body.predict_table(state.reader, state.settings, X, wanted, query)
+            rows = state.reader.to_predict(X, state.settings, "X")
+            if results := state.body.predict_unchecked(rows, wanted, **query):
+                return results, state.outputs
+            rows, kept = state.reader.complete_rows(rows, state.settings, "X")
+            results = state.body.predict(rows, wanted, **query)
             return [arrays.put_back(part, kept) for part in results], state.outputs
 
     def _predict_by_prior(self, x: Tabular) -> tuple[Floats, Floats]:

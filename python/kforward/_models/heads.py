@@ -1,7 +1,7 @@
 """What the linear and the network bodies share: one or more linear heads."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from kforward._base import conflicts
@@ -10,13 +10,10 @@ from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan
-from kforward._base.plans import Settings
 from kforward._base.resources import require_memory
-from kforward._data.arrays import Mask, for_core
-from kforward._data.frames import Tabular
+from kforward._data.arrays import for_core
 from kforward._models.batch import Results
 from kforward._models.body import Body, Spec, require_numbers
-from kforward._models.reader import Reader
 from kforward._store.saved import Saved
 
 
@@ -50,20 +47,10 @@ class Heads(Body["native.Model"]):
                 *(Setting("batch_size", 1), "."),
             )
 
-    def predict_table(
-        self,
-        reader: Reader,
-        settings: Settings,
-        X: Tabular,
-        wanted: Sequence[str],
-        query: Mapping[str, Any],
-    ) -> tuple[Results, Mask | None]:
+    def predict_unchecked(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results | None:
         """Looking through the rows takes as long as a linear prediction, so the core does both."""
-        rows = reader.to_predict(X, settings, "X")
-        if results := self.core.predict(for_core(rows), wanted, checked=False, **query):
-            return require_numbers(results), None
-        rows, kept = reader.complete_rows(rows, settings, "X")
-        return self.predict(rows, wanted, **query), kept
+        results = self.core.predict(for_core(rows), wanted, checked=False, **query)
+        return require_numbers(results) if results else None
 
     def resize(self, count: int) -> None:
         old = self.core.output_count()

@@ -44,10 +44,11 @@ class StreamReader(RawReader):
         for block in [encoder.encode(raw, True)] if at_once else encoder.blocks(raw, True):
             yield block, StreamReader(block.encoder)
 
-    def rows_to_predict(
-        self, X: Tabular, settings: Settings, name: str = "X"
-    ) -> tuple[Floats, None]:
-        return core_rows(self.encoder.encode(X)), None
+    def to_predict(self, X: Tabular, settings: Settings, name: str) -> Floats:
+        return core_rows(self.encoder.encode(X))
+
+    def complete_rows(self, rows: Floats, settings: Settings, name: str) -> tuple[Floats, None]:
+        return rows, None
 
     def _row_encoder(self, settings: Settings) -> RowEncoder:
         return _SingleRows().encode
