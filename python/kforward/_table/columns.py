@@ -366,3 +366,8 @@ class Unused:
 
 Input: TypeAlias = Number | Order | Calendar | Category
 Column: TypeAlias = Input | Unused
+
+
+def feature_count(column: Column) -> int:
+    """A category may have thousands, which are slow to name."""
+    return column.slots + column.shared if isinstance(column, Category) else len(column.features())

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from kforward._base.errors import InputError, Remedy
-from kforward._table.columns import Calendar, Category, Input, Number
+from kforward._table.columns import Calendar, Category, Input, Number, feature_count
 from kforward._table.layout import Layout
 from kforward._table.notes import shown
 from kforward._table.schema import MAX_CATEGORIES, MAX_FEATURES, Schema
@@ -48,7 +48,7 @@ def new_features(
                 inputs[n], new = column, new + [(firsts[text], n) for text in texts]
         elif isinstance(column, Calendar) and len(layout.places[n]) == 1:
             first = int(np.append(own.gaps, False).argmin())
-            new += [(first, n)] * (len(column.features()) - 1)
+            new += [(first, n)] * (feature_count(column) - 1)
         # A column that began with gaps was a number in those rows.
         gaps = own.gaps if column.kind == "number" else own.gaps[:1]
         if before[n].kind == "number" and n not in layout.flags and gaps.any():

@@ -24,7 +24,7 @@ import numpy as np
 from kforward._base.errors import InputError, Setting
 from kforward._data.frames import is_categorical
 from kforward._table import dates, reading
-from kforward._table.columns import Calendar, Category, Column, Input, Number, Order
+from kforward._table.columns import Calendar, Category, Column, Input, Number, Order, feature_count
 from kforward._table.notes import listed, shown
 from kforward._table.numbers import (
     DAYS_FORM,
@@ -268,7 +268,7 @@ def infer_schema(
         time=None if timed is None else names[timed],
         time_was_index=timed is not None and names[timed] not in own_names,
         reserves=reserves,
-        reserve_width=max(_RESERVE_WIDTH, len(reserved.features())) if reserves else 0,
+        reserve_width=max(_RESERVE_WIDTH, feature_count(reserved)) if reserves else 0,
     )
 
 

@@ -11,7 +11,7 @@ time, that feature stays 0 and the column moves into the next free reserve.
 
 from collections.abc import Sequence
 
-from kforward._table.columns import Category, FeatureKind, Input, Number
+from kforward._table.columns import FeatureKind, Input, Number, feature_count
 from kforward._table.schema import Schema
 
 # Beyond this, columns share flags: a wide table of numbers must not become twice as wide.
@@ -44,9 +44,7 @@ class Layout:
             kinds.extend([kind] * count)
             return [*range(len(kinds) - count, len(kinds))]
 
-        counts = [
-            c.slots + c.shared if isinstance(c, Category) else len(c.features()) for c in inputs
-        ]
+        counts = [*map(feature_count, inputs)]
         self.places = [
             take("number") if column.name in schema.moved else take(column.feature_kind, count)
             for column, count in zip(inputs, counts, strict=True)

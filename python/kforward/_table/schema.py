@@ -6,7 +6,16 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, get_args, get_origin
 
 from kforward._base.errors import DamageError, InputError
-from kforward._table.columns import PERIODS, Calendar, Category, Column, Input, Number, Unused
+from kforward._table.columns import (
+    PERIODS,
+    Calendar,
+    Category,
+    Column,
+    Input,
+    Number,
+    Unused,
+    feature_count,
+)
 from kforward._table.values import named_zone
 from kforward._table.words import Spelling
 
@@ -59,7 +68,7 @@ class Schema:
             {
                 "name": column.name,
                 "kind": column.kind,
-                "features": len(column.features()),
+                "features": feature_count(column),
                 "reason": column.reason if isinstance(column, Unused) else None,
             }
             for column in self.columns
@@ -105,7 +114,7 @@ class Schema:
             and (self.time is None or inputs[self.time].kind in ("date", "order"))
             and len(set(self.moved)) == len(self.moved) <= self.reserves <= len(inputs)
             and self.reserve_width <= MAX_FEATURES
-            and all(len(inputs[name].features()) <= self.reserve_width for name in self.moved)
+            and all(feature_count(inputs[name]) <= self.reserve_width for name in self.moved)
             and sorted(self.owners) in ([], own + flags)
             and len(self.counts) == len(self.owners or own) * self.grows
         )
@@ -133,7 +142,7 @@ def _has_type(value: object, kind: Any) -> bool:
 
 def _is_possible(column: Input) -> bool:
     if isinstance(column, Category):
-        return column.spare >= 0 and column.slots + column.shared <= MAX_FEATURES
+        return column.spare >= 0 and feature_count(column) <= MAX_FEATURES
     if isinstance(column, Calendar):
         has_unit = not column.trend or (len(column.trend) == 2 and column.trend[1] > 0)
         return has_unit and {*column.waves} <= PERIODS.keys() and bool(column.features())
