@@ -103,20 +103,28 @@ def test_saving_and_predicting_change_nothing(model, path):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_the_size_does_not_grow_with_the_stream(model, path):
+@pytest.mark.parametrize(("learn", "settled"), [("prequential", 60), ("partial_fit", 1200)])
+def test_the_size_does_not_grow_with_the_stream(model, learn, settled, path):
+    """Long calls of partial_fit leave Gram sums, which are a little larger than a factor."""
+
     def size_after(rows):
-        """Less the summary's text, whose numbers have more or fewer digits."""
-        whole = len(saved_bytes(model.partial_fit(X[rows], y[rows]), path))
-        return (whole - len(json.dumps(load_with_metadata(path)[1]))) // 8 * 8
+        """Less the summary, whose numbers have more or fewer digits, and the header's padding."""
+        getattr(model, learn)(X[rows], y[rows])
+        content = saved_bytes(model, path)
+        text_size, data_size = struct.unpack_from("<IQ", content, 12)
+        header = json.loads(content[24 : 24 + text_size])
+        del header["metadata"]["summary"]
+        return len(json.dumps(header)) + data_size
 
     X, y = data_for(model, 4000)
     model = clone(model)
-    # The second call leaves Gram sums in place of a factor. The header is padded to 8 bytes.
-    size = max(size_after(slice(60)), size_after(slice(60, 1200))) + 8
+    size = size_after(slice(60))
+    if settled > 60:
+        size = max(size, size_after(slice(60, settled)))
     if isinstance(model, kf.SparseGPRegressor):
         size += 128 * (4 + 2) * 8  # Rows wait, with their targets and weights, for the next step.
         size += 2048 * 2 * 8  # The latest errors calibrate its intervals.
-    for rows in np.array_split(np.arange(1200, 4000), 3):
+    for rows in np.array_split(np.arange(settled, 4000), 3):
         assert size_after(rows) <= size
 
 
