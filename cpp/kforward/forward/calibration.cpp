@@ -72,8 +72,8 @@ Index label_of(const Batch& rows, Index i) {
 
 ScoreDistribution score_distribution(const std::vector<Head>& heads, const RowVector& factors,
                                      const CosineDecoder* decoder, Team& team) {
-  if (heads.front().leader().weight() == 0) return {};
   const RowVector shares = class_shares(heads.front().leader());
+  if ((shares.array() > 0).count() < 2) return {};  // Which needs no solving.
   const Index m = shares.size();
   Moments mean{Matrix::Zero(m, m), Matrix::Zero(m, m)};
   for (std::size_t head = 0; head < heads.size(); ++head) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "kforward/base/types.hpp"
 #include "kforward/kernels/elementwise.hpp"
@@ -22,6 +23,10 @@ class Random {
 
   // Strictly between 0 and 1.
   double uniform() { return (static_cast<double>(next() >> 12) + 0.5) * 0x1p-52; }
+
+  void shuffle(Selection& order) {
+    for (std::size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[next() % (i + 1)]);
+  }
 
   // By Box and Muller's transform.
   Matrix normal(Index rows, Index cols) {

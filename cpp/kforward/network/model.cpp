@@ -267,10 +267,8 @@ void Model::learn_late(const Stream& row, const double* record, const Call& call
 void Model::fit_map(const Stream& stream, Index count, bool whole, Team& team) {
   if (count == 0) return;
   const Index total = whole ? weighted_rows(stream, 0, stream.rows.rows()) : count;
-  Random random(1);
   Selection order = after_first(count, {});
-  for (std::size_t i = 1; whole && i < order.size(); ++i)
-    std::swap(order[i], order[random.next() % (i + 1)]);
+  if (whole) Random(1).shuffle(order);
   Matrix x(count, features()), y(count, targets()), weights(count, 1);
   Index row = 0, passed = 0;
   const Index* at = order.data();

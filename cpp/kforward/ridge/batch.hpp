@@ -1,6 +1,8 @@
 // Rows with their targets and weights, as views.
 #pragma once
 
+#include <algorithm>
+
 #include "kforward/linalg/rows.hpp"
 
 namespace kforward {
@@ -24,6 +26,11 @@ struct SparseBatch {
 
   Index size() const { return rows.rows(); }
 };
+
+// The place of the first positive weight, or `count` if there is none.
+inline Index first_weighted(const double* weights, Index count) {
+  return std::find_if(weights, weights + count, [](double w) { return w > 0; }) - weights;
+}
 
 // The places of `features` that stay, and of `count` more after them.
 Selection with_new_features(Index features, Index count);

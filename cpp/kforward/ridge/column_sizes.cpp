@@ -42,8 +42,7 @@ ColumnSizes::Woken ColumnSizes::find_departures(const Ridge& ridge,
                                                 const SparseBatch& batch) const {
   const Rows::Sparse& rows = *batch.rows.sparse();
   const Index width = zeros_.size();
-  Index first = 0;
-  while (first < batch.size() && batch.weights[first] == 0) ++first;
+  const Index first = first_weighted(batch.weights, batch.size());
   if (first == batch.size()) return {};
   Matrix levels = ridge.feature_mean(), scratch(1, width);
   if (ridge.settings().intercept && ridge.weight() == 0) batch.rows.read(first, levels);
@@ -77,8 +76,7 @@ ColumnSizes::Woken ColumnSizes::find_departures(const Ridge& ridge, const Matrix
   Woken woken;
   // The means will start at the first row that has weight.
   const bool starts = ridge.settings().intercept && ridge.weight() == 0;
-  Index first = 0;
-  while (starts && weights && first < rows.rows() && weights[first] == 0) ++first;
+  const Index first = starts && weights ? first_weighted(weights, rows.rows()) : 0;
   if (first == rows.rows()) return woken;
   const kernels::BlockIn all = kernels::block_of(rows);
   Selection unlearned;

@@ -26,8 +26,7 @@ void mix_rows(Matrix& rows, Matrix& targets) {
   std::vector<Turn> turns;
   Selection order = after_first(rows.rows(), {});
   for (std::size_t reach = 1; reach < 8 * order.size(); reach *= 2) {
-    for (std::size_t i = 1; i < order.size(); ++i)
-      std::swap(order[i], order[random.next() % (i + 1)]);
+    random.shuffle(order);
     for (std::size_t i = 1; i < order.size(); i += 2) {
       const double share = 0.25 + 0.5 * random.uniform();
       turns.push_back({order[i - 1], order[i], std::sqrt(share), std::sqrt(1 - share)});

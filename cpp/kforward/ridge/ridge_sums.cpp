@@ -6,13 +6,6 @@
 #include "kforward/ridge/sparse_columns.hpp"
 
 namespace kforward {
-namespace {
-
-Index first_weighted(const double* weights, Index count) {
-  return std::find_if(weights, weights + count, [](double w) { return w > 0; }) - weights;
-}
-
-}  // namespace
 
 kernels::RunWeights Ridge::count_run(const double* weights, Index count) {
   kernels::RunWeights run{weights, weights, static_cast<double>(count), weight()};

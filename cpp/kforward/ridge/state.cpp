@@ -148,12 +148,12 @@ void RidgeState::hold(const Batch& batch, Team& team) {
 }
 
 void RidgeState::start_alpha(const double* weights, Index count, Team& team) {
-  for (Index i = 0; !has_rows() && i < count; ++i) {
-    if (weights[i] == 0) continue;
-    Forgetting alone(1, 0);
-    alone.count(weights[i], false);
-    return restart_alpha(alone.unit_weight(), team);
-  }
+  if (has_rows()) return;
+  const Index place = first_weighted(weights, count);
+  if (place == count) return;
+  Forgetting alone(1, 0);
+  alone.count(weights[place], false);
+  restart_alpha(alone.unit_weight(), team);
 }
 
 Batch RidgeState::admit(const Batch& batch, Team& team) {
