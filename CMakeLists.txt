@@ -115,7 +115,7 @@ foreach(source IN LISTS core kernels bindings)
     math(EXPR part "(${count} - 1) / 5")
     string(APPEND group ${part})
   elseif(NOT KFORWARD_BY_FOLDER)  # The core in two halves, one for each of two processor cores.
-    if(group MATCHES "^(gp|online|series|stats|stream)$")
+    if(group MATCHES "^(forecast|gp|online|series|stats|stream)$")
       set(group second)
     else()
       set(group first)

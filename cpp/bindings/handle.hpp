@@ -49,6 +49,22 @@ struct Runner {
   bool busy = false;
 };
 
+template <class State>
+py::dict save_state(State& own) {
+  Archive::Fields fields;
+  own.archive(Archive(fields, Archive::Mode::kSave));
+  py::dict state;
+  for (auto& [name, value] : fields) state[py::str(name)] = py::cast(std::move(value));
+  return state;
+}
+
+template <class State>
+void load_state(State& own, Archive::Fields& fields) {
+  const Archive archive(fields, Archive::Mode::kLoad);
+  own.archive(archive);
+  archive.require_all_read();
+}
+
 struct Handle : Runner {
   explicit Handle(Online initial) : learner(std::move(initial)) {}
 

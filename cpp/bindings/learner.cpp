@@ -106,20 +106,6 @@ py::object predict(Handle& self, py::handle x, const Names& wanted, bool own_loo
   return std::move(arrays);
 }
 
-py::dict save_state(Handle& self) {
-  Archive::Fields fields;
-  self.idle().archive(Archive(fields, Archive::Mode::kSave));
-  py::dict state;
-  for (auto& [name, value] : fields) state[py::str(name)] = py::cast(std::move(value));
-  return state;
-}
-
-void load_state(Handle& self, Archive::Fields fields) {
-  const Archive archive(fields, Archive::Mode::kLoad);
-  self.idle().archive(archive);
-  archive.require_all_read();
-}
-
 }  // namespace
 
 void bind_learner_base(py::module_& module) {
@@ -147,8 +133,8 @@ void bind_learner_base(py::module_& module) {
            [](Handle& self, const std::string& what) {
              return self.run([&](const Call& call) { return self.learner.describe(what, call); });
            })
-      .def("save_state", save_state)
-      .def("load_state", load_state)
+      .def("save_state", [](Handle& self) { return save_state(self.idle()); })
+      .def("load_state", [](Handle& self, Archive::Fields fields) { load_state(self.idle(), fields); })
       .def("output_count", [](Handle& self) { return self.idle().targets(); })
       .def("rows_seen", [](Handle& self) { return self.idle().rows_seen(); });
 }

@@ -47,6 +47,7 @@ py::class_<HandleOf<Kind>, Handle> bind_learner(py::module_& module, const char*
 }
 
 void bind_bytes(py::module_& module);
+void bind_forecaster(py::module_& module);
 void bind_learner_base(py::module_& module);
 void bind_model(py::module_& module);
 void bind_rolling(py::module_& module);

@@ -45,6 +45,7 @@ PYBIND11_MODULE(KFORWARD_MODULE, module) {
   module.def("instruction_sets", kforward::instruction_sets);
   module.def("first_beyond", first_beyond);
   bind_bytes(module);
+  bind_forecaster(module);
   bind_learner_base(module);
   bind_model(module);
   bind_rolling(module);

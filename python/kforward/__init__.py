@@ -10,6 +10,7 @@ from kforward._store import old_modules as _old_modules
 
 if TYPE_CHECKING:
     from kforward._embeddings import EmbeddingClassifier
+    from kforward._forecast.public import Forecaster
     from kforward._linear import ForwardClassifier, ForwardRegressor
     from kforward._loading import load
     from kforward._networks import EdRVFLClassifier, EdRVFLRegressor
@@ -22,6 +23,7 @@ __all__ = [
     "EdRVFLClassifier",
     "EdRVFLRegressor",
     "EmbeddingClassifier",
+    "Forecaster",
     "ForwardClassifier",
     "ForwardRegressor",
     "RollingRegressor",

@@ -1,5 +1,6 @@
 """From a checkpoint to the estimator that it names."""
 
+import inspect
 from typing import Any
 
 from kforward._base import homes
@@ -32,12 +33,12 @@ def load(path: PathName) -> Any:
 
 def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:
     with checkpoint.reading(path, homes.ESTIMATORS) as record:
-        model = homes.find(record.estimator)()
-        names = model.get_params(deep=False)
+        kind = homes.find(record.estimator)
+        names = inspect.signature(kind).parameters
         for name in sorted(record.parameters.keys() - names.keys()):
             checkpoint.refuse_unknown("parameter", name)
         # No parameter takes its default, which may have changed since.
-        model.set_params(**{name: record.parameters[name] for name in names})
+        model = kind(**{name: record.parameters[name] for name in names})
         if record.state is not None:
             model._load(record.state)
         return model, record.metadata

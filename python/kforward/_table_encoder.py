@@ -19,11 +19,10 @@ from kforward._data.frames import Tabular
 from kforward._models.reader import NO_COLUMNS, Reader
 from kforward._models.stateful import Parts, State, Stateful
 from kforward._store.saved import Saved
-from kforward._table.columns import Category, Number
 from kforward._table.encoding import Encoder
 from kforward._table.inference import FEW_ROWS, infer_schema
-from kforward._table.raw import Raw, read_table
-from kforward._table.schema import MAX_CATEGORIES, MAX_FEATURES
+from kforward._table.raw import read_table
+from kforward._table.schema import MAX_FEATURES
 from kforward._table.values import Floats
 
 if TYPE_CHECKING:
@@ -121,7 +120,14 @@ class TableEncoder(TransformerMixin, Stateful[State]):
         self
         """
         settings, raw = self._settings(), read_table(X)
-        return self._begin(settings, _fitted(raw, *_choices(settings)))
+        categorical, most = _choices(settings)
+        schema = infer_schema(raw, True, None, categorical, most)
+        encoder = Encoder(schema, "TableEncoder")
+        is_telling = len(raw) >= FEW_ROWS
+        encoder = (
+            encoder.sized_for(raw, None if most else _SPARE) if is_telling else encoder.after(raw)
+        )
+        return self._begin(settings, encoder)
 
     def fit_transform(self, X: Tabular, y: object = None) -> Floats:
         """`fit`, and then `transform`."""
@@ -187,24 +193,6 @@ class TableEncoder(TransformerMixin, Stateful[State]):
         own = getattr(self, "_sklearn_output_config", {})
         gives_frames = own.get("transform", sklearn.get_config()["transform_output"]) != "default"
         return np.array(reader.first_names if gives_frames else encoder.features(), dtype=object)
-
-
-def _fitted(raw: Raw, categorical: list[str | int], max_categories: int | None) -> Encoder:
-    """With features for what a whole table has, and a few spare ones for later categories."""
-    schema = infer_schema(raw, True, None, categorical, max_categories)
-    if len(raw) < FEW_ROWS:
-        return Encoder(schema, "TableEncoder").after(raw)
-    inputs, own = schema.inputs, enumerate([] if max_categories else schema.inputs)
-    unsized = {n: column for n, column in own if isinstance(column, Category) and column.slots}
-    for n, category in unsized.items():
-        inputs[n] = replace(category, slots=MAX_CATEGORIES, shared=MAX_CATEGORIES // 4)
-    encoder = Encoder(schema.with_inputs(inputs), "TableEncoder").after(raw)
-    for n, column in enumerate(inputs := encoder.inputs):
-        if isinstance(column, Number):
-            inputs[n] = replace(column, flagged=column.count < len(raw))
-        elif isinstance(column, Category) and n in unsized and column.spare:
-            inputs[n] = replace(column, slots=len(column.values) + _SPARE, shared=_SPARE // 4)
-    return encoder.with_schema(encoder.schema.with_inputs(inputs))
 
 
 def _choices(settings: Settings) -> tuple[list[str | int], int | None]:

@@ -26,7 +26,7 @@ PYTHON_LAYERS = [
     {"_io"},
     {"_models", "_table_encoder"},
     {"_linear", "_networks", "_embeddings", "_sparse_gp", "_stream"},
-    {"_rolling"},
+    {"_rolling", "_forecast"},
     {"_loading"},
     {"__init__"},
     {"_evaluation"},
@@ -45,6 +45,7 @@ CPP_LAYERS = [
     {"features"},
     {"network"},
     {"gp", "series"},
+    {"forecast"},
     {"stream"},
     {"bindings"},
 ]

@@ -39,6 +39,21 @@ void cos(double* values, Index count) {
   transform(values, count, [](const auto& z) { return z.cos(); });
 }
 
+void squash(double* values, Index count, double knee) {
+  transform(values, count, [=](const auto& z) -> Piece {
+    const Piece size = (z.abs() * (1 / knee)).min(1e100);
+    const Piece result = knee * (size + (size * size + 1).sqrt()).log();
+    return (z < 0).select(-result, result);
+  });
+}
+
+void unsquash(double* values, Index count, double knee) {
+  transform(values, count, [=](const auto& z) -> Piece {
+    const Piece power = (z * (1 / knee)).exp();
+    return 0.5 * knee * (power - power.inverse());
+  });
+}
+
 void fade(double* values, Index count, double factor) {
   for_lanes(count, [=](auto v, Index i) {
     const auto value = load<decltype(v)>(values + i);

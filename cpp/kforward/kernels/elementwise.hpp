@@ -20,6 +20,9 @@ void exp(double* values, Index count);
 void log(double* values, Index count);
 void sqrt(double* values, Index count);
 void cos(double* values, Index count);
+// knee·asinh(value/knee), which is linear near 0 and logarithmic far out; and its inverse.
+void squash(double* values, Index count, double knee);
+void unsquash(double* values, Index count, double knee);
 
 // What fades for ever would end as subnormal numbers, on which processors crawl. So fade(), which
 // multiplies, makes 0 of a value below this.

@@ -20,6 +20,10 @@ double dot(const double* a, const double* b, Index count) {
   return sum;
 }
 
+void dots(double* out, const double* a, BlockIn rows) {
+  for (Index i = 0; i < rows.rows; ++i) out[i] = dot(rows.row(i), a, rows.cols);
+}
+
 void add_multiple(double* out, double factor, const double* a, Index count) {
   for_lanes(count, [=](auto v, Index i) {
     using V = decltype(v);

@@ -6,6 +6,8 @@
 namespace kforward::kernels {
 
 double dot(const double* a, const double* b, Index count);
+// outᵢ = rows.row(i)·a
+void dots(double* out, const double* a, BlockIn rows);
 // out += factor·a
 void add_multiple(double* out, double factor, const double* a, Index count);
 // out += a∘a

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/product.hpp"
 #include "kforward/kernels/vectors.hpp"
 
@@ -45,5 +46,7 @@ void LowerPanels::add_squares(const MatrixIn& rows, double scale, Team& team) {
 void LowerPanels::add(const LowerPanels& other) {
   kernels::add_multiple(values_.data(), 1, other.values_.data(), values_.size());
 }
+
+void LowerPanels::fade(double factor) { kernels::fade(values_.data(), values_.size(), factor); }
 
 }  // namespace kforward

@@ -19,6 +19,7 @@ class LowerPanels {
   // += scale·rowsᵀ·rows. Rows that are narrower than the matrix stand for its last columns.
   void add_squares(const MatrixIn& rows, double scale, Team& team);
   void add(const LowerPanels& other);
+  void fade(double factor);
 
  private:
   Selection edges_;   // The first row of each panel, and then the size.

@@ -58,6 +58,13 @@ void GramSums::add(const GramSums& other) {
   squares_ += other.squares_;
 }
 
+void GramSums::fade(double factor) {
+  sums_.fade(factor);
+  kernels::fade(cross_.data(), cross_.size(), factor);
+  squares_ *= factor;
+  floors_ *= factor;
+}
+
 // A λ that is given promises Ridge's own answer, to twelve digits. One that is chosen from the rows
 // is itself far less certain than the ten that are left to it.
 bool GramSums::is_certified(bool automatic, const double* more) const {

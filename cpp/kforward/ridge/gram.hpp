@@ -27,6 +27,8 @@ class GramSums {
   void add(const Entries& row, const double* targets);
   void subtract(const MatrixIn& rows, Team& team) { sums_.add_squares(rows, -1, team); }
   void add(const GramSums& other);
+  // Multiplies every sum by `factor`, the penalties included.
+  void fade(double factor);
 
   // Whether the floors prove that factoring will keep enough digits, also once these squares of the
   // features and then the targets have been added.

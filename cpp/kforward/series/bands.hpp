@@ -7,6 +7,32 @@
 
 namespace kforward::series {
 
+// Errors of forecasts several steps ahead, in a window for each group of steps.
+class StepBands {
+ public:
+  // The first four steps have one each, and then each doubling has two. Steps count from 0.
+  static Index group_of(Index step) {
+    Index group = 0;
+    for (; step >= 4; step /= 2) group += 2;
+    return group + step;
+  }
+
+  explicit StepBands(Index groups) : windows_(static_cast<std::size_t>(groups)) {}
+
+  void add(Index group, double error) { windows_.data()[group].add_together(std::clamp(error, -1e6, 1e6)); }
+  void end_period() {
+    for (ErrorWindow& window : windows_) window.adapt();
+  }
+  double quantile(Index group, double share) const { return windows_.data()[group].quantile(share); }
+
+  void archive(Archive archive) {
+    for (std::size_t g = 0; g < windows_.size(); ++g) windows_[g].archive(archive.section(std::to_string(g)));
+  }
+
+ private:
+  std::vector<ErrorWindow> windows_;
+};
+
 class Bands {
  public:
   // Leave outliers out of these two.

@@ -1,11 +1,12 @@
 #include "kforward/series/clock.hpp"
 
+#include "kforward/series/frequency.hpp"
 #include "kforward/stats/quantiles.hpp"
 
 namespace kforward::series {
 
 std::vector<Cycle> calendar_cycles(double interval) {
-  constexpr double kHour = 3600, kDay = 24 * kHour, kYear = 365.2425 * kDay;
+  constexpr double kHour = 3600, kYear = kDaysInYear * kDay;
   if (interval == 0) interval = kHour;
   std::vector<Cycle> cycles;
   if (interval < kHour && interval >= 60) {
@@ -18,7 +19,7 @@ std::vector<Cycle> calendar_cycles(double interval) {
   return cycles;
 }
 
-void Frequency::add(double previous, double time) {
+void UsualStep::add(double previous, double time) {
   if (previous == kNoTime || time == kNoTime) return;
   backwards_ += time < previous;
   if (time <= previous) return;
@@ -26,7 +27,7 @@ void Frequency::add(double previous, double time) {
   origin_ = time;
 }
 
-double Frequency::interval() const {
+double UsualStep::interval() const {
   return steps_.empty() || 4 * backwards_ > steps_.size() ? 0 : median(steps_);
 }
 

@@ -33,7 +33,7 @@ struct Cycle {
 std::vector<Cycle> calendar_cycles(double interval);
 
 // Finds the clock that rows follow, from the times of each row and the one before it in its series.
-class Frequency {
+class UsualStep {
  public:
   void add(double previous, double time);
 

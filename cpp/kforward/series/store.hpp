@@ -25,9 +25,10 @@ inline Key nested_key(Key outer, double value) {
 template <class Record>
 class Store {
  public:
-  static constexpr std::size_t kMostKeys = 1 << 17;
+  static constexpr std::size_t kMostKeys = 1 << 17, kNoLimit = SIZE_MAX;
 
-  explicit Store(Record blank = Record()) : blank_{0, 0, std::move(blank)} {}
+  explicit Store(Record blank = Record(), std::size_t most = kMostKeys)
+      : blank_{0, 0, std::move(blank)}, most_(most) {}
 
   Index size() const { return static_cast<Index>(slots_.size()); }
 
@@ -38,7 +39,7 @@ class Store {
   }
 
   Record& use(Key key) {
-    if (slots_.size() >= kMostKeys && !slots_.count(key)) {
+    if (slots_.size() >= most_ && !slots_.count(key)) {
       const auto keys = by_last_use();
       for (std::size_t i = 0; i < keys.size() / 2; ++i) slots_.erase(keys[i].second);
     }
@@ -46,6 +47,12 @@ class Store {
     slot.key = key;
     slot.last_use = ++uses_;
     return slot.record;
+  }
+
+  // The same, but only its first time counts as a use.
+  Record& edit(Key key) {
+    const auto found = slots_.find(key);
+    return found == slots_.end() ? use(key) : found->second.record;
   }
 
   void archive(const Archive& archive, Archive::Name name) {
@@ -76,6 +83,7 @@ class Store {
   }
 
   Slot blank_;
+  std::size_t most_;
   std::unordered_map<Key, Slot> slots_;
   Index uses_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "kforward/stats/intervals.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kforward/base/records.hpp"
 #include "kforward/linalg/matrices.hpp"
@@ -8,11 +9,34 @@
 
 namespace kforward {
 
-void ErrorWindow::add(double error) {
+void ErrorWindow::adapt() {
+  if (tried_ == 0) return;
+  // It may hardly shrink: a target that is nearly always 0 is covered too often by any band.
+  const double misses = std::exchange(missed_, 0) / std::exchange(tried_, 0);
+  stretch_ = std::clamp(stretch_ * (1 + 0.015 * (misses - 0.1)), 0.9, 2.0);
+}
+
+double ErrorWindow::quantile(double share) const {
+  constexpr double kPriorErrors = 40;
+  const auto prior = [](double below) { return 0.6 * std::log(below / (1 - below)); };  // Logistic.
+  const auto count = static_cast<double>(sorted_.size());
+  if (count < 3) return prior(share);
+  const double edge = 1 / (count + 1), within = std::clamp(share, edge, 1 - edge);
+  const double place = std::clamp(within * (count + 1) - 1, 0.0, count - 1);
+  const auto below = static_cast<std::size_t>(std::min(place, count - 2));
+  double own = sorted_[below] + (place - static_cast<double>(below)) * (sorted_[below + 1] - sorted_[below]);
+  if (within != share) {
+    const double range = (sorted_.back() - sorted_.front()) / (2 * prior(1 - edge));
+    own += range * (prior(share) - prior(within));
+  }
+  if (static_cast<Index>(sorted_.size()) >= length_ / 2) return stretch_ * own;
+  return (stretch_ * own * count + kPriorErrors * prior(share)) / (count + kPriorErrors);
+}
+
+void ErrorWindow::add_together(double error) {
   if (const auto [low, high] = limits(0.9); std::isfinite(high)) {
-    // It may hardly shrink: a target that is nearly always 0 is covered too often by any band.
-    const double miss = error < low || error > high;
-    stretch_ = std::clamp(stretch_ * (1 + 0.015 * (miss - 0.1)), 0.9, 2.0);
+    ++tried_;
+    missed_ += error < low || error > high;
   }
   if (static_cast<Index>(arrivals_.size()) >= length_) {
     sorted_.erase(std::lower_bound(sorted_.begin(), sorted_.end(), arrivals_.front()));

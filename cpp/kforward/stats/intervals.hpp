@@ -32,7 +32,17 @@ inline double deviation_of_constant(double value, double rows) {
 // the 90% interval and shrink with each hit (adaptive conformal inference; Gibbs and Candès 2021).
 class ErrorWindow {
  public:
-  void add(double error);
+  void add(double error) {
+    add_together(error);
+    adapt();
+  }
+  // Errors that share their causes, as those of one period do, stretch the limits as one. Call
+  // adapt() after the last of them.
+  void add_together(double error);
+  void adapt();
+  // For errors that should have a deviation near 1. While they are few, it leans on that, and it
+  // extends the tails beyond the errors that there are. It is finite.
+  double quantile(double share) const;
   // Each tail gets half of what the level leaves. The ends are infinite until there are errors
   // enough.
   Interval limits(double level) const;
@@ -41,6 +51,7 @@ class ErrorWindow {
  private:
   Index length_ = 1024;
   double stretch_ = 1;
+  double tried_ = 0, missed_ = 0;  // Since it last adapted.
   std::deque<double> arrivals_;
   std::vector<double> sorted_;
 };

@@ -411,7 +411,7 @@ class Search {
   Groups series_;
   Selection positions_, known_;
   std::vector<Selection> rows_of_;  // Each series.
-  series::Frequency frequency_;
+  series::UsualStep frequency_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@ ESTIMATORS = {
     "EdRVFLClassifier": "_networks",
     "EdRVFLRegressor": "_networks",
     "EmbeddingClassifier": "_embeddings",
+    "Forecaster": "_forecast.public",
     "ForwardClassifier": "_linear",
     "ForwardRegressor": "_linear",
     "RollingRegressor": "_rolling.live",

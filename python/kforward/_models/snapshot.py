@@ -4,7 +4,7 @@ import operator
 from typing import Any, NoReturn
 
 # Listed by what they may do, so that a new way to learn is refused without being named here.
-_READING = ("decision_function", "elbo", "eta", "eta_dagger", "report", "score")
+_READING = ("decision_function", "elbo", "eta", "eta_dagger", "forecast", "report", "score")
 _DESCRIBING = ("get_params", "save", "snapshot", "__sklearn_is_fitted__")
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from kforward._base.errors import InputError, Part, Setting
 from kforward._data import arrays
-from kforward._data.frames import Tabular, as_series, cells, is_whole, objects
+from kforward._data.frames import Tabular, as_series, objects
 from kforward._table.notes import shown
 from kforward._table.raw import Raw, read_table
 
@@ -41,40 +41,6 @@ class Given:
                 return arrays.as_floats(values.to_frame().to_native(), self.argument)[:, 0]
             values = values.to_numpy()
         return arrays.as_floats(values, self.argument, None if self.name is None else [self.name])
-
-    def keys(self) -> NDArray[np.int64]:
-        """A whole number for each distinct value. All gaps share one."""
-        values = self.cells
-        if isinstance(values, nw.Series):
-            is_plain = is_whole(values.dtype) and values.null_count() == 0
-            values = values.to_numpy() if is_plain else _codes(values)
-        if values.dtype.kind in "biumM":
-            return np.asarray(values.astype(np.int64, copy=False))
-        if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 one value.
-            return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0).view(np.int64)
-        # Rows of a group often lie together, and then only the first needs looking up.
-        starts = np.arange(len(values))
-        if values.dtype.kind != "O":
-            starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
-        heads = values[starts].tolist()
-        codes = {key: n for n, key in enumerate(dict.fromkeys(heads))}
-        codes.update({key: -1 for key in codes if arrays.is_missing(key)})
-        found = np.fromiter(map(codes.__getitem__, heads), np.int64, len(heads))
-        return np.repeat(found, np.diff(starts, append=len(values)))
-
-
-def _codes(series: "nw.Series[Any]") -> NDArray[Any]:
-    """Each library numbers its own text far faster than Python could."""
-    native = series.to_native()
-    if series.implementation.is_pandas():
-        return np.asarray(native.factorize()[0])
-    if series.dtype != nw.String and not isinstance(series.dtype, nw.Categorical | nw.Enum):
-        return cells(series)
-    if series.implementation.is_polars():
-        coded = series.cast(nw.Categorical).to_native() if series.dtype == nw.String else native
-        return np.asarray(coded.to_physical().cast(int).fill_null(-1))
-    text = series.cast(nw.String).to_arrow()
-    return np.asarray(text.dictionary_encode().indices.fill_null(-1))
 
 
 def split(values: Tabular, argument: str, numeric: bool = True) -> tuple[list[Given], bool]:
@@ -210,16 +176,3 @@ def _index(values: Tabular, argument: str) -> Any:
                 )
         return indices.get(first)
     return values.index if is_pandas_dataframe(values) or is_pandas_series(values) else None
-
-
-def group_keys(columns: list[Given]) -> NDArray[np.int64]:
-    keys = columns[0].keys()
-    for column in columns[1:]:
-        outer, inner = (np.unique(part, return_inverse=True)[1] for part in (keys, column.keys()))
-        keys = outer.astype(np.int64) * len(keys) + inner
-    return keys
-
-
-def rows_by_group(keys: NDArray[np.int64]) -> list[NDArray[np.intp]]:
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

@@ -14,10 +14,12 @@ from kforward._base.ranges import Number
 from kforward._base.resources import thread_count
 from kforward._data import arrays
 from kforward._data.frames import Tabular
+from kforward._data.keys import group_keys
+from kforward._data.lengths import is_length, read_length
 from kforward._rolling import settings
-from kforward._rolling.columns import Given, Source, group_keys, split
+from kforward._rolling.columns import Given, Source, split
 from kforward._rolling.fit import Labels, RollingFit
-from kforward._rolling.times import Clock, is_length, read_length
+from kforward._rolling.times import Clock
 
 Extent: TypeAlias = "float | str | dt.timedelta | np.timedelta64 | None"
 
@@ -104,7 +106,7 @@ def rolling(
     source.require_numbers()
     features = source.features()
 
-    keys = group_keys(groups) if groups else None
+    keys = group_keys([each.cells for each in groups]) if groups else None
     span, since = _extent_in_time(clock, "window", window, keys)
     half_time = _extent_in_time(clock, "half_life", half_life, keys)[0]
     in_rows = {"window": None if span else window, "half_life": None if half_time else half_life}

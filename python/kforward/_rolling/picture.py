@@ -12,7 +12,8 @@ from scipy import special
 from kforward._base.errors import InputError, Setting
 from kforward._base.ranges import Number
 from kforward._data.arrays import Floats, is_missing
-from kforward._rolling.columns import group_keys, rows_by_group, split
+from kforward._data.keys import group_keys, rows_by_group
+from kforward._rolling.columns import split
 from kforward._rolling.fit import Labels, RollingFit
 from kforward._rolling.times import Clock
 from kforward._table.reading import as_list
@@ -114,7 +115,9 @@ def _groups(labels: Labels, rows: int) -> list[tuple[Hashable, NDArray[np.intp]]
     if not labels.groups or not rows:
         return [(None, np.arange(rows))]
     columns = [split(key.values, "by", numeric=False)[0][0] for key in labels.groups]
-    members = sorted(rows_by_group(group_keys(columns)), key=lambda own: own[0])
+    members = sorted(
+        rows_by_group(group_keys([each.cells for each in columns])), key=lambda own: own[0]
+    )
     firsts = [int(own[0]) for own in members]
     cells = [
         [None if is_missing(c) else c for c in as_list(each.cells[firsts])] for each in columns

@@ -1,7 +1,6 @@
-"""A column of times, and lengths of time such as "90d", as the core takes them."""
+"""A column of times, and the windows on it, as the core takes them."""
 
 import datetime as dt
-import re
 import sys
 import warnings
 from dataclasses import dataclass
@@ -13,85 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError, Setting
-from kforward._base.ranges import refuse
 from kforward._data.arrays import is_missing
 from kforward._data.frames import cells
-from kforward._rolling.columns import Given, rows_by_group
+from kforward._data.keys import rows_by_group
+from kforward._data.lengths import DAY_NS, SECOND_NS, Length, read_length
+from kforward._rolling.columns import Given
 from kforward._table.reading import times_of
 from kforward._table.values import CellError, Times
 
-_SECOND = 10**9  # Nanoseconds.
-_DAY = 86_400 * _SECOND
-_ELAPSED = {
-    **{"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND},
-    **{"m": 60 * _SECOND, "min": 60 * _SECOND, "h": 3600 * _SECOND},
-}
-_DAYS = {"d": _DAY, "D": _DAY, "w": 7 * _DAY, "W": 7 * _DAY}
-_MONTHS = {"mo": 1, "q": 3, "y": 12}
-_PART = r"(\d{1,18}(?:\.\d{1,18})?) ?([a-zA-Z]+) ?"
-_FORM = "a number, or a length of time such as '90d' (ns, us, ms, s, min, h, d, w, mo, q, y)"
 _EARLIEST_TICK = np.iinfo(np.int64).min  # NumPy's NaT.
-
-
-@dataclass(frozen=True)
-class Length:
-    """Months and days follow the local calendar, and the rest is time that has elapsed."""
-
-    months: int = 0
-    days: Fraction = Fraction(0)  # These two in nanoseconds.
-    elapsed: Fraction = Fraction(0)
-    offset: Any = None  # In place of them all, one of pandas' rules, such as business days.
-
-    @property
-    def varies(self) -> bool:
-        return bool(self.months) or self.offset is not None
-
-
-def _is_offset(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.offsets.BaseOffset)
-
-
-def is_length(value: object) -> bool:
-    return isinstance(value, str | dt.timedelta | np.timedelta64) or _is_offset(value)
-
-
-def read_length(name: str, value: Any) -> Length:
-    if _is_offset(value):
-        return _read_offset(name, value)
-    if isinstance(value, dt.timedelta):
-        nanoseconds = value // dt.timedelta(microseconds=1) * 1000
-        length = Length(elapsed=Fraction(nanoseconds + getattr(value, "nanoseconds", 0)))
-    elif isinstance(value, np.timedelta64):
-        unit, step = np.datetime_data(value.dtype)
-        words = {"M": "mo", "Y": "y", "D": "h", "W": "h"}
-        count = int(value.astype(np.int64)) * step * {"D": 24, "W": 168}.get(unit, 1)
-        return read_length(name, f"{count}{words.get(unit, unit)}")
-    else:
-        parts = re.findall(_PART, value) if re.fullmatch(f"(?:{_PART})+", value) else []
-        months, days, elapsed = (
-            sum((Fraction(count) * units.get(unit, 0) for count, unit in parts), Fraction(0))
-            for units in (_MONTHS, _DAYS, _ELAPSED)
-        )
-        if months % 1 or any(unit not in _MONTHS | _DAYS | _ELAPSED for _, unit in parts):
-            refuse(name, value, _FORM)
-        length = Length(int(months), days, elapsed)
-    if length.months + length.days + length.elapsed <= 0:
-        refuse(name, value, _FORM)
-    return length
-
-
-def _read_offset(name: str, offset: Any) -> Length:
-    pandas = sys.modules["pandas"]
-    if (moment := pandas.Timestamp("2001-01-01")) - offset >= moment:
-        refuse(name, offset, "an offset that goes forward in time")
-    if isinstance(offset, pandas.offsets.Day):
-        return Length(days=Fraction(offset.n * _DAY))
-    if isinstance(offset, pandas.offsets.Week) and offset.weekday is None:
-        return Length(days=Fraction(offset.n * 7 * _DAY))
-    if isinstance(offset, pandas.offsets.Tick):
-        return Length(elapsed=Fraction(offset.nanos))
-    return Length(offset=offset)
 
 
 @dataclass(frozen=True)
@@ -160,7 +89,7 @@ class Clock:
         if not (self.parsed or getattr(self.given.cells.dtype, "time_zone", None)):
             return None
         seconds = np.nan_to_num((self.parsed or times_of(self.given.cells)).offsets)
-        return seconds.astype(np.int64) * int(_SECOND / self._tick) if seconds.any() else None
+        return seconds.astype(np.int64) * int(SECOND_NS / self._tick) if seconds.any() else None
 
     def _since(
         self, length: Length, offsets: NDArray[np.int64] | None, keys: NDArray[np.int64] | None
@@ -169,7 +98,7 @@ class Clock:
         wall = edge = ticks if offsets is None else ticks + offsets
         if not len(ticks):
             return ticks
-        whole = length.months * 28 * _DAY + length.days + length.elapsed
+        whole = length.months * 28 * DAY_NS + length.days + length.elapsed
         if whole / self._tick > int(wall.max()) - int(wall.min()):
             return np.full(len(ticks), _EARLIEST_TICK)
         if length.offset is not None:

@@ -23,7 +23,7 @@ from kforward._table.matching import places_in
 from kforward._table.notes import shown
 from kforward._table.raw import Raw, read_row, read_table
 from kforward._table.reading import LARGEST, CellTypeError
-from kforward._table.schema import Schema
+from kforward._table.schema import MAX_CATEGORIES, Schema
 from kforward._table.values import CellError, Floats, Mask, Words, concatenated
 
 GAP_KEY = -(2.0**53)
@@ -112,6 +112,13 @@ class Encoder:
     def features(self) -> list[str]:
         return self._layout.features(self.inputs)
 
+    def features_of(self, n: int) -> list[int]:
+        """The places of an input's features, and last that of its gaps, if it has one."""
+        return [
+            *self._layout.places[n],
+            *([self._layout.flags[n]] if n in self._layout.flags else ()),
+        ]
+
     def with_schema(self, schema: Schema) -> "Encoder":
         return Encoder(schema, self._owner)
 
@@ -172,6 +179,21 @@ class Encoder:
             inputs = [column.after(own) for column, own in zip(encoder.inputs, values, strict=True)]
             encoder = encoder._with_inputs(inputs)
         return encoder
+
+    def sized_for(self, raw: Raw, spare: int | None) -> "Encoder":
+        """Of fixed width: having learned a whole table, with the features that it needs and some
+        ``spare`` ones for later categories. With None, categories keep their number of features."""
+        inputs, own = self.schema.inputs, enumerate([] if spare is None else self.inputs)
+        unsized = {n: column for n, column in own if isinstance(column, Category) and column.slots}
+        for n, category in unsized.items():
+            inputs[n] = replace(category, slots=MAX_CATEGORIES, shared=MAX_CATEGORIES // 4)
+        encoder = self.with_schema(self.schema.with_inputs(inputs)).after(raw)
+        for n, column in enumerate(inputs := encoder.inputs):
+            if isinstance(column, Number):
+                inputs[n] = replace(column, flagged=column.count < len(raw))
+            elif isinstance(column, Category) and spare and n in unsized and column.spare:
+                inputs[n] = replace(column, slots=len(column.values) + spare, shared=spare // 4)
+        return encoder.with_schema(encoder.schema.with_inputs(inputs))
 
     def blocks(self, X: Tabular, learn: bool = False, keyed: bool = True) -> Iterator[Encoded]:
         """The rows in order, a few megabytes at a time."""

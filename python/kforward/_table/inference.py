@@ -311,7 +311,9 @@ def place_of(raw: Raw, column: str | int, setting: str) -> int:
     if column in (names if isinstance(column, str) else range(len(names))):
         return names.index(column) if isinstance(column, str) else column
     has = f"the columns {listed(names)}" if raw.names else f"{len(names)} unnamed columns"
-    raise InputError(Setting(setting), f" names {column!r:.60}, but X has {has}.", column=column)
+    raise InputError(
+        Setting(setting), f" names {column!r:.60}, but {raw.title} has {has}.", column=column
+    )
 
 
 def _holds_no_numbers(cells: Any) -> bool:

@@ -1,0 +1,49 @@
+// What one series owes to known regressors: its inputs, the calendar, and its own long seasons.
+//
+// The smoothers get the series less β·x. Least squares on the raw values would credit x with the
+// series' level and season. So one plain Holt–Winters filter runs over the target and over every
+// regressor, what is left of their correlation in time is taken out (Cochrane and Orcutt 1949), and
+// β is fitted to those errors. A coefficient is shrunk by the share of its square that chance
+// explains (Breiman's garrote), so a regressor that does nothing costs next to nothing.
+//
+// When β changes, so would the level and the season of what the smoothers have seen. An offset for
+// each phase makes up for that.
+#pragma once
+
+#include "kforward/base/records.hpp"
+
+namespace kforward::series {
+
+constexpr Index kMostInputs = 256, kMostRegressors = kMostInputs + 32;
+
+class Effects {
+ public:
+  Effects(Index regressors, Index season);
+
+  Index size() const { return coefficients_.size(); }
+  const double* coefficients() const { return coefficients_.data(); }
+  void clear_offsets() { offsets_.setZero(); }  // For smoothers that start again.
+  double of(const double* regressors, Index phase) const;
+
+  // Whether these regressors are so far from all earlier ones that they may explain any value.
+  bool is_novel(const double* regressors, Index phase) const;
+  // `row` is [regressors, target]. β follows every few rows, or `at_once`.
+  void learn(const double* row, Index phase, bool at_once);
+
+  void archive(RecordArchive& record);
+
+ private:
+  double error_of(const double* row, Index phase, Index column) const;
+  void refit();
+
+  Index season_;
+  Index age_ = 0;
+  Index fitted_age_ = 0;
+  Vector coefficients_, offsets_;
+  // Each of these has a number for every column of a row, and the seasons have that for each phase.
+  Vector levels_, seasons_, last_errors_;
+  Vector sums_;  // Of the products of [errors, 1], a lower triangle in a square.
+  double squares_ = 0, lagged_products_ = 0;  // Of the residuals.
+};
+
+}  // namespace kforward::series

@@ -1,0 +1,385 @@
+#include "kforward/series/filter.hpp"
+
+#include <algorithm>
+
+#include "kforward/base/tune.hpp"
+#include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/vectors.hpp"
+#include "kforward/stats/scaling.hpp"
+
+namespace kforward::series {
+namespace {
+
+constexpr Index kYearWaves = 4;
+constexpr Index kMonthDays = 3;  // The first, the fifteenth and the last.
+
+constexpr Index kMostCurves = 8;
+
+// Whether a value is nearer than `reach` to its neighbour, or to the value of a season away.
+bool recurs(const FilterDesign& design, const Timeline& values, Index period, Index direction,
+            Index latest, double reach) {
+  const auto is_like = [&](double length) {
+    const Index other = period + direction * static_cast<Index>(length + 0.5);
+    return other <= latest && std::abs(values.at(other) - values.at(period)) < reach;
+  };
+  return is_like(1) || std::any_of(design.seasons.begin(), design.seasons.end(), is_like);
+}
+
+Index phase_in(double season, Index place) {
+  const auto at = static_cast<double>(place);
+  const auto phase = static_cast<Index>(at - season * std::floor(at / season));
+  return std::min(phase, static_cast<Index>(season) - 1);
+}
+
+}  // namespace
+
+Index FilterDesign::bank_season(const std::vector<double>& seasons) {
+  const Index first = seasons.empty() ? 1 : std::lround(seasons.front());
+  return first <= Bank::kLongestSeason ? first : 1;
+}
+
+FilterDesign::FilterDesign(Frequency clock, std::vector<double> lengths, Index input_count, Selection with_units,
+                           Matrix members)
+    : frequency(std::move(clock)),
+      seasons(std::move(lengths)),
+      inputs(input_count),
+      numbers(std::move(with_units)),
+      curves(std::min(kMostCurves, static_cast<Index>(numbers.size()))),
+      bank(std::move(members), bank_season(seasons)),
+      long_seasons(seasons.begin() + (bank.season() > 1), seasons.end()) {
+  for (const double length : long_seasons) {
+    if (length != std::floor(length) || length == 365) year = length;
+  }
+  if (TUNE(noprofile, 0)) long_seasons.clear();
+  calendar = (year > 0 ? 2 * kYearWaves : 0) + (frequency.is_daily() ? kMonthDays : 0);
+}
+
+void FilterDesign::write_calendar(Index period, double* out) const {
+  std::fill_n(out, calendar, 0.0);
+  if (frequency.is_daily()) {
+    const Date date = Date::of(frequency.time_of(period));
+    *out++ = date.month != Date::of(frequency.time_of(period - 1)).month;
+    *out++ = date.day == 15;
+    *out++ = date.month != Date::of(frequency.time_of(period + 1)).month;
+  }
+  if (year == 0) return;
+  const double angle = 2 * static_cast<double>(EIGEN_PI) * std::fmod(static_cast<double>(period), year) / year;
+  const double cosine = std::cos(angle), sine = std::sin(angle);
+  for (Index wave = 0; wave < kYearWaves; ++wave, out += 2) {
+    out[0] = wave == 0 ? cosine : out[-2] * cosine - out[-1] * sine;
+    out[1] = wave == 0 ? sine : out[-1] * cosine + out[-2] * sine;
+  }
+}
+
+InputLevels::InputLevels(Index count)
+    : first(Vector::Zero(count)), last(first), means(first), variances(first), counts(first) {}
+
+void InputLevels::learn(const double* row) {
+  for (Index j = 0; row && j < last.size(); ++j) {
+    if (row[j] != row[j]) continue;
+    const auto seen = static_cast<Index>(++counts[j]);
+    if (seen == 1) first[j] = means[j] = row[j];
+    last[j] = row[j];
+    update_mean(variances[j], std::pow(row[j] - means[j], 2), seen, 0.0005);
+    update_mean(means[j], row[j], seen, 0.002);
+  }
+}
+
+// A square is centred on the first value, which never changes. It does not grow beyond the usual
+// range, where a parabola would be a guess.
+void InputLevels::write(const FilterDesign& design, const double* row, double* out) const {
+  for (Index j = 0; j < design.inputs; ++j) out[j] = row && row[j] == row[j] ? row[j] : last[j];
+  for (Index n = 0; n < design.curves; ++n) {
+    const Index j = design.numbers.data()[n];
+    const double reach = 3.5 * deviation(j);
+    const double distance = std::clamp(out[j], means[j] - reach, means[j] + reach) - first[j];
+    out[design.inputs + n] = std::min(kLargestValue, distance * distance);
+  }
+}
+
+Outlook::Outlook(const FilterDesign& design, Index steps)
+    : paths(Vector::Zero(4 * steps)),
+      unrest(Vector::Ones(steps)),
+      effects(Vector::Zero(2 * design.given())),
+      inputs(design.inputs) {}
+
+void Outlook::resolve(const FilterDesign& design, const Timeline& known, double* values,
+                      double* deviations) const {
+  const Index count = design.given(), H = steps();
+  double logs[kLongestHorizon], row[kMostRegressors];
+  std::copy_n(paths.data(), H, values);
+  std::copy_n(paths.data() + 2 * H, H, logs);
+  for (Index h = 0; h < H && count > 0; ++h) {
+    inputs.write(design, known.row(origin + 1 + h), row);
+    values[h] += kernels::dot(effects.data(), row, count);
+    logs[h] += kernels::dot(effects.data() + count, row, count);
+  }
+  if (log_share > 0) {
+    const double largest = std::log(most);
+    for (Index h = 0; h < H; ++h) logs[h] = std::clamp(logs[h], -700.0, largest);
+    kernels::exp(logs, H);
+  }
+  for (Index h = 0; h < H; ++h) {
+    const double plain = std::clamp(values[h], least, most);
+    values[h] = plain + log_share * (logs[h] - plain);
+    deviations[h] = counts ? std::sqrt(unit * (values[h] + TUNE(cfloor, 1) * unit))
+                           : (1 - log_share) * paths[H + h] + log_share * logs[h] * paths[3 * H + h];
+    deviations[h] = std::clamp(deviations[h], 1e-9 * std::abs(values[h]) + 1e-150, 1e120);
+  }
+}
+
+void Outlook::archive(RecordArchive& record) {
+  record.within(origin, Frequency::kOff / 2, -Frequency::kOff / 2);
+  record(age, whole, counts, has_varied, least, most, log_share, mean, last_value, lump, unit, last_error,
+         recent_error, paths, unrest, effects, inputs);
+  record.require(least <= most && (log_share == 0 || most > 0) && lump > 0);
+}
+
+Filter::Filter(const FilterDesign& design)
+    : scales_{{design.bank.blank(), Effects(design.regressors(), design.bank.season()), {}},
+              {design.bank.blank(), Effects(design.regressors(), design.bank.season()), {}}},
+      phase_errors_(Vector::Ones(design.bank.season())),
+      inputs_(design.inputs) {
+  Index size = 0;
+  for (const double length : design.long_seasons) size += 1 + static_cast<Index>(length);
+  for (Scale& scale : scales_) scale.profiles.setZero(size);
+}
+
+void Filter::write_profiles(const FilterDesign& design, const Scale& scale, Index place,
+                            double* out) const {
+  const double* profile = scale.profiles.data();
+  for (const double length : design.long_seasons) {
+    *out++ = profile[1 + phase_in(length, place)];
+    profile += 1 + static_cast<Index>(length);
+  }
+}
+
+// Each long season takes what the shorter ones leave.
+void Filter::learn_profiles(const FilterDesign& design, Scale& scale, Index place,
+                            double value) const {
+  double* profile = scale.profiles.data();
+  for (const double length : design.long_seasons) {
+    double& own = profile[1 + phase_in(length, place)];
+    const double error = value - profile[0] - own;
+    update_mean(profile[0], value - own, age(), TUNE(plevel, 2) / length);
+    const auto cycles = static_cast<Index>(static_cast<double>(period_ - first_period_) / length);
+    if (age() > 1) own += std::max(TUNE(prate, 0.1), 1 / static_cast<double>(cycles + 1)) * error;
+    value -= own;
+    profile += 1 + static_cast<Index>(length);
+  }
+}
+
+// The first values reach the smoothers before anything can judge them: before an outlier can be
+// told, or an input's effect is known. A static season would never get over that. So twice in its
+// youth a series runs through them again.
+void Filter::restart(const FilterDesign& design, const Timeline& values, const Timeline& inputs) {
+  const Bank& bank = design.bank;
+  const Index count = design.given() + design.calendar;
+  Selection periods;
+  std::vector<double> rests[2];
+  double row[kMostRegressors];
+  bool is_needed = false;
+  for (Index period = first_period_; period <= period_; ++period) {
+    const double value = values.at(period);
+    if (value != value) continue;
+    periods.push_back(period);
+    inputs_.write(design, inputs.row(period), row);
+    if (design.calendar > 0) design.write_calendar(period, row + design.given());
+    for (Index s = 0; s < 1 + positive_; ++s) {
+      const double effect = kernels::dot(scales_[s].effects.coefficients(), row, count);
+      is_needed |= effect != 0;
+      rests[s].push_back((s == 0 ? value : std::log(std::max(value, lowest_))) - effect);
+    }
+  }
+  const MedianFence fence(rests[0]);
+  std::vector<bool> is_outlier;
+  for (std::size_t n = 0; n < periods.size(); ++n) {
+    const double reach = std::abs(rests[0][n] - fence.clipped(rests[0][n])) / 2;
+    is_outlier.push_back(reach > 0 && zeros_ < 0.1 && !recurs(design, values, periods[n], -1, period_, reach) &&
+                         !recurs(design, values, periods[n], 1, period_, reach) && periods[n] < period_);
+    is_needed |= is_outlier.back();
+  }
+  if (!is_needed) return;
+  log_jacobian_ = 0;
+  for (Index s = 0; s < 1 + positive_; ++s) {
+    Bank::State& state = scales_[s].bank = bank.blank();
+    scales_[s].effects.clear_offsets();
+    Index last = 0;
+    for (std::size_t n = 0; n < periods.size(); ++n) {
+      if (is_outlier[n]) continue;
+      if (state.age > 0 && periods[n] > last + 1) bank.skip(state, periods[n] - last - 1);
+      if (s == 1 && state.age > 0) log_jacobian_ = bank.memory() * log_jacobian_ + std::log(std::max(values.at(periods[n]), lowest_));
+      bank.learn(state, floor_remainder(design.frequency.place(last = periods[n]), bank.season()), rests[s][n]);
+    }
+  }
+  slow_error_ = 1;
+}
+
+void Filter::describe(double value) {
+  const Index count = age() + 1;
+  positive_ &= value > 0;
+  negative_ |= value < 0;
+  whole_ &= value == std::floor(value);
+  lowest_ = count == 1 ? value : std::min(lowest_, value);
+  highest_ = count == 1 ? value : std::max(highest_, value);
+  update_mean(mean_, value, count, 0.02);
+  update_mean(mean_square_, value * value, count, 0.02);
+  update_mean(zeros_, value == 0, count, 0.02);
+  if (mean_square_ < kernels::kFaintest && value == 0) mean_ = mean_square_ = 0;
+}
+
+void Filter::learn(const FilterDesign& design, Index period, const Timeline& values,
+                   const Timeline& inputs) {
+  double value = values.at(period);
+  const Bank& bank = design.bank;
+  const Index place = design.frequency.place(period), phase = floor_remainder(place, bank.season());
+  if (age() == 0) first_period_ = period;
+  for (Scale& scale : scales_) {
+    if (age() > 0 && period > period_ + 1) bank.skip(scale.bank, period - period_ - 1);
+  }
+  const Index lasted = period - first_period_, before = period_ - first_period_;
+  period_ = period;
+  last_value_ = value;
+  inputs_.learn(inputs.row(period));
+  double row[kMostRegressors + 1];
+  double* const profiles = row + design.given() + design.calendar;
+  inputs_.write(design, nullptr, row);
+  if (design.calendar > 0) design.write_calendar(period, row + design.given());
+  write_profiles(design, scales_[0], place, profiles);
+
+  // An outlier is cut down unless something explains it: a like value just before or a season ago,
+  // or regressors that are as unusual. The first cycle of a season has nothing to be judged by.
+  Bank::Expectation expected = bank.expect(scales_[0].bank, phase);
+  expected.value += scales_[0].effects.of(row, phase);
+  const double error = value - expected.value;
+  const double limit = std::max(TUNE(clip, 4) * expected.deviation * std::sqrt(phase_errors_[phase]),
+                                zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
+  bool is_new = false;
+  if (std::abs(error) > limit && age() > bank.season() + 8 && highest_ > lowest_) {
+    is_new = scales_[0].effects.is_novel(row, phase);
+    if (!is_new && !recurs(design, values, period, -1, period, std::abs(error) / 2)) {
+      value = std::clamp(expected.value + std::copysign(limit, error), std::min(value, lowest_),
+                         std::max(value, highest_));
+      if (whole_) value = std::round(value);
+    }
+  }
+  if (age() > 2 && expected.deviation > 0) {
+    last_error_ = std::clamp(error / expected.deviation, -8.0, 8.0);
+    update_mean(recent_error_, 1.25 * std::abs(last_error_), age(), TUNE(rerr, 0.15));
+    slow_error_ += 0.05 * (1.25 * std::abs(last_error_) - slow_error_);
+    if (age() > 2 * bank.season()) {
+      update_mean(phase_errors_[phase], std::min(last_error_ * last_error_, 25.0), age() / bank.season() + static_cast<Index>(TUNE(pe0, 8)), 0.03);
+      phase_errors_[phase] = std::max(phase_errors_[phase], 0.01);
+    }
+  }
+  describe(value);
+  for (Index s = 0; s < 1 + positive_; ++s) {
+    Scale& scale = scales_[s];
+    const double own = s == 0 ? value : std::log(value);
+    if (s == 1) {
+      write_profiles(design, scale, place, profiles);
+      if (scale.bank.age > 0) log_jacobian_ = bank.memory() * log_jacobian_ + own;
+    }
+    row[design.regressors()] = own;
+    double effect = scale.effects.of(row, phase);
+    scale.effects.learn(row, phase, is_new);
+    if (is_new) effect = scale.effects.of(row, phase);
+    bank.learn(scale.bank, phase, own - effect);
+    learn_profiles(design, scale, place, own);
+  }
+  // Errors that stay far below what is expected show that the likelihoods are stuck in the past.
+  if (slow_error_ < TUNE(stuck, 0.35) && zeros_ < 0.1) {
+    constexpr double kKept = 0.75;
+    for (Scale& scale : scales_) bank.forget(scale.bank, kKept);
+    log_jacobian_ *= kKept;
+  }
+  const Index youth = design.youth();
+  if (lasted <= youth + 4 && lasted / (youth / 2) > before / (youth / 2) && age() >= 12) restart(design, values, inputs);
+}
+
+bool Filter::are_counts(const FilterDesign& design) const {
+  if (negative_ || !(zeros_ > 0.15 || (whole_ && age() >= 12))) return false;
+  const double noise = design.bank.expect(scales_[0].bank, 0).deviation;
+  const bool is_noise = noise * noise >= TUNE(cnoise, 0.7) * (mean_square_ - mean_ * mean_);
+  return noise >= TUNE(cv, 0.5) * mean_ && (zeros_ > 0.15 || is_noise);
+}
+
+Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) const {
+  const Bank& bank = design.bank;
+  const Index members = bank.size(), count = design.given();
+  Outlook made(design, steps);
+  made.inputs = inputs_;
+  made.origin = origin;
+  made.age = age();
+  made.whole = whole_;
+  made.counts = are_counts(design);
+  made.has_varied = highest_ > lowest_;
+  const double reach = (10 + static_cast<double>(steps + origin - period_)) * (highest_ - lowest_) + std::abs(highest_);
+  made.least = negative_ ? std::max(-kLargestValue, lowest_ - reach) : 0;
+  made.most = std::min(kLargestValue, highest_ + reach);
+  made.mean = mean_;
+  made.last_value = last_value_;
+  made.lump = mean_ > 0 && mean_square_ > 0 ? std::max(mean_square_ / mean_ - mean_, whole_ ? 1 : 0.1 * mean_) : 1;
+  made.unit = whole_ ? std::max(1.0, TUNE(cunit, 0.25) * mean_) : std::max(0.1 * made.lump, TUNE(cunit, 0.25) * mean_);
+  made.last_error = origin == period_ ? last_error_ : 0;
+  made.recent_error = recent_error_;
+
+  const Index scales = 1 + (positive_ && !made.counts);
+  double weights[2 * kernels::Smoothers::kMost], variances[2 * kernels::Smoothers::kMost];
+  // Members that are exact must differ by no rounding. One or two values say nothing of the noise.
+  const double size = std::max(std::abs(lowest_), std::abs(highest_));
+  const double doubt = !made.has_varied ? 0.3 / static_cast<double>(age()) : age() < 3 ? 0.1 : 1e-9;
+  const double least = std::max(1e-290, std::pow(doubt * (size > 0 ? size : 1), 2));
+  bank.weigh(scales_[0].bank, least, made.counts, variances, weights);
+  if (scales > 1) {
+    bank.weigh(scales_[1].bank, doubt * doubt, false, variances + members, weights + members);
+    const double shift = TUNE(plog, 1) - Bank::temper() * (age() > 1 ? log_jacobian_ : std::log(size));
+    for (Index k = 0; k < members; ++k) weights[members + k] += shift;
+  }
+  const double top = *std::max_element(weights, weights + scales * members);
+  for (Index k = 0; k < scales * members; ++k) weights[k] = std::max(-60.0, weights[k] - top);
+  kernels::exp(weights, scales * members);
+  const double totals[] = {kernels::sum_of_sizes(weights, members),
+                           scales > 1 ? kernels::sum_of_sizes(weights + members, members) : 0};
+  made.log_share = totals[1] / (totals[0] + totals[1]);
+
+  Index places[kLongestHorizon], phases[kLongestHorizon];
+  for (Index h = 0; h < steps; ++h) {
+    places[h] = design.frequency.place(origin + 1 + h);
+    const bool follows = h > 0 && places[h] == places[h - 1] + 1 && phases[h - 1] + 1 < bank.season();
+    phases[h] = follows ? phases[h - 1] + 1 : bank.season() == 1 ? 0 : floor_remainder(places[h], bank.season());
+  }
+  for (Index s = 0; s < scales; ++s) {
+    std::optional<Bank::State> moved;
+    if (origin > period_) bank.skip(moved.emplace(scales_[s].bank), origin - period_);
+    double *const own = weights + s * members, *const path = &made.paths[2 * s * steps];
+    for (Index k = 0; k < members; ++k) own[k] *= 1 / totals[s];
+    bank.forecast(moved ? *moved : scales_[s].bank, own, variances + s * members, phases, steps,
+                  path, path + steps);
+    kernels::sqrt(path + steps, steps);
+    std::copy_n(scales_[s].effects.coefficients(), count, made.effects.data() + s * count);
+  }
+  for (Index h = 0; h < steps; ++h) made.unrest[h] = std::sqrt(0.2 + 0.8 * phase_errors_[phases[h]]);
+  double row[kMostRegressors];
+  std::fill_n(row, count, 0.0);
+  for (Index h = 0; h < steps && design.regressors() > 0; ++h) {
+    if (design.calendar > 0) design.write_calendar(origin + 1 + h, row + count);
+    for (Index s = 0; s < scales; ++s) {
+      write_profiles(design, scales_[s], places[h], row + count + design.calendar);
+      made.paths[2 * s * steps + h] += scales_[s].effects.of(row, phases[h]);
+    }
+  }
+  return made;
+}
+
+void Filter::archive(RecordArchive& record) {
+  for (Index* period : {&first_period_, &period_}) {
+    record.within(*period, Frequency::kOff / 2, -Frequency::kOff / 2);
+  }
+  record(scales_[0], scales_[1], positive_, negative_, whole_, last_value_, lowest_, highest_, mean_,
+         mean_square_, zeros_, log_jacobian_, last_error_, recent_error_, slow_error_, phase_errors_, inputs_);
+  for (const Scale& scale : scales_) record.require(scale.bank.best < scale.bank.log_variances.size());
+  record.require(lowest_ <= highest_ && first_period_ <= period_);
+}
+
+}  // namespace kforward::series

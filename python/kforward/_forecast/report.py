@@ -1,0 +1,102 @@
+"""What a forecaster says of itself."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kforward._forecast.state import SCORES, Learned
+from kforward._table.notes import counted, listed
+from kforward._table.values import Floats
+
+_MOST_STEPS_SHOWN = 24
+
+
+class Step(NamedTuple):
+    """How the forecasts of one step ahead have done. The errors are mean absolute ones."""
+
+    step: int
+    count: int
+    error: float
+    naive_error: float
+    rmse: float
+    naive_rmse: float
+    coverage: float  # Of the 90% band.
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Its ``error``, ``naive_error`` and ``coverage`` are over all the ``steps``."""
+
+    count: int
+    error: float
+    naive_error: float
+    rmse: float
+    naive_rmse: float
+    coverage: float
+    steps: list[Step]
+    backtested: bool  # Otherwise the forecasts are a sample of those that could have been issued.
+    n_series: int
+    frequency: str | None
+    seasons: list[float]
+    inputs: list[str]
+    lateness: int
+
+    @property
+    def naive_wins(self) -> list[int]:
+        """The steps at which the seasonal naive forecast has the smaller error."""
+        return [own.step for own in self.steps if own.naive_error < own.error]
+
+    def __repr__(self) -> str:
+        naive = "the seasonal naive forecast" if self.seasons else "repeating the last value"
+        seasons = ", ".join(f"{length:g}" for length in self.seasons) or "none"
+        lines = [
+            f"{self.n_series:,} series; frequency: {self.frequency or 'not known yet'}; seasons: {seasons}"
+        ]
+        lines += [f"inputs: {listed(self.inputs)}"] * bool(self.inputs)
+        if not self.count:
+            return "\n".join([*lines, "No forecast has been judged yet: the history is too short."])
+        source = "of the backtest" if self.backtested else "from a sample of the origins"
+        lines += [
+            f"{counted(self.count, 'forecast')} {source}",
+            f"mean absolute error: {self.error:.4g} ({naive}: {self.naive_error:.4g})",
+            f"the 90% band covered {self.coverage:.1%}",
+        ]
+        if self.naive_error < self.error:
+            lines.append(
+                f"{naive.capitalize()} wins: its error is {1 - self.naive_error / self.error:.1%} smaller."
+            )
+        elif wins := self.naive_wins:
+            lines.append(
+                f"{naive.capitalize()} wins at {counted(len(wins), 'step')}: {', '.join(map(str, wins[:12]))}{'...' * (len(wins) > 12)}"
+            )
+        lines += ["", "step  forecasts      error      naive  covered"]
+        shown = np.unique(
+            np.linspace(0, len(self.steps) - 1, _MOST_STEPS_SHOWN).round().astype(int)
+        )
+        for own in (self.steps[n] for n in shown if self.steps[n].count):
+            lines.append(
+                f"{own.step:4}  {own.count:9,}  {own.error:9.4g}  {own.naive_error:9.4g}  {own.coverage:7.1%}"
+            )
+        return "\n".join(lines)
+
+
+def make_report(state: Learned) -> Report:
+    return Report(
+        *_step(0, state.scores.sum(axis=0))[1:],
+        steps=[_step(n, sums) for n, sums in enumerate(state.scores, 1)],
+        backtested=state.backtested,
+        n_series=len(state.reader.series),
+        frequency=state.clock and str(state.clock),
+        seasons=[*state.seasons],
+        inputs=[*state.reader.input_names],
+        lateness=state.core.lateness() if state.core else 0,
+    )
+
+
+def _step(step: int, sums: Floats) -> Step:
+    count = int(sums[0])
+    means = dict(zip(SCORES, (sums / count if count else sums * math.nan).tolist(), strict=True))
+    roots = math.sqrt(means["squares"]), math.sqrt(means["naive_squares"])
+    return Step(step, count, means["error"], means["naive_error"], *roots, means["covered"])
