@@ -17,6 +17,7 @@ from river import datasets, forest, linear_model, preprocessing
 
 import kforward as kf
 from benchmarks import common
+from benchmarks.common import show, start_table
 
 # The best on river's own leaderboard, over all its models.
 RIVER_BEST = {"Bananas": 88.94, "Phishing": 91.35, "ImageSegments": 90.17, "ChickWeights": 23.11}
@@ -30,16 +31,6 @@ def stream(name: str) -> tuple[pd.DataFrame, np.ndarray]:
         return pd.DataFrame(rows), np.array(labels)
     table = pd.read_csv(data_sets.path(f"streams/{name}.csv.gz"))
     return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
-
-
-def show(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def start_table(*names: str) -> None:
-    print()
-    show(*names)
-    print("|---" * len(names) + "|")
 
 
 def spread(values: Iterable[float], form: str) -> str:

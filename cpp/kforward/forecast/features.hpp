@@ -26,6 +26,7 @@ struct Origin {
 struct Path : Origin {
   const double* means;
   const double* deviations;
+  double band_factor;
 };
 
 class Features {

@@ -311,6 +311,7 @@ void Forecaster::judge(std::vector<const Event*>& events, Backtest* backtest, Sc
   });
   Scores unwanted(settings_.horizon);
   std::vector<Origin> origins;
+  Pool::Workspace work;
   for (auto first = events.begin(), end = first; first != events.end(); first = end) {
     const Index period = (*first)->period;
     const int order = (*first)->order;
@@ -333,7 +334,7 @@ void Forecaster::judge(std::vector<const Event*>& events, Backtest* backtest, Sc
     const Index banded = per_period * settings_.horizon / steps;
     for (Index i = 0; i < count; i += Pool::kMostOrigins) {
       pool->learn(origins.data() + i, std::min(Pool::kMostOrigins, count - i), period, steps,
-                  banded - i, backtest ? unwanted : scores, team);
+                  banded - i, backtest ? unwanted : scores, work, team);
     }
     const bool timed = kind == Pool::kTimed;
     const double pace = started_by(period) * sampled_share(period, timed) / static_cast<double>(timed ? features_.season() : 1);
@@ -363,6 +364,7 @@ void Forecaster::issue(const std::vector<Origin>& origins, const std::vector<dou
                        double* out, Team& team) const {
   const Index size = settings_.horizon * (1 + static_cast<Index>(shares.size()));
   const std::optional<Pool>& timed = pools_[Pool::kTimed];
+  Pool::Workspace work;
   std::vector<Origin> own[Pool::kKinds];
   std::vector<double*> places[Pool::kKinds];
   for (const Origin& origin : origins) {
@@ -378,7 +380,7 @@ void Forecaster::issue(const std::vector<Origin>& origins, const std::vector<dou
     const auto count = static_cast<Index>(own[kind].size());
     const Index block = std::max<Index>(1, 12 * Pool::kMostOrigins / std::max<Index>(12, settings_.horizon));
     for (Index i = 0; i < count; i += block) {
-      pool.forecast(own[kind].data() + i, std::min(block, count - i), shares, places[kind].data() + i, team);
+      pool.forecast(own[kind].data() + i, std::min(block, count - i), shares, places[kind].data() + i, work, team);
     }
   }
 }

@@ -32,7 +32,7 @@ struct Pool::Trial {
   Matrix means, deviations;  // Of the smoothers, a row for each origin.
   std::vector<Path> paths;
   Selection steps;          // Of each case.
-  Matrix windows, cases;    // The ridges' rows.
+  std::optional<MatrixMap> windows, cases;  // The ridges' rows.
   Matrix window_members;    // For all steps.
   Matrix members;           // A row for each case, as squashed distances from the smoothers.
   Vector naive, mixed, values;
@@ -66,11 +66,15 @@ Index Pool::band_group(const Path& path, Index step, double forecast) const {
   return level * kDemandSpans + (step > 0) + (step > 3);
 }
 
-double Pool::band_scale(const Path& path, Index step) const {
-  if (kind_ == kCounts) return path.deviations[step] * std::sqrt(path.outlook->lump / path.outlook->unit);
-  const Outlook& outlook = *path.outlook;
+// The factor on all of an origin's deviations that makes its errors like the others'.
+double Pool::band_factor(const Outlook& outlook) const {
+  if (kind_ == kCounts) return std::sqrt(outlook.lump / outlook.unit);
   const double young = std::sqrt(few_rows_factor(static_cast<double>(std::max<Index>(3, outlook.age))));
-  return path.deviations[step] * young * outlook.unrest[step] * (1 - TUNE(brec, 0.4) + TUNE(brec, 0.4) * outlook.recent_error);
+  return young * (1 - TUNE(brec, 0.4) + TUNE(brec, 0.4) * outlook.recent_error);
+}
+
+double Pool::band_scale(const Path& path, Index step) const {
+  return path.deviations[step] * path.band_factor * (kind_ == kCounts ? 1 : path.outlook->unrest[step]);
 }
 
 double Pool::quantile(const Path& path, Index step, double forecast, double share) const {
@@ -89,7 +93,7 @@ void Pool::squash(double* errors, Index count) const {
 }
 
 Pool::Trial Pool::attempt(const Origin* origins, Index count, Index steps, Index period,
-                          Team& team) const {
+                          Workspace& work, Team& team) const {
   const Index H = features_.horizon(), cases = count * steps;
   Trial trial;
   trial.means.resize(count, H);
@@ -97,12 +101,12 @@ Pool::Trial Pool::attempt(const Origin* origins, Index count, Index steps, Index
   trial.naive.resize(cases);
   trial.mixed.resize(cases);
   trial.steps.reserve(static_cast<std::size_t>(cases));
-  Matrix windows(count, features_.window_width(is_timed()));
-  Matrix rows(cases, features_.step_width(is_timed()));
+  MatrixMap windows = work.windows.matrix(count, features_.window_width(is_timed()));
+  MatrixMap rows = work.cases.matrix(cases, features_.step_width(is_timed()));
   for (Index i = 0; i < count; ++i) {
     const Origin& origin = origins[i];
     origin.outlook->resolve(features_.design(), *origin.inputs, &trial.means(i, 0), &trial.deviations(i, 0));
-    const Path& path = trial.paths.emplace_back(Path{origin, &trial.means(i, 0), &trial.deviations(i, 0)});
+    const Path& path = trial.paths.emplace_back(Path{origin, &trial.means(i, 0), &trial.deviations(i, 0), band_factor(*origin.outlook)});
     features_.write_window(path, is_timed(), &windows(i, 0));
     for (Index s = 0; s < steps; ++s) {
       const Index step = steps == H ? s : (s * H + origin.draw % H) / steps, n = i * steps + s;
@@ -113,12 +117,12 @@ Pool::Trial Pool::attempt(const Origin* origins, Index count, Index steps, Index
     if (steps_) features_.write_steps(path, is_timed(), &trial.steps.data()[i * steps], steps, &rows(i * steps, 0));
   }
   squash(trial.mixed.data(), cases);
-  trial.windows = window_.with_nodes(windows, team);
-  trial.window_members = window_.predict(trial.windows, period, team);
+  trial.windows.emplace(window_.with_nodes(windows, work.window_nodes, team));
+  trial.window_members = window_.predict(*trial.windows, period, team);
   trial.members.resize(cases, members());
   if (steps_) {
-    trial.cases = steps_->with_nodes(rows, team);
-    trial.members.rightCols(PooledRidge::kMembers) = steps_->predict(trial.cases, period, team);
+    trial.cases.emplace(steps_->with_nodes(rows, work.case_nodes, team));
+    trial.members.rightCols(PooledRidge::kMembers) = steps_->predict(*trial.cases, period, team);
   }
   constexpr double kLargestCorrection = 4;
   for (Index n = 0; n < cases; ++n) {
@@ -148,9 +152,9 @@ Pool::Trial Pool::attempt(const Origin* origins, Index count, Index steps, Index
 }
 
 void Pool::forecast(const Origin* origins, Index count, const std::vector<double>& shares,
-                    double* const* out, Team& team) const {
+                    double* const* out, Workspace& work, Team& team) const {
   const Index H = features_.horizon();
-  const Trial trial = attempt(origins, count, H, Archive::kLargestCount, team);
+  const Trial trial = attempt(origins, count, H, Archive::kLargestCount, work, team);
   for (Index i = 0; i < count; ++i) {
     double* own = out[i];
     for (Index step = 0; step < H; ++step) {
@@ -161,9 +165,9 @@ void Pool::forecast(const Origin* origins, Index count, const std::vector<double
 }
 
 void Pool::learn(const Origin* origins, Index count, Index period, Index steps, Index banded,
-                 Scores& scores, Team& team) {
+                 Scores& scores, Workspace& work, Team& team) {
   const Index H = features_.horizon(), cases = count * steps;
-  Trial trial = attempt(origins, count, steps, period - H, team);
+  Trial trial = attempt(origins, count, steps, period - H, work, team);
   Matrix errors(count, H);
   for (Index i = 0; i < count; ++i) {
     const Path& path = trial.paths.data()[i];
@@ -214,13 +218,13 @@ void Pool::learn(const Origin* origins, Index count, Index period, Index steps, 
     window_roots[i] = share / std::sqrt(excess);
   }
   judged_ += count;
-  scale_rows(trial.windows, window_roots.data());
+  scale_rows(*trial.windows, window_roots.data());
   scale_rows(errors, window_roots.data());
-  window_.learn(trial.windows, errors, team);
+  window_.learn(*trial.windows, errors, team);
   if (!steps_) return;
-  scale_rows(trial.cases, roots.data());
+  scale_rows(*trial.cases, roots.data());
   scale_rows(targets, roots.data());
-  steps_->learn(trial.cases, targets, team);
+  steps_->learn(*trial.cases, targets, team);
 }
 
 void Pool::end_period(Index period, double pace, Index steps, Team& team) {

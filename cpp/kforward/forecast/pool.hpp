@@ -34,6 +34,12 @@ class Pool {
   };
   static constexpr Index kMostOrigins = 64;  // In one call.
 
+  // Memory that a caller lends, and keeps for the next call.
+  struct Workspace {
+    Scratch windows, cases;
+    FeatureMap::Workspace window_nodes, case_nodes;
+  };
+
   Pool(Kind kind, Features features, Index seed);
 
   // With the same widths.
@@ -41,11 +47,11 @@ class Pool {
   Index judged() const { return judged_; }
   // Writes, for each origin and step, the forecast and then its quantiles at these shares.
   void forecast(const Origin* origins, Index count, const std::vector<double>& shares,
-                double* const* out, Team& team) const;
+                double* const* out, Workspace& work, Team& team) const;
   // Of origins whose horizon ends at this period. Each is judged at so many of its steps, and adds
   // to the bands if it is among the first `banded` of the period.
   void learn(const Origin* origins, Index count, Index period, Index steps, Index banded,
-             Scores& scores, Team& team);
+             Scores& scores, Workspace& work, Team& team);
   // `pace` is the origins that a period usually brings.
   void end_period(Index period, double pace, Index steps, Team& team);
 
@@ -56,9 +62,10 @@ class Pool {
 
   bool is_timed() const { return kind_ == kTimed; }
   Index members() const { return 2 + PooledRidge::kMembers * (1 + steps_.has_value()); }
-  Trial attempt(const Origin* origins, Index count, Index steps, Index period, Team& team) const;
+  Trial attempt(const Origin* origins, Index count, Index steps, Index period, Workspace& work, Team& team) const;
   Index step_group(Index step) const;
   Index band_group(const Path& path, Index step, double forecast) const;
+  double band_factor(const Outlook& outlook) const;
   double band_scale(const Path& path, Index step) const;
   double quantile(const Path& path, Index step, double forecast, double share) const;
   void squash(double* errors, Index count) const;

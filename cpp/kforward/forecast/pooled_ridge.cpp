@@ -10,6 +10,8 @@ namespace {
 
 constexpr Index kBufferRows = 48;
 constexpr double kInputsPerNode = 8;
+// The penalties are added when the sums are solved. This one only keeps them definite.
+constexpr double kLeastPenalty = 1e-9;
 
 // A node that reads few features is a simple bend, which carries over from one series to another.
 Matrix sparse_layer(Index features, Index nodes, std::uint64_t seed) {
@@ -42,18 +44,14 @@ PooledRidge::PooledRidge(Index features, Index nodes, Index targets, std::uint64
       layer_(sparse_layer(features, nodes, seed)),
       nodes_(nodes_of(layer_)),
       buffer_(kBufferRows, width_ + targets),
-      fresh_(blank_sums()),
+      fresh_(Vector::Constant(width_, kLeastPenalty), targets),
       recent_(fresh_),
       all_(fresh_) {}
 
-// The penalties are added when the sums are solved. This one only keeps them definite.
-GramSums PooledRidge::blank_sums() const { return {Vector::Constant(width_, 1e-9), targets_}; }
-
-Matrix PooledRidge::with_nodes(const MatrixIn& features, Team& team) const {
-  FeatureMap::Workspace work;
-  Matrix rows;
-  nodes_->transform(features, work, team, [&](Index, const MatrixIn& all) { rows = all; });
-  return rows;
+MatrixMap PooledRidge::with_nodes(const MatrixIn& features, FeatureMap::Workspace& work, Team& team) const {
+  double* rows = nullptr;
+  nodes_->transform(features, work, team, [&](Index, const MatrixIn& all) { rows = const_cast<double*>(all.data()); });
+  return {rows, features.rows(), width_};
 }
 
 Matrix PooledRidge::predict(const MatrixIn& rows, Index period, Team& team) const {
@@ -96,7 +94,8 @@ void PooledRidge::end_period(Index period, Index oldest, double pace, double sho
   all_.fade(std::pow(kept, 1 / TUNE(longer, 8)));
   for (GramSums* sums : {&recent_, &all_}) sums->add(fresh_);
   recent_rows_ = kept * recent_rows_ + std::exchange(fresh_rows_, 0);
-  fresh_ = blank_sums();
+  fresh_.fade(0);
+  fresh_.shift_prior(Vector::Constant(width_, kLeastPenalty), 1);
 
   Solution& solution = solutions_.emplace_back(Solution{period, Vector::Zero(width_ * kMembers * targets_)});
   MatrixMap coefficients(solution.coefficients.data(), width_, kMembers * targets_);

@@ -18,7 +18,8 @@ class PooledRidge {
 
   PooledRidge(Index features, Index nodes, Index targets, std::uint64_t seed);
 
-  Matrix with_nodes(const MatrixIn& features, Team& team) const;
+  // The rows lie in the workspace.
+  MatrixMap with_nodes(const MatrixIn& features, FeatureMap::Workspace& work, Team& team) const;
   // All the targets of each member in turn, as they were forecast at this period.
   Matrix predict(const MatrixIn& rows, Index period, Team& team) const;
   // Rows and targets come times √weight.
@@ -37,7 +38,6 @@ class PooledRidge {
   };
 
   void sum_buffer(Team& team);
-  GramSums blank_sums() const;
 
   Index width_, targets_;
   Matrix layer_;

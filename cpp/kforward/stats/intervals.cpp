@@ -9,6 +9,20 @@
 
 namespace kforward {
 
+namespace {
+
+// Errors come in no order, so a search that branches would guess wrong at every other step.
+Index count_below(const std::vector<double>& sorted, double value) {
+  if (sorted.empty()) return 0;
+  const double* first = sorted.data();
+  for (std::size_t count = sorted.size(), half; (half = count / 2) > 0; count -= half) {
+    first += half * (first[half - 1] < value);
+  }
+  return first - sorted.data() + (*first < value);
+}
+
+}  // namespace
+
 void ErrorWindow::adapt() {
   if (tried_ == 0) return;
   // It may hardly shrink: a target that is nearly always 0 is covered too often by any band.
@@ -38,12 +52,20 @@ void ErrorWindow::add_together(double error) {
     ++tried_;
     missed_ += error < low || error > high;
   }
-  if (static_cast<Index>(arrivals_.size()) >= length_) {
-    sorted_.erase(std::lower_bound(sorted_.begin(), sorted_.end(), arrivals_.front()));
+  // The errors between the one that leaves and the one that comes move by a place.
+  if (static_cast<Index>(arrivals_.size()) < length_) {
+    sorted_.insert(sorted_.begin() + count_below(sorted_, error), error);
+  } else {
+    double* const leaving = sorted_.data() + count_below(sorted_, arrivals_.front());
+    double* const coming = sorted_.data() + count_below(sorted_, error);
+    if (coming > leaving) {
+      *std::copy(leaving + 1, coming, leaving) = error;
+    } else {
+      *(std::copy_backward(coming, leaving, leaving + 1) - 1) = error;
+    }
     arrivals_.pop_front();
   }
   arrivals_.push_back(error);
-  sorted_.insert(std::upper_bound(sorted_.begin(), sorted_.end(), error), error);
 }
 
 Interval ErrorWindow::limits(double level) const {
