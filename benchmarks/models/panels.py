@@ -50,7 +50,11 @@ def timed(work: Callable[[], Any], rounds: int = 1) -> tuple[Any, float]:
 def boosting(season: int, counts: bool = False) -> MLForecast:
     """Lags over two seasons, or a week of hours. Series are differenced by the season and scaled,
     as mlforecast's guide advises, unless they are sparse counts."""
-    lags = [*range(1, 25), *range(48, 169, 24)] if season == 24 else [*range(1, max(4, 2 * season) + 1)]
+    lags = (
+        [*range(1, 25), *range(48, 169, 24)]
+        if season == 24
+        else [*range(1, max(4, 2 * season) + 1)]
+    )
     return MLForecast(
         {"forecast": LGBMRegressor(n_jobs=1, verbose=-1)},
         freq=1,
@@ -60,7 +64,9 @@ def boosting(season: int, counts: bool = False) -> MLForecast:
     )
 
 
-def error(name: str, train: pd.DataFrame, test: pd.DataFrame, made: pd.DataFrame, season: int) -> float:
+def error(
+    name: str, train: pd.DataFrame, test: pd.DataFrame, made: pd.DataFrame, season: int
+) -> float:
     """MASE, over the series that were forecast and that vary; or RMSE for car parts."""
     both = test.merge(made, on=["id", "time"], validate="1:1")
     misses = (both["y"] - both["forecast"]).abs()
@@ -77,7 +83,13 @@ def coverage(made: pd.DataFrame, steps: pd.Series) -> str:
 
 def accuracy() -> None:
     start_table(
-        *("panel", "ours", "LightGBM", "AutoETS (ours on its series)", "90% band: first; last step"),
+        *(
+            "panel",
+            "ours",
+            "LightGBM",
+            "AutoETS (ours on its series)",
+            "90% band: first; last step",
+        ),
         *("seconds", "LightGBM's time", "AutoETS's time"),
     )
     for name in PANELS:
@@ -88,13 +100,20 @@ def one_panel(name: str) -> list[str]:
     table, season, horizon = data_sets.panel(name)
     is_test = table["time"] > table["time"].max() - horizon
     train, test = table[~is_test], table[is_test]
-    ours, seconds = timed(lambda: kf.Forecaster(horizon, time="time", by="id").fit(train).forecast(levels=0.9), 3)
+    ours, seconds = timed(
+        lambda: kf.Forecaster(horizon, time="time", by="id").fit(train).forecast(levels=0.9), 3
+    )
     trees = boosting(season, counts=name == "carparts")
     boosted, boosting_seconds = timed(lambda: trees.fit(train, **COLUMNS).predict(horizon), 2)
-    some = train[train["id"] % (1 if "--whole" in sys.argv else 1 + len(train) // ROWS_FOR_AUTOETS) == 0]
+    some = train[
+        train["id"] % (1 if "--whole" in sys.argv else 1 + len(train) // ROWS_FOR_AUTOETS) == 0
+    ]
     ets = StatsForecast([AutoETS(season_length=season, alias="forecast")], freq=1)
     smoothed, ets_seconds = timed(lambda: ets.forecast(df=some, h=horizon, **COLUMNS))
-    scores = [error(name, train, test, made, season) for made in (ours, boosted, smoothed, ours[ours["id"].isin(some["id"])])]
+    scores = [
+        error(name, train, test, made, season)
+        for made in (ours, boosted, smoothed, ours[ours["id"].isin(some["id"])])
+    ]
     judged = ours.merge(test)
     return [
         *(f"{score:.3f}" for score in scores[:2]),
@@ -110,44 +129,87 @@ def boosted_prices(table: pd.DataFrame) -> np.ndarray:
     """Each hour's distance from the mean of the day before, from the same hour of earlier days and
     the inputs. It is fitted again every eight weeks, on the last three years."""
     day = table.index // 24
-    yesterday = table["y"].groupby(day).agg(["mean", "min", "max", "last"]).shift(1).loc[day].set_axis(table.index)
+    yesterday = (
+        table["y"]
+        .groupby(day)
+        .agg(["mean", "min", "max", "last"])
+        .shift(1)
+        .loc[day]
+        .set_axis(table.index)
+    )
     level = yesterday.pop("mean")
     features = {f"y {days}": table["y"].shift(24 * days) - level for days in (1, 2, 3, 7)}
     features |= {name: own - level for name, own in yesterday.items()}
     for name in ("x1", "x2"):
-        features |= {f"{name} {days}": table[name].diff(24 * days) for days in (1, 7)} | {name: table[name]}
-    X = pd.DataFrame(features | {"level": level, "hour": table["time"].dt.hour, "day": table["time"].dt.dayofweek}).to_numpy()
+        features |= {f"{name} {days}": table[name].diff(24 * days) for days in (1, 7)} | {
+            name: table[name]
+        }
+    X = pd.DataFrame(
+        features
+        | {"level": level, "hour": table["time"].dt.hour, "day": table["time"].dt.dayofweek}
+    ).to_numpy()
     y, made = (table["y"] - level).to_numpy(), []
     for first in range(len(y) - TEST_HOURS, len(y), 56 * 24):
         rows = slice(first - 3 * 365 * 24, first)
-        model = LGBMRegressor(objective="l1", n_estimators=300, n_jobs=1, verbose=-1).fit(X[rows], y[rows])
+        model = LGBMRegressor(objective="l1", n_estimators=300, n_jobs=1, verbose=-1).fit(
+            X[rows], y[rows]
+        )
         made.append(model.booster_.predict(X[first : first + 56 * 24]))
     return np.concatenate(made) + level.to_numpy()[-TEST_HOURS:]
 
 
 def prices() -> None:
     """Every day is forecast at the end of the day before, and the last 728 are scored."""
-    start_table("market", "our MAE", "LightGBM", "LEAR", "90% band: first; last hour", "seconds", "LightGBM's time")
+    start_table(
+        "market",
+        "our MAE",
+        "LightGBM",
+        "LEAR",
+        "90% band: first; last hour",
+        "seconds",
+        "LightGBM's time",
+    )
     for market, published in LEAR.items():
         table = data_sets.prices(market)
         made, seconds = timed(lambda: kf.Forecaster(24).backtest(table, levels=0.9)[-TEST_HOURS:])  # noqa: B023
         boosted, boosting_seconds = timed(lambda: boosted_prices(table))  # noqa: B023
         errors = (f"{np.abs(made['y'] - own).mean():.2f}" for own in (made["forecast"], boosted))
-        show(market, *errors, published, coverage(made, made["step"]), f"{seconds:.2f}", f"{boosting_seconds / seconds:.1f} ×")
+        show(
+            market,
+            *errors,
+            published,
+            coverage(made, made["step"]),
+            f"{seconds:.2f}",
+            f"{boosting_seconds / seconds:.1f} ×",
+        )
 
 
 def simulated(series: int, periods: int) -> pd.DataFrame:
     rng, shape = np.random.default_rng(0), (series, periods)
     wave = np.sin(np.arange(periods) * np.pi / 6 + rng.uniform(0, 6, (series, 1)))
-    values = np.exp(rng.normal(4, 1, (series, 1)) + 0.2 * wave + rng.normal(0, 0.02, shape).cumsum(1) + rng.normal(0, 0.1, shape))
+    values = np.exp(
+        rng.normal(4, 1, (series, 1))
+        + 0.2 * wave
+        + rng.normal(0, 0.02, shape).cumsum(1)
+        + rng.normal(0, 0.1, shape)
+    )
     names = np.array([f"item {n}" for n in range(series)], object)
-    return pd.DataFrame({"id": np.repeat(names, periods), "time": np.tile(np.arange(periods), series), "y": values.ravel()})
+    return pd.DataFrame(
+        {
+            "id": np.repeat(names, periods),
+            "time": np.tile(np.arange(periods), series),
+            "y": values.ravel(),
+        }
+    )
 
 
 def update() -> None:
     """The median over twelve new periods, each followed by a forecast of twelve more."""
     table = simulated(10_000, 84)
-    old, new = table[table["time"] < 72], [rows for _, rows in table[table["time"] >= 72].groupby("time")]
+    old, new = (
+        table[table["time"] < 72],
+        [rows for _, rows in table[table["time"] >= 72].groupby("time")],
+    )
     ours, trees = kf.Forecaster(12, time="time", by="id").fit(old), boosting(12).fit(old, **COLUMNS)
     seconds = np.median(
         [

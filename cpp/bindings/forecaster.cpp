@@ -38,9 +38,12 @@ Frequency valid_frequency(const py::dict& fields) {
 py::object find_frequency(const Integers& series, const Doubles& times, const py::dict& given) {
   require(times.size() > 0 && series.size() == times.size(), "Each time needs its series.");
   Options options = as_options(given);
-  const auto clock = Frequency::find({series.data(), times.data(), times.size()}, as_frequency(options));
+  const auto clock =
+      Frequency::find({series.data(), times.data(), times.size()}, as_frequency(options));
   if (!clock) return py::none();
-  const auto list = [](const Selection& values) { return values.empty() ? py::none() : py::cast(values); };
+  const auto list = [](const Selection& values) {
+    return values.empty() ? py::none() : py::cast(values);
+  };
   py::dict fields;
   fields["dated"] = clock->dated;
   fields["step"] = clock->step;
@@ -73,13 +76,17 @@ Doubles times_of(const py::dict& fields, const Integers& periods) {
 // Keeps a call's arrays alive and checks them. They are [series, periods, values, inputs].
 struct PanelArrays {
   PanelArrays(const py::tuple& parts, Index width)
-      : series(parts[0]), periods(parts[1]), values(parts[2]), inputs(parts[3]),
+      : series(parts[0]),
+        periods(parts[1]),
+        values(parts[2]),
+        inputs(parts[3]),
         rows{series.data(), periods.data(), values.data(), inputs.data(), series.size()} {
     bool valid = periods.size() == rows.count && values.size() == rows.count &&
                  (width < 0 || inputs.size() == rows.count * width);
     for (Index i = 0; valid && i < rows.count; ++i) {
       valid = std::abs(rows.periods[i]) < kLargestPeriod && rows.series[i] >= 0 &&
-              (i == 0 || std::tie(rows.series[i - 1], rows.periods[i - 1]) < std::tie(rows.series[i], rows.periods[i]));
+              (i == 0 || std::tie(rows.series[i - 1], rows.periods[i - 1]) <
+                             std::tie(rows.series[i], rows.periods[i]));
     }
     require(valid, "The rows are not in the order of their series and periods.");
   }
@@ -92,8 +99,9 @@ struct PanelArrays {
 Shares find_seasons(const py::dict& fields, const py::tuple& parts) {
   const PanelArrays arrays(parts, -1);
   const forecast::Panel& rows = arrays.rows;
-  return series::find_seasons(series::sample_series(rows.series, rows.periods, rows.values, rows.count),
-                              valid_frequency(fields).seasons());
+  return series::find_seasons(
+      series::sample_series(rows.series, rows.periods, rows.values, rows.count),
+      valid_frequency(fields).seasons());
 }
 
 forecast::Settings as_settings(Options options) {
@@ -122,35 +130,43 @@ struct ForecasterHandle : Runner {
   }
 
   // The scores, and the backtest's rows. With no `watch` it cannot be interrupted.
-  py::tuple learn(const py::tuple& parts, const std::array<Index, 4>& origins, const Shares& shares, const py::object& watch) {
+  py::tuple learn(const py::tuple& parts, const std::array<Index, 4>& origins, const Shares& shares,
+                  const py::object& watch) {
     const PanelArrays arrays(parts, idle().settings().inputs);
     require_shares(shares);
     const auto [anchor, every, first, end] = origins;
     forecast::Backtest backtest{anchor, every, first, end, shares, {}};
     const forecast::Scores scores = run([&](Call call) {
       const Team::Hold hold(call.team, watch.is_none());
-      if (!watch.is_none()) call.watch = [&](Index done, Index all) { with_gil([&] { watch(done, all); }); };
+      if (!watch.is_none())
+        call.watch = [&](Index done, Index all) { with_gil([&] { watch(done, all); }); };
       return model.learn(arrays.rows, backtest.every > 0 ? &backtest : nullptr, call);
     });
     const Index width = 5 + static_cast<Index>(shares.size());
-    return py::make_tuple(scores.sums, Doubles({static_cast<Index>(backtest.rows.size()) / width, width}, backtest.rows.data()));
+    return py::make_tuple(
+        scores.sums,
+        Doubles({static_cast<Index>(backtest.rows.size()) / width, width}, backtest.rows.data()));
   }
 
-  Doubles forecast(const Integers& keys, const Integers& origins, const Doubles& inputs, const Shares& shares) {
+  Doubles forecast(const Integers& keys, const Integers& origins, const Doubles& inputs,
+                   const Shares& shares) {
     const Index count = keys.size(), rows = count * idle().settings().horizon;
     require(origins.size() == count && inputs.size() == rows * model.settings().inputs,
             "Each series needs its origin and its inputs.");
     require_shares(shares);
     Doubles made({rows, 1 + static_cast<Index>(shares.size())});
     double* const out = made.mutable_data();
-    run([&](const Call& call) { model.forecast(keys.data(), origins.data(), count, inputs.data(), shares, out, call.team); });
+    run([&](const Call& call) {
+      model.forecast(keys.data(), origins.data(), count, inputs.data(), shares, out, call.team);
+    });
     return made;
   }
 
   Integers latest(const Integers& keys) {
     Integers periods(keys.size());
-    std::transform(keys.data(), keys.data() + keys.size(), periods.mutable_data(),
-                   [&own = idle()](std::int64_t key) { return own.latest(static_cast<series::Key>(key)); });
+    std::transform(
+        keys.data(), keys.data() + keys.size(), periods.mutable_data(),
+        [&own = idle()](std::int64_t key) { return own.latest(static_cast<series::Key>(key)); });
     return periods;
   }
 
@@ -183,23 +199,30 @@ void bind_forecaster(py::module_& module) {
   module.def("times_of", times_of);
   module.def("find_seasons", find_seasons);
   py::class_<Self>(module, "Forecaster", py::module_local())
-      .def(py::init([](const py::dict& options) { return Self(Forecaster(as_settings(as_options(options)))); }))
+      .def(py::init([](const py::dict& options) {
+        return Self(Forecaster(as_settings(as_options(options))));
+      }))
       .def_readwrite("threads", &Self::threads)
-      .def("copy", [](Self& self) { return self.run([&](const Call&) { return Self(self.model); }); })
+      .def("copy",
+           [](Self& self) { return self.run([&](const Call&) { return Self(self.model); }); })
       .def("learn", &Self::learn)
       .def("forecast", &Self::forecast)
       .def("latest", &Self::latest)
       .def("held", &Self::held)
       .def("first_too_late",
-           [](Self& self, const py::tuple& parts) { return self.idle().first_too_late(PanelArrays(parts, -1).rows); })
-      .def("set_offsets", [](Self& self, const Matrix& offsets) { self.idle().set_offsets(offsets); })
+           [](Self& self, const py::tuple& parts) {
+             return self.idle().first_too_late(PanelArrays(parts, -1).rows);
+           })
+      .def("set_offsets",
+           [](Self& self, const Matrix& offsets) { self.idle().set_offsets(offsets); })
       .def("lateness", [](Self& self) { return self.idle().lateness(); })
       .def("series_count", [](Self& self) { return self.idle().series_count(); })
       .def("doubles_per_series", [](Self& self) { return self.idle().doubles_per_series(); })
       .def("values_learned", [](Self& self) { return self.idle().values_learned(); })
       .def("varying_inputs", [](Self& self) { return Matrix(self.idle().varying_inputs()); })
       .def("save_state", [](Self& self) { return save_state(self.idle()); })
-      .def("load_state", [](Self& self, Archive::Fields fields) { load_state(self.idle(), fields); });
+      .def("load_state",
+           [](Self& self, Archive::Fields fields) { load_state(self.idle(), fields); });
 }
 
 }  // namespace kforward::bindings

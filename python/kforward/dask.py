@@ -1,4 +1,5 @@
-"""Fit on a Dask array or dataframe: learn each partition, and merge the results in a tree."""
+"""Fit on a Dask array or dataframe: learn each partition, and merge the results in a tree. Or
+forecast a panel, whose partitions hold whole series."""
 
 import itertools
 import math
@@ -23,6 +24,7 @@ from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
 from kforward._data.frames import NamedTable, Tabular, is_raw
 from kforward._data.labels import Classes
+from kforward._forecast.partitions import forecast
 from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
@@ -42,7 +44,7 @@ except ImportError as error:
         'kforward.dask needs Dask. In the kforward source folder, run: pip install ".[dask]"'
     ) from error
 
-__all__ = ["fit"]
+__all__ = ["fit", "forecast"]
 
 Model = TypeVar("Model", bound=AnyForward)
 

@@ -7,13 +7,14 @@ of one, say over class orders, is drawn as its mean in a band of one standard de
 import math
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats, as_floats
+from kforward._forecast import picture
 from kforward._rolling.picture import Paths
 from kforward.continual import Evaluation, _named, _one, _Results
 
@@ -21,7 +22,7 @@ try:
     from matplotlib import pyplot
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
@@ -35,6 +36,7 @@ __all__ = [
     "accuracy",
     "coefficient_paths",
     "forecast",
+    "forecasts",
     "incremental_accuracy",
     "k_traces",
     "kl",
@@ -192,14 +194,68 @@ def forecast(
         ax.plot(at[~outside], seen[~outside], ".", color="black", markersize=3, label="real")
         if outside.any():
             ax.plot(at[outside], seen[outside], ".", color="crimson", label="outside the band")
-    if at.dtype.kind in "MO":
-        ticks = ax.xaxis.get_major_locator()
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+    _mark_times(ax, at)
     ax.set(xlabel=getattr(time, "name", None) or ("row" if time is None else ""), xmargin=0.01)
     ax.set_ylabel(getattr(y, "name", None) or "")
     ax.grid(alpha=0.3)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small")
     return ax
+
+
+def forecasts(
+    made: Any,
+    history: Any = None,
+    *,
+    series: object = None,
+    target: str | None = None,
+    last: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """What a `kforward.Forecaster` forecast, in its bands: one series, or a grid of them.
+
+    Parameters
+    ----------
+    made : frame
+        From ``forecast`` or ``backtest``. Of a backtest, each time's latest forecast is drawn.
+    history : frame or series, optional
+        The table that was learned, or a longer one. Its targets are drawn as a black line.
+    series : label or list of labels, optional
+        Which series to draw; a tuple for several ``by`` columns. By default, up to nine that are
+        spread evenly over the panel.
+    target : str, optional
+        The column of ``history``. By default ``y``, or its only other column of numbers.
+    last : int, optional
+        How many periods of history to draw. By default, four times the horizon.
+    ax : Axes, optional
+        For one series.
+    """
+    panels = picture.panels(made, history, series, target, last)
+    if ax is not None and len(panels) > 1:
+        raise ValueError("ax takes one series. Name it as series=.")
+    across = min(len(panels), 2 if len(panels) in (2, 4) else 3)
+    down = math.ceil(len(panels) / across)
+    if ax is None:
+        size = (10, 3.6) if len(panels) == 1 else (4.2 * across, 0.4 + 2.3 * down)
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        grid = [figure.add_subplot(down, across, n + 1) for n in range(len(panels))]
+    else:
+        figure, grid = cast(Figure, ax.figure), [ax]
+    for own, panel in zip(grid, panels, strict=True):
+        panel.draw(own)
+        _mark_times(own, panel.times, most=7 if len(panels) > 1 else 9)
+    handles, labels = grid[0].get_legend_handles_labels()
+    if ax is None:
+        figure.legend(handles, labels, loc="outside upper left", ncols=6, frameon=False)
+    else:
+        ax.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _mark_times(ax: Axes, times: NDArray[Any], most: int = 11) -> None:
+    if times.dtype.kind in "MO":
+        ticks = AutoDateLocator(minticks=max(2, most // 2 - 1), maxticks=most)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(ticks)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
 def _places(time: ArrayLike | None, rows: int) -> NDArray[Any]:

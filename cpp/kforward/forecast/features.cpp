@@ -1,13 +1,14 @@
 #include "kforward/forecast/features.hpp"
 
-#include "kforward/base/tune.hpp"
 #include "kforward/kernels/elementwise.hpp"
 
 namespace kforward::forecast {
 namespace {
 
 constexpr Index kLongestWindow = 168, kMostBlocks = 48, kSeasonsAveraged = 7;
-constexpr Index kWindowScalars = 10, kStepScalars = 23, kPerNumber = 10, kPerIndicator = 3;
+constexpr Index kWindowScalars = 11, kStepScalars = 23, kPerNumber = 10, kPerIndicator = 3;
+
+double knee(bool timed) { return timed ? 1.5 : 1; }
 
 Index count_of(const Selection& values) { return static_cast<Index>(values.size()); }
 
@@ -31,7 +32,7 @@ double mean_over(const double* values, Index count) {
 // An input that has never varied in a series says nothing.
 double input_scale(const Outlook& outlook, Index column) {
   const double deviation = outlook.inputs.deviation(column);
-  return deviation > 1e-9 * std::abs(outlook.inputs.means[column]) ? TUNE(xs, 1.5) / deviation : 0;
+  return deviation > 1e-9 * std::abs(outlook.inputs.means[column]) ? 1.5 / deviation : 0;
 }
 
 }  // namespace
@@ -49,8 +50,8 @@ class Features::Writer {
   }
   // All that has been written.
   void squash(double knee) {
-    const double most = TUNE(fclip, 100);
-    for (double* value = begin_; value != out_; ++value) *value = std::clamp(*value, -most, most);
+    constexpr double kMost = 100;
+    for (double* value = begin_; value != out_; ++value) *value = std::clamp(*value, -kMost, kMost);
     kernels::squash(begin_, out_ - begin_, knee);
   }
 
@@ -71,7 +72,7 @@ Features::Features(std::shared_ptr<const series::FilterDesign> design, Index hor
     long_season_ = nests ? cycles * season_ : std::lround(seasons[1]);
     if (nests && cycles <= 7) weekdays_ = cycles;
   }
-  window_ = season_ >= 5 && season_ <= 7 ? 4 * season_ : std::max<Index>(static_cast<Index>(TUNE(minwin, 8)), 2 * season_ + 1);
+  window_ = season_ >= 5 && season_ <= 7 ? 4 * season_ : std::max<Index>(8, 2 * season_ + 1);
   if (long_season_ <= kLongestWindow) window_ = std::max(window_, long_season_);
   if (window_ > kLongestWindow) window_ = kMostBlocks;
   block_ = (horizon_ + kMostBlocks - 1) / kMostBlocks;
@@ -82,7 +83,8 @@ Index Features::value_reach() const {
   const Index longs = (weekdays_ > 0 ? 2 : 1) * long_season_;
   // Clocks may have changed by up to two hours.
   const Index shift = design_->frequency.dated ? 1 + season_ / 12 : 0;
-  return shift + (step_width(false) == 0 ? window_ : std::max({window_, cycles * season_, longs + season_}));
+  return shift + (step_width(false) == 0 ? window_ + 1
+                                         : std::max({window_, cycles * season_, longs + season_}));
 }
 
 Index Features::input_reach() const { return 2 + (weekdays_ > 0 ? weekdays_ + 2 : 3) * season_; }
@@ -108,12 +110,13 @@ void Features::write_weekday(Index period, Writer& out) const {
   if (weekdays_ == 0) return;
   const Index day = series::floor_quotient(design_->frequency.place(period), season_);
   for (Index d = 0, own = series::floor_remainder(day, weekdays_); d < weekdays_; ++d) {
-    out(d == own ? TUNE(wk, 1) : 0);
+    out(d == own);
   }
 }
 
 Index Features::window_inputs(bool timed) const {
-  return timed && count_of(numbers_) * std::min(horizon_, kMostBlocks) <= 96 ? count_of(numbers_) : 0;
+  return timed && count_of(numbers_) * std::min(horizon_, kMostBlocks) <= 96 ? count_of(numbers_)
+                                                                             : 0;
 }
 
 Index Features::window_width(bool timed) const {
@@ -140,7 +143,7 @@ void Features::write_window(const Path& path, bool timed, double* row) const {
   const auto centre_for = [&](Index lag) {
     for (const Index length : {season_, long_season_}) {
       const Index step = length - 1 - lag;
-      if (length > 1 && step >= 0 && step < H && (length == season_ || TUNE(longc, 1))) return path.means[step];
+      if (length > 1 && step >= 0 && step < H) return path.means[step];
     }
     return level;
   };
@@ -157,7 +160,8 @@ void Features::write_window(const Path& path, bool timed, double* row) const {
     const Index j = numbers_.data()[n];
     const auto input = [&](Index period) { return path.inputs->at(period, j); };
     const double own = input_scale(outlook, j);
-    const double recent = mean_of(now + 1 - std::max<Index>(1, weekdays_) * season_, now + 1, input);
+    const double recent =
+        mean_of(now + 1 - std::max<Index>(1, weekdays_) * season_, now + 1, input);
     out.blocks(H, block_, [&](Index h) { return (input(now + 1 + h) - recent) * own; });
     for (const Index length : {season_, weekdays_ > 0 ? long_season_ : 2 * season_}) {
       out.blocks(H, block_, [&](Index h) {
@@ -169,21 +173,23 @@ void Features::write_window(const Path& path, bool timed, double* row) const {
   out(std::min(27.0, 5 * unit / std::abs(level)));
   out(0.1 * level * scale);
   out((outlook.mean - level) * scale);
+  out(0.3 * (outlook.highest - level) * scale);
   out(outlook.last_error);
-  out.squash(timed ? TUNE(tknee, 2) : TUNE(knee, 2));
-  out(TUNE(fsd, 0.5) * std::log(path.deviations[0] * scale));
-  out(TUNE(fsd, 0.5) * std::log(path.deviations[H - 1] * scale));
+  out.squash(knee(timed));
+  out(0.5 * std::log(path.deviations[0] * scale));
+  out(0.5 * std::log(path.deviations[H - 1] * scale));
   out(std::log(std::min(static_cast<double>(outlook.age), 200.0) / 40));
   out(outlook.counts ? std::log(unit / outlook.unit) : 2 * outlook.log_share - 1);
-  out(TUNE(frec, 1) * std::log(0.1 + outlook.recent_error));
+  out(std::log(0.1 + outlook.recent_error));
   write_weekday(now + 1, out);
-  out(TUNE(one, 1));
+  out(1);
 }
 
 Index Features::step_width(bool timed) const {
-  if (design_->inputs == 0 && design_->long_seasons.empty() && !TUNE(allstep, 0)) return 0;
+  if (design_->inputs == 0 && design_->long_seasons.empty()) return 0;
   return kStepScalars + weekdays_ + kPerNumber * count_of(numbers_) +
-         kPerIndicator * count_of(indicators_) + 4 + (timed && horizon_ <= kMostBlocks ? horizon_ : 0);
+         kPerIndicator * count_of(indicators_) + 4 +
+         (timed && horizon_ <= kMostBlocks ? horizon_ : 0);
 }
 
 void Features::write_steps(const Path& path, bool timed, const Index* steps, Index count,
@@ -201,7 +207,8 @@ void Features::write_steps(const Path& path, bool timed, const Index* steps, Ind
     highest = std::max(highest, value(period));
   }
   const auto change_over = [&](Index length) {
-    return mean_of(now + 1 - lately, now + 1, [&](Index p) { return value(p) - value(p - length); });
+    return mean_of(now + 1 - lately, now + 1,
+                   [&](Index p) { return value(p) - value(p - length); });
   };
   const double short_change = change_over(m), long_change = change_over(longer);
   Matrix input_means(2, count_of(numbers_));  // Over the last season, and over the horizon.
@@ -222,7 +229,8 @@ void Features::write_steps(const Path& path, bool timed, const Index* steps, Ind
     out(weekdays_ > 0 ? (value(long_before - longer) - own) * scale : 0);
     const Index cycles = m > 365 ? 2 : kSeasonsAveraged;
     out((mean_of(0, cycles, [&](Index c) { return value(before - c * m); }) - own) * scale);
-    for (const double other : {own, last, recent, lowest, highest, outlook.mean}) out((other - level) * scale);
+    for (const double other : {own, last, recent, lowest, highest, outlook.mean})
+      out((other - level) * scale);
     out(short_change * scale);
     out(long_change * scale);
     out(nearness * (last - value(now - m)) * scale);
@@ -244,12 +252,13 @@ void Features::write_steps(const Path& path, bool timed, const Index* steps, Ind
       out(nearness * (present - input(now)) * unit);
       out(outlook.input_effect(j, own) * (present - input_means(0, n)) * scale);
     }
-    out.squash(timed ? TUNE(tknee, 2) : TUNE(knee, 2));
+    out.squash(knee(timed));
     for (const Index j : indicators_) {
       for (const Index at : {period, before, now}) out(2 * path.inputs->at(at, j));
     }
     const Index phase = series::floor_remainder(design_->frequency.place(period), m);
-    const double angle = 2 * static_cast<double>(EIGEN_PI) * static_cast<double>(phase) / static_cast<double>(m);
+    const double angle =
+        2 * static_cast<double>(EIGEN_PI) * static_cast<double>(phase) / static_cast<double>(m);
     const double cosine = std::cos(angle), sine = std::sin(angle);
     for (const double wave : {cosine, sine, cosine * cosine - sine * sine, 2 * sine * cosine}) {
       out(m > 1 ? 1.5 * wave : 0);

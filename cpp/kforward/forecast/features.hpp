@@ -1,7 +1,8 @@
 // What the ridges across series see of one origin. There are two views.
 //
-//   The window is one row, whose targets are all the steps: the latest values and the smoothers' path.
-//   A step is a row for one period ahead: the same period in earlier seasons, and its own inputs.
+//   The window is one row, whose targets are all the steps: the latest values and the smoothers'
+//   path. A step is a row for one period ahead: the same period in earlier seasons, and its own
+//   inputs.
 //
 // Everything is a distance from the smoothers' forecast, in their deviations, and squashed. So
 // series of any size look alike, and an outlier does little. What is unknown counts as 0.
@@ -45,7 +46,8 @@ class Features {
   void write_window(const Path& path, bool timed, double* out) const;
   // 0 if the window says it all.
   Index step_width(bool timed) const;
-  void write_steps(const Path& path, bool timed, const Index* steps, Index count, double* out) const;
+  void write_steps(const Path& path, bool timed, const Index* steps, Index count,
+                   double* out) const;
   // The value one season before a step, or as few seasons as are known. Failing that, the last.
   double seasonal_naive(const Origin& origin, Index step) const;
 

@@ -2,26 +2,32 @@
 
 #include <algorithm>
 
-#include "kforward/base/tune.hpp"
-
 namespace kforward::forecast {
 namespace {
 
-constexpr Index kFewestToBacktest = 3;   // Values of a series.
-constexpr Index kFewestTimedOrigins = 48;  // Before those are forecast by their own pool.
+constexpr Index kFewestToBacktest = 3;     // Values of a series.
+
+constexpr double kOriginsBeforeSampling = 1000, kMostOriginsInPeriod = 1024;
 
 const Settings& checked(const Settings& settings) {
-  require(settings.is_valid(), "The forecaster's horizon, clock, seasons or inputs are out of range.");
+  require(settings.is_valid(),
+          "The forecaster's horizon, clock, seasons or inputs are out of range.");
   return settings;
 }
 
 std::shared_ptr<const series::FilterDesign> design_for(const Settings& settings, Matrix members) {
-  return std::make_shared<series::FilterDesign>(settings.frequency, settings.seasons,
-                                                settings.inputs, settings.numbers, std::move(members));
+  return std::make_shared<series::FilterDesign>(
+      settings.frequency, settings.seasons, settings.inputs, settings.numbers, std::move(members));
 }
 
 Matrix usual_members(const Settings& settings) {
   return series::Bank::usual_members(series::FilterDesign::bank_season(settings.seasons));
+}
+
+// About a year of months or weeks, four weeks of days, or four days of hours.
+Index lateness_for(Index horizon, Index season) {
+  const bool is_yearly = season == 12 || season == 52 || season > 288;
+  return std::max({Index{12}, horizon, is_yearly ? 0 : 4 * season});
 }
 
 bool is_same(double a, double b) { return a == b || (a != a && b != b); }
@@ -42,7 +48,9 @@ Selection stretch_ends(const Panel& rows, Index series_count) {
 }  // namespace
 
 bool Settings::is_valid() const {
-  const auto is_season = [](double length) { return length >= 2 && length <= series::kLongestSeason; };
+  const auto is_season = [](double length) {
+    return length >= 2 && length <= series::kLongestSeason;
+  };
   const auto is_input = [&](Index column) { return column >= 0 && column < inputs; };
   return horizon > 0 && horizon <= series::kLongestHorizon && frequency.is_valid() &&
          static_cast<Index>(seasons.size()) <= series::kMostSeasons &&
@@ -76,17 +84,25 @@ Forecaster::Forecaster(const Settings& settings)
     : settings_(checked(settings)),
       design_(design_for(settings, usual_members(settings))),
       features_(design_, settings.horizon),
-      lateness_(std::max({Index{12}, settings.horizon, 7 * features_.season() <= 2016 && features_.season() != 12 && features_.season() < 52 ? 4 * features_.season() : 0})),
-      series_(blank_series(), series::Store<Series>::kNoLimit),
+      lateness_(lateness_for(settings.horizon, features_.season())),
+ series_(blank_series(), series::Store<Series>::kNoLimit),
       input_varies_(Vector::Zero(settings.inputs)) {}
 
 Forecaster::Series Forecaster::blank_series() const {
   const Index H = settings_.horizon, youth = design_->youth() + 5;
-  const auto longest = static_cast<Index>(settings_.seasons.empty() ? 1 : settings_.seasons.back() + 1);
-  Series blank{kNever, kNever,
-               Timeline(1, std::max(features_.value_reach() + H, std::max(longest, youth) + lateness_)),
-               Timeline(settings_.inputs, std::max(features_.input_reach() + H, youth + lateness_) + H),
-               series::Filter(*design_), {}, {}, {}};
+  const auto longest = static_cast<Index>(
+      settings_.seasons.empty()
+          ? 1
+          : settings_.seasons.back() * (1 + design_->bank.is_quick()) + 1);
+  Series blank{
+      kNever,
+      kNever,
+      Timeline(1, std::max(features_.value_reach() + H, std::max(longest, youth) + lateness_)),
+      Timeline(settings_.inputs, std::max(features_.input_reach() + H, youth + lateness_) + H),
+      series::Filter(*design_),
+      {},
+      {},
+      {}};
   blank.gaps.fill({kNever, kNever});
   return blank;
 }
@@ -95,7 +111,8 @@ Index Forecaster::doubles_per_series() const {
   const Index regressors = design_->regressors() + 2, season = design_->bank.season();
   Index filter = design_->bank.blank().values.size() + regressors * (regressors + season);
   for (const double length : design_->long_seasons) filter += static_cast<Index>(length);
-  return 4 * filter + features_.value_reach() + (features_.input_reach() + lateness_) * settings_.inputs;
+  return 4 * filter + features_.value_reach() +
+         (features_.input_reach() + lateness_) * settings_.inputs;
 }
 
 void Forecaster::set_offsets(Matrix offsets) {
@@ -109,7 +126,7 @@ void Forecaster::set_offsets(Matrix offsets) {
 
 bool Forecaster::is_timed(Index origin) const {
   const Index season = features_.season();
-  return TUNE(timed, 1) && season >= 24 && season != 52 && season <= 288 &&
+  return season >= 24 && season != 52 && season <= 288 &&
          series::floor_remainder(design_->frequency.place(origin) + 1, season) == 0;
 }
 
@@ -118,30 +135,33 @@ Pool::Kind Forecaster::kind_of(const Outlook& outlook) const {
 }
 
 double Forecaster::started_by(Index period) const {
-  return static_cast<double>(std::upper_bound(starts_.begin(), starts_.end(), period) - starts_.begin());
+  return static_cast<double>(std::upper_bound(starts_.begin(), starts_.end(), period) -
+                             starts_.begin());
 }
 
 // Origins that are close together share most of their horizon, and a wide panel has more of them
 // than a ridge needs. So only some are learned from, once there have been a good many.
 double Forecaster::sampled_share(Index period, bool timed) const {
   const double series = std::max(1.0, started_by(period));
-  const double most = TUNE(cap, 1024) / series;
+  const double most = kMostOriginsInPeriod / series;
   if (timed) return std::min(1.0, most);
-  const double so_far = series * static_cast<double>(1 + std::max<Index>(0, period - starts_.front()));
-  const double usual = (features_.season() >= 24 ? TUNE(hrate, 4) : TUNE(rate, 6)) / static_cast<double>(settings_.horizon);
-  return std::min({1.0, most, std::max(usual, TUNE(dense, 1000) / so_far)});
+  const double so_far =
+      series * static_cast<double>(1 + std::max<Index>(0, period - starts_.front()));
+  const double usual = (features_.season() >= 24 ? 4 : 6) / static_cast<double>(settings_.horizon);
+  return std::min({1.0, most, std::max(usual, kOriginsBeforeSampling / so_far)});
 }
 
 Index Forecaster::judged_steps(Pool::Kind kind, Index period) const {
   const Index H = settings_.horizon;
   const bool is_young = started_by(period) * static_cast<double>(period - starts_.front()) < 500;
-  return std::min<Index>(H, kind == Pool::kTimed || is_young ? 48 : static_cast<Index>(TUNE(jsteps, 4)));
+  return std::min<Index>(H, kind == Pool::kTimed || is_young ? 48 : 4);
 }
 
 std::optional<Index> Forecaster::first_too_late(const Panel& rows) const {
   const Series* own = nullptr;
   for (Index i = 0; i < rows.count; ++i) {
-    if (i == 0 || rows.series[i] != rows.series[i - 1]) own = &series_.find(static_cast<Key>(rows.series[i]));
+    if (i == 0 || rows.series[i] != rows.series[i - 1])
+      own = &series_.find(static_cast<Key>(rows.series[i]));
     const Index period = rows.periods[i];
     if (period > own->latest - lateness_ || rows.values[i] != rows.values[i]) continue;
     const auto holds = [&](const auto& gap) { return gap[0] <= period && period <= gap[1]; };
@@ -185,8 +205,10 @@ void Forecaster::merge(Run& run, const Panel& rows) {
     }
     for (Index j = 0; j < width; ++j) {
       const double value = rows.inputs[i * width + j];
-      const double previous = i > first - all ? rows.inputs[(i - 1) * width + j] : own.inputs.at(run.before, j);
-      if (!is_same(value, previous) && (i > first - all || run.before != kNever)) input_varies_[j] = 1;
+      const double previous =
+          i > first - all ? rows.inputs[(i - 1) * width + j] : own.inputs.at(run.before, j);
+      if (!is_same(value, previous) && (i > first - all || run.before != kNever))
+        input_varies_[j] = 1;
       put(own.inputs.change(all[i])[j], value);
     }
   }
@@ -215,20 +237,25 @@ void Forecaster::advance(Run& run, Index end, const Backtest* backtest,
       step(own, filter, period);
       auto due = own.waiting.begin();
       for (; due != own.waiting.end() && due->origin + H <= period; ++due) {
-        const auto draw = static_cast<Index>(series::nested_key(~run.key, static_cast<double>(due->origin)));
+        const auto draw =
+            static_cast<Index>(series::nested_key(~run.key, static_cast<double>(due->origin)));
         events.push_back({period, kind_of(*due), draw, run.key, &own, std::move(*due)});
       }
       own.waiting.erase(own.waiting.begin(), due);
-      const double draw = 0x1p-52 * static_cast<double>(series::nested_key(run.key, static_cast<double>(period)));
+      const double draw =
+          0x1p-52 * static_cast<double>(series::nested_key(run.key, static_cast<double>(period)));
       if (filter.age() >= fewest_to_learn() && draw < sampled_share(period, is_timed(period))) {
         Outlook outlook = filter.outlook(*design_, period, H);
-        if (is_learnable(outlook) || (outlook.counts && TUNE(czero, 0))) own.waiting.push_back(std::move(outlook));
+        if (is_learnable(outlook))
+          own.waiting.push_back(std::move(outlook));
       }
     }
     if (period == closed && period > run.before) own.settled = filter;
-    if (backtest && period < own.latest && filter.age() >= kFewestToBacktest && period >= backtest->first && period < backtest->end &&
+    if (backtest && period < own.latest && filter.age() >= kFewestToBacktest &&
+        period >= backtest->first && period < backtest->end &&
         series::floor_remainder(period - backtest->anchor, backtest->every) == 0) {
-      events.push_back({period, Pool::kKinds, 0, run.key, &own, filter.outlook(*design_, period, H)});
+      events.push_back(
+          {period, Pool::kKinds, 0, run.key, &own, filter.outlook(*design_, period, H)});
     }
   }
 }
@@ -257,7 +284,8 @@ Scores Forecaster::learn(const Panel& rows, Backtest* backtest, const Call& call
   if (has_new_starts) list_starts();
 
   constexpr Index kSeriesPerTask = 32;
-  const auto count = static_cast<Index>(runs.size()), tasks = (count + kSeriesPerTask - 1) / kSeriesPerTask;
+  const auto count = static_cast<Index>(runs.size()),
+             tasks = (count + kSeriesPerTask - 1) / kSeriesPerTask;
   const Selection ends = stretch_ends(rows, count);
   const auto stretches = static_cast<Index>(ends.size());
   for (Index s = 0; s < stretches; ++s) {
@@ -307,7 +335,8 @@ void Forecaster::judge(std::vector<const Event*>& events, Backtest* backtest, Sc
                        Team& team) {
   // By their draws, so that those that reach the bands are a fair sample.
   std::sort(events.begin(), events.end(), [](const Event* a, const Event* b) {
-    return std::tie(a->period, a->order, a->draw, a->key) < std::tie(b->period, b->order, b->draw, b->key);
+    return std::tie(a->period, a->order, a->draw, a->key) <
+           std::tie(b->period, b->order, b->draw, b->key);
   });
   Scores unwanted(settings_.horizon);
   std::vector<Origin> origins;
@@ -330,14 +359,16 @@ void Forecaster::judge(std::vector<const Event*>& events, Backtest* backtest, Sc
     const auto count = static_cast<Index>(origins.size());
     const Index steps = judged_steps(kind, period);
     // The bands' errors should come from a whole season.
-    const Index per_period = std::max<Index>(1, 1024 / std::max<Index>(static_cast<Index>(TUNE(bper, 8)), kind == Pool::kTimed ? 1 : features_.season()));
+    const Index per_period = std::max<Index>(
+        1, 1024 / std::max<Index>(8, kind == Pool::kTimed ? 1 : features_.season()));
     const Index banded = per_period * settings_.horizon / steps;
     for (Index i = 0; i < count; i += Pool::kMostOrigins) {
       pool->learn(origins.data() + i, std::min(Pool::kMostOrigins, count - i), period, steps,
                   banded - i, backtest ? unwanted : scores, work, team);
     }
     const bool timed = kind == Pool::kTimed;
-    const double pace = started_by(period) * sampled_share(period, timed) / static_cast<double>(timed ? features_.season() : 1);
+    const double pace = started_by(period) * sampled_share(period, timed) /
+                        static_cast<double>(timed ? features_.season() : 1);
     pool->end_period(period, pace, steps, team);
   }
 }
@@ -354,62 +385,13 @@ void Forecaster::record(const Event* const* events, const std::vector<Origin>& o
     const Index step = n % H;
     const double value = event.own->values.at(event.period + 1 + step), *own = &made(n, 0);
     if (value != value) continue;
-    scores.add(step, value, *own, features_.seasonal_naive(event.origin(), step), {own[width - 2], own[width - 1]});
-    backtest.rows.insert(backtest.rows.end(), {static_cast<double>(event.key), static_cast<double>(event.period), static_cast<double>(step + 1), value});
+    scores.add(step, value, *own, features_.seasonal_naive(event.origin(), step),
+               {own[width - 2], own[width - 1]});
+    backtest.rows.insert(backtest.rows.end(),
+                         {static_cast<double>(event.key), static_cast<double>(event.period),
+                          static_cast<double>(step + 1), value});
     backtest.rows.insert(backtest.rows.end(), own, own + width - 2);
   }
-}
-
-void Forecaster::issue(const std::vector<Origin>& origins, const std::vector<double>& shares,
-                       double* out, Team& team) const {
-  const Index size = settings_.horizon * (1 + static_cast<Index>(shares.size()));
-  const std::optional<Pool>& timed = pools_[Pool::kTimed];
-  Pool::Workspace work;
-  std::vector<Origin> own[Pool::kKinds];
-  std::vector<double*> places[Pool::kKinds];
-  for (const Origin& origin : origins) {
-    Pool::Kind kind = kind_of(*origin.outlook);
-    if (kind == Pool::kTimed && !(timed && timed->judged() >= kFewestTimedOrigins)) kind = Pool::kUsual;
-    own[kind].push_back(origin);
-    places[kind].push_back(std::exchange(out, out + size));
-  }
-  for (std::size_t kind = 0; kind < Pool::kKinds; ++kind) {
-    if (own[kind].empty()) continue;
-    std::optional<Pool> blank;
-    const Pool& pool = pools_[kind] ? *pools_[kind] : blank.emplace(static_cast<Pool::Kind>(kind), features_, settings_.seed);
-    const auto count = static_cast<Index>(own[kind].size());
-    const Index block = std::max<Index>(1, 12 * Pool::kMostOrigins / std::max<Index>(12, settings_.horizon));
-    for (Index i = 0; i < count; i += block) {
-      pool.forecast(own[kind].data() + i, std::min(block, count - i), shares, places[kind].data() + i, work, team);
-    }
-  }
-}
-
-void Forecaster::forecast(const std::int64_t* keys, const std::int64_t* origins, Index count,
-                          const double* inputs, const std::vector<double>& shares, double* out,
-                          Team& team) const {
-  constexpr Index kSeriesPerTask = 256;
-  const Index H = settings_.horizon, width = settings_.inputs;
-  const Index size = H * (1 + static_cast<Index>(shares.size()));
-  team.run((count + kSeriesPerTask - 1) / kSeriesPerTask, 1e5 * static_cast<double>(count), [&](Index task) {
-    const Index first = task * kSeriesPerTask, end = std::min(count, first + kSeriesPerTask);
-    std::deque<Outlook> outlooks;
-    std::deque<Timeline> known;
-    std::vector<Origin> all;
-    for (Index i = first; i < end; ++i) {
-      const Series& own = series_.find(static_cast<Key>(keys[i]));
-      require(own.current && origins[i] >= own.latest, "There is no such series or origin.");
-      outlooks.push_back(own.current->outlook(*design_, origins[i], H));
-      if (width > 0) {
-        Timeline& ahead = known.emplace_back(own.inputs);
-        ahead.trim(origins[i] + 1 + H);
-        std::copy_n(inputs + i * H * width, H * width, ahead.change(origins[i] + 1));
-      }
-      all.push_back({&own.values, width > 0 ? &known.back() : &own.inputs, &outlooks.back(), 0});
-    }
-    Team alone;
-    issue(all, shares, out + first * size, alone);
-  });
 }
 
 void Forecaster::Series::archive(RecordArchive& record) {
@@ -444,9 +426,10 @@ void Forecaster::archive(Archive archive) {
   std::vector<Waiting> waiting;
   for (const Key key : keys_) {
     const Series& own = series_.find(key);
-    archive.require(own.first != kNever && own.first <= own.latest && own.values.end() == own.latest + 1 &&
-                        (own.settled.age() == 0 || own.settled.last_period() <= own.latest - lateness_),
-                    "series");
+    archive.require(
+        own.first != kNever && own.first <= own.latest && own.values.end() == own.latest + 1 &&
+            (own.settled.age() == 0 || own.settled.last_period() <= own.latest - lateness_),
+        "series");
     for (const Outlook& outlook : own.waiting) waiting.push_back({key, outlook});
   }
   RecordArchive::list(archive, "waiting", waiting, {0, Outlook(*design_, settings_.horizon)});
@@ -455,7 +438,8 @@ void Forecaster::archive(Archive archive) {
     bool exists = pools_[kind].has_value();
     archive.flag(name, exists);
     if (!exists) continue;
-    if (archive.loading()) pools_[kind].emplace(static_cast<Pool::Kind>(kind), features_, settings_.seed);
+    if (archive.loading())
+      pools_[kind].emplace(static_cast<Pool::Kind>(kind), features_, settings_.seed);
     pools_[kind]->archive(archive.section(name));
   }
   if (!archive.loading()) return;

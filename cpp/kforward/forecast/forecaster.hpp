@@ -1,8 +1,8 @@
 // The learner behind Forecaster: many series on one clock, forecast several periods ahead.
 //
-// Each series has its own smoothers (series/filter.hpp) and has come as far as its own latest value.
-// Ridges across all series correct the smoothers' forecasts (pool.hpp). A call's rows are learned
-// period by period, so their order means nothing, and no value reaches an earlier origin.
+// Each series has its own smoothers (series/filter.hpp) and has come as far as its own latest
+// value. Ridges across all series correct the smoothers' forecasts (pool.hpp). A call's rows are
+// learned period by period, so their order means nothing, and no value reaches an earlier origin.
 //
 // A series keeps a second filter, which trails by the lateness that is allowed. A late or corrected
 // row is put in its place, and the filter runs again from there.
@@ -44,7 +44,8 @@ struct Backtest {
   Index every;
   Index first, end;
   std::vector<double> shares;
-  std::vector<double> rows;  // [series, origin, step, value, forecast, quantiles], for known values.
+  std::vector<double>
+      rows;  // [series, origin, step, value, forecast, quantiles], for known values.
 };
 
 class Forecaster {
@@ -75,7 +76,8 @@ class Forecaster {
   // From each series' origin, which is no earlier than its latest value. `inputs` has a row for
   // each series and step. `out` gets one too: the forecast, and its quantiles at the shares.
   void forecast(const std::int64_t* keys, const std::int64_t* origins, Index count,
-                const double* inputs, const std::vector<double>& shares, double* out, Team& team) const;
+                const double* inputs, const std::vector<double>& shares, double* out,
+                Team& team) const;
 
   void archive(Archive archive);
 
@@ -103,10 +105,12 @@ class Forecaster {
   void catch_up(Series& own, Index latest) const;
   void finish(const Run& run) const;
   void list_starts();
-  Index fewest_to_learn() const { return std::max<Index>(5, design_->bank.season() + 2); }
+  Index fewest_to_learn() const { return std::max<Index>(3, design_->bank.season() + 2); }
   void judge(std::vector<const Event*>& events, Backtest* backtest, Scores& scores, Team& team);
-  void issue(const std::vector<Origin>& origins, const std::vector<double>& shares, double* out, Team& team) const;
-  void record(const Event* const* events, const std::vector<Origin>& origins, Backtest& backtest, Scores& scores, Team& team) const;
+  void issue(const std::vector<Origin>& origins, const std::vector<double>& shares, double* out,
+             Team& team) const;
+  void record(const Event* const* events, const std::vector<Origin>& origins, Backtest& backtest,
+              Scores& scores, Team& team) const;
 
   Pool::Kind kind_of(const Outlook& outlook) const;
   bool is_timed(Index origin) const;

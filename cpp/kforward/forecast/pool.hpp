@@ -22,7 +22,7 @@ struct Scores {
   Matrix sums;
 };
 
-inline bool is_learnable(const Outlook& outlook) { return outlook.has_varied && outlook.age >= 5; }
+inline bool is_learnable(const Outlook& outlook) { return outlook.has_varied && outlook.age >= 3; }
 
 class Pool {
  public:
@@ -62,7 +62,8 @@ class Pool {
 
   bool is_timed() const { return kind_ == kTimed; }
   Index members() const { return 2 + PooledRidge::kMembers * (1 + steps_.has_value()); }
-  Trial attempt(const Origin* origins, Index count, Index steps, Index period, Workspace& work, Team& team) const;
+  Trial attempt(const Origin* origins, Index count, Index steps, Index period, Workspace& work,
+                Team& team) const;
   Index step_group(Index step) const;
   Index band_group(const Path& path, Index step, double forecast) const;
   double band_factor(const Outlook& outlook) const;
@@ -70,7 +71,6 @@ class Pool {
   double quantile(const Path& path, Index step, double forecast, double share) const;
   void squash(double* errors, Index count) const;
   void weigh();
-  double typical_loss() const { return typical_; }
 
   Kind kind_;
   Features features_;
@@ -79,7 +79,7 @@ class Pool {
   Index judged_ = 0;
   // A row for each group of steps. The last column of the losses counts their errors.
   Matrix losses_, weights_;
-  double typical_ = 1;  // The best member's mean loss.
+  double typical_ = 1;       // The best member's mean loss.
   double fresh_errors_ = 0;  // Since the weights were made.
   series::StepBands bands_;
 };

@@ -1,15 +1,14 @@
 #include "kforward/forecast/pooled_ridge.hpp"
 
 #include "kforward/base/records.hpp"
-#include "kforward/base/tune.hpp"
 #include "kforward/linalg/matrices.hpp"
 #include "kforward/linalg/random.hpp"
 
 namespace kforward::forecast {
 namespace {
 
-constexpr Index kBufferRows = 48;
-constexpr double kInputsPerNode = 8;
+constexpr Index kBufferRows = 48, kLongerMemory = 8;
+constexpr Index kInputsPerNode = 8;
 // The penalties are added when the sums are solved. This one only keeps them definite.
 constexpr double kLeastPenalty = 1e-9;
 
@@ -17,14 +16,13 @@ constexpr double kLeastPenalty = 1e-9;
 Matrix sparse_layer(Index features, Index nodes, std::uint64_t seed) {
   Random random(seed);
   Matrix layer = Matrix::Zero(features + 1, nodes);
-  const auto reads = static_cast<Index>(kInputsPerNode);
-  const Matrix weights = random.normal(nodes, reads + 1);
+  const Matrix weights = random.normal(nodes, kInputsPerNode + 1);
   for (Index node = 0; node < nodes; ++node) {
-    for (Index k = 0; k < reads; ++k) {
+    for (Index k = 0; k < kInputsPerNode; ++k) {
       const auto feature = static_cast<Index>(random.next() % static_cast<std::uint64_t>(features));
       layer(feature, node) += weights(node, k) / std::sqrt(kInputsPerNode);
     }
-    layer(features, node) = 0.5 * weights(node, reads);
+    layer(features, node) = 0.5 * weights(node, kInputsPerNode);
   }
   return layer;
 }
@@ -48,9 +46,11 @@ PooledRidge::PooledRidge(Index features, Index nodes, Index targets, std::uint64
       recent_(fresh_),
       all_(fresh_) {}
 
-MatrixMap PooledRidge::with_nodes(const MatrixIn& features, FeatureMap::Workspace& work, Team& team) const {
+MatrixMap PooledRidge::with_nodes(const MatrixIn& features, FeatureMap::Workspace& work,
+                                  Team& team) const {
   double* rows = nullptr;
-  nodes_->transform(features, work, team, [&](Index, const MatrixIn& all) { rows = const_cast<double*>(all.data()); });
+  nodes_->transform(features, work, team,
+                    [&](Index, const MatrixIn& all) { rows = const_cast<double*>(all.data()); });
   return {rows, features.rows(), width_};
 }
 
@@ -86,25 +86,24 @@ void PooledRidge::end_period(Index period, Index oldest, double pace, double sho
     if (own.period > period) own.period = oldest;
   }
   while (solutions_.size() > 1 && solutions_[1].period <= oldest) solutions_.pop_front();
-  if (fresh_rows_ < TUNE(first, 24) + TUNE(every, 0.15) * recent_rows_) return;
+  // It is solved when the new rows can make a difference.
+  if (fresh_rows_ < 24 + 0.15 * recent_rows_) return;
   sum_buffer(team);
-  const double memory = std::max(TUNE(minmem, 200), short_memory * pace);
+  const double memory = std::max(200.0, short_memory * pace);
   const double kept = std::exp(-fresh_rows_ / memory);
   recent_.fade(kept);
-  all_.fade(std::pow(kept, 1 / TUNE(longer, 8)));
+  all_.fade(std::pow(kept, 1.0 / kLongerMemory));
   for (GramSums* sums : {&recent_, &all_}) sums->add(fresh_);
   recent_rows_ = kept * recent_rows_ + std::exchange(fresh_rows_, 0);
   fresh_.fade(0);
   fresh_.shift_prior(Vector::Constant(width_, kLeastPenalty), 1);
 
-  Solution& solution = solutions_.emplace_back(Solution{period, Vector::Zero(width_ * kMembers * targets_)});
+  Solution& solution =
+      solutions_.emplace_back(Solution{period, Vector::Zero(width_ * kMembers * targets_)});
   MatrixMap coefficients(solution.coefficients.data(), width_, kMembers * targets_);
-  const bool many = targets_ > 1;
-  const std::pair<const GramSums*, double> members[kMembers] = {
-      {&all_, many ? TUNE(l1, 10) : TUNE(sl1, 10)}, {&all_, many ? TUNE(l2, 300) : TUNE(sl2_, 300)}, {&recent_, many ? TUNE(l3, 30) : TUNE(sl3, 30)}};
+  const std::pair<const GramSums*, double> members[kMembers] = {{&all_, 10}, {&all_, 300}, {&recent_, 30}};
   for (Index m = 0; m < kMembers; ++m) {
-    Vector penalties = Vector::Constant(width_, members[m].second);
-    penalties.head(layer_.cols()) *= m == 0 ? TUNE(nodepen1, 1) : TUNE(nodepen, 1);
+    const Vector penalties = Vector::Constant(width_, members[m].second);
     if (const auto factor = members[m].first->factored(penalties.data(), team)) {
       coefficients.middleCols(m * targets_, targets_) = factor->coefficients(team);
     }
@@ -127,7 +126,8 @@ void PooledRidge::archive(Archive archive) {
   all_.archive(archive.section("all"));
   archive.number("fresh_rows", fresh_rows_, 0.0);
   archive.number("recent_rows", recent_rows_, 0.0);
-  RecordArchive::list(archive, "solutions", solutions_, {0, Vector::Zero(width_ * kMembers * targets_)});
+  RecordArchive::list(archive, "solutions", solutions_,
+                      {0, Vector::Zero(width_ * kMembers * targets_)});
 }
 
 }  // namespace kforward::forecast

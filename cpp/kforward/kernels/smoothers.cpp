@@ -15,7 +15,8 @@ void smooth(const Smoothers& shape, const double* gains, Index phase, double val
     const auto gain = [=](Index row) { return load<V>(gains + row * count + k); };
     const V level = own(kLevel), slope = own(kSlope), drift = own(kDrift);
     const V error = V(value) - level - expected;
-    store(state + kSquares * count + k, madd(error * error, gain(kSquares), own(kSquares) * memory));
+    store(state + kSquares * count + k,
+          madd(error * error, gain(kSquares), own(kSquares) * memory));
     store(state + kLevel * count + k, madd(gain(kLevel), error, level + slope + drift));
     store(state + kSlope * count + k, madd(gain(kSlope), error, slope));
     store(state + kDrift * count + k, madd(gain(kDrift), error, drift * damping));

@@ -19,14 +19,19 @@ class StepBands {
 
   explicit StepBands(Index groups) : windows_(static_cast<std::size_t>(groups)) {}
 
-  void add(Index group, double error) { windows_.data()[group].add_together(std::clamp(error, -1e6, 1e6)); }
+  void add(Index group, double error) {
+    windows_.data()[group].add_together(std::clamp(error, -1e6, 1e6));
+  }
   void end_period() {
     for (ErrorWindow& window : windows_) window.adapt();
   }
-  double quantile(Index group, double share) const { return windows_.data()[group].quantile(share); }
+  double quantile(Index group, double share) const {
+    return windows_.data()[group].quantile(share);
+  }
 
   void archive(Archive archive) {
-    for (std::size_t g = 0; g < windows_.size(); ++g) windows_[g].archive(archive.section(std::to_string(g)));
+    for (std::size_t g = 0; g < windows_.size(); ++g)
+      windows_[g].archive(archive.section(std::to_string(g)));
   }
 
  private:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kforward/base/tune.hpp"
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
@@ -21,32 +20,38 @@ enum Variance { kNoise, kLevelNoise, kFirstSlope, kDriftShock, kFirstSeason, kSe
 
 constexpr double kDamping = 0.9;
 
+double memory_for(Index season) {
+  return season > Bank::kLongestSlowSeason ? 0.996 : season >= 5 && season <= 7 ? 0.99 : 0.98;
+}
+
 }  // namespace
 
-double Bank::temper() { return TUNE(temper, 0.5); }
-
+// Five ratios of noise, with no trend, a slope or a drift. With seasons, each of four kinds takes
+// every other of those, which forecasts as well as all of them do. Those with no season come last.
 Matrix Bank::usual_members(Index season) {
   using Pair = std::pair<double, double>;
-  Matrix members(0, kKinds);
-  int n = 0;
-  for (const auto& [first, noise] : {Pair{TUNE(s1, 1.5), 0.001}, {20, TUNE(s2, 0.003)}, {20, TUNE(s3, 0.04)}, {0, 0}}) {
+  Matrix members(0, kKinds), member(1, kKinds);
+  Index kind = 0;
+  for (const auto& [first, change] : {Pair{1.5, 0.001}, {20, 0.003}, {20, 0.04}, {0, 0}}) {
     if (season == 1 && first > 0) continue;
-    int a = 0;
-    for (const auto& [own, level] : {Pair{1, 0.003}, {1, 0.05}, {0.7, 0.3}, {0.3, 0.7}, {0.02, 1}}) {
-      for (const auto& [slope, drift] : {Pair{0, 0}, {TUNE(sl, 0.03), TUNE(dr0, 0)}, {TUNE(sl2, 0.02), TUNE(dr, 0.1)}}) {
-        const double unit = level + 0.05 * own;
-        Matrix member(1, kKinds);
-        member << own, level, slope * unit, drift * unit, first, noise * 12 / static_cast<double>(season);
-        if (season == 1 || TUNE(prune, 1) == 0 || (a + n) % 2 == 0) append_rows(members, member);
-        ++a;
+    const double seasonal = change * 12 / static_cast<double>(season);
+    Index turn = kind;
+    for (const auto& [noise, level] :
+         {Pair{1, 0.003}, {1, 0.05}, {0.7, 0.3}, {0.3, 0.7}, {0.02, 1}}) {
+      for (const auto& [slope, drift] : {Pair{0, 0}, {0.03, 0}, {0.02, 0.1}}) {
+        const double unit = level + 0.05 * noise;
+        member << noise, level, slope * unit, drift * unit, first, seasonal;
+        if (turn++ % 2 == 0 || season == 1) append_rows(members, member);
       }
     }
-    Matrix member(1, kKinds);
-    if (season > 1 && TUNE(prune, 1) == 1 && n % 2 == 0) { ++n; continue; }
-    if (first < 1) member << 1, 0.015, 0, 0, first / 10, 0;
-    else member << 0.02, 1, 0.02, TUNE(dr3, 0.5), first, noise * 12 / static_cast<double>(season);
+    if (kind++ % 2 == 0 && season > 1) continue;
+    // One more fills the lanes: a slow level for counts, or a smooth curve.
+    if (first == 0) {
+      member << 1, 0.015, 0, 0, 0, 0;
+    } else {
+      member << 0.02, 1, 0.02, 0.5, first, seasonal;
+    }
     append_rows(members, member);
-    ++n;
   }
   return members;
 }
@@ -59,7 +64,7 @@ bool Bank::are_members(const Matrix& members) {
 
 Bank::Bank(Matrix members, Index season)
     : members_(std::move(members)),
-      shape_{members_.rows(), 0, season, kDamping, season > 12 ? TUNE(memh, 0.997) : season >= 5 && season <= 7 ? 0.99 : TUNE(mem, 0.98)} {
+      shape_{members_.rows(), 0, season, kDamping, memory_for(season)} {
   while (shape_.seasonal < size() && members_(shape_.seasonal, kFirstSeason) > 0) ++shape_.seasonal;
   const Index ages = std::max<Index>(150, 5 * season);
   gains_.setZero(ages, shape_.size());
@@ -69,9 +74,11 @@ Bank::Bank(Matrix members, Index season)
   for (Index k = 0; k < size(); ++k) {
     tabulate(k);
     const bool trends = members_(k, kFirstSlope) > 0;
-    priors_[0][k] = TUNE(pt, 0) * (trends && members_(k, kDriftShock) == 0) + TUNE(pd, -1) * (members_(k, kDriftShock) > 0) + TUNE(pl, 0) * members_(k, kLevelNoise);
-    priors_[1][k] = -TUNE(ct, 6) * trends - TUNE(cs, 8) * (members_(k, kFirstSeason) > 0.1) - TUNE(cl, 12) * members_(k, kLevelNoise);
+    priors_[0][k] = members_(k, kDriftShock) > 0 ? -1 : 0;
+    priors_[1][k] =
+        -6 * trends - 8 * (members_(k, kFirstSeason) > 0.1) - 12 * members_(k, kLevelNoise);
   }
+  kernels::log(log_variances_.data(), log_variances_.size());
 }
 
 // The Riccati recursion, for the state [level, slope, drift, seasons by their distance].
@@ -114,7 +121,8 @@ void Bank::tabulate(Index k) {
     gain[kSlope * count] = u[kSlope] * precision;
     gain[kDrift * count] = kDamping * u[kDrift] * precision;
     gain[kSquares * count] = precision;
-    for (Index j = 0; j < m; ++j) gain[kSmootherRows * count + j * shape_.seasonal] = u[3 + j] * precision;
+    for (Index j = 0; j < m; ++j)
+      gain[kSmootherRows * count + j * shape_.seasonal] = u[3 + j] * precision;
 
     for (Index i = 0; i < d; ++i) {
       kernels::add_multiple(&P(i, 0), -u[i] * precision, u.data(), d);
@@ -130,7 +138,6 @@ void Bank::tabulate(Index k) {
     P(kDrift, kDrift) += own(kDriftShock);
     add_to_seasons(own(kSeasonNoise));
   }
-  if (k + 1 == count) kernels::log(log_variances_.data(), log_variances_.size());
 }
 
 Bank::Expectation Bank::expect(const State& state, Index phase) const {
@@ -160,7 +167,8 @@ void Bank::learn(State& state, Index phase, double value) const {
     const auto gap = static_cast<double>(std::exchange(state.gap, 0));
     for (Index k = 0; k < count; ++k) {
       const double* terms = &terms_(row, k);
-      const double bend = terms[kSquare * count] + 10 * terms[kDriftNoise * count] * (gap > 10) / gap;
+      const double bend =
+          terms[kSquare * count] + 10 * terms[kDriftNoise * count] * (gap > 10) / gap;
       const double F = *terms + gap * (std::abs(terms[kLinear * count]) + gap * bend);
       const double kept = *terms / F;
       widened[k] = 1 - (1 - widened[k]) * kept;
@@ -205,10 +213,16 @@ void Bank::skip(State& state, Index periods) const {
   state.gap += periods;
 }
 
+// The evidence that errors give levels off, however many they are.
+double Bank::temper(const State& state) const {
+  return 1 / (1 + state.count / (is_quick() ? 4 : 12));
+}
+
 void Bank::weigh(const State& state, double least, bool counts, double* variances,
                  double* logs) const {
   const Index count = size();
-  const double errors = std::max(1.0, state.count), share = 1 / errors, power = -0.5 * temper();
+  const double errors = std::max(1.0, state.count), share = 1 / errors,
+               power = -0.5 * temper(state);
   const double *squares = &state.values[kSquares * count], *prior = priors_[counts].data();
   for (Index k = 0; k < count; ++k) logs[k] = variances[k] = squares[k] * share + least;
   kernels::log(logs, count);
@@ -241,7 +255,8 @@ void Bank::forecast(const State& state, const double* weights, const double* var
                seasons[phases[h]];
     const double added =
         ahead * (terms[kLinear] + ahead * terms[kSquare] + uncertain * terms[kCross]) +
-        uncertain * (terms[kDamped] + uncertain * terms[kDampedSquare]) + noise * terms[kDriftNoise];
+        uncertain * (terms[kDamped] + uncertain * terms[kDampedSquare]) +
+        noise * terms[kDriftNoise];
     spreads[h] = terms[kFirst] + std::max(0.0, added);
   }
 }

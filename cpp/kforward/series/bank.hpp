@@ -20,6 +20,7 @@ class Bank {
  public:
   // A state grows with the season, so a longer one is left to effects.hpp.
   static constexpr Index kLongestSeason = 53;
+  static constexpr Index kLongestSlowSeason = 12;
 
   // Of one series, on one scale.
   struct State {
@@ -46,6 +47,8 @@ class Bank {
   const Matrix& members() const { return members_; }
   Index size() const { return shape_.count; }
   Index season() const { return shape_.season; }
+  // Whether periods are so short, as hours are, that errors come in runs.
+  bool is_quick() const { return season() > kLongestSlowSeason; }
   double memory() const { return shape_.memory; }
   State blank() const { return {Vector::Zero(shape_.size()), Vector::Zero(size())}; }
 
@@ -60,7 +63,8 @@ class Bank {
   // Writes each member's noise variance, at least `least`, and the logarithm of its weight. For
   // `counts` that are mostly noise, trends and strong seasons need more evidence.
   void weigh(const State& state, double least, bool counts, double* variances, double* logs) const;
-  static double temper();
+  // The power of the likelihood.
+  double temper(const State& state) const;
   // The mixture's forecasts and their variances for the periods from the next on, at these phases.
   // The weights add up to 1.
   void forecast(const State& state, const double* weights, const double* variances,
@@ -77,7 +81,7 @@ class Bank {
   kernels::Smoothers shape_;
   // These have a row for each age. The last serves for all later ones.
   Matrix gains_, log_variances_, terms_;
-  Vector priors_[2];
+  Vector priors_[2];  // The logarithms of the members' weights, for other series and for counts.
 };
 
 }  // namespace kforward::series

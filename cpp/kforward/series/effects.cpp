@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
-#include "kforward/base/tune.hpp"
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/vectors.hpp"
 
 namespace kforward::series {
+
+namespace {
+
+constexpr double kReferenceRate = 0.05;  // Of the plain filter's level and season.
+
+}  // namespace
 
 Effects::Effects(Index regressors, Index season) : season_(season) {
   if (regressors == 0) return;
@@ -42,10 +47,10 @@ void Effects::learn(const double* row, Index phase, bool at_once) {
   if (count == 0) return;
   if (age_++ == 0) std::copy_n(row, width, levels_.data());
   const Index cycles = (age_ - 1) / season_;
-  const double level_rate = std::max(TUNE(el, 0.05), 1 / static_cast<double>(age_));
+  const double level_rate = std::max(kReferenceRate, 1 / static_cast<double>(age_));
   const double season_rate =
-      season_ == 1 ? 0 : (1 - level_rate) * std::max(TUNE(es, 0.05), 1 / static_cast<double>(cycles + 1));
-  const double correlation = squares_ > 0 ? std::clamp(lagged_products_ / squares_, 0.0, TUNE(erho, 0.7)) : 0;
+      season_ == 1 ? 0 : (1 - level_rate) * std::max(kReferenceRate, 1 / static_cast<double>(cycles + 1));
+  const double correlation = squares_ > 0 ? std::clamp(lagged_products_ / squares_, 0.0, 0.7) : 0;
   double white[kMostRegressors + 2], residual = 0, last_residual = 0;
   for (Index j = 0; j < width; ++j) {
     const double error = error_of(row, phase, j), factor = j < count ? -coefficients_[j] : 1;
@@ -68,7 +73,7 @@ void Effects::learn(const double* row, Index phase, bool at_once) {
 // A few sweeps of Gauss and Seidel, from the last coefficients.
 void Effects::refit() {
   const Index count = size(), width = count + 1;
-  const double memory = std::max(2000.0, TUNE(emem, 100) * static_cast<double>(season_));
+  const double memory = std::max(2000.0, 100 * static_cast<double>(season_));
   const auto elapsed = static_cast<double>(age_ - std::exchange(fitted_age_, age_));
   kernels::fade(sums_.data(), sums_.size(), 1 - elapsed / memory);
   const auto sum = [&](Index i, Index j) { return sums_[i * (width + 1) + j]; };
@@ -90,7 +95,7 @@ void Effects::refit() {
     for (Index j = 0; j < count; ++j) {
       const double squares = centred(j, j);
       const double alone = squares > 1e-9 * sum(j, j) ? beta[j] + left[j] / squares : 0;
-      const double explained = alone * squares * alone, chance = (TUNE(echance, 4) + 60 / rows) * noise;
+      const double explained = alone * squares * alone, chance = (4 + 60 / rows) * noise;
       const double next = explained > chance ? alone * (1 - chance / explained) : 0;
       move(j, next - std::exchange(beta[j], next));
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kforward/base/tune.hpp"
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/stats/scaling.hpp"
@@ -10,19 +9,17 @@
 namespace kforward::series {
 namespace {
 
-constexpr Index kYearWaves = 4;
-constexpr Index kMonthDays = 3;  // The first, the fifteenth and the last.
-
-constexpr Index kMostCurves = 8;
-
-// Whether a value is nearer than `reach` to its neighbour, or to the value of a season away.
-bool recurs(const FilterDesign& design, const Timeline& values, Index period, Index direction,
+// Whether a value is nearer than `reach` to those of so many seasons before it or, if that is
+// negative, after it.
+bool recurs(const FilterDesign& design, const Timeline& values, Index period, Index cycles,
             Index latest, double reach) {
-  const auto is_like = [&](double length) {
-    const Index other = period + direction * static_cast<Index>(length + 0.5);
-    return other <= latest && std::abs(values.at(other) - values.at(period)) < reach;
-  };
-  return is_like(1) || std::any_of(design.seasons.begin(), design.seasons.end(), is_like);
+  return std::any_of(design.seasons.begin(), design.seasons.end(), [&](double length) {
+    for (Index cycle = cycles; cycle != 0; cycle += cycles < 0 ? 1 : -1) {
+      const Index other = period - std::lround(static_cast<double>(cycle) * length);
+      if (other > latest || !(std::abs(values.at(other) - values.at(period)) < reach)) return false;
+    }
+    return true;
+  });
 }
 
 Index phase_in(double season, Index place) {
@@ -32,108 +29,6 @@ Index phase_in(double season, Index place) {
 }
 
 }  // namespace
-
-Index FilterDesign::bank_season(const std::vector<double>& seasons) {
-  const Index first = seasons.empty() ? 1 : std::lround(seasons.front());
-  return first <= Bank::kLongestSeason ? first : 1;
-}
-
-FilterDesign::FilterDesign(Frequency clock, std::vector<double> lengths, Index input_count, Selection with_units,
-                           Matrix members)
-    : frequency(std::move(clock)),
-      seasons(std::move(lengths)),
-      inputs(input_count),
-      numbers(std::move(with_units)),
-      curves(std::min(kMostCurves, static_cast<Index>(numbers.size()))),
-      bank(std::move(members), bank_season(seasons)),
-      long_seasons(seasons.begin() + (bank.season() > 1), seasons.end()) {
-  for (const double length : long_seasons) {
-    if (length != std::floor(length) || length == 365) year = length;
-  }
-  if (TUNE(noprofile, 0)) long_seasons.clear();
-  calendar = (year > 0 ? 2 * kYearWaves : 0) + (frequency.is_daily() ? kMonthDays : 0);
-}
-
-void FilterDesign::write_calendar(Index period, double* out) const {
-  std::fill_n(out, calendar, 0.0);
-  if (frequency.is_daily()) {
-    const Date date = Date::of(frequency.time_of(period));
-    *out++ = date.month != Date::of(frequency.time_of(period - 1)).month;
-    *out++ = date.day == 15;
-    *out++ = date.month != Date::of(frequency.time_of(period + 1)).month;
-  }
-  if (year == 0) return;
-  const double angle = 2 * static_cast<double>(EIGEN_PI) * std::fmod(static_cast<double>(period), year) / year;
-  const double cosine = std::cos(angle), sine = std::sin(angle);
-  for (Index wave = 0; wave < kYearWaves; ++wave, out += 2) {
-    out[0] = wave == 0 ? cosine : out[-2] * cosine - out[-1] * sine;
-    out[1] = wave == 0 ? sine : out[-1] * cosine + out[-2] * sine;
-  }
-}
-
-InputLevels::InputLevels(Index count)
-    : first(Vector::Zero(count)), last(first), means(first), variances(first), counts(first) {}
-
-void InputLevels::learn(const double* row) {
-  for (Index j = 0; row && j < last.size(); ++j) {
-    if (row[j] != row[j]) continue;
-    const auto seen = static_cast<Index>(++counts[j]);
-    if (seen == 1) first[j] = means[j] = row[j];
-    last[j] = row[j];
-    update_mean(variances[j], std::pow(row[j] - means[j], 2), seen, 0.0005);
-    update_mean(means[j], row[j], seen, 0.002);
-  }
-}
-
-// A square is centred on the first value, which never changes. It does not grow beyond the usual
-// range, where a parabola would be a guess.
-void InputLevels::write(const FilterDesign& design, const double* row, double* out) const {
-  for (Index j = 0; j < design.inputs; ++j) out[j] = row && row[j] == row[j] ? row[j] : last[j];
-  for (Index n = 0; n < design.curves; ++n) {
-    const Index j = design.numbers.data()[n];
-    const double reach = 3.5 * deviation(j);
-    const double distance = std::clamp(out[j], means[j] - reach, means[j] + reach) - first[j];
-    out[design.inputs + n] = std::min(kLargestValue, distance * distance);
-  }
-}
-
-Outlook::Outlook(const FilterDesign& design, Index steps)
-    : paths(Vector::Zero(4 * steps)),
-      unrest(Vector::Ones(steps)),
-      effects(Vector::Zero(2 * design.given())),
-      inputs(design.inputs) {}
-
-void Outlook::resolve(const FilterDesign& design, const Timeline& known, double* values,
-                      double* deviations) const {
-  const Index count = design.given(), H = steps();
-  double logs[kLongestHorizon], row[kMostRegressors];
-  std::copy_n(paths.data(), H, values);
-  std::copy_n(paths.data() + 2 * H, H, logs);
-  for (Index h = 0; h < H && count > 0; ++h) {
-    inputs.write(design, known.row(origin + 1 + h), row);
-    values[h] += kernels::dot(effects.data(), row, count);
-    logs[h] += kernels::dot(effects.data() + count, row, count);
-  }
-  if (log_share > 0) {
-    const double largest = std::log(most);
-    for (Index h = 0; h < H; ++h) logs[h] = std::clamp(logs[h], -700.0, largest);
-    kernels::exp(logs, H);
-  }
-  for (Index h = 0; h < H; ++h) {
-    const double plain = std::clamp(values[h], least, most);
-    values[h] = plain + log_share * (logs[h] - plain);
-    deviations[h] = counts ? std::sqrt(unit * (values[h] + TUNE(cfloor, 1) * unit))
-                           : (1 - log_share) * paths[H + h] + log_share * logs[h] * paths[3 * H + h];
-    deviations[h] = std::clamp(deviations[h], 1e-9 * std::abs(values[h]) + 1e-150, 1e120);
-  }
-}
-
-void Outlook::archive(RecordArchive& record) {
-  record.within(origin, Frequency::kOff / 2, -Frequency::kOff / 2);
-  record(age, whole, counts, has_varied, least, most, log_share, mean, last_value, lump, unit, last_error,
-         recent_error, paths, unrest, effects, inputs);
-  record.require(least <= most && (log_share == 0 || most > 0) && lump > 0);
-}
 
 Filter::Filter(const FilterDesign& design)
     : scales_{{design.bank.blank(), Effects(design.regressors(), design.bank.season()), {}},
@@ -161,9 +56,9 @@ void Filter::learn_profiles(const FilterDesign& design, Scale& scale, Index plac
   for (const double length : design.long_seasons) {
     double& own = profile[1 + phase_in(length, place)];
     const double error = value - profile[0] - own;
-    update_mean(profile[0], value - own, age(), TUNE(plevel, 2) / length);
+    update_mean(profile[0], value - own, age(), 2 / length);
     const auto cycles = static_cast<Index>(static_cast<double>(period_ - first_period_) / length);
-    if (age() > 1) own += std::max(TUNE(prate, 0.1), 1 / static_cast<double>(cycles + 1)) * error;
+    if (age() > 1) own += std::max(0.2, 1 / static_cast<double>(cycles + 1)) * error;
     value -= own;
     profile += 1 + static_cast<Index>(length);
   }
@@ -195,8 +90,11 @@ void Filter::restart(const FilterDesign& design, const Timeline& values, const T
   std::vector<bool> is_outlier;
   for (std::size_t n = 0; n < periods.size(); ++n) {
     const double reach = std::abs(rests[0][n] - fence.clipped(rests[0][n])) / 2;
-    is_outlier.push_back(reach > 0 && zeros_ < 0.1 && !recurs(design, values, periods[n], -1, period_, reach) &&
-                         !recurs(design, values, periods[n], 1, period_, reach) && periods[n] < period_);
+    is_outlier.push_back(reach > 0 && zeros_ < 0.1 && periods[n] < period_ &&
+                         !(std::abs(values.at(periods[n] + 1) - values.at(periods[n])) < reach) &&
+                         !(std::abs(values.at(periods[n] - 1) - values.at(periods[n])) < reach) &&
+                         !recurs(design, values, periods[n], -1, period_, reach) &&
+                         !recurs(design, values, periods[n], 1, period_, reach));
     is_needed |= is_outlier.back();
   }
   if (!is_needed) return;
@@ -208,8 +106,11 @@ void Filter::restart(const FilterDesign& design, const Timeline& values, const T
     for (std::size_t n = 0; n < periods.size(); ++n) {
       if (is_outlier[n]) continue;
       if (state.age > 0 && periods[n] > last + 1) bank.skip(state, periods[n] - last - 1);
-      if (s == 1 && state.age > 0) log_jacobian_ = bank.memory() * log_jacobian_ + std::log(std::max(values.at(periods[n]), lowest_));
-      bank.learn(state, floor_remainder(design.frequency.place(last = periods[n]), bank.season()), rests[s][n]);
+      if (s == 1 && state.age > 0)
+        log_jacobian_ =
+            bank.memory() * log_jacobian_ + std::log(std::max(values.at(periods[n]), lowest_));
+      bank.learn(state, floor_remainder(design.frequency.place(last = periods[n]), bank.season()),
+                 rests[s][n]);
     }
   }
   slow_error_ = 1;
@@ -226,6 +127,26 @@ void Filter::describe(double value) {
   update_mean(mean_square_, value * value, count, 0.02);
   update_mean(zeros_, value == 0, count, 0.02);
   if (mean_square_ < kernels::kFaintest && value == 0) mean_ = mean_square_ = 0;
+}
+
+// The limit widens through a run of outliers, and then gives way: that is a new level. The first
+// cycle of a season has nothing to be judged by, and a demand that is often 0 comes in lumps.
+double Filter::outlier_limit(const FilterDesign& design, double deviation, Index phase) const {
+  const bool is_quick = design.bank.is_quick();
+  if (age() <= design.bank.season() + 8 || highest_ == lowest_ || outliers_in_run_ >= (is_quick ? 8 : 2)) return HUGE_VAL;
+  const double limit = std::max(4 * deviation * std::sqrt(phase_errors_[phase]), zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
+  return outliers_in_run_ == 0 ? limit : limit * std::pow(is_quick ? 1.3 : 4, outliers_in_run_);
+}
+
+// The sizes are 1 for normal errors of the expected deviation.
+void Filter::note_error(double deviations, Index phase) {
+  const Index season = phase_errors_.size();
+  last_error_ = std::clamp(deviations, -8.0, 8.0);
+  const double size = 1.25 * std::abs(last_error_);
+  update_mean(recent_error_, size, age(), 0.15);
+  slow_error_ += 0.05 * (size - slow_error_);
+  if (age() <= 2 * season) return;
+  update_mean(phase_errors_[phase], std::clamp(last_error_ * last_error_, 0.01, 25.0), age() / season + 8, 0.03);
 }
 
 void Filter::learn(const FilterDesign& design, Index period, const Timeline& values,
@@ -247,31 +168,20 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
   if (design.calendar > 0) design.write_calendar(period, row + design.given());
   write_profiles(design, scales_[0], place, profiles);
 
-  // An outlier is cut down unless something explains it: a like value just before or a season ago,
-  // or regressors that are as unusual. The first cycle of a season has nothing to be judged by.
   Bank::Expectation expected = bank.expect(scales_[0].bank, phase);
   expected.value += scales_[0].effects.of(row, phase);
-  const double error = value - expected.value;
-  const double limit = std::max(TUNE(clip, 4) * expected.deviation * std::sqrt(phase_errors_[phase]),
-                                zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
-  bool is_new = false;
-  if (std::abs(error) > limit && age() > bank.season() + 8 && highest_ > lowest_) {
-    is_new = scales_[0].effects.is_novel(row, phase);
-    if (!is_new && !recurs(design, values, period, -1, period, std::abs(error) / 2)) {
-      value = std::clamp(expected.value + std::copysign(limit, error), std::min(value, lowest_),
-                         std::max(value, highest_));
-      if (whole_) value = std::round(value);
-    }
+  const double error = value - expected.value, limit = outlier_limit(design, expected.deviation, phase);
+  // An outlier is cut down unless something explains it: regressors that are as unusual, or a like
+  // value in the seasons before.
+  const bool is_far = std::abs(error) > limit, is_new = is_far && scales_[0].effects.is_novel(row, phase);
+  const bool is_outlier = is_far && !is_new && !recurs(design, values, period, 1 + bank.is_quick(), period, std::abs(error) / 2);
+  outliers_in_run_ = is_outlier ? outliers_in_run_ + 1 : 0;
+  if (is_outlier) {
+    value = std::clamp(expected.value + std::copysign(limit, error), std::min(value, lowest_),
+                       std::max(value, highest_));
+    if (whole_) value = std::round(value);
   }
-  if (age() > 2 && expected.deviation > 0) {
-    last_error_ = std::clamp(error / expected.deviation, -8.0, 8.0);
-    update_mean(recent_error_, 1.25 * std::abs(last_error_), age(), TUNE(rerr, 0.15));
-    slow_error_ += 0.05 * (1.25 * std::abs(last_error_) - slow_error_);
-    if (age() > 2 * bank.season()) {
-      update_mean(phase_errors_[phase], std::min(last_error_ * last_error_, 25.0), age() / bank.season() + static_cast<Index>(TUNE(pe0, 8)), 0.03);
-      phase_errors_[phase] = std::max(phase_errors_[phase], 0.01);
-    }
-  }
+  if (age() > 2 && expected.deviation > 0) note_error(error / expected.deviation, phase);
   describe(value);
   for (Index s = 0; s < 1 + positive_; ++s) {
     Scale& scale = scales_[s];
@@ -288,20 +198,21 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
     learn_profiles(design, scale, place, own);
   }
   // Errors that stay far below what is expected show that the likelihoods are stuck in the past.
-  if (slow_error_ < TUNE(stuck, 0.35) && zeros_ < 0.1) {
+  if (slow_error_ < 0.35 && zeros_ < 0.1) {
     constexpr double kKept = 0.75;
     for (Scale& scale : scales_) bank.forget(scale.bank, kKept);
     log_jacobian_ *= kKept;
   }
   const Index youth = design.youth();
-  if (lasted <= youth + 4 && lasted / (youth / 2) > before / (youth / 2) && age() >= 12) restart(design, values, inputs);
+  if (lasted <= youth + 4 && lasted / (youth / 2) > before / (youth / 2) && age() >= 12)
+    restart(design, values, inputs);
 }
 
 bool Filter::are_counts(const FilterDesign& design) const {
   if (negative_ || !(zeros_ > 0.15 || (whole_ && age() >= 12))) return false;
   const double noise = design.bank.expect(scales_[0].bank, 0).deviation;
-  const bool is_noise = noise * noise >= TUNE(cnoise, 0.7) * (mean_square_ - mean_ * mean_);
-  return noise >= TUNE(cv, 0.5) * mean_ && (zeros_ > 0.15 || is_noise);
+  const bool is_noise = noise * noise >= 0.7 * (mean_square_ - mean_ * mean_);
+  return noise >= 0.5 * mean_ && (zeros_ > 0.15 || is_noise);
 }
 
 Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) const {
@@ -314,13 +225,17 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
   made.whole = whole_;
   made.counts = are_counts(design);
   made.has_varied = highest_ > lowest_;
-  const double reach = (10 + static_cast<double>(steps + origin - period_)) * (highest_ - lowest_) + std::abs(highest_);
+  const double reach = (10 + static_cast<double>(steps + origin - period_)) * (highest_ - lowest_) +
+                       std::abs(highest_);
   made.least = negative_ ? std::max(-kLargestValue, lowest_ - reach) : 0;
   made.most = std::min(kLargestValue, highest_ + reach);
   made.mean = mean_;
+  made.highest = highest_;
   made.last_value = last_value_;
-  made.lump = mean_ > 0 && mean_square_ > 0 ? std::max(mean_square_ / mean_ - mean_, whole_ ? 1 : 0.1 * mean_) : 1;
-  made.unit = whole_ ? std::max(1.0, TUNE(cunit, 0.25) * mean_) : std::max(0.1 * made.lump, TUNE(cunit, 0.25) * mean_);
+  made.lump = mean_ > 0 && mean_square_ > 0
+                  ? std::max(mean_square_ / mean_ - mean_, whole_ ? 1 : 0.1 * mean_)
+                  : 1;
+  made.unit = whole_ ? std::max(1.0, 0.25 * mean_) : std::max(0.1 * made.lump, 0.25 * mean_);
   made.last_error = origin == period_ ? last_error_ : 0;
   made.recent_error = recent_error_;
 
@@ -333,7 +248,10 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
   bank.weigh(scales_[0].bank, least, made.counts, variances, weights);
   if (scales > 1) {
     bank.weigh(scales_[1].bank, doubt * doubt, false, variances + members, weights + members);
-    const double shift = TUNE(plog, 1) - Bank::temper() * (age() > 1 ? log_jacobian_ : std::log(size));
+    // Slow series mostly grow by factors. A quick one may come near 0, where its logarithm is wild.
+    const double shift =
+        (bank.is_quick() ? -1 : 1) -
+        bank.temper(scales_[1].bank) * (age() > 1 ? log_jacobian_ : std::log(size));
     for (Index k = 0; k < members; ++k) weights[members + k] += shift;
   }
   const double top = *std::max_element(weights, weights + scales * members);
@@ -343,11 +261,16 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
                            scales > 1 ? kernels::sum_of_sizes(weights + members, members) : 0};
   made.log_share = totals[1] / (totals[0] + totals[1]);
 
+  // The likelihoods remember long, and the size of the errors changes sooner.
+  const double calm = std::pow(0.05 + slow_error_, 0.6);
   Index places[kLongestHorizon], phases[kLongestHorizon];
   for (Index h = 0; h < steps; ++h) {
     places[h] = design.frequency.place(origin + 1 + h);
-    const bool follows = h > 0 && places[h] == places[h - 1] + 1 && phases[h - 1] + 1 < bank.season();
-    phases[h] = follows ? phases[h - 1] + 1 : bank.season() == 1 ? 0 : floor_remainder(places[h], bank.season());
+    const bool follows =
+        h > 0 && places[h] == places[h - 1] + 1 && phases[h - 1] + 1 < bank.season();
+    phases[h] = follows              ? phases[h - 1] + 1
+                : bank.season() == 1 ? 0
+                                     : floor_remainder(places[h], bank.season());
   }
   for (Index s = 0; s < scales; ++s) {
     std::optional<Bank::State> moved;
@@ -356,10 +279,12 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
     for (Index k = 0; k < members; ++k) own[k] *= 1 / totals[s];
     bank.forecast(moved ? *moved : scales_[s].bank, own, variances + s * members, phases, steps,
                   path, path + steps);
+    for (Index h = 0; h < steps; ++h) path[steps + h] *= calm;
     kernels::sqrt(path + steps, steps);
     std::copy_n(scales_[s].effects.coefficients(), count, made.effects.data() + s * count);
   }
-  for (Index h = 0; h < steps; ++h) made.unrest[h] = std::sqrt(0.2 + 0.8 * phase_errors_[phases[h]]);
+  for (Index h = 0; h < steps; ++h)
+    made.unrest[h] = std::sqrt(0.2 + 0.8 * phase_errors_[phases[h]]);
   double row[kMostRegressors];
   std::fill_n(row, count, 0.0);
   for (Index h = 0; h < steps && design.regressors() > 0; ++h) {
@@ -376,9 +301,12 @@ void Filter::archive(RecordArchive& record) {
   for (Index* period : {&first_period_, &period_}) {
     record.within(*period, Frequency::kOff / 2, -Frequency::kOff / 2);
   }
-  record(scales_[0], scales_[1], positive_, negative_, whole_, last_value_, lowest_, highest_, mean_,
-         mean_square_, zeros_, log_jacobian_, last_error_, recent_error_, slow_error_, phase_errors_, inputs_);
-  for (const Scale& scale : scales_) record.require(scale.bank.best < scale.bank.log_variances.size());
+  record(scales_[0], scales_[1], positive_, negative_, whole_, last_value_, lowest_, highest_,
+         mean_, mean_square_, zeros_, log_jacobian_, last_error_, recent_error_, slow_error_,
+         outliers_in_run_, phase_errors_, inputs_);
+  for (const Scale& scale : scales_)
+    record.require(scale.bank.best < scale.bank.log_variances.size());
+  record.require(phase_errors_.minCoeff() > 0 && recent_error_ >= 0 && slow_error_ >= 0);
   record.require(lowest_ <= highest_ && first_period_ <= period_);
 }
 

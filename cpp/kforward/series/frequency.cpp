@@ -151,15 +151,17 @@ void Frequency::align_months(const SortedTimes& rows) {
   const auto date_at = [&](Index i) { return Date::of(rows.times[i]); };
   origin = commonest(sampled(
       rows, [&](Index i) { return rows.times[i] - kDay * std::floor(rows.times[i] / kDay); }));
-  first_month = whole_part(commonest(sampled(
-      rows, [&](Index i) { return static_cast<double>(floor_remainder(date_at(i).month, months)); })));
+  first_month = whole_part(commonest(sampled(rows, [&](Index i) {
+    return static_cast<double>(floor_remainder(date_at(i).month, months));
+  })));
   const Index usual = whole_part(
       commonest(sampled(rows, [&](Index i) { return static_cast<double>(date_at(i).day); })));
   const std::vector<double> times = sampled(rows, [&](Index i) { return rows.times[i]; });
   // Of the rules that explain most rows, the first.
   std::pair<Index, bool> best;
   Index most = -1;
-  for (const auto& rule : {std::pair<Index, bool>{31, false}, {usual, false}, {31, true}, {1, true}}) {
+  for (const auto& rule :
+       {std::pair<Index, bool>{31, false}, {usual, false}, {31, true}, {1, true}}) {
     std::tie(day, weekdays) = rule;
     const Index hits = std::count_if(times.begin(), times.end(), [&](double time) {
       const Index period = period_of(time);
@@ -200,9 +202,9 @@ void Frequency::find_closures(const SortedTimes& rows) {
 bool Frequency::fits(const SortedTimes& rows) const {
   const auto strays_at = [&](Index i) -> double {
     const Index period = period_of(rows.times[i]);
-    return period == kOff || (i > 0 && rows.series[i] == rows.series[i - 1] &&
-                              rows.times[i] != rows.times[i - 1] &&
-                              period == period_of(rows.times[i - 1]));
+    return period == kOff ||
+           (i > 0 && rows.series[i] == rows.series[i - 1] && rows.times[i] != rows.times[i - 1] &&
+            period == period_of(rows.times[i - 1]));
   };
   const std::vector<double> strays = sampled(rows, strays_at);
   const auto count = static_cast<double>(strays.size());

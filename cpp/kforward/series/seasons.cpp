@@ -52,7 +52,9 @@ class SeasonTest {
     for (Index part = 0; part < 2 && has_waves; ++part) {
       angles[part].resize(season);
       for (Index j = 0; j < season; ++j) {
-        angles[part][j] = static_cast<double>(EIGEN_PI) * (2 * static_cast<double>(j) / static_cast<double>(season) - 0.5 * static_cast<double>(part));
+        angles[part][j] = static_cast<double>(EIGEN_PI) *
+                          (2 * static_cast<double>(j) / static_cast<double>(season) -
+                           0.5 * static_cast<double>(part));
       }
       kernels::cos(angles[part].data(), season);
     }
@@ -85,7 +87,8 @@ class SeasonTest {
       const Index count = errors.size();
       if (count < 2 * season) continue;
       fold(errors, sums);
-      for (Index i = 0; i < count; ++i) errors[i] -= sums[i % season] / rows_at(i % season, count, season);
+      for (Index i = 0; i < count; ++i)
+        errors[i] -= sums[i % season] / rows_at(i % season, count, season);
     }
   }
 
@@ -124,11 +127,13 @@ class SeasonTest {
       slope += own[i] * from_middle(i);
       squares += from_middle(i) * from_middle(i);
     }
-    for (Index i = 0; i < count; ++i) own[i] -= mean / static_cast<double>(count) + slope / squares * from_middle(i);
+    for (Index i = 0; i < count; ++i)
+      own[i] -= mean / static_cast<double>(count) + slope / squares * from_middle(i);
     // The two coefficients of an autoregression, by least squares.
     const Index rows = count - 2;
     const auto product = [&](Index a, Index b) { return kernels::dot(own + a, own + b, rows); };
-    const double near = product(1, 1) * (1 + 1e-3), far = product(0, 0) * (1 + 1e-3), both = product(0, 1);
+    const double near = product(1, 1) * (1 + 1e-3), far = product(0, 0) * (1 + 1e-3),
+                 both = product(0, 1);
     const double determinant = near * far - both * both;
     if (!(determinant > 1e-18)) return;
     double first = (far * product(2, 1) - both * product(2, 0)) / determinant;
@@ -182,8 +187,9 @@ std::vector<Index> likely_periods(const std::vector<std::vector<double>>& all_se
   return found;
 }
 
-std::vector<std::vector<double>> sample_series(const std::int64_t* series, const std::int64_t* periods,
-                                               const double* values, Index count) {
+std::vector<std::vector<double>> sample_series(const std::int64_t* series,
+                                               const std::int64_t* periods, const double* values,
+                                               Index count) {
   constexpr Index kMostValues = 16'384, kLongestSample = 4 * kLongestPeriod, kMostSeries = 128;
   Selection ends;
   for (Index i = 1; i <= count; ++i) {
@@ -197,9 +203,12 @@ std::vector<std::vector<double>> sample_series(const std::int64_t* series, const
     const Index s = n * all / wanted;
     Index first = s > 0 ? ends.data()[s - 1] : 0, end = ends.data()[s];
     while (end > first && values[end - 1] != values[end - 1]) --end;
-    while (first < end && (values[first] != values[first] || periods[end - 1] - periods[first] >= kLongestSample)) ++first;
+    while (first < end &&
+           (values[first] != values[first] || periods[end - 1] - periods[first] >= kLongestSample))
+      ++first;
     if (first == end) continue;
-    auto& own = sample.emplace_back(static_cast<std::size_t>(periods[end - 1] - periods[first] + 1), NAN);
+    auto& own =
+        sample.emplace_back(static_cast<std::size_t>(periods[end - 1] - periods[first] + 1), NAN);
     for (Index i = first; i < end; ++i) own.data()[periods[i] - periods[first]] = values[i];
   }
   return sample;
@@ -233,7 +242,8 @@ std::vector<double> find_seasons(const std::vector<std::vector<double>>& all_ser
   if (!has_calendar) {
     auto [first, merit] = best_of([](Index) { return true; });
     if (first == 0) return seasons;
-    const auto part = best_of([longer = first](Index lag) { return lag < longer && longer % lag == 0; });
+    const auto part =
+        best_of([longer = first](Index lag) { return lag < longer && longer % lag == 0; });
     if (first > kLongestShort && part.second > 0.2 * merit) first = part.first;
     seasons.push_back(static_cast<double>(first));
     if (7 * first <= 2 * kLongestPeriod) candidates.push_back(7 * first);
@@ -243,12 +253,15 @@ std::vector<double> find_seasons(const std::vector<std::vector<double>>& all_ser
   }
   const auto [other, merit] = best_of([&](Index lag) {
     return std::none_of(seasons.begin(), seasons.end(), [&](double length) {
-      const double ratio = std::max(length, static_cast<double>(lag)) / std::min(length, static_cast<double>(lag));
+      const double ratio =
+          std::max(length, static_cast<double>(lag)) / std::min(length, static_cast<double>(lag));
       const bool nests = std::abs(ratio - std::round(ratio)) < 0.04 * ratio && ratio < 13;
       return nests && (has_calendar || std::round(ratio) == 1 || static_cast<double>(lag) < length);
     });
   });
-  if (merit > (has_calendar ? 0.15 : 0.01) * test.rows() && (has_calendar || seasons[0] >= 24 || other == 365 || merit > 0.15 * test.rows())) seasons.push_back(static_cast<double>(other));
+  if (merit > (has_calendar ? 0.15 : 0.01) * test.rows() &&
+      (has_calendar || seasons[0] >= 24 || other == 365 || merit > 0.15 * test.rows()))
+    seasons.push_back(static_cast<double>(other));
   std::sort(seasons.begin(), seasons.end());
   return seasons;
 }

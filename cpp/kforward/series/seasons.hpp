@@ -13,8 +13,9 @@ std::vector<Index> likely_periods(const std::vector<std::vector<double>>& all_se
 
 // The latest values of some of the series, by period and with NaN in a gap. The rows of a series
 // lie together, in the order of their periods.
-std::vector<std::vector<double>> sample_series(const std::int64_t* series, const std::int64_t* periods,
-                                               const double* values, Index count);
+std::vector<std::vector<double>> sample_series(const std::int64_t* series,
+                                               const std::int64_t* periods, const double* values,
+                                               Index count);
 
 // The `calendar`'s seasons, and any others that explain the values beyond chance. They rise.
 std::vector<double> find_seasons(const std::vector<std::vector<double>>& all_series,

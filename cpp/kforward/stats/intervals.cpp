@@ -38,7 +38,8 @@ double ErrorWindow::quantile(double share) const {
   const double edge = 1 / (count + 1), within = std::clamp(share, edge, 1 - edge);
   const double place = std::clamp(within * (count + 1) - 1, 0.0, count - 1);
   const auto below = static_cast<std::size_t>(std::min(place, count - 2));
-  double own = sorted_[below] + (place - static_cast<double>(below)) * (sorted_[below + 1] - sorted_[below]);
+  double own =
+      sorted_[below] + (place - static_cast<double>(below)) * (sorted_[below + 1] - sorted_[below]);
   if (within != share) {
     const double range = (sorted_.back() - sorted_.front()) / (2 * prior(1 - edge));
     own += range * (prior(share) - prior(within));

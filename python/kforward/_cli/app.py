@@ -49,6 +49,7 @@ _register(options.Learn)
 _register(options.Predict, "categorical", "duration", "time_of_day")
 _register(options.Compare, "keep", "k")  # The styles set k.
 _register(options.Rolling, "categorical")
+_register(options.Forecast, "keep", "on_missing")
 _register(options.Info)
 
 

@@ -113,9 +113,13 @@ def pace(model: Model, features: int) -> tuple[int, int]:
 def load(path: str) -> Loaded:
     from kforward._loading import load_with_metadata
 
-    model, metadata = load_with_metadata(path)
+    return as_loaded(path, *load_with_metadata(path))
+
+
+def as_loaded(path: str, model: Model, metadata: object) -> Loaded:
     if (name := type(model).__name__) not in KINDS:
-        raise InputError(f"{shown(path)} holds a {name}. Open it with kforward.load.")
+        advice = "Use kforward forecast" if name == "Forecaster" else "Open it with kforward.load"
+        raise InputError(f"{shown(path)} holds a {name}. {advice}.")
     if model._encoder is None and (schema := schema_of(model)):
         model._encoder = Encoder(schema)
     if not (isinstance(metadata, dict) and "command_line" in metadata):

@@ -167,6 +167,37 @@ class Rolling(Reading):
     on_missing: Annotated[Literal["skip", "raise"], option("ACTION", _GAPS)] = "skip"
 
 
+_HORIZON = "How many periods to forecast. A saved model knows its own."
+_FORECAST = "The column to forecast. Default: y, or the only one of numbers."
+_FUTURE = "A file with the inputs of the periods ahead. Or give them in DATA, with no target."
+_FREQUENCY = "Such as 15min, h, d, B, w, mo, q or y. Default: found from the times."
+_SEASON = "A season's length in periods, or none. May be repeated. Default: found."
+_LEVELS = "Write a band that holds this share, such as 0.9 (the default). May be repeated."
+_QUANTILE = "Write this quantile, such as 0.5. May be repeated."
+_BACKTEST = "Also write the forecasts that would have been issued on the way."
+
+
+@dataclass(kw_only=True)
+class Forecast(Reading):
+    """Learn a file of one series or many, and write the forecasts for the periods ahead."""
+
+    horizon: Annotated[int | None, option("N", _HORIZON, least=1)] = None
+    target: Annotated[_Text, option("COLUMN", _FORECAST)] = None
+    time: Annotated[_Text, option("COLUMN", "Dates or numbers. Default: the column of dates.")] = (
+        None
+    )
+    by: Annotated[_Texts, option("COLUMN", _BY)] = None
+    future: Annotated[_Text, option("FILE", _FUTURE)] = None
+    frequency: Annotated[_Text, option("LENGTH", _FREQUENCY)] = None
+    season: Annotated[_Texts, option("N", _SEASON)] = None
+    level: Annotated[list[float] | None, option("NUMBER", _LEVELS)] = None
+    quantile: Annotated[list[float] | None, option("NUMBER", _QUANTILE)] = None
+    model: Annotated[_Text, option("FILE", _MODEL)] = None
+    output: Annotated[str, option("FILE", _OUTPUT, "--output", "-o")] = "-"
+    backtest: Annotated[_Text, option("FILE", _BACKTEST)] = None
+    n_jobs: Annotated[int | None, option("N", "Threads; -1 for all. Default: 1.")] = None
+
+
 @dataclass(kw_only=True)
 class Info:
     """Describe a saved model."""

@@ -69,10 +69,13 @@ class Writer:
         for name, place in self._kept.items():
             if is_nested(block.columns[place]):
                 raise InputError(f"--keep: column {shown(name)} has a type that CSV cannot hold.")
+        self.write_columns([*(block.columns[place] for place in self._kept.values()), *columns])
+
+    def write_columns(self, columns: Sequence[pa.Array]) -> None:
         if self._header:
             self._write([pa.array([name]) for name in self._header])
             self._header = None
-        self._write([*(block.columns[place] for place in self._kept.values()), *columns])
+        self._write(columns)
 
     def _write(self, columns: Sequence[pa.Array]) -> None:
         columns = [_defused(c) if pa.types.is_string(c.type) else c for c in columns]

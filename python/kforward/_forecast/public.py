@@ -72,6 +72,7 @@ class Forecaster(Stateful[Learned]):
     """
 
     _parts = ForecasterParts(settings.TABLE, FirstPanelReader())
+    _library: str | None = None
 
     def __init__(
         self,
@@ -171,7 +172,7 @@ class Forecaster(Stateful[Learned]):
             state.reader.target: made[:, 3],
             **dict(zip(["forecast", *columns], made[:, 4:].T, strict=True)),
         }
-        return _frame(state, series, times, values, library_of(table))
+        return _frame(state, series, times, values, self._library or library_of(table))
 
     def forecast(
         self, future: Tabular = None, *, levels: Shares = (), quantiles: Shares = ()
@@ -197,12 +198,6 @@ class Forecaster(Stateful[Learned]):
             of arrays. It has the ``by`` columns, the time, ``forecast`` and the bands. A forecast is
             the median outcome or, for counts that are mostly noise, the mean.
         """
-        return self._forecast(future, levels, quantiles, library_of(future))
-
-    def _forecast(
-        self, future: Tabular, levels: Shares, quantiles: Shares, library: str | None
-    ) -> Any:
-        """See _models/interface.py."""
         columns = settings.quantile_columns(levels, quantiles)
         with self._lock:
             state = self._current()
@@ -227,7 +222,7 @@ class Forecaster(Stateful[Learned]):
             np.repeat(series, state.horizon),
             {reader.time.name: periods},
             values,
-            library or state.reader.library,
+            self._library or library_of(future) or state.reader.library,
         )
 
     def report(self) -> Report:
@@ -274,6 +269,15 @@ class Forecaster(Stateful[Learned]):
         """The number of targets that have been learned, each once."""
         with self._lock:
             return self._fitted().values_learned()
+
+    @contextmanager
+    def _in_library(self, library: str) -> Iterator[None]:
+        """See _models/interface.py."""
+        self._library = library
+        try:
+            yield
+        finally:
+            del self._library
 
     def _begin(self, table: Tabular) -> tuple[Learned, Rows]:
         given = self._settings()

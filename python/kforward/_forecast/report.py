@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kforward._forecast.state import SCORES, Learned
-from kforward._table.notes import counted, listed
+from kforward._models.describing import aligned, as_json, plain
+from kforward._store.summary import Summary
+from kforward._table.notes import counted, listed, shown
 from kforward._table.values import Floats
 
 _MOST_STEPS_SHOWN = 24
@@ -100,3 +102,19 @@ def _step(step: int, sums: Floats) -> Step:
     means = dict(zip(SCORES, (sums / count if count else sums * math.nan).tolist(), strict=True))
     roots = math.sqrt(means["squares"]), math.sqrt(means["naive_squares"])
     return Step(step, count, means["error"], means["naive_error"], *roots, means["covered"])
+
+
+def summarise(model: Any) -> Summary:
+    """For ``kforward info``."""
+    is_fitted = model.__sklearn_is_fitted__()
+    report, count = (model.report(), model.n_samples_seen_) if is_fitted else (None, 0)
+    parameters = plain(model.get_params())
+    values = {"task": "forecasting", "estimator": "forecaster", "parameters": parameters}
+    pairs = [
+        ("Estimator", "forecaster (Forecaster)"),
+        ("Task", f"{counted(model.horizon, 'period')} ahead of {shown(model.target)}"),
+        ("Rows", f"{count:,} learned"),
+        ("Size", ""),
+    ]
+    values |= {"n_samples_seen": count, "report": as_json(report)}
+    return Summary(values, aligned(pairs), f"\n\n{report}" if report else "")

@@ -113,6 +113,16 @@ class SeriesNames:
         vars(after)["_numbers"] = known
         return numbers[codes], after
 
+    def find(self, labels: Sequence[object]) -> int | None:
+        return self._numbers.get(tuple(map(text_of, labels)))
+
+    @staticmethod
+    def steps(series: Wholes) -> Floats:
+        """Each row's number within its series."""
+        order, steps = np.argsort(series, kind="stable"), np.empty(len(series))
+        steps[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
+        return steps
+
     def worded(self, series: int) -> str:
         if not self.columns:
             return "the series"

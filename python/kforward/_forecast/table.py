@@ -286,9 +286,7 @@ class PanelReader(Reader):
                 self.row_counts,
                 self.row_counts.max(initial=0),
             )
-        order = np.argsort(series, kind="stable")
-        steps = np.empty(len(series))
-        steps[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
+        steps = self.series.steps(series)
         return steps + before[series], before[:-1] + np.bincount(
             series[series >= 0], minlength=count
         )

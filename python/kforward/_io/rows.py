@@ -37,7 +37,10 @@ class RowReader:
         columns: FileColumns,
         notes: Notes,
         target: Target | None = None,
+        fills: bool = True,
     ) -> None:
+        """Unless it ``fills`` them, blank cells are the model's to deal with, and get no note."""
+        self._fills = fills
         self._cells, self._inputs, self._target = cells, columns.inputs, target
         self._on_missing, self._notes = cells.file.options.on_missing or "fill", notes
         if self._on_missing == "fill" and cells.file.schema and not cells.file.schema.fills_gaps:
@@ -187,8 +190,10 @@ class RowReader:
             cause = f"Column {shown(name)} has no usable value at {block.cite(place, row)}. "
             advice = ("Correct it, or pass ", Setting("on_missing", "fill"), " or skip.")
             raise InputError(cause, *advice, row=row, column=name)
-        outcome = f"in {shown(name)}, {'filled in' if fills else 'rows skipped'}"
-        self._count(f"Missing values {outcome}", block, place, gaps & ~unreadable)
+        done = "rows skipped" if not fills else "filled in" if self._fills else "taken for gaps"
+        outcome = f"in {shown(name)}, {done}"
+        if self._fills:
+            self._count(f"Missing values {outcome}", block, place, gaps & ~unreadable)
         self._count(f"Not a usable {kind} {outcome}", block, place, unreadable)
 
     def _count(self, what: str, block: Block, place: int, rows: Mask) -> None:

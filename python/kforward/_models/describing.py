@@ -64,7 +64,7 @@ def summarise(model: Any, delay: int = 0) -> Summary:
     if late := bool(delay or pending):
         result |= {"delay": delay, "n_pending": pending}
     if summary:
-        result["report"] = _fields(summary)
+        result["report"] = as_json(summary)
     pairs = [
         ("Estimator", f"{estimator} ({type(model).__name__})"),
         ("Task", task + f" of {shown(result['target'])}" * bool(result["target"])),
@@ -139,12 +139,14 @@ def column_fields(columns: Sequence[Column]) -> list[tuple[str, str]]:
     return pairs + [("Unused", str(column)) for column in columns if isinstance(column, Unused)]
 
 
-def _fields(value: Any) -> Any:
-    """A stream model's report, as JSON can hold it."""
+def as_json(value: Any) -> Any:
+    """A report, as JSON can hold it."""
     if is_dataclass(value) or hasattr(value, "_asdict"):
         value = vars(value) if is_dataclass(value) else value._asdict()
     if isinstance(value, dict):
-        return {name: _fields(part) for name, part in value.items()}
+        return {name: as_json(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [*map(as_json, value)]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

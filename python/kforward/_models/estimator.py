@@ -262,9 +262,6 @@ class Estimator(Stateful[Learned[B, O]]):
 
     # See interface.py.
 
-    def _plan(self) -> Plan:
-        return self._settings().plan
-
     @property
     def _encoder(self) -> Encoder | None:
         return None if self._state is None else self._state.reader.encoder

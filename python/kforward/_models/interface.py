@@ -58,6 +58,13 @@ class Forecasting(Adaptable, Protocol):
         by (lower, upper)."""
 
 
+class PanelForecasting(Protocol):
+    """The forecaster. It also has `_plan` and `_save_with`."""
+
+    def _in_library(self, library: str) -> AbstractContextManager[None]:
+        """Within the block, its results are frames of that library."""
+
+
 class Mergeable(Adaptable, Protocol):
     """The linear models and the networks."""
 

@@ -98,6 +98,10 @@ class Stateful(BaseEstimator, Generic[S]):
         given = {each.name: getattr(self, each.name, each.default) for each in table}
         return plans.make_settings(owner, table, given, self._parts.settle, last)
 
+    def _plan(self) -> Plan:
+        """See interface.py."""
+        return self._settings().plan
+
     # The state.
 
     @property

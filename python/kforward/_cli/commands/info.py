@@ -19,7 +19,12 @@ def info(options: Info) -> int:
 
 def _from_the_model(path: str) -> Summary:
     from kforward._cli import models
+    from kforward._forecast import public, report
+    from kforward._loading import load_with_metadata
     from kforward._models.describing import summarise
 
-    saved = models.load(path)
+    model, metadata = load_with_metadata(path)
+    if isinstance(model, public.Forecaster):
+        return report.summarise(model)
+    saved = models.as_loaded(path, model, metadata)
     return summarise(saved.model, saved.delay)

@@ -1,0 +1,36 @@
+// What the filters of all series share: the clock, the seasons, the regressors and the bank.
+#pragma once
+
+#include "kforward/series/bank.hpp"
+#include "kforward/series/effects.hpp"
+#include "kforward/series/frequency.hpp"
+
+namespace kforward::series {
+
+constexpr Index kLongestHorizon = 1024, kLongestSeason = 10'080, kMostSeasons = 4;
+
+struct FilterDesign {
+  // The first season is the bank's, unless it is too long.
+  FilterDesign(Frequency clock, std::vector<double> lengths, Index input_count,
+               Selection with_units, Matrix members);
+  static Index bank_season(const std::vector<double>& seasons);
+
+  // Regressors are [inputs, squares of the first numbers, calendar, long seasons' profiles].
+  Index given() const { return inputs + curves; }
+  Index regressors() const { return given() + calendar + static_cast<Index>(long_seasons.size()); }
+  // The periods in which a series' smoothers may start again; see Filter::restart.
+  Index youth() const { return std::max<Index>(48, 6 * bank.season()); }
+  void write_calendar(Index period, double* out) const;
+
+  Frequency frequency;
+  std::vector<double> seasons;
+  Index inputs;
+  Selection numbers;  // The inputs that have units. The others are indicators.
+  Index curves;
+  Bank bank;
+  std::vector<double> long_seasons;
+  double year = 0;  // In periods, if it is a long season.
+  Index calendar = 0;
+};
+
+}  // namespace kforward::series
