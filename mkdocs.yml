@@ -79,6 +79,7 @@ nav:
       - Networks: networks.md
       - Classes over time: classes.md
       - Forecasting: forecasting.md
+      - Streams of rows: streams.md
       - Rolling regression: rolling.md
       - The sparse Gaussian process: sparse-gp.md
       - The command line: cli.md

@@ -1,10 +1,10 @@
 """Forecaster with its defaults, beside statsforecast's AutoETS, mlforecast and LightGBM.
 
-python -m benchmarks.models.panels [accuracy] [prices] [update] [scaling] [--whole]
+python -m benchmarks.models.panels [accuracy] [prices] [update] [scaling] [picture] [--whole]
 
-It needs the extra bench-forecast. Every side gets one thread, and times are processor times. Ours is
-told the horizon and the columns; the peers are told the season too. AutoETS would take a quarter of
-an hour, so it gets every nth series of a panel, and its time is scaled by the rows. With --whole it
+It needs the extra bench-forecast. Every side gets one thread, and times are processor times. Ours
+is told the horizon and the columns; the peers are told the season too. AutoETS would take several
+minutes, so it gets every nth series of a panel, and its time is scaled by the rows. With --whole it
 gets them all.
 """
 
@@ -233,8 +233,18 @@ def scaling() -> None:
         show(f"{series:,}", f"{periods:,}", f"{seconds:.2f}", f"{len(pickle.dumps(model)):,}")
 
 
+def picture() -> None:
+    """The manual's first sample."""
+    page, names = (common.ROOT / "docs" / "forecasting.md").read_text("utf-8"), {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    figure = kf.plot.forecasts(names["made"], names["table"], target="sold")
+    figure.savefig(common.ROOT / "docs" / "figures" / "forecasts.png", dpi=110)
+
+
 if __name__ == "__main__":
     print(common.processor())
     for part in (accuracy, prices, update, scaling):
         if part.__name__ in sys.argv or not {*sys.argv[1:]} - {"--whole"}:
             part()
+    if "picture" in sys.argv:
+        picture()

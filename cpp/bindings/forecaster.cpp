@@ -112,6 +112,9 @@ forecast::Settings as_settings(Options options) {
   settings.seasons.assign(seasons.data(), seasons.data() + seasons.size());
   settings.inputs = options.whole("n_inputs");
   settings.numbers = options.wholes("numbers");
+  settings.usual_origin = settings.frequency.is_valid() && options.holds<double>("usual_origin")
+                              ? settings.frequency.place(options.whole("usual_origin"))
+                              : -1;
   settings.seed = options.whole("seed");
   options.require_all_read();
   return settings;

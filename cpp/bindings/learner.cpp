@@ -134,7 +134,8 @@ void bind_learner_base(py::module_& module) {
              return self.run([&](const Call& call) { return self.learner.describe(what, call); });
            })
       .def("save_state", [](Handle& self) { return save_state(self.idle()); })
-      .def("load_state", [](Handle& self, Archive::Fields fields) { load_state(self.idle(), fields); })
+      .def("load_state",
+           [](Handle& self, Archive::Fields fields) { load_state(self.idle(), fields); })
       .def("output_count", [](Handle& self) { return self.idle().targets(); })
       .def("rows_seen", [](Handle& self) { return self.idle().rows_seen(); });
 }

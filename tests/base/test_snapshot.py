@@ -55,8 +55,9 @@ def answers(model):
 
 
 def test_every_estimator_is_covered():
+    """The forecaster takes no X and y, and has its test in tests/forecast."""
     public = {name for name in kf.__all__ if isinstance(getattr(kf, name), type)}
-    assert {type(model).__name__ for model in MODELS.values()} == public
+    assert {type(model).__name__ for model in MODELS.values()} == public - {"Forecaster"}
 
 
 @every_model

@@ -22,7 +22,8 @@ def markdown(header, rows):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_constructor_takes_exactly_the_parameters_of_its_parts(kind):
-    assert kind().get_params() == {each.name: each.default for each in kind._parts.parameters}
+    model = kind(1) if kind.__name__ == "Forecaster" else kind()  # Its horizon has no default.
+    assert model.get_params() == {each.name: each.default for each in kind._parts.parameters}
 
 
 def test_the_manual_shows_what_cannot_be_combined():

@@ -81,7 +81,7 @@ def test_the_report_scores_the_backtest_beside_the_seasonal_naive_forecast():
     made["naive"] = made["naive"].fillna(made["last"])
     report = forecaster.report()
     for own, (step, rows) in zip(report.steps, made.groupby("step"), strict=True):
-        assert (own.step, own.count) == (step, len(rows))
+        assert (own.step, own.rows) == (step, len(rows))
         assert own.error == pytest.approx((rows["y"] - rows["forecast"]).abs().mean())
         assert own.naive_error == pytest.approx((rows["y"] - rows["naive"]).abs().mean())
         assert own.coverage == pytest.approx(
@@ -124,7 +124,7 @@ def test_the_order_of_the_rows_does_not_matter(seed, library):
 
 @pytest.mark.parametrize("cuts", [1, 9, 50])
 def test_how_calls_cut_the_periods_does_not_matter(cuts):
-    train, test = split(ragged(promotions=False), 7)
+    train = ragged()
     stream = model()
     for _, rows in train.groupby((train["day"] - train["day"].min()).dt.days // cuts):
         stream.partial_fit(rows)

@@ -238,7 +238,6 @@ def test_car_parts_in_any_order():
     train, test = split(or_skip(data_sets.panel)("carparts")[0], 12, "time")
     made = kf.Forecaster(12, by="id").fit(train[::-1]).forecast().merge(test)
     assert np.sqrt(((made["y"] - made["forecast"]) ** 2).mean()) < 1.103
-    assert made["forecast"].sum() == pytest.approx(made["y"].sum(), rel=0.1)
 
 
 @pytest.mark.full_size

@@ -93,7 +93,8 @@ def test_a_series_that_ended_early_is_forecast_from_its_end_or_for_the_times_tha
     [
         (
             None,
-            r"inputs 'promo', 'price' for series 'shop 0' at 7 times from 2023-03-06 to 2023-03-12, and the like for 2 more series\.",
+            r"inputs 'promo', 'price' for series 'shop 0' at 7 times from 2023-03-06 to "
+            r"2023-03-12, and the like for 2 more series\.",
         ),
         (TEST.drop(columns="price"), "inputs 'price' for series 'shop 0' at 7 times"),
         (TEST.drop(139), r"inputs 'promo', 'price' for series 'shop 1' at 2023-03-12\. Pass"),

@@ -159,6 +159,25 @@ def estimators():
     }
 
 
+def forecasters():
+    """By name: a forecaster, and how many raw rows it learns. A young one still holds them."""
+    options = {"time": "when", "by": "shop", "season": 4}
+    return {
+        "forecaster": (kf.Forecaster(2, **options), 596),
+        "forecaster_young": (kf.Forecaster(2, **options), 20),
+    }
+
+
+def panel():
+    X, y = data("raw")
+    return X.assign(y=y)
+
+
+def forecaster_answers(model):
+    made = model.forecast(panel(), levels=0.9)
+    return plain({**dict(made.astype({"when": str})), "error": model.report().error})
+
+
 def adapters():
     return {
         "river_regressor": kf.river.Regressor(),
@@ -279,6 +298,8 @@ def main(release):
     said["snapshot"] = answers(store("snapshot", served, has_file=False), "values")
     encoder = kf.preprocessing.TableEncoder().fit(data("raw")[0][:60])
     said["encoder"] = encoder_answers(store("encoder", encoder))
+    for name, (model, rows) in forecasters().items():
+        said[name] = forecaster_answers(store(name, model.fit(panel()[:rows])))
     for name, adapter in adapters().items():
         teach_adapter(adapter, range(60))
         said[name] = adapter_answers(store(name, adapter, has_file=False))

@@ -37,9 +37,12 @@ def test_a_file_and_a_pickle_hold_the_same_model(path, tmp_path):
     assert (tmp_path / "file.kf").read_bytes() == (tmp_path / "pickle.kf").read_bytes()
 
 
-@pytest.mark.parametrize("path", files(["snapshot"]))
-def test_a_snapshot_answers_as_it_did(path):
-    assert_answers_as_it_did(pin.answers(opened(path), "values"), path)
+@pytest.mark.parametrize("path", files(["snapshot", *pin.forecasters()]))
+def test_a_snapshot_or_a_forecaster_answers_as_it_did(path):
+    model = opened(path)
+    is_snapshot = path.stem == "snapshot"
+    said = pin.answers(model, "values") if is_snapshot else pin.forecaster_answers(model)
+    assert_answers_as_it_did(said, path)
 
 
 @pytest.mark.parametrize("path", files(["encoder"]))
@@ -53,7 +56,8 @@ def test_a_command_line_model_answers_as_it_did(path, tmp_path):
 
 
 def test_every_estimator_is_stored():
-    assert {type(model) for model, *_ in ESTIMATORS.values()} == {*PUBLIC}
+    stored = [*ESTIMATORS.values(), *pin.forecasters().values()]
+    assert {type(model) for model, *_ in stored} == {*PUBLIC}
 
 
 def test_the_script_stores_the_next_release(tmp_path, monkeypatch):
@@ -63,6 +67,9 @@ def test_the_script_stores_the_next_release(tmp_path, monkeypatch):
     monkeypatch.setattr(pin, "COMMAND_LINE_MODELS", {"cli_sales": ["--target", "sales"]})
     pin.main("next")
     assert_whole(kf.load(path := tmp_path / "next" / "linear.kf"), path)
+    for name in pin.forecasters():
+        path = tmp_path / "next" / f"{name}.kf"
+        assert_answers_as_it_did(pin.forecaster_answers(kf.load(path)), path)
     assert "## README.md" in (tmp_path / "next" / "samples.md").read_text("utf-8")
 
 

@@ -5,7 +5,7 @@
 namespace kforward::forecast {
 namespace {
 
-constexpr Index kFewestToBacktest = 3;     // Values of a series.
+constexpr Index kFewestToBacktest = 3;  // Values of a series.
 
 constexpr double kOriginsBeforeSampling = 1000, kMostOriginsInPeriod = 1024;
 
@@ -85,15 +85,14 @@ Forecaster::Forecaster(const Settings& settings)
       design_(design_for(settings, usual_members(settings))),
       features_(design_, settings.horizon),
       lateness_(lateness_for(settings.horizon, features_.season())),
- series_(blank_series(), series::Store<Series>::kNoLimit),
+      series_(blank_series(), series::Store<Series>::kNoLimit),
       input_varies_(Vector::Zero(settings.inputs)) {}
 
 Forecaster::Series Forecaster::blank_series() const {
   const Index H = settings_.horizon, youth = design_->youth() + 5;
   const auto longest = static_cast<Index>(
-      settings_.seasons.empty()
-          ? 1
-          : settings_.seasons.back() * (1 + design_->bank.is_quick()) + 1);
+      settings_.seasons.empty() ? 1
+                                : settings_.seasons.back() * (1 + design_->bank.is_quick()) + 1);
   Series blank{
       kNever,
       kNever,
@@ -127,7 +126,8 @@ void Forecaster::set_offsets(Matrix offsets) {
 bool Forecaster::is_timed(Index origin) const {
   const Index season = features_.season();
   return season >= 24 && season != 52 && season <= 288 &&
-         series::floor_remainder(design_->frequency.place(origin) + 1, season) == 0;
+         series::floor_remainder(design_->frequency.place(origin) - settings_.usual_origin,
+                                 season) == 0;
 }
 
 Pool::Kind Forecaster::kind_of(const Outlook& outlook) const {
@@ -246,8 +246,7 @@ void Forecaster::advance(Run& run, Index end, const Backtest* backtest,
           0x1p-52 * static_cast<double>(series::nested_key(run.key, static_cast<double>(period)));
       if (filter.age() >= fewest_to_learn() && draw < sampled_share(period, is_timed(period))) {
         Outlook outlook = filter.outlook(*design_, period, H);
-        if (is_learnable(outlook))
-          own.waiting.push_back(std::move(outlook));
+        if (is_learnable(outlook)) own.waiting.push_back(std::move(outlook));
       }
     }
     if (period == closed && period > run.before) own.settled = filter;

@@ -27,6 +27,8 @@ struct Settings {
   Index inputs = 0;
   Selection numbers;  // The inputs that have units.
   Index seed = 0;
+  // A place (see Frequency) at whose time of day forecasts are expected to be asked for.
+  Index usual_origin = -1;
 };
 
 // Rows of one series lie together, in the order of their periods, and no period comes twice.

@@ -46,9 +46,8 @@ struct Pool::Trial {
 Pool::Pool(Kind kind, Features features, Index seed)
     : kind_(kind),
       features_(std::move(features)),
-      window_(features_.window_width(is_timed()),
-              window_nodes(features_, is_timed()), features_.horizon(),
-              static_cast<std::uint64_t>(2 * (seed * kKinds + kind))),
+      window_(features_.window_width(is_timed()), window_nodes(features_, is_timed()),
+              features_.horizon(), static_cast<std::uint64_t>(2 * (seed * kKinds + kind))),
       bands_(kind == kCounts ? kDemandLevels * kDemandSpans
                              : 2 * step_group(features_.horizon() - 1) + 2) {
   if (const Index width = features_.step_width(is_timed())) {
@@ -255,7 +254,8 @@ void Pool::end_period(Index period, double pace, Index steps, Team& team) {
   if (steps_) steps_->end_period(period, oldest, pace * static_cast<double>(steps), memory, team);
   bands_.end_period();
   if (fresh_errors_ < 16) return;
-  const double errors = std::max(1500.0, std::max(30.0, season) * pace * static_cast<double>(steps));
+  const double errors =
+      std::max(1500.0, std::max(30.0, season) * pace * static_cast<double>(steps));
   losses_ *= std::exp(-std::exchange(fresh_errors_, 0) / errors);
   weigh();
 }

@@ -28,7 +28,7 @@ class Pool {
  public:
   enum Kind {
     kUsual,   // Its errors are squashed, so it forecasts about the median.
-    kTimed,   // The same, for origins at the end of a day, where a step is one time of day.
+    kTimed,   // The same, for origins at one time of day, where a step is one too.
     kCounts,  // It forecasts the mean, so that forecasts add up.
     kKinds
   };

@@ -101,7 +101,8 @@ void PooledRidge::end_period(Index period, Index oldest, double pace, double sho
   Solution& solution =
       solutions_.emplace_back(Solution{period, Vector::Zero(width_ * kMembers * targets_)});
   MatrixMap coefficients(solution.coefficients.data(), width_, kMembers * targets_);
-  const std::pair<const GramSums*, double> members[kMembers] = {{&all_, 10}, {&all_, 300}, {&recent_, 30}};
+  const std::pair<const GramSums*, double> members[kMembers] = {
+      {&all_, 10}, {&all_, 300}, {&recent_, 30}};
   for (Index m = 0; m < kMembers; ++m) {
     const Vector penalties = Vector::Constant(width_, members[m].second);
     if (const auto factor = members[m].first->factored(penalties.data(), team)) {

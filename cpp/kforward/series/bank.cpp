@@ -32,7 +32,7 @@ Matrix Bank::usual_members(Index season) {
   using Pair = std::pair<double, double>;
   Matrix members(0, kKinds), member(1, kKinds);
   Index kind = 0;
-  for (const auto& [first, change] : {Pair{1.5, 0.001}, {20, 0.003}, {20, 0.04}, {0, 0}}) {
+  for (const auto& [first, change] : {Pair{1.5, 0.001}, {200, 0.003}, {20, 0.04}, {0, 0}}) {
     if (season == 1 && first > 0) continue;
     const double seasonal = change * 12 / static_cast<double>(season);
     Index turn = kind;

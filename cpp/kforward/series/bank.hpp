@@ -55,6 +55,7 @@ class Bank {
   // Of the next value, by the best member alone. It costs nothing, and serves to judge outliers.
   Expectation expect(const State& state, Index phase) const;
   void learn(State& state, Index phase, double value) const;
+  void shift(State& state, double by) const { state.values.head(size()).array() += by; }
   // Fades the likelihoods, and leaves the forecasts.
   void forget(State& state, double kept) const;
   // For periods that have no value.

@@ -34,22 +34,24 @@ double Effects::error_of(const double* row, Index phase, Index column) const {
   return std::abs(error) > 1e-10 * std::abs(row[column]) && std::abs(error) > 1e-120 ? error : 0;
 }
 
-bool Effects::is_novel(const double* regressors, Index phase) const {
-  for (Index j = 0; j < size(); ++j) {
+bool Effects::is_novel(const double* regressors, Index count, Index phase) const {
+  for (Index j = 0; j < count; ++j) {
     const double error = error_of(regressors, phase, j);
     if (error * error > 0.3 * sums_[j * (size() + 3)]) return true;
   }
   return false;
 }
 
-void Effects::learn(const double* row, Index phase, bool at_once) {
+void Effects::learn(const double* row, Index phase, bool at_once, std::pair<Index, Index> idle) {
   const Index count = size(), width = count + 1;
   if (count == 0) return;
   if (age_++ == 0) std::copy_n(row, width, levels_.data());
   const Index cycles = (age_ - 1) / season_;
   const double level_rate = std::max(kReferenceRate, 1 / static_cast<double>(age_));
   const double season_rate =
-      season_ == 1 ? 0 : (1 - level_rate) * std::max(kReferenceRate, 1 / static_cast<double>(cycles + 1));
+      season_ == 1
+          ? 0
+          : (1 - level_rate) * std::max(kReferenceRate, 1 / static_cast<double>(cycles + 1));
   const double correlation = squares_ > 0 ? std::clamp(lagged_products_ / squares_, 0.0, 0.7) : 0;
   double white[kMostRegressors + 2], residual = 0, last_residual = 0;
   for (Index j = 0; j < width; ++j) {
@@ -67,11 +69,11 @@ void Effects::learn(const double* row, Index phase, bool at_once) {
   for (Index i = 0; i <= width; ++i) {
     if (white[i] != 0) kernels::add_multiple(&sums_[i * (width + 1)], white[i], white, i + 1);
   }
-  if (at_once || age_ - fitted_age_ >= std::min<Index>(16, 1 + age_ / 16)) refit();
+  if (at_once || age_ - fitted_age_ >= std::min<Index>(16, 1 + age_ / 16)) refit(idle);
 }
 
 // A few sweeps of Gauss and Seidel, from the last coefficients.
-void Effects::refit() {
+void Effects::refit(std::pair<Index, Index> idle) {
   const Index count = size(), width = count + 1;
   const double memory = std::max(2000.0, 100 * static_cast<double>(season_));
   const auto elapsed = static_cast<double>(age_ - std::exchange(fitted_age_, age_));
@@ -93,6 +95,7 @@ void Effects::refit() {
   for (int sweep = 0; sweep < 2; ++sweep) {
     const double noise = std::max(0.0, left[count] - kernels::dot(beta, left, count)) / rows;
     for (Index j = 0; j < count; ++j) {
+      if (j >= idle.first && j < idle.second) continue;
       const double squares = centred(j, j);
       const double alone = squares > 1e-9 * sum(j, j) ? beta[j] + left[j] / squares : 0;
       const double explained = alone * squares * alone, chance = (4 + 60 / rows) * noise;

@@ -22,19 +22,24 @@ class Effects {
 
   Index size() const { return coefficients_.size(); }
   const double* coefficients() const { return coefficients_.data(); }
+  // For a target that has jumped to a new level.
+  void shift(double by) {
+    if (size() > 0) levels_[size()] += by;
+  }
   void clear_offsets() { offsets_.setZero(); }  // For smoothers that start again.
   double of(const double* regressors, Index phase) const;
 
-  // Whether these regressors are so far from all earlier ones that they may explain any value.
-  bool is_novel(const double* regressors, Index phase) const;
-  // `row` is [regressors, target]. β follows every few rows, or `at_once`.
-  void learn(const double* row, Index phase, bool at_once);
+  // Whether one of the first regressors is so far from its past that it may explain any value.
+  bool is_novel(const double* regressors, Index count, Index phase) const;
+  // `row` is [regressors, target]. β follows every few rows, or `at_once`. It stays 0 in the
+  // `idle` range.
+  void learn(const double* row, Index phase, bool at_once, std::pair<Index, Index> idle);
 
   void archive(RecordArchive& record);
 
  private:
   double error_of(const double* row, Index phase, Index column) const;
-  void refit();
+  void refit(std::pair<Index, Index> idle);
 
   Index season_;
   Index age_ = 0;

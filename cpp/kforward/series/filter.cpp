@@ -22,6 +22,18 @@ bool recurs(const FilterDesign& design, const Timeline& values, Index period, In
   });
 }
 
+bool recurs_monthly(const FilterDesign& design, const Timeline& values, Index period,
+                    double reach) {
+  const Frequency& clock = design.frequency;
+  if (!clock.is_daily()) return false;
+  const Index mark = design.month_day(period);
+  for (Index other = period - 1; mark >= 0 && other >= period - 31; --other) {
+    if (design.month_day(other) == mark)
+      return std::abs(values.at(other) - values.at(period)) < reach;
+  }
+  return false;
+}
+
 Index phase_in(double season, Index place) {
   const auto at = static_cast<double>(place);
   const auto phase = static_cast<Index>(at - season * std::floor(at / season));
@@ -68,49 +80,60 @@ void Filter::learn_profiles(const FilterDesign& design, Scale& scale, Index plac
 // told, or an input's effect is known. A static season would never get over that. So twice in its
 // youth a series runs through them again.
 void Filter::restart(const FilterDesign& design, const Timeline& values, const Timeline& inputs) {
-  const Bank& bank = design.bank;
-  const Index count = design.given() + design.calendar;
   Selection periods;
-  std::vector<double> rests[2];
-  double row[kMostRegressors];
-  bool is_needed = false;
   for (Index period = first_period_; period <= period_; ++period) {
-    const double value = values.at(period);
-    if (value != value) continue;
-    periods.push_back(period);
-    inputs_.write(design, inputs.row(period), row);
-    if (design.calendar > 0) design.write_calendar(period, row + design.given());
-    for (Index s = 0; s < 1 + positive_; ++s) {
-      const double effect = kernels::dot(scales_[s].effects.coefficients(), row, count);
-      is_needed |= effect != 0;
-      rests[s].push_back((s == 0 ? value : std::log(std::max(value, lowest_))) - effect);
+    if (values.has(period)) periods.push_back(period);
+  }
+  bool has_effects = false;
+  const auto less_effects = [&](Index s) {
+    std::vector<double> rests;
+    double row[kMostRegressors];
+    for (const Index period : periods) {
+      inputs_.write(design, inputs.row(period), row);
+      design.write_calendar(period, row + design.given());
+      const double effect =
+          kernels::dot(scales_[s].effects.coefficients(), row, design.given() + design.calendar);
+      const double value = values.at(period);
+      has_effects |= effect != 0;
+      rests.push_back((s == 0 ? value : std::log(std::max(value, lowest_))) - effect);
+    }
+    return rests;
+  };
+  const std::vector<double> rests = less_effects(0);
+  const MedianFence fence(rests);
+  Selection kept;
+  for (std::size_t n = 0; n < periods.size(); ++n) {
+    const Index period = periods[n];
+    const double reach = std::abs(rests[n] - fence.clipped(rests[n])) / 2;
+    const auto is_like = [&](Index other) {
+      return other > period_ || std::abs(values.at(other) - values.at(period)) < reach;
+    };
+    if (reach == 0 || zeros_ > 0.1 || is_like(period - 1) || is_like(period + 1) ||
+        recurs(design, values, period, 1, period_, reach) ||
+        recurs(design, values, period, -1, period_, reach)) {
+      kept.push_back(period);
     }
   }
-  const MedianFence fence(rests[0]);
-  std::vector<bool> is_outlier;
-  for (std::size_t n = 0; n < periods.size(); ++n) {
-    const double reach = std::abs(rests[0][n] - fence.clipped(rests[0][n])) / 2;
-    is_outlier.push_back(reach > 0 && zeros_ < 0.1 && periods[n] < period_ &&
-                         !(std::abs(values.at(periods[n] + 1) - values.at(periods[n])) < reach) &&
-                         !(std::abs(values.at(periods[n] - 1) - values.at(periods[n])) < reach) &&
-                         !recurs(design, values, periods[n], -1, period_, reach) &&
-                         !recurs(design, values, periods[n], 1, period_, reach));
-    is_needed |= is_outlier.back();
+  if (kept.size() < periods.size()) {
+    const Index first = first_period_;
+    *this = Filter(design);
+    for (const Index period : periods = kept) learn_value(design, period, values, inputs);
+    first_period_ = first;
   }
-  if (!is_needed) return;
+  if (!has_effects) return;
+  const Bank& bank = design.bank;
   log_jacobian_ = 0;
   for (Index s = 0; s < 1 + positive_; ++s) {
+    const std::vector<double> own = less_effects(s);
     Bank::State& state = scales_[s].bank = bank.blank();
     scales_[s].effects.clear_offsets();
-    Index last = 0;
     for (std::size_t n = 0; n < periods.size(); ++n) {
-      if (is_outlier[n]) continue;
-      if (state.age > 0 && periods[n] > last + 1) bank.skip(state, periods[n] - last - 1);
-      if (s == 1 && state.age > 0)
+      if (n > 0 && periods[n] > periods[n - 1] + 1)
+        bank.skip(state, periods[n] - periods[n - 1] - 1);
+      if (n > 0 && s == 1)
         log_jacobian_ =
             bank.memory() * log_jacobian_ + std::log(std::max(values.at(periods[n]), lowest_));
-      bank.learn(state, floor_remainder(design.frequency.place(last = periods[n]), bank.season()),
-                 rests[s][n]);
+      bank.learn(state, floor_remainder(design.frequency.place(periods[n]), bank.season()), own[n]);
     }
   }
   slow_error_ = 1;
@@ -129,12 +152,13 @@ void Filter::describe(double value) {
   if (mean_square_ < kernels::kFaintest && value == 0) mean_ = mean_square_ = 0;
 }
 
-// The limit widens through a run of outliers, and then gives way: that is a new level. The first
-// cycle of a season has nothing to be judged by, and a demand that is often 0 comes in lumps.
+// The limit widens through a run of outliers. The first cycle of a season has nothing to be judged
+// by, and a demand that is often 0 comes in lumps.
 double Filter::outlier_limit(const FilterDesign& design, double deviation, Index phase) const {
   const bool is_quick = design.bank.is_quick();
-  if (age() <= design.bank.season() + 8 || highest_ == lowest_ || outliers_in_run_ >= (is_quick ? 8 : 2)) return HUGE_VAL;
-  const double limit = std::max(4 * deviation * std::sqrt(phase_errors_[phase]), zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
+  if (age() <= design.bank.season() + 8 || highest_ == lowest_) return HUGE_VAL;
+  const double limit = std::max(4 * deviation * std::sqrt(phase_errors_[phase]),
+                                zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
   return outliers_in_run_ == 0 ? limit : limit * std::pow(is_quick ? 1.3 : 4, outliers_in_run_);
 }
 
@@ -146,11 +170,21 @@ void Filter::note_error(double deviations, Index phase) {
   update_mean(recent_error_, size, age(), 0.15);
   slow_error_ += 0.05 * (size - slow_error_);
   if (age() <= 2 * season) return;
-  update_mean(phase_errors_[phase], std::clamp(last_error_ * last_error_, 0.01, 25.0), age() / season + 8, 0.03);
+  update_mean(phase_errors_[phase], std::clamp(last_error_ * last_error_, 0.01, 25.0),
+              age() / season + 8, 0.03);
 }
 
 void Filter::learn(const FilterDesign& design, Index period, const Timeline& values,
                    const Timeline& inputs) {
+  const Index before = period_ - first_period_, half = design.youth() / 2;
+  learn_value(design, period, values, inputs);
+  const Index lasted = period - first_period_;
+  if (lasted <= design.youth() + 4 && lasted / half > before / half && age() >= 12)
+    restart(design, values, inputs);
+}
+
+void Filter::learn_value(const FilterDesign& design, Index period, const Timeline& values,
+                         const Timeline& inputs) {
   double value = values.at(period);
   const Bank& bank = design.bank;
   const Index place = design.frequency.place(period), phase = floor_remainder(place, bank.season());
@@ -158,7 +192,6 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
   for (Scale& scale : scales_) {
     if (age() > 0 && period > period_ + 1) bank.skip(scale.bank, period - period_ - 1);
   }
-  const Index lasted = period - first_period_, before = period_ - first_period_;
   period_ = period;
   last_value_ = value;
   inputs_.learn(inputs.row(period));
@@ -170,11 +203,19 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
 
   Bank::Expectation expected = bank.expect(scales_[0].bank, phase);
   expected.value += scales_[0].effects.of(row, phase);
-  const double error = value - expected.value, limit = outlier_limit(design, expected.deviation, phase);
+  const double error = value - expected.value,
+               limit = outlier_limit(design, expected.deviation, phase);
   // An outlier is cut down unless something explains it: regressors that are as unusual, or a like
   // value in the seasons before.
-  const bool is_far = std::abs(error) > limit, is_new = is_far && scales_[0].effects.is_novel(row, phase);
-  const bool is_outlier = is_far && !is_new && !recurs(design, values, period, 1 + bank.is_quick(), period, std::abs(error) / 2);
+  const bool is_far = std::abs(error) > limit,
+             is_new = is_far && (scales_[0].effects.is_novel(row, design.given(), phase) ||
+                                 recurs_monthly(design, values, period, std::abs(error) / 2));
+  const bool is_odd =
+      is_far && !is_new &&
+      !recurs(design, values, period, 1 + bank.is_quick(), period, std::abs(error) / 2);
+  const bool is_outlier = is_odd && outliers_in_run_ < (bank.is_quick() ? 8 : 2);
+  // After a run of them it is a new level, in which the seasons must have no part.
+  const bool shifts = is_odd && !is_outlier;
   outliers_in_run_ = is_outlier ? outliers_in_run_ + 1 : 0;
   if (is_outlier) {
     value = std::clamp(expected.value + std::copysign(limit, error), std::min(value, lowest_),
@@ -192,7 +233,16 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
     }
     row[design.regressors()] = own;
     double effect = scale.effects.of(row, phase);
-    scale.effects.learn(row, phase, is_new);
+    if (shifts) {
+      const double by = own - effect - bank.expect(scale.bank, phase).value;
+      bank.shift(scale.bank, by);
+      scale.effects.shift(by);
+      for (Index at = 0, n = 0; at < scale.profiles.size();
+           at += 1 + static_cast<Index>(design.long_seasons.data()[n++])) {
+        scale.profiles[at] += by;
+      }
+    }
+    scale.effects.learn(row, phase, is_new, design.idle_waves(period - first_period_));
     if (is_new) effect = scale.effects.of(row, phase);
     bank.learn(scale.bank, phase, own - effect);
     learn_profiles(design, scale, place, own);
@@ -203,9 +253,6 @@ void Filter::learn(const FilterDesign& design, Index period, const Timeline& val
     for (Scale& scale : scales_) bank.forget(scale.bank, kKept);
     log_jacobian_ *= kKept;
   }
-  const Index youth = design.youth();
-  if (lasted <= youth + 4 && lasted / (youth / 2) > before / (youth / 2) && age() >= 12)
-    restart(design, values, inputs);
 }
 
 bool Filter::are_counts(const FilterDesign& design) const {
@@ -283,8 +330,10 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
     kernels::sqrt(path + steps, steps);
     std::copy_n(scales_[s].effects.coefficients(), count, made.effects.data() + s * count);
   }
+  // A slow series' logarithms already give its high seasons their larger errors.
+  const double by_phase = 0.8 * (bank.is_quick() ? 1 : 1 - made.log_share);
   for (Index h = 0; h < steps; ++h)
-    made.unrest[h] = std::sqrt(0.2 + 0.8 * phase_errors_[phases[h]]);
+    made.unrest[h] = std::sqrt(1 + by_phase * (phase_errors_[phases[h]] - 1));
   double row[kMostRegressors];
   std::fill_n(row, count, 0.0);
   for (Index h = 0; h < steps && design.regressors() > 0; ++h) {

@@ -34,6 +34,8 @@ class Filter {
   void write_profiles(const FilterDesign& design, const Scale& scale, Index place,
                       double* out) const;
   void learn_profiles(const FilterDesign& design, Scale& scale, Index place, double value) const;
+  void learn_value(const FilterDesign& design, Index period, const Timeline& values,
+                   const Timeline& inputs);
   void restart(const FilterDesign& design, const Timeline& values, const Timeline& inputs);
   double outlier_limit(const FilterDesign& design, double deviation, Index phase) const;
   void note_error(double deviations, Index phase);

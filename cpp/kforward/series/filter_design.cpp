@@ -6,7 +6,6 @@ namespace kforward::series {
 namespace {
 
 constexpr Index kYearWaves = 4;
-constexpr Index kMonthDays = 3;  // The first, the fifteenth and the last.
 
 constexpr Index kMostCurves = 8;
 
@@ -33,13 +32,24 @@ FilterDesign::FilterDesign(Frequency clock, std::vector<double> lengths, Index i
   calendar = (year > 0 ? 2 * kYearWaves : 0) + (frequency.is_daily() ? kMonthDays : 0);
 }
 
+Index FilterDesign::month_day(Index period) const {
+  const auto date = [&](Index own) { return Date::of(frequency.time_of(own)); };
+  const Date today = date(period);
+  if (today.day <= 7 && today.month != date(period - 1).month) return 0;
+  if (today.day >= 22 && today.month != date(period + 1).month) return 2;
+  return today.day == 15 ? 1 : -1;
+}
+
+std::pair<Index, Index> FilterDesign::idle_waves(Index lasted) const {
+  const Index end = given() + calendar;
+  return {static_cast<double>(lasted) < 0.75 * year ? end - 2 * kYearWaves : end, end};
+}
+
 void FilterDesign::write_calendar(Index period, double* out) const {
   std::fill_n(out, calendar, 0.0);
   if (frequency.is_daily()) {
-    const Date date = Date::of(frequency.time_of(period));
-    *out++ = date.month != Date::of(frequency.time_of(period - 1)).month;
-    *out++ = date.day == 15;
-    *out++ = date.month != Date::of(frequency.time_of(period + 1)).month;
+    if (const Index day = month_day(period); day >= 0) out[day] = 1;
+    out += kMonthDays;
   }
   if (year == 0) return;
   const double angle =

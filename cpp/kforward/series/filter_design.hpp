@@ -10,6 +10,8 @@ namespace kforward::series {
 constexpr Index kLongestHorizon = 1024, kLongestSeason = 10'080, kMostSeasons = 4;
 
 struct FilterDesign {
+  static constexpr Index kMonthDays = 3;  // The first, the fifteenth and the last.
+
   // The first season is the bank's, unless it is too long.
   FilterDesign(Frequency clock, std::vector<double> lengths, Index input_count,
                Selection with_units, Matrix members);
@@ -20,6 +22,11 @@ struct FilterDesign {
   Index regressors() const { return given() + calendar + static_cast<Index>(long_seasons.size()); }
   // The periods in which a series' smoothers may start again; see Filter::restart.
   Index youth() const { return std::max<Index>(48, 6 * bank.season()); }
+  // Which of the kMonthDays a day is, or −1.
+  Index month_day(Index period) const;
+  // The range of regressors that a series which has `lasted` so long must not use yet. Until most
+  // of a year has passed, its waves would only fit the trend.
+  std::pair<Index, Index> idle_waves(Index lasted) const;
   void write_calendar(Index period, double* out) const;
 
   Frequency frequency;

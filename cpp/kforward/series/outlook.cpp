@@ -54,14 +54,15 @@ void Outlook::resolve(const FilterDesign& design, const Timeline& known, double*
     for (Index h = 0; h < H; ++h) logs[h] = std::clamp(logs[h], -700.0, largest);
     kernels::exp(logs, H);
   }
-  // One unit for all steps, or the ridges would see a season in every error.
+  // Hours share one unit, or the ridges would see the day in every error.
   const double typical = kernels::sum_of_sizes(logs, H) / static_cast<double>(H);
   for (Index h = 0; h < H; ++h) {
     const double plain = std::clamp(values[h], least, most);
     values[h] = plain + log_share * (logs[h] - plain);
-    deviations[h] = counts ? std::sqrt(unit * (values[h] + unit))
-                           : (1 - log_share) * paths[H + h] +
-                                 log_share * typical * paths[3 * H + h];
+    deviations[h] =
+        counts ? std::sqrt(unit * (values[h] + unit))
+               : (1 - log_share) * paths[H + h] +
+                     log_share * (design.bank.is_quick() ? typical : logs[h]) * paths[3 * H + h];
     deviations[h] = std::clamp(deviations[h], 1e-9 * std::abs(values[h]) + 1e-150, 1e120);
   }
 }

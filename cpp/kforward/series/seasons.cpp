@@ -246,6 +246,10 @@ std::vector<double> find_seasons(const std::vector<std::vector<double>>& all_ser
         best_of([longer = first](Index lag) { return lag < longer && longer % lag == 0; });
     if (first > kLongestShort && part.second > 0.2 * merit) first = part.first;
     seasons.push_back(static_cast<double>(first));
+    // These are days of hours or minutes. Their week shows only in some series, and costs little.
+    if (first == 24 || first == 48 || first == 96 || first == 144 || first == 288) {
+      return {static_cast<double>(first), static_cast<double>(7 * first)};
+    }
     if (7 * first <= 2 * kLongestPeriod) candidates.push_back(7 * first);
   }
   for (const double length : seasons) {
@@ -255,8 +259,11 @@ std::vector<double> find_seasons(const std::vector<std::vector<double>>& all_ser
     return std::none_of(seasons.begin(), seasons.end(), [&](double length) {
       const double ratio =
           std::max(length, static_cast<double>(lag)) / std::min(length, static_cast<double>(lag));
-      const bool nests = std::abs(ratio - std::round(ratio)) < 0.04 * ratio && ratio < 13;
-      return nests && (has_calendar || std::round(ratio) == 1 || static_cast<double>(lag) < length);
+      // A season whose shape drifts also seems to have seasons near its first multiples.
+      const bool is_near = std::abs(ratio - std::round(ratio)) < 0.04 * ratio && ratio < 13;
+      const bool is_longer =
+          ratio == std::round(ratio) && ratio > 3 && static_cast<double>(lag) > length;
+      return is_near && (has_calendar || !is_longer);
     });
   });
   if (merit > (has_calendar ? 0.15 : 0.01) * test.rows() &&

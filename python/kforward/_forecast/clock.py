@@ -29,7 +29,7 @@ class Clock:
     ) -> "Clock | None":
         """Of rows that are sorted by series and time. None if no series has two times."""
         given = {"dated": column.is_dated, **_fields_of(asked, column)}
-        if asked is None and not ((np.diff(times) > 0) & (np.diff(series) == 0)).any():
+        if len(given) == 1 and not ((np.diff(times) > 0) & (np.diff(series) == 0)).any():
             return None
         choices = []
         for local in (False, True) if column.changes else (False,):

@@ -5,13 +5,13 @@ from typing import cast
 import numpy as np
 
 from kforward._base.core import native
-from kforward._base.errors import InputError, Setting
+from kforward._base.errors import InputError, Part, Setting
 from kforward._data.keys import Wholes
 from kforward._forecast.clock import Clock
 from kforward._forecast.periods import Panel, on_clock
 from kforward._forecast.state import Learned
 from kforward._forecast.table import PanelReader, Rows
-from kforward._table.notes import counted, listed, shown
+from kforward._table.notes import listed, shown
 from kforward._table.values import Floats, Mask
 
 _LONGEST_PAUSE = 100_000
@@ -27,10 +27,11 @@ def origins_and_inputs(
     series, latest = series[latest != native.NEVER], latest[latest != native.NEVER]
     if not len(series):
         raise InputError(
-            f"Column {shown(reader.target)} has had no value yet, so there is nothing to forecast from.",
+            f"Column {shown(reader.target)} has had no value yet, so there is nothing to forecast "
+            "from.",
             column=reader.target,
         )
-    is_current, origins, is_named = latest == state.span[1], latest, np.zeros(len(series), bool)
+    is_current, origins, is_named = latest == state.span.last, latest, np.zeros(len(series), bool)
     if rows is not None:
         panel = on_clock(rows.sorted(), cast(Clock, state.clock), reader)
         places = _places(panel, series, reader)
@@ -39,7 +40,7 @@ def origins_and_inputs(
         # A series that has paused is forecast for the periods that are asked for.
         origins = np.where(
             is_named,
-            np.minimum(next_periods - 1, np.minimum(state.span[1], latest + _LONGEST_PAUSE)),
+            np.minimum(next_periods - 1, np.minimum(state.span.last, latest + _LONGEST_PAUSE)),
             latest,
         )
     steps = np.arange(1, state.horizon + 1)
@@ -47,7 +48,8 @@ def origins_and_inputs(
         if rows is not None and not is_named.any():
             raise InputError(
                 Setting("future"),
-                f" has no time after {_worded(state, state.span[1])}, which has been learned already.",
+                f" has no time after {_worded(state, state.span.last)}, which has been learned "
+                "already.",
             )
         kept = is_named if rows is not None else slice(None)
         return series[kept], origins[kept], np.empty((0, 0, 0))
@@ -90,8 +92,9 @@ def _places(panel: Panel, series: Wholes, reader: PanelReader) -> Wholes | None:
     if (unknown := (places := places[panel.series]) < 0).any():
         raise InputError(
             Setting("future"),
-            f" has {reader.series.worded(panel.series[unknown.argmax()])}, which has had no value of "
-            f"{shown(reader.target)} to be forecast from. Leave it out, or learn a row of it first.",
+            f" has {reader.series.worded(panel.series[unknown.argmax()])}, which has had no value "
+            f"of {shown(reader.target)} to be forecast from. Leave it out, or learn a row of it "
+            "first.",
             column=next(iter(reader.series.columns), None),
         )
     return places
@@ -134,17 +137,15 @@ def _missing(
     periods = origins[first] + 1 + np.flatnonzero(absent[first].any(axis=1))
     times = ", ".join(_worded(state, period) for period in periods[:3])
     if len(periods) > 3:
-        times = f"{len(periods):,} times from {_worded(state, periods[0])} to {_worded(state, periods[-1])}"
-    rest = (
-        f", and the like for {counted(others, 'more series').removesuffix('s' * (others > 1))}"
-        * bool(others)
-    )
-    advice = [" If one of them holds the times, name it as ", Setting("time"), "."] * (
+        start, end = _worded(state, periods[0]), _worded(state, periods[-1])
+        times = f"{len(periods):,} times from {start} to {end}"
+    rest = f", and the like for {others:,} more series" * bool(others)
+    advice: list[Part] = [" If one of them holds the times, name it as ", Setting("time"), "."] * (
         state.reader.time.kind == "rows"
     )
     return InputError(
-        f"The forecast needs the inputs {listed(columns)} for {state.reader.series.worded(series[first])} at "
-        f"{times}{rest}. Pass them in ",
+        f"The forecast needs the inputs {listed(columns)} for "
+        f"{state.reader.series.worded(series[first])} at {times}{rest}. Pass them in ",
         *(
             Setting("future"),
             ". A column that is not known ahead must be left out of what is learned.",

@@ -26,19 +26,29 @@ def first_encoder(raw: Raw, labelled: Mask) -> Encoder:
         if isinstance(column, Category):
             inputs[n] = replace(column, values=sorted(column.values))
         elif isinstance(column, Number):  # Rows that are still to come may be blank all through.
-            inputs[n] = replace(column, flagged=gaps is not None and bool(gaps[n]))
+            flagged = gaps is not None and bool(gaps[n])
+            inputs[n] = replace(column, flagged=flagged, guessed=False, count=0, total=0.0)
     encoder = encoder.with_schema(encoder.schema.with_inputs(inputs))
     if encoder.width > _MOST_FEATURES:
         widest = encoder.input_names[
             max(range(len(inputs)), key=lambda n: len(encoder.features_of(n)))
         ]
         raise InputError(
-            f"The inputs make {encoder.width:,} features, and the limit is {_MOST_FEATURES}. Column "
-            f"{widest!r} has the most. ",
+            f"The inputs make {encoder.width:,} features, and the limit is {_MOST_FEATURES}. "
+            f"Column {widest!r} has the most. ",
             *(Remedy.LEAVE_OUT, ", or pass fewer columns."),
             column=widest,
         )
     return encoder
+
+
+def with_new_categories(encoder: Encoder, raw: Raw) -> Encoder:
+    """Nothing else is learned, so rows that are sent again leave no trace."""
+    if not any(isinstance(column, Category) for column in encoder.inputs):
+        return encoder
+    pairs = zip(encoder.inputs, encoder.after(raw).inputs, strict=True)
+    inputs = [new if isinstance(old, Category) else old for old, new in pairs]
+    return encoder.with_schema(encoder.schema.with_inputs(inputs))
 
 
 def encoded(encoder: Encoder, raw: Raw) -> Floats:

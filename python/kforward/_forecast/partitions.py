@@ -1,5 +1,6 @@
 """A panel that is spread over the partitions of a Dask dataframe."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,9 @@ def forecast(
     Dask dataframe
         The forecasts, which are computed when they are asked for.
     """
-    import dask.dataframe as dd
+    from dask.delayed import delayed
+
+    dd: Any = importlib.import_module("dask.dataframe")  # It needs pandas, which arrays do not.
 
     if not isinstance(model, Forecaster) or not isinstance(table, dd.DataFrame):
         raise TypeError("kforward.dask.forecast takes a Forecaster and a Dask dataframe.")
@@ -89,8 +92,6 @@ def forecast(
     elif future is not None:
         shared = future.compute() if isinstance(future, dd.DataFrame) else future
     pieces = zip(*(part.to_delayed() for part in parts), strict=True)
-    from dask.delayed import delayed
-
     one = delayed(_forecast_partition)
     return dd.from_delayed(
         [

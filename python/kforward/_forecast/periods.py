@@ -23,7 +23,7 @@ class Panel(NamedTuple):
     inputs: Floats
 
     def only(self, rows: Mask) -> "Panel":
-        return self if rows.all() else Panel(*(part[rows] for part in self))
+        return self if rows.all() else Panel._make(part[rows] for part in self)
 
 
 def on_clock(rows: Rows, clock: Clock, reader: PanelReader, later_wins: bool = False) -> Panel:
@@ -32,8 +32,9 @@ def on_clock(rows: Rows, clock: Clock, reader: PanelReader, later_wins: bool = F
     if (strays := periods == native.OFF_THE_CLOCK).any():
         row = int(strays.argmax())
         raise InputError(
-            f"Column {shown(reader.time.name)} has {reader.worded(rows.series[row], rows.times[row])}, "
-            f"which is off the clock of the other rows ({clock}). Correct it, or start again with a finer ",
+            f"Column {shown(reader.time.name)} has "
+            f"{reader.worded(rows.series[row], rows.times[row])}, which is off the clock of the "
+            f"other rows ({clock}). Correct it, or start again with a finer ",
             *(Setting("frequency"), "."),
             column=reader.time.name,
         )

@@ -19,7 +19,7 @@ from kforward._forecast import settings
 from kforward._forecast.clock import Clock
 from kforward._forecast.future import origins_and_inputs
 from kforward._forecast.report import Report, make_report
-from kforward._forecast.state import SCORES, Backtest, ForecasterParts, Learned
+from kforward._forecast.state import SCORES, Backtest, Call, ForecasterParts, Learned
 from kforward._forecast.table import FirstPanelReader, PanelReader, Rows, library_of
 from kforward._models.body import Seed, Watch, draw_seed
 from kforward._models.snapshot import Snapshot
@@ -102,7 +102,7 @@ class Forecaster(Stateful[Learned]):
             if np.isnan(rows.values).all():
                 name = state.reader.target
                 raise InputError(f"Column {shown(name)} has no value to learn from.", column=name)
-            state.learn(rows, state.reader, watch, self._adopt, whole=True)
+            state.learn(rows, state.reader, Call(self._adopt, watch, is_whole=True))
         return self
 
     def partial_fit(self, table: Tabular) -> Self:
@@ -118,7 +118,7 @@ class Forecaster(Stateful[Learned]):
         with self._lock, _progress() as watch:
             state, rows, reader = self._read(table)
             if len(rows):
-                state.learn(rows, reader, watch, self._adopt)
+                state.learn(rows, reader, Call(self._adopt, watch))
         return self
 
     def backtest(
@@ -158,9 +158,8 @@ class Forecaster(Stateful[Learned]):
                 reader = state.reader
             _require_free(reader, [*columns, "origin", "step"], reader.target)
             every = state.horizon if every is None else Whole().number("every", every)
-            made = state.learn(
-                rows, reader, watch, self._adopt, backtest=Backtest(every, [*columns.values()])
-            )
+            backtest = Backtest(every, [*columns.values()])
+            made = state.learn(rows, reader, Call(self._adopt, watch, backtest))
             state = self._fitted()
         series, origins, steps = made[:, :3].astype(np.int64).T
         ranks = np.argsort(state.reader.series.order)
@@ -195,15 +194,16 @@ class Forecaster(Stateful[Learned]):
         -------
         frame
             Of the library of ``future``, or of the last frame that was learned; with none, a dict
-            of arrays. It has the ``by`` columns, the time, ``forecast`` and the bands. A forecast is
-            the median outcome or, for counts that are mostly noise, the mean.
+            of arrays. It has the ``by`` columns, the time, ``forecast`` and the bands. A forecast
+            is the median outcome or, for counts that are mostly noise, the mean.
         """
         columns = settings.quantile_columns(levels, quantiles)
         with self._lock:
             state = self._current()
             if state.core is None:
                 raise InputError(
-                    "No series has had two times yet, so the frequency is unknown. Learn more rows, or pass ",
+                    "No series has had two times yet, so the frequency is unknown. Learn more "
+                    "rows, or pass ",
                     *(Setting("frequency"), "."),
                 )
             _require_free(state.reader, [*columns])
@@ -236,7 +236,7 @@ class Forecaster(Stateful[Learned]):
 
     def snapshot(self) -> Snapshot:
         """A read-only copy, whose forecasts never wait for this model's learning."""
-        twin = object.__new__(type(self))
+        twin: Any = object.__new__(type(self))
         with self._lock:
             vars(twin).update(self._attributes())
             if (state := self._continued()) is not None:
@@ -247,7 +247,7 @@ class Forecaster(Stateful[Learned]):
     def frequency_(self) -> str | None:
         """The frequency in words, such as ``"1d, on Mon Tue Wed Thu Fri"``."""
         clock = self._fitted().clock
-        return clock and str(clock)
+        return None if clock is None else str(clock)
 
     @property
     def seasons_(self) -> list[float]:

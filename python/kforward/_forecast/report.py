@@ -19,7 +19,7 @@ class Step(NamedTuple):
     """How the forecasts of one step ahead have done. The errors are mean absolute ones."""
 
     step: int
-    count: int
+    rows: int
     error: float
     naive_error: float
     rmse: float
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 class Report:
     """Its ``error``, ``naive_error`` and ``coverage`` are over all the ``steps``."""
 
-    count: int
+    rows: int
     error: float
     naive_error: float
     rmse: float
@@ -54,32 +54,32 @@ class Report:
         naive = "the seasonal naive forecast" if self.seasons else "repeating the last value"
         seasons = ", ".join(f"{length:g}" for length in self.seasons) or "none"
         lines = [
-            f"{self.n_series:,} series; frequency: {self.frequency or 'not known yet'}; seasons: {seasons}"
+            f"{self.n_series:,} series; frequency: {self.frequency or 'not known yet'}; seasons: "
+            f"{seasons}"
         ]
         lines += [f"inputs: {listed(self.inputs)}"] * bool(self.inputs)
-        if not self.count:
+        if not self.rows:
             return "\n".join([*lines, "No forecast has been judged yet: the history is too short."])
         source = "of the backtest" if self.backtested else "from a sample of the origins"
         lines += [
-            f"{counted(self.count, 'forecast')} {source}",
+            f"{counted(self.rows, 'forecast')} {source}",
             f"mean absolute error: {self.error:.4g} ({naive}: {self.naive_error:.4g})",
             f"the 90% band covered {self.coverage:.1%}",
         ]
         if self.naive_error < self.error:
-            lines.append(
-                f"{naive.capitalize()} wins: its error is {1 - self.naive_error / self.error:.1%} smaller."
-            )
+            gain = 1 - self.naive_error / self.error
+            lines.append(f"{naive.capitalize()} wins: its error is {gain:.1%} smaller.")
         elif wins := self.naive_wins:
-            lines.append(
-                f"{naive.capitalize()} wins at {counted(len(wins), 'step')}: {', '.join(map(str, wins[:12]))}{'...' * (len(wins) > 12)}"
-            )
+            steps = ", ".join(map(str, wins[:12])) + "..." * (len(wins) > 12)
+            lines.append(f"{naive.capitalize()} wins at {counted(len(wins), 'step')}: {steps}")
         lines += ["", "step  forecasts      error      naive  covered"]
         shown = np.unique(
             np.linspace(0, len(self.steps) - 1, _MOST_STEPS_SHOWN).round().astype(int)
         )
-        for own in (self.steps[n] for n in shown if self.steps[n].count):
+        for own in (self.steps[n] for n in shown if self.steps[n].rows):
             lines.append(
-                f"{own.step:4}  {own.count:9,}  {own.error:9.4g}  {own.naive_error:9.4g}  {own.coverage:7.1%}"
+                f"{own.step:4}  {own.rows:9,}  {own.error:9.4g}  {own.naive_error:9.4g}  "
+                f"{own.coverage:7.1%}"
             )
         return "\n".join(lines)
 
@@ -90,7 +90,7 @@ def make_report(state: Learned) -> Report:
         steps=[_step(n, sums) for n, sums in enumerate(state.scores, 1)],
         backtested=state.backtested,
         n_series=len(state.reader.series),
-        frequency=state.clock and str(state.clock),
+        frequency=None if state.clock is None else str(state.clock),
         seasons=[*state.seasons],
         inputs=[*state.reader.input_names],
         lateness=state.core.lateness() if state.core else 0,

@@ -97,8 +97,8 @@ class SeriesNames:
             for name, text in zip(self.columns, own, strict=True):
                 if not text.strip():
                     raise InputError(
-                        f"{raw.title} has no series at {raw.cite(int(rows[n]))}, column {shown(name)}. "
-                        "Remove such rows, or give them a label.",
+                        f"{raw.title} has no series at {raw.cite(int(rows[n]))}, column "
+                        f"{shown(name)}. Remove such rows, or give them a label.",
                         row=int(rows[n]),
                         column=name,
                     )
@@ -130,7 +130,7 @@ class SeriesNames:
 
     def write(self, series: Wholes, library: Any) -> dict[str, Any]:
         """A narwhals series or, with no library, an array for each column."""
-        written = {}
+        written: dict[str, Any] = {}
         for name, kind, labels in zip(self.columns, self.types, self.labels, strict=True):
             kinds = set(map(type, labels))
             if len(kinds) > 1 or (kind == "String" and kinds != {str}):

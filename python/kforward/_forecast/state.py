@@ -1,11 +1,8 @@
-"""What a forecaster has learned, and how a table's rows reach its core.
-
-The first rows may not show the frequency or the seasons. So a young model holds its rows, looks at
-them again whenever their span has doubled, and starts a new core on them if it finds other ones.
-"""
+"""What a forecaster has learned, and how a table's rows reach its core."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,27 +12,34 @@ from kforward._base.errors import DamageError, InputError
 from kforward._base.plans import Settings
 from kforward._base.resources import require_memory, thread_count
 from kforward._data.keys import Wholes
+from kforward._forecast import design
 from kforward._forecast.clock import Clock
+from kforward._forecast.design import LOOKS, Span
 from kforward._forecast.periods import Panel, on_clock, one_each, periods_spanned, series_starts
 from kforward._forecast.settings import FREQUENCY, HORIZON, SEASON
 from kforward._forecast.table import PanelReader, Rows
 from kforward._models.body import Watch
 from kforward._models.stateful import Parts, State
 from kforward._store.saved import Saved
-from kforward._table.dates import DAY
 from kforward._table.notes import shown
 from kforward._table.values import Floats
 
 SCORES = ("count", "error", "naive_error", "squares", "naive_squares", "covered")
 
-_LOOKS = [2**k for k in range(4, 12)]  # The spans at which the seasons are looked for.
-_FEWEST_PERIODS, _MOST_PERIODS_HELD, _SEASONS_SEEN = 32, 512, 4
 _MOST_ROWS_IN_PLACE = 50_000  # More are learned by a copy, and can be interrupted.
 
 
 class Backtest(NamedTuple):
     every: int
     shares: list[float]
+
+
+class Call(NamedTuple):
+    adopt: "Callable[[Learned], None]"  # It makes a state the model's.
+    watch: Watch
+    backtest: Backtest | None = None
+    # Whether all rows have a say in the seasons. Otherwise none has a say about an earlier time.
+    is_whole: bool = False
 
 
 @dataclass
@@ -48,8 +52,11 @@ class Learned(State):
     clock: Clock | None = None
     seasons: list[float] = field(default_factory=list)
     core: Any = None
-    held: list[Rows] | None = field(default_factory=list)  # None once the design is final.
-    span: tuple[int, int] = (0, -1)  # The first and the last period with a value, of any series.
+    held: list[Rows] | None = field(
+        default_factory=list
+    )  # None once the design is final; see design.py.
+    span: Span = field(default_factory=Span)
+    usual_origin: int | None = None  # At its time of day forecasts are best. None is midnight.
     backtested: bool = False  # Then the scores are those of its backtests alone.
 
     @property
@@ -70,40 +77,27 @@ class Learned(State):
             "n_inputs": len(kinds),
             "numbers": [j for j, kind in enumerate(kinds) if kind == "number"] or None,
             "seed": self.seed,
+            "usual_origin": self.usual_origin,
         }
 
-    def learn(
-        self,
-        rows: Rows,
-        reader: PanelReader,
-        watch: Watch,
-        adopt: "Callable[[Learned], None]",
-        whole: bool = False,
-        backtest: Backtest | None = None,
-    ) -> Floats:
-        """Hands its successor to ``adopt``, and returns the backtest's rows. The rows of a ``whole``
-        table all have a say in the seasons. Otherwise none has a say about an earlier time."""
+    def learn(self, rows: Rows, reader: PanelReader, call: Call) -> Floats:
+        """Has its successor adopted, and returns the backtest's rows."""
         rows, after = rows.sorted(), replace(self, reader=reader)
         if self.held is not None:
             after.held = [*self.held, rows]
-        clock = self.clock
-        if clock is None or (self.held is not None and self._needs_a_look(rows, reader)):
-            return after._start_again(self, rows, watch, adopt, whole, backtest)
-        panel = on_clock(rows, clock, reader)
+        if self.clock is None or (self.held is not None and self._needs_a_look(rows, reader)):
+            return after._start_again(self, rows, call)
+        panel = on_clock(rows, self.clock, reader)
         if (row := self.core.first_too_late(panel)) is not None:
             raise after._too_late(panel, row)
-        return after._go_on(self, panel, watch, adopt, backtest)
+        return after._go_on(self, panel, call)
 
     def _needs_a_look(self, rows: Rows, reader: PanelReader) -> bool:
-        periods = cast(Clock, self.clock).periods(reader.time, rows.times)
-        if (periods == native.OFF_THE_CLOCK).any() or self.span[1] - self.span[0] < _LOOKS[0]:
+        periods, span = cast(Clock, self.clock).periods(reader.time, rows.times), self.span
+        # A time that is off the clock has the lowest period of all.
+        if periods.min() <= span.last - self.core.lateness() or span.periods <= LOOKS[0]:
             return True
-        old, new = (
-            self.span[1] - self.span[0] + 1,
-            max(self.span[1], periods.max()) - self.span[0] + 1,
-        )
-        is_late = periods.min() <= self.span[1] - self.core.lateness()
-        return is_late or any(old < look <= new for look in _LOOKS)
+        return any(span.periods < look <= periods.max() - span.first + 1 for look in LOOKS)
 
     def _too_late(self, panel: Panel, row: int) -> InputError:
         clock, reader, series = cast(Clock, self.clock), self.reader, panel.series[row : row + 1]
@@ -111,132 +105,77 @@ class Learned(State):
             reader.time, np.append(panel.periods[row], self.core.latest(series))
         )
         return InputError(
-            f"The value of {shown(reader.target)} for {reader.worded(series[0], time)} comes too late. "
-            f"That series has reached {reader.time.worded(latest)}, and takes rows for its last "
-            f"{self.core.lateness():,} periods. Leave the row out, or call fit on the whole history.",
+            f"The value of {shown(reader.target)} for {reader.worded(series[0], time)} comes too "
+            f"late. That series has reached {reader.time.worded(latest)}, and takes rows for its "
+            f"last {self.core.lateness():,} periods. Leave the row out, or call fit on the whole "
+            "history.",
             column=reader.time.name,
         )
 
-    def _go_on(
-        self,
-        before: "Learned",
-        panel: Panel,
-        watch: Watch,
-        adopt: "Callable[[Learned], None]",
-        backtest: Backtest | None,
-    ) -> Floats:
+    def _go_on(self, before: "Learned", panel: Panel, call: Call) -> Floats:
         is_long = self._require_room(panel) > max(_MOST_ROWS_IN_PLACE, 2 * self.core.series_count())
-        self._extend_span(panel)
         if is_long or self.reader.time.changes != before.reader.time.changes:
             self.core = self.core.copy()
             self.core.set_offsets(cast(Clock, self.clock).offsets(self.reader.time))
+        self.span = self.span.including(panel)
         self._settle()
         if not is_long:  # The core cannot be interrupted, and must know no series that has no name.
-            adopt(self)
-        made = self._run(
-            panel,
-            watch if is_long else None,
-            backtest,
-            before.span[1],
-            (native.NEVER, -native.NEVER),
-        )
-        adopt(self)
+            call.adopt(self)
+        made = self._run(panel, call.watch if is_long else None, call.backtest, before.span.last)
+        call.adopt(self)
         return made
 
-    def _start_again(
-        self,
-        before: "Learned",
-        new: Rows,
-        watch: Watch,
-        adopt: "Callable[[Learned], None]",
-        whole: bool,
-        backtest: Backtest | None,
-    ) -> Floats:
-        rows, time = self._all_held(), self.reader.time
-        self.clock = Clock.find(time, rows.series, rows.times, FREQUENCY.of(self.settings.plan))
+    def _start_again(self, before: "Learned", new: Rows, call: Call) -> Floats:
+        rows, time, backtest = self._all_held(), self.reader.time, call.backtest
+        clock = Clock.find(time, rows.series, rows.times, FREQUENCY.of(self.settings.plan))
         made = [np.empty((0, 5 + len(backtest.shares if backtest else ())))]
-        if self.clock is None:
+        if clock is None:
             one_each(new, new.series, self.reader)  # It refuses rows that contradict each other.
-            adopt(self)
+            call.adopt(self)
             return made[0]
-        panel = on_clock(new, self.clock, self.reader)
+        panel = on_clock(new, clock, self.reader)
         if rows is not new:
-            self.held, panel = [rows], on_clock(rows, self.clock, self.reader, later_wins=True)
-        self.span = (0, -1)
-        self._extend_span(panel)
-        last = self.span[1]
-        issued_from, anchor = native.NEVER, last
-        if before.clock is not None and before.span[1] >= before.span[0]:
-            ends = before.clock.times(time, np.array(before.span))
-            issued_from = anchor = int(self.clock.periods(time, ends)[1])
-        designs = self._designs(panel, whole, before, issued_from if backtest else last)
+            self.held, panel = [rows], on_clock(rows, clock, self.reader, later_wins=True)
+        self.clock, self.span = clock, Span().including(panel)
+        reached, anchor = native.NEVER, self.span.last
+        if before.clock is not None and before.span.periods:
+            end = before.clock.times(time, np.array([before.span.last]))
+            reached = anchor = int(clock.periods(time, end)[0])
+        if backtest or call.is_whole:
+            self.usual_origin = anchor if backtest else design.commonest_end(panel)
+        elif clock != before.clock:
+            self.usual_origin = None
+
+        if not isinstance(given := SEASON.of(self.settings.plan), str):
+            seasons = {native.NEVER: given}
+        elif call.is_whole:
+            seasons = {native.NEVER: native.find_seasons(clock.fields, panel)}
+        else:
+            known = reached if clock == before.clock else native.NEVER, before.seasons
+            seasons = design.seasons_in_time(
+                panel, clock, reached if backtest else self.span.last, known
+            )
         if not self.backtested:  # The new core judges all the rows again.
             self.scores = np.zeros_like(self.scores)
-        for (start, self.seasons), (end, _) in zip(
-            designs, [*designs[1:], (-native.NEVER, [])], strict=True
-        ):
+        for start, stop in pairwise([*seasons, -native.NEVER]):
+            self.seasons, own = seasons[start], panel.only(panel.periods < stop + self.horizon)
             self.core = native.Forecaster(self.options())
-            own = panel.only(panel.periods < end + self.horizon)
             self._require_room(own)
-            made.append(self._run(own, watch, backtest, anchor, (max(start, issued_from), end)))
+            made.append(self._run(own, call.watch, backtest, anchor, (max(start, reached), stop)))
         self._settle()
-        adopt(self)
+        call.adopt(self)
         return np.concatenate(made)
 
     def _all_held(self) -> Rows:
         held = cast(list[Rows], self.held)
         if len(held) == 1:
             return held[0]
-        return Rows(
-            *(np.concatenate([getattr(rows, name) for rows in held]) for name in vars(held[0]))
-        ).sorted()
-
-    def _designs(
-        self, panel: Panel, whole: bool, before: "Learned", since: int
-    ) -> list[tuple[int, list[float]]]:
-        """The seasons that are in force from ``since`` on, each with its first period."""
-        given, fields = SEASON.of(self.settings.plan), cast(Clock, self.clock).fields
-        if not isinstance(given, str) or whole:
-            return [
-                (
-                    native.NEVER,
-                    native.find_seasons(fields, panel) if isinstance(given, str) else given,
-                )
-            ]
-        first, last = self.span
-        starts = [first - 1, *(first + look - 1 for look in _LOOKS if first + look - 1 <= last)]
-        starts = [
-            start for start, end in zip(starts, [*starts[1:], np.inf], strict=True) if end > since
-        ]
-        designs: list[tuple[int, list[float]]] = []
-        for start in starts:
-            is_known = before.clock == self.clock and start <= before.span[1]
-            seasons = (
-                before.seasons
-                if is_known
-                else native.find_seasons(fields, panel.only(panel.periods <= start))
-            )
-            if not designs or seasons != designs[-1][1]:
-                designs.append((start, seasons))
-        return designs
-
-    def _extend_span(self, panel: Panel) -> None:
-        if len(periods := panel.periods[panel.values == panel.values]):
-            ends = [
-                periods.min(),
-                periods.max(),
-                *(self.span if self.span[1] >= self.span[0] else ()),
-            ]
-            self.span = int(min(ends)), int(max(ends))
+        columns = zip(*(vars(rows).values() for rows in held), strict=True)
+        return Rows(*map(np.concatenate, columns)).sorted()
 
     def _settle(self) -> None:
-        """Drops the held rows once they have shown a weekend's closure, and a few of their seasons."""
-        clock, periods = cast(Clock, self.clock), self.span[1] - self.span[0] + 1
-        is_known = clock.fields["dated"] or SEASON.of(self.settings.plan) != "auto"
-        needed = 15 * DAY / clock.step if clock.fields["dated"] else 0
-        if not is_known:
-            needed = _SEASONS_SEEN * self.seasons[-1] if self.seasons else np.inf
-        if periods >= np.clip(needed, _FEWEST_PERIODS, _MOST_PERIODS_HELD):
+        are_given = SEASON.of(self.settings.plan) != "auto"
+        if design.is_final(cast(Clock, self.clock), self.span, self.seasons, are_given):
             self.held = None
 
     def _require_room(self, panel: Panel) -> int:
@@ -258,7 +197,7 @@ class Learned(State):
         watch: Watch | None,
         backtest: Backtest | None,
         anchor: int,
-        origins: tuple[int, int],
+        origins: tuple[int, int] = (native.NEVER, -native.NEVER),
     ) -> Floats:
         self.core.threads = self.threads()
         every, shares = backtest or (0, [])
@@ -286,6 +225,7 @@ class Learned(State):
             "seed": self.seed,
             "clock": self.clock and vars(self.clock),
             "seasons": self.seasons,
+            "usual_origin": self.usual_origin,
             "span": [*self.span],
             "backtested": self.backtested,
             "holds_rows": self.held is not None,
@@ -309,11 +249,17 @@ class ForecasterParts(Parts):
             settings, reader, saved.count("seed", least=0), arrays.pop("scores"), checked=False
         )
         first, last = map(int, values["span"])
-        state.span, state.backtested, state.held = (first, last), bool(values["backtested"]), None
+        state.span, state.backtested, state.held = (
+            Span(first, last),
+            bool(values["backtested"]),
+            None,
+        )
         state.seasons, width = (
             [*map(float, values["seasons"])],
             reader.encoder.width if reader.encoder else 0,
         )
+        if (origin := values["usual_origin"]) is not None:
+            state.usual_origin = int(np.clip(origin, native.NEVER, -native.NEVER))
         if values["holds_rows"]:
             cells = np.where(
                 np.abs(cells := arrays.pop("held")) > native.LARGEST_VALUE, np.nan, cells

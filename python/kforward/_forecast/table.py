@@ -234,10 +234,8 @@ class PanelReader(Reader):
                 rows = replace(rows, values=self._values(raw, places[self.target]))
             if learn and given and self.encoder is None:
                 after.encoder = inputs.first_encoder(others, rows.values == rows.values)
-            elif (
-                learn and self.encoder and any(isinstance(c, Category) for c in self.encoder.inputs)
-            ):
-                after.encoder = self.encoder.after(others)
+            elif learn and self.encoder:
+                after.encoder = inputs.with_new_categories(self.encoder, others)
             return (
                 replace(rows, inputs=inputs.encoded(after.encoder, others))
                 if after.encoder
@@ -253,13 +251,14 @@ class PanelReader(Reader):
         if absent := [name for name in names if name not in raw.shown_names]:
             index = ", or such an index" * (absent == [UNNAMED_INDEX])
             raise InputError(
-                f"{raw.title} lacks the columns {listed(absent)}{index}. It has {listed(raw.shown_names)}.",
+                f"{raw.title} lacks the columns {listed(absent)}{index}. It has "
+                f"{listed(raw.shown_names)}.",
                 column=absent[0],
             )
         if only and (unknown := [name for name in raw.shown_names if name not in names]):
             raise InputError(
-                f"{raw.title} has the columns {listed(unknown)}, which the forecaster has not learned "
-                "from. Leave them out, or call fit to start again.",
+                f"{raw.title} has the columns {listed(unknown)}, which the forecaster has not "
+                "learned from. Leave them out, or call fit to start again.",
                 column=unknown[0],
             )
 
@@ -292,7 +291,8 @@ class PanelReader(Reader):
         )
 
     def worded(self, series: int, time: float) -> str:
-        return f"{'every series' if series < 0 else self.series.worded(series)} at {self.time.worded(time)}"
+        name = "every series" if series < 0 else self.series.worded(series)
+        return f"{name} at {self.time.worded(time)}"
 
     def export(self) -> Saved:
         values = {

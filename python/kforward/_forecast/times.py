@@ -38,7 +38,7 @@ _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """``kind`` is one of _DATED, or "duration", "whole", "real", or "rows" if there is no column."""
+    """``kind`` is one of _DATED, "duration", "whole" or "real"; or "rows" with no column."""
 
     name: str
     kind: str

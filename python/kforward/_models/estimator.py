@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from kforward._base.errors import InputError
 from kforward._base.hints import Self
-from kforward._base.parameters import Plan
 from kforward._base.ranges import Whole
 from kforward._data import arrays
 from kforward._data.arrays import Floats

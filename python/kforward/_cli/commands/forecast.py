@@ -40,7 +40,7 @@ def forecast(options: Forecast) -> int:
         raise InputError("--model must name a file.")
     inputs = {"DATA": options.data} | ({"--future": options.future} if options.future else {})
     paths.check_paths(inputs, {**outputs, "--model": options.model})
-    asked = {
+    asked: dict[str, Any] = {
         "levels": options.level or (() if options.quantile else 0.9),
         "quantiles": options.quantile or (),
     }
@@ -77,7 +77,8 @@ def _load(path: str) -> tuple[Forecaster, Schema | None]:
     model, metadata = load_with_metadata(path)
     if not isinstance(model, Forecaster):
         raise InputError(
-            f"{shown(path)} holds a {type(model).__name__}, and no Forecaster. Name another --model."
+            f"{shown(path)} holds a {type(model).__name__}, and no Forecaster. Name another "
+            "--model."
         )
     own = metadata.get("command_line") if isinstance(metadata, dict) else None
     return model, Schema.restore(own.get("schema", {})) if isinstance(own, dict) else None
@@ -93,7 +94,7 @@ def _read(
     """The typed columns, under the names that a saved model has for them."""
     known = {name: file.find(name) for name in getattr(model, "feature_names_in_", ())}
     names = {place: name for name, place in known.items() if place is not None}
-    given = {
+    given: dict[str, Any] = {
         "ignore": options.ignore,
         "categorical": options.categorical,
         "by": options.by,
@@ -133,21 +134,10 @@ def _read(
     ) in names.items():  # A few new rows may leave a column blank, or not show its kind.
         if place not in declared and (place in kinds or place not in used):
             used[place] = kinds.get(place) or Number(name)
-    for column in found.columns:
-        if (
-            isinstance(column, Unused)
-            and (place := file.find(column.name)) not in used
-            and place not in roles["ignore"]
-            and whole
-        ):
-            file.notes.add(
-                f"Column {shown(column.name)} is not used"
-                + (
-                    f": {column.reason}."
-                    if place not in ignored
-                    else ", as the model did not learn from it."
-                )
-            )
+    for column in found.columns if whole else ():
+        if isinstance(column, Unused) and file.find(column.name) not in {*used, *roles["ignore"]}:
+            reason = "the model did not learn from it" if known else column.reason
+            file.notes.add(f"Column {shown(column.name)} is not used: {reason}.")
     used = {
         place: replace(used[place], name=names.get(place, used[place].name))
         for place in sorted(used)
@@ -202,7 +192,8 @@ def _model(
         ]
         if "y" not in numbers and len(numbers) != 1:
             raise InputError(
-                f"Name the column to forecast with --target. {file.title} has {listed(table.shown_names)}."
+                f"Name the column to forecast with --target. {file.title} has "
+                f"{listed(table.shown_names)}."
             )
         given["target"] = "y" if "y" in numbers else numbers[0]
     return Forecaster(**given)
