@@ -190,3 +190,30 @@ def test_a_cycle_that_the_calendar_lacks_is_found_beside_its_own():
     model = kf.Forecaster(20).fit(table[:400])
     assert {7, 10} <= {*model.seasons_}
     assert np.abs(model.forecast()["forecast"] - best[400:]).mean() < 0.5
+
+
+def test_six_hours_keep_their_times_of_day_when_the_clocks_first_change():
+    times = pd.date_range(end="2024-11-05", periods=400, freq="6h").tz_localize("Europe/Berlin")
+    model = kf.Forecaster(4).fit(noise_at(times[:350])).partial_fit(noise_at(times)[:396])
+    assert model.forecast()["at"].tolist() == times[396:].tolist()
+
+
+def test_numbered_weeks_go_on_into_the_next_year():
+    weeks = [int(f"{day:%G%V}") for day in pd.date_range("2020-01-06", periods=210, freq="7D")]
+    assert (
+        kf.Forecaster(5, time="at").fit(noise_at(weeks[:205])).forecast()["at"].tolist()
+        == weeks[205:]
+    )
+
+
+def test_half_months_are_not_taken_for_days():
+    with pytest.raises(ValueError, match="no regular clock"):
+        kf.Forecaster(3).fit(noise_at(pd.date_range("2020-01-01", periods=72, freq="SMS")))
+
+
+def test_times_beyond_the_horizon_are_forecast_when_they_are_asked_for():
+    table = noise_at(pd.date_range("2020-01-01", periods=110))
+    assert (
+        kf.Forecaster(3).fit(table[:100]).forecast(table[105:])["at"].tolist()
+        == table["at"][105:108].tolist()
+    )

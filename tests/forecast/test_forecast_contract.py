@@ -306,3 +306,10 @@ def test_a_damaged_state_is_refused_or_harmless(tmp_path):
         except ValueError:
             refused += 1
     assert refused > 10
+
+
+def test_a_history_with_no_times_is_known_again():
+    values = np.random.default_rng(0).normal(size=100)
+    forecaster, first = kf.Forecaster(3).fit(values[:60]), kf.Forecaster(3).backtest(values)
+    assert forecaster.partial_fit(values[:80]).partial_fit(values[80:]).n_samples_seen_ == 100
+    assert forecaster.backtest(values)["forecast"].tolist() == first["forecast"].tolist()

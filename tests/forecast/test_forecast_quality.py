@@ -245,3 +245,36 @@ def test_car_parts_in_any_order():
 def test_day_ahead_prices(market, lear):
     made = kf.Forecaster(24).backtest(or_skip(data_sets.prices)(market))[-728 * 24 :]
     assert (made["y"] - made["forecast"]).abs().mean() < lear
+
+
+@pytest.mark.parametrize("since", [3, 10, 40])
+@pytest.mark.parametrize("others", [0, 50])
+def test_a_new_level_is_followed_from_its_third_period(since, others):
+    values = 100 + RNG(0).normal(size=(1 + others, 200 + since))
+    values[0, 200:] += 100
+    days = pd.date_range("2020-01-01", periods=200 + since)
+    table = pd.DataFrame(values.T, days.rename("day")).melt(
+        var_name="id", value_name="y", ignore_index=False
+    )
+    made = kf.Forecaster(7, by="id").fit(table).forecast(levels=0.9)[:7]
+    assert np.abs(made["forecast"] - 200).max() < 3
+    assert made["lower_90"].min() > 185
+
+
+def test_a_short_run_of_bad_values_leaves_no_trace():
+    values = 100 + RNG(0).normal(size=234)
+    values[200:204] = -9999
+    table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=234), "y": values})
+    assert np.abs(kf.Forecaster(7).fit(table).forecast()["forecast"] - 100).max() < 2
+
+
+def test_a_line_goes_on():
+    made = kf.Forecaster(3).fit(100 + 10.0 * np.arange(20)).forecast()
+    assert made["forecast"] == pytest.approx([300, 310, 320], abs=1)
+
+
+@pytest.mark.full_size
+def test_a_gap_of_ten_months_gives_no_wild_forecast():
+    table = pd.read_csv(or_skip(data_sets.path)("forecasting/metro_traffic.csv.gz"), usecols=[0, 1])
+    made = kf.Forecaster(24, target="traffic_volume").backtest(table)[500:]
+    assert made["forecast"].max() < 1.25 * table["traffic_volume"].max()

@@ -240,6 +240,8 @@ def test_dask_forecasts_each_series_as_its_partition_alone_would():
         kf.Forecaster(7, by="shop"), spread[["shop", "day", "y"]], npartitions=30
     )
     assert len(sparse.compute(scheduler="sync")) == len(test)
+    one = kf.dask.forecast(kf.Forecaster(7, by="shop"), spread[["shop", "day", "y"]], test[:7])
+    assert {*one.compute(scheduler="sync")["shop"]} == {"shop 0"}
     with pytest.raises(ValueError, match="Name their columns in by"):
         kf.dask.forecast(kf.Forecaster(7), spread)
 

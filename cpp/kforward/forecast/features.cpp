@@ -8,6 +8,14 @@ namespace {
 constexpr Index kLongestWindow = 168, kMostBlocks = 48, kSeasonsAveraged = 7;
 constexpr Index kWindowScalars = 11, kStepScalars = 23, kPerNumber = 10, kPerIndicator = 3;
 
+// The values of a series' present level.
+struct Past {
+  double at(Index period) const { return period < since ? NAN : values.at(period); }
+
+  const Timeline& values;
+  Index since;
+};
+
 double knee(bool timed) { return timed ? 1.5 : 1; }
 
 Index count_of(const Selection& values) { return static_cast<Index>(values.size()); }
@@ -61,9 +69,12 @@ class Features::Writer {
 
 Features::Features(std::shared_ptr<const series::FilterDesign> design, Index horizon)
     : design_(std::move(design)), horizon_(horizon), numbers_(design_->numbers) {
-  for (Index j = 0; j < design_->inputs; ++j) {
+  // The cost grows with the square of the width. Further inputs act through their effects alone.
+  constexpr std::size_t kMostNumbers = 12, kMostIndicators = 48;
+  for (Index j = 0; j < design_->inputs && indicators_.size() < kMostIndicators; ++j) {
     if (std::count(numbers_.begin(), numbers_.end(), j) == 0) indicators_.push_back(j);
   }
+  numbers_.resize(std::min(numbers_.size(), kMostNumbers));
   const std::vector<double>& seasons = design_->seasons;
   if (!seasons.empty()) season_ = std::lround(seasons[0]);
   if (seasons.size() > 1) {
@@ -129,7 +140,7 @@ Index Features::window_width(bool timed) const {
 
 void Features::write_window(const Path& path, bool timed, double* row) const {
   const Outlook& outlook = *path.outlook;
-  const Timeline& values = *path.values;
+  const Past values{*path.values, outlook.level_since};
   const Index now = outlook.origin, H = horizon_;
   const double level = mean_over(path.means, std::min(H, season_));
   const double unit = mean_over(path.deviations, H), scale = 1 / unit;
@@ -195,7 +206,7 @@ Index Features::step_width(bool timed) const {
 void Features::write_steps(const Path& path, bool timed, const Index* steps, Index count,
                            double* rows) const {
   const Outlook& outlook = *path.outlook;
-  const Timeline& values = *path.values;
+  const Past values{*path.values, outlook.level_since};
   const Index now = outlook.origin, H = horizon_, m = season_, width = step_width(timed);
   const Index longer = long_season_ > 0 ? long_season_ : 4 * m, lately = std::min<Index>(m, 48);
   const auto value = [&](Index period) { return values.at(period); };

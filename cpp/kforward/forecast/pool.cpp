@@ -158,10 +158,12 @@ Pool::Trial Pool::attempt(const Origin* origins, Index count, Index steps, Index
   for (Index n = 0; n < cases; ++n) {
     const Path& path = trial.paths.data()[n / steps];
     const Index step = trial.steps.data()[n];
-    // A series that has nothing to be corrected by keeps the smoothers' forecast.
-    const double shift = is_learnable(*path.outlook) || kind_ == kCounts
-                             ? trial.values[n] * path.deviations[step]
+    // The ridges know nothing of a series that is very young, or that has long been silent.
+    const Outlook& outlook = *path.outlook;
+    const double trust = is_learnable(outlook) || kind_ == kCounts
+                             ? static_cast<double>(H) / static_cast<double>(H + outlook.pause)
                              : 0;
+    const double shift = trust * trial.values[n] * path.deviations[step];
     trial.values[n] = std::clamp(path.means[step] + shift, path.outlook->least, path.outlook->most);
   }
   return trial;

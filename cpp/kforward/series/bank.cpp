@@ -24,6 +24,14 @@ double memory_for(Index season) {
   return season > Bank::kLongestSlowSeason ? 0.996 : season >= 5 && season <= 7 ? 0.99 : 0.98;
 }
 
+// What a slope adds in so many periods. Far ahead it counts only as far as it is beyond chance.
+double rise(double slope, double variance, double periods) {
+  constexpr double kNear = 48;
+  if (periods <= kNear) return slope * periods;
+  const double share = slope * slope > 4 * variance ? 1 - 4 * variance / (slope * slope) : 0;
+  return slope * (kNear + share * (periods - kNear));
+}
+
 }  // namespace
 
 // Five ratios of noise, with no trend, a slope or a drift. With seasons, each of four kinds takes
@@ -53,6 +61,10 @@ Matrix Bank::usual_members(Index season) {
     }
     append_rows(members, member);
   }
+  if (season == 1) {  // A straight line of any slope, which needs strong evidence.
+    member << 1, 0, 100, 0, 0, 0;
+    append_rows(members, member);
+  }
   return members;
 }
 
@@ -74,7 +86,7 @@ Bank::Bank(Matrix members, Index season)
   for (Index k = 0; k < size(); ++k) {
     tabulate(k);
     const bool trends = members_(k, kFirstSlope) > 0;
-    priors_[0][k] = members_(k, kDriftShock) > 0 ? -1 : 0;
+    priors_[0][k] = members_(k, kDriftShock) > 0 ? -1 : members_(k, kFirstSlope) > 1 ? -4 : 0;
     priors_[1][k] =
         -6 * trends - 8 * (members_(k, kFirstSeason) > 0.1) - 12 * members_(k, kLevelNoise);
   }
@@ -207,7 +219,10 @@ void Bank::skip(State& state, Index periods) const {
   double* const values = state.values.data();
   for (Index k = 0; k < count; ++k) {
     double& drift = values[kDrift * count + k];
-    values[k] += steps * values[kSlope * count + k] + drift * (1 - kept) / (1 - kDamping);
+    const double variance = terms_(row_for(state), kSquare * count + k) *
+                            values[kSquares * count + k] / std::max(1.0, state.count);
+    values[k] +=
+        rise(values[kSlope * count + k], variance, steps) + drift * (1 - kept) / (1 - kDamping);
     drift = state.gap > 1000 ? 0 : drift * kept;
   }
   state.gap += periods;
@@ -251,8 +266,8 @@ void Bank::forecast(const State& state, const double* weights, const double* var
   noise += static_cast<double>(std::max<Index>(0, state.gap - 200)) * uncertain * uncertain;
   for (Index h = 0; h < steps; ++h, damped = 1 + kDamping * damped, pass()) {
     const auto ahead = static_cast<double>(h + state.gap);
-    means[h] = trend[kLevel] + static_cast<double>(h) * trend[kSlope] + damped * trend[kDrift] +
-               seasons[phases[h]];
+    means[h] = trend[kLevel] + rise(trend[kSlope], terms[kSquare], static_cast<double>(h)) +
+               damped * trend[kDrift] + seasons[phases[h]];
     const double added =
         ahead * (terms[kLinear] + ahead * terms[kSquare] + uncertain * terms[kCross]) +
         uncertain * (terms[kDamped] + uncertain * terms[kDampedSquare]) +

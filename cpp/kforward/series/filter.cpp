@@ -10,13 +10,15 @@ namespace kforward::series {
 namespace {
 
 // Whether a value is nearer than `reach` to those of so many seasons before it or, if that is
-// negative, after it.
+// negative, after it. Only the `known` periods count.
 bool recurs(const FilterDesign& design, const Timeline& values, Index period, Index cycles,
-            Index latest, double reach) {
+            std::pair<Index, Index> known, double reach) {
   return std::any_of(design.seasons.begin(), design.seasons.end(), [&](double length) {
     for (Index cycle = cycles; cycle != 0; cycle += cycles < 0 ? 1 : -1) {
       const Index other = period - std::lround(static_cast<double>(cycle) * length);
-      if (other > latest || !(std::abs(values.at(other) - values.at(period)) < reach)) return false;
+      if (other < known.first || other > known.second ||
+          !(std::abs(values.at(other) - values.at(period)) < reach))
+        return false;
     }
     return true;
   });
@@ -109,8 +111,8 @@ void Filter::restart(const FilterDesign& design, const Timeline& values, const T
       return other > period_ || std::abs(values.at(other) - values.at(period)) < reach;
     };
     if (reach == 0 || zeros_ > 0.1 || is_like(period - 1) || is_like(period + 1) ||
-        recurs(design, values, period, 1, period_, reach) ||
-        recurs(design, values, period, -1, period_, reach)) {
+        recurs(design, values, period, 1, {first_period_, period_}, reach) ||
+        recurs(design, values, period, -1, {first_period_, period_}, reach)) {
       kept.push_back(period);
     }
   }
@@ -152,14 +154,12 @@ void Filter::describe(double value) {
   if (mean_square_ < kernels::kFaintest && value == 0) mean_ = mean_square_ = 0;
 }
 
-// The limit widens through a run of outliers. The first cycle of a season has nothing to be judged
+// The first cycle of a season has nothing to be judged
 // by, and a demand that is often 0 comes in lumps.
 double Filter::outlier_limit(const FilterDesign& design, double deviation, Index phase) const {
-  const bool is_quick = design.bank.is_quick();
   if (age() <= design.bank.season() + 8 || highest_ == lowest_) return HUGE_VAL;
-  const double limit = std::max(4 * deviation * std::sqrt(phase_errors_[phase]),
-                                zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
-  return outliers_in_run_ == 0 ? limit : limit * std::pow(is_quick ? 1.3 : 4, outliers_in_run_);
+  return std::max(4 * deviation * std::sqrt(phase_errors_[phase]),
+                  zeros_ > 0.1 ? 10 * (highest_ - lowest_) : 0);
 }
 
 // The sizes are 1 for normal errors of the expected deviation.
@@ -188,12 +188,12 @@ void Filter::learn_value(const FilterDesign& design, Index period, const Timelin
   double value = values.at(period);
   const Bank& bank = design.bank;
   const Index place = design.frequency.place(period), phase = floor_remainder(place, bank.season());
-  if (age() == 0) first_period_ = period;
+  if (age() == 0) first_period_ = level_since_ = period;
   for (Scale& scale : scales_) {
     if (age() > 0 && period > period_ + 1) bank.skip(scale.bank, period - period_ - 1);
   }
   period_ = period;
-  last_value_ = value;
+  const double previous = std::exchange(last_value_, value);
   inputs_.learn(inputs.row(period));
   double row[kMostRegressors + 1];
   double* const profiles = row + design.given() + design.calendar;
@@ -203,19 +203,27 @@ void Filter::learn_value(const FilterDesign& design, Index period, const Timelin
 
   Bank::Expectation expected = bank.expect(scales_[0].bank, phase);
   expected.value += scales_[0].effects.of(row, phase);
-  const double error = value - expected.value,
-               limit = outlier_limit(design, expected.deviation, phase);
+  const double error = value - expected.value;
+  double limit = outlier_limit(design, expected.deviation, phase);
   // An outlier is cut down unless something explains it: regressors that are as unusual, or a like
   // value in the seasons before.
   const bool is_far = std::abs(error) > limit,
              is_new = is_far && (scales_[0].effects.is_novel(row, design.given(), phase) ||
                                  recurs_monthly(design, values, period, std::abs(error) / 2));
-  const bool is_odd =
-      is_far && !is_new &&
-      !recurs(design, values, period, 1 + bank.is_quick(), period, std::abs(error) / 2);
-  const bool is_outlier = is_odd && outliers_in_run_ < (bank.is_quick() ? 8 : 2);
-  // After a run of them it is a new level, in which the seasons must have no part.
-  const bool shifts = is_odd && !is_outlier;
+  const bool is_odd = is_far && !is_new &&
+                      !recurs(design, values, period, 1 + bank.is_quick(), {level_since_, period},
+                              std::abs(error) / 2);
+  // After a run of them that are alike it is a new level, in which the seasons must have no part.
+  // Through a run that differs the limit widens, as suits growth that has sped up.
+  const bool is_like_last = std::abs(value - previous) < std::abs(error) / 4;
+  const bool shifts = is_odd && is_like_last && outliers_in_run_ >= (bank.is_quick() ? 8 : 2);
+  if (is_odd && !is_like_last) limit *= std::pow(bank.is_quick() ? 1.3 : 4, outliers_in_run_);
+  const bool is_outlier = is_odd && !shifts && std::abs(error) > limit;
+  if (shifts) {
+    level_since_ = period - outliers_in_run_;
+    mean_square_ = std::max(0.0, mean_square_ + error * (2 * mean_ + error));
+    mean_ += error;
+  }
   outliers_in_run_ = is_outlier ? outliers_in_run_ + 1 : 0;
   if (is_outlier) {
     value = std::clamp(expected.value + std::copysign(limit, error), std::min(value, lowest_),
@@ -269,6 +277,8 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
   made.inputs = inputs_;
   made.origin = origin;
   made.age = age();
+  made.pause = origin - period_;
+  made.level_since = level_since_;
   made.whole = whole_;
   made.counts = are_counts(design);
   made.has_varied = highest_ > lowest_;
@@ -347,7 +357,7 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
 }
 
 void Filter::archive(RecordArchive& record) {
-  for (Index* period : {&first_period_, &period_}) {
+  for (Index* period : {&first_period_, &period_, &level_since_}) {
     record.within(*period, Frequency::kOff / 2, -Frequency::kOff / 2);
   }
   record(scales_[0], scales_[1], positive_, negative_, whole_, last_value_, lowest_, highest_,

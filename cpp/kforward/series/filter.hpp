@@ -43,7 +43,7 @@ class Filter {
   bool are_counts(const FilterDesign& design) const;
 
   Scale scales_[2];
-  Index first_period_ = 0, period_ = 0;
+  Index first_period_ = 0, period_ = 0, level_since_ = 0;
   bool positive_ = true, negative_ = false, whole_ = true;
   double last_value_ = 0, lowest_ = 0, highest_ = 0;
   double mean_ = 0, mean_square_ = 0, zeros_ = 0;  // These fade.

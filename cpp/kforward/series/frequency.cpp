@@ -57,8 +57,8 @@ std::vector<double> likely_steps(const SortedTimes& rows, bool dated) {
   for (const double step : steps) {
     divisor = step == std::floor(step) && step < 1e15 ? std::gcd(divisor, whole_part(step)) : 1;
   }
-  // Any whole numbers have the divisor 1, which is no clock if it leaves nearly all periods empty.
-  if (30 * static_cast<double>(divisor) >= found[0] && divisor <= found[2]) {
+  // Any whole numbers have the divisor 1, which is no clock if it leaves most periods empty.
+  if (5 * static_cast<double>(divisor) >= found[0] && divisor <= found[2]) {
     found.push_back(static_cast<double>(divisor));
   }
   if (dated) {

@@ -68,9 +68,10 @@ void Outlook::resolve(const FilterDesign& design, const Timeline& known, double*
 }
 
 void Outlook::archive(RecordArchive& record) {
-  record.within(origin, Frequency::kOff / 2, -Frequency::kOff / 2);
-  record(age, whole, counts, has_varied, least, most, log_share, highest, mean, last_value, lump,
-         unit, last_error, recent_error, paths, unrest, effects, inputs);
+  for (Index* period : {&origin, &level_since})
+    record.within(*period, Frequency::kOff / 2, -Frequency::kOff / 2);
+  record(age, pause, whole, counts, has_varied, least, most, log_share, highest, mean, last_value,
+         lump, unit, last_error, recent_error, paths, unrest, effects, inputs);
   record.require(least <= most && (log_share == 0 || most > 0) && lump > 0);
 }
 

@@ -35,8 +35,10 @@ struct Outlook {
 
   Index origin = 0;
   Index age = 0;
-  bool whole = false;   // Whether all values have been whole numbers.
-  bool counts = false;  // Whether they are counts, or demand, that is mostly noise.
+  Index pause = 0;        // From the last value to the origin.
+  Index level_since = 0;  // The values before this period were on another level.
+  bool whole = false;     // Whether all values have been whole numbers.
+  bool counts = false;    // Whether they are counts, or demand, that is mostly noise.
   bool has_varied = false;
   double least = 0, most = 0;  // No forecast is beyond these.
   double log_share = 0;        // The weight of the logarithmic scale.

@@ -35,17 +35,9 @@ class Clock:
         for local in (False, True) if column.changes else (False,):
             own = column.on_the_wall(times) if local else times
             if fields := native.find_frequency(series, own, given):
-                periods = native.periods_of(fields, own) if column.changes else np.zeros(1)
-                known = periods[periods != native.OFF_THE_CLOCK]
-                # Steps of a day or more keep their time of day, unless they never did.
-                errors = np.abs(
-                    native.times_of(fields, known)
-                    - own[: len(periods)][periods != native.OFF_THE_CLOCK]
+                choices.append(
+                    (_misfit(fields, own, local) if column.changes else (), cls(fields, local))
                 )
-                is_short = 0 < fields["step"] < DAY
-                cost = np.ptp(known) * (1 + 0.05 * local * is_short) if len(known) else np.inf
-                rank = len(periods) - len(known), np.count_nonzero(errors > 1800), cost, not local
-                choices.append((rank, cls(fields, local)))
         if not choices:
             raise InputError(
                 f"The times in column {shown(column.name)} follow no regular clock. Sum or average "
@@ -92,6 +84,21 @@ class Clock:
         if steps and len(steps) * fields["step"] < DAY:
             text += f", {len(steps)} times a day"
         return text
+
+
+def _misfit(fields: dict[str, Any], times: Floats, local: bool) -> tuple[float, ...]:
+    """To choose between the wall clock and UTC. Hours count the time that has passed, unless some
+    are closed. Longer steps keep their time of day, unless they never did."""
+    periods = native.periods_of(fields, times)
+    periods, times = periods[is_on := periods != native.OFF_THE_CLOCK], times[is_on]
+    moved = np.count_nonzero(np.abs(native.times_of(fields, periods) - times) > 1800)
+    span = (
+        np.ptp(periods) * (1.05 if local and 0 < fields["step"] <= 3600 else 1)
+        if len(periods)
+        else 0
+    )
+    is_odd = fields["origin"] % min(DAY, fields["step"] or DAY) != 0
+    return len(is_on) - len(periods), float(moved), float(span), is_odd, not local
 
 
 def _fields_of(asked: str | float | None, column: TimeColumn) -> dict[str, Any]:

@@ -37,12 +37,16 @@ def origins_and_inputs(
         places = _places(panel, series, reader)
         next_periods = _next_periods(panel, places, latest)
         is_named = next_periods < -native.NEVER
-        # A series that has paused is forecast for the periods that are asked for.
-        origins = np.where(
-            is_named,
-            np.minimum(next_periods - 1, np.minimum(state.span.last, latest + _LONGEST_PAUSE)),
-            latest,
-        )
+        # A series that has paused is forecast for the periods that are asked for, and so is any
+        # for which all of them lie beyond the horizon.
+        is_far = next_periods > state.span.last + state.horizon
+        origins = np.where(is_far, next_periods - 1, np.minimum(next_periods - 1, state.span.last))
+        origins = np.where(is_named, origins, latest)
+        if (origins - latest).max() > _LONGEST_PAUSE:
+            raise InputError(
+                Setting("future"),
+                f" begins over {_LONGEST_PAUSE:,} periods after a series' last value.",
+            )
     steps = np.arange(1, state.horizon + 1)
     if reader.encoder is None:
         if rows is not None and not is_named.any():

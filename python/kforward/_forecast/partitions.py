@@ -109,6 +109,9 @@ def _forecast_partition(
     if not len(rows):
         return meta
     own = clone(model).fit(rows.reset_index(drop=True))
-    future = future if future is not None and len(future) else None
+    if future is not None and not len(future):
+        if not own.report().inputs:  # Then it only says which series are wanted.
+            return meta
+        future = None
     made = own.forecast(future, levels=shares[0], quantiles=shares[1])
     return made.astype({name: kind for name, kind in meta.dtypes.items() if kind != "category"})

@@ -198,6 +198,12 @@ class Forecaster(Stateful[Learned]):
             is the median outcome or, for counts that are mostly noise, the mean.
         """
         columns = settings.quantile_columns(levels, quantiles)
+        if isinstance(future, int | np.integer):
+            raise InputError(
+                "future must be a table. The number of periods is the model's ",
+                Setting("horizon"),
+                ".",
+            )
         with self._lock:
             state = self._current()
             if state.core is None:
@@ -292,7 +298,10 @@ class Forecaster(Stateful[Learned]):
         if (state := self._continued()) is None:
             state, rows = self._begin(table)
             return state, rows, state.reader
-        return state, *state.reader.read(table, state.settings, "The table", learn=True)
+        rows, reader = state.reader.read(table, state.settings, "The table", learn=True)
+        return state, *(
+            state.placed(rows, reader) if reader.time.kind == "rows" else (rows, reader)
+        )
 
 
 @contextmanager

@@ -207,6 +207,24 @@ class Learned(State):
         self.backtested |= bool(backtest)
         return cast(Floats, made)
 
+    def placed(self, rows: Rows, reader: PanelReader) -> tuple[Rows, PanelReader]:
+        """Rows with no times go on from the last, unless they are the whole history again. That
+        shows in the latest values, if those vary enough to be no mere pattern."""
+        steps = reader.series.steps(rows.series)
+        known = self.core.held(rows.series, cast(Clock, self.clock).periods(reader.time, steps))[
+            :, 0
+        ]
+        known, again = known[is_known := known == known], rows.values[is_known]
+        if (
+            len(np.unique(known)) < max(8, len(known) / (4 * len(reader.series)))
+            or (known != again).any()
+        ):
+            return rows, reader
+        counts = np.bincount(rows.series, minlength=len(reader.series))
+        return replace(rows, times=steps), replace(
+            reader, row_counts=np.maximum(counts, reader.row_counts - counts)
+        )
+
     def is_all_in(self, rows: Rows, reader: PanelReader) -> bool:
         """Whether these rows have as many old values as it has learned."""
         periods = cast(Clock, self.clock).periods(reader.time, rows.times)

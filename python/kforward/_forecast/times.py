@@ -42,7 +42,7 @@ class TimeColumn:
 
     name: str
     kind: str
-    unit: str = ""  # Of a datetime or a duration; a period's frequency; or "M" or "D" for digits.
+    unit: str = ""  # Of a datetime or a duration; a period's frequency; or M, W or D for digits.
     zone: str | None = None  # As in a Calendar.
     shown_zone: str | None = None  # As the frame's type spells it.
     date_order: str | None = None
@@ -204,6 +204,8 @@ class TimeColumn:
         ticks = np.round(times * 1e6).astype(np.int64).view("M8[us]" if self.is_dated else "m8[us]")
         if self.kind == "digits":
             months, days = ticks.astype("M8[M]"), ticks.astype("M8[D]")
+            if self.unit == "W":
+                return _weeks(days.view(np.int64))
             digits = (1970 + months.view(np.int64) // 12) * 100 + months.view(np.int64) % 12 + 1
             return np.asarray(
                 digits if self.unit == "M" else digits * 100 + (days - months).astype(int) + 1
@@ -225,22 +227,34 @@ def _holds_numbers(cells: Any) -> bool:
 
 
 def _unit_of_digits(numbers: Floats) -> str:
-    """Whether whole numbers are dates such as 202401 or 20240131."""
-    for unit, scale in (("M", 100), ("D", 10_000)):
-        if 1900 * scale < numbers.min() and numbers.max() < 2200 * scale:
-            return "" if np.isnan(_from_digits(numbers, unit)).any() else unit
+    """Whether whole numbers are dates such as 202401, week 202452 or 20240131."""
+    for unit, scale in (("M", 100), ("W", 100), ("D", 10_000)):
+        is_in_range = 1900 * scale < numbers.min() and numbers.max() < 2200 * scale
+        if is_in_range and not np.isnan(_from_digits(numbers, unit)).any():
+            return unit
     return ""
 
 
 def _from_digits(numbers: Floats, unit: str) -> Floats:
     """NaN for one that is no date."""
     digits = np.nan_to_num(numbers).clip(0, 99_999_999).astype(np.int64)
-    months, day = (digits, 1) if unit == "M" else np.divmod(digits, 100)
+    months, day = (digits, 1) if unit != "D" else np.divmod(digits, 100)
     year, month = np.divmod(months, 100)
+    if unit == "W":  # The first week of ISO 8601 has 4 January in it.
+        fourth = (year - 1970).view("M8[Y]").astype("M8[D]").view(np.int64) + 3
+        monday = fourth - (fourth + 3) % 7 + 7 * (month - 1)
+        return np.where(_weeks(monday) == digits, monday * float(DAY), np.nan)
     start = (12 * (year - 1970) + month - 1).view("M8[M]")
     date = start.astype("M8[D]") + np.asarray(day - 1).astype("m8[D]")
     is_date = (year >= 1000) & (month >= 1) & (month <= 12) & (date.astype("M8[M]") == start)
     return np.where(is_date, date.view(np.int64) * float(DAY), np.nan)
+
+
+def _weeks(mondays: NDArray[np.int64]) -> NDArray[np.int64]:
+    thursdays = (mondays + 3).view("M8[D]")
+    years = thursdays.astype("M8[Y]")
+    weeks = (thursdays - years).view(np.int64) // 7 + 1
+    return np.asarray((1970 + years.view(np.int64)) * 100 + weeks)
 
 
 @lru_cache(maxsize=256)
