@@ -169,7 +169,8 @@ void Filter::note_error(double deviations, Index phase) {
   const double size = 1.25 * std::abs(last_error_);
   update_mean(recent_error_, size, age(), 0.15);
   slow_error_ += 0.05 * (size - slow_error_);
-  if (age() <= 2 * season) return;
+  // A deviation from a handful of errors makes wild sizes, which a phase would remember for long.
+  if (age() <= season + std::max<Index>(season, 8)) return;
   update_mean(phase_errors_[phase], std::clamp(last_error_ * last_error_, 0.01, 25.0),
               age() / season + 8, 0.03);
 }
@@ -342,8 +343,9 @@ Outlook Filter::outlook(const FilterDesign& design, Index origin, Index steps) c
   }
   // A slow series' logarithms already give its high seasons their larger errors.
   const double by_phase = 0.8 * (bank.is_quick() ? 1 : 1 - made.log_share);
+  const double usual = phase_errors_.mean();  // The size of all is in the deviations.
   for (Index h = 0; h < steps; ++h)
-    made.unrest[h] = std::sqrt(1 + by_phase * (phase_errors_[phases[h]] - 1));
+    made.unrest[h] = std::sqrt(1 + by_phase * (phase_errors_[phases[h]] / usual - 1));
   double row[kMostRegressors];
   std::fill_n(row, count, 0.0);
   for (Index h = 0; h < steps && design.regressors() > 0; ++h) {

@@ -56,7 +56,7 @@ class TimeColumn:
             reading.as_list(cells),
         )
         dtype = getattr(cells, "dtype", None)
-        unit = getattr(dtype, "time_unit", "us")
+        unit = getattr(dtype, "time_unit", getattr(first, "unit", "us"))
         if isinstance(dtype, nw.Categorical | nw.Enum):
             column = inference.column_of(name, [first, *rest], USUAL_SPELLING)
         if isinstance(column, Calendar) and not column.clock:
