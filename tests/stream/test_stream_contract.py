@@ -210,7 +210,7 @@ def test_bad_parameters_are_named(parameters, message):
 def test_rows_in_a_misleading_order_get_a_warning():
     X, y = shop(60)
     with pytest.warns(UserWarning, match="'at' runs backwards"):
-        kf.StreamRegressor().fit(X[::-1], y[::-1])
+        kf.StreamRegressor().prequential(X[::-1], y[::-1])
     with pytest.warns(UserWarning, match="sorted by class"):
         kf.StreamClassifier().fit(X, np.arange(60) // 20)
 

@@ -13,7 +13,8 @@ from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Call, O
 from kforward._models.reader import Reader
 from kforward._stream import mistakes
-from kforward._stream.reader import StreamReader, core_rows
+from kforward._stream.order import time_order
+from kforward._stream.reader import FirstStreamReader, StreamReader, core_rows
 from kforward._table.raw import Raw
 
 _LARGEST_WEIGHT = 1e30
@@ -29,9 +30,17 @@ class StreamBatch(Batch[O]):
         cls, call: Call[O], rows: Raw, reader: Reader, y: Tabular, sample_weight: Tabular
     ) -> Batch[O]:
         outputs, labels, missing = call.kind.read(y, len(rows), True, call.known)
-        kept = arrays.rows_kept(mistakes.unlabelled(labels, missing))
+        missing = mistakes.unlabelled(labels, missing)
         weights = arrays.read_weights(sample_weight, len(rows), False)[0]
         weights = np.ones(len(rows)) if weights is None else np.minimum(weights, _LARGEST_WEIGHT)
+        encoder = cast(StreamReader, reader).encoder
+        times = encoder.times_in(rows) if call.request.whole else None
+        if times is not None and (order := time_order(times)) is not None:
+            encoder.after(rows)  # So that an error names a bad cell by the caller's row.
+            rows, reader = FirstStreamReader().read(rows.in_order(order), call.settings)
+            labels, weights = labels[order], weights[order]
+            missing = None if missing is None else missing[order]
+        kept = arrays.rows_kept(missing)
         labelled = slice(None) if kept is None else kept
         batch = cls(call, rows, labels[labelled], weights[labelled], reader, outputs, kept)
         batch.prepare()

@@ -16,6 +16,8 @@ from kforward._models.labels import Labels
 from kforward._models.outputs import Given
 from kforward._models.targets import Targets
 
+_MOST_CLASSES = 2000  # Each row costs time for every class.
+
 
 class StreamTarget(Targets):
     details: ClassVar = ("values", "deviations")  # The core's names for all that it can predict.
@@ -50,6 +52,11 @@ class StreamLabels(Labels):
         self, y: NDArray[Any], weights: Floats | None, given: Given, whole: bool
     ) -> tuple[Self, NDArray[Any], Floats | None]:
         classes, numbers, weights = super().prepare(y, weights, given, whole)
+        if len(classes) > max(len(self), _MOST_CLASSES):
+            raise InputError(
+                f"y would bring the classes to {len(classes):,}, and StreamClassifier takes at "
+                f"most {_MOST_CLASSES:,}. Check that y is not a column of identifiers or amounts."
+            )
         runs = 1 + np.count_nonzero(np.diff(numbers)) if whole else 0
         if len(numbers) >= 32 and runs == len(classes) > 1:
             warnings.warn(

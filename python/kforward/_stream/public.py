@@ -25,8 +25,8 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
     """Forecast one target from a raw table, with calibrated intervals.
 
     It encodes the table, finds which earlier targets are worth remembering, runs a few linear
-    models and networks, and mixes them by their recent errors. Rows are taken in the order given.
-    Any cell of X, and any target, may be missing.
+    models and networks, and mixes them by their recent errors. `fit` puts the rows in time order,
+    and other calls take them as given. Any cell of X, and any target, may be missing.
 
     Parameters
     ----------
@@ -164,7 +164,7 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
     """Classify the rows of a raw table as they come, with calibrated probabilities.
 
     It works as `StreamRegressor` does, with earlier labels as lags. A new class may come at any
-    time.
+    time, up to 2,000.
 
     Parameters
     ----------

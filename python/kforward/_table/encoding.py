@@ -180,6 +180,15 @@ class Encoder:
             encoder = encoder._with_inputs(inputs)
         return encoder
 
+    def times_in(self, X: Tabular) -> Floats | None:
+        """The rows' times, with NaN for a gap. A time of day does not say which row is older."""
+        if (n := self.time_input) is None or getattr(self.inputs[n], "clock", False):
+            return None
+        raw, places = self._matched(X)
+        encoder, own = self._with_first_values(raw, places)[0], places[n]
+        values = encoder._read(n, raw, own)
+        return np.where(values.gaps, np.nan, encoder.inputs[n].keys(values))
+
     def sized_for(self, raw: Raw, spare: int | None) -> "Encoder":
         """Of fixed width: having learned a whole table, with the features that it needs and some
         ``spare`` ones for later categories. With None, categories keep their number of features."""
@@ -212,7 +221,18 @@ class Encoder:
     def _read_block(
         self, raw: Raw, places: Sequence[int | None], fill: bool | None
     ) -> "tuple[Encoder, list[Any]]":
-        """The typed values. An input that has had only gaps takes the kind of its first value."""
+        """The typed values."""
+        encoder, starts = self._with_first_values(raw, places)
+        values = [encoder._read(n, raw, place) for n, place in enumerate(places)]
+        for row, n in starts if fill else ():  # A leading NA was a gap, as in a call of its own.
+            if row and isinstance(values[n], Words):
+                values[n] = concatenated([Words([None], np.zeros(row, np.intp)), values[n][row:]])
+        return encoder, values
+
+    def _with_first_values(
+        self, raw: Raw, places: Sequence[int | None]
+    ) -> "tuple[Encoder, list[tuple[int, int]]]":
+        """An input that has had only gaps takes the kind of its first value, at (row, input)."""
         starts, encoder = [], self
         for n, column in enumerate(self.inputs):
             if isinstance(column, Number) and column.is_undecided:
@@ -221,11 +241,7 @@ class Encoder:
         for row, n in sorted(starts):
             schema = inference.decided(encoder.schema, n, raw.cut(row, row + 1), places[n])
             encoder = self.with_schema(schema)
-        values = [encoder._read(n, raw, place) for n, place in enumerate(places)]
-        for row, n in starts if fill else ():  # A leading NA was a gap, as in a call of its own.
-            if row and isinstance(values[n], Words):
-                values[n] = concatenated([Words([None], np.zeros(row, np.intp)), values[n][row:]])
-        return encoder, values
+        return encoder, starts
 
     def _encode_block(
         self,

@@ -11,6 +11,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from numpy.typing import NDArray
 from scipy import sparse
 
 from kforward._base.errors import InputError
@@ -65,6 +66,16 @@ class Raw:
 
     def cut(self, start: int, stop: int) -> "Raw":
         return replace(self, rows=self.rows[start:stop])
+
+    def in_order(self, order: NDArray[np.intp]) -> "Raw":
+        """A copy with the rows in that order, by which its messages count them."""
+
+        def taken(cells: Any) -> Any:
+            return [cells[row] for row in order] if isinstance(cells, list) else cells[order]
+
+        index = [replace(level, read=partial(taken, level.read())) for level in self.index]
+        columns = [taken(self.cells(n)) for n in range(len(self.columns))]
+        return replace(self, columns=columns, rows=range(len(order)), index=tuple(index))
 
     def blocks(self, size: int) -> Iterator["Raw"]:
         return (self.cut(start, start + size) for start in range(0, len(self), size))
