@@ -1,5 +1,6 @@
 """--delay, --calendar and --estimator stream, against the same models in Python."""
 
+import json
 import signal
 import time
 
@@ -87,6 +88,36 @@ def test_the_baselines_know_only_the_targets_that_are_due(classifies, delay):
             assert np.bincount(due)[guess[1]] == np.bincount(due).max()
         elif len(due):
             assert guess == pytest.approx((due[-1], due.mean()))
+
+
+@pytest.mark.parametrize("delay", [0, 1, 5, 70])
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_previous_target_is_the_last_that_is_due_in_the_series(classifies, delay):
+    rng = np.random.default_rng(delay)
+    usable, series = rng.random(200) < 0.8, rng.choice(list("abcde"), 200)
+    targets = rng.choice(np.array([*"xyz"], object), 200) if classifies else rng.normal(size=200)
+    state, found = {}, []
+    for part in np.split(np.arange(200), [1, 2, 3, 9, 50, 51, 120]):
+        baselines, rows = Baselines(classifies, state, delay), part[usable[part]]
+        guesses, _ = baselines.prequential(targets[rows], usable[part], series[rows].tolist())
+        found += list(guesses[0])
+        state = json.loads(json.dumps(baselines.export()))
+    for row, guess in zip(np.flatnonzero(usable), found, strict=True):
+        due = np.flatnonzero(usable[: max(0, row - delay)])
+        own = due[series[due] == series[row]]
+        assert not len(due) or guess == targets[(own if len(own) else due)[-1]]
+
+
+def test_a_resumed_panel_is_scored_against_each_series_own_previous_target():
+    frame = sales(1200, gaps=False)
+    frame["sold"] += 500 * (frame.shop == "south")
+    options = ("--target", "sold", "--model", "m.kf", "--json")
+    result = run("learn", saved(frame[:800]), *options, *STREAM, "--by", "shop").json
+    steps = frame.groupby("shop").sold.diff().fillna(frame.sold.diff()).abs()
+    assert result["baselines"]["previous"]["mae"] == pytest.approx(steps[:800].mean())
+    result = run("learn", saved(frame[800:]), *options).json
+    expected = frame.groupby("shop").sold.diff().abs()[800:].mean()
+    assert result["baselines"]["previous"]["mae"] == pytest.approx(expected)
 
 
 def test_a_delay_gives_ridge_on_the_rows_that_are_due():
@@ -220,9 +251,11 @@ def test_options_that_do_not_fit_are_refused(options, cause):
     assert cause in refused("learn", saved(sales()), "--target", "sold", "--model", "m", *options)
 
 
-def test_compare_scores_each_model_as_learn_does():
+@pytest.mark.parametrize("order", [1, -1])
+def test_compare_scores_each_model_as_learn_does(order):
     common = (saved(sales()), "--target", "sold", "--delay", 3, "--json")
-    compared = run("compare", *common, "--estimator", "linear", *STREAM, "--by", "shop").json
+    first, second = [("--estimator", "linear"), STREAM][::order]
+    compared = run("compare", *common, *first, *second, "--by", "shop").json
     scores = {(r["estimator"], r["style"]): r["scores"] for r in compared["results"]}
     for entry, options in [
         (("stream", "auto"), (*STREAM, "--by", "shop")),
@@ -230,7 +263,8 @@ def test_compare_scores_each_model_as_learn_does():
     ]:
         alone = run("learn", *common, *options).json
         assert scores[entry] == pytest.approx(alone["scores"])
-        assert compared["baselines"]["previous"] == pytest.approx(alone["baselines"]["previous"])
+        baseline = "previous" if "--by" in options else "mean"  # The first goes by series.
+        assert compared["baselines"][baseline] == pytest.approx(alone["baselines"][baseline])
 
 
 @pytest.mark.parametrize("options", [(), STREAM])

@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from kforward._cli import models
 from kforward._cli.scores import Score
 from kforward._io.block import Block, Values
+from kforward._models.interface import Forecasting
 from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes
 from kforward._table.values import Mask
@@ -47,6 +49,16 @@ class Learner:
         """How many of the usable rows an interrupted call has kept."""
         taken = self.rows_taken - before
         return len(rows.y) * bool(taken) if self.is_stream else taken  # That takes all, or none.
+
+    def series_in(self, rows: Block) -> list[str] | None:
+        """A key for each usable row's series, if the user has named them. The row from which a
+        model finds some by itself depends on the blocks, and a score must not."""
+        if not (len(rows.y) and self.is_stream and self.model.get_params()["by"]):
+            return None
+        codes = cast(Forecasting, self.model)._series_in(rows.table(rows.usable))
+        distinct, places = np.unique(codes, axis=0, return_inverse=True)
+        keys = [" ".join(map(repr, own)) for own in distinct.tolist()]
+        return [keys[place] for place in places.ravel().tolist()]
 
     def prequential(self, rows: Block) -> Values:
         """The predictions of the usable rows."""

@@ -99,23 +99,25 @@ class Run:
         try:
             answers = [self.interrupts.step(partial(each.prequential, rows)) for each in learners]
         except StepCut:
-            return self._keep_start(rows, last.kept(rows, before))
+            return self._keep_start(rows, last.kept(rows, before), learners)
         # Nothing can be guessed before the first target is due, so those rows are not scored.
-        guesses, first = self._guess(rows)
+        guesses, first = self._guess(rows, learners)
         scores = [*(learner.score for learner in learners), *self.baseline_scores.values()]
         for score, predictions in zip(scores, [*answers, *guesses], strict=True):
             score.add(rows.y[first:], predictions[first:])
         self.learned += len(rows.y)
         return rows, answers[-1]
 
-    def _guess(self, rows: Block) -> tuple[list[Values], int]:
-        return self.baselines.prequential(rows.y, rows.usable[rows.holds_data()])
+    def _guess(self, rows: Block, learners: list[Learner]) -> tuple[list[Values], int]:
+        usable = rows.usable[rows.holds_data()]
+        series = next(filter(None, (learner.series_in(rows) for learner in learners)), None)
+        return self.baselines.prequential(rows.y, usable, series)
 
-    def _keep_start(self, rows: Block, count: int) -> tuple[Block, Values]:
+    def _keep_start(self, rows: Block, count: int, learners: list[Learner]) -> tuple[Block, Values]:
         """An interrupted model keeps the first rows of a step, but their predictions are lost."""
         start = rows.split_usable(count)[0]
         if count:
-            self._guess(start)
+            self._guess(start, learners)
             self.learned += count
             self.notes.add(f"Learned, but not scored, at Ctrl-C: {counted(count, 'row')}.")
         return start, np.ma.array(start.y, mask=True)

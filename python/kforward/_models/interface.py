@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from kforward._base.files import PathName
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan
+from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Results
@@ -51,6 +52,9 @@ class Regressing(Adaptable, Protocol):
 
 class Forecasting(Adaptable, Protocol):
     """The stream estimators."""
+
+    def _series_in(self, X: Tabular) -> Floats:
+        """For each row, the numbers that name its series."""
 
     def _ahead(self, level: float | None = None) -> Callable[[Tabular], tuple[Any, ...]]:
         """A `predict` whose calls each go on where the last one stopped, and that later learning

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from kforward._base.core import native
+from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.estimator import Estimator
 from kforward._stream.body import StreamBody, encoder_of
@@ -32,6 +33,13 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
         with self._lock:
             state = self._current()
             return make_report(state.body, encoder_of(state.spec), state.spec.classifier)
+
+    def _series_in(self, X: Tabular) -> Floats:
+        """See _models/interface.py."""
+        with self._lock:
+            state = self._current()
+            rows: Floats = state.reader.rows_to_predict(X, state.settings)[0]
+            return rows[:, state.body.core.describe("columns")[0].ravel().astype(int)]
 
     def _ahead(self, level: float | None = None) -> Callable[[Tabular], tuple[Any, ...]]:
         """See _models/interface.py."""
