@@ -21,8 +21,6 @@ struct Date {
   static Date of(double seconds);
   static Index first_day(Index month);  // In days since 1970.
 
-  Index days_in_month() const { return first_day(month + 1) - first_day(month); }
-
   Index month;  // Since January 1970.
   Index day;    // From 1.
 };
@@ -49,7 +47,6 @@ struct Frequency {
   Index place(Index period) const {
     return offsets.rows() == 0 ? period : period + std::lround(offset_at(time_of(period)) / step);
   }
-  double wall_time(Index period) const { return time_of(period) + offset_at(time_of(period)); }
   // The lengths, in periods and rising, of the cycles that the calendar has at this frequency.
   std::vector<double> seasons() const;
   bool is_daily() const { return dated && months == 0 && step == kDay; }

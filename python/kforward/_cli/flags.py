@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Annotated
 
@@ -29,6 +29,23 @@ def word(part: Setting | Remedy) -> str:
     if part.name not in {*_flagged(), *(field.name for field in fields(Learn))}:
         return str(part)
     return flag(part.name) if part.value is ... else f"{flag(part.name)} {part.value}"
+
+
+@contextlib.contextmanager
+def in_flags(spellings: Mapping[str, str], none: str = "None") -> Iterator[None]:
+    """For a command in which every setting is a flag: of its own name, or one of ``spellings``.
+    ``none`` is its word for the value None."""
+
+    def own_word(part: Setting | Remedy) -> str:
+        if isinstance(part, Remedy):
+            return word(part)
+        name = spellings.get(part.name, flag(part.name))
+        return name if part.value is ... else f"{name} {none if part.value is None else part.value}"
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.worded(own_word), row=error.row, column=error.column) from None
 
 
 def _flagged() -> dict[str, tuple[Parameter[object], str]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from kforward._cli import models
 from kforward._cli.scores import Score
+from kforward._data.keys import distinct_rows, group_keys
 from kforward._io.block import Block, Values
 from kforward._models.interface import Forecasting
 from kforward._table.encoding import Encoder
@@ -56,9 +57,9 @@ class Learner:
         if not (len(rows.y) and self.is_stream and self.model.get_params()["by"]):
             return None
         codes = cast(Forecasting, self.model)._series_in(rows.table(rows.usable))
-        distinct, places = np.unique(codes, axis=0, return_inverse=True)
-        keys = [" ".join(map(repr, own)) for own in distinct.tolist()]
-        return [keys[place] for place in places.ravel().tolist()]
+        firsts, places = distinct_rows(group_keys([*codes.T]))
+        keys = [" ".join(map(repr, own)) for own in codes[firsts].tolist()]
+        return [keys[place] for place in places.tolist()]
 
     def prequential(self, rows: Block) -> Values:
         """The predictions of the usable rows."""

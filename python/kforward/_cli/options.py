@@ -142,6 +142,7 @@ _COVARIANCE = "classical (the default), white, newey-west or newey-west:LAGS."
 _STATISTICS = "What to write, such as coef,coef_std. Default: everything."
 _INTERCEPT = "--fit-intercept/--no-fit-intercept"
 _GAPS = "skip a row with a missing value (the default), or raise an error."
+_THREADS = "Threads; -1 for all. Default: 1."
 
 
 @dataclass(kw_only=True)
@@ -163,7 +164,7 @@ class Rolling(Reading):
     covariance: Annotated[str, option("NAME", _COVARIANCE)] = "classical"
     statistics: Annotated[_Texts, option("NAMES", _STATISTICS)] = None
     output: Annotated[str, option("FILE", _OUTPUT, "--output", "-o")] = "-"
-    n_jobs: Annotated[int | None, option("N", "Threads; -1 for all. Default: 1.")] = None
+    n_jobs: Annotated[int | None, option("N", _THREADS)] = None
     on_missing: Annotated[Literal["skip", "raise"], option("ACTION", _GAPS)] = "skip"
 
 
@@ -195,7 +196,7 @@ class Forecast(Reading):
     model: Annotated[_Text, option("FILE", _MODEL)] = None
     output: Annotated[str, option("FILE", _OUTPUT, "--output", "-o")] = "-"
     backtest: Annotated[_Text, option("FILE", _BACKTEST)] = None
-    n_jobs: Annotated[int | None, option("N", "Threads; -1 for all. Default: 1.")] = None
+    n_jobs: Annotated[int | None, option("N", _THREADS)] = None
 
 
 @dataclass(kw_only=True)

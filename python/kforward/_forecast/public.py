@@ -263,7 +263,8 @@ class Forecaster(Stateful[Learned]):
     @property
     def lateness_(self) -> int:
         """For how many of a series' last periods a late row or a correction is still taken."""
-        return self.report().lateness
+        with self._lock:
+            return self._current().lateness
 
     @property
     def n_series_(self) -> int:

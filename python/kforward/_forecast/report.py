@@ -93,7 +93,7 @@ def make_report(state: Learned) -> Report:
         frequency=None if state.clock is None else str(state.clock),
         seasons=[*state.seasons],
         inputs=[*state.reader.input_names],
-        lateness=state.core.lateness() if state.core else 0,
+        lateness=state.lateness,
     )
 
 

@@ -63,6 +63,10 @@ class Learned(State):
     def horizon(self) -> int:
         return HORIZON.of(self.settings.plan)
 
+    @property
+    def lateness(self) -> int:
+        return int(self.core.lateness()) if self.core else 0
+
     def threads(self) -> int:
         return thread_count(cast("int | None", self.settings.given["n_jobs"]))
 

@@ -269,12 +269,8 @@ class PanelReader(Reader):
                 raise CellError("is not a number")
             return reading.numbers_of(cells, USUAL_SPELLING, "").values
         except CellError as error:
-            (cell,) = reading.as_list(raw.cut(error.row, error.row + 1).cells(place))
-            where, fault = (
-                f"{raw.cite(error.row)}, column {shown(self.target)}",
-                error.fault.partition(", unlike")[0],
-            )
-            message = f"{raw.title} has {shown(cell)} at {where}, which {fault}."
+            fault = error.fault.partition(", unlike")[0]
+            message = raw.bad_cell(error.row, place, self.target, fault)
             raise InputError(message, row=error.row, column=self.target) from None
 
     def _steps(self, series: Wholes, count: int) -> tuple[Floats, Wholes]:

@@ -33,7 +33,7 @@ from kforward._table.words import USUAL_SPELLING
 _YEAR = 365 * DAY
 _MOST_CHANGES = 2000
 _DATED = ("datetime", "date", "period", "digits")
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TICKS = ("s", "ms", "us", "ns")
 
 
 @dataclass(frozen=True)
@@ -118,9 +118,7 @@ class TimeColumn:
                 raise CellError("is no time. Remove the row, or fill it in", int(gaps.argmax()))
         except CellError as error:
             row = error.row if rows is None else int(rows[error.row])
-            (cell,) = reading.as_list(raw.cut(row, row + 1).cells(place))
-            where = f"{raw.cite(row)}, column {shown(self.name)}"
-            message = f"{raw.title} has {shown(cell)} at {where}, which {error.fault}."
+            message = raw.bad_cell(row, place, self.name, error.fault)
             raise InputError(message, row=row, column=self.name) from None
         return times, after
 

@@ -311,9 +311,7 @@ class Encoder:
         try:
             return column.read(raw.cells(place), self._schema.spelling)
         except CellError as error:
-            (cell,) = reading.as_list(raw.cut(error.row, error.row + 1).cells(place))
-            where = f"{raw.cite(error.row)}, column {shown(column.name)}"
-            parts: list[Part] = [f"{raw.title} has {shown(cell)} at {where}, which {error.fault}."]
+            parts: list[Part] = [raw.bad_cell(error.row, place, column.name, error.fault)]
             if error.may_be_category and self._owner == "TableEncoder":
                 parts += [f" {_IF_CATEGORIES}, name it in ", Setting("categorical"), "."]
             elif error.may_be_category and self._schema.target is None:

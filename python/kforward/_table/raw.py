@@ -18,7 +18,7 @@ from kforward._base.errors import InputError
 from kforward._data import arrays
 from kforward._data.frames import Tabular, as_array, as_series, column_names, single_values
 from kforward._table.notes import shown
-from kforward._table.reading import is_period
+from kforward._table.reading import as_list, is_period
 
 UNNAMED_INDEX = "index"  # As reset_index calls it.
 
@@ -91,6 +91,12 @@ class Raw:
     def cite(self, row: int) -> str:
         row = self.rows[row]
         return f"{self.places[0]} {self.places[1][row]}" if self.places else f"row {row}"
+
+    def bad_cell(self, row: int, place: int | None, name: str, fault: str) -> str:
+        """The sentence that shows a cell, says where it is, and what is wrong with it."""
+        (cell,) = as_list(self.cut(row, row + 1).cells(place))
+        where = f"{self.cite(row)}, column {shown(name)}"
+        return f"{self.title} has {shown(cell)} at {where}, which {fault}."
 
     @property
     def shown_names(self) -> tuple[str, ...]:

@@ -1,8 +1,7 @@
 """kforward forecast."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kforward._base.errors import InputError, Remedy, Setting
+from kforward._base.errors import InputError
 from kforward._cli import flags, output, paths, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.model_file import ModelFile
@@ -29,7 +28,7 @@ from kforward._table.notes import Notes, listed, shown
 from kforward._table.raw import Raw
 from kforward._table.schema import Schema
 
-_FLAGS = {"levels": "level", "quantiles": "quantile"}
+_FLAGS = {"levels": "--level", "quantiles": "--quantile"}
 
 
 def forecast(options: Forecast) -> int:
@@ -44,7 +43,7 @@ def forecast(options: Forecast) -> int:
         "levels": options.level or (() if options.quantile else 0.9),
         "quantiles": options.quantile or (),
     }
-    with transaction() as files, _in_flags():
+    with transaction() as files, flags.in_flags(_FLAGS):
         stored = None if options.model is None else ModelFile(options.model, files)
         model, schema = _load(stored.path) if stored and stored.exists else (None, None)
         file = open_file(
@@ -216,20 +215,6 @@ def _number(text: str) -> Any:
     with suppress(ValueError):
         return float(text)
     return text
-
-
-@contextmanager
-def _in_flags() -> Iterator[None]:
-    def word(part: Setting | Remedy) -> str:
-        if isinstance(part, Remedy):
-            return flags.word(part)
-        name = flags.flag(_FLAGS.get(part.name, part.name))
-        return name if part.value is ... else f"{name} {part.value}"
-
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.worded(word), row=error.row, column=error.column) from None
 
 
 def _write(path: str, made: pa.Table, files: Transaction) -> None:

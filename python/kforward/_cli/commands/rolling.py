@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kforward._base.errors import InputError, Remedy, Setting
+from kforward._base.errors import InputError
 from kforward._cli import flags, output, paths, report
 from kforward._cli.interrupts import Interrupts
 from kforward._cli.options import Rolling
@@ -24,7 +24,7 @@ from kforward._table.notes import counted, listed, shown
 from kforward._table.raw import Raw
 
 _ROWS_WRITTEN_TOGETHER = 2**16
-_FLAGS = {"y": "target", "sample_weight": "weight"}
+_FLAGS = {"X": "DATA", "y": "--target", "sample_weight": "--weight"}
 
 
 def rolling(options: Rolling) -> int:
@@ -109,7 +109,7 @@ def _read(file: TableFile, roles: dict[str, list[int]], options: Rolling) -> tup
 def _fit(raw: Raw, file: TableFile, roles: dict[str, list[int]], options: Rolling) -> RollingFit:
     names = {role: [file.label(place) for place in places] for role, places in roles.items()}
     extents = {"window": options.window, "half_life": options.half_life}
-    try:
+    with flags.in_flags(_FLAGS, none="all"):
         return function.rolling(
             raw,
             names["target"] if len(names["target"]) > 1 else names["target"][0],
@@ -123,8 +123,6 @@ def _fit(raw: Raw, file: TableFile, roles: dict[str, list[int]], options: Rollin
             n_jobs=options.n_jobs,
             **{name: _extent(text) for name, text in extents.items() if text is not None},
         )
-    except InputError as error:
-        raise InputError(error.worded(_word), row=error.row, column=error.column) from None
 
 
 def _extent(text: str) -> Any:
@@ -132,13 +130,6 @@ def _extent(text: str) -> Any:
         with suppress(ValueError):
             return kind(text)
     return None if text == "all" else text
-
-
-def _word(part: Setting | Remedy) -> str:
-    if isinstance(part, Remedy):
-        return flags.word(part)
-    name = "DATA" if part.name == "X" else flags.flag(_FLAGS.get(part.name, part.name))
-    return name if part.value is ... else f"{name} {'all' if part.value is None else part.value}"
 
 
 def _write(writer: output.Writer, block: Block, results: tuple[Any, ...]) -> None:
