@@ -278,3 +278,11 @@ def test_a_gap_of_ten_months_gives_no_wild_forecast():
     table = pd.read_csv(or_skip(data_sets.path)("forecasting/metro_traffic.csv.gz"), usecols=[0, 1])
     made = kf.Forecaster(24, target="traffic_volume").backtest(table)[500:]
     assert made["forecast"].max() < 1.25 * table["traffic_volume"].max()
+
+
+@pytest.mark.parametrize("days", [60, 350, 800])
+def test_a_steep_line_is_continued(days):
+    y = 2.0 * np.arange(days) + np.random.default_rng(0).normal(0, 0.5, days)
+    table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=days), "y": y})
+    found = kf.Forecaster(60).fit(table).forecast()["forecast"]
+    assert np.abs(found - 2 * np.arange(days, days + 60)).max() < 2

@@ -61,10 +61,11 @@ Matrix Bank::usual_members(Index season) {
     }
     append_rows(members, member);
   }
-  if (season == 1) {  // A straight line of any slope, which needs strong evidence.
-    member << 1, 0, 100, 0, 0, 0;
-    append_rows(members, member);
-  }
+  // A straight line of any slope, which needs strong evidence. With seasons it takes the place of
+  // the first with a slope, so that the lanes stay full.
+  member << 1, 0, 100, 0, 200 * (season > 1), 0;
+  if (season == 1) append_rows(members, member);
+  if (season > 1) members.row(8) = member;
   return members;
 }
 
@@ -85,6 +86,7 @@ Bank::Bank(Matrix members, Index season)
   for (Vector& prior : priors_) prior.setZero(size());
   for (Index k = 0; k < size(); ++k) {
     tabulate(k);
+    if (members_(k, kFirstSlope) > 1) line_ = k;
     const bool trends = members_(k, kFirstSlope) > 0;
     priors_[0][k] = members_(k, kDriftShock) > 0 ? -1 : members_(k, kFirstSlope) > 1 ? -4 : 0;
     priors_[1][k] =
@@ -242,8 +244,16 @@ void Bank::weigh(const State& state, double least, bool counts, double* variance
   for (Index k = 0; k < count; ++k) logs[k] = variances[k] = squares[k] * share + least;
   kernels::log(logs, count);
   for (Index k = 0; k < count; ++k) {
-    logs[k] = power * (errors * logs[k] + state.log_variances.data()[k]) + prior[k];
+    logs[k] = power * (errors * logs[k] + state.log_variances.data()[k]);
   }
+  // A long line with nothing but noise around it is rare enough to be taken at its full likelihood.
+  double lead = HUGE_VAL;
+  for (Index k = 0; k < count && line_ >= 0; ++k) {
+    if (k != line_) lead = std::min(lead, logs[line_] - logs[k]);
+  }
+  if (line_ >= 0 && lead > 0 && !counts && state.age > 40)
+    logs[line_] += lead * (1 / temper(state) - 1);
+  for (Index k = 0; k < count; ++k) logs[k] += prior[k];
 }
 
 void Bank::forecast(const State& state, const double* weights, const double* variances,

@@ -80,6 +80,7 @@ class Bank {
 
   Matrix members_;
   kernels::Smoothers shape_;
+  Index line_ = -1;  // The member that is a straight line.
   // These have a row for each age. The last serves for all later ones.
   Matrix gains_, log_variances_, terms_;
   Vector priors_[2];  // The logarithms of the members' weights, for other series and for counts.

@@ -10,10 +10,11 @@ namespace kforward::series {
 namespace {
 
 constexpr double kReferenceRate = 0.05;  // Of the plain filter's level and season.
+constexpr Index kTrendCycles = 3;
 
 }  // namespace
 
-Effects::Effects(Index regressors, Index season) : season_(season) {
+Effects::Effects(Index regressors, Index season, bool has_slopes) : season_(season) {
   if (regressors == 0) return;
   const Index width = regressors + 1;
   coefficients_.setZero(regressors);
@@ -21,6 +22,7 @@ Effects::Effects(Index regressors, Index season) : season_(season) {
   levels_.setZero(width);
   seasons_.setZero(season * width);
   last_errors_.setZero(width);
+  firsts_ = slopes_.setZero(has_slopes ? width : 0);
   sums_.setZero((width + 1) * (width + 1));
 }
 
@@ -42,12 +44,38 @@ bool Effects::is_novel(const double* regressors, Index count, Index phase) const
   return false;
 }
 
+bool Effects::has_trend() const { return steady_cycles_ == kTrendCycles; }
+
+// A slope is the mean one since the first row, between rows of the same phase. If the target's
+// first cycles rise alike, the filter starts again with those.
+void Effects::follow_trend(const double* row) {
+  const Index width = size() + 1, cycles = age_ / season_;
+  const double rise = row[size()] - std::exchange(cycle_start_, row[size()]);
+  if (cycles == 0) return void(std::copy_n(row, width, firsts_.data()));
+  if (cycles <= kTrendCycles) {
+    const double mean = (row[size()] - firsts_[size()]) / static_cast<double>(cycles);
+    steady_cycles_ += std::abs(rise - mean) < 0.15 * std::abs(mean);
+    if (has_trend()) {
+      for (Vector* part : {&seasons_, &last_errors_, &sums_}) part->setZero();
+      squares_ = lagged_products_ = 0;
+    }
+  }
+  const double lag =
+      std::min(static_cast<double>(age_ - kTrendCycles * season_), 1 / kReferenceRate) / 2;
+  for (Index j = 0; j < width && has_trend(); ++j) {
+    const double slope = (row[j] - firsts_[j]) / static_cast<double>(age_);
+    levels_[j] += lag * (slope - std::exchange(slopes_[j], slope));
+  }
+}
+
 void Effects::learn(const double* row, Index phase, bool at_once, std::pair<Index, Index> idle) {
   const Index count = size(), width = count + 1;
   if (count == 0) return;
-  if (age_++ == 0) std::copy_n(row, width, levels_.data());
-  const Index cycles = (age_ - 1) / season_;
-  const double level_rate = std::max(kReferenceRate, 1 / static_cast<double>(age_));
+  if (slopes_.size() > 0 && age_ % season_ == 0) follow_trend(row);
+  const Index age = ++age_ - (has_trend() ? kTrendCycles * season_ : 0);
+  if (age == 1) std::copy_n(row, width, levels_.data());
+  const Index cycles = (age - 1) / season_;
+  const double level_rate = std::max(kReferenceRate, 1 / static_cast<double>(age));
   const double season_rate =
       season_ == 1
           ? 0
@@ -62,6 +90,7 @@ void Effects::learn(const double* row, Index phase, bool at_once, std::pair<Inde
     last_residual += factor * last_errors_[j];
     white[j] = error - correlation * std::exchange(last_errors_[j], error);
   }
+  for (Index j = 0; j < slopes_.size(); ++j) levels_[j] += slopes_[j];
   if (cycles == 0) return;  // Its errors are the seasons themselves.
   squares_ = 0.995 * squares_ + residual * residual;
   lagged_products_ = 0.995 * lagged_products_ + residual * last_residual;
@@ -112,8 +141,9 @@ void Effects::refit(std::pair<Index, Index> idle) {
 
 void Effects::archive(RecordArchive& record) {
   record(age_, fitted_age_, coefficients_, offsets_, levels_, seasons_, last_errors_, sums_,
-         squares_, lagged_products_);
-  record.require(fitted_age_ <= age_);
+         squares_, lagged_products_, firsts_, slopes_, cycle_start_, steady_cycles_);
+  record.require(fitted_age_ <= age_ && steady_cycles_ <= kTrendCycles &&
+                 (!has_trend() || age_ > kTrendCycles * season_));
 }
 
 }  // namespace kforward::series

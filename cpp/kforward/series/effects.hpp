@@ -18,7 +18,9 @@ constexpr Index kMostInputs = 256, kMostRegressors = kMostInputs + 32;
 
 class Effects {
  public:
-  Effects(Index regressors, Index season);
+  // A steep trend would pass for the effect of slow regressors. With those, the plain filter
+  // `has_slopes` to take it out.
+  Effects(Index regressors, Index season, bool has_slopes);
 
   Index size() const { return coefficients_.size(); }
   const double* coefficients() const { return coefficients_.data(); }
@@ -38,6 +40,8 @@ class Effects {
   void archive(RecordArchive& record);
 
  private:
+  bool has_trend() const;
+  void follow_trend(const double* row);
   double error_of(const double* row, Index phase, Index column) const;
   void refit(std::pair<Index, Index> idle);
 
@@ -46,7 +50,9 @@ class Effects {
   Index fitted_age_ = 0;
   Vector coefficients_, offsets_;
   // Each of these has a number for every column of a row, and the seasons have that for each phase.
-  Vector levels_, seasons_, last_errors_;
+  Vector levels_, seasons_, last_errors_, firsts_, slopes_;
+  double cycle_start_ = 0;  // The target there.
+  Index steady_cycles_ = 0;
   Vector sums_;  // Of the products of [errors, 1], a lower triangle in a square.
   double squares_ = 0, lagged_products_ = 0;  // Of the residuals.
 };

@@ -45,8 +45,12 @@ Index phase_in(double season, Index place) {
 }  // namespace
 
 Filter::Filter(const FilterDesign& design)
-    : scales_{{design.bank.blank(), Effects(design.regressors(), design.bank.season()), {}},
-              {design.bank.blank(), Effects(design.regressors(), design.bank.season()), {}}},
+    : scales_{{design.bank.blank(),
+               Effects(design.regressors(), design.bank.season(), design.year > 0),
+               {}},
+              {design.bank.blank(),
+               Effects(design.regressors(), design.bank.season(), design.year > 0),
+               {}}},
       phase_errors_(Vector::Ones(design.bank.season())),
       inputs_(design.inputs) {
   Index size = 0;
