@@ -1,6 +1,5 @@
 """--delay, --calendar and --estimator stream, against the same models in Python."""
 
-import json
 import signal
 import time
 
@@ -12,7 +11,6 @@ from helpers import assert_close
 
 import kforward as kf
 from kforward._cli import models
-from kforward._cli.scores import Baselines
 
 STREAM = ("--estimator", "stream")
 
@@ -68,44 +66,25 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("delay", [0, 1, 5, 70])
-@pytest.mark.parametrize("classifies", [False, True])
-def test_the_baselines_know_only_the_targets_that_are_due(classifies, delay):
-    rng = np.random.default_rng(delay)
-    usable = rng.random(200) < 0.8
-    targets = rng.integers(3, size=200) if classifies else rng.normal(size=200)
-    state, found = {}, []
-    for part in np.split(np.arange(200), [1, 2, 3, 9, 50, 51, 120]):
-        baselines = Baselines(classifies, state, delay)
-        guesses, blind = baselines.prequential(targets[part][usable[part]], usable[part])
-        found += [None] * blind + list(zip(*guesses, strict=True))[blind:]
-        state = baselines.export()
-    for row, guess in zip(np.flatnonzero(usable), found, strict=True):
-        due = targets[: max(0, row - delay)][usable[: max(0, row - delay)]]
-        assert (guess is None) == (len(due) == 0)
-        if len(due) and classifies:
-            assert guess[0] == due[-1]
-            assert np.bincount(due)[guess[1]] == np.bincount(due).max()
-        elif len(due):
-            assert guess == pytest.approx((due[-1], due.mean()))
+@pytest.mark.parametrize("by", [("--by", "plant"), ()])
+def test_a_panel_is_scored_against_the_last_day_and_the_last_week_of_each_series(by):
+    days = pd.date_range("2024-01-01", periods=500).repeat(2)
+    y = np.array([20, 500]) + np.random.default_rng(0).normal(size=(500, 2)).cumsum(axis=0)
+    frame = pd.DataFrame({"day": days, "plant": ["a", "b"] * 500, "load": y.ravel()})
+    options = ("--target", "load", "--model", "m.kf", "--json")
+    run("learn", saved(frame[:100]), *options, *STREAM, *by)
+    found = run("learn", saved(frame[100:]), *options).json["baselines"]
+    for name, back in [("previous", 1), ("seasonal", 7)]:
+        assert found[name]["mae"] == pytest.approx(np.abs(y[50:] - y[50 - back : -back]).mean())
 
 
-@pytest.mark.parametrize("delay", [0, 1, 5, 70])
-@pytest.mark.parametrize("classifies", [False, True])
-def test_the_previous_target_is_the_last_that_is_due_in_the_series(classifies, delay):
-    rng = np.random.default_rng(delay)
-    usable, series = rng.random(200) < 0.8, rng.choice(list("abcde"), 200)
-    targets = rng.choice(np.array([*"xyz"], object), 200) if classifies else rng.normal(size=200)
-    state, found = {}, []
-    for part in np.split(np.arange(200), [1, 2, 3, 9, 50, 51, 120]):
-        baselines, rows = Baselines(classifies, state, delay), part[usable[part]]
-        guesses, _ = baselines.prequential(targets[rows], usable[part], series[rows].tolist())
-        found += list(guesses[0])
-        state = json.loads(json.dumps(baselines.export()))
-    for row, guess in zip(np.flatnonzero(usable), found, strict=True):
-        due = np.flatnonzero(usable[: max(0, row - delay)])
-        own = due[series[due] == series[row]]
-        assert not len(due) or guess == targets[(own if len(own) else due)[-1]]
+def test_a_length_of_time_is_a_delay_for_a_stream_alone():
+    y = np.random.default_rng(0).normal(size=300).cumsum()
+    path = saved(pd.DataFrame({"day": pd.date_range("2024-01-01", periods=300), "load": y}))
+    result = run("learn", path, "--target", "load", "--delay", "2d", "--json", *STREAM).json
+    assert (result["delay"], result["n_pending"], result["rows"]["scored"]) == ("2d", 3, 297)
+    assert result["baselines"]["previous"]["mae"] == pytest.approx(np.abs(y[3:] - y[:-3]).mean())
+    assert "only --estimator stream" in refused("learn", path, "--target", "load", "--delay", "2d")
 
 
 def test_a_resumed_panel_is_scored_against_each_series_own_previous_target():
@@ -113,7 +92,7 @@ def test_a_resumed_panel_is_scored_against_each_series_own_previous_target():
     frame["sold"] += 500 * (frame.shop == "south")
     options = ("--target", "sold", "--model", "m.kf", "--json")
     result = run("learn", saved(frame[:800]), *options, *STREAM, "--by", "shop").json
-    steps = frame.groupby("shop").sold.diff().fillna(frame.sold.diff()).abs()
+    steps = frame.groupby("shop").sold.diff().abs()
     assert result["baselines"]["previous"]["mae"] == pytest.approx(steps[:800].mean())
     result = run("learn", saved(frame[800:]), *options).json
     expected = frame.groupby("shop").sold.diff().abs()[800:].mean()
@@ -320,7 +299,8 @@ def test_a_time_may_be_a_plain_number(start, may_be_dates):
 )
 @pytest.mark.usefixtures("hearing_ctrl_c")
 def test_ctrl_c_counts_the_rows_that_the_model_kept(estimator, kind, kept, monkeypatch):
-    original = getattr(kf, kind).prequential
+    method = "prequential" if estimator == "linear" else "_beside_baselines"
+    original = getattr(getattr(kf, kind), method)
 
     def interrupted(model, X, y, **options):
         if not model.__sklearn_is_fitted__():
@@ -332,7 +312,7 @@ def test_ctrl_c_counts_the_rows_that_the_model_kept(estimator, kind, kept, monke
             time.sleep(0.01)
         return pytest.fail("The step was not cut.")
 
-    monkeypatch.setattr(getattr(kf, kind), "prequential", interrupted)
+    monkeypatch.setattr(getattr(kf, kind), method, interrupted)
     outcome = learned(sales(gaps=False), "--estimator", estimator, "--delay", 5, "--model", "m.kf")
     model = kf.load("m.kf")
     assert (outcome.status, model.n_samples_seen_, model.n_pending_) == (130, kept - 5, 5)

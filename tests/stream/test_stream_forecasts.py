@@ -7,13 +7,9 @@ from helpers import exported
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import log_loss
-from streams import NOISE_MAE, autoregression, coverage, mae, noise_inputs, shop
+from streams import NOISE_MAE, autoregression, coverage, mae, noise_inputs, regressor, shop
 
 import kforward as kf
-
-
-def regressor(**parameters):
-    return kf.StreamRegressor(random_state=0, **parameters)
 
 
 def classifier(**parameters):

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from streams import regressor
 
 import kforward as kf
 
@@ -31,10 +32,6 @@ def trend(days=203):
         {"at": pd.date_range("2024-01-01", periods=days), "sky": rng.choice(["sun", "rain"], days)}
     )
     return X, 2.0 * np.arange(days) + rng.normal(0, 0.1, days)
-
-
-def regressor(**parameters):
-    return kf.StreamRegressor(random_state=0, **parameters)
 
 
 @pytest.mark.parametrize("order", ORDERS)

@@ -4,8 +4,22 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+import kforward as kf
+
 # The mean absolute value of standard normal noise.
 NOISE_MAE = np.sqrt(2 / np.pi)
+
+
+def regressor(**parameters):
+    return kf.StreamRegressor(random_state=0, **parameters)
+
+
+def days(n, start="2024-01-01"):
+    return pd.DataFrame({"at": pd.date_range(start, periods=n)})
+
+
+def hours(n):
+    return pd.DataFrame({"at": pd.date_range("2024-01-01", periods=n, freq="h")})
 
 
 def autoregression(n, memory, seed=0):

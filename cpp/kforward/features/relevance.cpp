@@ -60,7 +60,8 @@ struct Matern {
 
 class MetricTrials {
  public:
-  MetricTrials(const StandardSample& sample, const RowVector& varies, Random& random, Team& team)
+  MetricTrials(const StandardSample& sample, const RowVector& varies, Index block_rows,
+               Random& random, Team& team)
       : targets_(sample.targets),
         weights_(sample.weights),
         varies_(varies),
@@ -74,7 +75,7 @@ class MetricTrials {
     Selection order = after_first(n, {});
     for (std::size_t i = order.size(); i > 1; --i)
       std::swap(order[i - 1], order[random.next() % i]);
-    const Index count = std::max<Index>(2, round_up(n, kKernelRows) / kKernelRows);
+    const Index count = std::max<Index>(2, round_up(n, block_rows) / block_rows);
     for (Index block = 0; block < count; ++block) {
       blocks_.emplace_back(order.begin() + block * n / count,
                            order.begin() + (block + 1) * n / count);
@@ -165,12 +166,12 @@ void keep_better(Trial& best, Trial other) {
 
 }  // namespace
 
-Relevance learn_relevance(const Transforms& transforms, const StandardSample& sample,
+Relevance learn_relevance(const Transforms& transforms, const StandardSample& sample, bool hurried,
                           Random& random, Team& team) {
   const RowVector varies = varying_columns(sample.rows);
   const Matrix standard = transforms.of(Transform::kStandard, sample.rows),
                ranks = transforms.of(Transform::kRanks, sample.rows);
-  const MetricTrials trials(sample, varies, random, team);
+  const MetricTrials trials(sample, varies, hurried ? kKernelRows / 4 : kKernelRows, random, team);
   const RowVector screened = screened_importance(ranks, sample, random, team);
   const auto start_on = [&](const Matrix& inputs) {
     Trial first = trials.run(inputs, varies);
@@ -183,7 +184,7 @@ Relevance learn_relevance(const Transforms& transforms, const StandardSample& sa
 
   const Matrix& inputs = ranked ? ranks : standard;
   const auto has_slopes = [&] { return sum_of_squares(best.slopes) > 1e-200; };
-  for (int round = 0; round < kMostRounds && has_slopes(); ++round) {
+  for (int round = 0; round < (hurried ? 2 : kMostRounds) && has_slopes(); ++round) {
     const double before = best.error;
     // The diagonal alone is the safer estimate, and the only one that wide tables can afford.
     Trial next = trials.run(inputs, column_squares(best.slopes));

@@ -24,7 +24,7 @@ struct Relevance {
   Vector errors;     // Of each row, squared, from a fit that did not see it.
 };
 
-Relevance learn_relevance(const Transforms& transforms, const StandardSample& sample,
+Relevance learn_relevance(const Transforms& transforms, const StandardSample& sample, bool hurried,
                           Random& random, Team& team);
 
 }  // namespace kforward

@@ -164,7 +164,7 @@ RelevantNodes::Drawn RelevantNodes::draw(const StandardSample& sample, Team& tea
   Random random(static_cast<std::uint64_t>(seed_));
   Drawn drawn(inputs(), heads());
   const Transforms& transforms = drawn.transforms = Transforms(sample.rows, sample.weights.data());
-  const Relevance relevance = learn_relevance(transforms, sample, random, team);
+  const Relevance relevance = learn_relevance(transforms, sample, settings().hurried, random, team);
   drawn.transform = relevance.transform;
   drawn.metric = relevance.metric;
   // Halfway between relevance and indifference. A column that has not varied gets the mean.

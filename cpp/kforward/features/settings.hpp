@@ -15,7 +15,10 @@ struct FeatureSettings {
   Arithmetic arithmetic = Arithmetic::kDouble;
   bool estimates_scale = false;  // Of the inputs, from the warm-up.
   Index warmup = 512;            // The rows for a scale. Relevant nodes take four times as many.
-  Index seed = 0;                // Of relevant nodes.
+  // For a model that is one of several, and is soon replaced: the nodes are drawn less often during
+  // the warm-up, and by a rougher measure of relevance.
+  bool hurried = false;
+  Index seed = 0;  // Of relevant nodes.
 };
 
 // The numbers that the caller has fixed.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kforward/series/seasons.hpp"
+
 namespace kforward::forecast {
 namespace {
 
@@ -48,15 +50,10 @@ Selection stretch_ends(const Panel& rows, Index series_count) {
 }  // namespace
 
 bool Settings::is_valid() const {
-  const auto is_season = [](double length) {
-    return length >= 2 && length <= series::kLongestSeason;
-  };
   const auto is_input = [&](Index column) { return column >= 0 && column < inputs; };
   return horizon > 0 && horizon <= series::kLongestHorizon && frequency.is_valid() &&
-         static_cast<Index>(seasons.size()) <= series::kMostSeasons &&
-         std::all_of(seasons.begin(), seasons.end(), is_season) &&
-         std::is_sorted(seasons.begin(), seasons.end()) && inputs >= 0 &&
-         inputs <= series::kMostInputs && std::all_of(numbers.begin(), numbers.end(), is_input);
+         series::are_seasons(seasons) && inputs >= 0 && inputs <= series::kMostInputs &&
+         std::all_of(numbers.begin(), numbers.end(), is_input);
 }
 
 // One series' way through a call.
@@ -125,7 +122,7 @@ void Forecaster::set_offsets(Matrix offsets) {
 
 bool Forecaster::is_timed(Index origin) const {
   const Index season = features_.season();
-  return season >= 24 && season != 52 && season <= 288 &&
+  return settings_.has_usual_origin && season >= 24 && season != 52 && season <= 288 &&
          series::floor_remainder(design_->frequency.place(origin) - settings_.usual_origin,
                                  season) == 0;
 }
@@ -148,7 +145,7 @@ double Forecaster::sampled_share(Index period, bool timed) const {
   const double so_far =
       series * static_cast<double>(1 + std::max<Index>(0, period - starts_.front()));
   const double usual = (features_.season() >= 24 ? 4 : 6) / static_cast<double>(settings_.horizon);
-  return std::min({1.0, most, std::max(usual, kOriginsBeforeSampling / so_far)});
+  return std::min({1.0, most, settings_.effort * std::max(usual, kOriginsBeforeSampling / so_far)});
 }
 
 Index Forecaster::judged_steps(Pool::Kind kind, Index period) const {

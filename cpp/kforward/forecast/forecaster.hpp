@@ -9,6 +9,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "kforward/forecast/pool.hpp"
 #include "kforward/online/call.hpp"
@@ -29,6 +30,8 @@ struct Settings {
   Index seed = 0;
   // A place (see Frequency) at whose time of day forecasts are expected to be asked for.
   Index usual_origin = -1;
+  bool has_usual_origin = true;
+  double effort = 1;  // A factor on the share of the origins that the ridges learn from.
 };
 
 // Rows of one series lie together, in the order of their periods, and no period comes twice.
@@ -53,6 +56,27 @@ struct Backtest {
 class Forecaster {
  public:
   static constexpr Index kNever = series::Frequency::kOff / 2;
+
+  // Periods and their values, in any order. Of two for one period, the later counts.
+  using Values = std::vector<std::pair<Index, double>>;
+
+  // The forecast of one series with no inputs, for any period after its latest value. Beyond the
+  // horizon it is the smoothers' alone.
+  class Glimpse {
+   public:
+    Index origin() const { return filter_.last_period(); }
+    series::Bank::Expectation at(Index period) const;
+    void write(Index steps, double* means, double* deviations) const;
+
+   private:
+    friend class Forecaster;
+    Glimpse(std::shared_ptr<const series::FilterDesign> design, series::Filter filter)
+        : design_(std::move(design)), filter_(std::move(filter)) {}
+
+    std::shared_ptr<const series::FilterDesign> design_;
+    series::Filter filter_;
+    Vector means_, deviations_;
+  };
 
   explicit Forecaster(const Settings& settings);
 
@@ -80,6 +104,13 @@ class Forecaster {
   void forecast(const std::int64_t* keys, const std::int64_t* origins, Index count,
                 const double* inputs, const std::vector<double>& shares, double* out,
                 Team& team) const;
+
+  // For a caller whose rows come one by one, and have no inputs. A value that is too late, or that
+  // is very far ahead, is left out.
+  void learn(const std::map<Key, Values>& values, Team& team);
+  // As if it had learned some `more`. Empty if the series has no value.
+  std::optional<Glimpse> glimpse(Key key, const Values& more, Team& team) const;
+  const std::vector<Key>& keys() const { return keys_; }
 
   void archive(Archive archive);
 

@@ -36,7 +36,8 @@ bool has_left_its_scale(const Vector& before, const Vector& after, const Vector&
 
 Model::Model(const ModelSettings& settings, ModelArrays arrays)
     : pipeline_(settings, std::move(arrays)),
-      warmup_(pipeline_.map().warmup_rows(), settings.inputs, settings.targets) {}
+      warmup_(pipeline_.map().warmup_rows(), settings.features.hurried, settings.inputs,
+              settings.targets) {}
 
 Model::Model(const Model&) = default;
 Model& Model::operator=(const Model&) = default;

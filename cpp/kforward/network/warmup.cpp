@@ -17,9 +17,9 @@ Selection sample_places(Index total, Index count) {
   return places;
 }
 
-Warmup::Warmup(Index length, Index features, Index targets)
+Warmup::Warmup(Index length, bool hurried, Index features, Index targets)
     : features_(features), held_(0, features + targets + 2) {
-  for (Index point = length; point > 0; point = point * 2 / 3)
+  for (Index point = length; point > 0; point = hurried && point >= 4 ? point / 4 : point * 2 / 3)
     points_.insert(points_.begin(), point);
 }
 

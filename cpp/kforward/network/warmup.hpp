@@ -16,8 +16,9 @@ Selection sample_places(Index total, Index count);
 
 class Warmup {
  public:
-  // The map is fitted at the full length, and at two thirds of it, and so on.
-  Warmup(Index length, Index features, Index targets);
+  // The map is fitted at the full length, and at two thirds of it, and so on; if `hurried`, at
+  // quarters.
+  Warmup(Index length, bool hurried, Index features, Index targets);
 
   bool active() const { return !points_.empty(); }
   Index length() const { return active() ? points_.back() : 0; }

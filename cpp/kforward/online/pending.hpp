@@ -1,9 +1,11 @@
 // Forecasts whose labels are not yet due, the oldest first.
 //
 // A forecast's age counts the rows of the stream from its own on, so the newest is 1. With a delay
-// of D, its label is due once its age is above D.
+// of D, its label is due once its age is above D. A delay may also be a length of time: the queue
+// is then kept in the order of the times, and the owner says which forecast is due.
 #pragma once
 
+#include <algorithm>
 #include <list>
 
 #include "kforward/base/records.hpp"
@@ -25,12 +27,36 @@ class Pending {
   Forecast& push(Forecast forecast) {
     return entries_.emplace_back(Entry{std::move(forecast), -elapsed_++});
   }
+  // The same, but before those that are `later` than it. Such a row is late, or begins a series.
+  template <class Later>
+  void insert(Forecast forecast, const Later& later) {
+    auto place = entries_.end();
+    if (!empty() && later(entries_.back()))
+      place = std::find_if(entries_.begin(), entries_.end(), later);
+    entries_.insert(place, Entry{std::move(forecast), -elapsed_++});
+  }
   // For rows that leave no forecast.
   void skip(Index rows) { elapsed_ += rows; }
 
-  // The oldest forecast if its label is due, or else null.
+  // The first forecast if its label is due, or else null. A rule takes a forecast and its age.
   Forecast* due(Index delay) { return has_due(delay) ? &entries_.front() : nullptr; }
-  bool has_due(Index delay) const { return !empty() && entries_.front().age + elapsed_ > delay; }
+  bool has_due(Index delay) const { return !empty() && age(entries_.front()) > delay; }
+  template <class Rule, class = std::enable_if_t<std::is_class_v<Rule>>>
+  Forecast* due(const Rule& is_due) {
+    return !empty() && is_due(entries_.front(), age(entries_.front())) ? &entries_.front()
+                                                                       : nullptr;
+  }
+  template <class Rule>
+  Index count_due(const Rule& is_due) const {
+    Index count = 0;
+    for (auto own = begin(); own != end() && is_due(*own, age(*own)); ++own) ++count;
+    return count;
+  }
+  Selection ages() const {
+    Selection all;
+    for (const Entry& entry : entries_) all.push_back(age(entry));
+    return all;
+  }
   void pop() { entries_.pop_front(); }
 
   // `blank` gives the sizes of a forecast's vectors.
@@ -42,11 +68,10 @@ class Pending {
     elapsed_ = 0;
     RecordArchive::list(archive, "rows", entries_, {std::move(blank), 0});
     archive.require(!empty(), "rows", "is empty");
-    Index older = Archive::kLargestCount + 1;
-    for (const Entry& entry : entries_) {
-      archive.require(entry.age > 0 && entry.age < older, "rows");
-      older = entry.age;
-    }
+    Selection all = ages();
+    std::sort(all.begin(), all.end());
+    archive.require(all.front() > 0 && std::adjacent_find(all.begin(), all.end()) == all.end(),
+                    "rows");
   }
 
  private:
@@ -59,8 +84,13 @@ class Pending {
     }
   };
 
+  Index age(const Entry& entry) const { return entry.age + elapsed_; }
+
   std::list<Entry> entries_;
   Index elapsed_ = 0;
+
+ public:
+  using Iterator = typename std::list<Entry>::const_iterator;
 };
 
 }  // namespace kforward

@@ -45,7 +45,8 @@ class Bands {
     has_labels_ = true;
     has_negative_ |= label < 0;
   }
-  void add_error(double error) { window_.add(error); }
+  void add_error(double error) { window_.add_together(error); }
+  void end_period() { window_.adapt(); }
   // For every error, with an outlier's already cut down.
   void add_size(double size) { update_mean(mean_square_, size * size, ++sizes_, 0.002); }
 
@@ -53,9 +54,9 @@ class Bands {
   double floor() const { return has_labels_ && !has_negative_ ? 0 : -HUGE_VAL; }
 
   // Both are infinite until there are errors enough.
-  Interval around(double forecast, double error_size, double level) const {
+  Interval errors(double error_size, double level) const {
     const auto [low, high] = window_.limits(level);
-    return {std::max(floor(), forecast + error_size * low), forecast + error_size * high};
+    return {error_size * low, error_size * high};
   }
   double deviation(double forecast, double error_size) const {
     const auto count = static_cast<double>(sizes_);

@@ -1,8 +1,5 @@
 #include "kforward/series/clock.hpp"
 
-#include "kforward/series/frequency.hpp"
-#include "kforward/stats/quantiles.hpp"
-
 namespace kforward::series {
 
 std::vector<Cycle> calendar_cycles(double interval) {
@@ -14,21 +11,10 @@ std::vector<Cycle> calendar_cycles(double interval) {
   }
   if (interval < kDay) cycles.push_back({kHour, 0, 24});
   if (interval < 7 * kDay) cycles.push_back({kDay, 0, 7});
+  if (interval < 2 * kDay) cycles.push_back(Cycle::day_of_month());
   // Months of equal length, whose edges the first and the last day of a real one stay clear of.
   if (interval >= kDay) cycles.push_back({kYear / 12, -kYear / 24, 12});
   return cycles;
-}
-
-void UsualStep::add(double previous, double time) {
-  if (previous == kNoTime || time == kNoTime) return;
-  backwards_ += time < previous;
-  if (time <= previous) return;
-  steps_.push_back(time - previous);
-  origin_ = time;
-}
-
-double UsualStep::interval() const {
-  return steps_.empty() || 4 * backwards_ > steps_.size() ? 0 : median(steps_);
 }
 
 }  // namespace kforward::series

@@ -1,7 +1,10 @@
-// The times of a series' rows: their usual interval, their order, and their places in cycles.
+// The times of a series' rows: their order, and their places in cycles.
 #pragma once
 
+#include <algorithm>
+
 #include "kforward/base/records.hpp"
+#include "kforward/series/frequency.hpp"
 
 namespace kforward::series {
 
@@ -9,12 +12,15 @@ constexpr double kNoTime = -0x1p53;
 
 // `period` steps of one `unit` each, from an origin.
 struct Cycle {
+  static Cycle day_of_month() { return {kDay, 0, 0}; }
+
   double unit = 1;
   double origin = 0;
   Index period = 0;  // 0 for a value that does not repeat, and is its own phase.
 
   double phase(double value) const {
-    if (period == 0 || value == kNoTime) return value;
+    if (value == kNoTime) return value;
+    if (period == 0) return unit == kDay ? day_in_month(value) : value;
     const double steps = std::floor((value - origin) / unit), length = static_cast<double>(period);
     return steps - length * std::floor(steps / length);
   }
@@ -26,39 +32,30 @@ struct Cycle {
     record(unit, origin, period);
     record.require(unit > 0);
   }
-};
-
-// The day, the week and the year, as far as rows at this interval show them. Times are seconds on
-// the wall clock, and an interval of 0 is unknown.
-std::vector<Cycle> calendar_cycles(double interval);
-
-// Finds the clock that rows follow, from the times of each row and the one before it in its series.
-class UsualStep {
- public:
-  void add(double previous, double time);
-
-  // The median step; or 0 if there is none, or if time often runs backwards.
-  double interval() const;
-  // The time of some row, to which a cycle can be aligned.
-  double origin() const { return origin_; }
 
  private:
-  std::vector<double> steps_;
-  std::size_t backwards_ = 0;
-  double origin_ = 0;
+  // A month's last day is always 31.
+  static double day_in_month(double seconds) {
+    const Date date = Date::of(std::clamp(seconds, -1e13, 1e13));
+    return static_cast<double>(date.day == date.days_in_month() ? 31 : date.day);
+  }
 };
+
+// The day, the week, the month and the year, as far as rows at this interval show them. Times are
+// seconds on the wall clock, and an interval of 0 is unknown.
+std::vector<Cycle> calendar_cycles(double interval);
 
 // How far one series has come.
 class Clock {
  public:
-  // Two early rows in their own order are no strays: the clock was reset, or had jumped ahead.
-  bool is_out_of_order(double time) const {
-    return time != kNoTime && time < latest_ && !(stray_ != kNoTime && time >= stray_);
-  }
+  double latest() const { return latest_; }
+  bool is_behind(double time) const { return time != kNoTime && time < latest_; }
+  // Whether an early row follows another in their own order, as when a clock has been set back.
+  bool continues_strays(double time) const { return stray_ != kNoTime && time >= stray_; }
 
-  void enter(double time) {
-    stray_ = is_out_of_order(time) ? time : kNoTime;
-    if (time != kNoTime && stray_ == kNoTime) latest_ = time;
+  void enter(double time, bool is_stray) {
+    stray_ = is_stray ? time : kNoTime;
+    if (time != kNoTime && !is_stray) latest_ = time;
   }
 
   void archive(RecordArchive& record) { record(latest_, stray_); }

@@ -7,7 +7,7 @@
 
 namespace kforward::series {
 
-constexpr Index kLongestHorizon = 1024, kLongestSeason = 10'080, kMostSeasons = 4;
+constexpr Index kLongestHorizon = 1024;
 
 struct FilterDesign {
   static constexpr Index kMonthDays = 3;  // The first, the fifteenth and the last.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kforward/base/records.hpp"
 #include "kforward/stats/quantiles.hpp"
 
 namespace kforward::series {
@@ -211,6 +212,15 @@ bool Frequency::fits(const SortedTimes& rows) const {
   return std::accumulate(strays.begin(), strays.end(), 0.0) <= 0.02 * count + 2 * (count >= 20);
 }
 
+double months_after(double seconds, Index months) {
+  if (months == 0 || !(std::abs(seconds) < 1e13)) return seconds;
+  const Date from = Date::of(seconds), to{from.month + months, 1};
+  const Index last = to.days_in_month();
+  const Index day = from.day == from.days_in_month() ? last : std::min(from.day, last);
+  const Index days = Date::first_day(to.month) + day - Date::first_day(from.month) - from.day;
+  return seconds + kDay * static_cast<double>(days);
+}
+
 Index Frequency::period_of(double time) const {
   if (months > 0) {
     const Index month = Date::of(time).month - first_month;
@@ -274,6 +284,19 @@ std::vector<double> Frequency::seasons() const {
   add(daily * days, false);
   if (daily <= 1) add(daily * days * kDaysInYear / 7, true);
   return lengths;
+}
+
+void Frequency::archive(Archive archive) {
+  archive.flag("dated", dated);
+  archive.number("step", step);
+  archive.count("months", months);
+  archive.number("origin", origin);
+  archive.count("first_month", first_month);
+  archive.count("day", day);
+  archive.flag("weekdays", weekdays);
+  RecordArchive::list(archive, "open_days", open_days);
+  RecordArchive::list(archive, "open_steps", open_steps);
+  archive.require(is_valid(), "step");
 }
 
 bool Frequency::is_valid() const {

@@ -20,10 +20,14 @@ inline Index floor_remainder(Index value, Index by) { return value % by + (value
 struct Date {
   static Date of(double seconds);
   static Index first_day(Index month);  // In days since 1970.
+  Index days_in_month() const { return first_day(month + 1) - first_day(month); }
 
   Index month;  // Since January 1970.
   Index day;    // From 1.
 };
+
+// The same time of the same day, or of a month's last day if it was the last or is not there.
+double months_after(double seconds, Index months);
 
 // Rows in the order of their series, and then of their times.
 struct SortedTimes {
@@ -52,6 +56,7 @@ struct Frequency {
   bool is_daily() const { return dated && months == 0 && step == kDay; }
 
   bool is_valid() const;
+  void archive(Archive archive);  // Without the offsets.
 
   bool dated = false;
   double step = 0;

@@ -157,6 +157,11 @@ class SeasonTest {
 
 }  // namespace
 
+bool are_seasons(const std::vector<double>& lengths) {
+  return lengths.size() <= 4 && std::is_sorted(lengths.begin(), lengths.end()) &&
+         (lengths.empty() || (lengths.front() >= 2 && lengths.back() <= 10'080));
+}
+
 std::vector<Index> likely_periods(const std::vector<std::vector<double>>& all_series) {
   Index longest = 0;
   for (const auto& values : all_series) {

@@ -7,6 +7,9 @@
 
 namespace kforward::series {
 
+// Whether these are up to four lengths in periods, rising and within the limit.
+bool are_seasons(const std::vector<double>& lengths);
+
 // In rows, rising: the first and the highest peaks of the pooled autocorrelation, of the values and
 // of their changes. They are candidates, which the caller must still put to a test.
 std::vector<Index> likely_periods(const std::vector<std::vector<double>>& all_series);

@@ -30,15 +30,27 @@ class Store {
   explicit Store(Record blank = Record(), std::size_t most = kMostKeys)
       : blank_{0, 0, std::move(blank)}, most_(most) {}
 
+  // One that starts as `base` is, and copies a record only when it is used. The base must outlive
+  // it and stay as it is.
+  static Store over(const Store& base) {
+    Store store(Record(), kNoLimit);
+    store.base_ = &base;
+    return store;
+  }
+
   Index size() const { return static_cast<Index>(slots_.size()); }
 
   // A blank record for a key that is not held.
   const Record& find(Key key) const {
     const auto found = slots_.find(key);
-    return (found == slots_.end() ? blank_ : found->second).record;
+    if (found != slots_.end()) return found->second.record;
+    return base_ ? base_->find(key) : blank_.record;
   }
 
+  bool has(Key key) const { return slots_.count(key) || (base_ && base_->has(key)); }
+
   Record& use(Key key) {
+    if (base_ && !slots_.count(key)) slots_.emplace(key, Slot{key, 0, base_->find(key)});
     if (slots_.size() >= most_ && !slots_.count(key)) {
       const auto keys = by_last_use();
       for (std::size_t i = 0; i < keys.size() / 2; ++i) slots_.erase(keys[i].second);
@@ -84,6 +96,7 @@ class Store {
 
   Slot blank_;
   std::size_t most_;
+  const Store* base_ = nullptr;
   std::unordered_map<Key, Slot> slots_;
   Index uses_ = 0;
 };

@@ -82,6 +82,8 @@ void ErrorWindow::archive(Archive archive) {
   archive.count("window_length", length_);
   archive.require(length_ > 0, "window_length");
   archive.number("stretch", stretch_, 0.5);
+  archive.number("tried", tried_, 0.0);
+  archive.number("missed", missed_, 0.0, tried_);
   RecordArchive::list(archive, "window", arrivals_);
   if (!archive.loading()) return;
   sorted_.assign(arrivals_.begin(), arrivals_.end());

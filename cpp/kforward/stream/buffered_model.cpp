@@ -7,7 +7,8 @@
 namespace kforward::stream {
 namespace {
 
-// The rows in the buffer are at most this share of those learned, so they would change little.
+// The rows in the buffer are at most this share of those learned, so they would change little. A
+// class changes less than a target does.
 constexpr Index kRowsPerBufferedRow = 48;
 
 // Weights under which a node's argument has a deviation near 1.
@@ -46,6 +47,7 @@ Model BufferedModel::new_model() const {
     features.nodes = relevant ? FeatureSettings::Nodes::kRelevant : FeatureSettings::Nodes::kRandom;
     features.activation = relevant ? Activation::kCosine : Activation::kRelu;
     features.warmup = (recipe_.relevant_rows + 3) / 4;
+    features.hurried = recipe_.hurried;
     features.seed = recipe_.seed;
     arrays.features.layers = {layer_};
   }
@@ -85,7 +87,8 @@ void BufferedModel::learn(const Vector& features, double label, double weight, T
   labels_.push_back(label);
   weights_.push_back(weight);
   const Index count = length(labels_);
-  if (count >= recipe_.memory.block || count * kRowsPerBufferedRow >= model_.rows_seen()) {
+  const Index share = kRowsPerBufferedRow / (recipe_.hurried && classes_ > 0 ? 3 : 1);
+  if (count >= recipe_.memory.block || count * share >= model_.rows_seen()) {
     learn_buffer(team);
   }
 }

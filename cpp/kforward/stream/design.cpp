@@ -20,7 +20,7 @@ Design::Design(const Settings& settings, const Sample& sample, Team& team)
     : inputs(settings, sample.rows),
       by(settings.by),
       serial(!settings.lags.empty()),
-      late(sample.delay > 0),
+      late(sample.delay.rows > 0 || sample.delay.is_timed()),
       slots(settings.classifier ? 2 : 1),
       lags(settings.lags) {
   std::vector<double> weights;
@@ -37,9 +37,9 @@ Design::Design(const Settings& settings, const Sample& sample, Team& team)
 bool Design::serves_for(const Design& later) const {
   return by == later.by && serial == later.serial && late == later.late && slots == later.slots &&
          holds_all(lags, later.lags) && holds_all(changing, later.changing) &&
-         holds_all(profiles, later.profiles) && is_near(interval, later.interval) &&
-         is_near(unit_weight, later.unit_weight) && is_near(spread, later.spread) &&
-         is_near(step, later.step) && inputs.serve_for(later.inputs);
+         holds_all(profiles, later.profiles) && is_near(unit_weight, later.unit_weight) &&
+         is_near(spread, later.spread) && is_near(step, later.step) &&
+         timing.serves_for(later.timing) && inputs.serve_for(later.inputs);
 }
 
 void Design::archive(Archive archive, const Settings& settings) {
@@ -66,7 +66,7 @@ void Design::archive(Archive archive, const Settings& settings) {
   archive.number("fast_rate", rates.fast, 0, 1);
   archive.number("slow_rate", rates.slow, 0, 1);
   archive.number("scale_rate", rates.scale, 0, 1);
-  archive.number("interval", interval, 0.0);
+  timing.archive(archive.section("timing"));
   archive.number("unit_weight", unit_weight, std::numeric_limits<double>::min());
   archive.number("centre", centre);
   archive.number("spread", spread, kSmallestWeight);

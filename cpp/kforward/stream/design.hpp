@@ -10,7 +10,9 @@
 #include "kforward/base/team.hpp"
 #include "kforward/series/smoother.hpp"
 #include "kforward/series/store.hpp"
+#include "kforward/stream/delay.hpp"
 #include "kforward/stream/inputs.hpp"
+#include "kforward/stream/timing.hpp"
 
 namespace kforward::stream {
 
@@ -28,14 +30,14 @@ inline Key key_of(Row row, const Selection& columns) {
 // A column's value, or its phase in a cycle.
 struct KeyPart {
   static constexpr Index kNone = -2;
-  static constexpr Index kPosition = -1;  // In place of a column: the row's number in its series.
+  static constexpr Index kPeriod = -1;  // In place of a column: the row's period.
 
   Index column = kNone;
   series::Cycle cycle = {};
 
-  double value(Row row, Index position) const {
+  double value(Row row, Index period) const {
     if (column == kNone) return 0;
-    return cycle.phase(column == kPosition ? static_cast<double>(position) : row[column]);
+    return cycle.phase(column == kPeriod ? static_cast<double>(period) : row[column]);
   }
   bool operator==(const KeyPart& other) const {
     return column == other.column && cycle == other.cycle;
@@ -51,9 +53,9 @@ struct Grouping {
   KeyPart first, second;
   bool shared = false;  // Whether all series share its profiles.
 
-  Key key(Row row, Key own_series, Index position) const {
-    return nested_key(nested_key(shared ? 0 : own_series, first.value(row, position)),
-                      second.value(row, position));
+  Key key(Row row, Key own_series, Index period) const {
+    return nested_key(nested_key(shared ? 0 : own_series, first.value(row, period)),
+                      second.value(row, period));
   }
   bool operator==(const Grouping& other) const {
     return first == other.first && second == other.second && shared == other.shared;
@@ -65,15 +67,18 @@ struct Grouping {
 struct Sample {
   Row row(Index i) const { return rows.data() + i * rows.outerStride(); }
 
-  MatrixIn rows;
+  Matrix rows;
   Vector labels;
   Vector weights;
-  Index delay;
+  Delay delay;
 };
 
 struct Design {
   Design(const Settings& settings, const Sample& sample, Team& team);
 
+  // Whether far rows come one by one, so that the forecast of each can be a lag of the next.
+  bool recurs() const { return !timing.clocked && !late; }
+  bool is_off_scale(double label) const { return serial && std::abs(label - centre) > 8 * spread; }
   // Whether this has all that a later design asks for, in much the same units.
   bool serves_for(const Design& later) const;
 
@@ -86,11 +91,11 @@ struct Design {
   bool late;           // Whether labels were late.
   Index slots;         // See label_part.
   Index latest = 0;    // How many of the latest known labels are features.
-  Selection lags;      // Further ones, by their distance in rows of the series.
+  Selection lags;      // Further ones, by their distance in periods.
   Selection changing;  // The inputs whose changes are features.
   std::vector<Grouping> profiles;
   series::Rates rates;
-  double interval = 0;     // The usual time between a series' rows; 0 if they follow no clock.
+  Timing timing;
   double unit_weight = 1;  // See stats/weights.hpp.
   // Of the targets: their mean, deviation and mean change.
   double centre = 0, spread = 1, step = 1;

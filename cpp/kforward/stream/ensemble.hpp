@@ -5,12 +5,14 @@
 // weights also have the sixth power of that ratio for absolute errors over a longer past. Every
 // loss is that of a forecast as it was issued, so members, intervals and probabilities are all
 // judged at the delay in force.
+//
+// A label that is due is *recorded* at once, as a lag of its own series. It is then *shared*: the
+// members and the bands, which serve all series, learn it. In a panel that waits for a row of
+// another time, so that no series hears of the others' present.
 #pragma once
 
-#include "kforward/online/pending.hpp"
-#include "kforward/series/bands.hpp"
 #include "kforward/stats/probabilities.hpp"
-#include "kforward/stream/buffered_model.hpp"
+#include "kforward/stream/ahead.hpp"
 
 namespace kforward::stream {
 
@@ -25,37 +27,65 @@ struct Forecast {
   Vector error_features;   // ... and from what.
   double label = 0;
   double weight = 0;  // 0 for no label.
+  Moment moment;
+  // The rest is a regressor's.
+  double usual = 0;         // The forecast, were the row no peak.
+  bool is_peak = false;     // See peaks.hpp.
+  bool is_suspect = false;  // Whether a whole sample has shown its label to be an outlier.
+  double doubt =
+      0;  // The part of `error_size` that is due to inputs that are missing, or to a gap.
+  double near_size =
+      0;  // For a far row, what its error would be next to its last label. Not saved.
+  Marks marks;
+  Trial trial;  // Its own if it is far, and otherwise the vantage's.
 
   void archive(RecordArchive& record);
 };
 
 class Ensemble {
  public:
+  // What a history has made of a label.
+  struct Verdict {
+    double factor = 0;  // The robust one, on its weight.
+    bool is_peak = false;
+    bool for_path = false;  // Whether the smoothers take it.
+
+    void archive(RecordArchive& record) { record(factor, is_peak); }
+  };
+
   Ensemble(const Settings& settings, Design design);
 
-  // Changes nothing. `history` is this ensemble's own, or a copy that has run ahead.
-  Forecast forecast(Row row, const History& history, Team& team) const;
-  // Makes a forecast pending. If a whole sample shows its label to be a `suspect` outlier, that is
-  // dropped unless its series is old enough to judge for itself.
-  void issue(Row row, Forecast forecast, double label, double weight, bool suspect = false);
-  // Makes the label, or else the forecast, a lag of that history. Returns the robust factor.
-  double record(const Forecast& forecast, History& history) const;
-  void learn_due(Index delay, Team& team);
+  // These change nothing. `history` is this ensemble's own, or one that has run ahead.
+  Forecast forecast(Row row, const History& history, Ahead::Paths& paths, Team& team) const;
+  Forecast forecast(Row row, Team& team) const { return forecast(row, history_, paths_, team); }
+  Interval band(const Forecast& forecast, double level) const;
+  double deviation(const Forecast& forecast) const;
+  // The share of that which is due to the model, and not to the noise.
+  double uncertain_share(const Forecast& forecast) const;
 
+  // A row goes through these in turn: release(), forecast(), issue() and take_in().
+  void release(const Due& due);
+  // If a whole sample shows the label to be a `suspect` outlier, it is set aside unless its series
+  // is old enough to judge for itself.
+  void issue(Row row, Forecast forecast, const Due& due, bool suspect, Team& team);
+  void take_in(const Due& due, Team& team);
+  // In place of all of them, for an ensemble that will be replaced before it is asked anything.
+  void skim(Row row) { history_.pass(row); }
+  // Makes the label, or else the forecast, a lag of that history.
+  Verdict record(const Forecast& forecast, History& history) const;
+
+  // A clocked row with no label leaves its period open for one that has it.
+  bool waits_for(double weight) const { return weight > 0 || !history_.design().timing.clocked; }
   const History& history() const { return history_; }
   const Pending<Forecast>& pending() const { return pending_; }
-  const series::Bands& bands() const { return bands_; }
   Index outputs() const { return std::max<Index>(1, classes_); }
   Index member_count() const { return length(members_); }
   Role role(Index m) const { return member(m).recipe.role; }
   bool takes_part(Index m, const Features& row) const {
-    return !needs_lags(role(m)) || row.has_lags;
+    return !needs_lags(role(m)) ||
+           (row.has_lags && (!row.far || history_.design().recurs() || role(m) == kLastLabel));
   }
   Vector weights(const Features& row) const;
-  // The size of error that is expected of a row, with what its clipped inputs may hide.
-  double error_size(const Forecast& forecast) const;
-  // The share of that which is due to the model, and not to the noise.
-  double uncertain_share(const Forecast& forecast) const;
   Index outliers() const { return outliers_; }
 
   void archive(Archive archive, Index most_classes);
@@ -69,6 +99,12 @@ class Ensemble {
 
     void archive(RecordArchive& record);
   };
+  struct Recorded {
+    Forecast forecast;
+    Verdict verdict;
+
+    void archive(RecordArchive& record) { record(forecast, verdict); }
+  };
   // What a member regresses on. Its target is (label − origin)/unit.
   struct Regression {
     const Vector& features;
@@ -81,12 +117,22 @@ class Ensemble {
   Forecast blank_forecast(Features row) const;
   void make_models();
   bool is_mixed(Index m, const Features& row) const;
+  // Gives it each member's scores and their mixture. Returns the members' shares.
+  Vector score(Forecast& made, const History& history, const BufferedModel& plain,
+               Team& team) const;
   void mix(Forecast& forecast, const Vector& shares) const;
   void size_error(Forecast& forecast, const Vector& shares, const History& history,
                   Team& team) const;
+  double doubt_of(const Forecast& forecast, Team& team) const;
+  double widening(const Forecast& forecast) const;
+
+  // In ensemble_learning.cpp.
+  // All labels that have been recorded, but in a panel none that has the time `now`.
+  void share(double now, Team& team);
   void add_classes(Index classes);
   void judge_class(const Forecast& forecast);
   void judge_target(const Forecast& forecast, double factor, Team& team);
+  void judge_members(const Forecast& forecast, double label);
   void learn(const Forecast& forecast, double weight, Team& team);
 
   Settings settings_;
@@ -96,7 +142,11 @@ class Ensemble {
   std::vector<BufferedModel> models_;  // Of all members but the last label, which needs none.
   std::optional<BufferedModel> error_model_;
   series::Bands bands_;
+  std::optional<Ahead> ahead_;  // For a regressor whose rows are in an order that matters.
+  mutable Ahead::Paths paths_;
   Pending<Forecast> pending_;
+  std::deque<Recorded> recorded_;  // That are yet to be shared.
+  double shared_at_ = kNoTime;
   Index learned_ = 0;
   Index outliers_ = 0;
 };

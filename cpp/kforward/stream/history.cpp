@@ -10,6 +10,11 @@ enum InputMemory { kPrevious, kMean, kAtLastLabel, kSizes, kInputMemory = 2 * kS
 // residual and of the value.
 enum Residual { kLastResidual, kRecentResidual, kRecentValue, kResidual };
 
+// What it keeps of one number, to fill a gap with: its last value, how many it has had, the gaps
+// since, and the recent distances of a value from the last and from the mean.
+enum LastInput { kValue, kValues, kGaps, kFromLast, kFromMean, kLastInput };
+constexpr Index kMostFilled = 32;
+
 constexpr Index kForecastsPerProfile = 7;
 constexpr Index kYoungRows = 16;
 constexpr double kLargestRelative = 20;
@@ -17,23 +22,49 @@ constexpr double kLargestRelative = 20;
 // Like asinh, at a fraction of its cost: linear near 0, and a square root far out.
 double squash(double value) { return value / std::sqrt(1 + 0.5 * std::abs(value)); }
 
+// An expected value, corrected by the residual that it had at a label. Counts and sales miss by a
+// factor. Where the values are not all positive, this adds nothing.
+double rescaled(const Features& row, Index e, double label, double residual) {
+  const double expected = label - residual, floor = 0.2 * row.unit;
+  if (label < 0 || expected < 0 || row.expected[e] < 0) return row.expected[e] + residual;
+  return row.expected[e] * std::min(4.0, (label + floor) / (expected + floor));
+}
+
 }  // namespace
 
 History::History(const Settings& settings, Design design)
-    : classifier_(settings.classifier),
-      time_column_(settings.time_column()),
+    : settings_(std::make_shared<Settings>(settings)),
+      classifier_(settings.classifier),
       design_(std::move(design)),
       profiles_(design_.profiles.size(),
                 series::Store<Profile>(Profile{1, Smoother(design_.slots)})) {
   Series blank;
   Index kept = std::max<Index>(1, design_.latest);
   for (const Index distance : design_.lags) kept = std::max(kept, distance);
+  blank.season.setConstant(design_.timing.season(), kNoTime);
+  blank.last_inputs.setZero(design_.serial && design_.timing.lead > 0
+                                ? kLastInput * std::min(kMostFilled, length(settings.numbers))
+                                : 0);
   blank.labels = Smoother(design_.slots);
   blank.recent.setZero(kept);
   blank.residuals.setZero(classifier_ ? 0 : kResidual * (2 * profile_count() + 1));
   blank.inputs.setZero(kInputMemory * length(design_.changing));
   series_ = series::Store<Series>(std::move(blank));
 }
+
+History::History(const History& base, Over)
+    : settings_(base.settings_),
+      classifier_(base.classifier_),
+      design_(base.design_),
+      series_(series::Store<Series>::over(base.series_)),
+      peaks_(series::Store<Peaks>::over(base.peaks_)),
+      entered_(base.entered_),
+      runs_(base.runs_),
+      lasting_runs_(base.lasting_runs_) {
+  for (const auto& own : base.profiles_) profiles_.push_back(series::Store<Profile>::over(own));
+}
+
+History History::over(const History& base) { return {base, Over()}; }
 
 const History::Profile& History::profile(const Features& row, Index p) const {
   return profiles_[static_cast<std::size_t>(p)].find(row.keys[static_cast<std::size_t>(p)]);
@@ -50,7 +81,7 @@ Index History::label_width() const {
 }
 
 Index History::memory_width() const {
-  return label_width() + change_count() + (design_.interval > 0);
+  return label_width() + change_count() + (design_.timing.interval > 0);
 }
 
 Features History::blank_features() const {
@@ -66,27 +97,85 @@ Features History::blank_features() const {
   return row;
 }
 
-Features History::features(Row values) const {
+Index History::rows_before(Row values) const {
+  const Series& own = series_.find(key_of(values, design_.by));
+  if (own.stride == 0) return 0;
+  const Index periods = design_.timing.periods_between(own.course.clock.latest(),
+                                                       design_.timing.time_of(values, *settings_));
+  const double rows = static_cast<double>(periods) * static_cast<double>(own.stride);
+  return static_cast<Index>(
+      std::clamp(rows + static_cast<double>(own.last_row - entered_), 0.0, 1e15));
+}
+
+Row History::filled(Row values, const Series& own, std::vector<double>& copy, Features& row) const {
+  constexpr double kMeanDistance = 0.8;  // Of a normal value, in deviations.
+  for (Index n = 0; n < length(settings_->numbers); ++n) {
+    const Index code = settings_->number_codes.data()[n], column = settings_->numbers.data()[n];
+    if (values[code] != kNoTime || design_.inputs.place(column) < 0) continue;
+    double distance = kMeanDistance;
+    const double* kept =
+        n * kLastInput < own.last_inputs.size() ? own.last_inputs.data() + n * kLastInput : nullptr;
+    if (kept && kept[kValues] >= 2) {
+      const double from_last =
+          kept[kFromLast] * std::sqrt(1 + kept[kGaps] + static_cast<double>(row.skipped));
+      distance = std::min(kept[kFromMean], from_last);
+      if (kept[kFromLast] < kept[kFromMean] && !row.out_of_order) {
+        if (copy.empty()) copy.assign(values, values + settings_->width());
+        copy.data()[code] = copy.data()[column] = kept[kValue];
+        distance = from_last;
+      }
+    }
+    if (!classifier_)
+      row.guesses.push_back({design_.inputs.place(column), std::min(distance, 4.0)});
+  }
+  return copy.empty() ? values : copy.data();
+}
+
+Features History::features(Row given, const Features* placed) const {
+  const Timing& timing = design_.timing;
   Features row = blank_features();
-  row.series = key_of(values, design_.by);
+  row.series = key_of(given, design_.by);
   const Series& own = series_.find(row.series);
-  if (design_.interval > 0) row.time = values[time_column_];
-  row.out_of_order = own.clock.is_out_of_order(row.time);
-  row.has_lags = own.due > 0 && own.labels.count > 0 && !own.lapsed;
+  static_cast<Place&>(row) =
+      placed ? Place(*placed) : own.course.place(timing, timing.time_of(given, *settings_));
+  if (placed) row.skipped = std::max<Index>(0, row.position - own.course.periods);
+  row.distance = own.unlabelled + own.pending() + row.skipped + 1;
+  const Index usual = std::max(timing.lead, own.pending() - own.pending_skips + 1);
+  row.overdue = static_cast<double>(row.distance) / static_cast<double>(std::max<Index>(1, usual));
+  row.has_lags = own.due > 0 && own.labels.count > 0 && !own.lapsed && !row.out_of_order;
+  row.far = design_.serial && row.has_lags && row.distance > std::max(timing.reach, usual);
+  if (classifier_ && row.far) row.has_lags = row.far = false;
+  std::vector<double> copy;
+  const Row values = filled(given, own, copy, row);
+
   row.base = own.labels.count > 0 ? own.recent[0] : design_.centre;
   row.given = own.labels.count > 0 ? own.given : row.base;
-  row.off_scale = !classifier_ && design_.serial && own.labels.count < kYoungRows &&
-                  std::abs(row.base - design_.centre) > 8 * design_.spread;
+  row.seasonal = own.season.size() > 0
+                     ? own.season[series::floor_remainder(row.period, own.season.size())]
+                     : kNoTime;
+  if (row.seasonal == kNoTime) row.seasonal = row.given;
   row.unit = own.moves > 0 ? std::max(kSmallestWeight, own.change + 0.05 * own.typical_move())
                            : design_.step;
+  row.move = own.moves > 0 ? own.typical_move() : design_.step;
+  // One series may grow that far, and is then all that its members have to learn.
+  row.off_scale =
+      !classifier_ && design_.is_off_scale(row.base) &&
+      (own.labels.count < kYoungRows || (!design_.by.empty() && row.unit > 30 * design_.step));
   for (Index c = 0; c < row.changing.size(); ++c) {
     row.changing[c] = design_.inputs.scaled(values, design_.changing[static_cast<std::size_t>(c)]);
   }
   for (std::size_t p = 0; p < profiles_.size(); ++p) {
-    row.keys[p] = design_.profiles[p].key(values, row.series, own.rows);
+    row.keys[p] = design_.profiles[p].key(values, row.series, row.period);
   }
 
   row.clipped = design_.inputs.write(values, row.plain.data());
+  for (Index n = 0; row.clipped > 0 && !classifier_ && n < length(settings_->numbers); ++n) {
+    const Inputs& inputs = design_.inputs;
+    const Index column = settings_->numbers.data()[n];
+    if (const double moved = inputs.moved(values, column); moved > 0 && inputs.place(column) >= 0) {
+      row.guesses.push_back({inputs.place(column), moved});
+    }
+  }
   double* out = row.plain.data() + design_.inputs.width();
   for (Index p = 0; p < profile_count(); ++p) {
     const Smoother& labels = profile(row, p).labels;
@@ -107,15 +196,17 @@ Features History::features(Row values) const {
 }
 
 // A label that is not due yet gives way to the latest that is.
-double History::lag(const Series& own, Index distance) const {
-  return own.recent[std::max<Index>(0, distance - 1 - std::max<Index>(0, own.pending()))];
+double History::lag(const Series& own, const Features& row, Index distance) const {
+  const Index unknown = std::max<Index>(0, own.pending()) + row.skipped;
+  return own.recent[std::clamp<Index>(distance - 1 - unknown, 0, own.recent.size() - 1)];
 }
 
 // From the last known label to this row, in usual intervals.
 double History::elapsed(const Series& own, const Features& row) const {
-  if (row.time == kNoTime || own.label_time == kNoTime) return 1;
-  const auto rows = static_cast<double>(std::max<Index>(1, own.pending() + 1));
-  return std::clamp((row.time - own.label_time) / (design_.interval * rows), -2.0, 20.0);
+  if (design_.timing.interval == 0 || row.time == kNoTime || own.label_time == kNoTime) return 1;
+  const auto rows = static_cast<double>(
+      std::max({Index{1}, design_.timing.lead, own.pending() - own.pending_skips + 1}));
+  return std::clamp((row.time - own.label_time) / (design_.timing.interval * rows), -2.0, 20.0);
 }
 
 // A local change is measured by the recent ones, this one included, which bounds it.
@@ -123,9 +214,12 @@ void History::write_changes(const Series& own, const Features& row, bool local, 
   for (Index c = 0; c < row.changing.size(); ++c) {
     const double* memory = own.inputs.data() + kInputMemory * c;
     for (Index k = 0; k < 2 + design_.late; ++k) {
-      const double change = own.rows > 0 ? row.changing[c] - memory[k] : 0.0;
+      // Under a delay, the row before may be unknown when a row is asked about.
+      const bool is_known =
+          own.course.periods > 0 && !(k == kPrevious && design_.late && row.skipped > 0);
+      const double change = is_known ? row.changing[c] - memory[k] : 0.0;
       double size = memory[kSizes + k];
-      update_mean(size, std::abs(change), own.rows + 1, 2.5 * design_.rates.scale);
+      update_mean(size, std::abs(change), own.course.periods + 1, 2.5 * design_.rates.scale);
       *out++ = !local ? change : size > 1e-9 ? squash(0.8 * change / size) : 0.0;
     }
   }
@@ -140,7 +234,7 @@ void History::write_classes(const Series& own, const Features& row, double* out)
     write([&](Index s) { return label_part(label, s, slots); });
   };
   for (Index k = 0; k < design_.latest; ++k) write_label(own.recent[k]);
-  for (const Index distance : design_.lags) write_label(lag(own, distance));
+  for (const Index distance : design_.lags) write_label(lag(own, row, distance));
   write(own.labels.fast);
   for (Index p = 0; p < profile_count(); ++p) {
     const Smoother& keyed = profile(row, p).labels;
@@ -152,17 +246,11 @@ void History::write_classes(const Series& own, const Features& row, double* out)
 
 void History::write_naive_forecasts(const Series& own, const Features& row, double* out) const {
   for (Index k = 0; k < design_.latest; ++k) *out++ = own.recent[k];
-  for (const Index distance : design_.lags) *out++ = lag(own, distance);
+  for (const Index distance : design_.lags) *out++ = lag(own, row, distance);
   *out++ = own.labels.fast[0];
   *out++ = own.labels.slow[0];
   const auto corrected = [&](Index e, Residual by) {
     return row.expected[e] + own.residuals[kResidual * e + by];
-  };
-  // Counts and sales miss by a factor. Where the values are not all positive, this adds nothing.
-  const auto rescaled = [&](Index e, double label, double residual) {
-    const double expected = label - residual, floor = 0.2 * row.unit;
-    if (label < 0 || expected < 0 || row.expected[e] < 0) return row.expected[e] + residual;
-    return row.expected[e] * std::min(4.0, (label + floor) / (expected + floor));
   };
   for (Index p = 0; p < profile_count(); ++p) {
     const Smoother& labels = profile(row, p).labels;
@@ -173,8 +261,8 @@ void History::write_naive_forecasts(const Series& own, const Features& row, doub
     *out++ = row.expected[slow];
     *out++ = corrected(last, kLastResidual);
     *out++ = corrected(slow, kLastResidual);
-    *out++ = rescaled(slow, row.base, kept[kLastResidual]);
-    *out++ = rescaled(slow, kept[kRecentValue] + kept[kRecentResidual], kept[kRecentResidual]);
+    *out++ = rescaled(row, slow, row.base, kept[kLastResidual]);
+    *out++ = rescaled(row, slow, kept[kRecentValue] + kept[kRecentResidual], kept[kRecentResidual]);
   }
   const Index plain = 2 * profile_count();
   *out++ = row.expected[plain];
@@ -184,12 +272,13 @@ void History::write_naive_forecasts(const Series& own, const Features& row, doub
 }
 
 void History::add_lags(Features& row, double plain_forecast) const {
-  if (!classifier_) row.expected[2 * profile_count()] = plain_forecast;
-  if (!design_.serial || !row.has_lags) return;
   const Series& own = series_.find(row.series);
+  if (!classifier_)
+    row.expected[2 * profile_count()] = row.off_scale ? own.labels.slow[0] : plain_forecast;
+  if (!design_.serial || !row.has_lags || (row.far && !design_.recurs())) return;
   const Index labels = label_width();
   std::copy_n(row.plain.data(), design_.inputs.width(), row.lagged.data() + memory_width());
-  if (design_.interval > 0) row.lagged[memory_width() - 1] = elapsed(own, row) - 1;
+  if (design_.timing.interval > 0) row.lagged[memory_width() - 1] = elapsed(own, row) - 1;
   write_changes(own, row, classifier_, row.lagged.data() + labels);
   if (classifier_) return write_classes(own, row, row.lagged.data());
 
@@ -214,6 +303,34 @@ double History::usual_error(const Series& own) const {
                   own.slow_error + margin * std::min(move, 10 * own.slow_error + 0.1 * move));
 }
 
+History::Level History::level(const Features& row) const {
+  const Series& own = series_.find(row.series);
+  const double* kept = own.residuals.data() + kResidual * 2 * profile_count();
+  const double plain = row.expected[2 * profile_count()];
+  const auto scaled = [&](double label, double residual) {
+    return rescaled(row, 2 * profile_count(), label, residual) - plain;
+  };
+  Level level{
+      own.labels.last,
+      own.labels.slow[0],
+      plain,
+      {kept[kLastResidual], kept[kRecentResidual], scaled(own.labels.last, kept[kLastResidual]),
+       scaled(kept[kRecentValue] + kept[kRecentResidual], kept[kRecentResidual])},
+      {},
+      3 * own.moves < 2 * own.errors};
+  for (Index p = 0; p < std::min<Index>(3, profile_count()); ++p) {
+    const Smoother& labels = profile(row, p).labels;
+    if (labels.count > 0) level.profiles.data()[p] = {labels.last, labels.fast[0], labels.slow[0]};
+  }
+  return level;
+}
+
+std::optional<Peaks::Expected> History::expected_peak(const Features& row, const Marks& marks,
+                                                      double usual) const {
+  if (!peaks_.has(row.series)) return std::nullopt;
+  return peaks_.find(row.series).expect(marks, row.position, usual);
+}
+
 double History::describe_errors(const Features& row, double forecast, double* out) const {
   const Series& own = series_.find(row.series);
   const double usual = usual_error(own);
@@ -222,8 +339,10 @@ double History::describe_errors(const Features& row, double forecast, double* ou
   *out++ = std::log(0.1 + own.fast_error / usual);
   *out++ = std::log((std::abs(forecast) + floor) / (std::abs(level) + floor));
   *out++ = squash(std::clamp((forecast - level) / row.unit, -1e3, 1e3));
-  *out++ = design_.serial ? std::log(0.3 + std::abs(forecast - row.base) / row.unit) : 0.0;
-  *out++ = design_.serial ? std::log(0.2 + std::abs(elapsed(own, row))) : 0.0;
+  *out++ = design_.serial
+               ? std::log(0.3 + (row.far ? 0.7 : std::abs(forecast - row.base) / row.unit))
+               : 0.0;
+  *out++ = design_.serial ? std::log(0.2 + (row.far ? 1 : std::abs(elapsed(own, row)))) : 0.0;
   for (Index p = 0; p < profile_count(); ++p) *out++ = std::log(0.01 + profile(row, p).error);
   return usual;
 }
@@ -233,51 +352,141 @@ bool History::is_young(const Features& row) const {
   return own.due < kYoungRows + own.pending();
 }
 
-void History::enter(Row values, const Features& row) {
+void History::pass(Row values) {
   design_.inputs.update(values);
+  ++entered_;
+}
+
+void History::remember_inputs(Row values, Series& own) const {
+  for (Index n = 0; n * kLastInput < own.last_inputs.size(); ++n) {
+    const Index column = settings_->numbers.data()[n];
+    double* kept = own.last_inputs.data() + n * kLastInput;
+    const bool is_gap = values[settings_->number_codes.data()[n]] == kNoTime;
+    kept[kGaps] = is_gap ? kept[kGaps] + 1 : 0;
+    if (is_gap) continue;
+    if (const auto count = static_cast<Index>(kept[kValues]++); count > 0) {
+      const double step = std::abs(values[column] - kept[kValue]) / design_.inputs.scale(column);
+      update_mean(kept[kFromLast], std::min(step, 4.0), count, design_.rates.scale);
+      update_mean(kept[kFromMean],
+                  std::min(std::abs(design_.inputs.from_recent_mean(values, column)), 4.0), count,
+                  design_.rates.scale);
+    }
+    if (design_.inputs.moved(values, column) == 0) kept[kValue] = values[column];
+  }
+}
+
+void History::enter(Row values, const Features& row) {
   Series& own = series_.use(row.series);
-  own.clock.enter(row.time);
+  const bool is_first = own.course.periods == 0;
+  own.course.enter(row);
   if (row.out_of_order) return;
-  ++own.rows;
+  const Index stride = entered_ - 1 - std::exchange(own.last_row, std::max<Index>(0, entered_ - 1));
+  own.stride = is_first ? 1 : std::max<Index>(1, stride / (1 + row.skipped));
+  own.pending_skips += row.skipped;
+  remember_inputs(values, own);
   for (Index c = 0; c < row.changing.size(); ++c) {
     double* memory = own.inputs.data() + kInputMemory * c;
     const double value = row.changing[c];
-    if (own.rows == 1) std::fill_n(memory, kSizes, value);
+    if (own.course.periods == 1) std::fill_n(memory, kSizes, value);
     for (Index k = 0; k < kSizes; ++k) {
-      update_mean(memory[kSizes + k], std::abs(value - memory[k]), own.rows, design_.rates.scale);
+      update_mean(memory[kSizes + k], std::abs(value - memory[k]), own.course.periods,
+                  design_.rates.scale);
     }
     memory[kPrevious] = value;
-    update_mean(memory[kMean], value, own.rows, design_.rates.slow);
+    update_mean(memory[kMean], value, own.course.periods, design_.rates.slow);
   }
 }
 
 // The fence is wide beside both the expected error and the series' ordinary moves, so the rare
 // sales of a slow product are inside it. A shift to a level that the series has had need not wait
 // for it to widen, and is accepted at its second row.
-double History::weigh(const Features& row, double label, double forecast, double error_size) {
+History::Trust History::weigh(const Features& row, const Marks& marks, double label,
+                              double forecast, double error_size, bool certain) {
   constexpr double kErrors = 10, kMoves = 5;
   constexpr Index kFewestMoves = 5;
   Series& own = series_.use(row.series);
-  if (own.moves < kFewestMoves) return 1;
   const double limit = std::max(kErrors * error_size, kMoves * own.typical_move());
   const double miss = std::min(std::abs(label - forecast), std::abs(label - own.recent[0]));
-  const bool returns =
-      own.fence.in_run() && label >= own.lowest - limit && label <= own.highest + limit;
-  const double factor = returns ? 1 : robust_factor(miss, own.fence.widened(limit));
-  own.fence.note(miss > limit);
-  return factor;
+  const bool was_in_run = own.fence.in_run(), plausible = is_plausible(own, label);
+  Trust trust;
+  if (certain) {
+    trust = {0, 0};
+  } else if (own.moves >= kFewestMoves && !row.out_of_order) {
+    const bool returns = was_in_run && label >= own.lowest - limit && label <= own.highest + limit;
+    trust.weight = trust.share = returns ? 1 : robust_factor(miss, own.fence.widened(limit));
+    own.fence.note(miss > limit);
+    // Where sudden moves have mostly lasted, the lags follow the next one at once.
+    const double jump = std::abs(own.given - own.before_given);
+    if (own.has_jumped)
+      lasting_runs_ += std::abs(label - own.given) < std::abs(label - own.before_given) && jump > 0;
+    runs_ += own.has_jumped;
+    own.has_jumped = plausible && miss > limit && !was_in_run;
+    if (plausible && (was_in_run || 2 * lasting_runs_ > runs_)) trust.share = 1;
+  } else if (own.moves >= kFewestMoves) {  // A late row, which may be far from the last label.
+    trust.weight = trust.share = plausible ? 1 : 0;
+  }
+  // In a run, each label is near the last.
+  const bool is_odd = trust.weight < 0.5 || (was_in_run && std::abs(label - forecast) > limit);
+  if (is_odd) {
+    peaks_.use(row.series)
+        .note_outlier(marks, row.position, forecast, label, is_plausible(own, label, 100));
+  } else if (peaks_.has(row.series)) {
+    peaks_.use(row.series).note_ordinary(marks, row.position);
+  }
+  return trust;
+}
+
+void History::note_peak(const Features& row, const Marks& marks, double label, double forecast) {
+  peaks_.use(row.series).note_outlier(marks, row.position, forecast, label, true);
+}
+
+bool History::is_plausible(const Series& own, double label, double times) const {
+  const double reach = times * std::max(std::abs(own.lowest), std::abs(own.highest));
+  return own.labels.count > 0 && label >= own.lowest - reach && label <= own.highest + reach;
+}
+
+void History::note_given(Series& own, const Features& row, double given) const {
+  if (!row.out_of_order) own.before_given = std::exchange(own.given, given);
+  const Index season = own.season.size();
+  if (season > 0 && own.due - row.position <= season)
+    own.season[series::floor_remainder(row.period, season)] = given;
+}
+
+// The periods that have no row lie on a line between the labels around them, or repeat a class.
+void History::skip(Series& own, const Features& row, double label) const {
+  if (row.skipped == 0) return;
+  double* const recent = own.recent.data();
+  const Index size = own.recent.size(), by = std::min(row.skipped, size);
+  const double last = *recent,
+               slope = classifier_ ? 0 : (label - last) / static_cast<double>(row.skipped + 1);
+  std::copy_backward(recent, recent + size - by, recent + size);
+  for (Index k = 0; k < by; ++k) recent[k] = last + slope * static_cast<double>(row.skipped - k);
+  own.due += row.skipped;
+  own.unlabelled += row.skipped;
+  own.pending_skips = std::max<Index>(0, own.pending_skips - row.skipped);
 }
 
 void History::advance(Series& own, const Features& row, double label, bool observed) {
   const series::Rates& rates = design_.rates;
-  for (Index p = 0; p < profile_count(); ++p)
-    use_profile(row, p).labels.update(label, observed, rates);
-  if (row.out_of_order) return;
+  // A guess from afar fills its place among the lags, and no more.
+  const bool counts = observed || !row.far || design_.recurs();
+  for (Index p = 0; p < profile_count() && counts; ++p) {
+    Smoother& labels = use_profile(row, p).labels;
+    const double last = labels.count > 0 && row.out_of_order ? labels.last : label;
+    labels.update(label, observed, rates);
+    if (labels.count > 0) labels.last = last;
+  }
+  if (row.out_of_order) {  // It still takes its place among the lags.
+    const Index back = own.due - 1 - row.position;
+    if (design_.timing.clocked && back >= 0 && back < own.recent.size()) own.recent[back] = label;
+    return;
+  }
   double* const recent = own.recent.data();
   std::copy_backward(recent, recent + own.recent.size() - 1, recent + own.recent.size());
   std::fill_n(recent, own.labels.count == 0 ? own.recent.size() : 1, label);
-  own.labels.update(label, observed, rates);
   own.label_time = row.time;
+  if (!counts) return;
+  own.labels.update(label, observed, rates);
   const Index count = std::max<Index>(1, own.errors);
   for (Index e = 0; e < row.expected.size() && row.has_lags; ++e) {
     double* kept = own.residuals.data() + kResidual * e;
@@ -292,11 +501,11 @@ void History::advance(Series& own, const Features& row, double label, bool obser
 
 void History::record(const Features& row, double given, double label, double forecast) {
   Series& own = series_.use(row.series);
-  if (!row.out_of_order) own.given = given;
+  note_given(own, row, given);
   own.lowest = std::min(own.lowest, label);
   own.highest = std::max(own.highest, label);
   const series::Rates& rates = design_.rates;
-  if (!classifier_ && row.has_lags && !row.out_of_order) {
+  if (!classifier_ && row.has_lags && !row.far) {
     const double error = std::abs(label - forecast);
     const double relative = std::min(10.0, error / usual_error(own));
     for (Index p = 0; p < profile_count() && own.errors > 0; ++p) {
@@ -311,19 +520,29 @@ void History::record(const Features& row, double given, double label, double for
       update_mean(own.log_move, std::log(move), ++own.moves, rates.scale);
     }
   }
+  skip(own, row, label);
   advance(own, row, label, true);
   if (row.out_of_order) return;
   ++own.due;
   own.lapsed = false;
+  own.unlabelled = 0;
 }
 
-void History::record_missing(const Features& row, double forecast) {
-  if (row.out_of_order) return;
+void History::record_missing(const Features& row, double forecast, std::optional<double> given) {
   Series& own = series_.use(row.series);
+  if (given) note_given(own, row, *given);
+  if (row.out_of_order) return;
+  const double span = own.highest - own.lowest;
+  // Forecasts that feed on each other must not run away.
+  const double label = classifier_ || !(span > 0)
+                           ? own.recent[0]
+                           : std::clamp(forecast, own.lowest - span, own.highest + span);
+  skip(own, row, label);
   ++own.due;
+  own.unlabelled = given ? 0 : own.unlabelled + 1;
   if (!design_.serial || own.labels.count == 0) return;
   own.lapsed |= classifier_;
-  advance(own, row, classifier_ ? own.recent[0] : forecast, false);
+  advance(own, row, label, false);
 }
 
 void Features::archive(RecordArchive& record) {
@@ -331,15 +550,26 @@ void Features::archive(RecordArchive& record) {
   for (Key& key : keys) record(key);
   record(time, out_of_order, has_lags, off_scale, base, given, unit, expected, changing, plain,
          lagged, relative);
+  record(position, skipped, distance, far, seasonal, move);
+  record.within(period, series::Frequency::kOff, Archive::kLargestCount / 4);
   record.require(unit > 0);
 }
 
 void History::Series::archive(RecordArchive& record) {
-  record(rows, due, lapsed, clock, label_time, change, moves, log_move, errors, fast_error,
-         slow_error, fence, given, lowest, highest, recent, residuals, inputs, labels);
+  record(course.periods, due, lapsed, course.clock, label_time, change, moves, log_move, errors,
+         fast_error, slow_error, fence, given, lowest, highest, recent, residuals, inputs, labels);
+  record(unlabelled, pending_skips, last_row, stride, course.strays, course.has_leapt, before_given,
+         has_jumped, last_inputs, season);
 }
 
-void History::archive(Archive archive) {
+void History::archive(Archive archive, bool own) {
+  if (own) design_.inputs.archive(archive.section("inputs"), settings_->width());
+  archive.count("entered", entered_);
+  archive.number("runs", runs_, 0.0);
+  archive.number("lasting_runs", lasting_runs_, 0.0);
+  bool has_peaks = peaks_.size() > 0;
+  archive.flag("has_peaks", has_peaks);
+  if (has_peaks) peaks_.archive(archive, "peaks");
   series_.archive(archive, "series");
   for (std::size_t p = 0; p < profiles_.size(); ++p) {
     profiles_[p].archive(archive, "profile" + std::to_string(p));

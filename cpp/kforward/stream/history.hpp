@@ -11,21 +11,33 @@
 #pragma once
 
 #include "kforward/stream/design.hpp"
+#include "kforward/stream/peaks.hpp"
 
 namespace kforward::stream {
 
 // A row as the members see it.
-struct Features {
+struct Features : Place {
+  // An input that is missing or was clipped: its place, and how far it may be from what stands in.
+  struct Guess {
+    Index place;
+    double distance;
+  };
+
   Key series = 0;
   std::vector<Key> keys;  // One for each profile.
-  double time = kNoTime;
-  bool out_of_order = false;
+  Index distance = 1;     // From its series' last known label.
+  bool far = false;       // Whether that is beyond what the lags have been learned on.
   bool has_lags = false;
-  bool off_scale = false;  // A new series on a level of its own, where only its own units hold.
+  bool off_scale = false;  // A series on a level of its own, where only its own units hold.
   double base = 0;         // The series' last known label.
   double given = 0;        // The same as it was given, even if it is an outlier.
+  double seasonal = 0;     // Its label a season ago, or as few as are known.
+  double move = 1;         // The typical size of its changes that are not 0.
   double unit = 1;         // Its recent mean change.
-  double clipped = 0;      // How far its inputs were moved. It serves only the row's own forecast.
+  // These serve only the row's own forecast, and are not saved.
+  double overdue = 1;  // The distance, beside the usual one.
+  double clipped = 0;  // How far its inputs were moved.
+  std::vector<Guess> guesses;
   Vector expected;  // The last label and the slow mean of each profile, then the plain forecast.
   Vector changing;  // The scaled values of those inputs.
   Vector plain;     // [inputs, profiles' means] and, for a classifier, changes
@@ -37,7 +49,26 @@ struct Features {
 
 class History {
  public:
+  // What a series' labels say of its next ones.
+  struct Level {
+    double last, slow;
+    double plain;  // The forecast of the member without lags ...
+    // ... and what its last residual and its recent ones would add, as sums and then as factors.
+    std::array<double, 4> residuals;
+    std::array<std::optional<std::array<double, 3>>, 3>
+        profiles;    // The last, fast and slow of each.
+    bool is_sparse;  // Whether it often stands still, as slow sales do.
+  };
+  // What is made of a label. Both are 1 unless it is an outlier.
+  struct Trust {
+    double weight = 1;
+    double share = 1;  // Of its error, which the lags take.
+  };
+
   History(const Settings& settings, Design design);
+  // One that runs ahead of `base`, which must outlive it and stay as it is.
+  static History over(const History& base);
+  History blank() const { return {*settings_, design_}; }
 
   const Design& design() const { return design_; }
   Index series_count() const { return series_.size(); }
@@ -47,7 +78,14 @@ class History {
   Index error_feature_count() const { return 5 + profile_count(); }
 
   // Everything but the lagged features, which may use the forecast of a member that has none.
-  Features features(Row row) const;
+  // A later history may have `placed` the row.
+  Features features(Row row, const Features* placed = nullptr) const;
+  // The rows of all series that would come between the last and this one.
+  Index rows_before(Row row) const;
+  Level level(const Features& row) const;
+  double usual_error(const Features& row) const { return usual_error(series_.find(row.series)); }
+  std::optional<Peaks::Expected> expected_peak(const Features& row, const Marks& marks,
+                                               double usual) const;
   void add_lags(Features& row, double plain_forecast) const;
   // Returns the size of the series' recent errors, and writes features that tell how this row's
   // may differ. Those stay as they are until it has an error.
@@ -55,16 +93,21 @@ class History {
   // Whether the series has too few errors to tell an outlier by.
   bool is_young(const Features& row) const;
 
+  // Every row passes. One that is to be recorded must then enter.
+  void pass(Row values);
   void enter(Row values, const Features& row);
-  // The robust factor of a label: the share of its error that is accepted, which is 1 unless it is
-  // an outlier. Call it once for each label.
-  double weigh(const Features& row, double label, double forecast, double error_size);
+  // Call one of these once for each label: the second for one that is the peak that was expected.
+  // An outlier is `certain` if a whole sample has shown it to be one.
+  Trust weigh(const Features& row, const Marks& marks, double label, double forecast,
+              double error_size, bool certain);
+  void note_peak(const Features& row, const Marks& marks, double label, double forecast);
   // `label` is what is accepted of the given one.
   void record(const Features& row, double given, double label, double forecast);
-  // For a row that has no label: its forecast is imputed, and a classifier's lags lapse.
-  void record_missing(const Features& row, double forecast);
+  // For a row that has no label, or one that is `given` and set aside: its forecast is imputed.
+  void record_missing(const Features& row, double forecast, std::optional<double> given = {});
 
-  void archive(Archive archive);
+  // The inputs' scales are the design's to save, unless this is a copy that has its `own`.
+  void archive(Archive archive, bool own = false);
 
  private:
   // The labels of the rows that share a key.
@@ -76,10 +119,9 @@ class History {
   };
 
   struct Series {
-    Index rows = 0;  // Entered in order ...
-    Index due = 0;   // ... and recorded.
-    bool lapsed = false;
-    series::Clock clock;
+    Course course;        // The periods that have been entered ...
+    Index due = 0;        // ... and those recorded.
+    bool lapsed = false;  // Whether a classifier's last row had no label.
     double label_time = kNoTime;
     double change = 0;
     Index moves = 0;      // The changes that are not zero ...
@@ -93,9 +135,16 @@ class History {
     Vector residuals;  // For each expected value: see Residual.
     Vector inputs;     // For each changing input: see InputMemory.
     Smoother labels;
+    Index unlabelled = 0;            // The recorded periods since its last label.
+    Index pending_skips = 0;         // Of the pending periods, those with no row.
+    Index last_row = 0, stride = 0;  // Its latest row's number in the stream, and the step to that.
+    double before_given = 0;         // The label before the last.
+    bool has_jumped = false;  // Whether the last was a plausible outlier, and the first of its run.
+    Vector last_inputs;       // For each of the first numbers: see LastInput.
+    Vector season;            // The last label that was given for each of its periods, or kNoTime.
 
     double typical_move() const { return moves > 0 ? std::exp(log_move) : 0; }
-    Index pending() const { return rows - due; }
+    Index pending() const { return course.periods - due; }
     void archive(RecordArchive& record);
   };
 
@@ -104,7 +153,14 @@ class History {
   Index label_width() const;
   const Profile& profile(const Features& row, Index p) const;
   Profile& use_profile(const Features& row, Index p);
-  double lag(const Series& own, Index distance) const;
+  // The row with each gap in a persistent input filled by its last value, or the row itself.
+  Row filled(Row values, const Series& own, std::vector<double>& copy, Features& row) const;
+  void remember_inputs(Row values, Series& own) const;
+  // Whether a label is of a size that its series could really have.
+  bool is_plausible(const Series& own, double label, double times = 1) const;
+  void note_given(Series& own, const Features& row, double given) const;
+  void skip(Series& own, const Features& row, double label) const;
+  double lag(const Series& own, const Features& row, Index distance) const;
   double elapsed(const Series& own, const Features& row) const;
   double usual_error(const Series& own) const;
   void write_changes(const Series& own, const Features& row, bool local, double* out) const;
@@ -112,11 +168,18 @@ class History {
   void write_classes(const Series& own, const Features& row, double* out) const;
   void advance(Series& own, const Features& row, double label, bool observed);
 
+  struct Over {};
+  History(const History& base, Over);
+
+  std::shared_ptr<const Settings> settings_;
   bool classifier_;
-  Index time_column_;
   Design design_;
   series::Store<Series> series_;
   std::vector<series::Store<Profile>> profiles_;
+  series::Store<Peaks> peaks_;  // Of the series that have had an outlier.
+  Index entered_ = 0;
+  // Of the runs of plausible outliers: how many have begun, and how many have gone on.
+  double runs_ = 0, lasting_runs_ = 0;
 };
 
 }  // namespace kforward::stream

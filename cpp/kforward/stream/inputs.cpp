@@ -27,15 +27,13 @@ Inputs::Inputs(const Settings& settings, const MatrixIn& sample) {
 
 double Inputs::write(Row row, double* out) const {
   std::fill_n(out, width(), 0.0);
-  double moved = 0;
+  double squares = 0;
   for (Index j = 0; j < length(columns_); ++j) {
     if (at(j).place == kNoPlace) continue;
-    const double value = scaled(row, j);
-    out[at(j).place] += value;
-    if (!at(j).is_gap(row))
-      moved += std::pow(std::min(1e6, std::abs(at(j).scale.standard(row[j]) - value)), 2);
+    out[at(j).place] += scaled(row, j);
+    squares += std::pow(moved(row, j), 2);
   }
-  return moved > 0 ? std::sqrt(moved / static_cast<double>(width())) : 0;
+  return squares > 0 ? std::sqrt(squares / static_cast<double>(width())) : 0;
 }
 
 void Inputs::update(Row row) {

@@ -30,6 +30,18 @@ class Inputs {
     const Column& own = at(column);
     return own.is_gap(row) ? own.scale.recent_mean() : own.scale.scaled(row[column]);
   }
+  // The same with no limit, and from that mean. A gap gives 0.
+  double from_recent_mean(Row row, Index column) const {
+    const Column& own = at(column);
+    return own.is_gap(row) ? 0 : own.scale.standard(row[column]) - own.scale.recent_mean();
+  }
+  // How far an outlier is moved by scaled().
+  double moved(Row row, Index column) const {
+    if (at(column).is_gap(row)) return 0;
+    return std::min(1e6, std::abs(at(column).scale.standard(row[column]) - scaled(row, column)));
+  }
+  Index place(Index column) const { return at(column).place; }  // Negative for none.
+  double scale(Index column) const { return at(column).scale.scale(); }
   // All of them, in their places. Returns how far outliers were moved, as a root mean square.
   double write(Row row, double* out) const;
   void update(Row row);

@@ -1,19 +1,23 @@
 #include "kforward/stream/model.hpp"
 
+#include "kforward/stream/panel.hpp"
 #include "kforward/stream/rollout.hpp"
 
 namespace kforward::stream {
 namespace {
 
-constexpr double kReportedLevel = 0.9;
 constexpr Index kMostRowsHeld = 32768;
-constexpr Index kFewestLabelsToKeep = 128;  // A design from fewer is always replaced.
+
+// A design from fewer is always replaced, since the members grow with them: see recipes.cpp.
+Index fewest_labels_to_keep(const Design& design, bool classifier) {
+  return !classifier ? 128 : design.serial ? 512 : 1024;
+}
 
 Design blank_design(const Settings& settings) {
   require(settings.is_valid(), "The stream's columns or lags are out of range.");
   Team team;
   const Matrix none(0, settings.width());
-  return Design(settings, {none, {}, {}, 0}, team);
+  return Design(settings, {none, {}, {}, {}}, team);
 }
 
 // Many series need more rows before each shows its seasons. Wide rows are held for less long.
@@ -52,7 +56,13 @@ Matrix as_row(const List& values) {
 
 }  // namespace
 
-StreamModel::StreamModel(const Settings& settings, Index targets, Index delay)
+Index most_rows_in_place(Index width) {
+  constexpr Index kMostRows = 2048, kFeaturesAdded = 128, kUsualWidth = 384;
+  const Index all = width + kFeaturesAdded;
+  return std::clamp<Index>(kMostRows * kUsualWidth * kUsualWidth / (all * all), 1, kMostRows);
+}
+
+StreamModel::StreamModel(const Settings& settings, Index targets, Delay delay)
     : settings_(settings),
       targets_(std::max<Index>(1, targets)),
       ensemble_(settings, blank_design(settings)) {
@@ -60,8 +70,8 @@ StreamModel::StreamModel(const Settings& settings, Index targets, Index delay)
   set_delay(delay);
 }
 
-void StreamModel::set_delay(Index delay) {
-  require(delay >= 0, "A delay cannot be negative.");
+void StreamModel::set_delay(Delay delay) {
+  require(delay.is_valid(), "The delay is out of range.");
   delay_ = delay;
 }
 
@@ -85,103 +95,180 @@ void StreamModel::learn(const Stream& stream, const Outputs& outputs, const Call
                         const BandOutput& band) {
   require(!outputs.ks, "A stream has no k.");
   Team& team = call.team;
-  const Team::Hold hold(team, stream.rows.rows() <= kMostRowsInPlace);
+  const Index in_place = most_rows_in_place(settings_.inputs);
+  const Team::Hold hold(team, rows_seen_ > 0 && stream.rows.rows() <= in_place);
   Matrix values(1, features()), target(1, targets_);
   const Row row = values.data();
-  learn_due(delay_, team);
+  if (!delay_.is_timed() && metrics_.has_due(delay_.rows)) settle({delay_, last_}, team);
   for (Index i = 0; i < stream.rows.rows(); ++i) {
-    if (i % 64 == 63) team.poll();
+    if (i % (1 + in_place / 32) == 0) team.poll();
     stream.rows.read(i, values);
-    Forecast made = ensemble_.forecast(row, ensemble_.history(), team);
-    write(made, 1, i, outputs, band);
-
     stream.targets.read(i, target);
     const double* const top = std::max_element(target.data(), target.data() + targets_);
     const double given = classifies() ? static_cast<double>(top - target.data()) : *top;
     const double weight = stream.weights ? stream.weights[i] : 1, label = weight > 0 ? given : 0;
-    metrics_.push(weight > 0 ? measure(made, label) : Metrics());
+
+    const Due due{delay_, last_.next(row, settings_)};
+    release(due);
+    Forecast made;
+    if (!skimmed_) write(made = ensemble_.forecast(row, team), i, outputs, band);
+    const bool is_clocked = design().timing.clocked;
+    const bool may_repeat =
+        weight > 0 && row[settings_.time_column()] != kNoTime && (is_clocked || holds_rows());
+    if (may_repeat && !repeats_.add(row, settings_, label) && is_clocked) continue;
+
+    made.label = label;
+    made.weight = weight;
+    last_ = due.now;
+    due.enqueue(metrics_, Metrics(ensemble_, made, last_, classifies()));
     if (holds_rows()) {
       held_.insert(held_.end(), row, row + features());
       held_.insert(held_.end(), {label, weight});
     }
-    ensemble_.issue(row, std::move(made), label, weight);
+    skimmed_ ? ensemble_.skim(row) : ensemble_.issue(row, std::move(made), due, false, team);
     ++rows_seen_;
-    learn_due(delay_, team);
+    settle(due, team);
   }
+}
+
+void StreamModel::fit(const Stream& stream, Index later, const Call& call) {
+  constexpr Index kFewestRowsToSkim = 2048;
+  if (rows_seen_ == 0 && stream.rows.rows() + later >= kFewestRowsToSkim) skimmed_ = design();
+  learn(stream, {}, call);
+  if (later == 0) stop_skimming(call.team);
 }
 
 void StreamModel::predict(const Rows& rows, const Outputs& outputs, const Call& call,
                           const BandOutput& band) const {
-  if (rows.rows() != 1 || metrics_.has_due(delay_)) {
-    return Rollout(*this, outputs.deviations || band.bounds).predict(rows, outputs, call, band);
-  }
-  // The next row needs no copy of the history.
+  if (rows.rows() != 1 || !ensemble_.pending().empty())
+    return Rollout(*this).predict(rows, outputs, call, band);
+  // One row needs no history of its own, if no label could be due for it.
   Matrix values(1, features());
   rows.read(0, values);
-  write(ensemble_.forecast(values.data(), ensemble_.history(), call.team), 1, 0, outputs, band);
+  write(ensemble_.forecast(values.data(), call.team), 0, outputs, band);
 }
 
 void StreamModel::learn_pending(const Call& call) {
   const Team::Hold hold(call.team);
-  learn_due(0, call.team);
+  settle({}, call.team);
 }
 
-void StreamModel::learn_due(Index delay, Team& team) {
-  ensemble_.learn_due(delay, team);
-  while (const Metrics* due = metrics_.due(delay)) {
-    totals_.add(*due);
-    metrics_.pop();
-    if (holds_rows()) count_due_row();
-  }
-  if (holds_rows() && labels_held_ >= next_design_) redesign(team);
-}
-
-// The design waits for labels, however many rows come without. Beyond a limit those are not held.
-void StreamModel::count_due_row() {
-  const Index known = held().rows() - metrics_.size(), width = held().cols();
-  if (held()(known - 1, width - 1) > 0) {
-    ++labels_held_;
-  } else if (known >= kMostRowsHeld) {
-    held_.erase(held_.begin() + (known - 1) * width, held_.begin() + known * width);
+void StreamModel::release(const Due& due) {
+  ensemble_.release(due);
+  for (; const Metrics* own = metrics_.due(due); metrics_.pop()) {
+    totals_.add(*own);
+    labels_held_ += own->has_label && holds_rows();
   }
 }
 
-void StreamModel::redesign(Team& team) {
+void StreamModel::settle(const Due& due, Team& team) {
+  if (!skimmed_) ensemble_.take_in(due, team);
+  release(due);
+  if (!holds_rows()) return;
+  // The design waits for labels, however many rows come without. Beyond a limit those are not held.
+  if (const Index count = held().rows();
+      count >= 2 * kMostRowsHeld && rows_seen_ % kMostRowsHeld == 0) {
+    stop_skimming(team);
+    const Selection ages = metrics_.ages();
+    const Index width = held().cols(),
+                known = count - (ages.empty() ? 0 : *std::max_element(ages.begin(), ages.end()));
+    std::vector<double> kept;
+    for (Index i = 0; i < count; ++i) {
+      const Row row = held_.data() + i * width;
+      if (i >= known || row[width - 1] > 0) kept.insert(kept.end(), row, row + width);
+    }
+    held_ = std::move(kept);
+  }
+  if (labels_held_ >= next_design_ && !is_within_period(due)) redesign(due, team);
+}
+
+// Whether the last two rows of a panel share their time, in a period of a credible length.
+bool StreamModel::is_within_period(const Due& due) const {
   const Eigen::Map<const Matrix> rows = held();
-  const Index width = features(), known = rows.rows() - metrics_.size();
-  Sample sample{rows.topLeftCorner(known, width), Vector(known), Vector(known), delay_};
-  for (Index i = 0; i < known; ++i) {
-    sample.labels[i] = rows(i, width);
-    sample.weights[i] = rows(i, width + 1);
-  }
-  if (settings_.robust) drop_outliers(sample, settings_.by);
-  Design design(settings_, sample, team);
-  const Design& old = ensemble_.history().design();
-  if (old.labels < kFewestLabelsToKeep || !old.serves_for(design)) {
-    replay(std::move(design), sample, team);
-  }
-  next_design_ =
-      design_after(labels_held_, ensemble_.history().series_count(), width, classifies());
-  if (!holds_rows()) held_ = std::vector<double>();
+  if (design().by.empty() || due.now.time == kNoTime) return false;
+  if (rows.rows() < 2) return true;
+  return rows(rows.rows() - 2, settings_.time_column()) == due.now.time &&
+         labels_held_ < next_design_ + kMostRowsHeld;
 }
 
-void StreamModel::replay(Design design, const Sample& sample, Team& team) {
-  const Index width = features(), count = held().rows(), known = sample.rows.rows();
-  Ensemble fresh(settings_, std::move(design));
-  for (Index i = 0; i < count; ++i) {
-    if (i % 64 == 63) team.poll();
-    const Row row = held_.data() + i * (width + 2);
-    const double label = row[width], weight = row[width + 1];
-    fresh.issue(row, fresh.forecast(row, fresh.history(), team), label, weight,
-                i < known && sample.weights[i] != weight);
-    fresh.learn_due(std::max(delay_, i + 1 - known), team);
+Sample StreamModel::sample(const Due& due) const {
+  const Eigen::Map<const Matrix> rows = held();
+  const Index width = features();
+  Vector labels = Vector::Zero(rows.rows()), weights = labels;
+  const bool holds_back = !design().by.empty() && due.now.time != kNoTime &&
+                          labels_held_ < next_design_ + kMostRowsHeld;
+  Index known = 0;
+  Metrics own;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    own.moment = own.moment.next(&rows.coeffRef(i, 0), settings_);
+    if (!due(own, rows.rows() - i) || (holds_back && own.moment.time == due.now.time)) continue;
+    labels[i] = rows(i, width);
+    weights[i] = rows(i, width + 1);
+    known = i + 1;
   }
-  fresh.learn_due(count - known, team);
+  return {rows.topLeftCorner(known, width), labels.head(known), weights.head(known), delay_};
+}
+
+void StreamModel::redesign(const Due& due, Team& team) {
+  Sample rows = sample(due);
+  const Vector weights = rows.weights;
+  if (settings_.robust) drop_outliers(rows, settings_.by);
+  Design next(settings_, rows, team);
+  const auto series = static_cast<Index>(Groups(held().leftCols(features()), next.by).count());
+  next_design_ = design_after(labels_held_, series, features(), classifies());
+  if (design().labels < fewest_labels_to_keep(design(), classifies()) ||
+      !design().serves_for(next)) {
+    suspects_.clear();
+    for (Index i = 0; i < weights.size(); ++i) suspects_.push_back(rows.weights[i] != weights[i]);
+    replay(std::move(next), team);
+  }
+  if (holds_rows()) return;
+  stop_skimming(team);
+  held_ = std::vector<double>();
+  if (!design().timing.clocked) repeats_ = {};
+}
+
+// The metrics say which labels are pending, since the delay may have changed on the way.
+void StreamModel::replay(Design design, Team& team, bool measures) {
+  if (skimmed_) skimmed_ = design;
+  Ensemble fresh(settings_, std::move(design));
+  const Index width = features(), poll = 1 + most_rows_in_place(settings_.inputs) / 32;
+  Due due{delay_, {}};
+  if (measures) metrics_ = {};
+  for (Index i = 0; i < held().rows(); ++i) {
+    if (i % poll == 0) team.poll();
+    const Row row = held_.data() + i * (width + 2);
+    if (skimmed_) {
+      fresh.skim(row);
+      continue;
+    }
+    due.now = due.now.next(row, settings_);
+    fresh.release(due);
+    Forecast made = fresh.forecast(row, team);
+    made.label = row[width];
+    made.weight = row[width + 1];
+    if (measures) {
+      for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
+      due.enqueue(metrics_, Metrics(fresh, made, due.now, classifies()));
+    }
+    fresh.issue(row, std::move(made), due,
+                i < length(suspects_) && suspects_[static_cast<std::size_t>(i)], team);
+    fresh.take_in(due, team);
+  }
+  for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
+  const Selection ages = metrics_.ages();
+  const Index oldest = ages.empty() ? 0 : *std::max_element(ages.begin(), ages.end());
+  if (!skimmed_ && fresh.pending().has_due(oldest))
+    fresh.take_in({{oldest}, oldest > 0 ? due.now : Moment()}, team);
   ensemble_ = std::move(fresh);
 }
 
-void StreamModel::write(const Forecast& forecast, double widening, Index row,
-                        const Outputs& outputs, const BandOutput& band) const {
+void StreamModel::stop_skimming(Team& team) {
+  if (skimmed_) replay(*std::exchange(skimmed_, std::nullopt), team, true);
+}
+
+void StreamModel::write(const Forecast& forecast, Index row, const Outputs& outputs,
+                        const BandOutput& band) const {
   const double* mixed = forecast.mixed.data();
   const Index known = forecast.mixed.size();
   if (outputs.values) {
@@ -191,58 +278,25 @@ void StreamModel::write(const Forecast& forecast, double widening, Index row,
   if (outputs.labels) {
     outputs.labels[row] = forecast.informed ? std::max_element(mixed, mixed + known) - mixed : -1;
   }
+  if (band.baselines) {
+    band.baselines[2 * row] = forecast.informed ? forecast.row.given : NAN;
+    band.baselines[2 * row + 1] = forecast.informed ? forecast.row.seasonal : NAN;
+  }
   if (classifies()) return;
-  const double size = widening * ensemble_.error_size(forecast);
   if (outputs.deviations) {
-    outputs.deviations[row] = ensemble_.bands().deviation(*mixed, size) *
-                              (band.noisy ? 1 : ensemble_.uncertain_share(forecast));
+    outputs.deviations[row] =
+        ensemble_.deviation(forecast) * (band.noisy ? 1 : ensemble_.uncertain_share(forecast));
   }
   if (!band.bounds) return;
-  const Interval bounds = ensemble_.bands().around(*mixed, size, band.level);
+  const Interval bounds = ensemble_.band(forecast, band.level);
   band.bounds[2 * row] = bounds.low;
   band.bounds[2 * row + 1] = bounds.high;
 }
 
-// A role that the design leaves empty has the mixture's error.
-StreamModel::Metrics StreamModel::measure(const Forecast& forecast, double label) const {
-  Metrics own;
-  if (!forecast.informed) return own;
-  const Index outputs = ensemble_.outputs();
-  const auto error_of = [&](const double* scores) -> double {
-    if (!classifies()) return std::abs(label - *scores);
-    return static_cast<double>(std::max_element(scores, scores + outputs) - scores) != label;
-  };
-  const double last = forecast.row.given;
-  own.rows = 1;
-  own.error = error_of(forecast.mixed.data());
-  own.baseline_error = classifies() ? last != label : std::abs(label - last);
-  own.member_errors.fill(own.error);
-  for (Index m = 0; m < ensemble_.member_count(); ++m) {
-    if (!ensemble_.takes_part(m, forecast.row)) continue;
-    own.member_errors[ensemble_.role(m)] = error_of(forecast.scores.data() + m * outputs);
-  }
-  if (classifies()) return own;
-  const auto [low, high] =
-      ensemble_.bands().around(forecast.mixed[0], ensemble_.error_size(forecast), kReportedLevel);
-  own.bands = std::isfinite(high);
-  own.covered = std::isfinite(high) && low <= label && label <= high;
-  return own;
-}
-
-void StreamModel::Metrics::add(const Metrics& other) {
-  rows += other.rows;
-  error += other.error;
-  baseline_error += other.baseline_error;
-  bands += other.bands;
-  covered += other.covered;
-  for (std::size_t role = 0; role < kRoles; ++role)
-    member_errors[role] += other.member_errors[role];
-}
-
 Description StreamModel::describe(const std::string& name, const Call&) const {
-  const Design& design = ensemble_.history().design();
+  const Design& design = this->design();
   if (name == "errors") {
-    return {as_row(std::array{totals_.error, totals_.baseline_error}),
+    return {as_row(std::array{totals_.error, totals_.baseline_error, totals_.seasonal_error}),
             as_row(totals_.member_errors)};
   }
   if (name == "weights") {  // An empty role has −1.
@@ -254,9 +308,9 @@ Description StreamModel::describe(const std::string& name, const Call&) const {
     return {shares};
   }
   if (name == "counts") {
-    return {
-        as_row(Selection{totals_.rows, totals_.bands, totals_.covered, design.latest,
-                         ensemble_.history().series_count(), ensemble_.outliers(), held().rows()})};
+    return {as_row(Selection{totals_.rows, totals_.bands, totals_.covered, design.latest,
+                             ensemble_.history().series_count(), ensemble_.outliers(),
+                             design.timing.season(), design.timing.clocked, held().rows()})};
   }
   if (name == "columns") return {as_row(design.by), as_row(design.lags), as_row(design.changing)};
   require(name == "profiles", "The model has no such description.");
@@ -272,13 +326,14 @@ Description StreamModel::describe(const std::string& name, const Call&) const {
   return profiles;
 }
 
-void StreamModel::Metrics::archive(RecordArchive& record) {
-  record(rows, error, baseline_error, bands, covered);
-  for (double& own : member_errors) record(own);
-}
-
 void StreamModel::archive(Archive archive) {
-  archive.count("delay", delay_);
+  archive.count("delay", delay_.rows);
+  archive.count("delay_months", delay_.months, 12'000);
+  archive.number("delay_seconds", delay_.seconds, 0.0);
+  archive.flag("delay_by_wall", delay_.by_wall);
+  archive.number("last_time", last_.time);
+  archive.number("last_wall", last_.wall);
+  repeats_.archive(archive, "repeats");
   archive.count("rows_seen", rows_seen_);
   archive.count("next_design", next_design_);
   archive.count("labels_held", labels_held_);
@@ -299,12 +354,11 @@ void StreamModel::archive(Archive archive) {
   const auto is_label = [&](double label) {
     return !classifies() || Archive::is_count(label, targets_ - 1);
   };
-  bool fits = metrics_.size() == ensemble_.pending().size() && rows.rows() <= rows_seen_ &&
+  bool fits = metrics_.size() >= ensemble_.pending().size() && rows.rows() <= rows_seen_ &&
               (holds_rows() ? rows.rows() >= metrics_.size() : rows.rows() == 0);
   for (Index i = 0; i < rows.rows(); ++i) {
     fits = fits && is_label(rows(i, features())) && rows(i, features() + 1) >= 0;
   }
-  for (const Forecast& own : ensemble_.pending()) fits = fits && is_label(own.label);
   archive.require(fits, "held", "does not fit the rest");
 }
 

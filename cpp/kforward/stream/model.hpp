@@ -8,31 +8,39 @@
 #pragma once
 
 #include "kforward/online/learner.hpp"
-#include "kforward/stream/ensemble.hpp"
+#include "kforward/stream/metrics.hpp"
+#include "kforward/stream/repeats.hpp"
 
 namespace kforward::stream {
 
-constexpr Index kMostRowsInPlace = 2048;
+// Of a call that is too short to be worth interrupting.
+Index most_rows_in_place(Index width);
 
-// What is asked of a regressor's error bars.
+// What is asked beyond the outputs that every learner has.
 struct BandOutput {
   double level = 0.9;
   double* bounds = nullptr;  // n × 2, or nowhere.
   bool noisy = true;         // For the deviations; see Query.
+  // n × 2, or nowhere: the last label of each row's series and that of a season ago. NaN for none.
+  double* baselines = nullptr;
 };
 
 class StreamModel final : public Copyable<StreamModel> {
  public:
-  StreamModel(const Settings& settings, Index targets, Index delay);
+  StreamModel(const Settings& settings, Index targets, Delay delay);
 
   // A classifier's values are probabilities, all 0 until a label is due. A row of weight 0 has no
-  // label. Beyond kMostRowsInPlace it can be interrupted, which spoils the model: use a copy.
+  // label. Beyond most_rows_in_place it can be interrupted, which spoils the model: use a copy.
   void learn(const Stream& stream, const Outputs& outputs, const Call& call,
              const BandOutput& band);
   void learn(const Stream& stream, const Outputs& outputs, const Call& call) override {
     learn(stream, outputs, call, {});
   }
-  // The rows continue the stream. See rollout.hpp for their lags.
+  // The same for a new model, of which nothing is asked until `later` more rows have come through
+  // this call. That spares it the ensembles that would be replaced on the way. It ends as learn()
+  // does, but for its metrics, which are the last ensemble's.
+  void fit(const Stream& stream, Index later, const Call& call);
+  // See rollout.hpp for the rows' lags.
   void predict(const Rows& rows, const Outputs& outputs, const Call& call,
                const BandOutput& band) const;
   void predict(const Rows& rows, const Query& query, const Outputs& outputs,
@@ -44,7 +52,7 @@ class StreamModel final : public Copyable<StreamModel> {
   void restart() override { *this = StreamModel(settings_, targets_, delay_); }
 
   // It applies to the labels that are pending already, from the next row on.
-  void set_delay(Index delay);
+  void set_delay(Delay delay);
   void learn_pending(const Call& call);
   // Classes can only be appended, which changes nothing until their labels are due.
   void set_targets(Index count);
@@ -56,43 +64,36 @@ class StreamModel final : public Copyable<StreamModel> {
   bool classifies() const override { return settings_.classifier; }
   Index rows_seen() const override { return rows_seen_; }
   Index pending() const;
-  Index delay() const { return delay_; }
+  const Delay& delay() const { return delay_; }
   bool learns_row_quickly() const override {
     return predicts_row_quickly() && !(holds_rows() && labels_held_ + 1 >= next_design_);
   }
   bool predicts_row_quickly() const override {
-    return ensemble_.history().design().inputs.width() <= 512 && !metrics_.has_due(delay_);
+    return ensemble_.history().design().inputs.width() <= 512 && !delay_.is_timed() &&
+           !metrics_.has_due(delay_.rows);
   }
 
  private:
   friend class Rollout;
 
-  // How one forecast fared, or the sum of many. An error is absolute, or 1 for a wrong class.
-  struct Metrics {
-    Index rows = 0;
-    double error = 0;
-    double baseline_error = 0;  // Of repeating the last label.
-    Index bands = 0;            // That were finite ...
-    Index covered = 0;          // ... and held the label.
-    std::array<double, kRoles> member_errors{};
-
-    void add(const Metrics& other);
-    void archive(RecordArchive& record);
-  };
-
   bool holds_rows() const { return next_design_ > 0; }
   Eigen::Map<const Matrix> held() const;
-  void write(const Forecast& forecast, double widening, Index row, const Outputs& outputs,
+  const Design& design() const { return ensemble_.history().design(); }
+  void write(const Forecast& forecast, Index row, const Outputs& outputs,
              const BandOutput& band) const;
-  Metrics measure(const Forecast& forecast, double label) const;
-  void learn_due(Index delay, Team& team);
-  void count_due_row();
-  void redesign(Team& team);
-  void replay(Design design, const Sample& sample, Team& team);
+  void release(const Due& due);
+  void settle(const Due& due, Team& team);
+  bool is_within_period(const Due& due) const;
+  Sample sample(const Due& due) const;
+  void redesign(const Due& due, Team& team);
+  void replay(Design design, Team& team, bool measures = false);
+  void stop_skimming(Team& team);
 
   Settings settings_;
   Index targets_;
-  Index delay_ = 0;
+  Delay delay_;
+  Moment last_;  // Of the last row.
+  Repeats repeats_;
   Index rows_seen_ = 0;
   Index labels_held_ = 0;     // That are due.
   Index next_design_ = 1;     // The number of them at which it is made; 0 after the last.
@@ -102,6 +103,10 @@ class StreamModel final : public Copyable<StreamModel> {
   // totals once its label is due.
   Pending<Metrics> metrics_;
   Metrics totals_;
+
+  // These last for a call, or for a fit.
+  std::vector<bool> suspects_;     // For each row that the design was made from.
+  std::optional<Design> skimmed_;  // The ensemble's design as it was made, while that only skims.
 };
 
 }  // namespace kforward::stream

@@ -39,7 +39,9 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
     if (relevant_rows == 0 || design.labels < (classifier ? 32 : 128)) {
       return random_network(kNetwork, plain, nodes, memory, /*alpha=*/4);
     }
-    return Recipe{kNetwork, plain, nodes, memory, /*alpha=*/0, relevant_rows};
+    return Recipe{kNetwork,    plain,
+                  nodes,       memory,
+                  /*alpha=*/0, classifier ? std::min(relevant_rows, design.labels) : relevant_rows};
   };
   const auto quick_linear = [&](Role role, Index width, Index block) {
     return linear(role, width, short_memory(width, classifier, block), alpha);
@@ -47,7 +49,10 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
 
   std::vector<Recipe> recipes;
   if (!design.serial) {
-    recipes = {main_network(/*nodes=*/224, kRows10000, /*relevant_rows=*/1024),
+    // A few classified rows do not pay for many nodes.
+    const double affordable = 16 * std::ceil(0.4 * std::sqrt(static_cast<double>(design.labels)));
+    const Index nodes = classifier ? std::lround(std::clamp(affordable, 32.0, 224.0)) : 224;
+    recipes = {main_network(nodes, kRows10000, /*relevant_rows=*/1024),
                linear(kLinear, plain, kRows10000, alpha),
                random_network(kQuickNetwork, plain, /*nodes=*/64, kRows300, /*alpha=*/2),
                quick_linear(kQuickLinear, plain, /*block=*/4)};
@@ -70,15 +75,28 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
                random_network(kLaggedNetwork, lagged, kNodes, kRows2000, /*alpha=*/16)};
   }
   if (settings.uses_lags()) recipes.push_back({kLastLabel, /*width=*/1});
-  for (Recipe& recipe : recipes) recipe.seed = settings.seed * kRoles + recipe.role;
+  for (Recipe& recipe : recipes) {
+    recipe.seed = settings.seed * kRoles + recipe.role;
+    recipe.memory.forgetting = slowed(recipe.memory.forgetting, design.timing);
+    recipe.hurried = classifier || design.labels >= 256;
+    if (recipe.nodes > 0 && design.labels >= (classifier ? 512 : 2048)) recipe.memory.block *= 2;
+    if (design.timing.clocked && design.timing.crowd >= 32) recipe.memory.block = 64;
+  }
   return recipes;
 }
 
-Recipe error_model_recipe(Index width) { return linear(kLinear, width, kRows2000, /*alpha=*/30); }
+Recipe error_model_recipe(Index width, const Timing& timing) {
+  return linear(kLinear, width, {slowed(kRows2000.forgetting, timing), kRows2000.block},
+                /*alpha=*/30);
+}
+
+double slowed(double forgetting, const Timing& timing) {
+  return timing.clocked && timing.crowd > 2 ? 1 - 2 * (1 - forgetting) / timing.crowd : forgetting;
+}
 
 void Recipe::archive(RecordArchive& record) {
   record.within(role, 0, kRoles - 1);
-  record(width, nodes, memory.forgetting, memory.block, alpha, relevant_rows, seed);
+  record(width, nodes, memory.forgetting, memory.block, alpha, relevant_rows, seed, hurried);
   record.require(width > 0 && nodes <= 1024 && memory.forgetting >= 0.5 && memory.forgetting <= 1 &&
                  memory.block > 0 && memory.block <= 1024 && alpha >= 0 && alpha <= 1e6 &&
                  relevant_rows <= 1 << 16);

@@ -39,6 +39,7 @@ struct Recipe {
   double alpha = 0;         // 0 to follow the evidence.
   Index relevant_rows = 0;  // From which its nodes are drawn by relevance; 0 for random nodes.
   Index seed = 0;
+  bool hurried = false;  // See FeatureSettings.
 
   void archive(RecordArchive& record);
 };
@@ -46,6 +47,8 @@ struct Recipe {
 // The first is the network without lags. The last label, if it is a member, is the last.
 std::vector<Recipe> recipes_for(const Settings& settings, const History& history);
 // Of the linear model that predicts the size of a regressor's error.
-Recipe error_model_recipe(Index width);
+Recipe error_model_recipe(Index width, const Timing& timing);
+// Memory counts periods: in a wide panel a row must fade the past that much less.
+double slowed(double forgetting, const Timing& timing);
 
 }  // namespace kforward::stream

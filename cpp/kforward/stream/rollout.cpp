@@ -2,49 +2,70 @@
 
 namespace kforward::stream {
 
-Rollout::Rollout(const StreamModel& model, bool with_spread) : model_(model) {
-  const Ensemble& ensemble = model.ensemble_;
-  if (!ensemble.history().design().serial) return;
-  path_.emplace(Path{ensemble.history(), ensemble.pending()});
-  if (with_spread && !model.classifies()) perturbed_.emplace(*path_);
+Rollout::Rollout(const StreamModel& model)
+    : model_(model), ensemble_(model.ensemble_), last_(model.last_) {
+  start_again();
 }
 
-Forecast& Rollout::step(Path& path, Row row, Team& team) const {
-  for (; const Forecast* due = path.pending.due(model_.delay()); path.pending.pop()) {
-    model_.ensemble_.record(*due, path.history);
-  }
-  Forecast forecast = model_.ensemble_.forecast(row, path.history, team);
-  path.history.enter(row, forecast.row);
-  return path.pending.push(std::move(forecast));
+void Rollout::start_again() {
+  history_.emplace(History::over(ensemble_.history()));
+  next_ = ensemble_.pending().begin();
+  released_ = 0;
+  paths_ = {};
 }
 
-double Rollout::widening(const Forecast& forecast, Row row, Team& team) {
-  if (!perturbed_) return 1;
-  double& other = step(*perturbed_, row, team).mixed[0];
-  Response& response = responses_[forecast.row.series];
-  if (response.impulse == 0) {
-    other += response.impulse = forecast.error_size;
-  } else {
-    const double psi = std::clamp((other - forecast.mixed[0]) / response.impulse, -1e6, 1e6);
-    response.squares += psi * psi;
+Index Rollout::due_for(Row row) const {
+  const Pending<Forecast>& pending = ensemble_.pending();
+  if (pending.empty()) return 0;
+  const History& history = ensemble_.history();
+  const Index later = history.design().timing.clocked ? history.rows_before(row) : steps_;
+  return pending.count_due(rule_for(row, later));
+}
+
+void Rollout::release(Index count) {
+  for (; released_ < count; ++released_, ++next_) {
+    if (ensemble_.record(*next_, *history_).for_path) paths_.add(next_->row, next_->label);
   }
-  return std::sqrt(1 + response.squares);
 }
 
 void Rollout::predict(const Rows& rows, const Outputs& outputs, const Call& call,
                       const BandOutput& band) {
-  const Ensemble& ensemble = model_.ensemble_;
+  const Design& design = ensemble_.history().design();
   Matrix values(1, rows.cols());
   const Row row = values.data();
-  for (Index i = 0; i < rows.rows(); ++i) {
+  const auto read = [&](Index i) {
     if (i % 64 == 63) call.team.poll();
     rows.read(i, values);
-    if (path_) {
-      const Forecast& forecast = step(*path_, row, call.team);
-      model_.write(forecast, widening(forecast, row, call.team), i, outputs, band);
-    } else {
-      model_.write(ensemble.forecast(row, ensemble.history(), call.team), 1, i, outputs, band);
+  };
+  if (!design.timing.clocked && design.serial) {
+    for (Index i = 0; i < rows.rows(); ++i, ++steps_) {
+      read(i);
+      release(due_for(row));
+      const Due is_due = rule_for(row, 0);
+      last_ = is_due.now;
+      for (; const Forecast* due = unknown_.due(is_due); unknown_.pop())
+        ensemble_.record(*due, *history_);
+      Forecast made = ensemble_.forecast(row, *history_, paths_, call.team);
+      made.moment = last_;
+      model_.write(made, i, outputs, band);
+      history_->pass(row);
+      history_->enter(row, made.row);
+      unknown_.push(std::move(made));
     }
+    return;
+  }
+  // Labels are released for good, so the rows that get the fewest go first.
+  std::vector<std::pair<Index, Index>> order;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    read(i);
+    order.emplace_back(due_for(row), i);
+  }
+  std::sort(order.begin(), order.end());
+  for (const auto& [count, i] : order) {
+    if (count < released_) start_again();
+    release(count);
+    read(i);
+    model_.write(ensemble_.forecast(row, *history_, paths_, call.team), i, outputs, band);
   }
 }
 

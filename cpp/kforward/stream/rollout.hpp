@@ -1,12 +1,8 @@
-// Recursive forecasts of rows that continue the stream. Nothing here changes the model.
+// Forecasts of rows that have not come. Nothing here changes the model.
 //
-// Each row gets the lags that it would have had in the stream: pending labels become lags as they
-// fall due. Beyond them, a regressor's forecasts are imputed for their own labels, and a classifier
-// turns to the members that need none.
-//
-// An error in an imputed label spreads to later rows. A second pass, with an impulse of the
-// expected error on each series' first one, gives the response ψ of each later row. As for any
-// autoregression, the variance h rows ahead is then 1 + ψ₁² + … + ψₕ² times that of one step.
+// Each row gets the lags that it would have had in the stream, so pending labels count as far as
+// they would be due. A clocked row is placed by its own time, and no other row affects it. Other
+// rows are the stream's next ones, in their order.
 #pragma once
 
 #include "kforward/stream/model.hpp"
@@ -16,29 +12,28 @@ namespace kforward::stream {
 // Each call goes on where the last one stopped. The model must outlive it, and stay as it is.
 class Rollout {
  public:
-  // `with_spread` is needed for deviations and bands.
-  Rollout(const StreamModel& model, bool with_spread);
+  explicit Rollout(const StreamModel& model);
 
   void predict(const Rows& rows, const Outputs& outputs, const Call& call, const BandOutput& band);
 
  private:
-  // A copy of the history that runs ahead of the model's.
-  struct Path {
-    History history;
-    Pending<Forecast> pending;
-  };
-  struct Response {
-    double impulse = 0;
-    double squares = 0;  // Σ ψ²
-  };
-
-  // The forecast is valid until the next step.
-  Forecast& step(Path& path, Row row, Team& team) const;
-  double widening(const Forecast& forecast, Row row, Team& team);
+  void start_again();
+  // The pending labels that are due for a row.
+  Index due_for(Row row) const;
+  Due rule_for(Row row, Index later) const {
+    return {model_.delay(), last_.next(row, model_.settings_), later};
+  }
+  void release(Index count);
 
   const StreamModel& model_;
-  std::optional<Path> path_, perturbed_;
-  std::unordered_map<Key, Response> responses_;  // By series.
+  const Ensemble& ensemble_;
+  std::optional<History> history_;  // It lies over the model's, and runs ahead of it.
+  Pending<Forecast>::Iterator next_;
+  Index released_ = 0;
+  Index steps_ = 0;            // The rows that are not clocked, so far ...
+  Pending<Forecast> unknown_;  // ... and those of them whose forecasts are no lags yet.
+  Ahead::Paths paths_;
+  Moment last_;
 };
 
 }  // namespace kforward::stream

@@ -2,7 +2,7 @@
 // them, from labels that were due. It is taken if it explains what the inputs, the latest labels
 // and the earlier picks do not, by more than chance would. So shuffled rows get no lags at all.
 #include "kforward/series/seasons.hpp"
-#include "kforward/stream/design.hpp"
+#include "kforward/stream/layout.hpp"
 #include "kforward/stream/stepwise.hpp"
 
 namespace kforward::stream {
@@ -10,26 +10,19 @@ namespace {
 
 constexpr Index kMostRowsScored = 3072;  // The latest. Earlier ones still fill the profiles.
 constexpr Index kMostInputsScored = 64;
-constexpr std::size_t kMostKeyColumns = 32;
 constexpr std::size_t kMostLags = 4;
 constexpr std::size_t kMostChanging = 8;
 constexpr Index kLongestSingleLag = 16;
 constexpr double kLeastShare = 0.01;
 
-// Rows numbered by their key, from 0 in the order of arrival.
-class Groups {
- public:
-  void add(Key key) { ids_.push_back(numbers_.try_emplace(key, numbers_.size()).first->second); }
-  std::size_t operator[](Index row) const { return ids_[static_cast<std::size_t>(row)]; }
-  std::size_t count() const { return numbers_.size(); }
-
- private:
-  std::unordered_map<Key, std::size_t> numbers_;
-  std::vector<std::size_t> ids_;
-};
-
 // A profile, a lag, or the changes of an input.
 struct Candidate {
+  // A pair's keys are rarer than those of its parts, so it must be clearly better.
+  void judge(const Stepwise& fit) {
+    gain = fit.gain(features);
+    if (grouping.second.column != KeyPart::kNone) gain.statistic *= 0.9;
+  }
+
   Grouping grouping;
   Index index;  // The lag or the input. A profile has 0.
   Matrix features;
@@ -54,8 +47,15 @@ class Search {
   Search(const Settings& settings, const Sample& sample, Design& design, Team& team)
       : settings_(settings), sample_(sample), design_(design), team_(team), n_(sample.rows.rows()) {
     read_labels();
-    find_discrete_columns();
-    if (settings.finds_lags && settings.by.empty()) find_series();
+    Selection named = settings.by;
+    named.push_back(settings.time_column());
+    discrete_ = discrete_columns(sample.rows, settings.first_code(), named);
+    if (settings.finds_lags && settings.by.empty()) {
+      FoundSeries found = find_series(settings, sample, values_, discrete_);
+      design.by = std::move(found.by);
+      may_be_one_series_ = !design.by.empty() && !found.is_certain;
+    }
+    design.timing = layout_.emplace(settings, sample, design.by).timing();
     follow_series();
   }
 
@@ -67,7 +67,8 @@ class Search {
     // A short stream needs little evidence, since lags cost it little.
     const Stepwise::Gain own = fit.gain(scored(slots, previous));
     const double chance = 2.5 * own.freedom + 1.5 * std::log(static_cast<double>(n_));
-    design_.serial |= settings_.finds_lags && own.statistic > chance;
+    const bool is_panel = !design_.by.empty() && !may_be_one_series_ && !settings_.classifier;
+    design_.serial |= settings_.finds_lags && (own.statistic > chance || is_panel);
     fit.take(scaled_inputs(std::min(kMostInputsScored, length(scored_) / 8)));
     const Index latest = settings_.classifier ? 2 : 3;
     if (settings_.uses_lags()) {
@@ -76,9 +77,16 @@ class Search {
       });
       design_.serial |= fit.gain(lagged).merit() > 0;
       fit.take(lagged);
+      if (design_.timing.clocked && !design_.by.empty()) {  // Series share the shocks of a time.
+        const Groups times(sample_.rows, {settings_.time_column()});
+        std::vector<std::size_t> clusters;
+        for (const Index i : scored_) clusters.push_back(times[i]);
+        fit.cluster(clusters, 12);
+      }
       choose_changes(fit);
     }
     if (settings_.lags.empty()) choose_memories(fit);
+    choose_seasons();
     if (!design_.serial) design_.changing.clear();
     design_.latest = design_.serial && settings_.finds_lags ? latest : 0;
   }
@@ -88,16 +96,8 @@ class Search {
   bool labelled(Index i) const { return sample_.weights[i] > 0; }
   double standard(Index i) const { return (sample_.labels[i] - design_.centre) / design_.spread; }
   double value_at(Index i, Index slot) const { return i < 0 ? means_[slot] : values_(i, slot); }
-  // A row's number in its series.
-  Index position(Index i) const { return positions_[static_cast<std::size_t>(i)]; }
-  // The last row of its series whose label was due; −1 for none.
-  Index known(Index i) const { return known_[static_cast<std::size_t>(i)]; }
-
-  // The row that many before this one in its series, or the series' first; −1 for none.
-  Index before(Index i, Index count) const {
-    if (i < 0 || (count > 0 && position(i) == 0)) return -1;
-    return rows_of_[series_[i]][static_cast<std::size_t>(std::max<Index>(0, position(i) - count))];
-  }
+  Index known(Index i) const { return layout_->known(i); }
+  Index before(Index i, Index periods) const { return layout_->before(i, periods); }
 
   // Variables for Stepwise, from cell(row, variable).
   template <class Cell>
@@ -108,12 +108,6 @@ class Search {
       for (const Index i : scored_) *out++ = cell(i, c);
     }
     return variables;
-  }
-
-  Groups grouped_by(const Selection& columns) const {
-    Groups groups;
-    for (Index i = 0; i < n_; ++i) groups.add(key_of(row(i), columns));
-    return groups;
   }
 
   // values_ has targets in deviations from their mean, or classes one-hot.
@@ -137,81 +131,22 @@ class Search {
         means_[s] += values_(i, s) = label_part(standard(i), s, slots);
     }
     for (double& mean : means_) mean /= static_cast<double>(scored_.size());
-    scored_.erase(scored_.begin(), scored_.end() - std::min(length(scored_), kMostRowsScored));
-  }
-
-  void find_discrete_columns() {
-    for (Index column = settings_.first_code(); column < settings_.width(); ++column) {
-      if (column == settings_.time_column()) continue;
-      if (discrete_.size() == kMostKeyColumns) break;
-      if (std::count(settings_.by.begin(), settings_.by.end(), column) > 0) continue;
-      const auto values = static_cast<Index>(grouped_by({column}).count());
-      if (values > 1 && 3 * values <= 2 * n_) discrete_.push_back({column, values});
-    }
-  }
-
-  // A column names the series if a row's label is far nearer to the last with that value than to
-  // the row before. It must also be nearer than to that value's mean, or the column would be a
-  // mere kind of row; unless there is one row for each time and value.
-  void find_series() {
-    double best = settings_.classifier ? 0.5 : 0.65;
-    for (const auto [column, values] : discrete_) {
-      bool is_code = 6 * values <= n_;
-      for (Index i = 0; is_code && i < n_; ++i)
-        is_code = row(i)[column] == std::floor(row(i)[column]);
-      if (!is_code) continue;
-      const Groups groups = grouped_by({column});
-      std::vector<Smoother> seen(groups.count(), Smoother(design_.slots));
-      double own = 0, mean = 0, across = 0, last = 0;
-      Index repeats = 0;
-      for (Index i = 0; i < n_; ++i) {
-        if (!labelled(i)) continue;
-        Smoother& labels = seen[groups[i]];
-        for (Index s = 0; labels.count > 0 && s < design_.slots; ++s) {
-          own += std::abs(values_(i, s) - label_part(labels.last, s, design_.slots));
-          across += std::abs(values_(i, s) - label_part(last, s, design_.slots));
-          mean += std::abs(values_(i, s) - labels.slow[s]);
-        }
-        repeats += labels.count > 1;
-        labels.update(last = standard(i), true, design_.rates);
-      }
-      if (repeats < 24 || !(own < best * across)) continue;
-      if (!(own < 0.85 * mean || completes_time(column))) continue;
-      best = own / across;
-      design_.by = {column};
-    }
-  }
-
-  bool completes_time(Index column) const {
-    const Index time = settings_.time_column();
-    const auto rows = static_cast<std::size_t>(n_);
-    return 3 * grouped_by({time}).count() <= 2 * rows &&
-           20 * grouped_by({time, column}).count() >= 19 * rows;
   }
 
   void follow_series() {
-    series_ = grouped_by(design_.by);
-    rows_of_.resize(series_.count());
-    Selection due(series_.count(), -1);
-    const Index time = settings_.time_column();
     double steps = 0, count = 0;
+    scored_.clear();
     for (Index i = 0; i < n_; ++i) {
-      if (const Index released = i - sample_.delay - 1; released >= 0) {
-        due[series_[released]] = released;
-      }
-      known_.push_back(due[series_[i]]);
-      positions_.push_back(length(rows_of_[series_[i]]));
-      rows_of_[series_[i]].push_back(i);
       const Index previous = before(i, 1);
-      if (previous >= 0) frequency_.add(row(previous)[time], row(i)[time]);
       if (!labelled(i)) {
         for (Index s = 0; s < design_.slots; ++s) values_(i, s) = value_at(previous, s);
-      } else if (previous >= 0) {
-        steps += std::abs(values_(i, 0) - values_(previous, 0));
-        ++count;
+      } else if (layout_->is_step(i)) {
+        scored_.push_back(i);
+        if (previous >= 0) steps += std::abs(values_(i, 0) - values_(previous, 0));
+        count += previous >= 0;
       }
     }
-    design_.interval = frequency_.interval();
+    scored_.erase(scored_.begin(), scored_.end() - std::min(length(scored_), kMostRowsScored));
     design_.step =
         std::max(kSmallestWeight, design_.spread * (steps > 0 ? std::max(1e-6, steps / count) : 1));
   }
@@ -264,15 +199,43 @@ class Search {
     std::sort(design_.changing.begin(), design_.changing.end());
   }
 
-  Selection periods() const {
-    std::vector<std::vector<double>> all_series;
-    for (const Selection& rows : rows_of_) {
-      std::vector<double>& latest = all_series.emplace_back();
-      for (auto i = rows.end() - std::min(length(rows), kMostRowsScored); i != rows.end(); ++i) {
-        latest.push_back(values_(*i, 0));
+  // Of some of the series, by period and with NaN in a gap.
+  std::vector<std::vector<double>> latest_values() const {
+    std::vector<std::int64_t> series, periods;
+    std::vector<double> values;
+    for (const Selection& rows : layout_->steps()) {
+      for (const Index i : rows) {
+        series.push_back(static_cast<std::int64_t>(layout_->series()[i]));
+        periods.push_back(layout_->place(i).position);
+        values.push_back(labelled(i) ? values_(i, 0) : NAN);
       }
     }
+    return series::sample_series(series.data(), periods.data(), values.data(), length(values));
+  }
+
+  Selection periods() const {
+    std::vector<std::vector<double>> all_series = latest_values();
+    for (std::vector<double>& own : all_series) {
+      for (std::size_t k = 1; k < own.size(); ++k) {
+        if (std::isnan(own[k])) own[k] = own[k - 1];
+      }
+      own.erase(own.begin(), own.end() - std::min(length(own), kMostRowsScored));
+    }
     return series::likely_periods(all_series);
+  }
+
+  void choose_seasons() {
+    Timing& timing = design_.timing;
+    if (timing.regular) timing.seasons = timing.frequency.seasons();
+    if (!design_.serial || settings_.classifier) return;
+    timing.seasons = series::find_seasons(latest_values(), timing.seasons);
+    // A wide panel's last design may see too few periods to put its season to a test.
+    const Index season = timing.season();
+    const double periods = static_cast<double>(n_) / timing.crowd;
+    if (settings_.finds_lags && timing.crowd > 256 && periods < 3 * static_cast<double>(season) &&
+        design_.profiles.empty()) {
+      design_.profiles.push_back({{KeyPart::kPeriod, {1, 0, season}}, {}});
+    }
   }
 
   std::vector<KeyPart> calendar() const {
@@ -281,7 +244,7 @@ class Search {
     for (Index i = 0; i < n_; ++i) has_time |= row(i)[column] != kNoTime;
     std::vector<KeyPart> parts;
     if (!has_time) return parts;
-    for (const auto& cycle : series::calendar_cycles(design_.interval))
+    for (const auto& cycle : series::calendar_cycles(design_.timing.interval))
       parts.push_back({column, cycle});
     return parts;
   }
@@ -291,12 +254,15 @@ class Search {
     team_.poll();
     const Index slots = design_.slots;
     Groups groups;
-    for (Index i = 0; i < n_; ++i) groups.add(grouping.key(row(i), series_[i], position(i)));
+    for (Index i = 0; i < n_; ++i) {
+      groups.add(grouping.key(row(i), layout_->series()[i], layout_->place(i).period));
+    }
     std::vector<Smoother> profiles(groups.count(), Smoother(slots));
     Matrix all(n_, settings_.classifier ? 2 * slots : 5);
-    for (Index i = 0; i < n_; ++i) {
-      if (const Index due = i - sample_.delay - 1; due >= 0 && labelled(due)) {
-        profiles[groups[due]].update(standard(due), true, design_.rates);
+    for (Index i = 0, released = 0; i < n_; ++i) {
+      for (; released < layout_->released_before(i); ++released) {
+        const Index due = layout_->released().data()[released];
+        if (labelled(due)) profiles[groups[due]].update(standard(due), true, design_.rates);
       }
       const Smoother& own = profiles[groups[i]];
       for (Index s = 0; s < slots; ++s) {
@@ -312,8 +278,9 @@ class Search {
     }
     Matrix features = scored(settings_.finds_lags ? all.cols() : slots,
                              [&](Index i, Index c) { return all(i, c); });
-    const Stepwise::Gain gain = fit.gain(features);
-    return {grouping, 0, std::move(features), gain};
+    Candidate made{grouping, 0, std::move(features), {}};
+    made.judge(fit);
+    return made;
   }
 
   Candidate lag_candidate(Index lag, const Stepwise& fit) const {
@@ -327,7 +294,7 @@ class Search {
   std::vector<Candidate> candidates(const Stepwise& fit) const {
     std::vector<KeyPart> parts = calendar(), partners = parts;
     for (const auto [column, values] : discrete_) {
-      if (design_.by == Selection{column}) continue;
+      if (std::count(design_.by.begin(), design_.by.end(), column) > 0) continue;
       // One row tells little of a class, so a classifier's keys must repeat more often.
       if (settings_.classifier && 24 * values > n_) continue;
       // A network tells a few values apart by itself.
@@ -337,14 +304,14 @@ class Search {
     }
     std::vector<Candidate> profiles, lags;
     if (settings_.finds_lags) {
-      const double interval = design_.interval;
+      const double interval = design_.timing.interval;
+      const double origin = row(scored_.back())[settings_.time_column()];
       for (const Index period : periods()) {
-        parts.push_back({KeyPart::kPosition, {1, 0, period}});
-        if (interval == 0) continue;
-        parts.push_back(
-            {settings_.time_column(), {interval, frequency_.origin() - interval / 2, period}});
+        parts.push_back({KeyPart::kPeriod, {1, 0, period}});
+        if (interval == 0 || design_.timing.regular || origin == kNoTime) continue;
+        parts.push_back({settings_.time_column(), {interval, origin - interval / 2, period}});
       }
-      const Index first = sample_.delay / length(rows_of_);
+      const Index first = design_.timing.lead - 1;
       const Index last =
           std::min(first + kLongestSingleLag / (settings_.classifier ? 2 : 1), kLongestLag);
       for (Index lag = first + 3; lag <= last; ++lag) lags.push_back(lag_candidate(lag, fit));
@@ -358,11 +325,7 @@ class Search {
         if (!(second == first)) profiles.push_back(profile_candidate({first, second}, fit));
       }
     }
-    // If the series were only found, the row before may still be the same series in truth. But
-    // with one row for each time and series, it is another series' label of this very time.
-    if (design_.by != settings_.by && !completes_time(design_.by.front())) {
-      profiles.push_back(profile_candidate({{}, {}, true}, fit));
-    }
+    if (may_be_one_series_) profiles.push_back(profile_candidate({{}, {}, true}, fit));
     keep_best(profiles, 8);
     keep_best(lags, kMostLags);
     for (Candidate& lag : lags) profiles.push_back(std::move(lag));
@@ -389,15 +352,10 @@ class Search {
       }
       fit.take(best.features);
       team_.poll();
-      for (Candidate& other : pool) other.gain = fit.gain(other.features);
+      for (Candidate& other : pool) other.judge(fit);
     }
     std::sort(design_.lags.begin(), design_.lags.end());
   }
-
-  struct DiscreteColumn {
-    Index column;
-    Index values;  // How many it has.
-  };
 
   const Settings& settings_;
   const Sample& sample_;
@@ -408,10 +366,8 @@ class Search {
   Matrix values_;
   RowVector means_;
   std::vector<DiscreteColumn> discrete_;
-  Groups series_;
-  Selection positions_, known_;
-  std::vector<Selection> rows_of_;  // Each series.
-  series::UsualStep frequency_;
+  bool may_be_one_series_ = false;  // Whether they were found, and the row before may yet tell.
+  std::optional<Layout> layout_;
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 // Each matrix here has a row for each variable, and a column for each of the n observations.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
@@ -30,13 +32,26 @@ class Stepwise {
     floor_ = 1e-9 * sum_of_squares(residual_);
   }
 
+  // Observations that share their errors count as fewer: by Kish's design effect for these
+  // clusters.
+  void cluster(const std::vector<std::size_t>& clusters, double most) {
+    std::map<std::size_t, double> sums;
+    double squares = floor_, together = floor_;
+    for (Index i = 0; i < residual_.cols(); ++i) {
+      sums[clusters.data()[i]] += residual_(0, i);
+      squares += residual_(0, i) * residual_(0, i);
+    }
+    for (const auto& own : sums) together += own.second * own.second;
+    if (squares > 0) echo_ = std::clamp(together / squares, 1.0, most);
+  }
+
   Gain gain(Matrix group) const {
     const Matrix added = new_directions(std::move(group));
     const double before = sum_of_squares(residual_) + floor_;
     const Index left = residual_.cols() - basis_.rows() - added.rows();
     if (added.rows() == 0 || left < 4 || !(floor_ > 0)) return {};
     const double share = std::min(sum_of_squares(inner(residual_, added)) / before, 1 - 1e-9);
-    return {-static_cast<double>(left) * free_ * std::log1p(-share),
+    return {-static_cast<double>(left) * free_ * std::log1p(-share) / echo_,
             free_ * static_cast<double>(added.rows()), share};
   }
 
@@ -80,6 +95,7 @@ class Stepwise {
   Matrix basis_;  // Orthonormal.
   double free_;
   Team& team_;
+  double echo_ = 1;
   double floor_ = 0;  // What is left below this is rounding.
 };
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Generic, TypeAlias, TypeVar, cast
 
+from kforward._base.delays import RowsOrLength
 from kforward._base.ranges import (
     Choice,
     ClassWeights,
@@ -265,7 +266,7 @@ PROCESS: Table = (
 TIME = Parameter[str | None]("time", None, ColumnName())
 BY = Parameter[list[str | int] | None]("by", None, ColumnList())
 LAGS = Parameter[str | list[int]]("lags", "auto", Lags())
-STREAM_DELAY = Parameter("delay", 0, Whole(0), role=_ADJUSTABLE)
+STREAM_DELAY = Parameter[int | str]("delay", 0, RowsOrLength(), role=_ADJUSTABLE)
 STREAM_ROBUST = Parameter("robust", True, Switch())
 STREAM: Table = (TIME, BY, LAGS, STREAM_DELAY, RANDOM_STATE, N_JOBS)
 

@@ -43,7 +43,7 @@ def draw(path: str, target: str, models: _Scores, baselines: _Scores, files: Tra
     classifies = any(score.classifies for score in models.values())
     factor = 100 if classifies else 1
     later = []
-    greys = dict(zip(baselines, ("--", ":"), strict=True))
+    greys = dict(zip(baselines, ("--", ":", "-."), strict=False))
     for place, (name, score) in enumerate({**models, **baselines}.items()):
         rows, totals = (np.append(0, part) for part in score.curve())
         window = max(1, len(rows) // 20)

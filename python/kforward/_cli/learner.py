@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from kforward._cli import models
 from kforward._cli.scores import Score
-from kforward._data.keys import distinct_rows, group_keys
 from kforward._io.block import Block, Values
 from kforward._models.interface import Forecasting
 from kforward._table.encoding import Encoder
 from kforward._table.notes import Notes
+from kforward._table.raw import Raw
 from kforward._table.values import Mask
 
 
@@ -26,13 +26,16 @@ class Learner:
     """
 
     def __init__(
-        self, model: models.Model, encoder: Encoder | None, delay: int, notes: Notes
+        self, model: models.Model, encoder: Encoder | None, delay: int | str, notes: Notes
     ) -> None:
         self.model, self.is_stream = model, models.is_stream(model)
         self._encoder, self._delay, self._notes = encoder, delay, notes
-        self.counts_rows = self.is_stream or delay > 0
+        self.counts_rows = self.is_stream or bool(delay)
         self.score = Score(models.kind_of(model)[1] == "classification")
         self.seconds = 0.0
+        # A stream model's baselines for the last rows, which keep to each row's series: see
+        # Forecasting._beside_baselines.
+        self.guesses: tuple[Mask, list[Values]] | None = None
 
     @property
     def _is_fitted(self) -> bool:
@@ -51,24 +54,14 @@ class Learner:
         taken = self.rows_taken - before
         return len(rows.y) * bool(taken) if self.is_stream else taken  # That takes all, or none.
 
-    def series_in(self, rows: Block) -> list[str] | None:
-        """A key for each usable row's series, if the user has named them. The row from which a
-        model finds some by itself depends on the blocks, and a score must not."""
-        if not (len(rows.y) and self.is_stream and self.model.get_params()["by"]):
-            return None
-        codes = cast(Forecasting, self.model)._series_in(rows.table(rows.usable))
-        firsts, places = distinct_rows(group_keys([*codes.T]))
-        keys = [" ".join(map(repr, own)) for own in codes[firsts].tolist()]
-        return [keys[place] for place in places.tolist()]
-
     def prequential(self, rows: Block) -> Values:
         """The predictions of the usable rows."""
+        self.guesses = None
         passing = rows.holds_data() if self.counts_rows else rows.usable
         if not len(rows.y) and not (passing.any() and self._is_fitted):
             return rows.y
         usable = rows.usable[passing]
         may_lack_labels = self._delay or not self._is_fitted
-        late = {"delay": self._delay} if self._delay else {}
         with warnings_as_notes(self._notes), ExitStack() as stack:
             X = replace(rows.table(passing), encoder=self._encoder)
             if not self.is_stream:  # The file's reader has taken the target from each skipped row.
@@ -76,7 +69,7 @@ class Learner:
                 self.model.set_params(on_missing="fill")
             start = time.perf_counter()
             try:
-                predictions: Values = self.model.prequential(X, _spread(rows.y, usable), **late)
+                predictions: Values = self._prequential(X, _spread(rows.y, usable), usable)
             finally:
                 self.seconds += time.perf_counter() - start
         predictions = predictions if usable.all() else predictions[usable]
@@ -84,6 +77,13 @@ class Learner:
             classes = set(self.model.classes_.tolist())
             return np.ma.array(predictions, mask=[p not in classes for p in predictions.tolist()])
         return predictions if predictions.ndim == 1 else predictions[:, 0]
+
+    def _prequential(self, X: Raw, y: Values, usable: Mask) -> Any:
+        if not self.is_stream:
+            return self.model.prequential(X, y, **({"delay": self._delay} if self._delay else {}))
+        is_informed, (predictions, *guesses) = cast(Forecasting, self.model)._beside_baselines(X, y)
+        self.guesses = is_informed[usable], [own[usable] for own in guesses]
+        return predictions
 
 
 def _spread(values: Values, usable: Mask) -> Values:

@@ -41,10 +41,9 @@ class Loaded:
         return self.model._encoder.schema if self.model._encoder else None
 
     @property
-    def delay(self) -> int:
+    def delay(self) -> int | str:
         """A stream model has its own. For the others, it is that of the last run."""
-        delay: int = self.model.get_params().get("delay", self.baselines.get("delay", 0))
-        return delay
+        return cast(int | str, self.model._plan().get("delay", self.baselines.get("delay", 0)))
 
 
 def import_all() -> float:

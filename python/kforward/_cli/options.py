@@ -55,7 +55,10 @@ _ESTIMATORS = (
     "Try every setting of linear, stream, edrvfl, sparse-gp or embedding. May be repeated. "
     "Default: every linear setting, stream, one network and, for regression, the GP."
 )
-_DELAY = "Learn each target only after N more rows have been predicted. Default: 0."
+_DELAY = (
+    "Learn each target only after N more rows have been predicted. A stream estimator also takes "
+    "a length of time, such as 1d. Default: 0."
+)
 _CALENDAR = "Dates become weekdays and months, with no trend. This is the default."
 _TIME = "The column of times. Default: the first one of dates."
 _BY = "The column that names a row's series. May be repeated."
@@ -99,7 +102,7 @@ class Learning(Reading):
     task: Annotated[Task | None, option("TASK", _TASK)] = None
     plot: Annotated[_Text, option("FILE", "Draw the learning curve: .png, .svg or .pdf.")] = None
     as_json: _Json = False
-    delay: Annotated[int | None, option("N", _DELAY, least=0)] = None
+    delay: Annotated[_Text, option("N", _DELAY)] = None
     calendar: Annotated[bool, option(" ", _CALENDAR, "--calendar", panel="Columns")] = False
     time: Annotated[_Text, option("COLUMN", _TIME, panel="Stream")] = None
     by: Annotated[_Texts, option("COLUMN", _BY, panel="Stream")] = None

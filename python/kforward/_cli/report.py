@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from kforward._cli.run import Run
 from kforward._cli.scores import Score
 from kforward._models.describing import column_fields
-from kforward._table.notes import Notes, counted, shown
+from kforward._table.notes import Notes, counted, shown, worded_delay
 
 _HEADINGS = {"mae": "MAE", "rmse": "RMSE", "r2": "R2", "accuracy": "accuracy"}
 _BASELINES = {
     "previous": "baseline: previous target",
+    "seasonal": "baseline: a season ago",
     "mean": "baseline: mean so far",
     "majority": "baseline: majority so far",
 }
@@ -55,12 +56,12 @@ def run_fields(run: Run, reason: str, seconds: float = 0) -> list[tuple[str, str
         ("Task", f"{run.task.target.task} of {shown(run.schema.target)} ({reason})"),
         *column_fields(run.schema.columns),
         ("Rows", count),
-        *[("Delay", counted(run.delay, "row"))] * bool(run.delay),
+        *[("Delay", worded_delay(run.delay))] * bool(run.delay),
     ]
 
 
 def baselines(run: Run) -> dict[str, Score]:
-    return {_BASELINES[name]: score for name, score in run.baseline_scores.items()}
+    return {_BASELINES[name]: score for name, score in run.baseline_scores().items()}
 
 
 def score_table(scores: Mapping[str, Score], rates: Sequence[float] = ()) -> str:

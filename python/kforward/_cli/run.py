@@ -1,10 +1,12 @@
 """What learn and compare share: one pass that predicts and then learns, with its scores."""
 
+import re
 from functools import partial
 from math import lcm
 
 import numpy as np
 
+from kforward._base.delays import RowsOrLength
 from kforward._base.errors import InputError
 from kforward._cli import models
 from kforward._cli.interrupts import Interrupts, StepCut
@@ -15,6 +17,7 @@ from kforward._cli.scores import Baselines, Score
 from kforward._cli.task import FileTask
 from kforward._io.block import Block, Skip, Values
 from kforward._table.notes import counted
+from kforward._table.values import Mask
 
 # Rows with no target wait for one that has it, but not in any number.
 _HELD_ROWS = 2**17
@@ -25,14 +28,16 @@ class Run:
         self,
         task: FileTask,
         interrupts: Interrupts,
-        delay: int | None,
+        delay: str | None,
         saved: models.Loaded | None = None,
     ) -> None:
         self.task, self.interrupts, self.notes = task, interrupts, task.file.notes
         classifies = task.target.labels is not None
-        self.delay = (saved.delay if saved else 0) if delay is None else delay
-        self.baselines = Baselines(classifies, saved.baselines if saved else {}, self.delay)
-        self.baseline_scores = {name: Score(classifies) for name in self.baselines.names}
+        self.delay = (saved.delay if saved else 0) if delay is None else _read_delay(delay)
+        rows = self.delay if isinstance(self.delay, int) else 0
+        self.baselines = Baselines(classifies, saved.baselines if saved else {}, rows)
+        self._scores = {name: Score(classifies) for name in (*self.baselines.names, "seasonal")}
+        self._has_season = False
         self.read = self.learned = 0
         self._ending: list[Block] = []
         self._held: list[Block] = []
@@ -42,6 +47,11 @@ class Run:
         if models.is_stream(model):
             self.task.require_order(model)
             model.set_params(delay=self.delay)
+        elif isinstance(self.delay, str):
+            raise InputError(
+                f"--delay {self.delay} is a length of time, which only --estimator stream takes. "
+                "For the others, give a count of rows."
+            )
         encoder = None if models.is_stream(model) or self.task.file.schema else self.task.encoder
         return Learner(model, encoder, self.delay, self.notes)
 
@@ -99,28 +109,36 @@ class Run:
         try:
             answers = [self.interrupts.step(partial(each.prequential, rows)) for each in learners]
         except StepCut:
-            return self._keep_start(rows, last.kept(rows, before), learners)
+            return self._keep_start(rows, last.kept(rows, before))
         # Nothing can be guessed before the first target is due, so those rows are not scored.
-        guesses, first = self._guess(rows, learners)
-        scores = [*(learner.score for learner in learners), *self.baseline_scores.values()]
+        guesses, first = self._guess(rows)
+        scored: slice | Mask = slice(first, None)
+        guesses.append(guesses[0])
+        if own := next(filter(None, (learner.guesses for learner in learners)), None):
+            scored, guesses[0], guesses[-1] = own[0], own[1][0], own[1][-1]
+            self._has_season = len(own[1]) > 1
+        scores = [*(learner.score for learner in learners), *self._scores.values()]
         for score, predictions in zip(scores, [*answers, *guesses], strict=True):
-            score.add(rows.y[first:], predictions[first:])
+            score.add(rows.y[scored], predictions[scored])
         self.learned += len(rows.y)
         return rows, answers[-1]
 
-    def _guess(self, rows: Block, learners: list[Learner]) -> tuple[list[Values], int]:
-        usable = rows.usable[rows.holds_data()]
-        series = next(filter(None, (learner.series_in(rows) for learner in learners)), None)
-        return self.baselines.prequential(rows.y, usable, series)
+    def _guess(self, rows: Block) -> tuple[list[Values], int]:
+        return self.baselines.prequential(rows.y, rows.usable[rows.holds_data()])
 
-    def _keep_start(self, rows: Block, count: int, learners: list[Learner]) -> tuple[Block, Values]:
+    def _keep_start(self, rows: Block, count: int) -> tuple[Block, Values]:
         """An interrupted model keeps the first rows of a step, but their predictions are lost."""
         start = rows.split_usable(count)[0]
         if count:
-            self._guess(start, learners)
+            self._guess(start)
             self.learned += count
             self.notes.add(f"Learned, but not scored, at Ctrl-C: {counted(count, 'row')}.")
         return start, np.ma.array(start.y, mask=True)
+
+    def baseline_scores(self) -> dict[str, Score]:
+        """The mean and the majority count rows, so they cannot keep to a length of time."""
+        wanted = self.baselines.names[: 1 if isinstance(self.delay, str) else None]
+        return {name: self._scores[name] for name in [*wanted, *["seasonal"] * self._has_season]}
 
     def skipped(self) -> dict[str, int]:
         """How many rows were skipped for each reason."""
@@ -135,11 +153,15 @@ class Run:
                 "read": self.read,
                 "learned": self.learned,
                 "skipped": self.read - self.learned,
-                "scored": self.baseline_scores["previous"].rows,
+                "scored": self._scores["previous"].rows,
             },
             **({"delay": self.delay} if self.delay else {}),
             "skipped_rows": self.skipped(),
-            "baselines": {name: score.values() for name, score in self.baseline_scores.items()},
+            "baselines": {name: score.values() for name, score in self.baseline_scores().items()},
             "interrupted": bool(self.interrupts.signal),
             "notes": self.notes.texts(),
         }
+
+
+def _read_delay(text: str) -> int | str:
+    return RowsOrLength().check("delay", int(text) if re.fullmatch(r"-?\d{1,18}", text) else text)

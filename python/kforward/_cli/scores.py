@@ -1,8 +1,7 @@
 """Running scores and naive baselines, in memory that does not grow with the rows."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Hashable, Mapping
 from operator import index
 from typing import Any
 
@@ -13,7 +12,6 @@ from kforward._io.block import Values
 from kforward._table.values import Floats, Mask
 
 _CURVE_POINTS = 512
-_MOST_SERIES = 2**17  # As many as a stream model remembers.
 
 
 class Score:
@@ -75,8 +73,7 @@ class Score:
 
 
 class Baselines:
-    """Guesses from the targets that are due: the last of the row's series, and the mean or the
-    majority of all. A series that has had no target gets the last of any."""
+    """Guesses from the targets that are due: the last, and the mean or the majority."""
 
     def __init__(self, classifies: bool, saved: Mapping[str, Any], delay: int = 0) -> None:
         self._classifies, self.delay = classifies, delay
@@ -88,27 +85,19 @@ class Baselines:
         self._places = np.array(saved.get("places", []), np.int64)
         if self._places.shape != (len(self._pending),) or index(saved.get("delay", 0)) < 0:
             raise ValueError("The pending targets do not fit their rows.")
-        self._latest: dict[str, Any] = dict(saved.get("latest", {}))  # The oldest first.
-        self._series: list[str] = list(saved.get("series", []))  # Of the last pending targets.
-        if len(self._series) > len(self._pending):
-            raise ValueError("The pending targets do not fit their series.")
         self.names = ("previous", "majority" if classifies else "mean")
 
     def export(self) -> dict[str, object]:
         guesses = {"previous": self._previous, "usual": self._usual}
         late = {"delay": self.delay, "pending": self._pending, "places": self._places.tolist()}
-        late |= {"series": self._series, "latest": list(self._latest.items())}
         return {"rows": self.rows, **guesses, **late, "counts": list(self._counts.items())}
 
-    def prequential(
-        self, targets: Values, usable: Mask, series: list[str] | None = None
-    ) -> tuple[list[Values], int]:
+    def prequential(self, targets: Values, usable: Mask) -> tuple[list[Values], int]:
         """Each baseline's guesses, and how many of the first mean nothing, as no target was due.
 
         ``usable`` marks the rows that have the targets, among all that count toward the delay.
-        ``series`` has a key for each target.
         """
-        if not self.delay and not self._pending and len(targets) and not series:
+        if not self.delay and not self._pending and len(targets):
             blind = int(self.rows == 0)
             return [guesses[:-1] for guesses in self._learn(targets)], blind
         own = np.flatnonzero(usable)
@@ -118,44 +107,13 @@ class Baselines:
         known = np.searchsorted(places, own - self.delay)  # How many are due before each row.
         due = int(np.searchsorted(places, len(usable) - self.delay))
         blind = int(np.count_nonzero(known == 0)) * (self.rows == 0)
-        keys = [""] * (len(self._pending) - len(self._series)) + self._series
-        keys += series or [""] * len(targets)
         self._pending, self._places = waiting[due:].tolist(), places[due:] - len(usable)
-        self._series = keys[due:] if series or self._series else []
         if due:
             guesses = [each[known] for each in self._learn(waiting[:due])]
         else:
             now = (self._previous, self._usual)
             guesses = [targets if v is None else _preceded(v, targets)[known] for v in now]
-        if series or self._latest:
-            lessons = zip(keys[:due], waiting[:due].tolist(), strict=True)
-            guesses[0] = self._within_series(guesses[0], series or [], known, lessons)
         return guesses, blind
-
-    def _within_series(
-        self,
-        previous: Values,
-        series: list[str],
-        known: NDArray[np.intp],
-        lessons: Iterator[tuple[str, Any]],
-    ) -> Values:
-        """Each row is guessed once the first ``known`` of the (series, target) have been taken."""
-        latest, guesses = self._latest, previous.astype(object if self._classifies else float)
-
-        def take(count: int | None) -> None:
-            for key, target in islice(lessons, count):
-                latest.pop(key, None)
-                latest[key] = target
-
-        counts = np.diff(known, prepend=0).tolist()
-        for row, (key, count) in enumerate(zip(series, counts, strict=False)):
-            take(count)
-            if key in latest:
-                guesses[row] = latest[key]
-        take(None)
-        if len(latest) > _MOST_SERIES:
-            self._latest = dict(islice(latest.items(), len(latest) - _MOST_SERIES // 2, None))
-        return guesses
 
     def _learn(self, targets: Values) -> list[Values]:
         """The guesses before each target, and after the last."""

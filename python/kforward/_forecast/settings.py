@@ -9,9 +9,9 @@ import numpy as np
 
 from kforward._base import parameters as p
 from kforward._base.errors import InputError, Setting
+from kforward._base.lengths import DAY_NS, SECOND_NS, is_length, read_length
 from kforward._base.parameters import Parameter
 from kforward._base.ranges import ColumnName, Number, Value, Whole, refuse
-from kforward._data.lengths import DAY_NS, SECOND_NS, is_length, read_length
 
 _MOST_SEASONS = 4
 _SEASON = Number(2, 10_080)

@@ -29,6 +29,7 @@ class Request(NamedTuple):
 
     wanted: Sequence[str] = ()  # The core's names for what it predicts before it learns.
     delay: int | None = None  # Of the labels, in rows.
+    lateness: str | None = None  # In its place for a stream, a length of time.
     probabilities: bool = False  # Whether a classifier's values are to be those, or scores.
     level: float | None = None  # Of intervals, if they are wanted.
     use: Use = Use.LEARN
@@ -202,7 +203,7 @@ class Batch(Generic[O]):
     def needs_draft(self) -> bool:
         """Whether a failure halfway could not be undone, so that a copy has to learn it. An encoder
         has counted all of the rows, and cannot give back those that the core did not reach."""
-        is_long = len(self.targets) > native.MOST_ROWS_IN_PLACE
+        is_long = len(self.targets) > native.most_rows_in_place(0)
         return self.extreme or self.added > 0 or (is_long and self.reader.encoder is not None)
 
     def blocks(self) -> "Iterable[Batch[O]]":

@@ -9,7 +9,7 @@ import numpy as np
 
 from kforward._store.summary import Summary
 from kforward._table.columns import Column, Unused
-from kforward._table.notes import counted, listed, shown
+from kforward._table.notes import listed, shown, worded_delay
 from kforward._table.schema import Schema
 
 # The estimator, as --estimator names it, and the task.
@@ -35,7 +35,7 @@ _LEARNED = (
 )
 
 
-def summary_to_store(model: Any, delay: int) -> str | None:
+def summary_to_store(model: Any, delay: int | str) -> str | None:
     """None where it would be slow to make or cannot be made. ``info`` then loads the model."""
     arrays = (value for value in model.get_params().values() if isinstance(value, np.ndarray))
     if sum(array.size for array in arrays) > _MOST_STORED_NUMBERS:
@@ -46,10 +46,10 @@ def summary_to_store(model: Any, delay: int) -> str | None:
         return None
 
 
-def summarise(model: Any, delay: int = 0) -> Summary:
+def summarise(model: Any, delay: int | str = 0) -> Summary:
     """``delay`` is that of the command line's last run. A stream model has its own."""
     schema, (estimator, task) = schema_of(model), KINDS[type(model).__name__]
-    delay = model.get_params().get("delay", delay)
+    delay = model._plan().get("delay", delay)
     summary = model.report() if schema and estimator == "stream" else None
     result: dict[str, Any] = {
         **describe(model),
@@ -81,7 +81,7 @@ def summarise(model: Any, delay: int = 0) -> Summary:
     chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}
     pairs += [
         ("Rows", f"{result['n_samples_seen']:,} learned"),
-        *[("Delay", f"{counted(delay, 'row')}; {pending:,} pending")] * late,
+        *[("Delay", f"{worded_delay(delay)}; {pending:,} pending")] * late,
         ("Parameters", _settings(chosen) or "the defaults"),
         *[("In use", _settings(result["learned"]))] * bool(result["learned"]),
         ("Size", ""),

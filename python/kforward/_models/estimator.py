@@ -160,9 +160,10 @@ class Estimator(Stateful[Learned[B, O]]):
         delay: object,
         probabilities: bool = False,
         level: float | None = None,
+        lateness: str | None = None,
     ) -> tuple[Results, O]:
         """Returns the wanted outputs of the core, with a row for each of X."""
-        request = Request(wanted, Whole(0).number("delay", delay), probabilities, level)
+        request = Request(wanted, Whole(0).number("delay", delay), lateness, probabilities, level)
         with self._lock:
             batch = self._read_batch(X, y, sample_weight, request)
             return self._learn_batch(batch), batch.outputs

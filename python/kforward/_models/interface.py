@@ -7,10 +7,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from numpy.typing import NDArray
+
 from kforward._base.files import PathName
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan
-from kforward._data.arrays import Floats
+from kforward._data.arrays import Mask
 from kforward._data.columns import Columns
 from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Results
@@ -23,7 +25,7 @@ class Adaptable(Protocol):
     def _plan(self) -> Plan:
         """The parameters, checked."""
 
-    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int = 0) -> None:
+    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int | str = 0) -> None:
         """Save, with any JSON-able metadata in the same atomic step. `info` shows the delay."""
 
     @property
@@ -53,8 +55,9 @@ class Regressing(Adaptable, Protocol):
 class Forecasting(Adaptable, Protocol):
     """The stream estimators."""
 
-    def _series_in(self, X: Tabular) -> Floats:
-        """For each row, the numbers that name its series."""
+    def _beside_baselines(self, X: Tabular, y: Tabular) -> tuple[Mask, list[NDArray[Any]]]:
+        """`prequential`. It gives the rows for which some label was due; and the predictions, the
+        last label of each row's series and, if there is a season, that of a season ago."""
 
     def _ahead(self, level: float | None = None) -> Callable[[Tabular], tuple[Any, ...]]:
         """A `predict` whose calls each go on where the last one stopped, and that later learning

@@ -179,7 +179,7 @@ class Stateful(BaseEstimator, Generic[S]):
         """
         self._save_with(path, {})
 
-    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int = 0) -> None:
+    def _save_with(self, path: PathName, metadata: dict[str, object], delay: int | str = 0) -> None:
         kind = type(self)
         if kind is not _own_class(kind):
             raise InputError(

@@ -10,12 +10,12 @@ from kforward._base import parameters as p
 from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
+from kforward._base.lengths import is_length, read_length
 from kforward._base.ranges import Number
 from kforward._base.resources import thread_count
 from kforward._data import arrays
 from kforward._data.frames import Tabular
 from kforward._data.keys import group_keys
-from kforward._data.lengths import is_length, read_length
 from kforward._rolling import settings
 from kforward._rolling.columns import Given, Source, split
 from kforward._rolling.fit import Labels, RollingFit

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base.errors import InputError, Setting
+from kforward._base.lengths import DAY_NS, SECOND_NS, Length, read_length
 from kforward._data.arrays import is_missing
 from kforward._data.frames import cells
 from kforward._data.keys import rows_by_group
-from kforward._data.lengths import DAY_NS, SECOND_NS, Length, read_length
 from kforward._rolling.columns import Given
 from kforward._table.reading import times_of
 from kforward._table.values import CellError, Times

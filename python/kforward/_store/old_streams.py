@@ -20,6 +20,13 @@ _RENAMED = {
     "ensemble.window": "ensemble.bands.window",
     "ensemble.window_length": "ensemble.bands.window_length",
 }
+_NO_TIME = -(2.0**53)
+_NEW_ZEROS = (
+    *("delay_months", "delay_seconds", "delay_by_wall", "ensemble.any_recorded"),
+    *("ensemble.bands.tried", "ensemble.bands.missed"),
+    *(f"design.timing.{name}" for name in ("clocked", "regular", "by_wall", "lead")),
+    *(f"ensemble.history.{name}" for name in ("entered", "runs", "lasting_runs", "has_peaks")),
+)
 
 
 def lift(record: Record, state: Saved) -> None:
@@ -44,6 +51,39 @@ def lift(record: Record, state: Saved) -> None:
             arrays[name] = _moved(arrays[name], 4, 2)
     unused = -1 - 2 * int(arrays["design.slots"].item())
     arrays["ensemble.history.series"] = np.delete(arrays["ensemble.history.series"], unused, axis=1)
+    _add_time(arrays)
+
+
+def _add_time(arrays: dict[str, NDArray[Any]]) -> None:
+    """It gets no clock, and no row is far: it counts rows as it did, until its next design."""
+    classes = int(arrays["ensemble.classes"].item())
+    arrays["design.timing.interval"] = arrays.pop("design.interval")
+    scalars = dict.fromkeys(_NEW_ZEROS, 0.0)
+    scalars |= {"design.timing.slack": 1, "design.timing.crowd": 1, "design.timing.reach": 10_000}
+    scalars |= dict.fromkeys(["last_time", "last_wall", "ensemble.shared_at"], _NO_TIME)
+    if not classes and arrays["design.serial"].item():
+        scalars["ensemble.ahead.has_begun"] = 0
+    arrays |= {name: np.full((1, 1), float(value)) for name, value in scalars.items()}
+    arrays |= {name: np.zeros((0, 1)) for name in ("design.timing.seasons", "repeats")}
+    arrays["ensemble.members"] = np.insert(arrays["ensemble.members"], 8, 0, axis=1)  # Unhurried.
+    arrays["ensemble.history.series"] = _extended(arrays["ensemble.history.series"], *[0] * 8)
+
+    # The seasonal error, whether the row has a label, and its time.
+    totals, moment = arrays["totals"], (_NO_TIME, _NO_TIME)
+    arrays["totals"] = _extended(totals, totals[:, 2], 0, *moment)
+    if (metrics := arrays.get("metrics.rows")) is None:
+        return
+    held = arrays["held"]
+    has_label = held[-len(metrics) :, -1] > 0 if len(held) else metrics[:, 1]
+    arrays["metrics.rows"] = _extended(metrics, metrics[:, 3], has_label, *moment)
+    # A forecast's place in its series, its time and its value; it is no peak, and has no trial.
+    pending = arrays["ensemble.pending.rows"]
+    value = 0 if classes else pending[:, 2 + len(arrays["ensemble.members"])]
+    arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * 105)
+
+
+def _extended(table: NDArray[Any], *columns: Any) -> NDArray[Any]:
+    return np.column_stack([table, *(np.broadcast_to(own, len(table)) for own in columns)])
 
 
 def _pending(name: str, rows: NDArray[Any]) -> dict[str, NDArray[Any]]:

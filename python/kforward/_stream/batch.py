@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._data import arrays
 from kforward._data.arrays import Floats
@@ -13,11 +14,28 @@ from kforward._data.frames import Tabular
 from kforward._models.batch import Batch, Call, O
 from kforward._models.reader import Reader
 from kforward._stream import mistakes
-from kforward._stream.order import time_order
-from kforward._stream.reader import FirstStreamReader, StreamReader, core_rows
+from kforward._stream.order import order_of
+from kforward._stream.reader import (
+    FirstStreamReader,
+    StreamReader,
+    core_rows,
+    delay_for,
+    series_inputs,
+)
 from kforward._table.raw import Raw
 
 _LARGEST_WEIGHT = 1e30
+
+
+def delay_of(call: Call[O]) -> int | str:
+    """The call's own, or else the model's."""
+    own = call.request.lateness or call.request.delay
+    return p.STREAM_DELAY.of(call.settings.plan) if own is None else own
+
+
+@dataclass
+class Block(Batch[O]):
+    later: int = 0  # The call's rows that come after it.
 
 
 @dataclass
@@ -34,8 +52,9 @@ class StreamBatch(Batch[O]):
         weights = arrays.read_weights(sample_weight, len(rows), False)[0]
         weights = np.ones(len(rows)) if weights is None else np.minimum(weights, _LARGEST_WEIGHT)
         encoder = cast(StreamReader, reader).encoder
-        times = encoder.times_in(rows) if call.request.whole else None
-        if times is not None and (order := time_order(times)) is not None:
+        delay_for(encoder, delay_of(call))
+        by = series_inputs(encoder, call.settings.plan)
+        if call.request.whole and (order := order_of(rows, encoder, by, labels)) is not None:
             encoder.after(rows)  # So that an error names a bad cell by the caller's row.
             rows, reader = FirstStreamReader().read(rows.in_order(order), call.settings)
             labels, weights = labels[order], weights[order]
@@ -48,7 +67,7 @@ class StreamBatch(Batch[O]):
         batch.extreme = False  # The core bounds the values that it takes.
         if call.known is None:
             mistakes.warn_of_target_in(rows, labels, cast(Floats, batch.weights))
-        elif len(rows) <= native.MOST_ROWS_IN_PLACE and len(batch.outputs) == len(call.known):
+        elif batch.is_short and len(batch.outputs) == len(call.known):
             return next(batch.blocks())  # It is too short to be interrupted, and needs no copy.
         return batch
 
@@ -56,12 +75,16 @@ class StreamBatch(Batch[O]):
     def needs_draft(self) -> bool:
         return True
 
+    @property
+    def is_short(self) -> bool:
+        return len(self.rows) <= native.most_rows_in_place(self.reader.width)
+
     def blocks(self) -> Iterator[Batch[O]]:
         first, weights = 0, cast(Floats, self.weights)
-        at_once = len(self.rows) <= native.MOST_ROWS_IN_PLACE
-        for rows, reader in cast(StreamReader, self.reader).blocks(self.rows, at_once):
+        for rows, reader in cast(StreamReader, self.reader).blocks(self.rows, self.is_short):
             if first == 0 and self.call.settings.plan["lags"] != []:
                 mistakes.warn_of_order(rows)
             span = slice(first, first := first + len(rows.X))
             labels = self.targets[span], weights[span]
-            yield Batch(self.call, core_rows(rows), *labels, reader, self.outputs)
+            later = len(self.rows) - first
+            yield Block(self.call, core_rows(rows), *labels, reader, self.outputs, later=later)

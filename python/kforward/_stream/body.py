@@ -8,6 +8,7 @@ import numpy as np
 
 from kforward._base import parameters as p
 from kforward._base.core import native
+from kforward._base.delays import Delay
 from kforward._base.errors import DamageError
 from kforward._base.hints import Self
 from kforward._base.resources import require_memory
@@ -16,7 +17,8 @@ from kforward._models.batch import Batch, Results
 from kforward._models.body import Body, Spec, Watch, draw_seed
 from kforward._models.outputs import Quick
 from kforward._store.saved import Saved
-from kforward._stream.reader import StreamReader
+from kforward._stream.batch import Block, delay_of
+from kforward._stream.reader import StreamReader, delay_for, series_inputs
 from kforward._table.encoding import Encoder
 
 
@@ -57,8 +59,7 @@ class StreamBody(Body["native.StreamModel"]):
     def _made_of(cls, spec: Spec, numbers: list[int], seed: int) -> Self:
         encoder, lags = encoder_of(spec), p.LAGS.of(spec.plan)
         codes = {name: encoder.width + 1 + n for n, name in enumerate(encoder.input_names)}
-        by = p.BY.of(spec.plan) or []
-        series = [codes[c if isinstance(c, str) else encoder.input_names[c]] for c in by]
+        series = [encoder.width + 1 + n for n in series_inputs(encoder, spec.plan)]
         features = encoder.features()
         options = spec.options(
             number_codes=[codes.get(features[j], j) for j in numbers] or None,
@@ -67,21 +68,24 @@ class StreamBody(Body["native.StreamModel"]):
             time_code=encoder.time_input,
             number_columns=numbers or None,
             by=None,
+            delay=None,
             by_columns=series or None,
             lags="auto" if lags == "auto" else None,
             given_lags=lags if isinstance(lags, list) and lags else None,
             seed=seed,
         )
-        return cls(native.StreamModel(options), numbers, seed)
+        body = cls(native.StreamModel(options), numbers, seed)
+        body.configure(spec)
+        return body
 
     def fit(self, batch: Batch[Any], watch: Watch | None) -> None:
-        self.learn(batch)
+        self.core.fit_block(*batch.for_core(), cast(Block[Any], batch).later)
 
     def learn(self, batch: Batch[Any]) -> Results:
-        request, own = batch.call.request, p.STREAM_DELAY.of(batch.call.settings.plan)
-        if (delay := own if request.delay is None else request.delay) != self.core.delay():
+        request, delay = batch.call.request, Delay.of(delay_of(batch.call))
+        if delay != self.core.delay():
             self.core.quick = False
-            self.core.set_delay(delay)
+            self.core.set_delay(*delay)
         return self.core.advance(*batch.for_core(), request.wanted, request.level)
 
     def predict(self, rows: Any, wanted: Sequence[str], **query: Any) -> Results:
@@ -92,7 +96,7 @@ class StreamBody(Body["native.StreamModel"]):
 
     def quick(self, plan: p.Plan) -> Quick:
         calls = super().quick(plan)
-        if self.core.delay() == p.STREAM_DELAY.of(plan):
+        if self.core.delay() == Delay.of(p.STREAM_DELAY.of(plan)):
             return calls
         # After a call with a delay of its own, the checked path puts the model's back.
         return Quick(calls.predict, detail=calls.detail)
@@ -113,7 +117,7 @@ class StreamBody(Body["native.StreamModel"]):
         return Saved({"number_features": self.numbers, "seed": self.seed})
 
     def configure(self, spec: Spec) -> None:
-        self.core.set_delay(p.STREAM_DELAY.of(spec.plan))
+        self.core.set_delay(*delay_for(encoder_of(spec), p.STREAM_DELAY.of(spec.plan)))
 
     def resize(self, count: int) -> None:
         self.core.set_targets(count)

@@ -1,11 +1,16 @@
 """What the two stream estimators add to `Estimator`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kforward._base.core import native
-from kforward._data.arrays import Floats
+from kforward._base.delays import RowsOrLength
+from kforward._data.arrays import Mask
 from kforward._data.frames import Tabular
+from kforward._models.batch import Results
 from kforward._models.estimator import Estimator
 from kforward._stream.body import StreamBody, encoder_of
 from kforward._stream.outputs import StreamLabels, StreamTarget
@@ -34,12 +39,31 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
             state = self._current()
             return make_report(state.body, encoder_of(state.spec), state.spec.classifier)
 
-    def _series_in(self, X: Tabular) -> Floats:
+    def _advance(
+        self,
+        X: Tabular,
+        y: Tabular,
+        sample_weight: Tabular,
+        wanted: Sequence[str],
+        delay: object = None,
+        level: float | None = None,
+    ) -> tuple[Results, _Outputs]:
+        """`prequential`, by default at the model's own delay."""
+        own = RowsOrLength().check("delay", self.get_params()["delay"] if delay is None else delay)
+        rows, lateness = (0, own) if isinstance(own, str) else (own, None)
+        return self._prequential(X, y, sample_weight, wanted, rows, level=level, lateness=lateness)
+
+    def _beside_baselines(self, X: Tabular, y: Tabular) -> tuple[Mask, list[NDArray[Any]]]:
         """See _models/interface.py."""
-        with self._lock:
-            state = self._current()
-            rows: Floats = state.reader.rows_to_predict(X, state.settings)[0]
-            return rows[:, state.body.core.describe("columns")[0].ravel().astype(int)]
+        wanted = [self._parts.outputs.answer, "baselines"]
+        results, outputs = self._advance(X, y, None, wanted)
+        answers, guesses = results[0], results[1]
+        count = 2 if self.report().season else 1
+        is_informed = ~np.isnan(guesses[:, 0])
+        parts = [answers.ravel(), *np.nan_to_num(guesses, nan=-1).T[:count]]
+        if isinstance(outputs, StreamLabels):
+            parts = [outputs.decode(part.astype(np.int64)) for part in parts]
+        return is_informed, parts
 
     def _ahead(self, level: float | None = None) -> Callable[[Tabular], tuple[Any, ...]]:
         """See _models/interface.py."""

@@ -48,6 +48,15 @@ class StreamTarget(Targets):
 class StreamLabels(Labels):
     details: ClassVar = ("labels", "values")
 
+    @classmethod
+    def read(
+        cls, y: object, rows: int, skip: bool, known: Self | None
+    ) -> tuple[Self, NDArray[Any], Mask | None]:
+        classes, labels, missing = super().read(y, rows, skip, known)
+        if not len(classes) and labels.dtype.kind in "OU":  # Even gaps tell what "no class" is.
+            classes = cls(labels[:0])
+        return classes, labels, missing
+
     def prepare(
         self, y: NDArray[Any], weights: Floats | None, given: Given, whole: bool
     ) -> tuple[Self, NDArray[Any], Floats | None]:

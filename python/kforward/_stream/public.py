@@ -1,6 +1,7 @@
 """StreamRegressor and StreamClassifier."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,14 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         it, a column whose values clearly have histories of their own is taken; `report` names it.
     lags : "auto", int or list of int, default="auto"
         ``"auto"`` finds the lags and seasons, or that the order of the rows means nothing. A list
-        counts rows back within a series, and a number n is the list from 1 to n. 0 gives no lags.
-    delay : int, default=0
+        counts periods back within a series, and a number n is the list from 1 to n. 0 gives none.
+    delay : int, str or timedelta, default=0
         Each label is learned just after the prediction of the row this many later. The rows of all
-        series count.
+        series count. With a length of time, such as ``"1d"``, a label reaches only the rows that
+        are more than that much later than its own.
     robust : bool, default=True
         Give an outlier in the target next to no weight, and keep it out of the lags. A lasting
-        shift is still followed, after a few rows.
+        shift is still followed, and an extreme that recurs is learned.
     random_state : int, RandomState or Generator, optional
         For the networks' nodes.
     n_jobs : int, optional
@@ -74,7 +76,7 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         time: str | None = p.TIME.default,
         by: str | int | Sequence[str | int] | None = p.BY.default,
         lags: str | int | Sequence[int] | None = p.LAGS.default,
-        delay: int = p.STREAM_DELAY.default,
+        delay: int | str | timedelta = p.STREAM_DELAY.default,
         robust: bool = p.STREAM_ROBUST.default,
         random_state: Seed = p.RANDOM_STATE.default,
         n_jobs: int | None = p.N_JOBS.default,
@@ -87,7 +89,7 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         y: Tabular,
         sample_weight: Tabular = None,
         *,
-        delay: int | None = None,
+        delay: int | str | timedelta | None = None,
         level: float | None = None,
         return_std: bool = False,
     ) -> Any:
@@ -102,7 +104,7 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
             NaN or None where the target is unknown. Such a row is still forecast.
         sample_weight : array-like of shape (n_rows,), optional
             Relative to 1. A row of weight 0 counts as having no target.
-        delay : int, optional
+        delay : int, str or timedelta, optional
             In place of the model's, for this call and for predictions until the next.
         level : float, optional
             Also return the bounds of an interval that holds this share of the targets.
@@ -119,19 +121,18 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
             Only with ``return_std``.
         """
         level = None if level is None else _checked_level(level)
-        delay = self.delay if delay is None else delay
         wanted = moments(return_std)
-        results, target = self._prequential(X, y, sample_weight, wanted, delay, level=level)
+        results, target = self._advance(X, y, sample_weight, wanted, delay, level)
         values, *rest = target.in_detail(results)
         parts = (values, *rest[1:], rest[0]) if return_std else (values, *rest)
         return parts if len(parts) > 1 else parts[0]
 
     def predict(self, X: Tabular, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """Forecast the rows that come next in the stream, in their order, and learn nothing.
+        """Forecast each row for its own time, and learn nothing.
 
-        A row's lags are the real targets as far as those would be due, which covers the first
-        ``delay + 1`` rows. Beyond them, each forecast stands in for its own target. If the model
-        found no use for lags, rows do not affect each other.
+        A row's lags are the real targets as far as those would be due. Further ahead, the forecast
+        comes from its series' smoothers and its inputs. A row for a past time gets no lags. Rows
+        that have no times of their own are the stream's next ones, in their order.
 
         The arguments and results are as for `ForwardRegressor.predict`.
         """
@@ -140,9 +141,8 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
     def predict_interval(self, X: Tabular, level: float = 0.9) -> tuple[Floats, Floats]:
         """The lower and upper bounds around `predict`'s forecasts.
 
-        They are calibrated on real errors for the first ``delay + 1`` rows. Beyond those they widen
-        as the model's own errors would spread, which is an estimate. No lower bound is negative
-        unless some target has been.
+        They are calibrated on real errors, and widen with the time since the series' last label.
+        No lower bound is negative unless some target has been.
         """
         results, target = self._predict(X, (), level=_checked_level(level))
         lower, upper = target.in_detail(results)
@@ -195,7 +195,7 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
         time: str | None = p.TIME.default,
         by: str | int | Sequence[str | int] | None = p.BY.default,
         lags: str | int | Sequence[int] | None = p.LAGS.default,
-        delay: int = p.STREAM_DELAY.default,
+        delay: int | str | timedelta = p.STREAM_DELAY.default,
         random_state: Seed = p.RANDOM_STATE.default,
         n_jobs: int | None = p.N_JOBS.default,
     ) -> None:
@@ -207,7 +207,7 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
         y: Tabular,
         sample_weight: Tabular = None,
         *,
-        delay: int | None = None,
+        delay: int | str | timedelta | None = None,
         return_proba: bool = False,
     ) -> Any:
         """Predict each row, then add it to the stream.
@@ -228,17 +228,16 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
             Only with ``return_proba``. In the final order of ``classes_``; 0 for a class before
             its first label is due, and NaN before any is.
         """
-        delay = self.delay if delay is None else delay
-        results, classes = self._prequential(X, y, sample_weight, StreamLabels.details, delay)
+        results, classes = self._advance(X, y, sample_weight, StreamLabels.details, delay)
         parts = classes.in_detail(results)
         return parts if return_proba else parts[0]
 
     def predict(self, X: Tabular) -> NDArray[Any]:
-        """The likeliest class of each row that comes next in the stream. It learns nothing.
+        """The likeliest class of each row, at its own time. It learns nothing.
 
-        A row's lags are the real labels as far as those would be due, which covers the first
-        ``delay + 1`` rows. Later rows are left to the model in the mixture that needs no earlier
-        label.
+        A row's lags are the real labels as far as those would be due. Rows that are further ahead
+        are left to the model in the mixture that needs no earlier label. Rows that have no times
+        of their own are the stream's next ones, in their order.
         """
         (numbers,), classes = self._predict(X, ["labels"])
         return classes.decode(numbers)

@@ -7,6 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from kforward._base import parameters as p
+from kforward._base.delays import Delay
+from kforward._base.errors import InputError, Setting
 from kforward._base.plans import Settings
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
@@ -52,6 +54,21 @@ class StreamReader(RawReader):
 
     def _row_encoder(self, settings: Settings) -> RowEncoder:
         return _SingleRows().encode
+
+
+def delay_for(encoder: Encoder, checked: int | str) -> Delay:
+    if isinstance(checked, str) and not encoder.has_dates:
+        raise InputError(
+            *(Setting("delay", checked), " is a length of time, but X has no dates. Name their "),
+            *("column in ", Setting("time"), ", or give a count of rows."),
+        )
+    return Delay.of(checked)
+
+
+def series_inputs(encoder: Encoder, plan: p.Plan) -> list[int]:
+    """The places of the columns that ``by`` names."""
+    names = [c if isinstance(c, str) else encoder.input_names[c] for c in p.BY.of(plan) or ()]
+    return [encoder.input_names.index(name) for name in names]
 
 
 def core_rows(rows: Encoded) -> Floats:

@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kforward._base.delays import Delay
 from kforward._data.arrays import Floats
 from kforward._stream.body import StreamBody
 from kforward._table.encoding import Encoder
+from kforward._table.notes import worded_delay
 
 # In the order of the roles in cpp/kforward/stream/recipes.hpp.
 _ROLES = (
@@ -20,8 +22,8 @@ _ROLES = (
     "linear with relative lags",
     "network with lags",
 )
-_CALENDAR = {24: "hour of the day", 7: "day of the week", 12: "month"}
-_NO_PART, _POSITION = -2, -1
+_CALENDAR = {24: "hour of the day", 7: "day of the week", 12: "month", 0: "day of the month"}
+_NO_PART, _PERIOD = -2, -1
 
 
 class Member(NamedTuple):
@@ -32,7 +34,7 @@ class Member(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class Report:
     rows: int  # Whose forecasts have been judged.
-    delay: int
+    delay: int | str
     metric: str
     error: float
     baseline_error: float  # Of repeating the series' last known label.
@@ -42,12 +44,17 @@ class Report:
     series: list[str]  # The columns that name a series.
     n_series: int
     lags: list[str]
+    season: int | None = None  # In periods.
+    seasonal_error: float | None = None  # Of repeating its label of a season ago.
 
     def __repr__(self) -> str:
+        seasonal = (
+            f"; that of {self.season} periods ago: {self.seasonal_error:.4g}" if self.season else ""
+        )
         lines = [
-            f"{self.rows:,} forecasts judged, at a delay of {self.delay:,} rows",
+            f"{self.rows:,} forecasts judged, at a delay of {worded_delay(self.delay)}",
             f"{self.metric}: {self.error:.4g} "
-            f"(repeating the last target: {self.baseline_error:.4g})",
+            f"(repeating the last target: {self.baseline_error:.4g}{seasonal})",
         ]
         if self.coverage is not None and not math.isnan(self.coverage):
             lines.append(f"the 90% interval covered {self.coverage:.1%}")
@@ -65,17 +72,20 @@ class Report:
 
 def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
     describe = body.core.describe
-    (error, baseline), errors = (part[0].tolist() for part in describe("errors"))
-    rows, bands, covered, latest, n_series, outliers, _ = map(int, describe("counts")[0][0])
+    (error, baseline, seasonal), errors = (part[0].tolist() for part in describe("errors"))
+    rows, bands, covered, latest, n_series, outliers, season, clocked, _ = map(
+        int, describe("counts")[0][0]
+    )
     series, distances, _ = (part.ravel().tolist() for part in describe("columns"))
-    lags = [f"the latest {latest}"] * bool(latest) + [f"{int(d)} rows back" for d in distances]
+    steps = "periods" if clocked else "rows"
+    lags = [f"the latest {latest}"] * bool(latest) + [f"{int(d)} {steps} back" for d in distances]
     for key in describe("profiles"):
-        parts = [_worded(part, encoder) for part in key if part[0] != _NO_PART]
+        parts = [_worded(part, encoder, steps) for part in key if part[0] != _NO_PART]
         lags.append("by " + " and ".join(parts) if parts else "the row before, of any series")
     weights = describe("weights")[0][0].tolist()
     return Report(
         rows=rows,
-        delay=body.core.delay(),
+        delay=Delay(*body.core.delay()).text(),
         metric="error rate" if classifier else "mean absolute error",
         error=_share(error, rows),
         baseline_error=_share(baseline, rows),
@@ -89,6 +99,8 @@ def make_report(body: StreamBody, encoder: Encoder, classifier: bool) -> Report:
         series=[_column_name(column, encoder) for column in series],
         n_series=n_series,
         lags=lags,
+        season=season or None,
+        seasonal_error=_share(seasonal, rows) if season else None,
     )
 
 
@@ -100,10 +112,10 @@ def _column_name(column: float, encoder: Encoder) -> str:
     return encoder.input_names[int(column) - encoder.width - 1]
 
 
-def _worded(part: Floats, encoder: Encoder) -> str:
+def _worded(part: Floats, encoder: Encoder, steps: str) -> str:
     column, unit, period = part.tolist()
-    if column == _POSITION:
-        return f"place in a cycle of {period:g} rows"
+    if column == _PERIOD:
+        return f"place in a cycle of {period:g} {steps}"
     if column == encoder.width:
         return "time of day" if unit < 3600 else _CALENDAR[period]
     name = _column_name(column, encoder)

@@ -180,14 +180,21 @@ class Encoder:
             encoder = encoder._with_inputs(inputs)
         return encoder
 
-    def times_in(self, X: Tabular) -> Floats | None:
-        """The rows' times, with NaN for a gap. A time of day does not say which row is older."""
-        if (n := self.time_input) is None or getattr(self.inputs[n], "clock", False):
-            return None
+    def keys_in(self, X: Tabular, n: int) -> Floats:
+        """One input's column of `Encoded.keys`."""
         raw, places = self._matched(X)
-        encoder, own = self._with_first_values(raw, places)[0], places[n]
-        values = encoder._read(n, raw, own)
-        return np.where(values.gaps, np.nan, encoder.inputs[n].keys(values))
+        encoder = self._with_first_values(raw, places)[0]
+        values = encoder._read(n, raw, places[n])
+        return np.where(values.gaps, GAP_KEY, encoder.inputs[n].keys(values))
+
+    def has_names(self, n: int) -> bool:
+        return isinstance(self.inputs[n], Category)
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether the times are dates."""
+        column = None if self.time_input is None else self.inputs[self.time_input]
+        return isinstance(column, Calendar) and not column.clock
 
     def sized_for(self, raw: Raw, spare: int | None) -> "Encoder":
         """Of fixed width: having learned a whole table, with the features that it needs and some

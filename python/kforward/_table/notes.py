@@ -43,3 +43,7 @@ class Notes:
             f"{what}: {times:,} ({'first ' * (times > 1)}at {first})." if times else what
             for what, (times, first) in sorted(self._events.items())
         ]
+
+
+def worded_delay(delay: int | str) -> str:
+    return delay if isinstance(delay, str) else counted(delay, "row")

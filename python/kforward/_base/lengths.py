@@ -1,4 +1,4 @@
-"""Lengths of time, such as "90d"."""
+"""Lengths of time, such as "90d". Like ranges.py, it imports neither NumPy nor pandas."""
 
 import datetime as dt
 import re
@@ -6,8 +6,6 @@ import sys
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
-
-import numpy as np
 
 from kforward._base.ranges import refuse
 
@@ -42,8 +40,12 @@ def _is_offset(value: object) -> bool:
     return pandas is not None and isinstance(value, pandas.offsets.BaseOffset)
 
 
+def _is_numpys(value: object) -> bool:
+    return type(value).__name__ == "timedelta64"
+
+
 def is_length(value: object) -> bool:
-    return isinstance(value, str | dt.timedelta | np.timedelta64) or _is_offset(value)
+    return isinstance(value, str | dt.timedelta) or _is_numpys(value) or _is_offset(value)
 
 
 def read_length(name: str, value: Any) -> Length:
@@ -52,10 +54,10 @@ def read_length(name: str, value: Any) -> Length:
     if isinstance(value, dt.timedelta):
         nanoseconds = value // dt.timedelta(microseconds=1) * 1000
         length = Length(elapsed=Fraction(nanoseconds + getattr(value, "nanoseconds", 0)))
-    elif isinstance(value, np.timedelta64):
-        unit, step = np.datetime_data(value.dtype)
+    elif _is_numpys(value):
+        unit, step = sys.modules["numpy"].datetime_data(value.dtype)
         words = {"M": "mo", "Y": "y", "D": "h", "W": "h"}
-        count = int(value.astype(np.int64)) * step * {"D": 24, "W": 168}.get(unit, 1)
+        count = int(value.astype("int64")) * step * {"D": 24, "W": 168}.get(unit, 1)
         return read_length(name, f"{count}{words.get(unit, unit)}")
     else:
         parts = re.findall(_PART, value) if re.fullmatch(f"(?:{_PART})+", value) else []
