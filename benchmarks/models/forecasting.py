@@ -14,6 +14,8 @@ import data_sets
 import numpy as np
 import pandas as pd
 from river import datasets, forest, linear_model, preprocessing
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 import kforward as kf
 from benchmarks import common
@@ -177,6 +179,10 @@ def speed() -> None:
     for name in ("bike_hourly", "elec2", "noaa_weather", "Phishing"):
         show(name, *rates(name))
 
+    start_table("seconds of fit", "ours", "HistGradientBoosting", "its time (target 1.5 ×)")
+    for name in ("elec2", "noaa_weather", "Phishing", "bike_hourly"):
+        show(name, *fit_times(name))
+
     start_table("rows", "seconds", "bytes saved")
     X, y = stream("elec2")
     for copies in (1, 10):
@@ -191,10 +197,21 @@ def rates(name: str) -> list[str]:
     ours = kf.StreamRegressor if regresses else kf.StreamClassifier
     theirs = forest.ARFRegressor if regresses else forest.ARFClassifier
     rows, numeric = dicts(X, y), dicts(X.select_dtypes("number"), y)[: 5000 if regresses else None]
-    peer = len(numeric) / seconds(lambda: row_by_row(theirs(seed=0), numeric), 1)
+    peer = len(numeric) / seconds(lambda: row_by_row(theirs(seed=0), numeric), 2)
     whole = len(y) / seconds(lambda: ours(random_state=0).prequential(X, y), 3)
     single = len(y) / seconds(lambda: row_by_row(ours(random_state=0), rows), 2)
     return [f"{peer:,.0f}", *(f"{rate:,.0f} ({rate / peer:.1f} ×)" for rate in (whole, single))]
+
+
+def fit_times(name: str) -> list[str]:
+    X, y = stream(name)
+    regresses, numbers = name == "bike_hourly", X.select_dtypes("number")
+    ours = kf.StreamRegressor if regresses else kf.StreamClassifier
+    theirs = HistGradientBoostingRegressor if regresses else HistGradientBoostingClassifier
+    with threadpool_limits(1):
+        peer = seconds(lambda: theirs(random_state=0).fit(numbers, y), 3)
+    own = seconds(lambda: ours(random_state=0).fit(X, y), 3)
+    return [f"{own:.3f}", f"{peer:.3f}", f"{peer / own:.1f} ×"]
 
 
 def picture() -> None:

@@ -2,6 +2,9 @@
 
 import doctest
 import pickle
+import signal
+import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -254,3 +257,21 @@ def test_a_saved_cell_that_its_field_cannot_hold_is_refused(name, column, value)
     saved[name][0, column] = value
     with pytest.raises(DamageError, match=f"'{name}' is out of range"):
         core.copy().load_state(saved)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no interval timer.")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_ctrl_c_is_heard_in_a_few_wide_rows(method):
+    X = np.random.default_rng(0).normal(size=(200, 1500))
+    model = kf.StreamRegressor(random_state=0).fit(X[:1], [0.0])
+    before, old = snapshot(model), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.4)
+        start = time.process_time()
+        with pytest.raises(KeyboardInterrupt):
+            getattr(model, method)(X, X[:, 0])
+        assert time.process_time() - start < 1.5
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, old)
+    assert snapshot(model) == before

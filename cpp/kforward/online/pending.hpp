@@ -52,10 +52,10 @@ class Pending {
     for (auto own = begin(); own != end() && is_due(*own, age(*own)); ++own) ++count;
     return count;
   }
-  Selection ages() const {
-    Selection all;
-    for (const Entry& entry : entries_) all.push_back(age(entry));
-    return all;
+  Index greatest_age() const {
+    Index greatest = 0;
+    for (const Entry& entry : entries_) greatest = std::max(greatest, age(entry));
+    return greatest;
   }
   void pop() { entries_.pop_front(); }
 
@@ -68,7 +68,8 @@ class Pending {
     elapsed_ = 0;
     RecordArchive::list(archive, "rows", entries_, {std::move(blank), 0});
     archive.require(!empty(), "rows", "is empty");
-    Selection all = ages();
+    Selection all;
+    for (const Entry& entry : entries_) all.push_back(entry.age);
     std::sort(all.begin(), all.end());
     archive.require(all.front() > 0 && std::adjacent_find(all.begin(), all.end()) == all.end(),
                     "rows");

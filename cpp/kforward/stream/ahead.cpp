@@ -1,7 +1,5 @@
 #include "kforward/stream/ahead.hpp"
 
-#include "kforward/kernels/elementwise.hpp"
-
 namespace kforward::stream {
 namespace {
 

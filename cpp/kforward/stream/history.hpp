@@ -110,6 +110,18 @@ class History {
   void archive(Archive archive, bool own = false);
 
  private:
+  static constexpr Index kYoungRows = 16;
+  // What a series keeps of one input: three values to compare it with, and the usual size of each
+  // difference.
+  enum InputMemory { kPrevious, kMean, kAtLastLabel, kSizes, kInputMemory = 2 * kSizes };
+  // What it keeps of one expected value: its residual at the last label, and the recent means of
+  // the residual and of the value.
+  enum Residual { kLastResidual, kRecentResidual, kRecentValue, kResidual };
+
+  // What it keeps of one number, to fill a gap with: its last value, how many it has had, the gaps
+  // since, and the recent distances of a value from the last and from the mean.
+  enum LastInput { kValue, kValues, kGaps, kFromLast, kFromMean, kLastInput };
+
   // The labels of the rows that share a key.
   struct Profile {
     double error = 1;  // The recent size of its rows' errors, relative to their series'.

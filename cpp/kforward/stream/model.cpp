@@ -1,50 +1,15 @@
 #include "kforward/stream/model.hpp"
 
-#include "kforward/stream/panel.hpp"
 #include "kforward/stream/rollout.hpp"
 
 namespace kforward::stream {
 namespace {
-
-constexpr Index kMostRowsHeld = 32768;
-
-// A design from fewer is always replaced, since the members grow with them: see recipes.cpp.
-Index fewest_labels_to_keep(const Design& design, bool classifier) {
-  return !classifier ? 128 : design.serial ? 512 : 1024;
-}
 
 Design blank_design(const Settings& settings) {
   require(settings.is_valid(), "The stream's columns or lags are out of range.");
   Team team;
   const Matrix none(0, settings.width());
   return Design(settings, {none, {}, {}, {}}, team);
-}
-
-// Many series need more rows before each shows its seasons. Wide rows are held for less long.
-Index design_after(Index rows, Index series_count, Index width, bool classifier) {
-  constexpr Index kMostHeldValues = Index{1} << 22;
-  if (rows < 512) {
-    return std::min<Index>(512, std::max(rows + 1, classifier ? 2 * rows : rows + 1 + rows / 2));
-  }
-  const Index last = series_count > 16 ? kMostRowsHeld : 8192;
-  const Index next = std::min(last, 4 * rows);
-  return next > rows && next * width <= kMostHeldValues ? next : 0;
-}
-
-// Takes the weight from the targets that are far from the bulk of their series'.
-void drop_outliers(Sample& sample, const Selection& by) {
-  std::unordered_map<Key, Selection> labelled;
-  for (Index i = 0; i < sample.rows.rows(); ++i) {
-    if (sample.weights[i] > 0) labelled[key_of(sample.row(i), by)].push_back(i);
-  }
-  for (const auto& own : labelled) {
-    std::vector<double> targets;
-    for (const Index i : own.second) targets.push_back(sample.labels[i]);
-    const MedianFence fence(std::move(targets));
-    for (const Index i : own.second) {
-      if (fence.factor(sample.labels[i]) < 0.5) sample.weights[i] = 0;
-    }
-  }
 }
 
 template <class List>
@@ -164,107 +129,7 @@ void StreamModel::release(const Due& due) {
 void StreamModel::settle(const Due& due, Team& team) {
   if (!skimmed_) ensemble_.take_in(due, team);
   release(due);
-  if (!holds_rows()) return;
-  // The design waits for labels, however many rows come without. Beyond a limit those are not held.
-  if (const Index count = held().rows();
-      count >= 2 * kMostRowsHeld && rows_seen_ % kMostRowsHeld == 0) {
-    stop_skimming(team);
-    const Selection ages = metrics_.ages();
-    const Index width = held().cols(),
-                known = count - (ages.empty() ? 0 : *std::max_element(ages.begin(), ages.end()));
-    std::vector<double> kept;
-    for (Index i = 0; i < count; ++i) {
-      const Row row = held_.data() + i * width;
-      if (i >= known || row[width - 1] > 0) kept.insert(kept.end(), row, row + width);
-    }
-    held_ = std::move(kept);
-  }
-  if (labels_held_ >= next_design_ && !is_within_period(due)) redesign(due, team);
-}
-
-// Whether the last two rows of a panel share their time, in a period of a credible length.
-bool StreamModel::is_within_period(const Due& due) const {
-  const Eigen::Map<const Matrix> rows = held();
-  if (design().by.empty() || due.now.time == kNoTime) return false;
-  if (rows.rows() < 2) return true;
-  return rows(rows.rows() - 2, settings_.time_column()) == due.now.time &&
-         labels_held_ < next_design_ + kMostRowsHeld;
-}
-
-Sample StreamModel::sample(const Due& due) const {
-  const Eigen::Map<const Matrix> rows = held();
-  const Index width = features();
-  Vector labels = Vector::Zero(rows.rows()), weights = labels;
-  const bool holds_back = !design().by.empty() && due.now.time != kNoTime &&
-                          labels_held_ < next_design_ + kMostRowsHeld;
-  Index known = 0;
-  Metrics own;
-  for (Index i = 0; i < rows.rows(); ++i) {
-    own.moment = own.moment.next(&rows.coeffRef(i, 0), settings_);
-    if (!due(own, rows.rows() - i) || (holds_back && own.moment.time == due.now.time)) continue;
-    labels[i] = rows(i, width);
-    weights[i] = rows(i, width + 1);
-    known = i + 1;
-  }
-  return {rows.topLeftCorner(known, width), labels.head(known), weights.head(known), delay_};
-}
-
-void StreamModel::redesign(const Due& due, Team& team) {
-  Sample rows = sample(due);
-  const Vector weights = rows.weights;
-  if (settings_.robust) drop_outliers(rows, settings_.by);
-  Design next(settings_, rows, team);
-  const auto series = static_cast<Index>(Groups(held().leftCols(features()), next.by).count());
-  next_design_ = design_after(labels_held_, series, features(), classifies());
-  if (design().labels < fewest_labels_to_keep(design(), classifies()) ||
-      !design().serves_for(next)) {
-    suspects_.clear();
-    for (Index i = 0; i < weights.size(); ++i) suspects_.push_back(rows.weights[i] != weights[i]);
-    replay(std::move(next), team);
-  }
-  if (holds_rows()) return;
-  stop_skimming(team);
-  held_ = std::vector<double>();
-  if (!design().timing.clocked) repeats_ = {};
-}
-
-// The metrics say which labels are pending, since the delay may have changed on the way.
-void StreamModel::replay(Design design, Team& team, bool measures) {
-  if (skimmed_) skimmed_ = design;
-  Ensemble fresh(settings_, std::move(design));
-  const Index width = features(), poll = 1 + most_rows_in_place(settings_.inputs) / 32;
-  Due due{delay_, {}};
-  if (measures) metrics_ = {};
-  for (Index i = 0; i < held().rows(); ++i) {
-    if (i % poll == 0) team.poll();
-    const Row row = held_.data() + i * (width + 2);
-    if (skimmed_) {
-      fresh.skim(row);
-      continue;
-    }
-    due.now = due.now.next(row, settings_);
-    fresh.release(due);
-    Forecast made = fresh.forecast(row, team);
-    made.label = row[width];
-    made.weight = row[width + 1];
-    if (measures) {
-      for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
-      due.enqueue(metrics_, Metrics(fresh, made, due.now, classifies()));
-    }
-    fresh.issue(row, std::move(made), due,
-                i < length(suspects_) && suspects_[static_cast<std::size_t>(i)], team);
-    fresh.take_in(due, team);
-  }
-  for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
-  const Selection ages = metrics_.ages();
-  const Index oldest = ages.empty() ? 0 : *std::max_element(ages.begin(), ages.end());
-  if (!skimmed_ && fresh.pending().has_due(oldest))
-    fresh.take_in({{oldest}, oldest > 0 ? due.now : Moment()}, team);
-  ensemble_ = std::move(fresh);
-}
-
-void StreamModel::stop_skimming(Team& team) {
-  if (skimmed_) replay(*std::exchange(skimmed_, std::nullopt), team, true);
+  if (holds_rows()) review(due, team);
 }
 
 void StreamModel::write(const Forecast& forecast, Index row, const Outputs& outputs,

@@ -83,7 +83,10 @@ class StreamModel final : public Copyable<StreamModel> {
              const BandOutput& band) const;
   void release(const Due& due);
   void settle(const Due& due, Team& team);
-  bool is_within_period(const Due& due) const;
+
+  // In model_designs.cpp. A replay that `measures` also makes the metrics anew.
+  void review(const Due& due, Team& team);
+  bool holds_back(const Due& due) const;
   Sample sample(const Due& due) const;
   void redesign(const Due& due, Team& team);
   void replay(Design design, Team& team, bool measures = false);
