@@ -9,6 +9,10 @@ from streams import days, hours, mae, regressor
 RNG = np.random.default_rng
 
 
+def every(period, n):
+    return pd.DataFrame({"at": pd.date_range("2010-01-01", periods=n, freq=period)})
+
+
 def third_time_on(peaks):
     return peaks & (np.cumsum(peaks) >= 3)
 
@@ -22,8 +26,11 @@ def third_time_on(peaks):
         (days(200, "2024-01-02"), lambda at: at.day_of_week == 0, 100, 1000),
         (days(700, "2024-01-10"), lambda at: at.is_month_end, 100, 900),
         (hours(24 * 100), lambda at: (at.hour == 22) & (at.day_of_week == 4), 50, 900),
+        (every("MS", 180), lambda at: at.month == 12, 100, 1000),
+        (every("min", 1200)[7:], lambda at: at.minute == 0, 100, 2000),
+        (every("B", 700)[5:], lambda at: np.diff(at.month, prepend=1) != 0, 100, 400),
     ],
-    ids=["nightly job", "closed on Sundays", "Mondays", "month ends", "weekly backup"],
+    ids=["night", "Sundays", "Mondays", "month ends", "backup", "December", "hour", "payday"],
 )
 def test_an_extreme_that_recurs_with_the_calendar_is_learned(clock, is_peak, usual, peak, noise):
     peaks = np.asarray(is_peak(pd.DatetimeIndex(clock["at"])))
@@ -58,12 +65,36 @@ def test_a_peak_that_stops_is_no_longer_forecast():
     assert_allclose(regressor().prequential(X, y)[peaks][22:], 5, atol=3)
 
 
-def test_glitches_at_odd_times_are_never_forecast():
-    rng = RNG(2)
-    glitches = rng.random(3000) < 0.01
-    y = np.where(glitches, 9999, 20 + rng.normal(size=3000))
+@pytest.mark.parametrize(("share", "size"), [(0.01, 999), (0.05, 999), (0.05, 1e30)])
+@pytest.mark.parametrize("seed", range(3))
+def test_glitches_at_odd_times_are_never_forecast(share, size, seed):
+    rng = RNG(seed)
+    y = np.where(rng.random(3000) < share, size, 50 + rng.normal(size=3000))
     predictions = regressor().prequential(hours(3000).assign(sky=rng.choice([*"abc"], 3000)), y)
-    assert (np.abs(predictions[50:] - 20) > 5).sum() <= 2
+    assert np.abs(predictions[300:] - 50).max() < 5
+
+
+def test_a_peak_at_equal_spaces_is_learned_with_no_times():
+    peaks = np.arange(1000) % 50 == 20
+    y = np.where(peaks, 2000, 100) + RNG(0).normal(size=1000)
+    assert_allclose(regressor().prequential(np.zeros((1000, 1)), y)[peaks][3:], 2000, atol=5)
+
+
+def test_the_size_of_a_peak_follows_its_input():
+    rng = RNG(1)
+    discount = (rng.random(2000) < 0.02) * rng.choice([10, 20, 30, 50], 2000)
+    y = 100 + 20 * discount + rng.normal(size=2000)
+    predictions = regressor().prequential(days(2000).assign(discount=discount), y)
+    assert mae(predictions[discount > 0], y[discount > 0], 15) < 5
+
+
+def test_a_series_learns_a_rare_peak_from_the_others():
+    rng, X = RNG(2), days(200).merge(pd.DataFrame({"shop": range(40)}), how="cross")
+    promo = rng.random(len(X)) < 0.01
+    y = 100 + 300 * promo + 2 * rng.normal(size=len(X))
+    assert_allclose(
+        regressor(by="shop").prequential(X.assign(promo=promo), y)[promo][-20:], 400, atol=10
+    )
 
 
 def test_a_large_series_that_comes_late_is_learned_and_harms_no_other():
@@ -78,7 +109,7 @@ def test_a_large_series_that_comes_late_is_learned_and_harms_no_other():
     assert mae(predictions[~new], 17, 9000) < 0.3
 
 
-@pytest.mark.parametrize("plan", [0, 3000])
+@pytest.mark.parametrize("plan", [0, 500, 3000, 10_000])
 @pytest.mark.parametrize("dated", [False, True])
 def test_an_extreme_input_gives_a_band_that_holds_what_it_explains(plan, dated):
     rng = RNG(4)
@@ -87,7 +118,7 @@ def test_an_extreme_input_gives_a_band_that_holds_what_it_explains(plan, dated):
     y = plans / 2 + rng.normal(size=630)
     predictions, lower, upper = regressor().prequential(X, y, level=0.9)
     assert lower[600] <= plan / 2 + 1e-9 <= upper[600]
-    assert_allclose(predictions[610:], plan / 2, atol=50)
+    assert_allclose(predictions[601:], plan / 2, atol=0.3 * abs(plan / 2 - 500))
 
 
 @pytest.mark.parametrize("dated", [False, True])

@@ -149,3 +149,23 @@ def test_a_long_fit_forecasts_as_the_same_rows_do_in_a_stream(delay):
         fitted.prequential(X[2150:], y[2150:]), streamed.prequential(X[2150:], y[2150:])
     )
     assert fitted.report().error == pytest.approx(streamed.report().error, rel=0.05)
+
+
+def test_series_that_are_seldom_present_are_found():
+    X, y = shared_shocks([f"shop {n}" for n in range(20)])
+    kept = RNG(0).random(len(y)) < 0.2
+    report = regressor().partial_fit(X[kept], y[kept]).report()
+    assert report.series == ["shop"]
+    assert report.error > 0.95 * mae(100, y[kept])
+
+
+def test_two_periods_give_each_series_its_last_label():
+    X, y = panel(days(3), range(100)), np.tile(RNG(0).uniform(0, 100, 100), 3)
+    assert_allclose(regressor(by="shop").fit(X[:200], y[:200]).predict(X[200:]), y[200:])
+
+
+def test_the_first_row_of_a_stacked_series_is_not_scored():
+    X = panel(days(100), ["north", "south"])
+    y = (np.array([20, 500]) + RNG(5).normal(size=(100, 2)).cumsum(axis=0)).ravel()
+    report = regressor(by="shop").partial_fit(X.iloc[stacked(X)], y[stacked(X)]).report()
+    assert (report.rows, report.baseline_error) == (198, pytest.approx(mae(y[2:], y[:-2])))

@@ -223,3 +223,50 @@ def test_no_class_yet_is_said_the_same_way_by_every_call():
         model.prequential(X[:1], [None]).tolist() + model.prequential(X[1:], ["a", "b"]).tolist()
     )
     assert first == kf.StreamClassifier().prequential(X, [None, "a", "b"]).tolist()
+
+
+@pytest.mark.parametrize(("first", "then"), [("D", "h"), ("h", "15min"), ("h", "D")])
+def test_a_change_of_frequency_costs_little(first, then):
+    old = pd.date_range("2020-01-01", periods=1000, freq=first)
+    times = old.append(pd.date_range(old[-1], periods=501, freq=then)[1:])
+    y = autoregression(1500, 1.0)
+    predictions, lower, upper = regressor().prequential({"at": times}, y, level=0.9)
+    assert mae(predictions, y, 1010) < 1.1 * mae(np.roll(y, 1), y, 1010)
+    assert np.median((upper - lower)[1010:]) < 4
+
+
+def test_events_may_share_their_second():
+    seconds = RNG(0).exponential(2.5, 3000).cumsum().round()
+    X, y = {"at": pd.to_datetime(seconds, unit="s")}, autoregression(3000, 1.0)
+    model = regressor()
+    assert mae(model.prequential(X, y), y, 300) < 1.05 * mae(np.roll(y, 1), y, 300)
+    assert model.n_samples_seen_ == 3000
+
+
+def test_a_class_lasts_through_a_missing_period():
+    rng = RNG(0)
+    y, kept = (rng.random(4000) < 0.05).cumsum() % 3, rng.random(4000) > 0.1
+    after_gap = np.diff(np.flatnonzero(kept), prepend=0) > 1
+    labels = kf.StreamClassifier(random_state=0).prequential(hours(4000)[kept], y[kept])
+    assert (labels != y[kept])[after_gap].mean() < (np.roll(y[kept], 1) != y[kept])[
+        after_gap
+    ].mean() + 0.03
+
+
+def test_single_rows_wait_for_as_many_rows_as_a_table_does_across_gaps():
+    X, y = shop(200)
+    kept, model, answers = RNG(0).random(200) > 0.1, regressor(delay=5), []
+    for x, label in zip(X[kept].to_dict("records"), y[kept], strict=True):
+        answers.append(model.predict_one(x))
+        model.learn_one(x, label)
+    assert_allclose(answers, regressor(delay=5).prequential(X[kept], y[kept]), rtol=1e-6)
+
+
+def test_a_week_that_is_filled_in_later_sets_no_clock_back():
+    X, y = shop(1000)
+    rows = np.r_[0:700, 868:976, 700:868]
+    late, prompt = regressor().partial_fit(X.iloc[rows], y[rows]), regressor().fit(X[:976], y[:976])
+    assert late.predict(X[976:])[0] == pytest.approx(prompt.predict(X[976:])[0], abs=1)
+    assert np.ptp(late.predict_interval(X[976:977])) < 1.5 * np.ptp(
+        prompt.predict_interval(X[976:977])
+    )

@@ -73,7 +73,8 @@ const std::optional<Ahead::Path>& Ahead::Paths::of(const Ahead& ahead, Key serie
 Trial Ahead::forecast(const Features& row, const History& history, double near, Paths& paths,
                       Team& team) const {
   const std::optional<Path>& path = paths.of(*this, row.series, team);
-  if (path && row.period > path->origin()) {
+  // A path lacks the label of a leap in time.
+  if (path && row.period > path->origin() && !history.has_leapt(row)) {
     const auto [mean, deviation] = path->at(row.period);
     return combine(row, history, near, row.period - path->origin(), mean, deviation, team);
   }
@@ -130,7 +131,8 @@ Trial Ahead::combine(const Features& row, const History& history, double near, I
   const Index group = group_of(step);
   double all[Trial::kMembers + 1], total = 0;
   for (Index m = 0; m <= Trial::kMembers; ++m)
-    all[m] = losses_(group, m) + 0.03 * losses_.col(m).sum() + 1e-9;
+    all[m] = losses_(group, m) + 0.3 * losses_(std::max<Index>(0, group - 1), m) +
+             0.03 * losses_.col(m).sum() + 1e-9;
   const double best = *std::min_element(all, all + Trial::kMembers) / all[Trial::kMembers];
   for (Index m = 0; m < Trial::kMembers; ++m) all[m] += kPriorTrials * priors[m] * best;
   const double least = *std::min_element(all, all + Trial::kMembers);

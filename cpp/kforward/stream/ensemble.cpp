@@ -77,10 +77,18 @@ Forecast Ensemble::forecast(Row values, const History& history, Ahead::Paths& pa
   }
   made.usual = value;
   size_error(made, shares, history, team);
-  if (row.far) made.near_size = std::exchange(made.error_size, made.trial.error_size);
-  made.doubt = doubt_of(made, team);
-  made.error_size = std::hypot(made.error_size, made.doubt);
-  if (const auto peak = history.expected_peak(row, made.marks, value)) {
+  if (row.far) {  // Both sizes are estimates, so the floor leaves some room until the row is very
+                  // far.
+    const double floor = 1 - 20 / (100 + row.overdue);
+    made.near_size = floor * std::exchange(made.error_size, made.trial.error_size);
+  }
+  add_doubt(made, team);
+  auto peak = history.expected_peak(row, made.marks, value);
+  if (!peak && !peaks_.empty()) peak = peaks_.front().expect({made.marks, 0, value});
+  if (!peak && made.unclipped != 0 && std::abs(made.unclipped) < 4 * explained_) {
+    peak = {std::clamp(value + made.unclipped, bands_.floor(), kLargestValue), 0};
+  }
+  if (peak) {
     made.is_peak = true;
     made.near_size = std::max(made.near_size, peak->error);
     value = peak->value;
@@ -116,6 +124,9 @@ Vector Ensemble::score(Forecast& made, const History& history, const BufferedMod
 // Whether the member has a share in this row's forecast.
 bool Ensemble::is_mixed(Index m, const Features& row) const {
   if (!row.has_lags || (row.far && !history_.design().recurs())) return !needs_lags(role(m));
+  // No member has seen features like those.
+  if (row.after_jump && settings_.uses_lags() && history_.design().serial)
+    return role(m) == kLastLabel;
   if (row.off_scale) return role(m) == kLastLabel || is_relative(role(m));
   // Where order means nothing, a classifier's rows must not depend on each other.
   return role(m) != kLastLabel || history_.design().serial || !settings_.classifier;
@@ -131,7 +142,8 @@ Vector Ensemble::weights(const Features& row) const {
   }
   // Until errors tell them apart, the last label is the one member that needs no rows to be sound.
   const Index last = member_count() - 1;
-  if (least == 0 && learned_ < 4 && role(last) == kLastLabel && is_mixed(last, row)) {
+  if (member(last).loss == 0 && (learned_ < 4 || !settings_.classifier) &&
+      role(last) == kLastLabel && is_mixed(last, row)) {
     shares[last] = 1;
     return shares;
   }
@@ -149,6 +161,15 @@ Vector Ensemble::weights(const Features& row) const {
     total += shares[m];
   }
   for (double& share : shares) share /= total;
+  if (!settings_.classifier || !row.has_lags || row.overdue <= 1 ||
+      !history_.design().timing.clocked)
+    return shares;
+  // A class that is further back than usual counts as far as it is likely to have lasted.
+  const double chance = 1 / static_cast<double>(std::max<Index>(2, classes_));
+  const double kept =
+      std::pow(std::clamp((persistence_ - chance) / (1 - chance), 0.5, 0.999), row.overdue - 1);
+  for (Index m = 0; m < member_count(); ++m) shares[m] *= kept;
+  shares[0] += 1 - kept;
   return shares;
 }
 
@@ -199,22 +220,24 @@ void Ensemble::size_error(Forecast& forecast, const Vector& shares, const Histor
 
 // What the error model cannot know: how much the network depends on each input that was guessed,
 // and that a row is later than usual, or has no lags to go by.
-double Ensemble::doubt_of(const Forecast& forecast, Team& team) const {
+void Ensemble::add_doubt(Forecast& forecast, Team& team) const {
   constexpr std::size_t kMostTried = 4;
   const Features& row = forecast.row;
   const Design& design = history_.design();
   double variance = 0;
   const std::size_t tried = std::min(row.guesses.size(), kMostTried);
   for (std::size_t n = 0; n < tried && !row.off_scale; ++n) {
-    const auto [place, distance] = row.guesses[n];
+    const auto [place, mean, distance, is_known] = row.guesses[n];
     Vector moved = row.plain;
     double ends[2];
     for (const int side : {0, 1}) {
-      moved[place] = row.plain[place] + side - 0.5;
+      moved[place] = mean + 2 * side - 1;
       models_.front().predict(moved, ends + side, team);
     }
-    variance += std::pow(distance * (ends[1] - ends[0]), 2) *
-                static_cast<double>(row.guesses.size()) / static_cast<double>(tried);
+    const double effect = distance * (ends[1] - ends[0]) / 2;
+    if (is_known) forecast.unclipped += design.spread * effect;
+    variance +=
+        effect * effect * static_cast<double>(row.guesses.size()) / static_cast<double>(tried);
   }
   double times = row.has_lags && design.serial && !row.far ? row.overdue : 1;
   if (row.out_of_order && design.serial) {
@@ -222,8 +245,10 @@ double Ensemble::doubt_of(const Forecast& forecast, Team& team) const {
     for (const Member& own : members_) least = std::min(least, own.long_loss);
     if (least > 0) times = std::pow(std::min(1e3, member(0).long_loss / least), 2);
   }
-  return std::hypot(design.spread * std::sqrt(variance),
-                    forecast.error_size * std::sqrt(std::max(0.0, times - 1)));
+  if (std::abs(forecast.unclipped) < 4 * forecast.error_size) forecast.unclipped = 0;
+  forecast.doubt = std::hypot(design.spread * std::sqrt(variance),
+                              forecast.error_size * std::sqrt(std::max(0.0, times - 1)));
+  forecast.error_size = std::hypot(forecast.error_size, forecast.doubt);
 }
 
 // The error model sees no input beyond its limit, where a network is soon lost. A series' inputs

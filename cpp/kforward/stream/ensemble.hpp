@@ -18,6 +18,9 @@ namespace kforward::stream {
 
 // One row's forecast, with all that is needed to judge it when its label is due.
 struct Forecast {
+  // Whether it has a baseline to be compared with.
+  bool is_judged() const { return informed && !row.is_first; }
+
   Features row;
   bool informed = false;   // Whether any label had been learned.
   Vector scores;           // Each member's forecast, or its score for each class.
@@ -36,6 +39,7 @@ struct Forecast {
       0;  // The part of `error_size` that is due to inputs that are missing, or to a gap.
   double near_size =
       0;  // For a far row, what its error would be next to its last label. Not saved.
+  double unclipped = 0;  // What its clipped inputs would add along a line, if that is much.
   Marks marks;
   Trial trial;  // Its own if it is far, and otherwise the vantage's.
 
@@ -48,9 +52,10 @@ class Ensemble {
   struct Verdict {
     double factor = 0;  // The robust one, on its weight.
     bool is_peak = false;
-    bool for_path = false;  // Whether the smoothers take it.
+    bool is_odd = false, is_plausible = true;  // See History::Trust.
+    bool for_path = false;                     // Whether the smoothers take it.
 
-    void archive(RecordArchive& record) { record(factor, is_peak); }
+    void archive(RecordArchive& record) { record(factor, is_peak, is_odd, is_plausible); }
   };
 
   Ensemble(const Settings& settings, Design design);
@@ -123,7 +128,7 @@ class Ensemble {
   void mix(Forecast& forecast, const Vector& shares) const;
   void size_error(Forecast& forecast, const Vector& shares, const History& history,
                   Team& team) const;
-  double doubt_of(const Forecast& forecast, Team& team) const;
+  void add_doubt(Forecast& forecast, Team& team) const;
   double widening(const Forecast& forecast) const;
 
   // In ensemble_learning.cpp.
@@ -132,6 +137,7 @@ class Ensemble {
   void add_classes(Index classes);
   void judge_class(const Forecast& forecast);
   void judge_target(const Forecast& forecast, double factor, Team& team);
+  void share_peaks(const Forecast& forecast, const Verdict& verdict);
   void judge_members(const Forecast& forecast, double label);
   void learn(const Forecast& forecast, double weight, Team& team);
 
@@ -143,6 +149,9 @@ class Ensemble {
   std::optional<BufferedModel> error_model_;
   series::Bands bands_;
   std::optional<Ahead> ahead_;  // For a regressor whose rows are in an order that matters.
+  std::vector<Peaks> peaks_;    // Those that a panel's series share, from its first outlier on.
+  double explained_ = 0;        // What the last row's clipped inputs added, if it was on that line.
+  double persistence_ = 0;      // How often a class has been its series' last.
   mutable Ahead::Paths paths_;
   Pending<Forecast> pending_;
   std::deque<Recorded> recorded_;  // That are yet to be shared.

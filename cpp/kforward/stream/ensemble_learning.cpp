@@ -54,7 +54,7 @@ Ensemble::Verdict Ensemble::record(const Forecast& forecast, History& history) c
   if (forecast.is_peak && std::abs(label - peak) <= 0.6 * std::abs(peak - usual)) {
     history.note_peak(row, forecast.marks, label, usual);
     history.record_missing(row, usual, label);
-    return {0, true};
+    return {0, true, true};
   }
   History::Trust trust;
   if (settings_.robust && (row.has_lags || row.out_of_order || forecast.is_suspect)) {
@@ -66,7 +66,8 @@ Ensemble::Verdict Ensemble::record(const Forecast& forecast, History& history) c
   } else {
     history.record(row, label, accepted_label(forecast, trust.share), forecast.usual);
   }
-  return {trust.weight, false, ahead_ && !is_outlier(trust.share) && !row.is_leap()};
+  return {trust.weight, false, trust.is_odd, trust.is_plausible,
+          ahead_ && !is_outlier(trust.share) && !row.is_leap()};
 }
 
 void Ensemble::release(const Due& due) {
@@ -98,6 +99,12 @@ void Ensemble::share(double now, Team& team) {
   for (; !recorded_.empty(); recorded_.pop_front()) {
     const auto& [forecast, verdict] = recorded_.front();
     if (is_panel && forecast.moment.time == now) return;
+    if (!design.by.empty()) share_peaks(forecast, verdict);
+    if (const double more = forecast.unclipped; more != 0) {
+      const bool is_right = std::abs(forecast.label - forecast.usual - more) < 0.3 * std::abs(more);
+      explained_ = is_right ? std::abs(more) : 0;
+      if (is_right) continue;  // The members were not shown the cause.
+    }
     if (verdict.is_peak) continue;
     settings_.classifier ? judge_class(forecast) : judge_target(forecast, verdict.factor, team);
     // Noisy rows count less, but not by their variance: a large error may be a change to learn.
@@ -109,6 +116,15 @@ void Ensemble::share(double now, Team& team) {
   if (is_panel && now == std::exchange(shared_at_, now)) return;
   bands_.end_period();
   if (ahead_ && ahead_->catch_up(history_, models_.front(), team)) paths_ = {};
+}
+
+void Ensemble::share_peaks(const Forecast& forecast, const Verdict& verdict) {
+  if (!forecast.row.has_lags || (peaks_.empty() && !verdict.is_odd)) return;
+  peaks_.resize(1);
+  // The rows of all series are at no spaces from each other.
+  const Peaks::Sighting row{forecast.marks, 0, forecast.usual};
+  verdict.is_odd ? peaks_.front().note_outlier(row, forecast.label, verdict.is_plausible)
+                 : peaks_.front().note_ordinary(row);
 }
 
 void Ensemble::add_classes(Index classes) {
@@ -134,6 +150,8 @@ void Ensemble::add_classes(Index classes) {
 void Ensemble::judge_class(const Forecast& forecast) {
   const auto label = static_cast<Index>(forecast.label);
   if (label >= classes_) add_classes(label + 1);
+  if (forecast.row.has_lags)
+    update_mean(persistence_, forecast.row.base == forecast.label, learned_ + 1, 0.002);
   for (Index m = 0; m < member_count() && forecast.mixed[label] > 0 && classes_ > 1; ++m) {
     if (!is_mixed(m, forecast.row)) continue;
     Member& own = members_[static_cast<std::size_t>(m)];
@@ -214,7 +232,7 @@ void Ensemble::learn(const Forecast& forecast, double weight, Team& team) {
 
 void Forecast::archive(RecordArchive& record) {
   record(informed, scores, mixed, usual_error, error_size, error_features, label, weight, row);
-  record(moment, usual, is_peak, is_suspect, doubt, marks, trial);
+  record(moment, usual, is_peak, is_suspect, doubt, unclipped, marks, trial);
   record.require(weight >= 0 && error_size > 0 && usual_error > 0);
 }
 
@@ -249,6 +267,11 @@ void Ensemble::archive(Archive archive, Index most_classes) {
   bool any = !recorded_.empty();
   archive.flag("any_recorded", any);
   if (any) RecordArchive::list(archive, "recorded", recorded_, {blank_forecast(blank), {}});
+  any = !peaks_.empty();
+  archive.flag("any_peaks", any);
+  if (any) RecordArchive::list(archive, "peaks", peaks_);
+  archive.number("explained", explained_, 0.0);
+  archive.number("persistence", persistence_, 0, 1);
   archive.number("shared_at", shared_at_);
   if (ahead_) ahead_->archive(archive.section("ahead"), history_, models_.front());
 

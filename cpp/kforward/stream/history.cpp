@@ -115,7 +115,8 @@ Row History::filled(Row values, const Series& own, std::vector<double>& copy, Fe
       }
     }
     if (!classifier_)
-      row.guesses.push_back({design_.inputs.place(column), std::min(distance, 4.0)});
+      row.guesses.push_back({design_.inputs.place(column), design_.inputs.recent_mean(column),
+                             std::min(distance, 4.0), false});
   }
   return copy.empty() ? values : copy.data();
 }
@@ -132,8 +133,10 @@ Features History::features(Row given, const Features* placed) const {
   const Index usual = std::max(timing.lead, own.pending() - own.pending_skips + 1);
   row.overdue = static_cast<double>(row.distance) / static_cast<double>(std::max<Index>(1, usual));
   row.has_lags = own.due > 0 && own.labels.count > 0 && !own.lapsed && !row.out_of_order;
-  row.far = design_.serial && row.has_lags && row.distance > std::max(timing.reach, usual);
-  if (classifier_ && row.far) row.has_lags = row.far = false;
+  row.after_jump = row.distance == 1 && own.fence.in_run() && own.given == own.recent[0];
+  row.is_first = own.labels.count == 0 && !design_.by.empty();
+  row.far = design_.serial && !classifier_ && row.has_lags &&
+            row.distance > std::max(timing.reach, usual);
   std::vector<double> copy;
   const Row values = filled(given, own, copy, row);
 
@@ -161,8 +164,9 @@ Features History::features(Row given, const Features* placed) const {
   for (Index n = 0; row.clipped > 0 && !classifier_ && n < length(settings_->numbers); ++n) {
     const Inputs& inputs = design_.inputs;
     const Index column = settings_->numbers.data()[n];
-    if (const double moved = inputs.moved(values, column); moved > 0 && inputs.place(column) >= 0) {
-      row.guesses.push_back({inputs.place(column), moved});
+    if (const double moved = inputs.moved(values, column);
+        moved != 0 && inputs.place(column) >= 0) {
+      row.guesses.push_back({inputs.place(column), inputs.recent_mean(column), moved, true});
     }
   }
   double* out = row.plain.data() + design_.inputs.width();
@@ -279,6 +283,9 @@ void History::add_lags(Features& row, double plain_forecast) const {
     row.lagged[j] = std::clamp(difference / design_.step, -1e12, 1e12);
     row.relative[j] = std::clamp(difference / row.unit, -kLargestRelative, kLargestRelative);
   }
+  for (Index j = memory_width(); j < row.relative.size(); ++j) {
+    row.relative[j] = std::clamp(row.relative[j], -kLargestRelative, kLargestRelative);
+  }
   row.relative[labels - 1] = 0;  // The centre of all series means nothing to one of them.
 }
 
@@ -317,7 +324,7 @@ History::Level History::level(const Features& row) const {
 std::optional<Peaks::Expected> History::expected_peak(const Features& row, const Marks& marks,
                                                       double usual) const {
   if (!peaks_.has(row.series)) return std::nullopt;
-  return peaks_.find(row.series).expect(marks, row.position, usual);
+  return peaks_.find(row.series).expect({marks, row.position, usual});
 }
 
 double History::describe_errors(const Features& row, double forecast, double* out) const {

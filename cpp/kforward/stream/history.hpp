@@ -17,10 +17,12 @@ namespace kforward::stream {
 
 // A row as the members see it.
 struct Features : Place {
-  // An input that is missing or was clipped: its place, and how far it may be from what stands in.
+  // An input that is missing or was clipped.
   struct Guess {
     Index place;
-    double distance;
+    double mean;      // Its recent one.
+    double distance;  // From what stands in for it: a likely size, or the true one if ...
+    bool is_known;    // ... it was only clipped.
   };
 
   Key series = 0;
@@ -35,8 +37,10 @@ struct Features : Place {
   double move = 1;         // The typical size of its changes that are not 0.
   double unit = 1;         // Its recent mean change.
   // These serve only the row's own forecast, and are not saved.
-  double overdue = 1;  // The distance, beside the usual one.
-  double clipped = 0;  // How far its inputs were moved.
+  bool after_jump = false;  // Whether the row before was an outlier, which the lags have followed.
+  bool is_first = false;    // Whether it is of a panel's series that has no label yet.
+  double overdue = 1;       // The distance, beside the usual one.
+  double clipped = 0;       // How far its inputs were moved.
   std::vector<Guess> guesses;
   Vector expected;  // The last label and the slow mean of each profile, then the plain forecast.
   Vector changing;  // The scaled values of those inputs.
@@ -62,7 +66,8 @@ class History {
   // What is made of a label. Both are 1 unless it is an outlier.
   struct Trust {
     double weight = 1;
-    double share = 1;  // Of its error, which the lags take.
+    double share = 1;                          // Of its error, which the lags take.
+    bool is_odd = false, is_plausible = true;  // For Peaks.
   };
 
   History(const Settings& settings, Design design);
@@ -82,6 +87,7 @@ class History {
   Features features(Row row, const Features* placed = nullptr) const;
   // The rows of all series that would come between the last and this one.
   Index rows_before(Row row) const;
+  bool has_leapt(const Features& row) const { return series_.find(row.series).course.has_leapt; }
   Level level(const Features& row) const;
   double usual_error(const Features& row) const { return usual_error(series_.find(row.series)); }
   std::optional<Peaks::Expected> expected_peak(const Features& row, const Marks& marks,

@@ -78,17 +78,20 @@ History::Trust History::weigh(const Features& row, const Marks& marks, double la
   }
   // In a run, each label is near the last.
   const bool is_odd = trust.weight < 0.5 || (was_in_run && std::abs(label - forecast) > limit);
+  // Nothing is learned of a value that no measurement would give.
+  if (is_odd && own.highest > own.lowest && !is_plausible(own, label, 1e6)) return trust;
+  trust.is_odd = is_odd;
+  trust.is_plausible = is_plausible(own, label, 100);
   if (is_odd) {
-    peaks_.use(row.series)
-        .note_outlier(marks, row.position, forecast, label, is_plausible(own, label, 100));
+    peaks_.use(row.series).note_outlier({marks, row.position, forecast}, label, trust.is_plausible);
   } else if (peaks_.has(row.series)) {
-    peaks_.use(row.series).note_ordinary(marks, row.position);
+    peaks_.use(row.series).note_ordinary({marks, row.position, forecast});
   }
   return trust;
 }
 
 void History::note_peak(const Features& row, const Marks& marks, double label, double forecast) {
-  peaks_.use(row.series).note_outlier(marks, row.position, forecast, label, true);
+  peaks_.use(row.series).note_outlier({marks, row.position, forecast}, label, true);
 }
 
 bool History::is_plausible(const Series& own, double label, double times) const {
@@ -209,8 +212,9 @@ void Features::archive(RecordArchive& record) {
 void History::Series::archive(RecordArchive& record) {
   record(course.periods, due, lapsed, course.clock, label_time, change, moves, log_move, errors,
          fast_error, slow_error, fence, given, lowest, highest, recent, residuals, inputs, labels);
-  record(unlabelled, pending_skips, last_row, stride, course.strays, course.has_leapt, before_given,
-         has_jumped, last_inputs, season);
+  record(unlabelled, pending_skips, last_row, stride, course.strays, course.has_leapt, course.holes,
+         course.last_gap, course.like_gaps, course.stride, before_given, has_jumped, last_inputs,
+         season);
 }
 
 void History::archive(Archive archive, bool own) {

@@ -35,12 +35,13 @@ class Inputs {
     const Column& own = at(column);
     return own.is_gap(row) ? 0 : own.scale.standard(row[column]) - own.scale.recent_mean();
   }
-  // How far an outlier is moved by scaled().
+  // What scaled() takes off an outlier.
   double moved(Row row, Index column) const {
     if (at(column).is_gap(row)) return 0;
-    return std::min(1e6, std::abs(at(column).scale.standard(row[column]) - scaled(row, column)));
+    return std::clamp(at(column).scale.standard(row[column]) - scaled(row, column), -1e6, 1e6);
   }
   Index place(Index column) const { return at(column).place; }  // Negative for none.
+  double recent_mean(Index column) const { return at(column).scale.recent_mean(); }
   double scale(Index column) const { return at(column).scale.scale(); }
   // All of them, in their places. Returns how far outliers were moved, as a root mean square.
   double write(Row row, double* out) const;

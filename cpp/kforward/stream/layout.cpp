@@ -48,6 +48,7 @@ void Layout::find_clock(const Settings& settings, const Sample& sample) {
   timing_.interval = median(own.steps);
   timing_.clocked = 10 * length(own.steps) >= 7 * (own.falls + own.rises + own.ties);
   if (!timing_.clocked) return;
+  timing_.has_ties = (settings.classifier ? 1000 : 100) * own.ties > length(own.steps);
 
   series::Frequency given;
   for (Index i = 0; i < sample.rows.rows() && !given.dated; ++i) {
@@ -64,8 +65,12 @@ void Layout::find_clock(const Settings& settings, const Sample& sample) {
   if (timing_.regular) {
     timing_.frequency = *found;
   } else {
-    timing_.slack =
-        std::llround(std::clamp(1.5 * quantile(own.steps, 0.98) / timing_.interval, 2.0, 1e6));
+    // The mean step turns a time far ahead into rows. The longest have no part in it.
+    const double longest = 1.5 * quantile(own.steps, 0.98);
+    double total = 0;
+    for (const double step : own.steps) total += std::min(step, longest);
+    timing_.interval = total / static_cast<double>(own.steps.size());
+    timing_.slack = std::llround(std::clamp(longest / timing_.interval, 2.0, 1e6));
   }
 }
 

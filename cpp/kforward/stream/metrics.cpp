@@ -7,7 +7,7 @@ Metrics::Metrics(const Ensemble& ensemble, const Forecast& forecast, const Momen
                  bool classifier)
     : has_label(forecast.weight > 0), moment(at) {
   constexpr double kReportedLevel = 0.9;
-  if (!forecast.informed || forecast.weight == 0) return;
+  if (!forecast.is_judged() || forecast.weight == 0) return;
   const Index outputs = ensemble.outputs();
   const double label = forecast.label;
   const auto miss = [&](double answer) {

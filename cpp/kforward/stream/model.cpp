@@ -80,7 +80,9 @@ void StreamModel::learn(const Stream& stream, const Outputs& outputs, const Call
     const bool is_clocked = design().timing.clocked;
     const bool may_repeat =
         weight > 0 && row[settings_.time_column()] != kNoTime && (is_clocked || holds_rows());
-    if (may_repeat && !repeats_.add(row, settings_, label) && is_clocked) continue;
+    // Where rows share their times, one like the last may be another event.
+    const bool is_tie = design().timing.has_ties && due.now.time == last_.time;
+    if (may_repeat && !repeats_.add(row, settings_, label) && is_clocked && !is_tie) continue;
 
     made.label = label;
     made.weight = weight;
@@ -144,8 +146,8 @@ void StreamModel::write(const Forecast& forecast, Index row, const Outputs& outp
     outputs.labels[row] = forecast.informed ? std::max_element(mixed, mixed + known) - mixed : -1;
   }
   if (band.baselines) {
-    band.baselines[2 * row] = forecast.informed ? forecast.row.given : NAN;
-    band.baselines[2 * row + 1] = forecast.informed ? forecast.row.seasonal : NAN;
+    band.baselines[2 * row] = forecast.is_judged() ? forecast.row.given : NAN;
+    band.baselines[2 * row + 1] = forecast.is_judged() ? forecast.row.seasonal : NAN;
   }
   if (classifies()) return;
   if (outputs.deviations) {

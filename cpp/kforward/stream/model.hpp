@@ -23,6 +23,7 @@ struct BandOutput {
   bool noisy = true;         // For the deviations; see Query.
   // n × 2, or nowhere: the last label of each row's series and that of a season ago. NaN for none.
   double* baselines = nullptr;
+  bool is_next = false;  // Whether a lone row is the stream's next, however many periods it skips.
 };
 
 class StreamModel final : public Copyable<StreamModel> {
@@ -47,6 +48,7 @@ class StreamModel final : public Copyable<StreamModel> {
                const Call& call) const override {
     BandOutput band;
     band.noisy = query.noisy;
+    band.is_next = query.own_lookahead && rows.rows() == 1;
     predict(rows, outputs, call, band);
   }
   void restart() override { *this = StreamModel(settings_, targets_, delay_); }

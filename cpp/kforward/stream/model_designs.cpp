@@ -13,12 +13,12 @@ Index fewest_labels_to_keep(const Design& design, bool classifier) {
 }
 
 // Many series need more rows before each shows its seasons. Wide rows are held for less long.
-Index design_after(Index rows, Index series_count, Index width, bool classifier) {
+Index design_after(Index rows, bool is_wide, Index width, bool classifier) {
   constexpr Index kMostHeldValues = Index{1} << 22;
   if (rows < 512) {
     return std::min<Index>(512, std::max(rows + 1, classifier ? 2 * rows : rows + 1 + rows / 2));
   }
-  const Index last = series_count > 16 ? kMostRowsHeld : 8192;
+  const Index last = is_wide ? kMostRowsHeld : 8192;
   const Index next = std::min(last, 4 * rows);
   return next > rows && next * width <= kMostHeldValues ? next : 0;
 }
@@ -90,12 +90,18 @@ void StreamModel::redesign(const Due& due, Team& team) {
   if (settings_.robust) drop_outliers(rows, settings_.by);
   Design next(settings_, rows, team);
   const auto series = static_cast<Index>(Groups(held().leftCols(features()), next.by).count());
-  next_design_ = design_after(labels_held_, series, features(), classifies());
+  // Many rows of one time may be series that have not come round yet.
+  const auto times = static_cast<Index>(Groups(held(), {settings_.time_column()}).count());
+  const bool is_wide = series > 16 || (times < 8 && due.now.time != kNoTime);
+  next_design_ = design_after(labels_held_, is_wide, features(), classifies());
   if (design().labels < fewest_labels_to_keep(design(), classifies()) ||
       !design().serves_for(next)) {
     suspects_.clear();
     for (Index i = 0; i < weights.size(); ++i) suspects_.push_back(rows.weights[i] != weights[i]);
-    replay(std::move(next), team);
+    // Forecasts that mixed up the series may have known each other's labels, and count no longer.
+    const bool measures =
+        !skimmed_ && design().by.empty() && !next.by.empty() && next.timing.clocked;
+    replay(std::move(next), team, measures);
   }
   if (holds_rows()) return;
   stop_skimming(team);
@@ -109,7 +115,11 @@ void StreamModel::replay(Design design, Team& team, bool measures) {
   Ensemble fresh(settings_, std::move(design));
   const Index width = features(), poll = 1 + most_rows_in_place(settings_.inputs) / 32;
   Due due{delay_, {}};
-  if (measures) metrics_ = {};
+  const Index oldest = metrics_.greatest_age();
+  if (measures) {
+    metrics_ = {};
+    totals_ = {};
+  }
   for (Index i = 0; i < held().rows(); ++i) {
     if (i % poll == 0) team.poll();
     const Row row = held_.data() + i * (width + 2);
@@ -130,8 +140,8 @@ void StreamModel::replay(Design design, Team& team, bool measures) {
                 i < length(suspects_) && suspects_[static_cast<std::size_t>(i)], team);
     fresh.take_in(due, team);
   }
-  for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
-  const Index oldest = metrics_.greatest_age();
+  const auto is_past = [&](const Metrics& own, Index age) { return age > oldest || due(own, age); };
+  for (; const Metrics* own = metrics_.due(is_past); metrics_.pop()) totals_.add(*own);
   if (!skimmed_ && fresh.pending().has_due(oldest))
     fresh.take_in({{oldest}, oldest > 0 ? due.now : Moment()}, team);
   ensemble_ = std::move(fresh);

@@ -81,11 +81,17 @@ Selection completing_columns(const MatrixIn& rows, const Selection& known,
   const Index n = rows.rows(), times = count_groups(rows, known);
   Selection best;
   if (3 * times > 2 * n) return best;
-  // A panel fills a good part of its grid of times and series. A rounded measurement does not.
-  Index fewest = std::min(2 * n / 3, 4 * n / times) + 1;
+  // A panel fills a good part of its grid of times and series. If it does not, its rows must differ
+  // far more often than those of a rounded measurement would by chance.
+  Index fewest = 2 * n / 3 + 1;
   const auto consider = [&](const Selection& columns, Index values) {
     if (values >= fewest || 10 * values * times < 8 * n) return;
-    if (10 * count_groups(rows, known, columns) < 9 * n) return;
+    const double by_chance =
+        static_cast<double>(n * (n - times)) / static_cast<double>(2 * times * values);
+    const bool is_full = values * times <= 4 * n;
+    if (!is_full && by_chance < 6) return;
+    const auto alike = static_cast<double>(n - count_groups(rows, known, columns));
+    if (alike > 0.1 * (is_full ? static_cast<double>(n) : by_chance)) return;
     best = columns;
     fewest = values;
   };
@@ -108,15 +114,15 @@ FoundSeries find_series(const Settings& settings, const Sample& sample, const Ma
     for (const DiscreteColumn& own : discrete) {
       if (is_stacked(sample, own, time)) return {{own.column}, true};
     }
-    // One row for each time and value is a panel, unless the values only divide the time further,
-    // as hours do a date. The labels then run on from row to row. Names seldom do that.
+    // One row for each time and value is a panel, unless they are numbers that only divide the time
+    // further, as hours do a date. The labels then run on from row to row.
     if (Selection by = completing_columns(sample.rows, {time}, discrete); !by.empty()) {
       const Likeness labels(sample, values, by, time);
       const Selection& numbers = settings.number_codes;
       const bool is_name = std::count(numbers.begin(), numbers.end(), by.front()) == 0;
-      if (labels.breaks_with_time() || labels.own < (is_name ? 1.5 : nearer) * labels.across) {
-        if (is_name || labels.repeats >= 4) return {std::move(by), true};
-      }
+      const bool is_apart = labels.breaks_with_time() || labels.own < nearer * labels.across;
+      if (is_name || (is_apart && labels.steps[0] + labels.steps[1] >= 8))
+        return {std::move(by), true};
     }
   }
   // Otherwise a label must be far nearer to the last with its value than to the row before. It must

@@ -14,11 +14,12 @@ void Rollout::start_again() {
   paths_ = {};
 }
 
-Index Rollout::due_for(Row row) const {
+Index Rollout::due_for(Row row, bool is_next) const {
   const Pending<Forecast>& pending = ensemble_.pending();
   if (pending.empty()) return 0;
   const History& history = ensemble_.history();
-  const Index later = history.design().timing.clocked ? history.rows_before(row) : steps_;
+  const Index later =
+      history.design().timing.clocked && !is_next ? history.rows_before(row) : steps_;
   return pending.count_due(rule_for(row, later));
 }
 
@@ -40,7 +41,7 @@ void Rollout::predict(const Rows& rows, const Outputs& outputs, const Call& call
   if (!design.timing.clocked && design.serial) {
     for (Index i = 0; i < rows.rows(); ++i, ++steps_) {
       read(i);
-      release(due_for(row));
+      release(due_for(row, true));
       const Due is_due = rule_for(row, 0);
       last_ = is_due.now;
       for (; const Forecast* due = unknown_.due(is_due); unknown_.pop())
@@ -58,7 +59,7 @@ void Rollout::predict(const Rows& rows, const Outputs& outputs, const Call& call
   std::vector<std::pair<Index, Index>> order;
   for (Index i = 0; i < rows.rows(); ++i) {
     read(i);
-    order.emplace_back(due_for(row), i);
+    order.emplace_back(due_for(row, band.is_next), i);
   }
   std::sort(order.begin(), order.end());
   for (const auto& [count, i] : order) {

@@ -19,7 +19,7 @@ class Rollout {
  private:
   void start_again();
   // The pending labels that are due for a row.
-  Index due_for(Row row) const;
+  Index due_for(Row row, bool is_next) const;
   Due rule_for(Row row, Index later) const {
     return {model_.delay(), last_.next(row, model_.settings_), later};
   }

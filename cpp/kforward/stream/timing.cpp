@@ -26,8 +26,8 @@ bool Timing::serves_for(const Timing& later) const {
   const Frequency &own = frequency, &other = later.frequency;
   const auto is_close = [](auto a, auto b) { return 2 * a <= 3 * b && 2 * b <= 3 * a; };
   return clocked == later.clocked && regular == later.regular && by_wall == later.by_wall &&
-         is_close(interval, later.interval) && own.step == other.step &&
-         own.months == other.months && own.open_days == other.open_days &&
+         has_ties == later.has_ties && is_close(interval, later.interval) &&
+         own.step == other.step && own.months == other.months && own.open_days == other.open_days &&
          own.open_steps == other.open_steps && seasons == later.seasons &&
          is_close(crowd, later.crowd) && is_close(reach, later.reach) &&
          is_close(slack, later.slack);
@@ -37,6 +37,7 @@ void Timing::archive(Archive archive) {
   archive.number("interval", interval, 0.0);
   archive.flag("clocked", clocked);
   archive.flag("regular", regular);
+  archive.flag("has_ties", has_ties);
   archive.flag("by_wall", by_wall);
   archive.require(clocked ? interval > 0 : !regular, "clocked", "does not fit the rest");
   if (regular) frequency.archive(archive.section("frequency"));
@@ -51,13 +52,16 @@ void Timing::archive(Archive archive) {
 Place Course::place(const Timing& timing, double time) const {
   // A run of early rows shows that the clock was set back, or had leapt by mistake. On a clock of
   // the rows' own, it must be longer than late labels would make it.
-  const Index needed = timing.clocked && !has_leapt ? 96 : 1;
+  const Index needed =
+      timing.clocked && !has_leapt ? 96 + std::min<Index>(holes + periods / 2, 1000) : 1;
   const Index after = timing.periods_between(clock.latest(), time);
-  const bool is_behind = timing.clocked ? after <= 0 : timing.interval > 0 && clock.is_behind(time);
+  const bool is_behind = timing.interval > 0 && clock.is_behind(time);
   Place row;
   row.time = time;
   row.out_of_order = is_behind && !(strays >= needed && clock.continues_strays(time));
-  if (after > timing.slack) row.skipped = after - 1;
+  row.gap = after;
+  const Index steps = stride > 1 ? (after + stride / 2) / stride : after;
+  if (steps > timing.slack) row.skipped = steps - 1;
   row.position = row.out_of_order ? std::max<Index>(0, periods - 1 + std::min<Index>(0, after))
                                   : periods + row.skipped;
   row.period = timing.period_of(time);
@@ -68,13 +72,16 @@ Place Course::place(const Timing& timing, double time) const {
 }
 
 void Course::enter(const Place& row) {
-  // A time that comes again is no run.
-  const bool is_stray = row.out_of_order && row.time != clock.latest();
-  strays = !is_stray ? 0 : clock.continues_strays(row.time) ? strays + 1 : 1;
+  strays = !row.out_of_order ? 0 : clock.continues_strays(row.time) ? strays + 1 : 1;
   clock.enter(row.time, row.out_of_order);
   if (row.out_of_order) return;
   periods = row.position + 1;
   has_leapt = row.is_leap();
+  holes += row.skipped;
+  const Index gap = std::max<Index>(0, row.gap);
+  like_gaps = 8 * std::abs(gap - last_gap) <= gap ? like_gaps + 1 : 0;
+  last_gap = gap;
+  if (like_gaps >= 3 || 2 * gap <= stride) stride = gap;
 }
 
 }  // namespace kforward::stream

@@ -28,7 +28,8 @@ struct Timing {
 
   double interval = 0;  // The usual time between a series' rows; 0 if they follow no clock.
   bool clocked = false;
-  bool regular = false;  // Whether the frequency holds. Otherwise only its step does, roughly.
+  bool regular = false;   // Whether the frequency holds. Otherwise only its step does, roughly.
+  bool has_ties = false;  // Whether rows of a series share a time now and then.
   bool by_wall = false;
   series::Frequency frequency;
   Index slack = 1;              // Rows that are up to so many periods apart skip none.
@@ -41,13 +42,14 @@ struct Timing {
 // Where a row falls in its series.
 struct Place {
   double time = kNoTime;
-  bool out_of_order = false;  // It is for a period that its series has reached already.
+  bool out_of_order = false;  // It is older than its series' latest.
   Index position = 0;         // Among its series' periods, from 0.
   Index period = 0;           // That of a regular clock, or else the position.
+  Index gap = 1;              // From its series' latest row, on the stream's clock. Not saved.
   Index skipped = 0;          // The periods just before it that have no row.
 
   // Whether its time may be a slip of the pen.
-  bool is_leap() const { return skipped > 96; }
+  bool is_leap() const { return skipped > 96 && 2 * skipped > position; }
 };
 
 // How far one series has come.
@@ -59,6 +61,10 @@ struct Course {
   series::Clock clock;
   Index strays = 0;  // The latest rows that are all behind the clock, and in their own order.
   bool has_leapt = false;
+  Index holes = 0;  // The periods that have been skipped.
+  // A series whose latest gaps are alike has a clock of its own, which takes so many periods a
+  // step.
+  Index last_gap = 0, like_gaps = 0, stride = 0;
 };
 
 }  // namespace kforward::stream

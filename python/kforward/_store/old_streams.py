@@ -23,8 +23,14 @@ _RENAMED = {
 _NO_TIME = -(2.0**53)
 _NEW_ZEROS = (
     *("delay_months", "delay_seconds", "delay_by_wall", "ensemble.any_recorded"),
-    *("ensemble.bands.tried", "ensemble.bands.missed"),
-    *(f"design.timing.{name}" for name in ("clocked", "regular", "by_wall", "lead")),
+    *(
+        "ensemble.bands.tried",
+        "ensemble.bands.missed",
+        "ensemble.any_peaks",
+        "ensemble.explained",
+        "ensemble.persistence",
+    ),
+    *(f"design.timing.{name}" for name in ("clocked", "regular", "has_ties", "by_wall", "lead")),
     *(f"ensemble.history.{name}" for name in ("entered", "runs", "lasting_runs", "has_peaks")),
 )
 
@@ -66,7 +72,7 @@ def _add_time(arrays: dict[str, NDArray[Any]]) -> None:
     arrays |= {name: np.full((1, 1), float(value)) for name, value in scalars.items()}
     arrays |= {name: np.zeros((0, 1)) for name in ("design.timing.seasons", "repeats")}
     arrays["ensemble.members"] = np.insert(arrays["ensemble.members"], 8, 0, axis=1)  # Unhurried.
-    arrays["ensemble.history.series"] = _extended(arrays["ensemble.history.series"], *[0] * 8)
+    arrays["ensemble.history.series"] = _extended(arrays["ensemble.history.series"], *[0] * 12)
 
     # The seasonal error, whether the row has a label, and its time.
     totals, moment = arrays["totals"], (_NO_TIME, _NO_TIME)
@@ -79,7 +85,7 @@ def _add_time(arrays: dict[str, NDArray[Any]]) -> None:
     # A forecast's place in its series, its time and its value; it is no peak, and has no trial.
     pending = arrays["ensemble.pending.rows"]
     value = 0 if classes else pending[:, 2 + len(arrays["ensemble.members"])]
-    arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * 105)
+    arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * 155)
 
 
 def _extended(table: NDArray[Any], *columns: Any) -> NDArray[Any]:

@@ -57,8 +57,9 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
         """See _models/interface.py."""
         wanted = [self._parts.outputs.answer, "baselines"]
         results, outputs = self._advance(X, y, None, wanted)
-        answers, guesses = results[0], results[1]
-        count = 2 if self.report().season else 1
+        answers: NDArray[Any] = results[0]
+        guesses: NDArray[Any] = results[1]
+        count: int = 2 if self.report().season else 1
         is_informed = ~np.isnan(guesses[:, 0])
         parts = [answers.ravel(), *np.nan_to_num(guesses, nan=-1).T[:count]]
         if isinstance(outputs, StreamLabels):

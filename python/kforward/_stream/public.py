@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kforward._base import parameters as p
-from kforward._base.ranges import refuse
+from kforward._base.ranges import Switch, refuse
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.classifier import BaseClassifier
 from kforward._models.parts import ModelParts
-from kforward._models.regressor import BaseRegressor, moments
+from kforward._models.regressor import BaseRegressor, is_noisy, moments
 from kforward._stream.batch import StreamBatch
 from kforward._stream.body import StreamBody
 from kforward._stream.estimator import StreamEstimator
@@ -136,7 +136,9 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
 
         The arguments and results are as for `ForwardRegressor.predict`.
         """
-        return super().predict(X, return_std, include_noise=include_noise)
+        wanted, noisy = moments(Switch().check("return_std", return_std)), is_noisy(include_noise)
+        results, target = self._predict(X, wanted, noisy=noisy, own_lookahead=False)
+        return target.answers(results)
 
     def predict_interval(self, X: Tabular, level: float = 0.9) -> tuple[Floats, Floats]:
         """The lower and upper bounds around `predict`'s forecasts.
@@ -239,10 +241,10 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
         are left to the model in the mixture that needs no earlier label. Rows that have no times
         of their own are the stream's next ones, in their order.
         """
-        (numbers,), classes = self._predict(X, ["labels"])
+        (numbers,), classes = self._predict(X, ["labels"], own_lookahead=False)
         return classes.decode(numbers)
 
     def predict_proba(self, X: Tabular) -> Floats:
         """The probabilities behind `predict`, in the order of ``classes_``."""
-        results, classes = self._predict(X, StreamLabels.details)
+        results, classes = self._predict(X, StreamLabels.details, own_lookahead=False)
         return classes.in_detail(results)[1]
