@@ -21,7 +21,9 @@ forecast::Settings settings_for(const Timing& timing, Index seed) {
   settings.horizon = season > 12 ? 48 : season == 12 ? 18 : season >= 5 ? 28 : 12;
   settings.seed = seed;
   settings.has_usual_origin = false;
-  settings.effort = std::clamp(timing.crowd / 16, 0.2, 1.0);  // A few series have little to pool.
+  settings.effort = timing.crowd < 2 ? 0
+                                     : std::clamp(timing.crowd / 16, 0.2,
+                                                  1.0);  // A few series have little to pool.
   return settings;
 }
 

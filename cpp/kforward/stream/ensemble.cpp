@@ -56,7 +56,8 @@ Forecast Ensemble::blank_forecast(Features row) const {
   forecast.row = std::move(row);
   forecast.scores.setZero(member_count() * outputs());
   forecast.mixed.setZero(outputs());
-  forecast.error_features.setZero(settings_.classifier ? 0 : error_width(history_));
+  if (settings_.classifier) return forecast;
+  forecast.error_features.setZero(error_width(history_));
   return forecast;
 }
 
@@ -64,7 +65,8 @@ Forecast Ensemble::forecast(Row values, const History& history, Ahead::Paths& pa
                             Team& team) const {
   Forecast made = blank_forecast(history.features(values));
   Features& row = made.row;
-  if (settings_.robust) made.marks = Marks(values, settings_, history.design().inputs);
+  if (settings_.robust)
+    made.marks = std::make_shared<Marks>(values, settings_, history.design().inputs);
   // A panel's first labels are their own series' before they are shared.
   if (learned_ == 0 && (settings_.classifier || !row.has_lags)) return made;
   made.informed = true;
@@ -72,19 +74,20 @@ Forecast Ensemble::forecast(Row values, const History& history, Ahead::Paths& pa
   if (settings_.classifier) return made;
   double& value = made.mixed[0];
   if (row.far) {
-    made.trial = ahead_->forecast(row, history, value, paths, team);
-    value = std::max(bands_.floor(), made.trial.value);
+    made.trial = std::make_shared<Trial>(ahead_->forecast(row, history, value, paths, team));
+    value = std::max(bands_.floor(), made.trial->value);
   }
   made.usual = value;
   size_error(made, shares, history, team);
   if (row.far) {  // Both sizes are estimates, so the floor leaves some room until the row is very
                   // far.
     const double floor = 1 - 20 / (100 + row.overdue);
-    made.near_size = floor * std::exchange(made.error_size, made.trial.error_size);
+    made.near_size = floor * std::exchange(made.error_size, made.trial->error_size);
   }
   add_doubt(made, team);
-  auto peak = history.expected_peak(row, made.marks, value);
-  if (!peak && !peaks_.empty()) peak = peaks_.front().expect({made.marks, 0, value});
+  std::optional<Peaks::Expected> peak;
+  if (made.marks) peak = history.expected_peak(row, *made.marks, value);
+  if (!peak && made.marks && !peaks_.empty()) peak = peaks_.front().expect({*made.marks, 0, value});
   if (!peak && made.unclipped != 0 && std::abs(made.unclipped) < 4 * explained_) {
     peak = {std::clamp(value + made.unclipped, bands_.floor(), kLargestValue), 0};
   }

@@ -40,8 +40,9 @@ struct Forecast {
   double near_size =
       0;  // For a far row, what its error would be next to its last label. Not saved.
   double unclipped = 0;  // What its clipped inputs would add along a line, if that is much.
-  Marks marks;
-  Trial trial;  // Its own if it is far, and otherwise the vantage's.
+  // These two are large, and a forecast is moved several times.
+  std::shared_ptr<const Marks> marks;  // If the model is robust.
+  std::shared_ptr<const Trial> trial;  // Its own if it is far, and otherwise the vantage's.
 
   void archive(RecordArchive& record);
 };

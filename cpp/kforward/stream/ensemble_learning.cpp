@@ -23,6 +23,14 @@ double huber_loss(double size) {
   return size < kKnee ? size * size : kKnee * (2 * std::min(size, 100.0) - kKnee);
 }
 
+template <class Part>
+void archive_part(RecordArchive& record, std::shared_ptr<const Part>& part) {
+  if (!part) return;
+  Part own = *part;
+  record(own);
+  part = std::make_shared<Part>(own);
+}
+
 }  // namespace
 
 void Ensemble::issue(Row row, Forecast forecast, const Due& due, bool suspect, Team& team) {
@@ -37,7 +45,7 @@ void Ensemble::issue(Row row, Forecast forecast, const Due& due, bool suspect, T
       features = std::move(made.row);
       return made.mixed[0];
     };
-    forecast.trial = ahead_->try_out(row, forecast.row, near, team);
+    forecast.trial = std::make_shared<Trial>(ahead_->try_out(row, forecast.row, near, team));
   }
   history_.enter(row, forecast.row);
   due.enqueue(pending_, std::move(forecast));
@@ -51,15 +59,16 @@ Ensemble::Verdict Ensemble::record(const Forecast& forecast, History& history) c
     return {};
   }
   const double peak = forecast.mixed[0];
-  if (forecast.is_peak && std::abs(label - peak) <= 0.6 * std::abs(peak - usual)) {
-    history.note_peak(row, forecast.marks, label, usual);
+  if (forecast.is_peak && forecast.marks &&
+      std::abs(label - peak) <= 0.6 * std::abs(peak - usual)) {
+    history.note_peak(row, *forecast.marks, label, usual);
     history.record_missing(row, usual, label);
     return {0, true, true};
   }
   History::Trust trust;
   if (settings_.robust && (row.has_lags || row.out_of_order || forecast.is_suspect)) {
     trust =
-        history.weigh(row, forecast.marks, label, usual, forecast.error_size, forecast.is_suspect);
+        history.weigh(row, *forecast.marks, label, usual, forecast.error_size, forecast.is_suspect);
   }
   if (forecast.is_suspect) {
     history.record_missing(row, usual, label);
@@ -119,10 +128,10 @@ void Ensemble::share(double now, Team& team) {
 }
 
 void Ensemble::share_peaks(const Forecast& forecast, const Verdict& verdict) {
-  if (!forecast.row.has_lags || (peaks_.empty() && !verdict.is_odd)) return;
+  if (!forecast.marks || !forecast.row.has_lags || (peaks_.empty() && !verdict.is_odd)) return;
   peaks_.resize(1);
   // The rows of all series are at no spaces from each other.
-  const Peaks::Sighting row{forecast.marks, 0, forecast.usual};
+  const Peaks::Sighting row{*forecast.marks, 0, forecast.usual};
   verdict.is_odd ? peaks_.front().note_outlier(row, forecast.label, verdict.is_plausible)
                  : peaks_.front().note_ordinary(row);
 }
@@ -169,7 +178,8 @@ void Ensemble::judge_target(const Forecast& forecast, double factor, Team& team)
   outliers_ += is_outlier(factor);
   if (!is_outlier(factor)) {
     bands_.add_label(forecast.label);
-    if (forecast.trial.step > 0) ahead_->learn(forecast.trial, forecast.label, timing.crowd, team);
+    if (ahead_ && forecast.trial->step > 0)
+      ahead_->learn(*forecast.trial, forecast.label, timing.crowd, team);
   }
   // The bands are for rows that come when they are expected.
   const bool is_late = row.out_of_order && history_.design().serial;
@@ -232,7 +242,9 @@ void Ensemble::learn(const Forecast& forecast, double weight, Team& team) {
 
 void Forecast::archive(RecordArchive& record) {
   record(informed, scores, mixed, usual_error, error_size, error_features, label, weight, row);
-  record(moment, usual, is_peak, is_suspect, doubt, unclipped, marks, trial);
+  record(moment, usual, is_peak, is_suspect, doubt, unclipped);
+  archive_part(record, marks);
+  archive_part(record, trial);
   record.require(weight >= 0 && error_size > 0 && usual_error > 0);
 }
 
@@ -263,10 +275,13 @@ void Ensemble::archive(Archive archive, Index most_classes) {
   if (error_model_) error_model_->archive(archive.section("error_model"));
   bands_.archive(archive.section("bands"));
   history_.archive(archive.section("history"));
-  pending_.archive(archive.section("pending"), blank_forecast(blank));
+  Forecast forecast = blank_forecast(blank);
+  if (settings_.robust) forecast.marks = std::make_shared<Marks>();
+  if (ahead_) forecast.trial = std::make_shared<Trial>();
+  pending_.archive(archive.section("pending"), forecast);
   bool any = !recorded_.empty();
   archive.flag("any_recorded", any);
-  if (any) RecordArchive::list(archive, "recorded", recorded_, {blank_forecast(blank), {}});
+  if (any) RecordArchive::list(archive, "recorded", recorded_, {forecast, {}});
   any = !peaks_.empty();
   archive.flag("any_peaks", any);
   if (any) RecordArchive::list(archive, "peaks", peaks_);
@@ -276,8 +291,7 @@ void Ensemble::archive(Archive archive, Index most_classes) {
   if (ahead_) ahead_->archive(archive.section("ahead"), history_, models_.front());
 
   const auto is_sound = [&](const Forecast& own) {
-    return settings_.classifier ? Archive::is_count(own.label, most_classes - 1)
-                                : ahead_ || own.trial.step == 0;
+    return !settings_.classifier || Archive::is_count(own.label, most_classes - 1);
   };
   fits = std::all_of(pending_.begin(), pending_.end(), is_sound);
   for (const Recorded& own : recorded_)

@@ -7,16 +7,17 @@ namespace {
 
 constexpr Index kMostRowsHeld = 32768;
 
-// A design from fewer is always replaced, since the members grow with them: see recipes.cpp.
-Index fewest_labels_to_keep(const Design& design, bool classifier) {
-  return !classifier ? 128 : design.serial ? 512 : 1024;
+// A design from fewer is always replaced. The members for two classes grow with them.
+Index fewest_labels_to_keep(const Design& design) {
+  return design.slots != 2 ? 128 : design.serial ? 512 : 2048;
 }
 
 // Many series need more rows before each shows its seasons. Wide rows are held for less long.
-Index design_after(Index rows, bool is_wide, Index width, bool classifier) {
+Index design_after(Index rows, bool is_wide, Index width, Index slots) {
   constexpr Index kMostHeldValues = Index{1} << 22;
   if (rows < 512) {
-    return std::min<Index>(512, std::max(rows + 1, classifier ? 2 * rows : rows + 1 + rows / 2));
+    const Index next = slots == 1 ? rows + rows / 2 : rows * (slots == 2 && rows >= 8 ? 4 : 2);
+    return std::min<Index>(512, std::max(rows + 1, next + (slots == 1)));
   }
   const Index last = is_wide ? kMostRowsHeld : 8192;
   const Index next = std::min(last, 4 * rows);
@@ -93,9 +94,8 @@ void StreamModel::redesign(const Due& due, Team& team) {
   // Many rows of one time may be series that have not come round yet.
   const auto times = static_cast<Index>(Groups(held(), {settings_.time_column()}).count());
   const bool is_wide = series > 16 || (times < 8 && due.now.time != kNoTime);
-  next_design_ = design_after(labels_held_, is_wide, features(), classifies());
-  if (design().labels < fewest_labels_to_keep(design(), classifies()) ||
-      !design().serves_for(next)) {
+  next_design_ = design_after(labels_held_, is_wide, features(), next.slots);
+  if (design().labels < fewest_labels_to_keep(design()) || !design().serves_for(next)) {
     suspects_.clear();
     for (Index i = 0; i < weights.size(); ++i) suspects_.push_back(rows.weights[i] != weights[i]);
     // Forecasts that mixed up the series may have known each other's labels, and count no longer.

@@ -34,14 +34,17 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
   const Index remembered = history.memory_width();
   const bool classifier = settings.classifier;
   const double alpha = classifier ? 1 : 0.1;
+  // A few rows of two classes say too little to pay for many nodes, or for a search for the
+  // penalty.
+  const bool frugal = design.slots == 2 && design.labels < 2048;
   const auto main_network = [&](Index nodes, Memory memory, Index relevant_rows) {
     // Each of the first designs is soon replaced, so they are spared the search for relevant nodes.
     if (relevant_rows == 0 || design.labels < (classifier ? 32 : 128)) {
       return random_network(kNetwork, plain, nodes, memory, /*alpha=*/4);
     }
-    return Recipe{kNetwork,    plain,
-                  nodes,       memory,
-                  /*alpha=*/0, classifier ? std::min(relevant_rows, design.labels) : relevant_rows};
+    if (!frugal) return Recipe{kNetwork, plain, nodes, memory, /*alpha=*/0, relevant_rows};
+    return Recipe{kNetwork, plain,         nodes,
+                  memory,   /*alpha=*/2.5, std::min(relevant_rows, design.labels)};
   };
   const auto quick_linear = [&](Role role, Index width, Index block) {
     return linear(role, width, short_memory(width, classifier, block), alpha);
@@ -49,9 +52,8 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
 
   std::vector<Recipe> recipes;
   if (!design.serial) {
-    // A few classified rows do not pay for many nodes.
-    const double affordable = 16 * std::ceil(0.4 * std::sqrt(static_cast<double>(design.labels)));
-    const Index nodes = classifier ? std::lround(std::clamp(affordable, 32.0, 224.0)) : 224;
+    const double affordable = std::ceil(0.3 * std::sqrt(static_cast<double>(design.labels)));
+    const Index nodes = frugal ? 16 * std::max<Index>(2, std::lround(affordable)) : 224;
     recipes = {main_network(nodes, kRows10000, /*relevant_rows=*/1024),
                linear(kLinear, plain, kRows10000, alpha),
                random_network(kQuickNetwork, plain, /*nodes=*/64, kRows300, /*alpha=*/2),
@@ -78,7 +80,7 @@ std::vector<Recipe> recipes_for(const Settings& settings, const History& history
   for (Recipe& recipe : recipes) {
     recipe.seed = settings.seed * kRoles + recipe.role;
     recipe.memory.forgetting = slowed(recipe.memory.forgetting, design.timing);
-    recipe.hurried = classifier || design.labels >= 256;
+    recipe.hurried = design.slots == 2 || design.labels >= 256;
     if (recipe.nodes > 0 && design.labels >= (classifier ? 512 : 2048)) recipe.memory.block *= 2;
     if (design.timing.clocked && design.timing.crowd >= 32) recipe.memory.block = 64;
   }

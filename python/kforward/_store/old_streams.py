@@ -57,10 +57,10 @@ def lift(record: Record, state: Saved) -> None:
             arrays[name] = _moved(arrays[name], 4, 2)
     unused = -1 - 2 * int(arrays["design.slots"].item())
     arrays["ensemble.history.series"] = np.delete(arrays["ensemble.history.series"], unused, axis=1)
-    _add_time(arrays)
+    _add_time(arrays, bool(state.values["plan"].get("robust")))
 
 
-def _add_time(arrays: dict[str, NDArray[Any]]) -> None:
+def _add_time(arrays: dict[str, NDArray[Any]], robust: bool) -> None:
     """It gets no clock, and no row is far: it counts rows as it did, until its next design."""
     classes = int(arrays["ensemble.classes"].item())
     arrays["design.timing.interval"] = arrays.pop("design.interval")
@@ -85,7 +85,8 @@ def _add_time(arrays: dict[str, NDArray[Any]]) -> None:
     # A forecast's place in its series, its time and its value; it is no peak, and has no trial.
     pending = arrays["ensemble.pending.rows"]
     value = 0 if classes else pending[:, 2 + len(arrays["ensemble.members"])]
-    arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * 155)
+    rest = 4 + 77 * robust + 74 * ("ensemble.ahead.has_begun" in arrays)
+    arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * rest)
 
 
 def _extended(table: NDArray[Any], *columns: Any) -> NDArray[Any]:
