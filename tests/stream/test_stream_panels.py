@@ -169,3 +169,14 @@ def test_the_first_row_of_a_stacked_series_is_not_scored():
     y = (np.array([20, 500]) + RNG(5).normal(size=(100, 2)).cumsum(axis=0)).ravel()
     report = regressor(by="shop").partial_fit(X.iloc[stacked(X)], y[stacked(X)]).report()
     assert (report.rows, report.baseline_error) == (198, pytest.approx(mae(y[2:], y[:-2])))
+
+
+def test_a_late_row_lets_no_label_reach_another_series_at_its_time():
+    X, y = shared_shocks(range(10), 40)
+    rows = np.r_[0:289, 290:303, 289, 303:400]  # The last shop's day comes amid the day after next.
+    before, after = (
+        regressor(by="shop").prequential(X.iloc[rows], labels[rows])
+        for labels in (y, y + 20 * (np.arange(400) == 300))
+    )
+    assert_array_equal(after[:310], before[:310])
+    assert (after[310:] != before[310:]).any()

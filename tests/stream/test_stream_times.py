@@ -270,3 +270,10 @@ def test_a_week_that_is_filled_in_later_sets_no_clock_back():
     assert np.ptp(late.predict_interval(X[976:977])) < 1.5 * np.ptp(
         prompt.predict_interval(X[976:977])
     )
+
+
+@pytest.mark.parametrize("period", ["QE", "YS-JUL", "W", "B"])
+def test_a_clock_from_before_1970_is_saved(period):
+    X = pd.DataFrame({"at": pd.date_range("1890-02-10", periods=70, freq=period)})
+    model = regressor(delay=1).fit(X[:60], autoregression(60, 1.0))
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[60:]), model.predict(X[60:]))

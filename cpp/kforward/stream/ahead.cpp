@@ -9,8 +9,9 @@ constexpr Index kMostTriedSeries = 256;
 constexpr Index kMostFresh = 16;  // Labels of a series.
 constexpr Index kMostFreshInAll = 1024;
 constexpr Index kSpans[] = {5, 13, 47, 7, 191, 4, 23, 9, 61};
-constexpr double kPriorTrials = 15;
-constexpr double kMeanSize = 0.8;  // Of a normal error, in deviations.
+constexpr double kPriorTrials = 15;  // What the members' first weights are worth.
+constexpr double kMost = 12;         // Of a feature or a correction, in its unit.
+constexpr double kMeanSize = 0.8;    // Of a normal error, in deviations.
 
 forecast::Settings settings_for(const Timing& timing, Index seed) {
   forecast::Settings settings;
@@ -21,15 +22,14 @@ forecast::Settings settings_for(const Timing& timing, Index seed) {
   settings.horizon = season > 12 ? 48 : season == 12 ? 18 : season >= 5 ? 28 : 12;
   settings.seed = seed;
   settings.has_usual_origin = false;
-  settings.effort = timing.crowd < 2 ? 0
-                                     : std::clamp(timing.crowd / 16, 0.2,
-                                                  1.0);  // A few series have little to pool.
+  // A few series have little to pool, and for one the regressions here do as well.
+  settings.effort = timing.crowd < 2 ? 0 : std::clamp(timing.crowd / 16, 0.2, 1.0);
   return settings;
 }
 
 Recipe linear_recipe(Index width, double crowd, double alpha) {
-  return {
-      kLinear, width, 0, {1 - 1 / (4000 * std::max(1.0, std::min(crowd, 256.0) / 32)), 32}, alpha};
+  const double trials = 4000 * std::clamp(crowd / 32, 1.0, 8.0);
+  return {kLinear, width, /*nodes=*/0, {1 - 1 / trials, /*block=*/32}, alpha};
 }
 
 template <std::size_t kSize>
@@ -63,6 +63,10 @@ Index Ahead::group_of(Index step) const {
   return group;
 }
 
+double Ahead::nearness_of(Index step) const {
+  return 3 / (2 + static_cast<double>(std::max<Index>(1, step - lead_ + 1)));
+}
+
 const std::optional<Ahead::Path>& Ahead::Paths::of(const Ahead& ahead, Key series, Team& team) {
   constexpr std::size_t kMostKept = 4096;
   if (made_.size() > kMostKept) made_.clear();
@@ -87,10 +91,9 @@ Trial Ahead::forecast(const Features& row, const History& history, double near, 
 
 Trial Ahead::combine(const Features& row, const History& history, double near, Index step,
                      double mean, double deviation, Team& team) const {
-  constexpr double kMost = 12;
   const History::Level level = history.level(row);
   const double usual = history.usual_error(row), plain = level.plain;
-  const double nearness = 3 / (2 + static_cast<double>(std::max<Index>(1, step - lead_ + 1)));
+  const double nearness = nearness_of(step);
   const double steady = plain + level.residuals[1];
   Trial trial;
   trial.step = step;
@@ -124,9 +127,16 @@ Trial Ahead::combine(const Features& row, const History& history, double near, I
     stacks_[s].predict(as_vector(trial.features[s]), &shift, team);
     trial.members[Trial::kStacks + s] = base + unit * std::clamp(shift, -kMost, kMost);
   }
+  mix(trial, usual);
+  size_error(trial, row, history, steady, team);
+  return trial;
+}
 
+// A member's weight is (least loss / own loss)^32. A group of steps borrows losses from the others.
+void Ahead::mix(Trial& trial, double usual) const {
+  const Index step = trial.step;
+  const double mean = trial.members[Trial::kPath], size = kMeanSize * trial.units[Trial::kPath];
   // Until errors tell, the path is trusted unless the inputs explain far more than it does.
-  const double size = kMeanSize * trial.units[Trial::kPath];
   const bool is_outdone =
       step <= 4 * lead_ + 8 && size > 4 * usual * std::sqrt(static_cast<double>(step));
   const double priors[] = {1, 1.5, 1.05, 1.5, is_outdone ? 0.7 : 1.3};
@@ -144,24 +154,29 @@ Trial Ahead::combine(const Features& row, const History& history, double near, I
     total += share;
   }
   trial.value = std::clamp(mean + trial.value / total, -kLargestValue, kLargestValue);
+}
 
+// As for a near row, a gamma regression predicts it, here relative to the path's own.
+void Ahead::size_error(Trial& trial, const Features& row, const History& history, double steady,
+                       Team& team) const {
+  const Index step = trial.step;
+  const double mean = trial.members[Trial::kPath], size = kMeanSize * trial.units[Trial::kPath];
   double* out = trial.error_features.data();
   history.describe_errors(row, trial.value, out + 6);
-  out[0] = std::log(std::clamp(usual / size, 0.02, 50.0));
+  out[0] = std::log(std::clamp(history.usual_error(row) / size, 0.02, 50.0));
   // A line in the logarithm of the step, with two bends.
   out[1] = std::log(static_cast<double>(std::max<Index>(1, std::min(step, farthest_) - lead_)));
   out[4] = 2 * std::min(out[1], 1.5);
   out[5] = std::max(out[1], 3.0);
   out[2] = std::log(0.5 + std::min(kMost, std::abs(steady - mean) / trial.units[Trial::kPath]));
-  out[3] = out[0] * nearness;
+  out[3] = out[0] * nearness_of(step);
   double log_size = 0;
   error_model_.predict(as_vector(trial.error_features), &log_size, team);
   trial.expected_size = size * std::exp(std::clamp(log_size, -4.0, 3.0));
   // A few spans may all have been calm by chance, so the size is raised by its own error.
-  const double trials = losses_.col(Trial::kMembers).tail(kGroups - group).sum();
+  const double trials = losses_.col(Trial::kMembers).tail(kGroups - group_of(step)).sum();
   const double cautious = trial.expected_size * std::exp(0.6 / std::sqrt(0.1 + trials));
   trial.error_size = std::min(cautious, std::max(size, trial.expected_size));
-  return trial;
 }
 
 Interval Ahead::band(double error_size, double level) const {
@@ -223,7 +238,7 @@ void Ahead::learn(const Trial& trial, double label, double crowd, Team& team) {
     return trial.expected_size / (kMeanSize * trial.units[s]);
   };
   for (std::size_t s = 0; s < Trial::kStacks; ++s) {
-    const double target = std::clamp((label - trial.members[s]) / trial.units[s], -12.0, 12.0);
+    const double target = std::clamp((label - trial.members[s]) / trial.units[s], -kMost, kMost);
     const double spread =
         trial.is_sparse ? 1 : std::max(1.0, size) * std::clamp(relative(s), 0.2, 5.0);
     stacks_[s].learn(as_vector(trial.features[s]), target, weight / spread, team);
@@ -238,12 +253,9 @@ void Ahead::learn(const Trial& trial, double label, double crowd, Team& team) {
 }
 
 void Ahead::add(const Features& row, double label) {
-  const bool is_new =
-      !(forecaster_ && forecaster_->latest(row.series) != forecast::Forecaster::kNever) &&
-      !fresh_.count(row.series);
-  if (is_new && length(fresh_) + (forecaster_ ? forecaster_->series_count() : 0) >= 2 * kMostSeries)
-    return;
-  if (is_new && forecaster_ && forecaster_->series_count() >= kMostSeries) return;
+  const bool is_full = forecaster_ && forecaster_->series_count() >= kMostSeries;
+  if (is_full && forecaster_->latest(row.series) == forecast::Forecaster::kNever) return;
+  if (!is_full && length(fresh_) >= kMostSeries && !fresh_.count(row.series)) return;
   Labels& own = fresh_[row.series];
   own.emplace_back(row.period, label);
   most_fresh_ = std::max(most_fresh_, length(own));

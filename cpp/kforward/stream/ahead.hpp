@@ -97,7 +97,11 @@ class Ahead {
   std::optional<Path> path(Key series, const Labels& more, Team& team) const;
   Trial combine(const Features& row, const History& history, double near, Index step, double mean,
                 double deviation, Team& team) const;
+  void mix(Trial& trial, double usual) const;
+  void size_error(Trial& trial, const Features& row, const History& history, double steady,
+                  Team& team) const;
   Index group_of(Index step) const;
+  double nearness_of(Index step) const;  // 1 for the usual lead, and falling.
   Index span() const;
   void renew(const History& history, const BufferedModel& plain, Team& team);
 

@@ -8,7 +8,7 @@
 //
 // A label that is due is *recorded* at once, as a lag of its own series. It is then *shared*: the
 // members and the bands, which serve all series, learn it. In a panel that waits for a row of
-// another time, so that no series hears of the others' present.
+// a later time, so that no series hears of the others' present.
 #pragma once
 
 #include "kforward/stats/probabilities.hpp"
@@ -35,11 +35,9 @@ struct Forecast {
   double usual = 0;         // The forecast, were the row no peak.
   bool is_peak = false;     // See peaks.hpp.
   bool is_suspect = false;  // Whether a whole sample has shown its label to be an outlier.
-  double doubt =
-      0;  // The part of `error_size` that is due to inputs that are missing, or to a gap.
-  double near_size =
-      0;  // For a far row, what its error would be next to its last label. Not saved.
-  double unclipped = 0;  // What its clipped inputs would add along a line, if that is much.
+  double doubt = 0;         // The part of `error_size` that is due to gaps, in inputs or in time.
+  double near_size = 0;     // A floor under a far row's or a peak's. It is not saved.
+  double unclipped = 0;     // What its clipped inputs would add along a line, if that is much.
   // These two are large, and a forecast is moved several times.
   std::shared_ptr<const Marks> marks;  // If the model is robust.
   std::shared_ptr<const Trial> trial;  // Its own if it is far, and otherwise the vantage's.

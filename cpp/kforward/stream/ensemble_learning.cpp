@@ -107,7 +107,10 @@ void Ensemble::share(double now, Team& team) {
       length(recorded_) < std::min<Index>(32'768, 128 * history_.series_count() + 1024);
   for (; !recorded_.empty(); recorded_.pop_front()) {
     const auto& [forecast, verdict] = recorded_.front();
-    if (is_panel && forecast.moment.time == now) return;
+    // A late row does not end the period. Many early ones are a series that is stacked below.
+    const bool may_be_late =
+        forecast.moment.time > now && length(recorded_) <= 2 * history_.series_count() + 16;
+    if (is_panel && (forecast.moment.time == now || may_be_late)) return;
     if (!design.by.empty()) share_peaks(forecast, verdict);
     if (const double more = forecast.unclipped; more != 0) {
       const bool is_right = std::abs(forecast.label - forecast.usual - more) < 0.3 * std::abs(more);

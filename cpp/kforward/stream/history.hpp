@@ -33,7 +33,7 @@ struct Features : Place {
   bool off_scale = false;  // A series on a level of its own, where only its own units hold.
   double base = 0;         // The series' last known label.
   double given = 0;        // The same as it was given, even if it is an outlier.
-  double seasonal = 0;     // Its label a season ago, or as few as are known.
+  double seasonal = 0;     // Its last label in the same period of the season.
   double move = 1;         // The typical size of its changes that are not 0.
   double unit = 1;         // Its recent mean change.
   // These serve only the row's own forecast, and are not saved.
@@ -59,8 +59,8 @@ class History {
     double plain;  // The forecast of the member without lags ...
     // ... and what its last residual and its recent ones would add, as sums and then as factors.
     std::array<double, 4> residuals;
-    std::array<std::optional<std::array<double, 3>>, 3>
-        profiles;    // The last, fast and slow of each.
+    // The last label, and the fast and slow means, of each profile.
+    std::array<std::optional<std::array<double, 3>>, 3> profiles;
     bool is_sparse;  // Whether it often stands still, as slow sales do.
   };
   // What is made of a label. Both are 1 unless it is an outlier.
@@ -194,7 +194,7 @@ class History {
   Design design_;
   series::Store<Series> series_;
   std::vector<series::Store<Profile>> profiles_;
-  series::Store<Peaks> peaks_;  // Of the series that have had an outlier.
+  series::Store<Peaks> peaks_{Peaks(), 8192};  // Of the last series that have had an outlier.
   Index entered_ = 0;
   // Of the runs of plausible outliers: how many have begun, and how many have gone on.
   double runs_ = 0, lasting_runs_ = 0;

@@ -56,7 +56,7 @@ void StreamModel::review(const Due& due, Team& team) {
     held_ = std::move(kept);
   }
   if (labels_held_ < next_design_) return;
-  const bool begins_period = held().rows() > 1 && held()(held().rows() - 2, time) != due.now.time;
+  const bool begins_period = held().rows() > 1 && held()(held().rows() - 2, time) < due.now.time;
   if (begins_period || !holds_back(due)) redesign(due, team);
 }
 

@@ -23,13 +23,8 @@ _RENAMED = {
 _NO_TIME = -(2.0**53)
 _NEW_ZEROS = (
     *("delay_months", "delay_seconds", "delay_by_wall", "ensemble.any_recorded"),
-    *(
-        "ensemble.bands.tried",
-        "ensemble.bands.missed",
-        "ensemble.any_peaks",
-        "ensemble.explained",
-        "ensemble.persistence",
-    ),
+    *("ensemble.bands.tried", "ensemble.bands.missed"),
+    *("ensemble.any_peaks", "ensemble.explained", "ensemble.persistence"),
     *(f"design.timing.{name}" for name in ("clocked", "regular", "has_ties", "by_wall", "lead")),
     *(f"ensemble.history.{name}" for name in ("entered", "runs", "lasting_runs", "has_peaks")),
 )
@@ -85,6 +80,7 @@ def _add_time(arrays: dict[str, NDArray[Any]], robust: bool) -> None:
     # A forecast's place in its series, its time and its value; it is no peak, and has no trial.
     pending = arrays["ensemble.pending.rows"]
     value = 0 if classes else pending[:, 2 + len(arrays["ensemble.members"])]
+    # After four flags and sizes come its marks and its trial.
     rest = 4 + 77 * robust + 74 * ("ensemble.ahead.has_begun" in arrays)
     arrays["ensemble.pending.rows"] = _extended(pending, *[0] * 7, *moment, value, *[0] * rest)
 
