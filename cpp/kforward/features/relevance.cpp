@@ -171,7 +171,8 @@ Relevance learn_relevance(const Transforms& transforms, const StandardSample& sa
   const RowVector varies = varying_columns(sample.rows);
   const Matrix standard = transforms.of(Transform::kStandard, sample.rows),
                ranks = transforms.of(Transform::kRanks, sample.rows);
-  const MetricTrials trials(sample, varies, hurried ? kKernelRows / (sample.rows.rows() > kKernelRows ? 4 : 8) : kKernelRows, random, team);
+  const Index shorter = !hurried ? 1 : sample.rows.rows() > kKernelRows ? 4 : 8;
+  const MetricTrials trials(sample, varies, kKernelRows / shorter, random, team);
   const RowVector screened = screened_importance(ranks, sample, random, team);
   const auto start_on = [&](const Matrix& inputs) {
     Trial first = trials.run(inputs, varies);
