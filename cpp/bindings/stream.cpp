@@ -83,7 +83,7 @@ void bind_stream(py::module_& module) {
       .def("fit_block",
            [](Self& self, py::handle x, py::handle y, std::optional<Doubles> weights, Index later) {
              const Labelled data(self.idle(), x, y, std::move(weights));
-             self.run([&](const Call& call) { self.own().fit(data.stream, later, call); });
+             self.run([&](const Call& call) { self.own().fit_block(data.stream, later, call); });
            })
       .def("forecast",
            [](Self& self, py::handle x, const Names& wanted, Level level) {

@@ -98,7 +98,7 @@ void StreamModel::learn(const Stream& stream, const Outputs& outputs, const Call
   }
 }
 
-void StreamModel::fit(const Stream& stream, Index later, const Call& call) {
+void StreamModel::fit_block(const Stream& stream, Index later, const Call& call) {
   constexpr Index kFewestRowsToSkim = 2048;
   if (rows_seen_ == 0 && stream.rows.rows() + later >= kFewestRowsToSkim) skimmed_ = design();
   learn(stream, {}, call);

@@ -40,7 +40,7 @@ class StreamModel final : public Copyable<StreamModel> {
   // The same for a new model, of which nothing is asked until `later` more rows have come through
   // this call. That spares it the ensembles that would be replaced on the way. It ends as learn()
   // does, but for its metrics, which are the last ensemble's.
-  void fit(const Stream& stream, Index later, const Call& call);
+  void fit_block(const Stream& stream, Index later, const Call& call);
   // See rollout.hpp for the rows' lags.
   void predict(const Rows& rows, const Outputs& outputs, const Call& call,
                const BandOutput& band) const;
