@@ -5,6 +5,7 @@ import pickle
 import signal
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -244,7 +245,9 @@ def test_the_units_do_not_matter(scale, shift):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no interval timer.")
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_ctrl_c_is_heard_and_changes_nothing(method):
+def test_ctrl_c_is_heard_and_changes_nothing(method, monkeypatch):
+    # A signal that lands in tqdm's constructor leaves a bar that complains when it is collected.
+    monkeypatch.setattr("kforward._forecast.public.tqdm", lambda **options: Mock(n=0))
     table = shops(300, 4000)[0]
     forecaster = model().fit(table[table["day"] < "2023-04-01"])
     before, old = snapshot(forecaster), signal.signal(signal.SIGALRM, signal.default_int_handler)
