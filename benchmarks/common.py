@@ -21,6 +21,16 @@ def best_seconds(work: Callable[[], Any], check: Callable[[Any], None], rounds: 
     return min(times)
 
 
+def timed(work: Callable[[], Any], rounds: int = 1) -> tuple[Any, float]:
+    """The result, and the least processor time of the rounds."""
+    seconds = []
+    for _ in range(rounds):
+        start = time.process_time()
+        result = work()
+        seconds.append(time.process_time() - start)
+    return result, min(seconds)
+
+
 def peak_bytes() -> float:
     status = Path("/proc/self/status")
     if status.exists():  # On Linux, getrusage would count the parent's peak too.

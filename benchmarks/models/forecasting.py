@@ -5,8 +5,7 @@ python -m benchmarks.models.forecasting [accuracy] [intervals] [ahead] [log_loss
 
 import pickle
 import sys
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -19,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import kforward as kf
 from benchmarks import common
-from benchmarks.common import show, start_table
+from benchmarks.common import show, start_table, timed
 
 # The best on river's own leaderboard, over all its models.
 RIVER_BEST = {"Bananas": 88.94, "Phishing": 91.35, "ImageSegments": 90.17, "ChickWeights": 23.11}
@@ -154,15 +153,6 @@ def log_loss() -> None:
         show(name, *(f"{-np.log(np.maximum(own[1:], 1e-15)).mean():.3f}" for own in said))
 
 
-def seconds(work: Callable[[], object], rounds: int) -> float:
-    times = []
-    for _ in range(rounds):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def row_by_row(model: Any, rows: list[tuple[dict[str, Any], Any]]) -> None:
     for x, label in rows:
         model.predict_one(x)
@@ -187,7 +177,7 @@ def speed() -> None:
     X, y = stream("elec2")
     for copies in (1, 10):
         table, model = pd.concat([X] * copies), kf.StreamClassifier(random_state=0)
-        taken = seconds(lambda: model.fit(table, np.tile(y, copies)), 2)  # noqa: B023
+        taken = timed(lambda: model.fit(table, np.tile(y, copies)), 2)[1]  # noqa: B023
         show(f"{len(table):,}", f"{taken:.2f}", f"{len(pickle.dumps(model)):,}")
 
 
@@ -197,9 +187,9 @@ def rates(name: str) -> list[str]:
     ours = kf.StreamRegressor if regresses else kf.StreamClassifier
     theirs = forest.ARFRegressor if regresses else forest.ARFClassifier
     rows, numeric = dicts(X, y), dicts(X.select_dtypes("number"), y)[: 5000 if regresses else None]
-    peer = len(numeric) / seconds(lambda: row_by_row(theirs(seed=0), numeric), 2)
-    whole = len(y) / seconds(lambda: ours(random_state=0).prequential(X, y), 3)
-    single = len(y) / seconds(lambda: row_by_row(ours(random_state=0), rows), 2)
+    peer = len(numeric) / timed(lambda: row_by_row(theirs(seed=0), numeric), 2)[1]
+    whole = len(y) / timed(lambda: ours(random_state=0).prequential(X, y), 3)[1]
+    single = len(y) / timed(lambda: row_by_row(ours(random_state=0), rows), 2)[1]
     return [f"{peer:,.0f}", *(f"{rate:,.0f} ({rate / peer:.1f} ×)" for rate in (whole, single))]
 
 
@@ -209,8 +199,8 @@ def fit_times(name: str) -> list[str]:
     ours = kf.StreamRegressor if regresses else kf.StreamClassifier
     theirs = HistGradientBoostingRegressor if regresses else HistGradientBoostingClassifier
     with threadpool_limits(1):
-        peer = seconds(lambda: theirs(random_state=0).fit(numbers, y), 3)
-    own = seconds(lambda: ours(random_state=0).fit(X, y), 3)
+        peer = timed(lambda: theirs(random_state=0).fit(numbers, y), 3)[1]
+    own = timed(lambda: ours(random_state=0).fit(X, y), 3)[1]
     return [f"{own:.3f}", f"{peer:.3f}", f"{peer / own:.1f} ×"]
 
 

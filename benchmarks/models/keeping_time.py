@@ -4,14 +4,14 @@ python -m benchmarks.models.keeping_time [panels] [late] [bands]
 """
 
 import sys
-import time
 
 import data_sets
 import numpy as np
 import pandas as pd
 
 import kforward as kf
-from benchmarks.common import show, start_table
+from benchmarks.common import show, start_table, timed
+from benchmarks.models.panel_errors import error
 
 STEPS = [(1, 1), (2, 6), (7, 24), (25, 168)]
 
@@ -25,24 +25,21 @@ def panels() -> None:
         show(name, *one_panel(name))
 
 
-def one_panel(name: str, skipped: int = 0) -> list[str]:
+def one_panel(name: str) -> list[str]:
     table, season, horizon = data_sets.panel(name)
-    table = table[table["time"] <= table["time"].max() - skipped * horizon].dropna()
+    table = table.dropna()
     is_test = table["time"] > table["time"].max() - horizon
-    train, start = table[~is_test], time.process_time()
+    train = table[~is_test]
     model = kf.StreamRegressor(time="time", by="id", random_state=0)
-    model.fit(train[["id", "time"]], train["y"])
-    seconds = time.process_time() - start
-    test = table.merge(kf.Forecaster(horizon, time="time", by="id").fit(train).forecast())
-    test["stream"] = model.predict(test[["id", "time"]])
-    misses = test[["stream", "forecast"]].sub(test["y"], axis=0).abs()
-    scales = train.groupby("id")["y"].diff(season).abs().groupby(train["id"]).mean()
-    errors = misses.groupby(test["id"]).mean().div(scales[scales > 0], axis=0).mean()
-    ours, theirs = np.sqrt((misses**2).mean()) if name == "carparts" else errors
+    seconds = timed(lambda: model.fit(train[["id", "time"]], train["y"]))[1]
+    forecasts = kf.Forecaster(horizon, time="time", by="id").fit(train).forecast()
+    test = table.merge(forecasts[["id", "time"]])
+    made = test[["id", "time"]].assign(forecast=model.predict(test[["id", "time"]]))
+    ours, theirs = (error(name, train, test, own, season) for own in (made, forecasts))
     covered = test["y"].between(*model.predict_interval(test[["id", "time"]])).mean()
-    shares = (ours / theirs, test["stream"].sum() / test["y"].sum())
+    shares = (ours / theirs, made["forecast"].sum() / test["y"].sum())
     return [
-        *(f"{error:.3f}" for error in (ours, theirs)),
+        *(f"{score:.3f}" for score in (ours, theirs)),
         *(f"{share:.2f}" for share in shares),
         f"{covered:.0%}",
         f"{seconds:.1f}",

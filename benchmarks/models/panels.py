@@ -11,9 +11,6 @@ gets them all.
 import os
 import pickle
 import sys
-import time
-from collections.abc import Callable
-from typing import Any
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -29,22 +26,14 @@ from statsforecast.models import AutoETS
 
 import kforward as kf
 from benchmarks import common
-from benchmarks.common import show, start_table
+from benchmarks.common import show, start_table, timed
+from benchmarks.models.panel_errors import error
 
 PANELS = ("M3 monthly", "Tourism quarterly", "hospital", "m4_hourly", "M3 yearly", "carparts")
 # The ensembles of Lago et al. (2021), from their published forecasts.
 LEAR = {"NP": 1.74, "DE": 3.61, "PJM": 3.01, "FR": 3.98}
 TEST_HOURS, ROWS_FOR_AUTOETS = 728 * 24, 12_000
 COLUMNS = {"id_col": "id", "time_col": "time", "target_col": "y"}
-
-
-def timed(work: Callable[[], Any], rounds: int = 1) -> tuple[Any, float]:
-    seconds = []
-    for _ in range(rounds):
-        start = time.process_time()
-        result = work()
-        seconds.append(time.process_time() - start)
-    return result, min(seconds)
 
 
 def boosting(season: int, counts: bool = False) -> MLForecast:
@@ -62,18 +51,6 @@ def boosting(season: int, counts: bool = False) -> MLForecast:
         lag_transforms={1: [RollingMean(max(3, season))]},
         target_transforms=None if counts else [Differences([season]), LocalStandardScaler()],
     )
-
-
-def error(
-    name: str, train: pd.DataFrame, test: pd.DataFrame, made: pd.DataFrame, season: int
-) -> float:
-    """MASE, over the series that were forecast and that vary; or RMSE for car parts."""
-    both = test.merge(made, on=["id", "time"], validate="1:1")
-    misses = (both["y"] - both["forecast"]).abs()
-    if name == "carparts":
-        return float(np.sqrt((misses**2).mean()))
-    scales = train.groupby("id")["y"].diff(season).abs().groupby(train["id"]).mean()
-    return float((misses.groupby(both["id"]).mean() / scales[scales > 0]).mean())
 
 
 def coverage(made: pd.DataFrame, steps: pd.Series) -> str:

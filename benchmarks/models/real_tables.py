@@ -9,8 +9,6 @@ the held-out ones: settings are chosen on those.
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import data_sets
@@ -23,7 +21,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from threadpoolctl import threadpool_limits
 
 import kforward as kf
-from benchmarks.common import processor, show, start_table
+from benchmarks.common import processor, show, start_table, timed
 
 OWN = ("bike", "kin40k", "pumadyn32nm", "elevators", "wine_white", "segmentation", "page_blocks")
 _PAYMENTS = r"grade|installment|loan_status|balance|paid_.*|sub_grade|emp_title"
@@ -83,12 +81,6 @@ def split(name: str, validation: bool = False) -> Split:
     if validation:
         train, test = np.split(train, [len(train) * 4 // 5])
     return Split(X[train], y[train], X[test], y[test])
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    result = work()
-    return result, time.process_time() - start
 
 
 def answers(model: Any, X: np.ndarray, data: Split) -> np.ndarray:

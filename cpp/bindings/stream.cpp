@@ -28,8 +28,7 @@ Online make_stream(Options options) {
 }
 
 // The wanted outputs and then, with a level, a regressor's bounds (n × 2). The "baselines" may be
-// wanted last, and then come last. `work` takes the
-// outputs, the call and the band.
+// wanted last, and then come last. `work` takes the outputs, the call and the band.
 template <class Work>
 py::list with_band(Handle& self, Index rows, Names wanted, std::optional<double> level,
                    const Work& work) {

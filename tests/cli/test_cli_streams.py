@@ -11,6 +11,7 @@ from helpers import assert_close
 
 import kforward as kf
 from kforward._cli import models
+from kforward._cli.scores import Baselines
 
 STREAM = ("--estimator", "stream")
 
@@ -64,6 +65,28 @@ def where_known(predictions, frame):
 
 def assert_same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 5, 70])
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_baselines_know_only_the_targets_that_are_due(classifies, delay):
+    rng = np.random.default_rng(delay)
+    usable = rng.random(200) < 0.8
+    targets = rng.integers(3, size=200) if classifies else rng.normal(size=200)
+    state, found = {}, []
+    for part in np.split(np.arange(200), [1, 2, 3, 9, 50, 51, 120]):
+        baselines = Baselines(classifies, state, delay)
+        guesses, blind = baselines.prequential(targets[part][usable[part]], usable[part])
+        found += [None] * blind + list(zip(*guesses, strict=True))[blind:]
+        state = baselines.export()
+    for row, guess in zip(np.flatnonzero(usable), found, strict=True):
+        due = targets[: max(0, row - delay)][usable[: max(0, row - delay)]]
+        assert (guess is None) == (len(due) == 0)
+        if len(due) and classifies:
+            assert guess[0] == due[-1]
+            assert np.bincount(due)[guess[1]] == np.bincount(due).max()
+        elif len(due):
+            assert guess == pytest.approx((due[-1], due.mean()))
 
 
 @pytest.mark.parametrize("by", [("--by", "plant"), ()])

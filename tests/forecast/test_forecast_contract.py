@@ -2,9 +2,7 @@
 
 import copy
 import pickle
-import signal
 import sys
-import time
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import assert_close, snapshot
+from helpers import assert_close, assert_hears_ctrl_c, snapshot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from panels import shops, split
@@ -250,16 +248,8 @@ def test_ctrl_c_is_heard_and_changes_nothing(method, monkeypatch):
     monkeypatch.setattr("kforward._forecast.public.tqdm", lambda **options: Mock(n=0))
     table = shops(300, 4000)[0]
     forecaster = model().fit(table[table["day"] < "2023-04-01"])
-    before, old = snapshot(forecaster), signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.4)
-        start = time.process_time()
-        with pytest.raises(KeyboardInterrupt):
-            getattr(forecaster, method)(table)
-        assert time.process_time() - start < 1.5
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
+    before = snapshot(forecaster)
+    assert_hears_ctrl_c(lambda: getattr(forecaster, method)(table))
     assert snapshot(forecaster) == before
 
 

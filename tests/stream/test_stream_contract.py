@@ -2,15 +2,13 @@
 
 import doctest
 import pickle
-import signal
 import sys
-import time
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import snapshot
+from helpers import assert_hears_ctrl_c, snapshot
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from streams import shop, shop_classes
@@ -264,14 +262,6 @@ def test_a_saved_cell_that_its_field_cannot_hold_is_refused(name, column, value)
 def test_ctrl_c_is_heard_in_a_few_wide_rows(method):
     X = np.random.default_rng(0).normal(size=(200, 1500))
     model = kf.StreamRegressor(random_state=0).fit(X[:1], [0.0])
-    before, old = snapshot(model), signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.4)
-        start = time.process_time()
-        with pytest.raises(KeyboardInterrupt):
-            getattr(model, method)(X, X[:, 0])
-        assert time.process_time() - start < 1.5
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
+    before = snapshot(model)
+    assert_hears_ctrl_c(lambda: getattr(model, method)(X, X[:, 0]))
     assert snapshot(model) == before

@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import signal
+import time
 
 import data_sets
 import numpy as np
@@ -92,3 +94,16 @@ def rounded_features(model, X):
     shape = {name: getattr(model, name) for name in names}
     probe = EdRVFLRegressor(1e30, k=0, fit_intercept=False, input_scale=model.input_scale_, **shape)
     return 1e30 / 2 * probe.fit(X, np.eye(len(X)), np.full(len(X), 2.0)).coef_
+
+
+def assert_hears_ctrl_c(work):
+    old = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.4)
+        start = time.process_time()
+        with pytest.raises(KeyboardInterrupt):
+            work()
+        assert time.process_time() - start < 1.5
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, old)

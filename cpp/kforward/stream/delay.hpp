@@ -37,9 +37,12 @@ struct Delay {
 
 // The rule for a queue of Pending entries that each have their `moment`. By default, all are due.
 struct Due {
+  bool operator()(const Moment& moment, Index age) const {
+    return delay.is_timed() ? delay.has_passed(moment, now) : age + later > delay.rows;
+  }
   template <class Entry>
   bool operator()(const Entry& entry, Index age) const {
-    return delay.is_timed() ? delay.has_passed(entry.moment, now) : age + later > delay.rows;
+    return (*this)(entry.moment, age);
   }
   template <class Entry>
   void enqueue(Pending<Entry>& queue, Entry entry) const {

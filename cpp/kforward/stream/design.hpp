@@ -66,6 +66,9 @@ struct Grouping {
 // Rows in the order of their arrival, with the labels that are due. A weight of 0 means no label.
 struct Sample {
   Row row(Index i) const { return rows.data() + i * rows.outerStride(); }
+  bool has_dates(const Settings& settings) const {
+    return (rows.col(settings.wall_clock_column()).array() != kNoTime).any();
+  }
 
   Matrix rows;
   Vector labels;

@@ -56,8 +56,7 @@ Forecast Ensemble::blank_forecast(Features row) const {
   forecast.row = std::move(row);
   forecast.scores.setZero(member_count() * outputs());
   forecast.mixed.setZero(outputs());
-  if (settings_.classifier) return forecast;
-  forecast.error_features.setZero(error_width(history_));
+  if (!settings_.classifier) forecast.error_features.setZero(error_width(history_));
   return forecast;
 }
 
@@ -79,8 +78,8 @@ Forecast Ensemble::forecast(Row values, const History& history, Ahead::Paths& pa
   }
   made.usual = value;
   size_error(made, shares, history, team);
-  if (row.far) {  // Both sizes are estimates, so the floor leaves some room until the row is very
-                  // far.
+  if (row.far) {
+    // Both sizes are estimates, so the floor leaves some room until the row is very far.
     const double floor = 1 - 20 / (100 + row.overdue);
     made.near_size = floor * std::exchange(made.error_size, made.trial->error_size);
   }
@@ -266,7 +265,7 @@ double Ensemble::widening(const Forecast& forecast) const {
   return clipped > 0 ? std::hypot(factor, clipped) : factor;
 }
 
-// No band from afar is narrower than one from nearby.
+// A far row's band is at least as wide as its `near_size` would make a near one.
 Interval Ensemble::band(const Forecast& forecast, double level) const {
   const double value = forecast.mixed[0], size = forecast.error_size * widening(forecast);
   // The floor is that of the ordinary labels.

@@ -130,7 +130,7 @@ Features History::features(Row given, const Features* placed) const {
       placed ? Place(*placed) : own.course.place(timing, timing.time_of(given, *settings_));
   if (placed) row.skipped = std::max<Index>(0, row.position - own.course.periods);
   row.distance = own.unlabelled + own.pending() + row.skipped + 1;
-  const Index usual = std::max(timing.lead, own.pending() - own.pending_skips + 1);
+  const Index usual = usual_distance(own);
   row.overdue = static_cast<double>(row.distance) / static_cast<double>(std::max<Index>(1, usual));
   row.has_lags = own.due > 0 && own.labels.count > 0 && !own.lapsed && !row.out_of_order;
   row.after_jump = row.distance == 1 && own.fence.in_run() && own.given == own.recent[0];
@@ -194,11 +194,15 @@ double History::lag(const Series& own, const Features& row, Index distance) cons
   return own.recent[std::clamp<Index>(distance - 1 - unknown, 0, own.recent.size() - 1)];
 }
 
+// The periods from a series' last known label to a row that comes on time.
+Index History::usual_distance(const Series& own) const {
+  return std::max(design_.timing.lead, own.pending() - own.pending_skips + 1);
+}
+
 // From the last known label to this row, in usual intervals.
 double History::elapsed(const Series& own, const Features& row) const {
   if (design_.timing.interval == 0 || row.time == kNoTime || own.label_time == kNoTime) return 1;
-  const auto rows = static_cast<double>(
-      std::max({Index{1}, design_.timing.lead, own.pending() - own.pending_skips + 1}));
+  const auto rows = static_cast<double>(std::max<Index>(1, usual_distance(own)));
   return std::clamp((row.time - own.label_time) / (design_.timing.interval * rows), -2.0, 20.0);
 }
 

@@ -179,6 +179,7 @@ class History {
   void note_given(Series& own, const Features& row, double given) const;
   void skip(Series& own, const Features& row, double label) const;
   double lag(const Series& own, const Features& row, Index distance) const;
+  Index usual_distance(const Series& own) const;
   double elapsed(const Series& own, const Features& row) const;
   double usual_error(const Series& own) const;
   void write_changes(const Series& own, const Features& row, bool local, double* out) const;

@@ -51,9 +51,7 @@ void Layout::find_clock(const Settings& settings, const Sample& sample) {
   timing_.has_ties = (settings.classifier ? 1000 : 100) * own.ties > length(own.steps);
 
   series::Frequency given;
-  for (Index i = 0; i < sample.rows.rows() && !given.dated; ++i) {
-    given.dated = sample.row(i)[settings.wall_clock_column()] != kNoTime;
-  }
+  given.dated = sample.has_dates(settings);
   timing_.by_wall = given.dated && timing_.interval > 0.9 * series::kDay;
   if (timing_.by_wall) own = LabelTimes(settings, sample, series_, settings.wall_clock_column());
   if (own.steps.empty()) return;

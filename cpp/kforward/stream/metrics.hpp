@@ -24,4 +24,15 @@ struct Metrics {
   Moment moment;
 };
 
+// Moves those that are due into the totals. Returns how many of them had a label.
+template <class Rule>
+Index add_due(Pending<Metrics>& pending, const Rule& is_due, Metrics& totals) {
+  Index labels = 0;
+  for (; const Metrics* own = pending.due(is_due); pending.pop()) {
+    totals.add(*own);
+    labels += own->has_label;
+  }
+  return labels;
+}
+
 }  // namespace kforward::stream

@@ -60,13 +60,13 @@ void StreamModel::learn(const Stream& stream, const Outputs& outputs, const Call
                         const BandOutput& band) {
   require(!outputs.ks, "A stream has no k.");
   Team& team = call.team;
-  const Index in_place = most_rows_in_place(settings_.inputs);
+  const Index in_place = most_rows_in_place(settings_.inputs), poll = rows_per_poll();
   const Team::Hold hold(team, rows_seen_ > 0 && stream.rows.rows() <= in_place);
   Matrix values(1, features()), target(1, targets_);
   const Row row = values.data();
   if (!delay_.is_timed() && metrics_.has_due(delay_.rows)) settle({delay_, last_}, team);
   for (Index i = 0; i < stream.rows.rows(); ++i) {
-    if (i % (1 + in_place / 32) == 0) team.poll();
+    if (i % poll == 0) team.poll();
     stream.rows.read(i, values);
     stream.targets.read(i, target);
     const double* const top = std::max_element(target.data(), target.data() + targets_);
@@ -74,7 +74,8 @@ void StreamModel::learn(const Stream& stream, const Outputs& outputs, const Call
     const double weight = stream.weights ? stream.weights[i] : 1, label = weight > 0 ? given : 0;
 
     const Due due{delay_, last_.next(row, settings_)};
-    release(due);
+    ensemble_.release(due);
+    tally(due);
     Forecast made;
     if (!skimmed_) write(made = ensemble_.forecast(row, team), i, outputs, band);
     const bool is_clocked = design().timing.clocked;
@@ -120,17 +121,14 @@ void StreamModel::learn_pending(const Call& call) {
   settle({}, call.team);
 }
 
-void StreamModel::release(const Due& due) {
-  ensemble_.release(due);
-  for (; const Metrics* own = metrics_.due(due); metrics_.pop()) {
-    totals_.add(*own);
-    labels_held_ += own->has_label && holds_rows();
-  }
+void StreamModel::tally(const Due& due) {
+  const Index labels = add_due(metrics_, due, totals_);
+  if (holds_rows()) labels_held_ += labels;
 }
 
 void StreamModel::settle(const Due& due, Team& team) {
   if (!skimmed_) ensemble_.take_in(due, team);
-  release(due);
+  tally(due);
   if (holds_rows()) review(due, team);
 }
 

@@ -71,19 +71,19 @@ class StreamModel final : public Copyable<StreamModel> {
     return predicts_row_quickly() && !(holds_rows() && labels_held_ + 1 >= next_design_);
   }
   bool predicts_row_quickly() const override {
-    return ensemble_.history().design().inputs.width() <= 512 && !delay_.is_timed() &&
-           !metrics_.has_due(delay_.rows);
+    return design().inputs.width() <= 512 && !delay_.is_timed() && !metrics_.has_due(delay_.rows);
   }
 
  private:
   friend class Rollout;
 
   bool holds_rows() const { return next_design_ > 0; }
+  Index rows_per_poll() const { return 1 + most_rows_in_place(settings_.inputs) / 32; }
   Eigen::Map<const Matrix> held() const;
   const Design& design() const { return ensemble_.history().design(); }
   void write(const Forecast& forecast, Index row, const Outputs& outputs,
              const BandOutput& band) const;
-  void release(const Due& due);
+  void tally(const Due& due);
   void settle(const Due& due, Team& team);
 
   // In model_designs.cpp. A replay that `measures` also makes the metrics anew.

@@ -72,12 +72,10 @@ Sample StreamModel::sample(const Due& due) const {
   Vector labels = Vector::Zero(rows.rows()), weights = labels;
   const double present = holds_back(due) ? due.now.time : NAN;
   Index known = 0;
-  struct {
-    Moment moment;
-  } own;
+  Moment moment;
   for (Index i = 0; i < rows.rows(); ++i) {
-    own.moment = own.moment.next(&rows.coeffRef(i, 0), settings_);
-    if (!due(own, rows.rows() - i) || own.moment.time == present) continue;
+    moment = moment.next(&rows.coeffRef(i, 0), settings_);
+    if (!due(moment, rows.rows() - i) || moment.time == present) continue;
     labels[i] = rows(i, width);
     weights[i] = rows(i, width + 1);
     known = i + 1;
@@ -113,7 +111,7 @@ void StreamModel::redesign(const Due& due, Team& team) {
 void StreamModel::replay(Design design, Team& team, bool measures) {
   if (skimmed_) skimmed_ = design;
   Ensemble fresh(settings_, std::move(design));
-  const Index width = features(), poll = 1 + most_rows_in_place(settings_.inputs) / 32;
+  const Index width = features(), poll = rows_per_poll();
   Due due{delay_, {}};
   const Index oldest = metrics_.greatest_age();
   if (measures) {
@@ -133,7 +131,7 @@ void StreamModel::replay(Design design, Team& team, bool measures) {
     made.label = row[width];
     made.weight = row[width + 1];
     if (measures) {
-      for (; const Metrics* own = metrics_.due(due); metrics_.pop()) totals_.add(*own);
+      add_due(metrics_, due, totals_);
       due.enqueue(metrics_, Metrics(fresh, made, due.now, classifies()));
     }
     fresh.issue(row, std::move(made), due,
@@ -141,7 +139,7 @@ void StreamModel::replay(Design design, Team& team, bool measures) {
     fresh.take_in(due, team);
   }
   const auto is_past = [&](const Metrics& own, Index age) { return age > oldest || due(own, age); };
-  for (; const Metrics* own = metrics_.due(is_past); metrics_.pop()) totals_.add(*own);
+  add_due(metrics_, is_past, totals_);
   if (!skimmed_ && fresh.pending().has_due(oldest))
     fresh.take_in({{oldest}, oldest > 0 ? due.now : Moment()}, team);
   ensemble_ = std::move(fresh);

@@ -240,10 +240,8 @@ class Search {
 
   std::vector<KeyPart> calendar() const {
     const Index column = settings_.wall_clock_column();
-    bool has_time = false;
-    for (Index i = 0; i < n_; ++i) has_time |= row(i)[column] != kNoTime;
     std::vector<KeyPart> parts;
-    if (!has_time) return parts;
+    if (!sample_.has_dates(settings_)) return parts;
     for (const auto& cycle : series::calendar_cycles(design_.timing.interval))
       parts.push_back({column, cycle});
     return parts;

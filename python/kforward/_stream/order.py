@@ -1,5 +1,6 @@
 """The order in which `fit` takes a table's rows, which must not depend on the one they came in."""
 
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,9 +32,7 @@ def order_of(raw: Raw, encoder: Encoder, by: list[int], labels: NDArray[Any]) ->
 class _Table:
     def __init__(self, raw: Raw, encoder: Encoder) -> None:
         self.raw, self.encoder = raw, encoder
-
-    def keys(self, column: int) -> Floats:
-        return self.encoder.keys_in(self.raw, column)
+        self.keys = cache(partial(encoder.keys_in, raw))  # Of a column. Do not change them.
 
     def ranks(self, column: int) -> Floats:
         """Names go by the alphabet, as they do in most tables that are in order already."""
@@ -53,7 +52,7 @@ def _in_turn(series: list[Floats]) -> _Order:
 
 
 def _by_time(table: _Table, time: int, by: list[int], labels: NDArray[Any]) -> _Order | None:
-    times = table.keys(time)
+    times = table.keys(time).copy()
     dated = np.flatnonzero(times != GAP_KEY)
     steps = np.diff(times[dated])
     if (steps > 0).all():

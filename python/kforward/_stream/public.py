@@ -237,9 +237,9 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
     def predict(self, X: Tabular) -> NDArray[Any]:
         """The likeliest class of each row, at its own time. It learns nothing.
 
-        A row's lags are the real labels as far as those would be due. Rows that are further ahead
-        are left to the model in the mixture that needs no earlier label. Rows that have no times
-        of their own are the stream's next ones, in their order.
+        A row's lags are the real labels as far as those would be due. They count for less the older
+        they are. Rows that have no times of their own are the stream's next ones, in their order,
+        and those further ahead get no lags.
         """
         (numbers,), classes = self._predict(X, ["labels"], own_lookahead=False)
         return classes.decode(numbers)
