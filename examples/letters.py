@@ -50,6 +50,7 @@ def main(argv: list[str] | None = None) -> None:
         model = kf.EdRVFLClassifier(
             alpha=1.0,  # A Bayes rule cannot choose its own, so all three styles get the same.
             k=k,
+            nodes="random",
             n_layers=3,
             n_nodes=arguments.nodes,
             input_scale=X,  # Only the columns' means and spreads are read, and no label.

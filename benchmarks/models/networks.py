@@ -1,6 +1,6 @@
-"""Eight-bit nodes and EmbeddingClassifier beside their peers, and the cost of single rows.
+"""Eight-bit nodes and EmbeddingClassifier beside their peers.
 
-    python -m benchmarks.models.networks [--avx2] [embeddings] [letters] [rows] [width]
+    python -m benchmarks.models.networks [--avx2] [embeddings] [letters] [width]
 
 Each timed job runs alone in a fresh process, on one thread. gfdl needs Python 3.12. "width", which
 is not run by default, compares widths with RanPAC's head on held-out training rows.
@@ -143,47 +143,6 @@ def letters(avx2: bool) -> Iterator[Row]:
         yield "its accuracy less that in double", "≥ −0.3", f"{gap:+.2f} ({accuracy['int8']:.2f})"
 
 
-def single_rows() -> list[Row]:
-    X, y = standard_letters()
-
-    def prequential(rows: int) -> float:
-        return timed(kf.EdRVFLClassifier(random_state=0).prequential, X[:rows], y[:rows]) / rows
-
-    short, long = min(prequential(600) for _ in range(3)), prequential(20_000)
-    model = kf.EdRVFLClassifier(random_state=0)
-
-    def step(row: int, ask: Callable[[Any], Any]) -> None:
-        model.learn_one(X[row], y[row])
-        ask(X[row - 1 : row])
-
-    times = np.array([timed(step, row, model.predict) for row in range(1, 20_000)])
-    labels, probabilities = np.median(
-        [
-            [timed(lambda ask=ask: [step(row, ask) for row in range(1, 51)]) for ask in asks]
-            for asks in [(model.predict, model.predict_proba)] * 7
-        ],
-        axis=0,
-    )
-
-    def ratio(slow: float, fast: float) -> str:
-        return f"{slow / fast:.2f} × ({1000 * slow:.2f} ms, {1000 * fast:.2f} ms)"
-
-    worst = f"{ratio(times.max(), np.median(times))}, at row {times.argmax() + 1}"
-    return [
-        ("a row of `prequential` on 600 rows, beside 20,000", "≤ 1.5", ratio(short, long)),
-        (
-            "a row with `predict_proba`, beside `predict`",
-            "≤ 1.3",
-            ratio(probabilities / 50, labels / 50),
-        ),
-        ("the worst of 20,000 rows, beside the median", "≤ 30", worst),
-    ]
-
-
-def rows(_: bool) -> Iterator[Row]:
-    yield from alone(single_rows)
-
-
 def builds() -> str:
     from kforward._base.core import native
 
@@ -192,7 +151,7 @@ def builds() -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (embeddings, letters, rows, width)}
+    parts = {part.__name__: part for part in (embeddings, letters, width)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
@@ -203,7 +162,7 @@ def main() -> None:
     if arguments.avx2:
         os.environ.update(KFORWARD_ISA="avx2", BENCHMARK_CORETYPE="Haswell")
     print(f"{common.processor()}: {alone(builds)}\n\n| work | target | measured |\n|---|---|---|")
-    for name in arguments.parts or ["embeddings", "letters", "rows"]:
+    for name in arguments.parts or ["embeddings", "letters"]:
         for row in parts[name](arguments.avx2):
             print("|", " | ".join(row), "|", flush=True)
 

@@ -31,6 +31,7 @@ class Method:
 def _network(nodes: list[Any], **settings: Any) -> Any:
     activation, weight_scale, input_scale = nodes
     return kf.EdRVFLClassifier(
+        nodes="random",
         activation=activation,
         weight_scale=weight_scale,
         input_scale=input_scale,
@@ -114,7 +115,9 @@ def methods(small: bool) -> dict[str, Method]:
         "edRVFL-R": style({**paper, "k": 0}, {"nodes": nodes}, (0.1, 1.0, *alphas)),
         "edRVFL-kF": style({**paper, "k": 0.6}, borrows="edRVFL-R"),
         "edRVFL-kF-Bayes": style({**paper, "k": "bayes", "batch_size": None}, borrows="edRVFL-R"),
-        "edRVFL, defaults": Method(kf.EdRVFLClassifier, {"n_nodes": 16} if small else {}),
+        "edRVFL, defaults": Method(
+            kf.EdRVFLClassifier, {"nodes": "random", "n_nodes": 16 if small else 1024}
+        ),
         "edRVFL, 4096 nodes": Method(_network, wide(4096), {"nodes": nodes}, alphas),
         "edRVFL, 7680 nodes": Method(_network, wide(7680), {}, alphas, "edRVFL, 4096 nodes"),
         "edRVFL, 7680 in double": Method(

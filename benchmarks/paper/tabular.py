@@ -78,6 +78,7 @@ def network(settings: Settings, fold: Fold, **style: Any) -> Any:
     unit = 1.7 / settings["scale"] if mixed else 1.0
     return kf.EdRVFLClassifier(
         settings["penalty"] * settings["n_nodes"],
+        nodes="random",
         n_layers=settings["n_layers"],
         n_nodes=settings["n_nodes"],
         activation=settings["activation"],
@@ -150,7 +151,7 @@ class DataSet:
             if column == "offline":
                 return 100 * network(settings, fold, k=0).fit(*fold.train).score(X, y)
             if column == "defaults":
-                size = {"n_nodes": 16} if self.small else {}
+                size = {"nodes": "random", "n_nodes": 16 if self.small else 1024}
                 model, lookahead = kf.EdRVFLClassifier(random_state=fold.seed, **size), "row"
             else:
                 model, lookahead = network(settings, fold, **STYLES[column]), None

@@ -119,7 +119,7 @@ def numpy_network(
 
     def work() -> np.ndarray:
         inputs = features = np.vstack([X, unseen])
-        targets = np.eye(y.max() + 1)[y]
+        targets = np.eye(y.max() + 1, dtype=X.dtype)[y]
         shares, scores = targets.mean(axis=0), 0.0
         for weights in layers:
             hidden = features @ weights[:-1]
@@ -127,7 +127,8 @@ def numpy_network(
             features = np.hstack([np.cos(hidden, out=hidden), inputs])
             train = features[: len(X)]
             mean = train.mean(axis=0)
-            gram = train.T @ train - len(X) * np.outer(mean, mean) + alpha * np.eye(len(mean))
+            gram = train.T @ train - len(X) * np.outer(mean, mean)
+            gram[np.diag_indices_from(gram)] += alpha
             theta = linalg.cho_solve(linalg.cho_factor(gram), train.T @ (targets - shares))
             scores = scores + features[len(X) :] @ theta + (shares - mean @ theta)
         return np.argmax(scores, axis=1)

@@ -59,7 +59,7 @@ def main() -> None:
     from benchmarks.common import processor
     from benchmarks.wide.cases import BY_HAND, CASES, Draw
 
-    for module in "linear", "single_rows", "storage", "tables", "process", "scaling":
+    for module in "linear", "single_rows", "networks", "storage", "tables", "process", "scaling":
         importlib.import_module(f"benchmarks.wide.{module}")
     warnings.simplefilter("ignore", ConvergenceWarning)
     del os.environ["OMP_NUM_THREADS"]  # It would cap our n_jobs too.

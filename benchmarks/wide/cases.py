@@ -16,6 +16,7 @@ Work = Callable[[], Any]
 # The kinds of peer. Each has a line in the summary.
 LIBRARY = "the library call that a user would type"
 BY_HAND = "the same job by hand in NumPy and SciPy, with no checks"
+BOOSTING = "the default networks, against scikit-learn's boosting"
 DOT = "`predict_one`, against a NumPy dot product"
 RLS = "`prequential`, against polars-ols"
 LABELS = "`prequential` with probabilities, against labels alone"

@@ -42,7 +42,7 @@ FeatureSettings read_features(const Options& options) {
   using Arithmetic = FeatureSettings::Arithmetic;
   FeatureSettings map;
   map.nodes = options.choice<Nodes>(
-      "nodes", {{"random", Nodes::kRandom}, {"relevant", Nodes::kRelevant}}, map.nodes);
+      "nodes", {{"random", Nodes::kRandom}, {"relevant", Nodes::kLearned}}, map.nodes);
   map.activation = options.choice<Activation>("activation",
                                               {{"relu", Activation::kRelu},
                                                {"tanh", Activation::kTanh},
@@ -59,8 +59,10 @@ FeatureSettings read_features(const Options& options) {
   map.estimates_scale = options.is("input_scale", "auto");
   map.warmup = options.whole_or("n_warmup", map.warmup);
   map.seed = options.whole_or("seed", 0);
-  // Python has made the layers and the scale from these.
-  for (const char* name : {"n_layers", "n_nodes", "weight_scale", "input_scale", "random_state"}) {
+  map.layers = options.whole_or("n_layers", 1);
+  map.layer_nodes = options.is("n_nodes", "auto") ? 0 : options.whole_or("n_nodes", 0);
+  // Python has made the random layers and the scale from these.
+  for (const char* name : {"weight_scale", "input_scale", "random_state"}) {
     options.ignore(name);
   }
   return map;
@@ -125,10 +127,19 @@ void bind_model(py::module_& module) {
              const Claim claim(other.busy);
              self.run([&](const Call& call) { self.own().merge(other.own(), call.team); });
            })
-      .def("share_layers",
-           [](Self& self, Self& other) {
-             const Claim claim(other.busy);
-             self.run([&](const Call& call) { self.own().share_layers(other.own(), call.team); });
+      .def("fitted_nodes",
+           [](Self& self) {
+             Archive::Fields fields;
+             self.run([&](const Call&) {
+               self.own().archive_nodes(Archive(fields, Archive::Mode::kSave));
+             });
+             return fields;
+           })
+      .def("take_nodes",
+           [](Self& self, Archive::Fields fields) {
+             self.run([&](const Call&) {
+               self.own().archive_nodes(Archive(fields, Archive::Mode::kLoad));
+             });
            })
       .def("unlearn",
            [](Self& self, py::handle x, py::handle y, std::optional<Doubles> weights) {

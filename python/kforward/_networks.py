@@ -1,24 +1,45 @@
 """The edRVFL estimators: fixed random layers, each with a linear head of its own."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from kforward._base import parameters as p
+from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.classifier import Classifier
 from kforward._models.forward import AnyForward
 from kforward._models.labels import Labels
 from kforward._models.layers import Scale
-from kforward._models.network import Network, scale_of
+from kforward._models.network import Network
 from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
 from kforward._models.targets import Targets
 
 
 def _input_scale(model: AnyForward) -> Scale:
-    """The (centre, scale) in use. Pass it as ``input_scale`` to give another model the same."""
-    return scale_of(model._describe("input_scale"))
+    """The (centre, scale) in use. Pass it as ``input_scale`` to give another model the same, and
+    any learned nodes with it, so that the two can merge."""
+    with model._lock:
+        state = model._fitted()
+        return cast(Network, state.body).scale_to_share(state.plan)
+
+
+def _feature_importances(model: AnyForward) -> Floats:
+    """How much each column of X mattered to the learned nodes. The shares add up to 1."""
+    with model._lock:
+        state = model._fitted()
+        shares, encoder = cast(Network, state.body).importances(), state.reader.encoder
+    if shares is None:
+        raise AttributeError(
+            "These nodes were not learned with feature_importances_. Fit with nodes='relevant', or "
+            "use sklearn.inspection.permutation_importance."
+        )
+    if encoder is not None:
+        shares = np.array([shares[encoder.features_of(n)].sum() for n in range(encoder.n_columns)])
+    return shares
 
 
 class EdRVFLRegressor(Regressor):
@@ -76,13 +97,14 @@ robust, on_missing, n_jobs
 
     _parts = ModelParts((*p.NETWORK, p.K, p.ROBUST), body=Network, outputs=Targets)
     input_scale_ = property(_input_scale)
+    feature_importances_ = property(_feature_importances)
 
     def __init__(
         self,
         alpha: float | str = p.ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
-        n_nodes: int = p.N_NODES.default,
+        n_nodes: int | str = p.N_NODES.default,
         nodes: str = p.NODES.default,
         activation: str = p.ACTIVATION.default,
         weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,
@@ -148,13 +170,14 @@ on_missing, n_jobs
         (*p.NETWORK, p.NETWORK_CLASSIFIER_K, *p.LABELS, p.DECODER), body=Network, outputs=Labels
     )
     input_scale_ = property(_input_scale)
+    feature_importances_ = property(_feature_importances)
 
     def __init__(
         self,
         alpha: float | str = p.ALPHA.default,
         *,
         n_layers: int = p.N_LAYERS.default,
-        n_nodes: int = p.N_NODES.default,
+        n_nodes: int | str = p.N_NODES.default,
         nodes: str = p.NODES.default,
         activation: str = p.ACTIVATION.default,
         weight_scale: float | Sequence[float] | str = p.WEIGHT_SCALE.default,

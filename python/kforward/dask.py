@@ -28,7 +28,7 @@ from kforward._forecast.partitions import forecast
 from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
-from kforward._models.network import first_alpha, is_relevant, warmup_rows
+from kforward._models.network import first_alpha, learns_nodes, sample_rows
 from kforward._models.numbers import NumberReader
 from kforward._table.encoding import Encoder
 from kforward._table.raw import read_table
@@ -62,6 +62,7 @@ class _Sample(NamedTuple):
     rows: Floats
     targets: NDArray[Any]
     weights: Floats
+    names: tuple[str, ...] | None
 
 
 class _Result(NamedTuple):
@@ -80,7 +81,7 @@ def fit(
 ) -> Model:
     """Do what ``estimator.fit`` does, on data that may be spread over many machines.
 
-    The categories, and a network's seed, input scale and relevant nodes, are fixed first, from all
+    The categories, and a network's seed, input scale and learned nodes, are fixed first, from all
     the partitions. ``alpha="auto"`` is chosen last, on all the rows.
 
     Parameters
@@ -265,10 +266,10 @@ def _fix_layers(
     plan, network, weight = template._plan(), None, 1.0
     if not isinstance(p.RANDOM_STATE.of(plan), int):
         template.set_params(random_state=draw_seed(template.random_state))
-    if is_relevant(plan) or plan["input_scale"] == "auto":
+    if plan["input_scale"] == "auto" or (learns_nodes(plan) and plan["input_scale"] == "given"):
         counts = over_all(_count, operator.or_, network := clone(template))
         starts = np.cumsum([0, *counts.values()])
-        places = np.array(native.sample_places(starts[-1], min(starts[-1], warmup_rows(plan))))
+        places = np.array(native.sample_places(starts[-1], min(starts[-1], sample_rows(plan))))
         own = {
             number: places[(start <= places) & (places < start + count)] - start
             for (number, count), start in zip(counts.items(), starts, strict=False)
@@ -276,11 +277,10 @@ def _fix_layers(
         sample = over_all(_drawn, _stacked, network, own)
         if is_classifier(network):
             network.set_params(class_weight=None)  # The rows' weights include it.
-        if not isinstance(network.input_scale, str):  # It may name the columns.
-            network.set_params(input_scale=None)
         weight = sample.weights.mean()
-        network._fit_batch(_starting_with(first, network._read_batch(*sample)))
-    if plan["alpha"] == "auto":
+        batch = network._read_batch(NamedTable(sample.rows, sample.names), *sample[1:3])
+        network._fit_batch(_starting_with(first, batch))
+    if plan["alpha"] == "auto" and not learns_nodes(plan):  # Learned nodes bring their λ.
         template.set_params(alpha=max(first_alpha(plan) * weight, native.SMALLEST_ALPHA))
     return network
 
@@ -368,11 +368,12 @@ def _drawn(model: AnyForward, wanted: dict[int, Any], parts: _Partition) -> _Sam
     if isinstance(batch.outputs, Classes):  # As objects, since partitions may differ in type.
         targets = batch.outputs.labels[targets].astype(object)
     dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
-    return _Sample(dense, targets, weights[places])
+    return _Sample(dense, targets, weights[places], batch.reader.columns.names)
 
 
 def _stacked(one: _Sample, other: _Sample) -> _Sample:
-    return _Sample(*map(np.concatenate, zip(one, other, strict=True)))
+    rows, targets, weights = map(np.concatenate, zip(one[:3], other[:3], strict=True))
+    return _Sample(rows, targets, weights, one.names)
 
 
 def _starting_with(first: int | None, batch: Batch[Any]) -> Batch[Any]:

@@ -66,7 +66,7 @@ def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c, k):
 @pytest.mark.parametrize("method", ["fit", "score"])
 def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
     X, y = long_stream()
-    model = kf.EdRVFLRegressor(1.0, n_layers=1, n_nodes=2500).fit(X[:5], y[:5])
+    model = kf.EdRVFLRegressor(1.0, nodes="random", n_layers=1, n_nodes=2500).fit(X[:5], y[:5])
     before = snapshot(model)
     ctrl_c(lambda: getattr(model, method)(X, y))
     assert snapshot(model) == before

@@ -346,7 +346,7 @@ def test_compare_runs_each_style_and_its_advice_repeats_the_best():
         ("linear", "bayes"): kf.ForwardRegressor(k="bayes"),
         ("linear", "auto"): kf.ForwardRegressor(),
         ("linear", "forgetting"): kf.ForwardRegressor(forgetting_factor="auto"),
-        ("edrvfl", "auto"): kf.EdRVFLRegressor(n_nodes=8, **SCALE),
+        ("edrvfl", "auto"): kf.EdRVFLRegressor(n_nodes=8, random_state=0),
         ("sparse-gp", "auto"): kf.SparseGPRegressor(8, random_state=0),
         ("stream", "auto"): kf.StreamRegressor(random_state=0),
     }

@@ -265,7 +265,7 @@ def test_rows_of_weight_zero_do_not_change_a_short_fit():
     "model",
     [
         kf.EdRVFLClassifier(n_warmup=30, **NETWORK),
-        kf.EdRVFLClassifier(n_warmup=30, nodes="relevant", **NETWORK),
+        kf.EdRVFLClassifier(n_warmup=30, nodes="random", **NETWORK),
         kf.EdRVFLClassifier(n_warmup=30, precision="int8", activation="relu", **NETWORK),
         kf.EmbeddingClassifier(128, random_state=0),
     ],
@@ -277,7 +277,7 @@ def test_a_network_takes_new_inputs_and_keeps_its_answers(model, rows):
     expected = once.predict(X, ["values"])[0]
     once.add_features(2), twice.add_features(1), twice.add_features(1)
     assert_close(once.predict(np.c_[X, np.zeros((rows, 2))], ["values"])[0], expected, 1e-7)
-    assert_close(once.describe("layers")[-1], twice.describe("layers")[-1])
+    assert_close(*(core.predict(np.c_[X, X[:, :2]], ["values"])[0] for core in (once, twice)))
 
 
 def test_a_linear_model_reorders_and_drops_its_features():

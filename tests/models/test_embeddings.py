@@ -152,7 +152,9 @@ def test_probabilities_are_calibrated_and_rank_as_the_scores_do(rows):
 
 def test_the_cosine_decoder_of_a_network_reads_the_mean_of_its_layers():
     X, y = class_data(260, classes=5)
-    model = kf.EdRVFLClassifier(2.0, n_layers=2, n_nodes=20, decoder="cosine", random_state=0)
+    model = kf.EdRVFLClassifier(
+        2.0, nodes="random", n_layers=2, n_nodes=20, decoder="cosine", random_state=0
+    )
     model.partial_fit(X[:200], y[:200], classes=[9])
     heads = [
         (F, *direct_solve(F[:200], np.eye(5)[y[:200]], 2.0, None, True))

@@ -73,35 +73,37 @@ def assert_refused(model, X, y, cause):
     assert snapshot(model) == before
 
 
-def test_a_row_that_is_a_quantile_is_refused_unless_others_share_its_value():
-    X, y = linear_data(400, 2)
-    X[:, 1] = np.arange(400) % 2
-    model = kf.EdRVFLRegressor(nodes="relevant", n_warmup=32, n_nodes=2, n_layers=1)  # No bumps.
-    largest = [X[:128, 0].argmax()]
-    assert_refused(model.partial_fit(X, y), X[largest], y[largest], "rank a column")
-    assert model.unlearn(X[200:], y[200:]).n_samples_seen_ == 200
-
-
-def test_a_row_that_is_a_node_is_refused_and_a_later_one_is_not():
-    X, y = linear_data(400, 3)
-    model = kf.EdRVFLRegressor(nodes="relevant", n_warmup=32, **NETWORK).partial_fit(X, y)
-    assert_refused(model, X[:128], y[:128], "centred on")
-    assert model.unlearn(X[128:300], y[128:300]).n_samples_seen_ == 228
+@pytest.mark.parametrize(("learn", "rows"), [("fit", 512), ("fit", 3000), ("partial_fit", 4096)])
+def test_learned_nodes_keep_no_cell_of_any_row_and_unlearn_each(learn, rows):
+    X, y = linear_data(rows, 3)
+    model = getattr(kf.EdRVFLRegressor(n_nodes=128, random_state=0), learn)(X, y)
+    model.unlearn(X[:1], y[:1])  # The first row is the origin of the sums until then.
+    centre, scale = model.input_scale_
+    cells = np.sort(np.r_[X.ravel(), ((X - centre) / scale).ravel(), y])
+    for name, array in exported(model)[1].items():
+        is_cell = (
+            cells[np.searchsorted(cells, array.ravel()).clip(max=len(cells) - 1)] == array.ravel()
+        )
+        assert not is_cell.any(), name
+    assert model.unlearn(X[1:200], y[1:200]).n_samples_seen_ == rows - 200
 
 
 @pytest.mark.parametrize("learn", ["fit", "partial_fit"])
 @pytest.mark.parametrize("factors", [[30, 30, 30], [1, 100, 1]])
-def test_rows_that_stretched_the_scale_are_refused_and_ordinary_ones_are_not(learn, factors):
+@pytest.mark.parametrize("nodes", [{"nodes": "random"}, {"n_warmup": 64}], ids=str)
+def test_rows_that_stretched_the_scale_are_refused_and_ordinary_ones_are_not(learn, factors, nodes):
     X, y = linear_data(1000, 3)
     X[:40] *= factors
-    model = getattr(kf.EdRVFLRegressor(**NETWORK), learn)(X, y)
+    model = getattr(kf.EdRVFLRegressor(**NETWORK, **nodes), learn)(X, y)
     assert_refused(model, X[:40], y[:40], "input scale")
     assert model.unlearn(X[40:100], y[40:100]).n_samples_seen_ == 940
 
 
 def test_a_row_that_the_scale_would_give_back_is_refused():
     X, y = linear_data(512, 3)
-    assert_refused(kf.EdRVFLRegressor(**NETWORK).fit(X, y), X[:1], y[:1], "input scale")
+    assert_refused(
+        kf.EdRVFLRegressor(nodes="random", **NETWORK).fit(X, y), X[:1], y[:1], "input scale"
+    )
 
 
 @pytest.mark.parametrize("label", range(10))

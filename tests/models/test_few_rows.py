@@ -9,7 +9,7 @@ from oracle import direct_solve, evidence_cost
 
 import kforward as kf
 
-WIDE = {"n_layers": 1, "n_nodes": 300, "random_state": 0}
+WIDE = {"nodes": "random", "n_layers": 1, "n_nodes": 300, "random_state": 0}
 
 
 def holds_rows(model):
@@ -73,7 +73,9 @@ def test_no_row_is_held_after_the_warm_up_or_without_one():
 def test_calibration_from_row_to_row_equals_a_fresh_one(settings):
     X, y = class_data(130, classes=4)
     X += 2 * np.random.default_rng(1).normal(size=X.shape)
-    model = kf.EdRVFLClassifier(**{"n_layers": 2, "n_nodes": 80, "random_state": 0, **settings})
+    model = kf.EdRVFLClassifier(
+        **{"nodes": "random", "n_layers": 2, "n_nodes": 80, "random_state": 0, **settings}
+    )
     model.partial_fit(X[:102], y[:102])
     for rows in np.split(np.arange(102, 130), [1, 2, 5, 6, 7, 12, 13, 14, 27]):
         model.partial_fit(X[rows], y[rows])

@@ -72,14 +72,16 @@ def test_a_few_outliers_in_an_input_cost_little(outliers, learn):
 
 @pytest.mark.parametrize("learn", STREAMS)
 @pytest.mark.parametrize("places", [np.zeros(600, int), np.arange(0, 500)], ids=["first", "among"])
-def test_rows_of_weight_zero_have_no_effect(places, learn):
+@pytest.mark.parametrize("nodes", ["auto", "random"])
+def test_rows_of_weight_zero_have_no_effect(places, learn, nodes):
     rows = np.insert(X, places, 1000 * X[: len(places)], axis=0)
     weights = np.insert(np.ones(len(X)), places, 0)
-    disturbed, plain = network(k=0), network(k=0)
+    disturbed, plain = network(k=0, nodes=nodes), network(k=0, nodes=nodes)
     learn(disturbed, rows, np.insert(y, places, -50), weights)
     learn(plain, X, y)
     sample = X[:512] if learn is STREAMS[1] else X[native.sample_places(len(X), 512)]
-    assert_close(disturbed.input_scale_, (sample.mean(axis=0), sample.std(axis=0)))
+    if nodes == "random":
+        assert_close(disturbed.input_scale_, (sample.mean(axis=0), sample.std(axis=0)))
     assert_close(disturbed.predict(QUERIES), plain.predict(QUERIES), 1e-6)
     assert disturbed.n_samples_seen_ == len(rows)
 
@@ -108,7 +110,7 @@ def test_rows_of_weight_zero_can_be_unlearned_during_the_warm_up():
 @pytest.mark.parametrize("batch_size", [1, None])
 def test_rows_of_weight_zero_age_the_others_during_the_warm_up(batch_size):
     weights = np.r_[np.ones(20), np.zeros(40), 1]
-    model = network(alpha=1.0, k=0, forgetting_factor=0.9, batch_size=batch_size)
+    model = network(alpha=1.0, k=0, nodes="random", forgetting_factor=0.9, batch_size=batch_size)
     model.partial_fit(X[:61], y[:61], weights)
     given = clone(model).set_params(input_scale=model.input_scale_).fit(X[:61], y[:61], weights)
     assert_close(model.predict(QUERIES), given.predict(QUERIES))
@@ -125,7 +127,7 @@ def test_the_command_lines_network_is_spared_too(tmp_path, monkeypatch):
     rows = np.c_[X, np.resize([0.3, np.float32(0.3)], len(X))]
     rows[0, 0] = 9999.5
     options = ["--target", "y", "--estimator", "edrvfl", "--n-nodes", 8, "--model", "model.kf"]
-    assert run("learn", write_arrays(rows, y), *options).status == 0
+    assert run("learn", write_arrays(rows, y), *options, "--nodes", "random").status == 0
     assert kf.load("model.kf").input_scale_[1] == pytest.approx([*X.std(axis=0), 0.3], rel=0.01)
 
 
@@ -142,14 +144,14 @@ COLUMNS = {
 @pytest.mark.parametrize("name", COLUMNS)
 def test_an_ordinary_column_keeps_its_plain_moments(name):
     column = COLUMNS[name].astype(float)
-    model = network(alpha=1.0, n_nodes=1).fit(column[:, None], y[:512])
+    model = network(alpha=1.0, nodes="random", n_nodes=1).fit(column[:, None], y[:512])
     assert model.input_scale_[1] == pytest.approx(column.std(), rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize("name", ["glass", "page_blocks", "segmentation", "wine_white", "yeast"])
 def test_real_tables_keep_their_plain_moments(name):
     rows = load_uci(name)[0]
-    model = network(alpha=1.0, n_nodes=1, n_warmup=len(rows[:512]))
+    model = network(alpha=1.0, nodes="random", n_nodes=1, n_warmup=len(rows[:512]))
     for seed in range(10):
         first = np.random.default_rng(seed).permutation(rows)[:512]
         scale = clone(model).fit(first, y[: len(first)]).input_scale_[1]

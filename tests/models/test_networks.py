@@ -17,7 +17,7 @@ from scipy.special import softmax
 
 import kforward as kf
 
-SMALL = {"n_layers": 3, "n_nodes": 21, "random_state": 0}
+SMALL = {"nodes": "random", "n_layers": 3, "n_nodes": 21, "random_state": 0}
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -69,7 +69,10 @@ def test_squares_of_squares_stay_finite():
 
 def test_five_rows_and_almost_no_penalty():
     X, y = linear_data(5, 3)
-    models = [kf.EdRVFLRegressor(1e-12, k=0, n_nodes=100, random_state=0) for _ in range(2)]
+    models = [
+        kf.EdRVFLRegressor(1e-12, k=0, nodes="random", n_nodes=100, random_state=0)
+        for _ in range(2)
+    ]
     for i in range(5):
         models[0].partial_fit(X[i : i + 1], y[i : i + 1])
     unseen = linear_data(20, 3, seed=1)[0]

@@ -249,7 +249,9 @@ def test_during_the_warm_up_the_rows_leave_the_scale_and_the_file(tmp_path):
 
 def test_after_the_warm_up_the_scale_stays_and_the_heads_are_exact():
     X, y = linear_data(100)
-    model = kf.EdRVFLRegressor(0.3, k=1, n_warmup=30, **{**NETWORK, "input_scale": "auto"})
+    model = kf.EdRVFLRegressor(
+        0.3, k=1, nodes="random", n_warmup=30, **NETWORK | {"input_scale": "auto"}
+    )
     scale = model.fit(X, y).input_scale_
     np.testing.assert_array_equal(model.unlearn(X[:40], y[:40]).input_scale_, scale)
     assert_has_learned(model, X[40:], y[40:])

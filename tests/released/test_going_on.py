@@ -36,6 +36,8 @@ def continued(source):
     name = source if isinstance(source, str) else source.stem
     model, kind, rows, teach = pin.estimators()[name] if name is source else ESTIMATORS[name]
     X, y = pin.data(kind)
+    if name is source and name in EXACT and hasattr(model, "nodes"):
+        model.set_params(precision="double")  # The oracle does not round nodes to bytes.
     model = teach(model, X[:rows], y[:rows]) if name is source else kf.load(source)
     model.prequential(X[rows : rows + 40], y[rows : rows + 40])
     model.partial_fit(X[rows + 40 : END], y[rows + 40 : END])

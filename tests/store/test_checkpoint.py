@@ -419,7 +419,8 @@ def test_errors_name_the_path_that_was_given(tmp_path):
 
 def test_a_pickle_from_before_a_parameter_existed():
     X, y = linear_data()
-    model = kf.EdRVFLRegressor(n_nodes=8, random_state=0).fit(X, y)
+    model = kf.EdRVFLRegressor(nodes="random", precision="double", n_nodes=8, random_state=0)
+    model.fit(X, y)
     pickled = model.__getstate__()
     del pickled["precision"], pickled["_exported"][1]["plan"]["precision"]
     old = kf.EdRVFLRegressor.__new__(kf.EdRVFLRegressor)

@@ -118,7 +118,9 @@ def test_a_model_that_grows_drops_the_states_that_its_own_grid_says():
 
 
 def test_a_warm_up_keeps_its_own_points_and_its_heads_their_grid():
-    model = kf.EdRVFLRegressor(1.0, n_nodes=4, n_layers=1, n_warmup=50, random_state=0)
+    model = kf.EdRVFLRegressor(
+        1.0, nodes="random", n_nodes=4, n_layers=1, n_warmup=50, random_state=0
+    )
     arrays = arrays_of(model.partial_fit(X[:1], y[:1]))
     only_k = {"grid.ks": 0.7, "grid.handicaps": 0, "hedge.penalties": 0, "hedge.weights": 1}
     arrays |= {f"head0.{name}": value for name, value in only_k.items()}

@@ -80,7 +80,7 @@ def layer_features(model, X):
     centre, scale = model.input_scale_
     features = inputs = (X - centre) / scale
     for weights in model._state.body.core.describe("layers"):
-        hidden = ACTIVATIONS[model.activation](features @ weights[:-1] + weights[-1])
+        hidden = ACTIVATIONS[model._plan()["activation"]](features @ weights[:-1] + weights[-1])
         features = np.hstack([hidden, inputs])
         yield features
 
@@ -91,7 +91,7 @@ def rounded_features(model, X):
     With one target for each row, no intercept and a huge λ, ridge's weights are the rows over λ.
     """
     names = ("n_layers", "n_nodes", "activation", "weight_scale", "random_state", "precision")
-    shape = {name: getattr(model, name) for name in names}
+    shape = {"nodes": "random"} | {name: getattr(model, name) for name in names}
     probe = EdRVFLRegressor(1e30, k=0, fit_intercept=False, input_scale=model.input_scale_, **shape)
     return 1e30 / 2 * probe.fit(X, np.eye(len(X)), np.full(len(X), 2.0)).coef_
 

@@ -1,10 +1,11 @@
 """What any estimator must predict, by direct solves, once it holds exactly some weighted rows.
 
-Of the model it reads only the parameters, λ, the input scale and the random weights.
+Of the model it reads only the parameters, λ, the input scale and the nodes.
 """
 
 import numpy as np
-from helpers import assert_close
+from helpers import assert_close, exported
+from nodes_oracle import Nodes
 from oracle import as_columns, direct_solve
 from sklearn.base import is_classifier
 
@@ -24,7 +25,9 @@ CLASSIFIERS = [kf.ForwardClassifier(3.0, k=0.5), kf.EdRVFLClassifier(0.3, k=0.5,
 def head_features(model, X):
     if not hasattr(model, "n_layers"):
         return [X]
-    assert model.activation == "cosine"
+    assert model._plan()["activation"] == "cosine"
+    if "learned.seed" in (saved := exported(model)[1]):
+        return Nodes(saved).padded_features(X, model.n_layers)
     centre, scale = model.input_scale_
     inputs = below = (X - centre) / scale
     heads = []

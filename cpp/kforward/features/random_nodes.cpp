@@ -25,13 +25,7 @@ SingleMatrix in_single(const MatrixIn& values) { return values.cast<float>(); }
 }  // namespace
 
 RandomNodes::RandomNodes(const FeatureSettings& settings, FeatureArrays arrays, Index inputs)
-    : FeatureMap(inputs), settings_(settings), scale_(inputs) {
-  if (arrays.scale.size() > 0) {
-    require(arrays.centre.size() == inputs && arrays.scale.size() == inputs,
-            "The input scale has the wrong shape.");
-    scale_.centre = arrays.centre;
-    scale_.scale = arrays.scale;
-  }
+    : FeatureMap(inputs), settings_(settings), scale_(given_scale(arrays, inputs)) {
   require(!arrays.layers.empty(), "A network needs a layer.");
   set_layers(std::move(arrays.layers));
 }
@@ -65,14 +59,7 @@ void RandomNodes::scale_inputs(const MatrixIn& rows, MatrixOut out) const {
 }
 
 void RandomNodes::transform(const MatrixIn& rows, Workspace& work, Team& team, Visit visit) const {
-  if (has_bytes()) {
-    return RandomNodes::transform_to_bytes(
-        rows, work, team, [&](Index head, const BytesIn& bytes, const MatrixIn& scaled) {
-          MatrixMap out = work.features[0].matrix(rows.rows(), bytes.cols() + scaled.cols());
-          layer(head).bytes->scale()->expand(bytes, scaled, out);
-          visit(head, out);
-        });
-  }
+  if (has_bytes()) return expand_bytes(rows, work, team, visit);
   for (Index head = 0; head < heads(); ++head) {
     MatrixMap out = work.features[head % 2].matrix(rows.rows(), nodes(head) + inputs());
     scale_inputs(rows, out.rightCols(inputs()));
@@ -110,16 +97,8 @@ void RandomNodes::write_nodes(const Layer& own, const MatrixIn& input, MatrixOut
   });
 }
 
-// The direct inputs are summed in floating point, where the squares of an outlier, or of columns
-// far from standard, would bury those of the rest. A factor keeps their digits.
 bool RandomNodes::suits_bytes(const MatrixIn& rows) const {
-  constexpr double kMostDeviations = 1e4;
-  bool suits = true;
-  for (Index i = 0, direct = direct_inputs(); i < rows.rows(); ++i) {
-    for (Index j = 0; j < direct; ++j)
-      suits &= std::abs(rows(i, j) - scale_.centre[j]) <= kMostDeviations * scale_.scale[j];
-  }
-  return suits;
+  return are_near_scale(rows, after_first(direct_inputs(), {}), scale_);
 }
 
 void RandomNodes::transform_to_bytes(const MatrixIn& rows, Workspace& work, Team& team,
@@ -135,11 +114,14 @@ void RandomNodes::transform_to_bytes(const MatrixIn& rows, Workspace& work, Team
   }
 }
 
-void RandomNodes::fit(const Batch& sample, Team&) {
-  if (!settings_.estimates_scale) return;
-  const Scaling own = Scaling::estimate(sample.rows.leftCols(first_inputs()), sample.weights);
-  std::copy_n(own.centre.data(), first_inputs(), scale_.centre.data());
-  std::copy_n(own.scale.data(), first_inputs(), scale_.scale.data());
+FeatureMap::Fitting RandomNodes::fitting(const Sample& sample) const {
+  const std::shared_ptr<FeatureMap> made = clone();
+  const Scaling found = Scaling::estimate(
+      without_outliers(sample.batch.rows.leftCols(first_inputs())), sample.batch.weights);
+  Scaling& own = static_cast<RandomNodes&>(*made).scale_;
+  std::copy_n(found.centre.data(), first_inputs(), own.centre.data());
+  std::copy_n(found.scale.data(), first_inputs(), own.scale.data());
+  return [made](Team&) { return made; };
 }
 
 // A node's weight on a new input is its weight on an earlier one, with a random sign, and so is of
@@ -164,12 +146,7 @@ void RandomNodes::add_inputs(Index count) {
   FeatureMap::add_inputs(count);
   added_ += count;
   set_layers(std::move(all));
-  scale_ = {with_zero_columns(scale_.centre, count),
-            side_by_side(scale_.scale, Matrix::Ones(1, count))};
-}
-
-void RandomNodes::adopt(const FeatureMap& other) {
-  if (settings_.estimates_scale) scale_ = dynamic_cast<const RandomNodes&>(other).scale_;
+  scale_.add_columns(count);
 }
 
 Description RandomNodes::describe(const std::string& name) const {

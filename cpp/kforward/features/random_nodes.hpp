@@ -27,9 +27,8 @@ class RandomNodes : public FeatureMap {
                           VisitBytes visit) const override;
 
   Index warmup_rows() const override { return settings_.estimates_scale ? settings_.warmup : 0; }
-  void fit(const Batch& sample, Team& team) override;
+  Fitting fitting(const Sample& sample) const override;
   Index estimated_inputs() const override { return settings_.estimates_scale ? first_inputs() : 0; }
-  void adopt(const FeatureMap& other) override;
   void add_inputs(Index count) override;
 
   Description describe(const std::string& name) const override;

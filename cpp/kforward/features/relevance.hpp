@@ -1,30 +1,40 @@
-// Which inputs matter, and in which directions, from a sample of rows.
+// Which waves suit a sample of rows, from pilots: ridge regressions f on a few waves.
 //
-// A kernel ridge regression f is solved under a metric M, and the mean outer product of its slopes,
+// The mean outer product of a pilot's slopes,
 //
-//     M ← Σ w·∇f(x)·∇f(x)ᵀ,
+//     M ← Σ ∇f(v)·∇f(v)ᵀ,
 //
-// is the next metric. Each block of the sample is solved alone, and gives its slopes and errors at
-// the rows of the next block. So the cost is linear in the rows, and a metric is kept only if it
-// lowers the error on rows that f has not seen. The first is the best of four: each transform, with
-// all columns alike or as screening.hpp weighs them.
+// is the metric from which the next waves are drawn. M is never formed: a direction with that
+// covariance is a random sum of slopes. The first metric is diagonal. Pilots also try ranks in v,
+// quicker waves, and λ. A change is kept only if it lowers the error on
+// the unseen rows.
 #pragma once
 
+#include "kforward/features/columns.hpp"
 #include "kforward/features/standard_sample.hpp"
-#include "kforward/features/transforms.hpp"
-#include "kforward/linalg/random.hpp"
+#include "kforward/features/waves.hpp"
 
 namespace kforward {
 
 struct Relevance {
-  Transform transform;
-  Metric metric;     // On that transform, normalised.
-  RowVector shares;  // Of each input in the squared slopes. They add up to 1.
-  RowVector varies;  // 1 for a column that varies in the sample, else 0.
-  Vector errors;     // Of each row, squared, from a fit that did not see it.
+  Waves draw_waves(Index count, bool as_bytes, Random& random) const;
+
+  RowVector shares;  // Of each column. They add up to 1, and are 0 only for an unused column.
+  Matrix slopes{};   // A few, with a mean squared length of 1. There may be none.
+  bool ranked = false;
+  double frequency = 1;   // A factor on all.
+  double penalty = 0.02;  // λ, as a share of the waves' scatter.
+  double error = HUGE_VAL;
 };
 
-Relevance learn_relevance(const Transforms& transforms, const StandardSample& sample, bool hurried,
+struct PilotPlan {
+  Index waves, rounds;
+  bool tries_quicker;
+};
+
+// The sample's seen rows have the weight 1, and `standard` is all its rows in standard form.
+Relevance learn_relevance(const StandardSample& sample, const Matrix& standard,
+                          const SampledColumns& columns, RowVector shares, const PilotPlan& plan,
                           Random& random, Team& team);
 
 }  // namespace kforward

@@ -48,11 +48,18 @@ double beyond_chance(const Explained& found, double trials) {
 
 }  // namespace
 
-RowVector screen_inputs(const MatrixIn& ranks, const MatrixIn& targets, const Vector& weights,
-                        Team& team) {
-  const Index n = ranks.rows(), d = ranks.cols();
-  Matrix terms = transposed(side_by_side(Eigen::Map<const Matrix>(weights.data(), n, 1), targets));
-  scale_columns(terms, weights.data());
+RowVector screen_pairs(const StandardSample& sample, const BinnedRows& binned, Random& random,
+                       Team& team) {
+  constexpr Index kMostRows = 2048, kMostTargets = 4;
+  const Index n = std::min(sample.seen, kMostRows), m = sample.targets.cols();
+  Matrix targets = sample.targets.topRows(n);
+  if (sample.classes == 2) targets = std::sqrt(2.0) * select_columns(targets, {0});
+  if (m > kMostTargets) {
+    const Matrix mixture = random.normal(m, kMostTargets) / std::sqrt(double{kMostTargets});
+    targets = product(targets, mixture, Form::kPlain, team);
+  }
+  Matrix terms = transposed(side_by_side(Matrix::Map(sample.weights.data(), n, 1), targets));
+  scale_columns(terms, sample.weights.data());
 
   struct Column {
     Index index;
@@ -60,18 +67,15 @@ RowVector screen_inputs(const MatrixIn& ranks, const MatrixIn& targets, const Ve
     Explained alone;
   };
   std::vector<Column> columns;
-  RowVector scores(d);
-  for (Index j = 0; j < d; ++j) {
-    constexpr double kUpperQuartile = 0.8660254037844386;
+  for (const BinnedRows::Column& own : binned.columns) {
     Cells quartiles;
-    for (Index i = 0; i < n; ++i) {
-      const double rank = ranks(i, j) - 1e-9;  // Ties may lie on a border, give or take rounding.
-      quartiles.push_back(static_cast<std::uint8_t>((rank > -kUpperQuartile) + (rank > 0) +
-                                                    (rank > kUpperQuartile)));
-    }
+    for (Index i = 0; i < n; ++i)
+      quartiles.push_back(static_cast<std::uint8_t>(kQuartiles * own.bins.data()[i] / own.count()));
+    // A rare category has too few rows to show a pair, and a table may have hundreds.
+    const Index lowest = std::count(quartiles.begin(), quartiles.end(), 0);
+    if (own.count() == 2 && 10 * std::min(lowest, n - lowest) < n) continue;
     const Explained alone = explained_by(quartiles, terms);
-    scores[j] = beyond_chance(alone, static_cast<double>(d));
-    if (alone.freedom > 0) columns.push_back({j, std::move(quartiles), alone});
+    if (alone.freedom > 0) columns.push_back({own.place, std::move(quartiles), alone});
   }
 
   std::stable_sort(columns.begin(), columns.end(), [](const Column& a, const Column& b) {
@@ -96,6 +100,7 @@ RowVector screen_inputs(const MatrixIn& ranks, const MatrixIn& targets, const Ve
       gains(a, b) = beyond_chance(both, pairs);
     }
   });
+  RowVector scores = RowVector::Zero(sample.rows.cols());
   for (Index a = 0; a < paired; ++a) {
     for (Index b = 0; b < paired; ++b) scores[columns.data()[a].index] += gains(a, b) + gains(b, a);
   }

@@ -1,20 +1,16 @@
-// A first guess at which inputs matter, from the targets' means in the quartiles of each column and
-// of each pair of columns.
+// Finds inputs that matter only together, from the targets' means in the quartiles of each pair.
 //
-// Among many idle columns all rows are about equally far apart, so a kernel fits nothing, and its
-// slopes point nowhere. Counting does not suffer from that, and finds even two inputs that matter
-// only together.
+// A tree finds such a pair only if it happens to split on one of the two, which among many idle
+// columns it never does. Counting does not suffer from that.
 #pragma once
 
-#include "kforward/base/team.hpp"
-#include "kforward/base/types.hpp"
+#include "kforward/features/boosting.hpp"
 
 namespace kforward {
 
-// For each column, the squares that it explains, alone and in pairs, beyond what chance would give
-// the best of that many. `ranks` (n × d) is Transform::kRanks. The targets (n × m) have a weighted
-// mean of 0, and their variances add up to 1. The weights average 1.
-RowVector screen_inputs(const MatrixIn& ranks, const MatrixIn& targets, const Vector& weights,
-                        Team& team);
+// For each column, the squares that its pairs explain beyond what it does alone, and beyond what
+// chance would give the best of that many pairs.
+RowVector screen_pairs(const StandardSample& sample, const BinnedRows& binned, Random& random,
+                       Team& team);
 
 }  // namespace kforward

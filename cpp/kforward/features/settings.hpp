@@ -7,18 +7,20 @@
 namespace kforward {
 
 struct FeatureSettings {
-  enum class Nodes { kNone, kRandom, kRelevant, kEmbedding };
+  enum class Nodes { kNone, kRandom, kLearned, kEmbedding };
   enum class Arithmetic { kDouble, kSingle, kBytes };
 
   Nodes nodes = Nodes::kNone;
   Activation activation = Activation::kCosine;
   Arithmetic arithmetic = Arithmetic::kDouble;
   bool estimates_scale = false;  // Of the inputs, from the warm-up.
-  Index warmup = 512;            // The rows for a scale. Relevant nodes take four times as many.
+  Index warmup = 512;            // The rows for a scale. Learned nodes take more.
+  // The rest is for learned nodes.
+  Index layers = 1, layer_nodes = 0;  // With 0, the nodes follow the rows.
   // For a model that is one of several, and is soon replaced: the nodes are drawn less often during
   // the warm-up, and by a rougher measure of relevance.
   bool hurried = false;
-  Index seed = 0;  // Of relevant nodes.
+  Index seed = 0;
 };
 
 // The numbers that the caller has fixed.

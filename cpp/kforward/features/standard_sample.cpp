@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/linalg/matrices.hpp"
+#include "kforward/linalg/random.hpp"
 #include "kforward/stats/scaling.hpp"
 
 namespace kforward {
@@ -40,35 +41,88 @@ bool comes_class_by_class(const Matrix& classes) {
 // Each target counts alike, whatever its units, and no long tail takes over.
 Matrix standard_targets(const MatrixIn& targets, const Vector& weights) {
   Matrix repaired = without_outliers(targets);
-  Scaling::estimate(repaired, weights.data()).apply(repaired, repaired, 5.0);
+  Scaling::estimate(repaired, weights.data()).apply(repaired, repaired, 10.0);
   return repaired;
+}
+
+Index unseen_count(Index size) {
+  return size < kFewestSampleRows ? 0 : std::min<Index>(size / 7, 1024);
+}
+
+// Each column's sum of steps from row to row.
+RowVector path_lengths(const MatrixIn& rows) {
+  RowVector lengths = RowVector::Zero(rows.cols());
+  for (Index i = 1; i < rows.rows(); ++i) {
+    for (Index j = 0; j < rows.cols(); ++j) lengths[j] += std::abs(rows(i, j) - rows(i - 1, j));
+  }
+  return lengths;
+}
+
+Selection shuffled(Index size) {
+  Selection order = after_first(size, {});
+  Random(2).shuffle(order);
+  return order;
 }
 
 }  // namespace
 
-RowVector varying_columns(const MatrixIn& values) {
-  RowVector varies = RowVector::Zero(values.cols());
-  for (Index i = 1; i < values.rows(); ++i) {
-    for (Index j = 0; j < values.cols(); ++j)
-      varies[j] = values(i, j) != values(0, j) ? 1.0 : varies[j];
-  }
-  return varies;
+Selection StandardSample::unseen_among(Index size) {
+  const Selection order = shuffled(size);
+  return {order.end() - unseen_count(size), order.end()};
 }
 
-std::optional<StandardSample> StandardSample::of(const Batch& sample, bool classifier, bool last) {
-  if (sample.size() < kFewestSampleRows || varying_columns(sample.rows).sum() == 0)
-    return std::nullopt;
-  Vector weights = Vector::Map(sample.weights, sample.size());
-  weights /= weights.sum() / static_cast<double>(sample.size());
-  Matrix targets =
-      classifier ? classes_by_arrival(sample.targets) : standard_targets(sample.targets, weights);
-  if (classifier && last && comes_class_by_class(targets)) return std::nullopt;
-  const ColumnMoments moments(targets, weights.data());
+StandardSample::StandardSample(const Batch& sample, bool classifier, bool last)
+    : weights(sample.size()), seen(sample.size() - unseen_count(sample.size())) {
+  const Selection order = shuffled(sample.size());
+  rows = select_rows(sample.rows, order);
+  for (Index i = 0; i < size(); ++i) weights[i] = sample.weights[order.data()[i]];
+  weights /= weights.sum() / static_cast<double>(size());
+  const RowVector ordered = path_lengths(sample.rows);
+  drifts = path_lengths(rows);
+  for (Index j = 0; j < drifts.size(); ++j) drifts[j] = ordered[j] < 0.25 * drifts[j];
+  if (unseen() == 0) return;
+  Matrix own = classifier ? classes_by_arrival(sample.targets) : Matrix(sample.targets);
+  if (classifier) classes = own.cols();
+  if (classifier && last && comes_class_by_class(own)) return;
+  own = select_rows(own, order);
+  if (!classifier) own = standard_targets(own, weights);
+  const ColumnMoments moments(own, weights.data());
   // Either the targets are constant, or the rows that differ have next to no weight.
-  if (moments.variance.sum() < 1e-12) return std::nullopt;
-  add_to_rows(targets, moments.mean.data(), -1);
-  targets /= std::sqrt(moments.variance.sum());
-  return StandardSample{sample.rows, std::move(targets), std::move(weights)};
+  if (moments.variance.sum() < 1e-12) return;
+  add_to_rows(own, moments.mean.data(), -1);
+  targets = own / std::sqrt(moments.variance.sum());
+}
+
+StandardSample StandardSample::evened(Index most) const {
+  StandardSample even;
+  even.seen = std::min(seen, most);
+  const double step = weights.head(seen).sum() / static_cast<double>(even.seen);
+  Selection places;
+  double reached = weights[0];
+  for (Index i = 0, row = 0; i < even.seen; ++i) {
+    while (reached < (static_cast<double>(i) + 0.48712) * step && row + 1 < seen)
+      reached += weights[++row];
+    places.push_back(row);
+  }
+  for (Index row = seen; row < size(); ++row) places.push_back(row);
+  even.rows = select_rows(rows, places);
+  even.targets = select_rows(targets, places);
+  even.weights = Vector::Ones(even.size());
+  even.weights.tail(unseen()) = weights.tail(unseen());
+  return even;
+}
+
+double StandardSample::error_of(const MatrixIn& predictions) const {
+  Matrix misses = targets.bottomRows(unseen());
+  const Vector squares = row_squares(misses), own = weights.tail(unseen());
+  add_scaled(misses, predictions, -1);
+  return (row_squares(misses).dot(own) + 1e-9) / (squares.dot(own) + 1e-9);
+}
+
+double StandardSample::error_of(const Ridge& ridge, const MatrixIn& features, Team& team) const {
+  Matrix predictions = product(features, ridge.coefficients(team), Form::kPlain, team);
+  add_to_rows(predictions, ridge.intercept(team).data());
+  return error_of(predictions);
 }
 
 }  // namespace kforward

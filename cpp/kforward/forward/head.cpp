@@ -26,7 +26,7 @@ Head::Head(const RidgeState::Settings& ridge, const KSettings& k, Index features
 void Head::allow_rest() {
   const RidgeState::Settings& own = state_.settings();
   std::optional<Index> rows;
-  if (own.raw && own.forgetting == 1)
+  if (own.rests && own.forgetting == 1)
     rows = std::max<Index>(256, own.alpha->chooses() ? 0 : 4 * state_.features());
   hedge_.rest_from(rows);
 }
@@ -36,8 +36,9 @@ Head::AnyKRule Head::make_rule(const KSettings& k, Index features) {
   return KRule(k);
 }
 
-void Head::restart() {
-  state_.restart();
+void Head::restart(const RidgeState::Settings& ridge, Index features) {
+  state_.restart(ridge, features);
+  allow_rest();
   rule_ = make_rule(rule().settings(), state_.features());
   if (!hedge_paused_) hedge_.restart();
 }
@@ -178,7 +179,8 @@ LinearPredictor Head::linear_predictor(const Matrix* lookahead, Team& team) cons
     if (s > 0) add_scaled(theta, mean, 1);
     mean = std::move(theta);
   }
-  return {std::move(mean), std::move(centre), std::move(baseline), state_.sparse_columns()};
+  return {std::move(mean), std::move(centre), std::move(baseline), state_.sparse_columns(),
+          state_.settings().bytes.scale};
 }
 
 Matrix Head::variance(const MatrixIn& rows, bool noisy, Team& team) const {

@@ -21,7 +21,7 @@ class Head {
  public:
   Head(const RidgeState::Settings& ridge, const KSettings& k, Index features, Index targets);
   // Forgets every row, but a hedge that is paused stays as it is.
-  void restart();
+  void restart(const RidgeState::Settings& ridge, Index features);
 
   // Takes the rows `batch_size` at a time: predicts them into `predictions` (n × m) and `ks` (n),
   // and then learns them. Call state().prepare() first.
@@ -37,7 +37,10 @@ class Head {
 
   // While the hedge is paused, learn() leaves it alone.
   void pause_hedge(bool paused) { hedge_paused_ = paused; }
-  void prefer_ridge() { hedge_.prefer_ridge(std::llround(state_.rows())); }
+  // `elsewhere` are rows that it has not learned, but that its nodes have.
+  void prefer_ridge(Index elsewhere) {
+    hedge_.prefer_ridge(elsewhere + std::llround(state_.rows()));
+  }
   // Reweights the candidates by what they forecast for a row, however long ago.
   void reweight(const ForecastRecord<const double>& record, const Batch& row);
 

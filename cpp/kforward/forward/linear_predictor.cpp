@@ -1,6 +1,8 @@
 #include "kforward/forward/linear_predictor.hpp"
 
 #include "kforward/kernels/linear.hpp"
+#include "kforward/kernels/nodes.hpp"
+#include "kforward/kernels/steps.hpp"
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 
@@ -14,12 +16,47 @@ constexpr double kLargestSquares = 1e-10 * kLargestValue * kLargestValue;
 }  // namespace
 
 LinearPredictor::LinearPredictor(Matrix theta, Matrix centre, Matrix baseline,
-                                 SparseColumns columns)
+                                 SparseColumns columns, std::shared_ptr<const ByteScale> scale)
     : theta_(std::move(theta)),
       transposed_(transposed(theta_)),
       centre_(std::move(centre)),
       baseline_(std::move(baseline)),
-      columns_(std::move(columns)) {}
+      columns_(std::move(columns)),
+      scale_(std::move(scale)) {
+  if (!scale_) return;
+  const Index nodes = scale_->steps.size();
+  byte_weights_ = transposed_.leftCols(nodes);
+  byte_offsets_ = baseline_;
+  for (Index t = 0; t < theta_.cols(); ++t) {
+    byte_offsets_(0, t) += kernels::dot(&transposed_(t, 0), scale_->zeros.data(), nodes) -
+                           kernels::dot(&transposed_(t, 0), centre_.data(), nodes);
+  }
+  scale_columns(byte_weights_, scale_->steps.data());
+}
+
+void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, MatrixMap out,
+                              Scratch& scratch, Team& team) const {
+  const Index count = scale_->steps.size(), m = out.cols(), n = out.rows();
+  const kernels::LinearMap direct{centre_.data() + count,
+                                  kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
+                                  byte_offsets_.data()};
+  for (Index i = 0; inputs.cols() == 0 && i < n; ++i) std::copy_n(direct.baseline, m, &out(i, 0));
+  if (inputs.cols() > 0)
+    kernels::apply_linear(direct, kernels::block_of(inputs), kernels::block_of(out));
+  if (scale_->has_leaves()) {
+    kernels::add_leaf_rows(kernels::block_of(nodes),
+                           kernels::block_of(theta_).middle_rows(0, count), kernels::block_of(out));
+  } else if (m <= kMostFusedTargets || n <= 4) {
+    kernels::add_byte_dots(kernels::block_of(nodes), kernels::block_of(byte_weights_),
+                           kernels::block_of(out));
+  } else {
+    MatrixMap widened = scratch.matrix(n, count);
+    widened.setZero();
+    for (Index i = 0; i < n; ++i)
+      kernels::add_bytes(kernels::block_of(nodes).row(i), count, 1, &widened(i, 0));
+    add_product(out, widened, byte_weights_, Form::kTransposeRight, 1.0, team);
+  }
+}
 
 Index LinearPredictor::block_rows(const Rows& rows) const {
   if (goes_by_entries(rows)) return std::max<Index>(256, 16384 / theta_.cols());

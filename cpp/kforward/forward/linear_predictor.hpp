@@ -4,17 +4,22 @@
 
 #include "kforward/linalg/linalg.hpp"
 #include "kforward/linalg/rows.hpp"
+#include "kforward/ridge/byte_sums.hpp"
 #include "kforward/ridge/sparse_columns.hpp"
 
 namespace kforward {
 
 class LinearPredictor {
  public:
-  // θ is d × m, and the next two are one row each. `columns` are for sparse rows.
-  LinearPredictor(Matrix theta, Matrix centre, Matrix baseline, SparseColumns columns);
+  // θ is d × m, and the next two are one row each. `columns` are for sparse rows, and any `scale`
+  // for nodes that are bytes.
+  LinearPredictor(Matrix theta, Matrix centre, Matrix baseline, SparseColumns columns,
+                  std::shared_ptr<const ByteScale> scale);
 
   // Returns false if a value may be NaN, infinite or beyond kLargestValue.
   bool predict(const Rows& rows, MatrixMap out, Scratch& scratch, Team& team) const;
+  void predict(const BytesIn& nodes, const MatrixIn& inputs, MatrixMap out, Scratch& scratch,
+               Team& team) const;
   // The rows to take at once.
   Index block_rows(const Rows& rows) const;
 
@@ -26,6 +31,9 @@ class LinearPredictor {
 
   Matrix theta_, transposed_, centre_, baseline_;
   SparseColumns columns_;
+  std::shared_ptr<const ByteScale> scale_;
+  // The prediction is offsets + bytes·weightsᵀ + the part of the inputs.
+  Matrix byte_weights_, byte_offsets_;
 };
 
 }  // namespace kforward

@@ -2,6 +2,7 @@
 
 #include "kforward/kernels/elementwise.hpp"
 #include "kforward/kernels/pack.hpp"
+#include "kforward/kernels/vectors.hpp"
 
 namespace kforward::kernels {
 
@@ -83,6 +84,16 @@ void add_column_sums(ByteBlock bytes, double sign, double* sums, double* squares
 
 void add_bytes(const std::int8_t* bytes, Index count, double factor, double* to) {
   for (Index j = 0; j < count; ++j) to[j] += factor * bytes[j];
+}
+
+void add_byte_dots(ByteBlock bytes, BlockIn weights, BlockOut out) {
+  Workspace<double> memory(bytes.cols + weights.rows);
+  double *const widened = memory.data(), *const sums = widened + bytes.cols;
+  for (Index i = 0; i < bytes.rows; ++i) {
+    std::copy_n(bytes.row(i), bytes.cols, widened);
+    dots(sums, widened, weights);
+    for (Index t = 0; t < out.cols; ++t) out(i, t) += sums[t];
+  }
 }
 
 void centre_sums(double* row, Index count, double a, const double* as, double b, const double* bs,

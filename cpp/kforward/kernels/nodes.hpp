@@ -40,6 +40,8 @@ void look_up(const NodeStrip& strip, const NodeStrip::Sums& sums, const float* u
 void add_column_sums(ByteBlock bytes, double sign, double* sums, double* squares);
 // to += factor·bytes
 void add_bytes(const std::int8_t* bytes, Index count, double factor, double* to);
+// out += bytes·weightsᵀ
+void add_byte_dots(ByteBlock bytes, BlockIn weights, BlockOut out);
 // row = (row − a·as)·(b·bs) + c·cs
 void centre_sums(double* row, Index count, double a, const double* as, double b, const double* bs,
                  double c, const double* cs);

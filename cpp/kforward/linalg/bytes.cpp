@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/steps.hpp"
 
 namespace kforward {
 namespace {
@@ -103,6 +104,46 @@ void ByteSquares::add(const BytesIn& rows, int sign, Team& team) {
       for (Index strip = top / kTileColumns; strip < strips(); ++strip) {
         left.add_product(top, std::min(top + kHeight, (strip + 1) * kTileColumns), right, strip,
                          words_.data() + start_of(strip) + top * kTileColumns);
+      }
+    });
+  }
+}
+
+// A leaf's row of the sums is the sum of the rows that reach it, so a row costs an addition of
+// bytes for each tree, where a product has one for each leaf.
+void ByteSquares::add_leaves(const BytesIn& rows, Index leaves, int sign, Team& team) {
+  constexpr Index kCountable = 255;                              // By a byte.
+  constexpr Index kRowsAtOnce = 5 * kCountable, kColumns = 384;  // They stay in the L2 cache.
+  const Index side = strips() * kTileColumns;
+  for (Index first = 0; first < rows.rows(); first += kRowsAtOnce) {
+    const Index count = std::min(kRowsAtOnce, rows.rows() - first);
+    const kernels::ByteBlock all = kernels::block_of(rows).middle_rows(first, count);
+    make_room(count);
+    const double flops = 0.1 * static_cast<double>(count * side * all.cols);
+    team.run((side + kColumns - 1) / kColumns, flops, [&](Index task) {
+      const Index left = task * kColumns, width = std::min(kColumns, side - left);
+      const Index trees = std::min(all.cols, (left + width + leaves - 1) / leaves);
+      ByteMatrix nodes = ByteMatrix::Zero(count, width), counts;
+      for (Index i = 0; i < count; ++i) {
+        for (Index tree = left / leaves; tree < trees; ++tree) {
+          const Index j = tree * leaves + all(i, tree) - left;
+          if (j >= 0 && j < width) nodes(i, j) = 1;
+        }
+      }
+      for (Index tree = 0; tree < trees; ++tree) {
+        for (Index at = 0, top = tree * leaves; at < count; at += kCountable) {
+          const Index some = std::min(kCountable, count - at);
+          counts.setZero(leaves, width);
+          kernels::count_by_leaf(kernels::block_of(nodes).middle_rows(at, some),
+                                 all.part(at, tree, some, 1), kernels::block_of(counts));
+          for (Index j = 0; j < width; j += kTileColumns) {
+            const Index height = std::min(leaves, left + j + kTileColumns - top);
+            if (height > 0) {
+              kernels::add_counts(kernels::block_of(counts).part(0, j, height, kTileColumns), sign,
+                                  words_.data() + place_of(top, left + j));
+            }
+          }
+        }
       }
     });
   }

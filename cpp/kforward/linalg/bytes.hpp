@@ -71,6 +71,8 @@ class ByteSquares {
 
   // With a `sign` of −1, takes the rows away. If it throws, the sums are spoiled.
   void add(const BytesIn& rows, int sign, Team& team);
+  // The same for rows of 0s and 1s, each given as the place of the 1 in every run of `leaves`.
+  void add_leaves(const BytesIn& rows, Index leaves, int sign, Team& team);
   void add(const ByteSquares& other);
 
   // Rows [0, out.rows()) of the strip's columns, which reach down to its diagonal block.

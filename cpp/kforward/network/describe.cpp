@@ -34,16 +34,29 @@ Matrix describe_head(const Head& head, const std::string& name, const Matrix& pr
   return mean;
 }
 
+// Every head is shown as wide as the widest, with zeros for the nodes that it lacks.
+Selection padded_places(const FeatureMap& map, Index head) {
+  const FeatureMap::Shape shape = map.shape(head);
+  Index widest = 0;
+  for (Index h = 0; h < map.heads(); ++h) widest = std::max(widest, map.shape(h).nodes);
+  Selection places = after_first(shape.width(), {});
+  places.insert(places.begin() + shape.nodes, static_cast<std::size_t>(widest - shape.nodes), -1);
+  return places;
+}
+
 }  // namespace
 
 Description Model::describe(const std::string& name, const Call& call) const {
-  if (name == "layers" || name == "relevant_layers" || name == "input_scale")
+  if (name == "layers" || name == "input_shares" || name == "input_scale")
     return pipeline_.map().describe(name);
   if (name == "head_weights")
     return {RowVector(pipeline_.weights().factors() / static_cast<double>(head_count()))};
   Description parts;
-  for (Index h = 0; h < head_count(); ++h)
-    parts.push_back(describe_head(pipeline_.head(h), name, pipeline_.prior(), call.team));
+  for (Index h = 0; h < head_count(); ++h) {
+    Matrix& own =
+        parts.emplace_back(describe_head(pipeline_.head(h), name, pipeline_.prior(), call.team));
+    if (name == "coefficients") own = select_rows(own, padded_places(pipeline_.map(), h));
+  }
   return parts;
 }
 
@@ -51,8 +64,11 @@ Matrix Model::learning_rate(Index head, const Rows* batch, Team& team) const {
   require(head >= 0 && head < head_count(), "The model has no such head.");
   const Head& own = pipeline_.head(head);
   own.state().solve(team);
-  if (!batch) return own.learning_rate(nullptr, team);
-  return own.learning_rate(pipeline_.features(*batch, team).data() + head, team);
+  const Matrix rate = batch
+                          ? own.learning_rate(pipeline_.features(*batch, team).data() + head, team)
+                          : own.learning_rate(nullptr, team);
+  const Selection places = padded_places(pipeline_.map(), head);
+  return select_columns(select_rows(rate, places), places);
 }
 
 }  // namespace kforward

@@ -6,6 +6,9 @@
 //     e = mean((y − xᵀθ)²) / (1 − df/n)²,    df = d − λ·trace(η†), plus 1 for an intercept.
 //
 // So rows that were summed, merged or unlearned count exactly as rows that were predicted first.
+// Nodes that were fitted to the same rows make e too hopeful. That optimism is measured once, on
+// rows that the nodes never saw, and fades as later rows outweigh the nodes' own.
+//
 // Heads share a part of their errors, the noise at least. If that part is ρ·min(e) and the rest are
 // independent, the best weights are in proportion to 1 / (e − ρ·min(e)).
 //
@@ -16,6 +19,17 @@
 #include "kforward/forward/head.hpp"
 
 namespace kforward {
+
+struct Optimism {
+  double factor(Index head, const Ridge& ridge) const;  // On that head's e.
+  void archive(Archive archive, Index heads);
+
+  // For each head, its squared residuals on the unseen rows over those on all rows, relative to the
+  // least such ratio. It is empty if they have not been measured.
+  RowVector ratios;
+  double rows = 0;  // That the heads had learned then.
+  double age = 0;   // The rows since, under forgetting.
+};
 
 class HeadWeights {
  public:
@@ -29,16 +43,22 @@ class HeadWeights {
 
   // Whether update() has anything to do.
   bool can_change() const { return by_error_ && (classifier_ || factors_.size() > 1); }
-  // About d³ flops for each head. If it throws, the weights are as they were.
-  void update(const std::vector<Head>& heads, Team& team);
+  // Up to d³ flops for each head. If it throws, the weights are as they were.
+  void update(const std::vector<Head>& heads, const Optimism& optimism, Team& team);
+  // Just after an update with no optimism: finds it from each head's mean squared residual on the
+  // unseen rows, and weighs the heads again.
+  Optimism correct(const std::vector<Head>& heads, const RowVector& unseen);
 
   void archive(Archive archive);
 
  private:
+  void weigh(const std::vector<Head>& heads, const Optimism& optimism);
+
   bool by_error_ = false;
   bool classifier_ = false;
   RowVector factors_;
   double brier_ = 1;
+  RowVector residuals_, errors_;  // Of the latest update: mean((y − xᵀθ)²), and e.
 };
 
 // The heads of a model, and what each counts for in their mean.

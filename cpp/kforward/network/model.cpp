@@ -3,17 +3,9 @@
 #include <algorithm>
 
 #include "kforward/linalg/matrices.hpp"
-#include "kforward/linalg/random.hpp"
-#include "kforward/stats/outliers.hpp"
 
 namespace kforward {
 namespace {
-
-Index weighted_rows(const Stream& stream, Index first, Index last) {
-  if (!stream.weights) return last - first;
-  return std::count_if(stream.weights + first, stream.weights + last,
-                       [](double w) { return w > 0; });
-}
 
 // Whether unlearning took the scaled inputs' variances far from 1. A column that is often 0, such
 // as a rare pixel, always owes its scale to a few rows, so it counts only toward the total.
@@ -47,32 +39,40 @@ Model::~Model() = default;
 
 // A hedge could only score forecasts made under a λ that is then replaced. And at the λ that suits
 // all the rows, the forward term has nothing to add. Only automatic forgetting needs scores.
-// learn() returns whether it has chosen λ itself.
-template <class Learn>
-void Model::learn_as_fit(Team& team, const Learn& learn) {
-  const bool is_ridge = chooses_alpha() && settings().head.forgetting.has_value();
-  pipeline_.pause_hedges(is_ridge);
-  const bool has_chosen = learn();  // If it throws, the caller drops the model.
+// Bytes are chosen for their sums, which a hedge would rule out.
+bool Model::fits_as_ridge() const {
+  const bool has_bytes = settings().features.arithmetic == FeatureSettings::Arithmetic::kBytes;
+  return (reviews_fit_at_end() || has_bytes) && settings().head.forgetting.has_value();
+}
+
+// If the learning between these two throws, the caller drops the model.
+void Model::begin_fit() { pipeline_.pause_hedges(fits_as_ridge()); }
+
+void Model::end_fit(bool has_reviewed, Team& team) {
   pipeline_.pause_hedges(false);
-  if (is_ridge) pipeline_.prefer_ridge();
-  if (chooses_alpha() && !has_chosen) pipeline_.review(team);
+  if (fits_as_ridge()) pipeline_.prefer_ridge();
+  if (reviews_fit_at_end() && !has_reviewed) pipeline_.review(team);
 }
 
 void Model::fit(const Stream& stream, const Call& call) {
-  const Index total = stream.rows.rows(), weighted = weighted_rows(stream, 0, total);
-  if (warmup_.active() && weighted >= warmup_.length()) {
-    fit_map(stream, warmup_.length(), true, call.team);
+  const Index total = stream.rows.rows(), weighted = stream.weighted(0, total);
+  Copied unseen;
+  if (warmup_.active() && weighted >= pipeline_.map().fewest_final_rows()) {
     end_warmup(call.team);
-    pipeline_.restart(call.team);
+    unseen = fit_map(stream, std::min(weighted, pipeline_.map().sample_rows()),
+                     FeatureMap::Sample::kWhole, call.team);
   }
-  learn_as_fit(call.team, [&] {
-    if (weighted == 0 || !pipeline_.prefers_rows(total))
-      return learn_stream(stream, {}, true, call);
+  begin_fit();
+  bool has_reviewed = false;
+  if (weighted == 0 || !pipeline_.prefers_rows(total)) {
+    has_reviewed = learn_stream(stream, {}, true, call);
+  } else {
     Scratch all;
     pipeline_.hold(read(stream, 0, total, all), call.team);
     rows_seen_ += total;
-    return false;
-  });
+  }
+  end_fit(has_reviewed, call.team);
+  pipeline_.audit(unseen.batch(), call.team);
 }
 
 void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call) {
@@ -85,7 +85,10 @@ bool Model::learn_stream(const Stream& stream, const Outputs& outputs, bool choo
   const Index total = stream.rows.rows();
   Span span{stream, 0, total, batch_rows(total), chooses_at_end};
   pipeline_.note_lone_row(total == 1);
-  if (warmup_.active()) span.first = warm_up(span, outputs, call);
+  if (warmup_.active()) {
+    span.first = warm_up(span, outputs, call);
+    if (chooses_at_end && warmup_.size() > 0 && pipeline_.map().learns_from_targets()) return true;
+  }
   return learn_span(span, outputs, call);
 }
 
@@ -117,7 +120,7 @@ bool Model::learn_span(const Span& span, const Outputs& outputs, const Call& cal
         pipeline_.sum_bytes(read(span.stream, rest.first, count), 1, team);
         rows_seen_ += count;
       } else if (may_sum && pipeline_.prefers_sums(rest.size())) {
-        const bool ends_fit = span.chooses_at_end && chooses_alpha() && !warmup_.active();
+        const bool ends_fit = span.chooses_at_end && reviews_fit_at_end() && !warmup_.active();
         may_sum = learn_by_summing(rest, reviews || ends_fit, team);
         if (may_sum && ends_fit) return true;
         count = may_sum ? rest.size() : 0;
@@ -154,11 +157,12 @@ Batch Model::read(const Stream& stream, Index first, Index count, Scratch& rows)
 
 // The row of the stream after which the pipeline is reviewed, or one beyond the span. It ends the
 // batch that reaches a point of the schedule. A review that no prediction uses, and that this span
-// will replace, is left out.
+// will replace, is left out. So are those between the fits of learned nodes, which review.
 Index Model::next_review(const Span& span, bool predicts) const {
   // With λ given, a fit must be the same as a stream, and so must weigh its heads at the same rows.
+  if (warmup_.active() && pipeline_.map().learns_from_targets()) return span.last + 1;
   const bool weighs = pipeline_.weights().can_change();
-  if (chooses_alpha() ? span.chooses_at_end && !predicts : !weighs) return span.last + 1;
+  if (reviews_fit_at_end() ? span.chooses_at_end && !predicts : !weighs) return span.last + 1;
   const std::optional<double> forgetting = settings().head.forgetting;
   const Schedule schedule(pipeline_.width(), forgetting.value_or(1), weighs && forgetting != 1,
                           settings().head.alpha.rule == AlphaSettings::Rule::kSized);
@@ -262,154 +266,43 @@ void Model::learn_late(const Stream& row, const double* record, const Call& call
   finish();
 }
 
-// The warm-up.
-
-// To this many rows of positive weight: the first, or a shuffled draw from the `whole` stream.
-void Model::fit_map(const Stream& stream, Index count, bool whole, Team& team) {
-  if (count == 0) return;
-  const Index total = whole ? weighted_rows(stream, 0, stream.rows.rows()) : count;
-  Selection order = after_first(count, {});
-  if (whole) Random(1).shuffle(order);
-  Matrix x(count, features()), y(count, targets()), weights(count, 1);
-  Index row = 0, passed = 0;
-  const Index* at = order.data();
-  for (const Index place : sample_places(total, count)) {
-    for (; passed <= place; ++row) passed += weighted_rows(stream, row, row + 1);
-    const Batch own = read(stream, row - 1, 1);
-    std::copy_n(own.rows.data(), x.cols(), &x(*at, 0));
-    std::copy_n(own.targets.data(), y.cols(), &y(*at, 0));
-    weights(*at++, 0) = *own.weights;
-  }
-  pipeline_.change_map().fit({without_outliers(x), y, weights.data()}, team);
-}
-
-// Returns the first row after it.
-Index Model::warm_up(Span span, const Outputs& outputs, const Call& call) {
-  const Index total = span.last;
-  const auto batch_end = [&](Index first) { return std::min(total, first + span.batch_size); };
-  // Under forgetting, rows of weight 0 age those before them, so a replay needs them too.
-  constexpr Index kMostLengths = 16;
-  const auto must_hold = [&](Index before) {
-    return settings().head.forgetting != 1 && before > 0 &&
-           before / kMostLengths < warmup_.length();
-  };
-  for (; warmup_.active() && span.first < total; span.first = span.last) {
-    if (span.first > 0) call.team.poll();
-    // Unless predictions are wanted, only the last map of this call matters.
-    Index wanted = (outputs.any() ? warmup_.next_point() : warmup_.length()) - warmup_.weighted();
-    for (span.last = span.first; wanted > 0 && span.last < total;
-         span.last = batch_end(span.last)) {
-      const Index found = weighted_rows(span.stream, span.last, batch_end(span.last));
-      if (found == 0 && !must_hold(warmup_.size() + span.size())) break;
-      wanted -= found;
-    }
-    if (span.size() > 0) {
-      learn_and_hold(span, outputs, call);
-    } else {
-      span.last = batch_end(span.first);
-      skip(span, outputs.from(span.first, targets(), head_count()), call);
-    }
-  }
-  return span.first;
-}
-
-void Model::skip(const Span& span, const Outputs& outputs, const Call& call) {
-  if (outputs.any()) {
-    const Rows rows(span.size(), features(),
-                    span.stream.rows.view(span.first, span.size(), rows_).data());
-    predict(rows, {span.size() == 1, &rows}, outputs, call);
-  }
-  for (Index i = 0; outputs.ks && i < span.size() * head_count(); ++i)
-    outputs.ks[i] = pipeline_.head(i % head_count()).k();
-  warmup_.skip(span.size());
-  rows_seen_ += span.size();
-}
-
-void Model::learn_and_hold(const Span& span, const Outputs& outputs, const Call& call) {
-  // A fit's map waits for its last row of positive weight.
-  const Index weighted = warmup_.weighted() + weighted_rows(span.stream, span.first, span.last);
-  const bool refits = span.chooses_at_end
-                          ? weighted_rows(span.stream, span.last, span.stream.rows.rows()) == 0
-                          : weighted >= warmup_.next_point();
-  // The heads and the held rows must agree, so this work is either short or undoable.
-  std::optional<Model> before;
-  if (pipeline_.can_fail() || refits || next_review(span, true) <= span.last ||
-      pipeline_.flops(span.size(), span.batch_size) > Team::kLongestHold) {
-    before = *this;
-  }
-  const Team::Hold hold(call.team, !before);
-  try {
-    if (outputs.any() || !refits) learn_span(span, outputs, call);
-    warmup_.hold(read(span.stream, span.first, span.size()), span.batch_size);
-    if (refits) replay_warmup(span.chooses_at_end, call);
-  } catch (...) {
-    if (before) *this = *before;
-    throw;
-  }
-}
-
-void Model::replay_warmup(bool chooses_at_end, const Call& call) {
-  const Matrix x = warmup_.rows(), y = warmup_.targets(), weights = warmup_.weights();
-  warmup_.set_whole(chooses_at_end);
-  const Rows all(x.rows(), x.cols(), x.data()), answers(y.rows(), y.cols(), y.data());
-  const Index count = chooses_at_end ? warmup_.weighted() : warmup_.last_point();
-  fit_map({all, answers, weights.data()}, count, chooses_at_end, call.team);
-  pipeline_.restart(call.team);
-  rows_seen_ = warmup_.skipped();
-  // Each run of equal batches is one span.
-  for (Index first = 0, last = 0; first < x.rows(); first = last) {
-    const Index batch_size = warmup_.batch_size(first);
-    while (last < x.rows() && warmup_.batch_size(last) == batch_size) last += batch_size;
-    const Rows rows(last - first, x.cols(), &x(first, 0)),
-        outcomes(last - first, y.cols(), &y(first, 0));
-    learn_span(
-        {{rows, outcomes, weights.data() + first}, 0, last - first, batch_size, chooses_at_end}, {},
-        call);
-  }
-  if (warmup_.weighted() >= warmup_.length()) end_warmup(call.team);
-}
-
-void Model::end_warmup(Team& team) {
-  warmup_.finish();
-  pipeline_.allow_held_rows(false, team);
-}
-
 // Other changes.
 
 void Model::restart() {
+  refit_.value.reset();
   warmup_.restart();
-  Team alone;
-  pipeline_.restart(alone);
+  pipeline_.restart();
   rows_seen_ = 0;
 }
 
-void Model::share_layers(const Model& other, Team& team) {
-  require(rows_seen_ == 0 && other.settings().features.nodes == settings().features.nodes &&
-              other.features() == features() && other.head_count() == head_count() &&
-              other.pipeline_.width() == pipeline_.width(),
-          "Only a new network of the same shape can share layers.");
-  pipeline_.change_map().adopt(other.pipeline_.map());
-  end_warmup(team);
-  pipeline_.restart(team);
+void Model::archive_nodes(Archive archive) {
+  require(!archive.loading() || rows_seen_ == 0, "Only a new network can take another's nodes.");
+  if (Team alone; archive.loading()) end_warmup(alone);
+  pipeline_.archive_map(archive, true);
+  if (archive.loading() && pipeline_.map().learns_from_targets() && settings().head.forgetting)
+    pipeline_.prefer_ridge(pipeline_.map().sample_rows());
 }
 
 void Model::select_features(const Selection& places, Team& team) {
+  refit_.value.reset();
   pipeline_.select_features(places, team);
   warmup_.select_features(places);
 }
 
 void Model::select_targets(const Selection& selection) {
+  refit_.value.reset();
   pipeline_.select_targets(selection);
   warmup_.select_targets(selection);
 }
 
 void Model::merge(const Model& other, Team& team) {
-  require(!warming_up() && !other.warming_up(), "These models cannot be merged.");
+  if (warming_up()) end_warmup(team);
   pipeline_.merge(other.pipeline_, team);
   rows_seen_ += other.rows_seen_;
 }
 
 Selection Model::unlearn(const Stream& stream, const Call& call) {
+  refit_.value.reset();
   const Index total = stream.rows.rows(), step = pipeline_.block_rows();
   if (total >= rows_seen_) {
     throw std::invalid_argument(
@@ -420,7 +313,7 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   const RowVector counts_before = pipeline_.class_counts();
   const Vector variances_before = input_variances(call.team);
   // With no other rows, the scale's centre less the new mean would give these back.
-  if (variances_before.size() > 0 &&
+  if (variances_before.size() > 0 && !pipeline_.map().learns_from_targets() &&
       rows_seen_ - warmup_.skipped() == pipeline_.map().warmup_rows())
     throw_rows_set_the_scale();
   Vector zeros = Vector::Zero(features());
@@ -436,10 +329,9 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   if (!replays) {
     pipeline_.prefer_ridge();
   } else if (warmup_.is_whole()) {
-    learn_as_fit(call.team, [&] {
-      replay_warmup(true, call);
-      return false;
-    });
+    begin_fit();
+    replay_warmup(true, call);
+    end_fit(learns_nodes(), call.team);
   } else {
     replay_warmup(false, call);
   }
@@ -474,11 +366,9 @@ Vector Model::input_variances(Team& team) const {
 // During the warm-up it only drops the held rows, and the caller replays the rest.
 void Model::unlearn_block(const Batch& block, Team& team) {
   if (!warmup_.active()) {
-    require(
-        !pipeline_.map().keeps_any_of(select_rows(block.rows, block.weighted()), team),
-        "Cannot unlearn these rows: the network's relevant nodes are centred on one of them, or "
-        "rank a column by its value, and would keep it. Fit a new model without them, or use "
-        "random nodes.");
+    require(!pipeline_.map().keeps_any_of(select_rows(block.rows, block.weighted()), team),
+            "Cannot unlearn these rows: the network's nodes are centred on one of them, or "
+            "rank a column by its value, and would keep it. Fit a new model without them.");
     warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
     pipeline_.unlearn(block, team);
     rows_seen_ -= block.size();

@@ -39,15 +39,17 @@ class Model final : public Copyable<Model> {
   // These leave the model spoiled if they throw, so call them on a copy. The first takes only the
   // settings that may change mid-stream.
   void configure(const ModelSettings& settings, const Call& call) {
+    refit_.value.reset();
     pipeline_.configure(settings, call.team);
   }
+  // Their feature maps must be the same, and are final from then on.
   void merge(const Model& other, Team& team);
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
 
-  // For a new model of the same settings: takes what the other's warm-up has fixed as final, so
-  // that all such models can merge.
-  void share_layers(const Model& other, Team& team);
+  // What the warm-up has fixed so far. A new model of the same settings that loads it takes it as
+  // final, so that all such models can merge.
+  void archive_nodes(Archive archive);
   // A place of −1 is a new input, which has been 0 in every row so far. So must those that are left
   // out have been. A network can only append.
   void select_features(const Selection& places, Team& team);
@@ -95,16 +97,36 @@ class Model final : public Copyable<Model> {
     bool chooses_at_end;  // Whether the caller will choose λ, so that no earlier choice is needed.
   };
 
+  class Refit;
+  struct Copied {
+    Batch batch() const { return {rows, targets, weights.data()}; }
+
+    Matrix rows, targets, weights;
+  };
+
+  struct MapFit {
+    FeatureMap::Fitting fitting;
+    Copied unseen;  // The rows of the sample that the map does not see.
+  };
+
   const ModelSettings& settings() const { return pipeline_.settings(); }
   bool chooses_alpha() const { return settings().head.alpha.rule != AlphaSettings::Rule::kFixed; }
+  bool learns_nodes() const {
+    return settings().features.nodes == FeatureSettings::Nodes::kLearned;
+  }
+  // Whether a fit needs no review but one at its end, and no hedge.
+  bool reviews_fit_at_end() const {
+    return chooses_alpha() || pipeline_.map().learns_from_targets();
+  }
   const double* weights_of(const Stream& stream, Index first, Index count);
   Batch read(const Stream& stream, Index first, Index count, Scratch& rows);
   Batch read(const Stream& stream, Index first, Index count) {
     return read(stream, first, count, rows_);
   }
 
-  template <class Learn>
-  void learn_as_fit(Team& team, const Learn& learn);
+  bool fits_as_ridge() const;
+  void begin_fit();
+  void end_fit(bool has_reviewed, Team& team);
   bool learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                     const Call& call);
   bool learn_span(const Span& span, const Outputs& outputs, const Call& call);
@@ -115,17 +137,26 @@ class Model final : public Copyable<Model> {
   void predict_and_sum_bytes(const Span& span, const Outputs& outputs, const Call& call);
   bool learn_by_summing(const Span& span, bool reviews, Team& team);
 
-  void fit_map(const Stream& stream, Index count, bool whole, Team& team);
+  // These are in model_warmup.cpp.
+  MapFit begin_map(const Stream& stream, Index count, FeatureMap::Sample::Kind kind);
+  Copied fit_map(const Stream& stream, Index count, FeatureMap::Sample::Kind kind, Team& team);
+  Copied held_rows() const;
+  Index rows_fitted_at(Index point) const;
+  FeatureMap::Sample::Kind kind_at(Index point) const;
+  void prepare_refit(const Call& call);
   void end_warmup(Team& team);
   Index warm_up(Span span, const Outputs& outputs, const Call& call);
   void skip(const Span& span, const Outputs& outputs, const Call& call);
   void learn_and_hold(const Span& span, const Outputs& outputs, const Call& call);
+  void replay(const Copied& held, Index first, Index end, bool chooses_at_end, const Call& call);
   void replay_warmup(bool chooses_at_end, const Call& call);
+
   Vector input_variances(Team& team) const;
   void unlearn_block(const Batch& block, Team& team);
 
   Pipeline pipeline_;
   Warmup warmup_;
+  Uncopied<std::shared_ptr<Refit>> refit_;  // Work ahead. Any change but a new row drops it.
   Index rows_seen_ = 0;
   Scratch rows_, targets_;
   Vector ones_;

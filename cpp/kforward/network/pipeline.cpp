@@ -79,14 +79,17 @@ RidgeState::Settings Pipeline::ridge_settings(Index head) const {
       (shape.width() >= (shape.nodes > 0 ? 256 : 64) || shape.bytes)) {
     most_held = given.wide ? shape.width() / 4 : allows_held_rows_ ? shape.width() / 2 : 0;
   }
-  return {AlphaRule::make(given.alpha, {settings_.classifier, shape.nodes, alpha_share}),
-          given.forgetting,
-          given.intercept,
-          shape.nodes == 0,
-          given.solver,
-          single ? Precision::kSingle : Precision::kDouble,
-          most_held,
-          {shape.bytes, settings_.classifier, given.wide}};
+  return {
+      AlphaRule::make(given.alpha, {settings_.classifier, shape.nodes, alpha_share, shape.alpha}),
+      given.forgetting,
+      given.intercept,
+      shape.nodes == 0,
+      given.solver,
+      single ? Precision::kSingle : Precision::kDouble,
+      most_held,
+      map_->most_nodes() + shape.inputs,
+      shape.nodes == 0 || map_->learns_from_targets() || shape.bytes,
+      {shape.bytes, settings_.classifier, given.wide}};
 }
 
 void Pipeline::configure_heads(Team& team) {
@@ -97,6 +100,28 @@ void Pipeline::configure_heads(Team& team) {
 
 void Pipeline::reset_weights() {
   heads_.change().weights = HeadWeights(size(), map_->weighs_heads(), settings_.classifier);
+}
+
+Index Pipeline::width() const {
+  Index most = 0;
+  for (const Head& own : heads_->all) most = std::max(most, own.state().features());
+  return most;
+}
+
+bool Pipeline::learns_from_predictions() const {
+  return std::any_of(heads_->all.begin(), heads_->all.end(),
+                     [](const Head& own) { return own.learns_from_predictions(); });
+}
+
+bool Pipeline::is_ridge() const {
+  return std::all_of(heads_->all.begin(), heads_->all.end(),
+                     [](const Head& own) { return own.is_ridge(); });
+}
+
+double Pipeline::flops(Index rows, Index batch_size) const {
+  double total = 0;
+  for (const Head& own : heads_->all) total += own.flops(rows, batch_size);
+  return total;
 }
 
 // Narrow blocks stay in the L1 cache. Wide ones must be tall enough to fill a matrix product, and
@@ -161,6 +186,8 @@ void Pipeline::learn_heads(const Batch& rows, Index batch_size, const Outputs& o
   });
   if (answers) write_answers(rows.rows, sum, classes, readout, outputs, team);
   count_classes(rows.targets, rows.weights, 1);
+  if (settings_.head.forgetting != 1 && optimism_.rows > 0)
+    optimism_.age += static_cast<double>(count);
 }
 
 MatrixIn Pipeline::without_prior(const Batch& rows, Team& team) const {
@@ -255,8 +282,8 @@ void Pipeline::pause_hedges(bool paused) {
   for (Head& own : heads_.change().all) own.pause_hedge(paused);
 }
 
-void Pipeline::prefer_ridge() {
-  for (Head& own : heads_.change().all) own.prefer_ridge();
+void Pipeline::prefer_ridge(Index elsewhere) {
+  for (Head& own : heads_.change().all) own.prefer_ridge(elsewhere);
 }
 
 void Pipeline::reweight(const Batch& row, const double* record, Team& team) {
@@ -275,7 +302,19 @@ void Pipeline::review(Team& team, bool hurried) {
   kept_scores_.drop();
   Heads& heads = heads_.change();
   for (Head& own : heads.all) own.state().choose_alpha(hurried, team);
-  heads.weights.update(heads.all, team);
+  heads.weights.update(heads.all, optimism_, team);
+}
+
+void Pipeline::audit(const Batch& unseen, Team& team) {
+  if (unseen.size() == 0 || !weights().can_change()) return;
+  RowVector squares(size());
+  const auto weights = Vector::Map(unseen.weights, unseen.size());
+  score_heads(unseen.rows, ridge_predictors(team).data(), team, [&](Index h, MatrixMap scores) {
+    add_scaled(scores, unseen.targets, -1);
+    squares[h] = row_squares(scores).dot(weights) / weights.sum();
+  });
+  Heads& heads = heads_.change();
+  optimism_ = heads.weights.correct(heads.all, squares);
 }
 
 // Predicting.
@@ -290,9 +329,9 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
   const Readout readout =
       link_->read_out(*heads_, query.probabilities, kept_scores_, heads_.cache(), team);
   // Solving for θ costs as much as substituting one row for each target.
-  const bool by_theta = head(0).is_ridge() && !record && !outputs.ks &&
+  const bool by_theta = is_ridge() && !record && !outputs.ks &&
                         (rows.rows() > settings_.targets || solves_for_lone_rows());
-  const bool looks_at_batch = !query.own_lookahead && query.batch && !head(0).is_ridge();
+  const bool looks_at_batch = !query.own_lookahead && query.batch && !is_ridge();
   std::vector<LinearPredictor> for_batch;
   const LinearPredictor* predictors = nullptr;  // None if each row is its own look-ahead.
   if (looks_at_batch) {
@@ -321,7 +360,7 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
 // turn, θ would serve only that row, and repays solving only if the targets are few and the rows
 // wide.
 bool Pipeline::solves_for_lone_rows() const {
-  if (!head(0).is_ridge()) return false;
+  if (!is_ridge()) return false;
   if (settings_.head.wide) return true;
   return may_solve_for_lone_rows() &&
          (!learned_lone_row_ || (settings_.targets <= 2 && width() > 256));
@@ -368,12 +407,36 @@ bool Pipeline::predict_directly(const Rows& rows, const Readout& readout, const 
   return ordinary;
 }
 
+// The first head's scores are in `sum_`.
+void Pipeline::score_heads(const MatrixIn& rows, const LinearPredictor* predictors, Team& team,
+                           FunctionRef<Index, MatrixMap> take) const {
+  const auto scores_of = [&](Index h) {
+    return (h == 0 ? sum_ : own_).matrix(rows.rows(), settings_.targets);
+  };
+  if (!head(0).state().settings().bytes.scale) {
+    return map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
+      predictors[h].predict(Rows(head(h).state().masked(features)), scores_of(h), centred_, team);
+      take(h, scores_of(h));
+    });
+  }
+  map_->transform_to_bytes(rows, workspace_.value, team,
+                           [&](Index h, const BytesIn& nodes, const MatrixIn& inputs) {
+                             predictors[h].predict(nodes, inputs, scores_of(h), centred_, team);
+                             take(h, scores_of(h));
+                           });
+}
+
 void Pipeline::predict_block(const MatrixIn& rows, const LinearPredictor* predictors,
                              const Readout& readout, bool noisy, const Outputs& outputs,
                              double* record, Team& team) const {
   const Index count = rows.rows(), targets = settings_.targets;
   const SeenClasses classes{class_counts_};
   const MatrixMap sum = sum_.matrix(count, targets);
+  if (predictors && !outputs.deviations) {
+    score_heads(rows, predictors, team,
+                [&](Index h, MatrixMap scores) { add_scores(sum, scores, h, classes); });
+    return write_answers(rows, sum, classes, readout, outputs, team);
+  }
   std::optional<Deviations> deviations;
   if (outputs.deviations) deviations.emplace(count, targets, noisy);
   map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& given) {
@@ -428,18 +491,31 @@ std::vector<Matrix> Pipeline::features(const Rows& rows, Team& team) const {
 
 // Other changes.
 
-FeatureMap& Pipeline::change_map() {
-  const std::shared_ptr<FeatureMap> own = map_->clone();
-  map_ = own;
-  return *own;
+void Pipeline::set_map(std::shared_ptr<const FeatureMap> map) {
+  map_ = std::move(map);
+  optimism_ = {};
+  restart();
 }
 
-void Pipeline::restart(Team& team) {
-  configure_heads(team);
-  for (Head& own : heads_.change().all) own.restart();
+void Pipeline::archive_map(Archive archive, bool only_fitted) {
+  const std::shared_ptr<FeatureMap> own = map_->clone();
+  only_fitted ? own->archive_fitted(archive) : own->archive(archive);
+  if (own->learns_from_targets()) optimism_.archive(archive.section("optimism"), size());
+  if (!archive.loading()) return;
+  map_ = own;
+  restart();
+}
+
+void Pipeline::restart() {
+  Index place = 0;
+  for (Head& own : heads_.change().all) {
+    own.restart(ridge_settings(place), map_->shape(place).width());
+    ++place;
+  }
   reset_weights();
   class_counts_.setZero();
   kept_scores_.drop();
+  block_rows_ = fitting_block_rows();
 }
 
 void Pipeline::allow_held_rows(bool allowed, Team& team) {
@@ -457,7 +533,7 @@ void Pipeline::configure(const ModelSettings& settings, Team& team) {
   kept_scores_.drop();
   configure_heads(team);
   if (settings.head.alpha.rule == old.rule && settings.head.alpha.value == old.value) return;
-  heads_.change().weights.update(heads_->all, team);
+  heads_.change().weights.update(heads_->all, optimism_, team);
 }
 
 void Pipeline::merge(const Pipeline& other, Team& team) {
@@ -508,14 +584,10 @@ void Pipeline::select_targets(const Selection& selection) {
 }
 
 void Pipeline::archive(Archive archive) {
+  archive_map(archive, false);
   archive.field("class_counts", class_counts_);
   archive.flag("lone_row", learned_lone_row_);
   kept_scores_.archive(archive.section("kept_scores"));
-  change_map().archive(archive);
-  if (Team alone; archive.loading()) {
-    configure_heads(alone);
-    reset_weights();
-  }
   Heads& heads = heads_.archived(archive.loading());
   heads.weights.archive(archive);
   for (std::size_t h = 0; h < heads.all.size(); ++h)

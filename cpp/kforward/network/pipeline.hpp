@@ -26,7 +26,10 @@ class Pipeline {
     return !heads_.cache().predictors.empty() && is_plain_line() && solves_for_lone_rows();
   }
   // The caller tells whether the latest call brought a single row.
-  void note_lone_row(bool lone) { learned_lone_row_ = lone && may_solve_for_lone_rows(); }
+  void note_lone_row(bool lone) {
+    learned_lone_row_ = lone && (!is_linear() || may_solve_for_lone_rows());
+  }
+  bool learned_lone_row() const { return learned_lone_row_; }
   // And after each learn(), whether its rows were learned one by one. See KeptScores.
   void follow_scores(const Batch& rows, bool one_by_one, Team& team);
   Index steady_rows(const Batch& rows) const {
@@ -52,14 +55,18 @@ class Pipeline {
   // For labels that come late: see Head.
   Index record_size() const;
   void pause_hedges(bool paused);
-  void prefer_ridge();
+  void prefer_ridge(Index elsewhere = 0);
   void reweight(const Batch& row, const double* record, Team& team);
 
   // Chooses each head's λ, and then weighs the heads.
   void review(Team& team, bool hurried = false);
-  // Call restart(), which forgets every row, after any change to the map.
-  FeatureMap& change_map();
-  void restart(Team& team);
+  // Just after a review, of heads that have learned a new map's sample: corrects their weights by
+  // the rows of it that the map did not see.
+  void audit(const Batch& unseen, Team& team);
+  // Each of these forgets every row.
+  void restart();
+  void set_map(std::shared_ptr<const FeatureMap> map);
+  void archive_map(Archive archive, bool only_fitted);  // If it loads. See FeatureMap.
   // While the model holds rows anyway, wide ridges may too, which saves time.
   void allow_held_rows(bool allowed, Team& team);
 
@@ -81,13 +88,10 @@ class Pipeline {
   // Each head's features for all these rows at once.
   std::vector<Matrix> features(const Rows& rows, Team& team) const;
 
-  // The heads are alike in these.
-  Index width() const { return head(0).state().features(); }
+  Index width() const;  // Of the widest head.
   bool can_fail() const { return head(0).can_fail(); }
-  bool learns_from_predictions() const { return head(0).learns_from_predictions(); }
-  double flops(Index rows, Index batch_size) const {
-    return static_cast<double>(size()) * head(0).flops(rows, batch_size);
-  }
+  bool learns_from_predictions() const;
+  double flops(Index rows, Index batch_size) const;
   // The rows to take at once, as features and as bytes.
   Index block_rows() const { return block_rows_; }
   static constexpr Index kByteBlockRows = 256;
@@ -96,6 +100,7 @@ class Pipeline {
   RidgeState::Settings ridge_settings(Index head) const;
   void configure_heads(Team& team);
   void reset_weights();
+  bool is_ridge() const;
   Index fitting_block_rows() const;
 
   void learn_heads(const Batch& rows, Index batch_size, const Outputs& outputs,
@@ -107,12 +112,14 @@ class Pipeline {
 
   bool is_plain_line() const { return is_linear() && prior_.size() == 0; }
   bool may_solve_for_lone_rows() const {
-    return is_plain_line() && width() > kernels::kMostNarrowFeatures;
+    return prior_.size() == 0 && width() > kernels::kMostNarrowFeatures;
   }
   bool solves_for_lone_rows() const;
   const std::vector<LinearPredictor>& ridge_predictors(Team& team) const;
   bool predict_directly(const Rows& rows, const Readout& readout, const Outputs& outputs,
                         Team& team) const;
+  void score_heads(const MatrixIn& rows, const LinearPredictor* predictors, Team& team,
+                   FunctionRef<Index, MatrixMap> take) const;
   void predict_block(const MatrixIn& rows, const LinearPredictor* predictors,
                      const Readout& readout, bool noisy, const Outputs& outputs, double* record,
                      Team& team) const;
@@ -124,6 +131,7 @@ class Pipeline {
   Matrix prior_;
   std::shared_ptr<const FeatureMap> map_;
   Cached<Heads, Link::Cache> heads_;
+  Optimism optimism_;
   std::shared_ptr<const Link> link_;
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
   KeptScores kept_scores_;

@@ -38,6 +38,12 @@ Index Warmup::next_point() const {
   return *std::upper_bound(points_.begin(), points_.end(), weighted());
 }
 
+Index Warmup::end_of_batch_with(Index weighted) const {
+  Index end = 0;
+  for (; end < size() && (weighted > 0 || batch_size(end) == 0); ++end) weighted -= weight(end) > 0;
+  return end;
+}
+
 Matrix Warmup::rows() const { return held_.middleCols(0, features_); }
 Matrix Warmup::targets() const { return held_.middleCols(features_, held_.cols() - features_ - 2); }
 Matrix Warmup::weights() const { return held_.middleCols(held_.cols() - 2, 1); }

@@ -32,6 +32,9 @@ class Warmup {
   Index last_point() const;
   Index next_point() const;
 
+  // The rows up to the end of the batch that completes so many weighted rows.
+  Index end_of_batch_with(Index weighted) const;
+
   // Whether the map was last fitted as `fit` does it, to all the rows and not to the first.
   bool is_whole() const { return whole_; }
   void set_whole(bool whole) { whole_ = whole; }

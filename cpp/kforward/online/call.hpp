@@ -1,6 +1,7 @@
 // The terms in which every learner is called. bindings/learner.hpp lists the methods.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "kforward/base/team.hpp"
@@ -18,6 +19,12 @@ struct Call {
 };
 
 struct Stream {
+  // The rows of positive weight among [first, last).
+  Index weighted(Index first, Index last) const {
+    if (!weights) return last - first;
+    return std::count_if(weights + first, weights + last, [](double w) { return w > 0; });
+  }
+
   const Rows& rows;
   const Rows& targets;
   const double* weights;  // Null for ones.

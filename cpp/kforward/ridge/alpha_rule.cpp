@@ -293,11 +293,24 @@ class ScatterRule final : public AlphaRule {
   }
 };
 
+class KnownRule final : public AlphaRule {
+ public:
+  KnownRule(const AlphaSettings& given, double alpha) : AlphaRule(given), alpha_(alpha) {}
+
+  double first(Index) const override { return alpha_; }
+  std::optional<double> choose_by_scatter(const Scatter&) const override { return alpha_; }
+
+ private:
+  double alpha_;
+};
+
 }  // namespace
 
 std::shared_ptr<const AlphaRule> AlphaRule::make(const AlphaSettings& given,
                                                  const Context& context) {
   using Rule = AlphaSettings::Rule;
+  if (given.rule == Rule::kEvidence && context.known > 0)
+    return std::make_shared<KnownRule>(given, context.known);
   if (given.rule == Rule::kEvidence) return std::make_shared<EvidenceRule>(given, context);
   if (given.rule == Rule::kSized) return std::make_shared<SizedRule>(given, context.classifier);
   if (given.rule == Rule::kScatter) return std::make_shared<ScatterRule>(given);

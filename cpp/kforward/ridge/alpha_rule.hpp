@@ -1,4 +1,4 @@
-// The rules for λ. This class keeps the λ that it is given, and alpha_rule.cpp has three that
+// The rules for λ. This class keeps the λ that it is given, and alpha_rule.cpp has four that
 // choose.
 //
 // Evidence: the λ that maximises the marginal likelihood of the targets, from the state alone. With
@@ -16,6 +16,9 @@
 //
 // Scatter, for a layer too wide to factor more than once: a share of the squared distance of a row
 // from the mean, which is a Gaussian process's ratio of noise to signal.
+//
+// Known, for nodes that were fitted to the targets, which makes the evidence too hopeful: the λ
+// that they ask for, in proportion to the rows' weights.
 #pragma once
 
 #include <memory>
@@ -39,6 +42,7 @@ class AlphaRule {
     bool classifier;
     Index nodes;   // A network's come before its scaled inputs. A linear model has none.
     double share;  // Of the evidence's λ, which is meant for a head that predicts alone.
+    double known;  // If it is positive, the λ that the nodes ask for, in place of the evidence's.
   };
   static std::shared_ptr<const AlphaRule> make(const AlphaSettings& given, const Context& context);
 

@@ -28,7 +28,7 @@ ByteState::ByteState(const Settings& settings, const Ridge& base)
 }
 
 ByteBatch ByteState::recent() const {
-  return {ByteMatrix::Map(recent_nodes_.data(), recent_size(), sums_->nodes()), recent_inputs_,
+  return {ByteMatrix::Map(recent_nodes_.data(), recent_size(), sums_->bytes()), recent_inputs_,
           recent_targets_};
 }
 
@@ -152,7 +152,7 @@ void ByteState::remove(const ByteBatch& batch, Team& team) {
   }
   const std::vector<std::int8_t> nodes = recent_nodes_;
   const Matrix inputs = recent_inputs_, targets = recent_targets_;
-  const ByteBatch held{ByteMatrix::Map(nodes.data(), recent_size(), sums_->nodes()), inputs,
+  const ByteBatch held{ByteMatrix::Map(nodes.data(), recent_size(), sums_->bytes()), inputs,
                        targets};
   Selection kept;
   for (Index at = 0; at < held.size(); ++at) kept.push_back(at);
@@ -209,7 +209,7 @@ void ByteState::archive(Archive archive, const Context& context) {
   archive.rows("reals", recent_targets_);
   archive.require(recent_size() <= most_held(), "reals", "has the wrong shape");
   recent_inputs_.resize(recent_size(), 0);
-  recent_nodes_.resize(static_cast<std::size_t>(recent_size() * sums_->nodes()));
+  recent_nodes_.resize(static_cast<std::size_t>(recent_size() * sums_->bytes()));
   archive_bytes(archive, "nodes", recent_nodes_);
   if (archive.loading()) sum_held_rows(context.team);
 }

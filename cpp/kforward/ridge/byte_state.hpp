@@ -29,6 +29,7 @@ class ByteState {
   ByteState(const Settings& settings, const Ridge& base);
 
   void add(const ByteBatch& batch, Team& team);  // Cannot be interrupted.
+  double rows() const { return sums_->count(); }
   void set_alpha(double alpha);
   // From the rows so far. If that needs a factor, it is put off until λ is needed.
   void choose_alpha(const Context& context);

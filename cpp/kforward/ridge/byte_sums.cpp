@@ -12,11 +12,10 @@ using kernels::block_of;
 
 static_assert(kernels::kStrip == kTileColumns, "The sums and their factor have the same strips.");
 
-// out += sign·realsᵀ·nodes
-void add_cross_product(const MatrixIn& reals, const BytesIn& nodes, double sign, Matrix& out,
+// out += sign·left·nodes
+void add_cross_product(const Matrix& left, const BytesIn& nodes, double sign, Matrix& out,
                        Team& team) {
   constexpr Index kColumns = 8 * kTileColumns;
-  const Matrix left = transposed(reals);
   const double flops = 2 * static_cast<double>(left.size() * nodes.cols());
   team.run((nodes.cols() + kColumns - 1) / kColumns, flops, [&](Index task) {
     const Index first = task * kColumns, width = std::min(kColumns, nodes.cols() - first);
@@ -27,11 +26,22 @@ void add_cross_product(const MatrixIn& reals, const BytesIn& nodes, double sign,
 
 }  // namespace
 
+std::shared_ptr<const ByteScale> ByteScale::of_leaves(Index trees, Index leaves) {
+  return std::make_shared<const ByteScale>(
+      ByteScale{RowVector::Zero(trees * leaves), RowVector::Constant(trees * leaves, 1.0), leaves});
+}
+
 void ByteScale::expand(const BytesIn& bytes, const MatrixIn& inputs, MatrixOut features) const {
+  const Index nodes = steps.size();
   for (Index i = 0; i < bytes.rows(); ++i) {
     double* row = block_of(features).row(i);
-    kernels::expand_bytes(block_of(bytes).row(i), bytes.cols(), zeros.data(), steps.data(), row);
-    std::copy_n(block_of(inputs).row(i), inputs.cols(), row + bytes.cols());
+    if (has_leaves()) {
+      std::fill_n(row, nodes, 0.0);
+      for (Index tree = 0; tree < bytes.cols(); ++tree) row[tree * leaves + bytes(i, tree)] = 1;
+    } else {
+      kernels::expand_bytes(block_of(bytes).row(i), nodes, zeros.data(), steps.data(), row);
+    }
+    std::copy_n(block_of(inputs).row(i), inputs.cols(), row + nodes);
   }
 }
 
@@ -73,15 +83,20 @@ void ByteSums::add(const ByteBatch& batch, Team& team) {
 void ByteSums::flush(Team& team) const {
   if (waiting_.empty()) return;
   const Team::Hold hold(team);
-  const Index count = static_cast<Index>(waiting_.size()) / nodes();
-  squares_.add(ByteMatrix::Map(waiting_.data(), count, nodes()), 1, team);
+  const Index count = static_cast<Index>(waiting_.size()) / bytes();
+  add_squares(ByteMatrix::Map(waiting_.data(), count, bytes()), 1, team);
   waiting_.clear();
+}
+
+void ByteSums::add_squares(const BytesIn& rows, int sign, Team& team) const {
+  if (scale_->has_leaves()) return squares_.add_leaves(rows, scale_->leaves, sign, team);
+  squares_.add(rows, sign, team);
 }
 
 void ByteSums::subtract(const ByteBatch& batch, Team& team) {
   for (Index r = 0; r < reals(); ++r)
     peaks_[r] = std::max(peaks_[r], power_of_two_above(real_squares_[r]));
-  squares_.add(batch.nodes, -1, team);
+  add_squares(batch.nodes, -1, team);
   add_reals(batch, -1, team);
   RowVector means = origin_;  // The first row must not stay as the origin.
   for (Index r = 0; r < (one_hot_ ? inputs_ : reals()); ++r) means[r] += real_sums_[r] / count_;
@@ -89,29 +104,65 @@ void ByteSums::subtract(const ByteBatch& batch, Team& team) {
 }
 
 void ByteSums::add_reals(const ByteBatch& batch, double sign, Team& team) {
-  constexpr Index kRowsAtOnce = 128;
+  constexpr Index kRowsAtOnce = 256;
   const Index dense = one_hot_ ? inputs_ : reals();
   for (Index first = 0; first < batch.size(); first += kRowsAtOnce) {
     const ByteBatch block = batch.part(first, std::min(kRowsAtOnce, batch.size() - first));
     Matrix values = side_by_side(block.inputs, block.targets);
     if (count_ == 0) std::copy_n(values.data(), dense, origin_.data());
     add_to_rows(values, origin_.data(), -1);
-    if (dense > 0) add_cross_product(values.leftCols(dense), block.nodes, sign, with_nodes_, team);
+    scale_->has_leaves() ? add_with_leaves(block.nodes, values, sign)
+                         : add_with_bytes(block.nodes, values, sign, team);
     add_product(with_inputs_, values, values.leftCols(inputs_), Form::kTransposeLeft, sign, team);
-    kernels::add_column_sums(block_of(block.nodes), sign, node_sums_.data(), node_squares_.data());
     for (Index i = 0; i < block.size(); ++i) {
       const double* row = &values(i, 0);
       for (Index r = 0; r < values.cols(); ++r) {
         real_sums_[r] += sign * row[r];
         real_squares_[r] += sign * (row[r] * row[r]);
       }
-      for (Index r = dense; r < values.cols(); ++r) {
-        if (row[r] != 0)
-          kernels::add_bytes(block_of(block.nodes).row(i), nodes(), sign * row[r],
-                             &with_nodes_(r, 0));
-      }
     }
     count_ += sign * static_cast<double>(block.size());
+  }
+}
+
+// A class, or an indicator less its origin, is 0 in most rows, and those cost nothing.
+void ByteSums::add_with_bytes(const BytesIn& rows, const Matrix& values, double sign, Team& team) {
+  kernels::add_column_sums(block_of(rows), sign, node_sums_.data(), node_squares_.data());
+  const Matrix columns = transposed(values);
+  Selection dense;
+  for (Index r = 0; r < reals(); ++r) {
+    const double* const own = &columns(r, 0);
+    const Index n = rows.rows();
+    if (n > 8 && 3 * std::count(own, own + n, 0.0) < 2 * n) {
+      dense.push_back(r);
+      continue;
+    }
+    for (Index i = 0; i < n; ++i) {
+      if (own[i] != 0)
+        kernels::add_bytes(block_of(rows).row(i), nodes(), sign * own[i], &with_nodes_(r, 0));
+    }
+  }
+  if (dense.empty()) return;
+  Matrix sums = select_rows(with_nodes_, dense);
+  add_cross_product(select_rows(columns, dense), rows, sign, sums, team);
+  for (Index at = 0; at < sums.rows(); ++at)
+    std::copy_n(&sums(at, 0), nodes(), &with_nodes_(dense.data()[at], 0));
+}
+
+void ByteSums::add_with_leaves(const BytesIn& rows, const Matrix& values, double sign) {
+  const Index trees = rows.cols();
+  std::vector<std::int32_t> active;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    active.clear();
+    for (Index tree = 0; tree < trees; ++tree)
+      active.push_back(static_cast<std::int32_t>(tree * scale_->leaves + rows(i, tree)));
+    for (const std::int32_t j : active) node_squares_[j] = node_sums_[j] += sign;
+    for (Index r = 0; r < reals(); ++r) {
+      const double value = sign * values(i, r);
+      if (value == 0) continue;
+      double* const sums = &with_nodes_(r, 0);
+      for (const std::int32_t j : active) sums[j] += value;
+    }
   }
 }
 

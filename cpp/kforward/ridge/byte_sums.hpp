@@ -12,11 +12,17 @@
 
 namespace kforward {
 
-// Node j is zeros[j] + steps[j]·byte.
+// Node j is zeros[j] + steps[j]·byte. Or the nodes are the leaves of trees, and a row's bytes tell
+// which leaf of each tree is 1.
 struct ByteScale {
+  static std::shared_ptr<const ByteScale> of_leaves(Index trees, Index leaves);
+
   RowVector zeros;
   RowVector steps;
+  Index leaves = 1;  // Of a tree, if there is more than one.
 
+  bool has_leaves() const { return leaves > 1; }
+  Index bytes() const { return steps.size() / leaves; }  // Of a row.
   // Writes [nodes, inputs].
   void expand(const BytesIn& bytes, const MatrixIn& inputs, MatrixOut features) const;
 };
@@ -42,7 +48,7 @@ class ByteSums {
   // These cannot be interrupted. Added rows wait for flush(), which is where the time goes.
   void add(const ByteBatch& batch, Team& team);
   void flush(Team& team) const;
-  bool is_worth_flushing() const { return static_cast<Index>(waiting_.size()) >= 1024 * nodes(); }
+  bool is_worth_flushing() const { return static_cast<Index>(waiting_.size()) >= 1024 * bytes(); }
 
   void subtract(const ByteBatch& batch, Team& team);
   void merge(const ByteSums& other, Team& team);
@@ -62,12 +68,16 @@ class ByteSums {
   double scatter() const;  // Σ ‖x − x̄‖² over the nodes
   const ByteScale& scale() const { return *scale_; }
   Index nodes() const { return scale_->steps.size(); }
+  Index bytes() const { return scale_->bytes(); }
   Index inputs() const { return inputs_; }
   Index targets() const { return origin_.size() - inputs_; }
 
  private:
   Index reals() const { return origin_.size(); }
   void add_reals(const ByteBatch& batch, double sign, Team& team);
+  void add_squares(const BytesIn& rows, int sign, Team& team) const;
+  void add_with_bytes(const BytesIn& rows, const Matrix& values, double sign, Team& team);
+  void add_with_leaves(const BytesIn& rows, const Matrix& values, double sign);
   void move_origin(const RowVector& origin);
 
   std::shared_ptr<const ByteScale> scale_;

@@ -6,7 +6,6 @@
 #include "kforward/linalg/random.hpp"
 
 namespace kforward {
-namespace {
 
 Matrix trace_probes(Index features) {
   constexpr Index kProbes = 32;
@@ -18,8 +17,6 @@ Matrix trace_probes(Index features) {
     probes.data()[i] = random.uniform() < 0.5 ? -size : size;
   return transposed(probes);
 }
-
-}  // namespace
 
 void RunningSolution::keep(const Batch& batch) {
   constexpr Index kMostRows = 16;

@@ -13,6 +13,9 @@
 
 namespace kforward {
 
+// Rows z for which Σ zᵀMz is about the trace of M.
+Matrix trace_probes(Index features);
+
 class RunningSolution {
  public:
   // Call with the rows that the solver learns, and reset() at any other change.

@@ -3,11 +3,14 @@
 namespace kforward {
 
 RidgeState::RidgeState(const Settings& settings, Index features, Index targets)
-    : settings_(settings), variants_(variants_for(settings.forgetting, features)) {
+    : settings_(settings), variants_(variants_for(settings.forgetting, settings.widest)) {
   start(features, targets);
 }
 
-void RidgeState::restart() { start(features(), targets()); }
+void RidgeState::restart(const Settings& settings, Index features) {
+  settings_ = settings;
+  start(features, targets());
+}
 
 void RidgeState::start(Index features, Index targets) {
   bytes_.reset();
@@ -139,7 +142,7 @@ void RidgeState::sum(const SparseBatch& batch, Team& team) {
 }
 
 void RidgeState::hold(const Batch& batch, Team& team) {
-  restart();
+  start(features(), targets());
   start_alpha(batch.weights, batch.size(), team);
   sizes_.count(batch, 1, 1);
   sizes_.wake(mask(batch.rows, batch.weights).second.columns);
@@ -234,12 +237,13 @@ void RidgeState::configure(const Settings& settings, Team& team) {
 }
 
 Selection RidgeState::select_features(const Selection& places, Team& team) {
+  settings_.widest += static_cast<Index>(places.size()) - features();
   if (bytes_) without_bytes(team);
   Selection kept;
   std::vector<RidgeVariant> variants;
   std::vector<Ridge> ridges;
   for (std::size_t s = 0; s < ridges_.size(); ++s) {
-    if (s > 0 && variants_[s].widest < static_cast<Index>(places.size())) continue;
+    if (s > 0 && variants_[s].widest < settings_.widest) continue;
     kept.push_back(static_cast<Index>(s));
     variants.push_back(variants_[s]);
     ridges.emplace_back(ridges_[s]).select_features(places, team);

@@ -24,18 +24,22 @@ class RidgeState {
     SolverKind solver;
     Precision precision;
     std::optional<Index> most_held;  // The rows that a ridge may hold as they are.
+    Index widest;                    // That it may become, which decides its variants.
+    bool rests;                      // Whether a hedge over it may rest.
     ByteState::Settings bytes;       // It has no scale unless the nodes are bytes.
   };
 
   RidgeState(const Settings& settings, Index features, Index targets);
   // Forgets every row, and keeps the variants.
-  void restart();
+  void restart(const Settings& settings, Index features);
 
   Index size() const { return static_cast<Index>(ridges_.size()); }
   Index features() const { return first().settings().features; }
   Index targets() const { return first().settings().targets; }
   const Settings& settings() const { return settings_; }
-  double rows() const { return first().rows(); }  // Of positive weight, and not summed as bytes.
+  double rows() const {
+    return first().rows() + (bytes_ ? bytes_->rows() : 0);
+  }  // Of positive weight.
   bool has_rows() const { return bytes_ || first().weight() > 0; }
 
   const Ridge& operator[](Index variant) const {

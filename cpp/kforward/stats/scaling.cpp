@@ -67,6 +67,12 @@ Scaling Scaling::estimate(const MatrixIn& rows, const double* weights) {
   return found;
 }
 
+void Scaling::add_columns(Index count) {
+  centre = with_zero_columns(centre, count);
+  scale = with_zero_columns(scale, count);
+  std::fill_n(scale.data() + scale.size() - count, count, 1.0);
+}
+
 void Scaling::apply(const MatrixIn& values, MatrixOut out, double limit, Index first) const {
   const Index width = values.cols();
   const double* const centres = centre.data() + first;

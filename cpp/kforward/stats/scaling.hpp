@@ -49,6 +49,7 @@ struct Scaling {
 
   // Gives a scale to the columns that vary for the first time in these rows.
   void notice(const MatrixIn& values);
+  void add_columns(Index count);  // They are taken as they are.
 
   void archive(Archive archive);
 

@@ -13,6 +13,7 @@ constexpr Index kRowsPerBufferedRow = 48;
 
 // Weights under which a node's argument has a deviation near 1.
 Matrix draw_layer(const Recipe& recipe, double total_variance) {
+  if (recipe.relevant_rows > 0) return Matrix(0, recipe.nodes);
   Random random(static_cast<std::uint64_t>(recipe.seed));
   Matrix layer = random.normal(recipe.width + 1, recipe.nodes);
   layer /= std::sqrt(std::max(1.0, total_variance));
@@ -44,12 +45,14 @@ Model BufferedModel::new_model() const {
   if (recipe_.nodes > 0) {
     const bool relevant = recipe_.relevant_rows > 0;
     FeatureSettings& features = settings.features;
-    features.nodes = relevant ? FeatureSettings::Nodes::kRelevant : FeatureSettings::Nodes::kRandom;
+    features.nodes = relevant ? FeatureSettings::Nodes::kLearned : FeatureSettings::Nodes::kRandom;
     features.activation = relevant ? Activation::kCosine : Activation::kRelu;
-    features.warmup = (recipe_.relevant_rows + 3) / 4;
+    const Index warmups = layer_.rows() > 0 ? 4 : 8;  // Only nodes with bumps have a layer too.
+    features.warmup = (recipe_.relevant_rows + warmups - 1) / warmups;
+    features.layer_nodes = recipe_.nodes;
     features.hurried = recipe_.hurried;
     features.seed = recipe_.seed;
-    arrays.features.layers = {layer_};
+    if (layer_.rows() > 0) arrays.features.layers = {layer_};
   }
   return Model(settings, std::move(arrays));
 }
@@ -114,7 +117,13 @@ void BufferedModel::add_classes(Index classes) {
 }
 
 void BufferedModel::archive(Archive archive) {
-  archive.field("layer", layer_);
+  if (Team alone;
+      recipe_.nodes > 0 && !archive.loading() && model_.describe("layers", {alone}).empty())
+    layer_.resize(0, recipe_.nodes);
+  archive.rows("layer", layer_);
+  archive.require(
+      layer_.rows() == recipe_.width + 1 || (layer_.rows() == 0 && recipe_.relevant_rows > 0),
+      "layer", "has the wrong shape");
   if (archive.loading()) {
     model_ = new_model();
     coefficients_.resize(0, 0);

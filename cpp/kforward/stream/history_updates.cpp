@@ -160,7 +160,11 @@ void History::record(const Features& row, double given, double label, double for
   own.highest = std::max(own.highest, label);
   const series::Rates& rates = design_.rates;
   if (!classifier_ && row.has_lags && !row.far) {
-    const double error = std::abs(label - forecast);
+    // A small series' first forecasts are swayed by large ones. Those errors say nothing of its
+    // later ones, and would stay in its mean for hundreds of rows.
+    const double change = std::max(own.change, std::abs(label - row.base));
+    const bool is_new = !design_.by.empty() && own.errors < 32 && change > 0;
+    const double error = std::min(std::abs(label - forecast), is_new ? 10 * change : HUGE_VAL);
     const double relative = std::min(10.0, error / usual_error(own));
     for (Index p = 0; p < profile_count() && own.errors > 0; ++p) {
       Profile& keyed = use_profile(row, p);

@@ -153,18 +153,20 @@ LABELS: Table = (CLASS_WEIGHT, PROBABILITY)
 # Networks.
 
 N_LAYERS = Parameter("n_layers", 3, Whole(), "Layers. Default: {default}.")
-N_NODES = Parameter("n_nodes", 1024, Whole(), "Nodes in each layer. Default: {default}.")
+N_NODES = Parameter[int | str](
+    "n_nodes", "auto", Whole(words=_AUTO), "Nodes in each layer. auto (the default) suits the rows."
+)
 NODES = Parameter(
     "nodes",
-    "random",
-    Choice(("random", "relevant")),
-    "random (the default), or relevant to learn which columns matter.",
+    "auto",
+    Choice(("auto", "random", "relevant")),
+    "relevant to learn them from the rows, or random. auto (the default) learns them.",
 )
 ACTIVATION = Parameter(
     "activation",
-    "cosine",
-    Choice(("cosine", "relu", "selu", "sigmoid", "square", "tanh")),
-    "cosine (the default), relu, selu, sigmoid, square or tanh.",
+    "auto",
+    Choice(("auto", "cosine", "relu", "selu", "sigmoid", "square", "tanh")),
+    "Of random nodes: cosine (also auto), relu, selu, sigmoid, square or tanh.",
 )
 WEIGHT_SCALE = Parameter[float | list[float] | str](
     "weight_scale",
@@ -181,14 +183,23 @@ INPUT_SCALE = Parameter(
 N_WARMUP = Parameter("n_warmup", 512, Whole(), merging=Merging.BY_RESULT)
 PRECISION = Parameter(
     "precision",
-    "double",
-    Choice(("double", "single", "int8")),
-    "double (the default), or single or int8 for speed.",
+    "auto",
+    Choice(("auto", "double", "single", "int8")),
+    "double, single or int8. auto (the default) is int8, and double for random nodes.",
 )
 LAYERS: Table = (
     *(N_LAYERS, N_NODES, NODES, ACTIVATION, WEIGHT_SCALE),
     *(INPUT_SCALE, N_WARMUP, RANDOM_STATE, PRECISION),
 )
+
+
+def chosen_nodes(plan: Mapping[str, object]) -> str:
+    """Whoever shapes the nodes or gives the scale means random ones, which need no warm-up."""
+    if plan["nodes"] != "auto":
+        return str(plan["nodes"])
+    is_shaped = plan["activation"] != "auto" or plan["weight_scale"] != "auto"
+    return "random" if is_shaped or plan["input_scale"] == "given" else "relevant"
+
 
 DECODER = Parameter(
     "decoder",
@@ -202,7 +213,7 @@ DECODER = Parameter(
 NETWORK_CLASSIFIER_K = replace(K, default=0.0)
 NETWORK: Table = (ALPHA, *HEAD, *LAYERS, *COMMON)
 
-EMBEDDING_NODES = replace(N_NODES, default=12288)
+EMBEDDING_NODES = Parameter("n_nodes", 12288, Whole(), N_NODES.flag)
 EMBEDDING_DECODER = replace(DECODER, default="cosine")
 EMBEDDING: Table = (ALPHA, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
 

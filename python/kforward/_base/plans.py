@@ -10,6 +10,7 @@ from kforward._base.errors import InputError, Remedy, Setting
 from kforward._base.parameters import BAYES_RULES, Merging, Plan, Role, Table
 
 _PLANNED = (Role.FIXED, Role.ADJUSTABLE)
+_WHICH_NODES = " An input_scale, activation or weight_scale makes them random; give both the same."
 
 
 def make_plan(table: Table, given: Mapping[str, object]) -> Plan:
@@ -98,4 +99,5 @@ def check_mergeable(table: Table, ours: Plan, theirs: Plan, has_learned: bool) -
                 "Cannot merge: ",
                 Setting(name),
                 f" is {ours[name]!r} here and {theirs[name]!r} in the other model.",
+                _WHICH_NODES * (name == "nodes"),
             )

@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import NoReturn, Protocol, TypeAlias, TypeGuard, cast
 
 from kforward._base.errors import InputError, Setting
+from kforward._base.shared_nodes import ScaleAndNodes
 
 Value: TypeAlias = bool | int | float | str | list[float] | list[str | int] | None
 _Words: TypeAlias = tuple[str | None, ...]
@@ -185,6 +186,8 @@ class Data:
     words: _Words = ()
 
     def check(self, name: str, value: object) -> str:
+        if isinstance(value, ScaleAndNodes):
+            return "shared"
         if not (isinstance(value, str) and self.words):
             return "given"
         if value not in self.words:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import kforward
 from kforward._base.errors import InputError
 from kforward._base.files import PathName
+from kforward._base.parameters import chosen_nodes
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
@@ -83,9 +84,11 @@ def create(estimator: str, task: Task, given: Given, input_scale: Callable[[], o
     model = _construct(estimator, task)
     if "random_state" in model.get_params():  # The same command should give the same model.
         model.set_params(random_state=0)
-    if "input_scale" in model.get_params():
+    # Random nodes gain by a scale from many rows. Giving one would turn learned nodes into those.
+    parameters = configure(model, given).get_params()
+    if "input_scale" in parameters and chosen_nodes(parameters) == "random":
         model.set_params(input_scale=input_scale())
-    return configure(model, given)
+    return model
 
 
 def configure(model: Model, given: Given) -> Model:
@@ -102,7 +105,8 @@ def pace(model: Model, features: int) -> tuple[int, int]:
     settings = model.get_params()
     if is_stream(model):  # Several members, of which some have nodes.
         return max(64, _STEP_WORK // (4 * (features + 256) ** 2)), 1
-    width = features + settings.get("n_nodes", 0) + 2 * settings.get("n_inducing", 0)
+    nodes = settings.get("n_nodes", 0)
+    width = features + (1024 if nodes == "auto" else nodes) + 2 * settings.get("n_inducing", 0)
     work = settings.get("n_layers", 1) * (width + 16) ** 2
     work *= 16 if settings.get("forgetting_factor") == "auto" else 1
     batch = settings["batch_size"]

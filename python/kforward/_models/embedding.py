@@ -50,11 +50,11 @@ class Embedding(Network):
     @staticmethod
     def draw_weights(spec: Spec) -> list[Floats]:
         """The core gives each row a mean square of 1, so w·x is about standard normal."""
-        random, nodes = layers.random_numbers(spec), p.N_NODES.of(spec.plan)
+        random, nodes = layers.random_numbers(spec), p.EMBEDDING_NODES.of(spec.plan)
         directions = _spread_directions(spec.columns.count, nodes, random)
         return [np.vstack([directions, _BIAS_DEVIATION * random.standard_normal(nodes)])]
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:
-        nodes = p.N_NODES.of(spec.plan)
+        nodes = p.EMBEDDING_NODES.of(spec.plan)
         return 1, nodes, nodes * spec.columns.count

@@ -197,7 +197,7 @@ class ForwardEstimator(Estimator[Heads, O]):
         with other._lock:
             state = self._parts.start(batch)
             state.with_room(batch)
-            state.body.core.share_layers(other._current().body.core)
+            state.body.core.take_nodes(other._current().body.core.fitted_nodes())
         with self._lock:
             self._adopt(state)
 
@@ -229,7 +229,7 @@ def _add(ours: Learned[Heads, O], theirs: Learned[Heads, O]) -> None:
     reader = ours.reader.merged(theirs.reader)
     for state in (ours, theirs):
         _select_features(state, reader)
-    ours.body.check_same(theirs.body)
+    ours.body.check_same(theirs.body, ours.plan)
     outputs, places = ours.outputs.joined(theirs.outputs)
     ours.set_outputs(outputs)
     if places != list(range(len(theirs.outputs))):

@@ -29,7 +29,7 @@ class Heads(Body["native.Model"]):
         return 1.0
 
     @abstractmethod
-    def check_same(self, other: Self) -> None:
+    def check_same(self, other: Self, plan: Plan) -> None:
         """Refuse to merge with a body whose features mean something else."""
 
     @classmethod

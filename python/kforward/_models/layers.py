@@ -1,6 +1,6 @@
 """The random weights of a network, and its input scale."""
 
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from kforward._base import parameters as p
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
+from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, as_floats, find_missing, for_core
 from kforward._data.frames import Tabular
 from kforward._models.body import Spec
@@ -23,6 +24,11 @@ _AUTOMATIC_SCALES = (0.7, 4.0)
 _DEPTH_SCALE = 0.2
 
 
+def node_count(plan: Plan, automatic: int) -> int:
+    given = p.N_NODES.of(plan)
+    return automatic if isinstance(given, str) else given
+
+
 def random_numbers(spec: Spec) -> np.random.RandomState:
     """RandomState, unlike Generator, promises the same numbers in every version of NumPy."""
     random_state = spec.given["random_state"]
@@ -35,7 +41,7 @@ def random_numbers(spec: Spec) -> np.random.RandomState:
 def draw_weights(spec: Spec) -> list[Floats]:
     """For each layer, its weights on [previous nodes, inputs], with the biases as a last row."""
     plan, features, random = spec.plan, spec.columns.count, random_numbers(spec)
-    nodes, periodic = p.N_NODES.of(plan), p.ACTIVATION.of(plan) == "cosine"
+    nodes, periodic = cast(int, p.N_NODES.of(plan)), p.ACTIVATION.of(plan) == "cosine"
     layers = []
     for layer in range(p.N_LAYERS.of(plan)):
         given = p.WEIGHT_SCALE.of(plan)

@@ -9,6 +9,7 @@ from kforward._base import plans
 from kforward._base.core import native
 from kforward._base.errors import InputError, Setting
 from kforward._base.hints import Self
+from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats, as_floats
 from kforward._data.columns import by_name
 from kforward._data.frames import NamedTable
@@ -51,7 +52,7 @@ class Linear(Heads):
         if not self._has_prior(_given_prior(spec)):
             plans.refuse_change("prior_coef")
 
-    def check_same(self, other: Self) -> None:
+    def check_same(self, other: Self, plan: Plan) -> None:
         if not self._has_prior(other.prior_coef):
             raise InputError("Cannot merge: the models have different ", Setting("prior_coef"), ".")
 

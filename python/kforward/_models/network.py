@@ -1,6 +1,6 @@
 """The network body: fixed random layers, each with a linear head of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,31 @@ from kforward._base.core import native
 from kforward._base.errors import DamageError, InputError, Setting
 from kforward._base.hints import Self
 from kforward._base.parameters import Plan
+from kforward._base.shared_nodes import ScaleAndNodes
 from kforward._data.arrays import Floats
 from kforward._models import layers
 from kforward._models.body import Spec, draw_seed
 from kforward._models.heads import Heads
 from kforward._store.saved import Saved
 
+_OWN_NODES = (
+    "Cannot merge: each of these networks has learned its own nodes. Give one the other's "
+    "input_scale_ as its input_scale, which hands the nodes on; or use kforward.dask.fit; or give "
+    "both one input_scale and one random_state, for random nodes."
+)
 
-def warmup_rows(plan: Plan) -> int:
-    """As cpp/kforward/network/model.cpp counts them, for a model that has a warm-up."""
-    return p.N_WARMUP.of(plan) * (4 if is_relevant(plan) else 1)
+
+def sample_rows(plan: Plan) -> int:
+    """The most rows that `fit` draws for the scale and the nodes; see features/feature_map.hpp."""
+    return p.N_WARMUP.of(plan) * (32 if learns_nodes(plan) else 1)
 
 
 def first_alpha(plan: Plan) -> float:
     """The squares of a row's features add up in proportion to the nodes, so λ must too."""
-    return p.N_NODES.of(plan) / (10 if plan.get("embeddings") else 100)
+    return layers.node_count(plan, 1024) / (10 if plan.get("embeddings") else 100)
 
 
-def is_relevant(plan: Plan) -> bool:
+def learns_nodes(plan: Plan) -> bool:
     return plan.get("nodes") == "relevant"
 
 
@@ -36,9 +43,22 @@ def scale_of(description: list[Floats]) -> layers.Scale:
     return description[0][0], description[1][0]
 
 
-def _same_part(one: Floats, other: Floats) -> bool:
+def _same_nodes(one: Mapping[str, Floats], other: Mapping[str, Floats]) -> bool:
     """Equal, up to the rounding in which instruction sets differ."""
-    return one.shape == other.shape and np.allclose(one, other, rtol=1e-9, atol=1e-9)
+    return one.keys() == other.keys() and all(
+        part.shape == other[name].shape and np.allclose(part, other[name], rtol=1e-9, atol=1e-9)
+        for name, part in one.items()
+    )
+
+
+def _settle_nodes(plan: Plan) -> Plan:
+    nodes, activation, precision = p.chosen_nodes(plan), p.ACTIVATION.of(plan), p.PRECISION.of(plan)
+    if precision == "auto":
+        precision = "double" if nodes == "random" else "int8"
+    if nodes == "random":
+        plan = {**plan, "n_nodes": layers.node_count(plan, 1024)}
+    activation = "cosine" if activation == "auto" else activation
+    return {**plan, "nodes": nodes, "activation": activation, "precision": precision}
 
 
 class Network(Heads):
@@ -47,7 +67,7 @@ class Network(Heads):
 
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
-        return p.N_LAYERS.of(plan), p.N_NODES.of(plan)
+        return p.N_LAYERS.of(plan), layers.node_count(plan, 2048)  # The most that "auto" takes.
 
     @staticmethod
     def per_head(values: Sequence[Any]) -> Any:
@@ -55,11 +75,12 @@ class Network(Heads):
 
     @classmethod
     def settle(cls, plan: Plan) -> Plan:
+        plan = _settle_nodes(plan)
         scales, count = p.WEIGHT_SCALE.of(plan), p.N_LAYERS.of(plan)
         if isinstance(scales, list) and len(scales) != count:
             ranges.refuse("weight_scale", scales, f"one number for each of the {count} layers")
         for name, unused in (("activation", "cosine"), ("weight_scale", "auto")):
-            if is_relevant(plan) and plan[name] != unused:
+            if learns_nodes(plan) and plan[name] != unused:
                 raise InputError(
                     Setting(name, plan[name]),
                     " cannot be used with ",
@@ -75,18 +96,35 @@ class Network(Heads):
 
     @classmethod
     def start(cls, spec: Spec) -> Self:
-        scale, weights = layers.given_scale(spec), cls.draw_weights(spec)
-        seed = draw_seed(spec.given["random_state"]) if is_relevant(spec.plan) else 0
-        return cls._made_of(spec, weights, scale, seed)
+        scale = layers.given_scale(spec)
+        if not learns_nodes(spec.plan):
+            return cls._made_of(spec, cls.draw_weights(spec), scale)
+        body = cls._made_of(spec, [], scale, draw_seed(spec.given["random_state"]))
+        given = spec.given["input_scale"]
+        if isinstance(given, ScaleAndNodes) and given.layout == cls.layout(spec.plan):
+            body.core.take_nodes(given.nodes)
+        return body
 
     @classmethod
     def restore(cls, spec: Spec, saved: Saved) -> Self:
+        if learns_nodes(spec.plan) and "layer0" not in saved.arrays:
+            cls._check_learned_size(spec, saved)
+            return cls._made_of(spec, [], None)
         cls._check_saved_size(spec, saved)
         count, nodes = cls.layout(spec.plan)
         weights = [saved.arrays.pop(f"layer{layer}") for layer in range(count)]
         if any(layer.shape[1:] != (nodes,) for layer in weights):
             raise DamageError("its layers have the wrong width")
         return cls._made_of(spec, weights, None)
+
+    @classmethod
+    def _check_learned_size(cls, spec: Spec, saved: Saved) -> None:
+        """Its layers may be far narrower than n_nodes, and the core holds them to that."""
+        if f"learned.layer{p.N_LAYERS.of(spec.plan) - 1}.splits" not in saved.arrays:
+            raise DamageError("it has too few layers")
+        if layers.node_count(spec.plan, 0) > 2**20:  # Nothing so wide can have been made.
+            raise DamageError("its layers have the wrong width")
+        cls.require_room(spec)
 
     @classmethod
     def _made_of(
@@ -111,6 +149,19 @@ class Network(Heads):
     def scale(self) -> layers.Scale:
         return scale_of(self.core.describe("input_scale"))
 
+    def scale_to_share(self, plan: Plan) -> layers.Scale:
+        """With the nodes, once they have been learned from as many rows as make a scale final."""
+        is_early = self.core.warming_up() and self.rows_learned < p.N_WARMUP.of(plan)
+        if is_early or not self.core.describe("input_shares"):
+            return self.scale()
+        return ScaleAndNodes(*self.scale(), self.layout(plan), self.core.fitted_nodes())
+
+    def importances(self) -> Floats | None:
+        """Of each feature. Random nodes have none."""
+        if not (shares := self.core.describe("input_shares")):
+            return None
+        return np.asarray(self.core.describe("head_weights")[0][0] @ np.vstack(shares))
+
     def check_arrays(self, spec: Spec) -> None:
         if (given := layers.given_scale(spec)) is None:
             return
@@ -120,24 +171,23 @@ class Network(Heads):
         if not layers.same_scale((given[0][own], given[1][own]), (centre[own], scale[own])):
             plans.refuse_change("input_scale")
 
-    def check_same(self, other: Self) -> None:
-        pairs = zip(self.core.describe("layers"), other.core.describe("layers"), strict=True)
-        if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
+    def check_same(self, other: Self, plan: Plan) -> None:
+        learned = learns_nodes(plan)
+        cores = self.core, other.core
+        ours, theirs = (dict(enumerate(core.describe("layers"))) for core in cores)
+        if (
+            ours
+            and theirs
+            and not all(np.allclose(w, theirs[n], rtol=1e-12, atol=1e-15) for n, w in ours.items())
+        ):
             raise InputError(
                 "Cannot merge: the models have different random layers. Give both the same whole "
                 "number as random_state."
             )
-        ours, theirs = (each.core.describe("relevant_layers") for each in (self, other))
-        same = len(ours) == len(theirs) and all(map(_same_part, ours, theirs))
-        warming_up = self.core.warming_up() or other.core.warming_up()
-        if ours and (warming_up or not same):
-            raise InputError(
-                "Cannot merge: with ",
-                Setting("nodes", "relevant"),
-                " each model draws its layers by its own warm-up, and these two do not share one "
-                "that has ended. Use kforward.dask.fit, which gives all parts the same layers.",
-            )
-        if warming_up or not layers.same_scale(self.scale(), other.scale()):
+        warming_up = [core.warming_up() for core in cores]
+        if learned and (all(warming_up) or not _same_nodes(*(c.fitted_nodes() for c in cores))):
+            raise InputError(_OWN_NODES)
+        if (any(warming_up) and not learned) or not layers.same_scale(self.scale(), other.scale()):
             raise InputError(
                 "Cannot merge: the models do not share one final input scale. Give both the same "
                 "input_scale: a tuple (centre, scale) or a sample of rows."

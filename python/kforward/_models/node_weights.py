@@ -23,9 +23,9 @@ class NodeWeights(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name == "ndim":
             raise _RankingError(
-                "A network's coef_ weighs its nodes, so it cannot rank the features. Use "
-                "SequentialFeatureSelector or permutation_importance. For a plain array, use "
-                "numpy.asarray(model.coef_)."
+                "A network's coef_ weighs its nodes, so it cannot rank the features. Pass "
+                "importance_getter='feature_importances_', or use permutation_importance. For a "
+                "plain array, use numpy.asarray(model.coef_)."
             )
         if name.startswith("_"):
             raise AttributeError(name)

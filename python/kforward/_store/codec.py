@@ -23,6 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from kforward._base.shared_nodes import ScaleAndNodes
 from kforward._data.arrays import as_floats, is_missing
 from kforward._data.frames import (
     NamedTable,
@@ -110,6 +111,8 @@ def _parameter_parts(value: Any) -> tuple[str, list[Any]] | None:
         return "RandomState", [_known_generator(value.get_state(legacy=False), value)]
     if type(value) is np.random.Generator:
         return "Generator", [_known_generator(value.bit_generator.state, value)]
+    if type(value) is ScaleAndNodes:
+        return "scale_and_nodes", [*value.__getnewargs__()]
     if sparse.issparse(value) and value.ndim == 2:
         rows = sparse.csr_matrix(value)
         indices = [part.astype(np.int64) for part in (rows.indices, rows.indptr)]
@@ -339,6 +342,7 @@ def _frame(columns: list[tuple[str, list[Any], bool]], library: str) -> Any:
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "float": float,
     "tuple": lambda *items: items,
+    "scale_and_nodes": ScaleAndNodes,
     "frozenset": lambda *items: frozenset(items),
     "dict": lambda *pairs: dict(pairs),
     "bytes": bytes.fromhex,

@@ -1,4 +1,4 @@
-"""nodes="relevant" keeps the rules of every estimator: cuts, saving, merging and refusals."""
+"""Learned nodes keep the rules of every estimator: cuts, saving, merging and refusals."""
 
 import copy
 import os
@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 
 import kforward as kf
 
-SMALL = {"nodes": "relevant", "n_nodes": 16, "n_warmup": 16, "random_state": 0}
+SMALL = {"nodes": "relevant", "n_nodes": 32, "n_warmup": 8, "random_state": 0}
 BOTH = pytest.mark.parametrize("kind", [kf.EdRVFLRegressor, kf.EdRVFLClassifier])
 
 
@@ -62,7 +62,7 @@ def test_the_model_does_not_depend_on_how_calls_cut_the_rows(kind, settings):
     for x, target, weight in zip(X, y, weights, strict=True):
         one_by_one.append(single.predict_one(x))
         single.learn_one(x, target, weight)
-    assert exported(whole)[1]["relevant.drawn"].item() == 1
+    assert exported(whole)[1]["learned.layer0.alpha"].item() > 0  # The sample has taught.
     for other in (pieces, stream, single):
         assert_close(answers(other, X), answers(whole, X), 1e-7)
     if is_classifier(model):
@@ -71,27 +71,41 @@ def test_the_model_does_not_depend_on_how_calls_cut_the_rows(kind, settings):
         assert_close(predicted, one_by_one, 1e-7)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"precision": "int8"}, {"precision": "single"}, {"n_nodes": 300, "n_warmup": 32}],
-    ids=str,
-)
+@BOTH
+@pytest.mark.parametrize("settings", [{}, {"forgetting_factor": 0.999}], ids=str)
+def test_a_refit_in_steps_gives_the_model_of_one_that_is_made_at_once(kind, settings):
+    """From 400 rows on, single rows take turns with the steps. Saving drops those taken."""
+    model = kind(**SMALL | {"n_warmup": 60}, **settings)
+    X, y = rows_for(model, 500)
+    whole, reloaded = clone(model).partial_fit(X, y), clone(model).partial_fit(X[:450], y[:450])
+    model.partial_fit(X[:450], y[:450])
+    for row in range(450, 500):
+        if row == 470:
+            reloaded = pickle.loads(pickle.dumps(reloaded))
+        for each in (model, reloaded):
+            each.learn_one(X[row], y[row])
+    assert snapshot(reloaded) == snapshot(model)
+    assert_close(answers(model, X), answers(whole, X), 1e-7)
+
+
+@pytest.mark.parametrize("precision", ["int8", "single"])
 @pytest.mark.parametrize("alpha", [0.3, "auto"])
-def test_every_form_of_the_state_gives_the_heads_the_same_weights(settings, alpha):
-    # Summed in bytes, in single precision, or as the held rows themselves.
-    model = kf.EdRVFLClassifier(alpha, **SMALL | settings)
-    X, y = rows_for(model, 100)
-    solved = clone(model).set_params(k="auto", precision="double")
-    found, expected = (each.fit(X, y)._describe("head_weights")[0] for each in (model, solved))
-    assert np.ptp(expected) > 0.02
-    assert_close(found, expected, 0.02 if "precision" in settings else 1e-6)
+def test_every_precision_gives_nearly_the_model_in_double(precision, alpha):
+    model = kf.EdRVFLClassifier(alpha, **SMALL, precision=precision)
+    X, y = rows_for(model, 400)
+    exact = clone(model).set_params(precision="double")
+    assert_close(answers(model.fit(X, y), X), answers(exact.fit(X, y), X), 0.03)
 
 
-def test_alpha_follows_the_evidence_under_forgetting():
-    model = kf.EdRVFLRegressor(**SMALL, forgetting_factor=0.999)
-    X, y = rows_for(model)
-    assert_close(model.fit(X, y).alpha_, clone(model).set_params(alpha="evidence").fit(X, y).alpha_)
-    assert len(set(model.alpha_)) == 3
+@BOTH
+def test_integer_sums_give_the_model_of_a_factor(kind):
+    first = kind(0.3, **SMALL | {"n_nodes": 500}, k=0)
+    X, y = rows_for(first, 1500)
+    summed = clone(first).set_params(input_scale=first.fit(X, y).input_scale_)
+    solved = clone(summed).set_params(solver="woodbury", batch_size=50)
+    summed.fit(X, y), solved.fit(X, y)
+    assert exported(summed)[1]["head1.has_bytes"].item() == 1
+    assert_close(np.asarray(summed.coef_), np.asarray(solved.coef_), 1e-6)
 
 
 @BOTH
@@ -125,20 +139,50 @@ def test_the_seed_decides_the_layers_and_threads_do_not():
     first = snapshot(model.fit(X, y))
     assert snapshot(model.set_params(n_jobs=2).fit(X, y)) == first
     other = snapshot(model.set_params(random_state=1).fit(X, y))
-    assert other[1]["relevant.layer1.bumps"] != first[1]["relevant.layer1.bumps"]
+    assert other[1]["learned.layer1.splits"] != first[1]["learned.layer1.splits"]
 
 
 @BOTH
-@pytest.mark.parametrize("rows", [60, 150], ids=["in the warm-up", "after it"])
-def test_unlearning_the_last_rows_gives_the_model_without_them(kind, rows):
-    model = kind(**SMALL, k=0)
-    X, y = rows_for(model, rows)
-    without = clone(model).fit(X[:-25], y[:-25])
-    model.fit(X[:-25], y[:-25]).partial_fit(X[-25:], y[-25:])
-    if rows == 60:
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+@pytest.mark.parametrize("n_warmup", [8, 200], ids=["after the warm-up", "in it"])
+def test_unlearning_the_last_rows_gives_the_model_without_them(kind, learn, n_warmup):
+    model = kind(**SMALL | {"n_warmup": n_warmup}, k=0)
+    X, y = rows_for(model, 153)  # A stream weighs its heads at 128 rows.
+    without = getattr(clone(model), learn)(X[:-25], y[:-25])
+    if learn == "fit" and n_warmup == 200:
         model.fit(X, y)
+    else:
+        getattr(model, learn)(X[:-25], y[:-25]).partial_fit(X[-25:], y[-25:])
     model.unlearn(X[-25:], y[-25:])
     assert_close(answers(model, X), answers(without, X), 1e-6)
+
+
+@BOTH
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_model_that_is_given_the_input_scale_of_another_merges_with_it(
+    kind, learn, order, tmp_path
+):
+    first = kind(n_nodes=32, n_warmup=50, random_state=0)
+    X, y = rows_for(first, 400)
+    getattr(first, learn)(X[:200], y[:200])
+    clone(first).set_params(input_scale=first.input_scale_).save(tmp_path / "template.kf")
+    whole, second = (kf.load(tmp_path / "template.kf") for _ in range(2))
+    ours, theirs = [first, second.fit(X[200:], y[200:])][::order]
+    ours.merge(pickle.loads(pickle.dumps(theirs)))
+    assert_close(answers(ours, X), answers(whole.fit(X, y), X), 1e-6)
+    assert exported(ours)[1]["warmup.held"].size == 0
+
+
+@pytest.mark.parametrize(
+    "given", [{"input_scale": None}, {"activation": "cosine"}, {"weight_scale": 2.0}], ids=str
+)
+def test_whoever_shapes_the_nodes_gets_random_ones_in_double_precision(given):
+    model = kf.EdRVFLRegressor(n_nodes=16, random_state=0, **given)
+    X, y = rows_for(model)
+    named = clone(model).set_params(nodes="random", precision="double")
+    assert (model.fit(X, y).predict(X) == named.fit(X, y).predict(X)).all()
+    assert not hasattr(model, "feature_importances_")
 
 
 @BOTH
@@ -152,13 +196,13 @@ def test_models_that_share_a_warm_up_merge(kind):
     assert_close(answers(model, X), answers(whole, X), 1e-6)
 
 
-@pytest.mark.parametrize("parts", [(slice(75), slice(75, None)), (slice(30), slice(30))])
+@pytest.mark.parametrize("parts", [(slice(75), slice(75, None)), (slice(5), slice(5))])
 def test_models_without_one_finished_warm_up_refuse_to_merge(parts):
     model = kf.EdRVFLRegressor(**SMALL, input_scale=None)
     X, y = rows_for(model)
     ours, theirs = (clone(model).fit(X[part], y[part]) for part in parts)
     before = snapshot(ours)
-    with pytest.raises(ValueError, match=r"nodes='relevant'.*dask\.fit"):
+    with pytest.raises(ValueError, match=r"its own nodes.*input_scale_.*dask\.fit"):
         ours.merge(theirs)
     assert snapshot(ours) == before
 
@@ -183,9 +227,11 @@ def test_dask_gives_the_model_of_one_fit(kind, settings, rows):
 
 def test_a_new_alpha_weighs_the_heads_again():
     model = kf.EdRVFLRegressor(30.0, **SMALL, k=0)
-    X, y = rows_for(model, 128)  # A count at which a stream weighs them.
-    expected = clone(model).set_params(alpha=0.01).fit(X, y).predict(X)
-    assert_close(model.fit(X, y).set_params(alpha=0.01).predict(X), expected, 1e-7)
+    X, y = rows_for(model)
+    before = model.fit(X, y)._describe("head_weights")[0]
+    fresh = clone(model).set_params(alpha=0.01, input_scale=model.input_scale_).fit(X, y)
+    assert_close(model.set_params(alpha=0.01).predict(X), fresh.predict(X), 1e-7)
+    assert np.abs(model._describe("head_weights")[0] - before).max() > 0.05
 
 
 def test_softmax_probabilities_add_up_and_a_declared_class_has_none():
@@ -215,12 +261,17 @@ def test_the_kind_of_nodes_cannot_change_mid_stream():
 @pytest.mark.parametrize(
     ("field", "spoil"),
     [
-        ("relevant.layer1.bumps", lambda part: part[1:]),
-        ("relevant.layer0.waves", lambda part: part[:, 1:]),
-        ("relevant.metric", lambda part: np.ones((2, 5))),
-        ("relevant.transforms.knots", lambda part: part[::-1]),
-        ("relevant.transforms.levels", lambda part: part[1:]),
-        ("relevant.transforms.scale", np.zeros_like),
+        ("learned.layer1.splits", lambda part: part[1:]),
+        ("learned.layer1.splits", lambda part: part + 5),
+        ("learned.layer1.splits", lambda part: np.tile(part, (9, 1))),
+        ("learned.layer1.leaves", np.ones_like),
+        ("learned.layer0.weights", lambda part: part[:, 1:]),
+        ("learned.layer0.amplitudes", lambda part: part + 1),
+        ("learned.columns.edges", lambda part: -part),
+        ("learned.columns.bins", lambda part: part + 64),
+        ("learned.columns.scale", np.zeros_like),
+        ("learned.inputs", lambda part: part + 1),
+        ("optimism.ratios", np.zeros_like),
         ("head_weights", lambda part: -part),
     ],
 )
@@ -229,14 +280,14 @@ def test_damaged_nodes_are_refused(field, spoil):
     state = model.fit(*rows_for(model)).__getstate__()
     arrays = state["_exported"][2]
     arrays[field] = np.ascontiguousarray(spoil(arrays[field]))
-    with pytest.raises(ValueError, match=r"'(relevant\.|head_weights)"):
+    with pytest.raises(ValueError, match=r"'(learned\.|optimism|head_weights)"):
         kf.EdRVFLRegressor().__setstate__(state)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_while_relevance_is_learned_leaves_the_model_as_it_was():
-    model = kf.EdRVFLRegressor(1.0, **SMALL | {"n_warmup": 25_000}, k=0)
-    X, y = rows_for(model, 100_000)  # Their relevance would take many seconds.
+def test_ctrl_c_while_nodes_are_learned_leaves_the_model_as_it_was():
+    model = kf.EdRVFLRegressor(1.0, **SMALL | {"n_warmup": 50_000, "n_nodes": 4096}, k=0)
+    X, y = rows_for(model, 400_000)  # Their trees would take seconds.
     before = snapshot(model.partial_fit(X[:50], y[:50]))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
