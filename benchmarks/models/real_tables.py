@@ -122,7 +122,7 @@ def report(validation: bool) -> None:
         show(name, *(f"{own[n]:.2f}" for n in (0, 4)), *(f"{1 / own[n]:.2f} ×" for n in (1, 5)))
     means, worst = gmean(found), np.max(found, axis=0)
     start_table("geometric means", "ours", "CatBoost")
-    show("error; on the worst table", *(f"{means[n]:.2f}; {worst[n]:.2f}" for n in (0, 4)))
+    show("error; on the worst table", *(f"{means[n]:.3f}; {worst[n]:.2f}" for n in (0, 4)))
     for n, job in enumerate(["fit", "predict, in bulk", "predict, on one row"], 1):
         show(f"speed of {job}", *(f"{1 / means[n + side]:.2f} ×" for side in (0, 4)))
     show("error as a stream in batches of 100, beside fit", f"{means[8]:.2f}", "")

@@ -99,7 +99,7 @@ def test_the_heads_count_by_their_errors_on_new_rows_and_not_on_their_own():
     miss = np.abs(head_weights(model) - best).max()
     assert miss < min(0.04, np.abs(shares_by(hopeful, 0.4, 3000) - best).max())
     brier = exported(model)[1]["brier"].item()
-    assert brier == pytest.approx(min(actual), rel=0.1)
+    assert brier == pytest.approx(0.8 * min(actual), rel=0.1)
     sharpness = 1.125 * np.sqrt(Y.mean(0)).sum() ** 0.76 * np.exp(-1.1 * brier)
     scores = model.decision_function(X)
     odds = (scores + np.sqrt(scores**2 + 0.0016)) ** sharpness
@@ -301,7 +301,7 @@ def test_a_rare_late_class_does_not_pass_for_sorted_classes():
 
 def test_under_forgetting_the_weights_follow_the_best_head():
     X, _ = table(9000, 3)
-    model = regressor(0.01, n_nodes=32, forgetting_factor=0.995)
+    model = regressor(0.01, n_nodes=64, forgetting_factor=0.995)
     model.partial_fit(X[:8200], np.sin(X[:8200, 0]) * np.cos(X[:8200, 1]))
     assert head_weights(model)[0] > 0.6  # Waves fit this far better than steps.
     model.partial_fit(X[8200:], np.random.default_rng(1).normal(size=800))

@@ -253,10 +253,16 @@ Boosted boost(const StandardSample& sample, const BinnedRows& binned, const Boos
   Matrix splits = Matrix::Zero(plan.trees * (plan.leaves - 1), 3);
   RowVector gains = RowVector::Zero(sample.rows.cols());
   double error = 1;
-  for (Index tree = 0; tree < plan.trees; ++tree) {
+  for (Index trees = 1, best = 0; trees <= plan.trees; ++trees) {
     team.poll();
-    grower.add_tree(&splits(tree * (plan.leaves - 1), 0), gains);
-    if (tree % 4 == 3 || tree + 1 == plan.trees) error = std::min(error, grower.error());
+    grower.add_tree(&splits((trees - 1) * (plan.leaves - 1), 0), gains);
+    if (trees % 2 != 0 && trees < plan.trees) continue;
+    const double now = grower.error();
+    if (now < 0.999 * error) best = trees;
+    error = std::min(error, now);
+    if (trees - best < plan.patience) continue;
+    splits.conservativeResize(trees * (plan.leaves - 1), 3);
+    break;
   }
   return {Forest(plan.leaves, std::move(splits)), std::move(gains), error};
 }

@@ -20,6 +20,7 @@ struct BoostingPlan {
   double rate = 1;          // The share of a tree's values that is taken off the residuals.
   double column_share = 1;  // That a tree may split on.
   double jitter = 0;        // The relative noise in a split's gain, which makes the trees differ.
+  Index patience = Archive::kLargestCount;  // The trees that may fail to lower the unseen error.
 };
 
 struct Boosted {

@@ -99,16 +99,18 @@ Boosted LayerMaker::small_trees(Index count, Team& team) {
   plan.least_rows = std::clamp(rows_ / 100, 2.0, 5.0);
   plan.rate = std::min(0.5, 0.56 * std::pow(static_cast<double>(count), -0.3));
   plan.column_share = 0.7;
+  if (may_shrink()) plan.patience = 16;
   return boost(sample_, binned_, plan, random_, team);
 }
 
 Boosted LayerMaker::deep_trees(Team& team) {
   const Index nodes = nodes_for(rows_ * std::pow(classes_, 1.5));
   const Index leaves = std::clamp<Index>(std::min(nodes / 20, sample_.seen / 8), 2, 64);
-  BoostingPlan plan{nodes / leaves, leaves, draw_of(0.8, 6000)};
-  plan.rate = 0.3;
+  BoostingPlan plan{nodes / leaves, leaves, draw_of(classes_ > 1 ? 1 : 0.8, 6000)};
+  plan.rate = classes_ > 1 ? 0.45 : 0.3;
   plan.column_share = 0.5;
   plan.jitter = 0.8;
+  if (may_shrink()) plan.patience = 6;
   return boost(sample_, binned_, plan, random_, team);
 }
 
@@ -183,16 +185,21 @@ LearnedLayer LayerMaker::next_layer(Team& team) {
 // A pilot's λ also answers for what its few waves cannot fit. With many rows, and with many
 // classes, that is most of its error, and all the waves do better with less.
 LearnedLayer LayerMaker::waves() {
-  LearnedLayer own = wave_layer(settings_, *relevance_, waves_, random_);
+  // Where a pilot's few waves already need a large λ, more would only fit the noise.
+  const Index most = may_shrink() && relevance_->penalty > 0.3 ? 512 : waves_;
+  LearnedLayer own = wave_layer(settings_, *relevance_, std::min(waves_, most), random_);
   if (settings_.hurried) return own;  // Its pilots are too rough to tell.
   own.alpha = 0.04 * (1 + 5000 / rows_) * std::pow(relevance_->penalty, 0.6) *
               std::pow(odds_of(least_error()) / classes_, 0.7) * own.waves.scatter();
   return own;
 }
 
+// With many classes the forest's error is more its own than noise, and so tells less.
 LearnedLayer LayerMaker::steps(const Boosted& found) const {
-  const double alpha = 1.75 * static_cast<double>(found.forest.trees()) *
-                       std::pow(odds_of(first_->error), 0.9) / classes_;
+  const double odds = odds_of(first_->error);
+  const double alpha =
+      static_cast<double>(found.forest.trees()) *
+      (classes_ > 1 ? 0.8 * std::pow(odds, 0.4) / classes_ : 1.75 * std::pow(odds, 0.9));
   const double total = found.gains.sum();
   return {Waves(found.gains.size()), found.forest, false, alpha,
           total > 0 ? RowVector(found.gains / total) : relevance_->shares};

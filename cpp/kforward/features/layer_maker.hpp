@@ -28,6 +28,11 @@ class LayerMaker {
  private:
   Index nodes_for(double demand) const;
   Index draw_of(double share, double most) const;
+  // Noise needs few nodes. But a stream has more rows to come, and many classes gain by more nodes
+  // even where the unseen error shows no gain.
+  bool may_shrink() const {
+    return settings_.layer_nodes == 0 && kind_ == FeatureMap::Sample::kWhole && classes_ == 1;
+  }
   double least_error() const { return std::min(first_->error, relevance_->error); }
   Boosted small_trees(Index count, Team& team);
   Boosted deep_trees(Team& team);
