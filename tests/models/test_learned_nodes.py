@@ -95,11 +95,13 @@ def test_the_heads_count_by_their_errors_on_new_rows_and_not_on_their_own():
         misses = new_Y - ridge.predict(nodes_of(model).features(new, layer))
         actual.append(np.mean(np.sum(misses**2, axis=1)))
         hopeful.append(np.sum((Y - ridge.predict(F)) ** 2) / (1 - leverages.mean()) ** 2)
-    best = shares_by(actual, 0.4, 3000)
-    miss = np.abs(head_weights(model) - best).max()
-    assert miss < min(0.04, np.abs(shares_by(hopeful, 0.4, 3000) - best).max())
+    hopeful = np.divide(hopeful, 3000)
+    corrected = hopeful * exported(model)[1]["optimism.ratios"][0]
+    assert hopeful[1] < 0.95 * actual[1]
+    assert corrected[1] == pytest.approx(actual[1], rel=0.03)
+    assert_close(head_weights(model), shares_by(corrected, 0.4, 3000), 0.03)
     brier = exported(model)[1]["brier"].item()
-    assert brier == pytest.approx(0.8 * min(actual), rel=0.1)
+    assert brier == pytest.approx(0.9 * head_weights(model) @ actual, rel=0.1)
     sharpness = 1.125 * np.sqrt(Y.mean(0)).sum() ** 0.76 * np.exp(-1.1 * brier)
     scores = model.decision_function(X)
     odds = (scores + np.sqrt(scores**2 + 0.0016)) ** sharpness

@@ -94,8 +94,9 @@ void HeadWeights::weigh(const std::vector<Head>& heads, const Optimism& optimism
   for (Index head = 0; head < count; ++head)
     factors_[head] = 1 / (std::min(errors[head] / least, 1e12) - shared);
   factors_ /= factors_.sum() / static_cast<double>(count);
-  // The mean of waves and steps is surer than either could be.
-  if (classifier_) brier_ = std::min(1.0, least) * (optimism.rows > 0 ? 0.8 : 1);
+  // The mean of waves and steps errs less than they do on average, by their disagreement.
+  const double mean = factors_.dot(errors) / static_cast<double>(count);
+  if (classifier_) brier_ = std::min(1.0, optimism.rows > 0 ? 0.9 * mean : least);
 }
 
 void HeadWeights::archive(Archive archive) {

@@ -12,7 +12,7 @@
 // Heads share a part of their errors, the noise at least. If that part is ρ·min(e) and the rest are
 // independent, the best weights are in proportion to 1 / (e − ρ·min(e)).
 //
-// A classifier's least e is a Brier score B on new rows, and sets the sharpness of its link
+// A classifier's e are Brier scores on new rows, and set the sharpness of its link
 // (stats/probabilities.hpp).
 #pragma once
 
