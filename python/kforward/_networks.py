@@ -1,4 +1,4 @@
-"""The edRVFL estimators: fixed random layers, each with a linear head of its own."""
+"""The edRVFL estimators: fixed layers of nodes, each with a linear head of its own."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -45,42 +45,45 @@ def _feature_importances(model: AnyForward) -> Floats:
 class EdRVFLRegressor(Regressor):
     """An ensemble deep random vector functional link (edRVFL) network, for regression.
 
-    Each layer has fixed random weights, sees the layer before it and the input, and has its own
-    `ForwardRegressor` as its output layer, or head. The prediction is the mean over the heads.
+    Each layer has fixed nodes, and its own `ForwardRegressor` as its output layer, or head. The
+    prediction is a weighted mean over the heads.
 
     Parameters
     ----------
     alpha : float or "auto", default="auto"
-        The ridge penalty λ; ``"auto"`` chooses one for each layer. It starts at ``n_nodes / 100``,
-        and stays there under a Bayes rule or ``solver="woodbury"``.
+        The ridge penalty λ; ``"auto"`` chooses one for each layer. Under a Bayes rule or
+        ``solver="woodbury"`` it is ``n_nodes / 100``, or about 10.
     n_layers : int, default=3
-    n_nodes : int, default=1024
-        In each layer. Time and memory grow with its square.
-    nodes : "random" or "relevant", default="random"
-        ``"relevant"`` suits tables. The warm-up then learns which columns matter, the layers are of
-        different kinds, and each head counts by its estimated error on new rows. Some nodes are
-        centred on rows of the warm-up, so the model **keeps up to n_nodes rows' inputs for every
-        three layers**. ``activation`` and ``weight_scale`` must keep their defaults.
-    activation : "cosine", "relu", "selu", "sigmoid", "square" or "tanh", default="cosine"
-        ``"square"`` is z²/4. In one wide layer it suits the embeddings of pretrained models.
+    n_nodes : int or "auto", default="auto"
+        In each layer. Time and memory grow with its square. ``"auto"`` is 1024 for random nodes.
+        Learned ones follow the rows, up to 2048 in `fit` and 1024 in a stream.
+    nodes : "auto", "relevant" or "random", default="auto"
+        ``"relevant"`` nodes are learned from a sample of rows: waves along the directions that
+        matter, and the leaves of small trees. ``"random"`` ones are the paper's, and each layer
+        also sees the one before it. ``"auto"`` learns them, unless you give ``activation``,
+        ``weight_scale`` or ``input_scale``.
+    activation : "auto", "cosine", "relu", "selu", "sigmoid", "square" or "tanh", default="auto"
+        Of random nodes; ``"auto"`` is the cosine. ``"square"`` is z²/4. In one wide layer it suits
+        the embeddings of pretrained models.
     weight_scale : float, a float for each layer, or "auto", default="auto"
         The standard deviation of a node's input, for scaled columns. Larger values fit finer
         detail. ``"auto"`` gives each layer's nodes a range of scales.
     input_scale : "auto", tuple, 2-d array-like or None, default="auto"
         How columns are standardised: by a tuple ``(centre, scale)`` of numbers or arrays, by the
         moments of an unlabelled sample of rows, not at all (None), or by the moments of the first
-        ``n_warmup`` rows of the stream (``"auto"``).
+        ``n_warmup`` rows of the stream (``"auto"``). Another network's ``input_scale_`` also
+        hands on any nodes that it has learned.
     n_warmup : int, default=512
-        With ``input_scale="auto"``, the model **holds the rows and targets** that it has seen, in
-        memory and in saved files, until there are this many. It predicts all the while. Relevant
-        nodes hold four times as many, whatever the input scale.
+        A stream **holds the rows and targets** that it has seen, in memory and in saved files,
+        until there are eight times this many, or with random nodes this many. It predicts all the
+        while. So does a `fit` on fewer than this many. Random nodes with a given scale hold none.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of the random layers.
-    precision : "double", "single" or "int8", default="double"
-        ``"single"`` does the large products in single precision, which is faster
-        in wide layers. Scores then keep three to seven digits, and `unlearn` is refused.
-        ``"int8"`` rounds the nodes to bytes. With a number as ``k``, `fit` and `partial_fit` then
-        sum them in integers, exactly and several times faster.
+        The seed of the nodes.
+    precision : "auto", "double", "single" or "int8", default="auto"
+        ``"int8"`` rounds the nodes to bytes, which `fit` and `partial_fit` sum in integers, exactly
+        and several times faster. ``"single"`` does the large products in single precision; scores
+        then keep three to seven digits, and `unlearn` is refused. ``"auto"`` is ``"int8"`` for
+        learned nodes and ``"double"`` for random ones.
     k, bayes_scale, bayes_jitter, fit_intercept, forgetting_factor, batch_size, solver, \
 robust, on_missing, n_jobs
         As for `ForwardRegressor`. Each layer has its own k.
@@ -129,9 +132,9 @@ robust, on_missing, n_jobs
 class EdRVFLClassifier(Classifier):
     """An edRVFL network for classes that arrive over time, with no task boundaries and no replay.
 
-    It is `EdRVFLRegressor` on one-hot targets: the paper's edRVFL-R with ``k=0``, edRVFL-kF with a
-    positive ``k``, and edRVFL-kF-Bayes with ``k="bayes"``. With the input scale, ``alpha`` and
-    ``k`` fixed, the order of the rows does not matter to random nodes, so no class is forgotten.
+    It is `EdRVFLRegressor` on one-hot targets. With ``nodes="random"`` it is the paper's edRVFL-R
+    with ``k=0``, edRVFL-kF with a positive ``k``, and edRVFL-kF-Bayes with ``k="bayes"``. Once the
+    nodes are final, the heads do not depend on the order of the rows, so no class is forgotten.
 
     Parameters
     ----------
