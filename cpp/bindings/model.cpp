@@ -77,6 +77,7 @@ ModelSettings read_settings(const Options& options) {
   settings.classifier = options.flag("classifier");
   settings.features = read_features(options);
   settings.head = read_head(options);
+  settings.features.expects_drift = settings.head.forgetting != 1.0;
   settings.link.softmax =
       options.choice<bool>("probability", {{"calibrated", false}, {"softmax", true}}, false);
   settings.link.cosine =

@@ -24,7 +24,7 @@ def _input_scale(model: AnyForward) -> Scale:
     any learned nodes with it, so that the two can merge."""
     with model._lock:
         state = model._fitted()
-        return cast(Network, state.body).scale_to_share(state.plan)
+        return cast(Network, state.body).scale_to_share(state.plan, state.reader.encoder)
 
 
 def _feature_importances(model: AnyForward) -> Floats:

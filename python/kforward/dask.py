@@ -29,7 +29,7 @@ from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
 from kforward._models.forward import AnyForward, ForwardEstimator
 from kforward._models.network import first_alpha, learns_nodes, sample_rows
-from kforward._models.numbers import NumberReader
+from kforward._models.numbers import NumberReader, handed_encoder
 from kforward._table.encoding import Encoder
 from kforward._table.raw import read_table
 
@@ -134,12 +134,13 @@ def fit(
     encoder = first = None
     if template.on_missing == "fill" or _has_raw_columns(X, y, sample_weight):
         found = (delayed(_begun)(parts).compute(scheduler=scheduler) for parts in partitions)
-        begun = next(filter(None, found), None)
+        begun = handed_encoder(getattr(template, "input_scale", None), type(template).__name__)
+        begun = begun or next(filter(None, found), None)
         encoder = over_all(_encoder_after, Encoder.merged, template, begun)
         shared, fill = delayed(encoder, traverse=False), template.on_missing == "fill"
         partitions = [delayed(_encoded)(shared, fill, parts) for parts in partitions]
         if template._plan().get("input_scale", "given") != "given":
-            first = begun and begun.width
+            first = begun.width if begun else None
         template = _for_features(template, encoder)
     layers = _fix_layers(template, first, over_all) if "n_layers" in template._plan() else None
     merged, has_weight = over_all(_learn, _merge, template, layers, first)

@@ -8,6 +8,7 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_close, exported, snapshot
 from sklearn.base import clone, is_classifier
@@ -172,6 +173,54 @@ def test_a_model_that_is_given_the_input_scale_of_another_merges_with_it(
     ours.merge(pickle.loads(pickle.dumps(theirs)))
     assert_close(answers(ours, X), answers(whole.fit(X, y), X), 1e-6)
     assert exported(ours)[1]["warmup.held"].size == 0
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit", "dask"])
+@pytest.mark.parametrize("later", ["rqp", "qr"])
+def test_nodes_are_handed_on_with_their_categories(learn, later, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=600), "c": [*"pqr" * 100, *(later * 150)[:300]]})
+    y = X.a * X.c.map({"p": 2, "q": 0, "r": -2}) + 0.1 * rng.normal(size=600)
+    first = kf.EdRVFLRegressor(0.1, k=0, **SMALL).fit(X[:300], y[:300])
+    whole = copy.deepcopy(first).partial_fit(X[300:], y[300:])
+    clone(first).set_params(input_scale=first.input_scale_).save(tmp_path / "template.kf")
+    second = kf.load(tmp_path / "template.kf")
+    if learn == "dask":
+        frame = pytest.importorskip("dask.dataframe").from_pandas(X.assign(y=y)[300:], 3)
+        pytest.importorskip("kforward.dask").fit(second, frame, "y", scheduler="sync")
+    else:
+        getattr(second, learn)(X[300:], y[300:])
+    assert_close(first.merge(second).coef_, whole.coef_, 1e-6)
+
+
+def test_nodes_that_were_handed_on_take_a_new_category():
+    X = pd.DataFrame({"a": np.sin(np.arange(600)), "c": [*"pq" * 150, *"qpr" * 100]})
+    y = X.a + 3 * (X.c == "r")
+    first = kf.EdRVFLRegressor(**SMALL).fit(X[:300], y[:300])
+    second = clone(first).set_params(input_scale=first.input_scale_).fit(X[300:], y[300:])
+    assert second.score(X, y) > 0.99
+
+
+def test_a_network_too_young_to_hand_its_nodes_on_is_named_as_the_cause():
+    first = kf.EdRVFLRegressor(random_state=0)
+    X, y = rows_for(first, 100)
+    second = kf.EdRVFLRegressor(input_scale=first.fit(X, y).input_scale_).fit(X, y)
+    with pytest.raises(ValueError, match="has learned n_warmup rows"):
+        first.merge(second)
+
+
+def test_a_network_that_forgets_learns_what_its_sample_never_showed():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(11000, 4))
+    y = np.where(np.arange(11000) < 4500, X[:, 0], np.sin(2 * X[:, 1]) * X[:, 2])
+    y += 0.1 * rng.normal(size=11000)
+
+    def score(nodes, learn):
+        model = kf.EdRVFLRegressor(nodes=nodes, forgetting_factor=0.999, random_state=0)
+        getattr(model, learn)(X[:1000], y[:1000]).partial_fit(X[1000:10000], y[1000:10000])
+        return model.score(X[10000:], y[10000:])
+
+    assert min(score("auto", "fit"), score("auto", "partial_fit")) > score("random", "fit") - 0.03
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,14 @@ Index LayerMaker::nodes_for(double demand) const {
 }
 
 bool LayerMaker::step(Team& team) {
-  if (!sample_.teaches() || binned_.columns.empty()) {
-    layers_.push_back(wave_layer(settings_, {used_ / used_.sum()}, waves_, random_));
+  // After a change, what the sample taught may be of no use, so one layer takes no notice of it.
+  const bool is_reserve = settings_.expects_drift && !settings_.hurried && !layers_.empty() &&
+                          static_cast<Index>(layers_.size()) + 1 == settings_.layers;
+  if (is_reserve || !sample_.teaches() || binned_.columns.empty()) {
+    const bool widens = is_reserve && settings_.layer_nodes == 0 && kind_ != Sample::kEarly;
+    const Index count = std::max(waves_, widens ? kMostAutomaticNodes / 2 : 0);
+    layers_.push_back(wave_layer(settings_, {used_ / used_.sum()}, count, random_));
+    if (relevance_) layers_.back().shares = relevance_->shares;
   } else if (!first_) {
     first_ = small_trees(std::max(steps_ / kLeaves, kFewestTrees), team);
   } else if (!relevance_) {
@@ -115,7 +121,15 @@ Boosted LayerMaker::deep_trees(Team& team) {
 }
 
 void LayerMaker::run_pilots(Team& team) {
-  const StandardSample even = sample_.evened(kRowsForPilots);
+  StandardSample even = sample_.evened(kRowsForPilots);
+  // One impossible value among the unseen rows would decide between the pilots.
+  const Scaling& scale = columns_.scale();
+  for (Index i = even.seen; i < even.size(); ++i) {
+    for (Index j = 0; j < columns_.size(); ++j) {
+      if (columns_.varies(j) && std::abs(even.rows(i, j) - scale.centre[j]) > 100 * scale.scale[j])
+        even.weights[i] = 0;
+    }
+  }
   Matrix standard(even.size(), columns_.size());
   columns_.write_standard(even.rows, standard);
   linear_error_ = linear_error(even, standard, team);

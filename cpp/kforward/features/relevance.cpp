@@ -130,6 +130,13 @@ Relevance learn_relevance(const StandardSample& sample, const Matrix& standard,
   Pilots pilots(sample, standard, columns, plan.waves, random, team);
   const Relevance first{std::move(shares)};
   if (!pilots.run(first)) return first;
+  // Among many columns, the chance gains of the idle ones add up to a large share.
+  Relevance sharper = pilots.best();
+  if ((sharper.shares.array() > 0).count() > 24) {
+    sharper.shares = sharper.shares.cwiseMin(0.02).cwiseProduct(sharper.shares);
+    sharper.shares /= sharper.shares.sum();
+    pilots.run(sharper, 1.02);
+  }
   // Ranks and quick waves do worse beyond the sample, so they must win clearly.
   Relevance trial = pilots.best();
   trial.ranked = true;

@@ -20,6 +20,7 @@ struct FeatureSettings {
   // For a model that is one of several, and is soon replaced: the nodes are drawn less often during
   // the warm-up, and by a rougher measure of relevance.
   bool hurried = false;
+  bool expects_drift = false;  // The model forgets.
   Index seed = 0;
 };
 

@@ -10,7 +10,10 @@ from kforward._base.errors import InputError, Remedy, Setting
 from kforward._base.parameters import BAYES_RULES, Merging, Plan, Role, Table
 
 _PLANNED = (Role.FIXED, Role.ADJUSTABLE)
-_WHICH_NODES = " An input_scale, activation or weight_scale makes them random; give both the same."
+_WHICH_NODES = (
+    " An input_scale, activation or weight_scale makes the nodes random; give both the same. Only "
+    "the input_scale_ of a network that has learned n_warmup rows hands its nodes on."
+)
 
 
 def make_plan(table: Table, given: Mapping[str, object]) -> Plan:
@@ -99,5 +102,6 @@ def check_mergeable(table: Table, ours: Plan, theirs: Plan, has_learned: bool) -
                 "Cannot merge: ",
                 Setting(name),
                 f" is {ours[name]!r} here and {theirs[name]!r} in the other model.",
-                _WHICH_NODES * (name == "nodes"),
+                _WHICH_NODES
+                * (name.endswith("nodes") and ours.get("nodes") != theirs.get("nodes")),
             )

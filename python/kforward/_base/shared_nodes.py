@@ -12,13 +12,19 @@ class ScaleAndNodes(tuple[Any, Any]):
 
     layout: tuple[int, int]  # n_layers and n_nodes
     nodes: Mapping[str, Any]  # As the core names them.
+    encoder: dict[str, Any] | None  # As it is saved. It says which feature a category has.
 
     def __new__(
-        cls, centre: Any, scale: Any, layout: tuple[int, int], nodes: Mapping[str, Any]
+        cls,
+        centre: Any,
+        scale: Any,
+        layout: tuple[int, int],
+        nodes: Mapping[str, Any],
+        encoder: dict[str, Any] | None,
     ) -> Self:
         own = super().__new__(cls, (centre, scale))
-        own.layout, own.nodes = layout, nodes
+        own.layout, own.nodes, own.encoder = layout, nodes, encoder
         return own
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return (*self, self.layout, self.nodes)
+        return (*self, self.layout, self.nodes, self.encoder)

@@ -17,6 +17,7 @@ from kforward._models import layers
 from kforward._models.body import Spec, draw_seed
 from kforward._models.heads import Heads
 from kforward._store.saved import Saved
+from kforward._table.encoding import Encoder
 
 _OWN_NODES = (
     "Cannot merge: each of these networks has learned its own nodes. Give one the other's "
@@ -149,12 +150,13 @@ class Network(Heads):
     def scale(self) -> layers.Scale:
         return scale_of(self.core.describe("input_scale"))
 
-    def scale_to_share(self, plan: Plan) -> layers.Scale:
+    def scale_to_share(self, plan: Plan, encoder: Encoder | None) -> layers.Scale:
         """With the nodes, once they have been learned from as many rows as make a scale final."""
         is_early = self.core.warming_up() and self.rows_learned < p.N_WARMUP.of(plan)
         if is_early or not self.core.describe("input_shares"):
             return self.scale()
-        return ScaleAndNodes(*self.scale(), self.layout(plan), self.core.fitted_nodes())
+        saved = encoder.export() if encoder and encoder.schema.target is None else None
+        return ScaleAndNodes(*self.scale(), self.layout(plan), self.core.fitted_nodes(), saved)
 
     def importances(self) -> Floats | None:
         """Of each feature. Random nodes have none."""

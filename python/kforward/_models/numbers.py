@@ -10,6 +10,7 @@ from scipy import sparse
 
 from kforward._base.errors import InputError, Setting
 from kforward._base.plans import Settings
+from kforward._base.shared_nodes import ScaleAndNodes
 from kforward._data.arrays import Mask, Table, as_floats, as_table, find_missing
 from kforward._data.columns import Columns, one_row
 from kforward._data.frames import NamedTable, Tabular, column_names, is_raw
@@ -27,6 +28,12 @@ _BY_FEATURE = ("prior_coef", "input_scale", "inducing_points", "length_scale")
 def _has_keys(X: Tabular) -> bool:
     first = X[0] if isinstance(X, list | tuple) and X else X
     return isinstance(first, Mapping | Raw) and not sparse.issparse(X)
+
+
+def handed_encoder(input_scale: object, owner: str) -> Encoder | None:
+    """Nodes that are handed on read the features of the network that learned them."""
+    saved = input_scale.encoder if isinstance(input_scale, ScaleAndNodes) else None
+    return Encoder.restore(saved, owner) if saved else None
 
 
 @dataclass
@@ -76,6 +83,7 @@ class FirstReader(Reader):
     ) -> tuple[Table, Reader]:
         fill, encoder, owner = settings.gap_rule, rows.encoder, settings.owner
         given = [settings.given.get(name) for name in _BY_FEATURE]
+        encoder = encoder or handed_encoder(settings.given.get("input_scale"), owner)
         # Models that are given one sample of rows start with its features, so they can merge.
         for sample in filter(is_raw, given):
             encoder = encoder or Encoder.fit(sample, owner, None).encoder
