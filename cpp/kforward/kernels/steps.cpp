@@ -49,7 +49,7 @@ void follow_split(const std::uint8_t* __restrict bins, Index count, int bin, int
   const auto last = static_cast<std::uint8_t>(bin), old = static_cast<std::uint8_t>(from),
              fresh = static_cast<std::uint8_t>(to);
   for (Index i = 0; i < count; ++i)
-    leaves[i] = (leaves[i] == old) & (bins[i] > last) ? fresh : leaves[i];
+    leaves[i] = ((leaves[i] == old) & (bins[i] > last)) ? fresh : leaves[i];
 }
 
 void count_by_leaf(ByteBlock nodes, ByteBlock leaves, Block<std::int8_t> counts) {
