@@ -153,6 +153,7 @@ LABELS: Table = (CLASS_WEIGHT, PROBABILITY)
 # Networks.
 
 N_LAYERS = Parameter("n_layers", 3, Whole(), "Layers. Default: {default}.")
+USUAL_NODES = 1024  # What "auto" is for random nodes, and about what it is for learned ones.
 N_NODES = Parameter[int | str](
     "n_nodes", "auto", Whole(words=_AUTO), "Nodes in each layer. auto (the default) suits the rows."
 )

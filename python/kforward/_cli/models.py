@@ -11,7 +11,7 @@ import pyarrow as pa
 import kforward
 from kforward._base.errors import InputError
 from kforward._base.files import PathName
-from kforward._base.parameters import chosen_nodes
+from kforward._base.parameters import USUAL_NODES, chosen_nodes
 from kforward._cli.flags import flag
 from kforward._cli.options import Given
 from kforward._cli.scores import Baselines
@@ -106,7 +106,8 @@ def pace(model: Model, features: int) -> tuple[int, int]:
     if is_stream(model):  # Several members, of which some have nodes.
         return max(64, _STEP_WORK // (4 * (features + 256) ** 2)), 1
     nodes = settings.get("n_nodes", 0)
-    width = features + (1024 if nodes == "auto" else nodes) + 2 * settings.get("n_inducing", 0)
+    nodes = USUAL_NODES if nodes == "auto" else nodes
+    width = features + nodes + 2 * settings.get("n_inducing", 0)
     work = settings.get("n_layers", 1) * (width + 16) ** 2
     work *= 16 if settings.get("forgetting_factor") == "auto" else 1
     batch = settings["batch_size"]

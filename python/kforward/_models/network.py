@@ -33,7 +33,7 @@ def sample_rows(plan: Plan) -> int:
 
 def first_alpha(plan: Plan) -> float:
     """The squares of a row's features add up in proportion to the nodes, so λ must too."""
-    return layers.node_count(plan, 1024) / (10 if plan.get("embeddings") else 100)
+    return layers.node_count(plan, p.USUAL_NODES) / (10 if plan.get("embeddings") else 100)
 
 
 def learns_nodes(plan: Plan) -> bool:
@@ -57,7 +57,7 @@ def _settle_nodes(plan: Plan) -> Plan:
     if precision == "auto":
         precision = "double" if nodes == "random" else "int8"
     if nodes == "random":
-        plan = {**plan, "n_nodes": layers.node_count(plan, 1024)}
+        plan = {**plan, "n_nodes": layers.node_count(plan, p.USUAL_NODES)}
     activation = "cosine" if activation == "auto" else activation
     return {**plan, "nodes": nodes, "activation": activation, "precision": precision}
 
@@ -176,12 +176,9 @@ class Network(Heads):
     def check_same(self, other: Self, plan: Plan) -> None:
         learned = learns_nodes(plan)
         cores = self.core, other.core
-        ours, theirs = (dict(enumerate(core.describe("layers"))) for core in cores)
-        if (
-            ours
-            and theirs
-            and not all(np.allclose(w, theirs[n], rtol=1e-12, atol=1e-15) for n, w in ours.items())
-        ):
+        # Learned nodes have no random layers, and are compared below.
+        pairs = zip(*(core.describe("layers") for core in cores), strict=False)
+        if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
             raise InputError(
                 "Cannot merge: the models have different random layers. Give both the same whole "
                 "number as random_state."
