@@ -1,4 +1,4 @@
-"""Add intents to a text classifier one at a time, without going back to earlier texts.
+"""The life of a text classifier: teach, correct, reject, export and serve.
 
     python examples/add_intents.py ["a sentence to classify" ...]
 
@@ -11,6 +11,7 @@ import csv
 import gzip
 import io
 import os
+import tempfile
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,18 @@ from tqdm.auto import tqdm
 
 import kforward as kf
 
+Embedder = Callable[[list[str]], NDArray]
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+SENTENCES = ["When will my new card arrive?", "How long should I roast a chicken?"]
+BRANCH_TEXTS = [
+    "What time does the branch open?",
+    "Are you open on Sundays?",
+    "When does your office close today?",
+    "What are the bank's opening hours?",
+    "Is the branch open over the holidays?",
+]
+BRANCH_QUESTION = "Until when is the branch open on Saturday?"
 DATA = Path(os.environ.get("KFORWARD_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 SOURCE = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data"
 
@@ -44,24 +57,16 @@ def load_banking77(part: str) -> tuple[NDArray, NDArray]:
     return texts, intents
 
 
-def load_embedder(name: str) -> Callable[[list[str]], NDArray]:
+def load_embedder(name: str) -> Embedder:
     from sentence_transformers import SentenceTransformer
 
     encoder = SentenceTransformer(name)
     return lambda texts: encoder.encode(texts, normalize_embeddings=True)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sentences", nargs="*", default=["When will my new card arrive?"])
-    parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--save", type=Path, help="keep the classifier in this file")
-    arguments = parser.parse_args(argv)
+def teach(embed: Embedder, X_test: NDArray, test_intents: NDArray) -> kf.EmbeddingClassifier:
+    """One intent at a time, without going back to earlier texts."""
     texts, intents = load_banking77("train")
-    test_texts, test_intents = load_banking77("test")
-    embed = load_embedder(arguments.model)
-    X_test = embed(test_texts.tolist())
-
     model = kf.EmbeddingClassifier(random_state=0)
     names = np.unique(intents)
     for count, intent in enumerate(tqdm(names, unit="intent"), start=1):
@@ -72,12 +77,50 @@ def main(argv: list[str] | None = None) -> None:
             known = np.isin(test_intents, model.classes_)
             accuracy = model.score(X_test[known], test_intents[known])
             tqdm.write(f"{count} intents: {accuracy:.2%} of {known.sum()} test texts right")
+    return model
 
-    probabilities = model.predict_proba(embed(arguments.sentences))
-    for sentence, row in zip(arguments.sentences, probabilities, strict=True):
-        print(f"{sentence!r}: {model.classes_[row.argmax()]} ({row.max():.0%})")
+
+def correct(model: kf.EmbeddingClassifier, embed: Embedder) -> None:
+    """Five texts of a new intent are taught under a wrong one, and then put right."""
+    X, asked = embed(BRANCH_TEXTS), embed([BRANCH_QUESTION])
+    wrong = model.classes_[0]
+    model.partial_fit(X, [wrong] * len(X))
+    print(f"Taught wrongly, {BRANCH_QUESTION!r} is {model.predict(asked)[0]}")
+    model.relabel(X, wrong, "opening_hours")
+    print(f"Corrected, it is {model.predict(asked)[0]}")
+
+
+def serve(path: Path, embed: Embedder, sentences: list[str]) -> None:
+    """This is all that a server needs: the small file, and the embedder."""
+    model, X = kf.load(path), embed(sentences)
+    for sentence, row, known in zip(
+        sentences, model.predict_proba(X), model.is_known(X), strict=True
+    ):
+        answer = f"{model.classes_[row.argmax()]} ({row.max():.0%})" if known else "none of these"
+        print(f"{sentence!r}: {answer}")
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sentences", nargs="*", default=SENTENCES)
+    parser.add_argument("--model", default=EMBEDDER)
+    parser.add_argument("--save", type=Path, help="keep the classifier, which can learn, here")
+    parser.add_argument("--export", type=Path, help="keep the small file that only predicts here")
+    arguments = parser.parse_args(argv)
+    test_texts, test_intents = load_banking77("test")
+    embed = load_embedder(arguments.model)
+    X_test = embed(test_texts.tolist())
+
+    model = teach(embed, X_test, test_intents)
+    correct(model, embed)
+    print(f"is_known keeps {model.is_known(X_test).mean():.1%} of the test texts")
     if arguments.save:
         model.save(arguments.save)
+    with tempfile.TemporaryDirectory() as folder:
+        path = arguments.export or Path(folder, "intents.kf")
+        model.export(path)
+        print(f"Exported to {path.stat().st_size / 1e6:.1f} MB")
+        serve(path, embed, arguments.sentences)
 
 
 if __name__ == "__main__":

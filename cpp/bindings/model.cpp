@@ -1,6 +1,7 @@
 #include "kforward/network/model.hpp"
 
 #include "bindings/learner.hpp"
+#include "kforward/features/layer_maker.hpp"
 #include "kforward/stats/scaling.hpp"
 
 namespace kforward::bindings {
@@ -82,6 +83,14 @@ ModelSettings read_settings(const Options& options) {
       options.choice<bool>("probability", {{"calibrated", false}, {"softmax", true}}, false);
   settings.link.cosine =
       options.choice<bool>("decoder", {{"largest", false}, {"cosine", true}}, false);
+  settings.link.tags = options.number_or("tags", 0) != 0;
+  settings.exported = options.number_or("exported", 0) != 0;
+  if (settings.exported) {
+    settings.head.k = {};
+    settings.head.forgetting = 1;
+    settings.head.solver = SolverKind::kSquareRoot;
+  }
+  settings.link.rebalances = options.number_or("rebalance", 0) != 0;
   if (options.number_or("embeddings", 0) != 0) settings.use_embeddings();
   options.ignore("robust");  // Online applies it.
   options.require_all_read();
@@ -99,8 +108,9 @@ ModelArrays read_arrays(Options& options) {
 
 Online make_model(Options options) {
   ModelArrays arrays = read_arrays(options);
-  return {std::make_unique<Model>(read_settings(options), std::move(arrays)),
-          options.number_or("robust", 0) != 0};
+  const ModelSettings settings = read_settings(options);
+  return {std::make_unique<Model>(settings, std::move(arrays)),
+          options.number_or("robust", 0) != 0 && !settings.exported};
 }
 
 }  // namespace
@@ -109,6 +119,8 @@ void bind_model(py::module_& module) {
   module.def("ridge_states", [](double forgetting, Index features) {
     return variants_for(forgetting > 0 ? std::optional(forgetting) : std::nullopt, features).size();
   });
+  module.attr("MOST_AUTOMATIC_NODES") = kMostAutomaticNodes;
+  module.attr("WARMUPS_IN_SAMPLE") = kWarmupsInSample;
   module.def("sample_places", sample_places);
   module.def("without_outliers", [](py::handle x) { return without_outliers(dense(x)); });
   module.def("estimate_scale", [](py::handle x) {
@@ -147,6 +159,52 @@ void bind_model(py::module_& module) {
              const Labelled data(self.idle(), x, y, std::move(weights));
              return self.run(
                  [&](const Call& call) { return self.own().unlearn(data.stream, call); });
+           })
+      .def("relabels_in_place",
+           [](Self& self, py::handle x, py::handle y) {
+             const Labelled data(self.idle(), x, y, {});
+             return self.own().relabels_in_place(data.stream);
+           })
+      .def("relabel",
+           [](Self& self, py::handle x, py::handle old, std::optional<Doubles> old_weights,
+              py::handle y, std::optional<Doubles> weights) {
+             const Labelled before(self.idle(), x, old, std::move(old_weights)),
+                 after(self.idle(), x, y, std::move(weights));
+             return self.run([&](const Call& call) {
+               return self.own().relabel(before.stream, after.stream, call);
+             });
+           })
+      .def("keep_classes",
+           [](Self& self, const Selection& kept) {
+             self.run([&](const Call& call) { self.own().keep_classes(kept, call); });
+           })
+      .def("join_classes",
+           [](Self& self, const Selection& into) {
+             self.run([&](const Call& call) { self.own().join_classes(into, call); });
+           })
+      .def("boost_classes",
+           [](Self& self, const std::vector<double>& boosts) {
+             self.idle();
+             self.own().boost_classes(
+                 RowVector::Map(boosts.data(), static_cast<Index>(boosts.size())));
+           })
+      .def("familiarity",
+           [](Self& self, py::handle x) {
+             const Rows rows = as_rows(x, self.idle().features());
+             return self.run([&](const Call& call) {
+               return RowVector(self.own().pipeline().familiarity(rows, call.team).transpose());
+             });
+           })
+      .def("exported_state",
+           [](Self& self) {
+             Archive::Fields fields;
+             self.run([&](const Call& call) {
+               const Archive archive(fields, Archive::Mode::kSave);
+               self.own().archive_exported(archive, call.team);
+               bool any = false;  // It waits for no label.
+               archive.section("pending").flag("any", any);
+             });
+             return fields;
            })
       .def("learning_rate",
            [](Self& self, Index head, py::handle lookahead) {

@@ -10,10 +10,10 @@ from kforward._base import parameters as p
 from kforward._data.arrays import Floats
 from kforward._models.classifier import Classifier
 from kforward._models.forward import AnyForward
-from kforward._models.labels import Labels
 from kforward._models.linear import Linear
 from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
+from kforward._models.tags import LabelsOrTags
 from kforward._models.targets import Targets
 
 
@@ -149,7 +149,9 @@ on_missing, n_jobs
     'b'
     """
 
-    _parts = ModelParts((p.ALPHA, p.K, *p.HEAD, *p.LABELS, *p.COMMON), body=Linear, outputs=Labels)
+    _parts = ModelParts(
+        (p.ALPHA, p.K, *p.HEAD, *p.LABELS, *p.COMMON), body=Linear, outputs=LabelsOrTags
+    )
     penalties_ = property(_penalties)
 
     def __init__(

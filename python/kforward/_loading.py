@@ -12,6 +12,8 @@ from kforward._store import checkpoint
 def load(path: PathName) -> Any:
     """Open a model that ``save`` wrote. It goes on exactly as the saved one would have.
 
+    A file that ``export`` wrote gives a model that only predicts.
+
     Loading runs no code from the file, and checks everything in it.
 
     Parameters
@@ -21,14 +23,15 @@ def load(path: PathName) -> Any:
     Returns
     -------
     estimator
-        Of the class that was saved.
+        Of the class that was saved; for an exported file, a read-only `Snapshot`.
 
     Raises
     ------
     ValueError
         If the file is damaged, truncated, too large, from a newer release, or no checkpoint.
     """
-    return load_with_metadata(path)[0]
+    model = load_with_metadata(path)[0]
+    return model.snapshot() if getattr(model, "_is_exported", False) else model
 
 
 def load_with_metadata(path: PathName) -> tuple[AnyEstimator, object]:

@@ -11,11 +11,11 @@ from kforward._data.frames import Tabular
 from kforward._models.body import Seed
 from kforward._models.classifier import Classifier
 from kforward._models.forward import AnyForward
-from kforward._models.labels import Labels
 from kforward._models.layers import Scale
 from kforward._models.network import Network
 from kforward._models.parts import ModelParts
 from kforward._models.regressor import Regressor
+from kforward._models.tags import LabelsOrTags
 from kforward._models.targets import Targets
 
 
@@ -170,7 +170,9 @@ on_missing, n_jobs
     """
 
     _parts = ModelParts(
-        (*p.NETWORK, p.NETWORK_CLASSIFIER_K, *p.LABELS, p.DECODER), body=Network, outputs=Labels
+        (*p.NETWORK, p.NETWORK_CLASSIFIER_K, *p.LABELS, p.DECODER),
+        body=Network,
+        outputs=LabelsOrTags,
     )
     input_scale_ = property(_input_scale)
     feature_importances_ = property(_feature_importances)

@@ -23,7 +23,6 @@ from kforward._base.ranges import Whole
 from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
 from kforward._data.frames import NamedTable, Tabular, is_raw
-from kforward._data.labels import Classes
 from kforward._forecast.partitions import forecast
 from kforward._models.batch import Batch
 from kforward._models.body import draw_seed
@@ -366,7 +365,7 @@ def _drawn(model: AnyForward, wanted: dict[int, Any], parts: _Partition) -> _Sam
     # A partition that is drawn at random may be shorter in this reading.
     places = places.take(wanted.get(parts.number, []), mode="wrap")
     rows, targets = batch.rows[places], batch.targets[places]
-    if isinstance(batch.outputs, Classes):  # As objects, since partitions may differ in type.
+    if batch.outputs.answer == "labels":  # As objects, since partitions may differ in type.
         targets = batch.outputs.labels[targets].astype(object)
     dense = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
     return _Sample(dense, targets, weights[places], batch.reader.columns.names)

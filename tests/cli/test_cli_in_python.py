@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from cli_helpers import run
+from cli_helpers import refused, run
 from helpers import assert_close
 
 import kforward as kf
@@ -150,3 +150,33 @@ def test_a_merged_model_knows_the_months_of_both():
 def test_an_encoder_alone_is_no_model():
     kf.preprocessing.TableEncoder().fit({"a": 1}).save("m.kf")
     assert "holds a TableEncoder. Open it with kforward.load" in run("info", "m.kf").err
+
+
+@pytest.mark.parametrize("estimator", ["linear", "edrvfl"])
+def test_an_exported_model_predicts_and_refuses_to_learn(estimator):
+    learn(shops(0, 200), "--estimator", estimator)
+    kf.load("m.kf").export("small.kf")
+    outcome = run("predict", "rows.csv", "--model", "small.kf")
+    assert list(outcome.table[0]) == ["prediction"]
+    expected = kf.load("m.kf").predict(shops(0, 200).drop(columns="sold"), lookahead=None)
+    assert_close(outcome.column("prediction"), expected)
+    assert "it only predicts" in run("info", "small.kf").out
+    assert run("info", "small.kf", "--json").json["exported"] is True
+    assert "only predicts" in refused("learn", "rows.csv", "--model", "small.kf")
+    assert "no intervals" in refused("predict", "rows.csv", "--model", "small.kf", "--level", 0.9)
+
+
+@pytest.mark.parametrize("write", ["save", "export"])
+@pytest.mark.parametrize("tags", [False, True])
+def test_classes_and_tags_from_python_are_predicted(write, tags):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=list("abc"))
+    X.to_csv("rows.csv", index=False)
+    y = (X > 0).set_axis(list("uvw"), axis=1) if tags else np.where(X.a > 0, "u", "v")
+    getattr(kf.EmbeddingClassifier(128, random_state=0).fit(X, y), write)("m.kf")
+    model, outcome = kf.load("m.kf"), run("predict", "rows.csv", "--model", "m.kf")
+    assert_close(outcome.column("probability_v"), model.predict_proba(X)[:, 1])
+    if tags:
+        assert outcome.column("tag_w").tolist() == model.predict(X)[:, 2].tolist()
+        assert "m.kf" in refused("learn", "rows.csv", "--model", "m.kf")
+    else:
+        assert [row["prediction"] for row in outcome.table] == model.predict(X).tolist()

@@ -94,8 +94,10 @@ def test_intents_from_the_folder_or_the_source(load, monkeypatch, tmp_path, caps
         return io.BytesIO(INTENTS.encode())
 
     monkeypatch.setattr("urllib.request.urlopen", answer)
-    example.main(["exchange rate"])
+    example.main(["exchange rate", "zebra", f"--export={tmp_path / 'small.kf'}"])
     assert asked == [f"{example.SOURCE}/test.csv"]
     output = capsys.readouterr().out
     assert "2 intents: 100.00% of 4" in output
     assert "'exchange rate': rate" in output
+    assert "Corrected, it is opening_hours" in output
+    assert "opening_hours" in kf.load(tmp_path / "small.kf").classes_

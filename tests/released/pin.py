@@ -168,6 +168,36 @@ def forecasters():
     }
 
 
+def served():
+    """By name: a model that has learned, and whether its file is an exported one."""
+    (X, labels), y = data("labels"), data("values")[1]
+    tags = np.column_stack([y > 0, X[:, 2] > 1, labels == "middle"])
+
+    def embeddings(rows, targets):
+        return kf.EmbeddingClassifier(64, random_state=0).fit(X[:rows], targets[:rows])
+
+    return {
+        "tags": (kf.ForwardClassifier().fit(X[:60], tags[:60]), False),
+        "tags_embeddings": (embeddings(60, tags), False),
+        "known": (embeddings(500, labels), False),
+        "exported_linear": (kf.ForwardRegressor().fit(X[:60], y[:60]), True),
+        "exported_network": (kf.EdRVFLClassifier(**NETWORK).fit(X[:590], labels[:590]), True),
+        "exported_random": (kf.EdRVFLRegressor(**NETWORK, nodes="random").fit(X, y), True),
+        "exported_embeddings": (embeddings(500, labels), True),
+        "exported_tags": (embeddings(60, tags), True),
+    }
+
+
+def served_answers(model):
+    queries = data("values")[0][-20:]
+    said = {"predict": model.predict(queries)}
+    if is_classifier(model):
+        said["predict_proba"] = model.predict_proba(queries)
+    if hasattr(model, "is_known") and said["predict"].ndim == 1:
+        said["is_known"] = model.is_known(queries, 0.5)
+    return plain(said)
+
+
 def panel():
     X, y = data("raw")
     return X.assign(y=y)
@@ -294,8 +324,11 @@ def main(release):
     for name, (model, kind, rows, teach) in estimators().items():
         X, y = data(kind)
         said[name] = answers(store(name, teach(model, X[:rows], y[:rows])), kind)
-    served = kf.load(folder / "linear.kf").snapshot()
-    said["snapshot"] = answers(store("snapshot", served, has_file=False), "values")
+    for name, (model, is_exported) in served().items():
+        (model.export if is_exported else model.save)(folder / f"{name}.kf")
+        said[name] = served_answers(store(name, kf.load(folder / f"{name}.kf"), has_file=False))
+    frozen = kf.load(folder / "linear.kf").snapshot()
+    said["snapshot"] = answers(store("snapshot", frozen, has_file=False), "values")
     encoder = kf.preprocessing.TableEncoder().fit(data("raw")[0][:60])
     said["encoder"] = encoder_answers(store("encoder", encoder))
     for name, (model, rows) in forecasters().items():

@@ -45,6 +45,11 @@ def test_a_snapshot_or_a_forecaster_answers_as_it_did(path):
     assert_answers_as_it_did(said, path)
 
 
+@pytest.mark.parametrize("path", files(pin.served()))
+def test_tags_known_rows_and_exported_models_answer_as_they_did(path):
+    assert_answers_as_it_did(pin.served_answers(opened(path)), path)
+
+
 @pytest.mark.parametrize("path", files(["encoder"]))
 def test_an_encoder_answers_as_it_did(path):
     assert_answers_as_it_did(pin.encoder_answers(opened(path)), path)

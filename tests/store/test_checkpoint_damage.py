@@ -33,6 +33,7 @@ def fitted(name):
             **SMALL, random_state=np.random.RandomState(0), class_weight={(1, b"a"): 2}
         ).partial_fit(X, labels),
         "network": lambda: kf.EdRVFLRegressor(**SMALL, input_scale=frame, random_state=0).fit(X, y),
+        "embedding": lambda: kf.EmbeddingClassifier(64, random_state=0).fit(X, labels),
         "gp": lambda: kf.SparseGPRegressor(4, batch_size=12, random_state=0).partial_fit(X, y),
         "control loop": lambda: kf.SparseGPRegressor.for_control_loop(
             n_inducing=2, batch_size=8, random_state=0
@@ -49,7 +50,8 @@ def path(tmp_path):
 
 
 def parts(name, path):
-    fitted(name).save(path)
+    model = fitted(name.removeprefix("exported "))
+    (model.export if name.startswith("exported") else model.save)(path)
     content = path.read_bytes()
     text_size = struct.unpack_from("<I", content, 12)[0]
     return json.loads(content[24 : 24 + text_size]), content[24 + text_size : -32]
@@ -241,7 +243,9 @@ def mutated(header, data, rng):
     return header, bytes(data)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [*NAMES, "embedding", *(f"exported {n}" for n in ("linear", "warm-up", "embedding"))]
+)
 def test_fuzzing_behind_the_checksum(name, path):
     """Set KFORWARD_FUZZ_ROUNDS for a longer run."""
     rounds = int(os.environ.get("KFORWARD_FUZZ_ROUNDS", 250))
@@ -258,6 +262,9 @@ def test_fuzzing_behind_the_checksum(name, path):
             assert len(model.predict(X)) == len(X)
             if is_classifier(model):
                 model.predict_proba(X)
-            model.partial_fit(X, ["a", "z"] * 20 if is_classifier(model) else X[:, 0])
+            if "embedding" in name:
+                model.is_known(X)
+            if "exported" not in name:
+                model.partial_fit(X, ["a", "z"] * 20 if is_classifier(model) else X[:, 0])
     assert rounds / 4 < len(messages) < rounds
     assert all("model.kf" in message and len(message) < 500 for message in messages)

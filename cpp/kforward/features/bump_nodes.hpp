@@ -34,6 +34,10 @@ class BumpNodes final : public RandomNodes {
   void add_inputs(Index count) override;
 
   void archive(Archive archive) override;
+  void archive_exported(Archive all) override {
+    require(!drawn_, "Cannot export: this model's nodes are centred on rows. Fit it again.");
+    archive(all);
+  }
 
  private:
   enum Kind : std::size_t { kWaves, kSparseWaves, kBumps, kRankBumps, kKinds };

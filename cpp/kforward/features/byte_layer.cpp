@@ -8,6 +8,8 @@
 namespace kforward {
 namespace {
 
+using kernels::nearest_byte;
+
 constexpr int kTableSize = kernels::NodeStrip::kTableSize;
 // A node that has no bounds stops at so many deviations of its input.
 constexpr double kDeviationsReached = 4.5;
@@ -22,10 +24,7 @@ double reach_of(Activation activation, double bias, double deviation) {
   return needed <= 1.5 * power ? 1.5 * power : 2 * power;
 }
 
-// Ties go to the even number, as in rint(), which the oldest processors have no instruction for.
-std::int8_t nearest_byte(double value) {
-  return static_cast<std::int8_t>((value + 0x1.8p52) - 0x1.8p52);
-}
+double unit_of(double largest_weight) { return std::max(largest_weight, 1e-15) / kLargestByte; }
 
 }  // namespace
 
@@ -40,8 +39,48 @@ ByteInputs ByteInputs::of(const MatrixIn& inputs) {
     kernels::split_into_bytes(row, inputs.cols(), std::ldexp(1.0, -exponent), &high(i, 0),
                               &low(i, 0));
   }
+  if (inputs.rows() <= kTileRows / 2) {
+    ByteMatrix both = ByteMatrix::Zero(kTileRows, inputs.cols());
+    both.topRows(inputs.rows()) = high;
+    both.middleRows(kTileRows / 2, inputs.rows()) = low;
+    high = std::move(both);
+    low.resize(0, 0);
+  }
   const ByteKernel& kernel = byte_kernels().front();
   return {LeftBytes(high, kernel), LeftBytes(low, kernel), std::move(units)};
+}
+
+CompactLayer::CompactLayer(Index inputs, Index nodes)
+    : bytes(static_cast<std::size_t>(inputs * nodes)),
+      units(RowVector::Ones(nodes)),
+      biases(RowVector::Zero(nodes)),
+      reaches(units) {}
+
+void CompactLayer::set_nodes(Index first, const MatrixIn& weights, const double* own_biases,
+                             Activation activation) {
+  const Index count = weights.cols();
+  RowVector largest = RowVector::Zero(count), variances = largest;
+  kernels::add_column_sizes(kernels::block_of(weights), largest.data(), variances.data());
+  for (Index j = 0; j < count; ++j) {
+    units[first + j] = unit_of(largest[j]);
+    biases[first + j] = own_biases[j];
+    reaches[first + j] = reach_of(activation, own_biases[j], std::sqrt(variances[j]));
+  }
+  kernels::round_to_bytes(kernels::block_of(weights), &units[first],
+                          {bytes.data() + first, weights.rows(), count, units.size()});
+}
+
+void CompactLayer::archive(const Archive& archive) {
+  archive_bytes(archive, "weights", bytes);
+  archive.field("units", units, 1e-20);
+  archive.field("biases", biases, -1e6);
+  archive.field("reaches", reaches, 1e-9);
+  // Each reach has a table, and those of a true layer are a few powers of two, or 1.5 times those.
+  for (const double reach : reaches) {
+    const double mantissa = std::ldexp(reach, -std::ilogb(reach));
+    archive.require(reach < 1e6 && (mantissa == 1 || mantissa == 1.5), "reaches");
+  }
+  archive.require(units.maxCoeff() < 1e6 && biases.maxCoeff() < 1e6, "units");
 }
 
 ByteLayer::ByteLayer(const Matrix& weights, Index added, Activation activation,
@@ -49,7 +88,7 @@ ByteLayer::ByteLayer(const Matrix& weights, Index added, Activation activation,
     : periodic_(activation == Activation::kCosine) {
   const Index nodes = weights.cols(), lower = below ? below->mean_squares_.size() : 0;
   const Index inputs = weights.rows() - 1 - lower;
-  require(std::max(inputs, lower) <= 100'000, "Eight-bit nodes take at most 100,000 columns.");
+  require(std::max(inputs, lower) <= kMostInputs, "Eight-bit nodes take at most 100,000 columns.");
   const double* const given_biases = &weights(lower + inputs, 0);
 
   // Row by row, which is how the weights lie in memory. A unit is first a node's largest weight.
@@ -67,7 +106,7 @@ ByteLayer::ByteLayer(const Matrix& weights, Index added, Activation activation,
   RowVector biases(nodes), reaches(nodes), reciprocals(nodes);
   mean_squares_.resize(nodes);
   for (Index j = 0; j < nodes; ++j) {
-    units[j] = std::max(units[j], 1e-15) / kLargestByte;
+    units[j] = unit_of(units[j]);
     const double ratio = std::max(units_below[j] / (kLargestByte * units[j]), 0x1p-40);
     units_below[j] = std::ldexp(units[j], std::ilogb(ratio) + 1);
     reciprocals[j] = 1 / units_below[j];
@@ -96,6 +135,21 @@ ByteLayer::ByteLayer(const Matrix& weights, Index added, Activation activation,
   if (below) on_below_.emplace(bytes.topRows(lower), byte_kernels().front());
   on_inputs_.emplace(bytes.bottomRows(inputs), byte_kernels().front());
 
+  finish(activation, units, units_below, biases, reaches);
+}
+
+ByteLayer::ByteLayer(const CompactLayer& compact, Activation activation)
+    : periodic_(activation == Activation::kCosine) {
+  const Index nodes = compact.units.size();
+  on_inputs_.emplace(ByteMatrix::Map(compact.bytes.data(),
+                                     static_cast<Index>(compact.bytes.size()) / nodes, nodes),
+                     byte_kernels().front());
+  finish(activation, compact.units, compact.units, compact.biases, compact.reaches);
+}
+
+void ByteLayer::finish(Activation activation, const RowVector& units, const RowVector& units_below,
+                       const RowVector& biases, const RowVector& reaches) {
+  const Index nodes = units.size();
   make_tables(activation, reaches);
   for (Index j = 0; j < nodes; ++j) {
     ratios_.push_back(static_cast<float>(units_below[j] / units[j]));
@@ -154,6 +208,8 @@ void ByteLayer::compute(const ByteInputs& inputs, const BytesIn& below, ByteMatr
       alignas(64) NodeStrip::Sums sums = {};
       inputs.high.add_product(first, last, *on_inputs_, strip, sums[0]);
       inputs.low.add_product(first, last, *on_inputs_, strip, sums[1]);
+      if (constexpr Index kHalf = kTileRows / 2 * kTileColumns; nodes.rows() <= kTileRows / 2)
+        std::copy_n(sums[0] + kHalf, kHalf, sums[1]);
       if (on_below_) from_below.add_product(first, last, *on_below_, strip, sums[2]);
       kernels::look_up(own, sums, inputs.units.data() + first,
                        kernels::block_of(nodes).part(first, left, count, kTileColumns));

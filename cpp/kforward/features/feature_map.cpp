@@ -16,7 +16,7 @@ std::unique_ptr<FeatureMap> FeatureMap::make(const FeatureSettings& settings, Fe
         return std::make_unique<LearnedNodes>(settings, std::move(arrays), inputs, classifier);
       return std::make_unique<BumpNodes>(settings, std::move(arrays), inputs, classifier);
     case FeatureSettings::Nodes::kEmbedding:
-      return std::make_unique<EmbeddingNodes>(settings, std::move(arrays), inputs);
+      return std::make_unique<EmbeddingNodes>(settings, arrays.layers, inputs);
     case FeatureSettings::Nodes::kNone:
       break;
   }

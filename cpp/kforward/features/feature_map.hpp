@@ -91,6 +91,8 @@ class FeatureMap {
   virtual Description describe(const std::string& /*name*/) const { return {}; }
   // What it has learned. The caller saves the arrays that it was made from.
   virtual void archive(Archive) {}
+  // The same for a model that only predicts, which may hold no row.
+  virtual void archive_exported(Archive all) { archive(all); }
   // The part of that which a sample has fixed, for a map of the same settings to take over.
   virtual void archive_fitted(Archive all) { archive(all); }
 

@@ -9,6 +9,7 @@
 namespace kforward {
 
 constexpr Index kMostAutomaticNodes = 2048;
+constexpr Index kWarmupsInSample = 32;  // A fit draws at most so many times n_warmup rows.
 
 std::vector<LearnedLayer> first_layers(const FeatureSettings& settings,
                                        Index inputs);  // Of no rows.

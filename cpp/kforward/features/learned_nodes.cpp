@@ -39,7 +39,7 @@ Index LearnedNodes::most_nodes() const {
 
 // Relevance takes far more rows to learn than a scale, and a fit holds no more than it was given.
 Index LearnedNodes::warmup_rows() const { return 8 * settings_.warmup; }
-Index LearnedNodes::sample_rows() const { return 32 * settings_.warmup; }
+Index LearnedNodes::sample_rows() const { return kWarmupsInSample * settings_.warmup; }
 
 FeatureMap::Fitting LearnedNodes::fitting(const Sample& sample) const {
   const auto made = std::make_shared<LearnedNodes>(*this);

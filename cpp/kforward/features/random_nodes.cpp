@@ -1,11 +1,9 @@
 #include "kforward/features/random_nodes.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "kforward/kernels/product.hpp"
 #include "kforward/linalg/matrices.hpp"
-#include "kforward/linalg/random.hpp"
 
 namespace kforward {
 namespace {
@@ -47,6 +45,13 @@ void RandomNodes::set_layers(std::vector<Matrix> all) {
       own.bytes.emplace(weights, added_, settings_.activation, below ? &*below->bytes : nullptr);
     own.weights = std::move(weights);
   }
+  layers_ = layers;
+}
+
+void RandomNodes::set_only_layer(ByteLayer bytes) {
+  const auto layers = std::make_shared<std::vector<Layer>>(1);
+  layers->front().weights.resize(0, bytes.scale()->steps.size());
+  layers->front().bytes = std::move(bytes);
   layers_ = layers;
 }
 
@@ -124,8 +129,7 @@ FeatureMap::Fitting RandomNodes::fitting(const Sample& sample) const {
   return [made](Team&) { return made; };
 }
 
-// A node's weight on a new input is its weight on an earlier one, with a random sign, and so is of
-// the node's own scale. The last input's first weight is the seed.
+// The last input's first weight is the seed.
 void RandomNodes::add_inputs(Index count) {
   std::vector<Matrix> all = describe("layers");
   for (Matrix& weights : all) {
@@ -133,19 +137,17 @@ void RandomNodes::add_inputs(Index count) {
     Selection places = with_new_features(biases, count);
     places.push_back(biases);
     weights = select_rows(weights, places);
-    for (Index row = biases; row < biases + count; ++row) {
-      std::uint64_t seed;
-      std::memcpy(&seed, &weights(row - 1, 0), sizeof seed);
-      Random random(seed + static_cast<std::uint64_t>(row));
-      for (Index j = 0; j < weights.cols(); ++j) {
-        const Index from = static_cast<Index>(random.next() / 2) % first_inputs();
-        weights(row, j) = (random.uniform() < 0.5 ? -1 : 1) * weights(first + from, j);
-      }
-    }
+    for (Index row = biases; row < biases + count; ++row)
+      draw_added_weights(weights(row - 1, 0), row, &weights(first, 0), weights.cols(),
+                         &weights(row, 0));
   }
+  count_added_inputs(count);
+  set_layers(std::move(all));
+}
+
+void RandomNodes::count_added_inputs(Index count) {
   FeatureMap::add_inputs(count);
   added_ += count;
-  set_layers(std::move(all));
   scale_.add_columns(count);
 }
 
@@ -158,7 +160,7 @@ Description RandomNodes::describe(const std::string& name) const {
 }
 
 void RandomNodes::archive(Archive archive) {
-  archive.count("added_inputs", added_, inputs() - 1);
+  archive_added_inputs(archive);
   if (archive.loading() && added_ > 0) set_layers(describe("layers"));
   archive.field("input_centre", scale_.centre);
   archive.field("input_scale", scale_.scale);

@@ -5,8 +5,11 @@
 // and head l learns on F_l.
 #pragma once
 
+#include <cstring>
+
 #include "kforward/features/byte_layer.hpp"
 #include "kforward/features/feature_map.hpp"
+#include "kforward/linalg/random.hpp"
 #include "kforward/stats/scaling.hpp"
 
 namespace kforward {
@@ -35,6 +38,29 @@ class RandomNodes : public FeatureMap {
   void archive(Archive archive) override;
 
  protected:
+  // With no layer yet. It takes one that has only bytes.
+  RandomNodes(const FeatureSettings& settings, Index inputs)
+      : FeatureMap(inputs), settings_(settings), scale_(inputs) {}
+  void set_only_layer(ByteLayer bytes);
+
+  // A node's weight on a new input is its weight on one of the first, with a random sign, and so is
+  // of the node's own scale. `first` has a row of `nodes` weights for each of those.
+  template <class Weight>
+  void draw_added_weights(double seed, Index row, const Weight* first, Index nodes,
+                          Weight* out) const {
+    std::uint64_t bits;
+    std::memcpy(&bits, &seed, sizeof bits);
+    Random random(bits + static_cast<std::uint64_t>(row));
+    for (Index j = 0; j < nodes; ++j) {
+      const Weight own = first[static_cast<Index>(random.next() / 2) % first_inputs() * nodes + j];
+      out[j] = static_cast<Weight>(random.uniform() < 0.5 ? -own : own);
+    }
+  }
+  void count_added_inputs(Index count);
+  void archive_added_inputs(const Archive& archive) {
+    archive.count("added_inputs", added_, inputs() - 1);
+  }
+
   const FeatureSettings& settings() const { return settings_; }
   bool has_bytes() const { return settings_.arithmetic == FeatureSettings::Arithmetic::kBytes; }
   Index nodes(Index head) const { return layer(head).weights.cols(); }

@@ -12,6 +12,14 @@ struct Moments {
   Matrix covariance;  // Within classes.
 };
 
+// Of a row's error when it is left out, if every row had the mean leverage.
+double error_inflation(const Ridge& ridge, const RunningSolution& solution) {
+  const double unfitted = ridge.inflation() * solution.trace();
+  const double freedom = std::max(0.0, static_cast<double>(solution.theta().rows()) - unfitted) +
+                         (ridge.settings().intercept ? 1 : 0);
+  return 1 / std::max(0.05, 1 - freedom / ridge.observations());
+}
+
 Moments held_out_moments(const Ridge& ridge, const RunningSolution& solution,
                          const RowVector& shares, Team& team) {
   const Matrix& theta = solution.theta();
@@ -22,10 +30,7 @@ Moments held_out_moments(const Ridge& ridge, const RunningSolution& solution,
   scale_rows(pulls, ridge.penalties().data());
   add_product(within, theta, pulls, Form::kTransposeLeft, -1 / ridge.weight(), team);
 
-  const double unfitted = ridge.inflation() * solution.trace();
-  const double freedom = std::max(0.0, static_cast<double>(theta.rows()) - unfitted) +
-                         (ridge.settings().intercept ? 1 : 0);
-  const double inflation = 1 / std::max(0.05, 1 - freedom / ridge.observations());
+  const double inflation = error_inflation(ridge, solution);
   // The errors, which are I − means, grow by that factor.
   add_to_rows(means, ridge.baseline().data());
   means *= inflation;
@@ -37,8 +42,8 @@ Matrix select_both(const Matrix& square, const Selection& order) {
   return select_rows(select_columns(square, order), order);
 }
 
-ScoreDistribution distribution_of(const RowVector& shares, Moments mean,
-                                  const CosineDecoder* decoder, Team& team) {
+ScoreDistribution distribution_of(const RowVector& shares, Moments mean, const Decoder* decoder,
+                                  Team& team) {
   // The simulation must not depend on the order in which classes arrived, nor on empty ones.
   Selection order;
   for (Index c = 0; c < shares.size(); ++c) {
@@ -60,7 +65,9 @@ ScoreDistribution distribution_of(const RowVector& shares, Moments mean,
     if (cholesky(root, team)) break;
   }
   if (decoder) root = product(select_both(decoder->directions(), order), root, Form::kPlain, team);
-  return {select_columns(shares, order), means, std::move(root)};
+  RowVector own = select_columns(shares, order);
+  if (decoder && decoder->rebalances()) own.setConstant(1 / static_cast<double>(own.size()));
+  return {std::move(own), means, std::move(root)};
 }
 
 Index label_of(const Batch& rows, Index i) {
@@ -71,7 +78,7 @@ Index label_of(const Batch& rows, Index i) {
 }  // namespace
 
 ScoreDistribution score_distribution(const std::vector<Head>& heads, const RowVector& factors,
-                                     const CosineDecoder* decoder, Team& team) {
+                                     const Decoder* decoder, Team& team) {
   const RowVector shares = class_shares(heads.front().leader());
   if ((shares.array() > 0).count() < 2) return {};  // Which needs no solving.
   const Index m = shares.size();
@@ -84,6 +91,25 @@ ScoreDistribution score_distribution(const std::vector<Head>& heads, const RowVe
     add_scaled(mean.covariance, own.covariance, share);
   }
   return distribution_of(shares, std::move(mean), decoder, team);
+}
+
+TagLevels tag_levels(const std::vector<Head>& heads, const RowVector& factors, Team& team) {
+  const RowVector shares = heads.front().leader().target_mean(), none = 0 * shares;
+  TagLevels levels{none, none, shares};
+  for (std::size_t head = 0; heads.front().state().has_rows() && head < heads.size(); ++head) {
+    const Ridge& ridge = heads[head].leader();
+    const Vector explained = diagonal_of(explained_share(ridge, team));
+    const double inflation = error_inflation(ridge, ridge.running_solution(team));
+    const double part = factors.data()[head] / factors.sum();
+    for (Index t = 0; t < shares.size(); ++t) {
+      const double share = std::clamp(shares[t], 1e-12, 1 - 1e-12);
+      const double fitted = ridge.baseline()(0, t) + explained[t] / share;
+      const double present = std::clamp(1 - inflation * (1 - fitted), share, 1.0);
+      levels.present[t] += part * present;
+      levels.absent[t] += part * share * (1 - present) / (1 - share);
+    }
+  }
+  return levels;
 }
 
 double KeptScores::sharpness(SimulatedSharpness& simulation, Team& team) const {

@@ -13,7 +13,10 @@ namespace kforward {
 
 // Of the mean of these heads' scores, each times its factor, and then decoded if need be.
 ScoreDistribution score_distribution(const std::vector<Head>& heads, const RowVector& factors,
-                                     const CosineDecoder* decoder, Team& team);
+                                     const Decoder* decoder, Team& team);
+
+// Likewise, for targets that are tags.
+TagLevels tag_levels(const std::vector<Head>& heads, const RowVector& factors, Team& team);
 
 // Finding the sharpness costs as much as hundreds of narrow rows, and one row hardly moves it. So a
 // linear model that learns row by row keeps its scores' distribution until its rows have grown by a

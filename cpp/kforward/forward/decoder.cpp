@@ -22,20 +22,67 @@ Matrix class_means(const RowVector& shares, const Matrix& explained) {
   return means;
 }
 
-CosineDecoder::CosineDecoder(const std::vector<Head>& heads, const RowVector& factors, Team& team) {
+Decoder::Decoder(Index targets)
+    : directions_(identity(targets)),
+      offsets_(RowVector::Zero(targets)),
+      boosts_(RowVector::Ones(targets)) {}
+
+// For calibrated scores the best threshold for F1 is half of that F1, which grows about as the root
+// of a tag's level where it is present. Each tag's levels are first drawn halfway to those of all
+// tags, or a weak one would be given to too many rows. The three numbers were fitted to held-out
+// rows of 15 sets: the first two for F1, and the last for the log loss.
+Decoder Decoder::for_tags(const TagLevels& levels) {
+  constexpr double kOfPresent = 0.41, kOfAbsent = 0.45, kSlope = 8;
+  const auto& [present, absent, shares] = levels;
+  const RowVector parts = shares / std::max(shares.sum(), 1e-300);
+  const double all_present = parts.dot(present), all_absent = parts.dot(absent);
+  Decoder made(shares.size());
+  for (Index t = 0; t < shares.size(); ++t) {
+    const double variance = shares[t] * (1 - shares[t]);
+    const double threshold = variance < 1e-12
+                                 ? 0.5
+                                 : kOfPresent * std::pow(present[t] * all_present, 0.25) +
+                                       kOfAbsent * (absent[t] + all_absent) / 2;
+    const double unexplained = std::max(0.05, 1 - (present[t] - absent[t]));
+    made.directions_(t, t) = kSlope / std::pow(std::max(variance, 1e-3) * unexplained, 0.25);
+    made.offsets_[t] = -threshold * made.directions_(t, t);
+  }
+  return made;
+}
+
+void Decoder::archive(Archive archive) {
+  archive.field("directions", directions_);
+  archive.field("offsets", offsets_);
+  archive.field("boosts", boosts_, 0);
+}
+
+Decoder::Decoder(const std::vector<Head>& heads, const RowVector& factors, const ClassSizes& sizes,
+                 bool rebalances, bool cosine, Team& team)
+    : rebalances_(rebalances) {
+  const RowVector& counts = sizes.counts;
   RowVector present = class_shares(heads.front().leader());
   const Index m = present.size();
   for (Index c = 0; c < m; ++c) present[c] = present[c] > 0;
   const double count = present.sum();
-  level_ = present / std::max(1.0, count);
+  const RowVector level = present / std::max(1.0, count);
+  RowVector gains = RowVector::Ones(m), last_gains = gains;  // They stay 1 among equal classes.
+  for (Index c = 0; rebalances && c < m; ++c) {
+    const double smallness = counts[c] > 0 ? counts.sum() / (std::max(1.0, count) * counts[c]) : 1;
+    gains[c] = std::pow(smallness, 0.3);
+    last_gains[c] = std::pow(smallness, 0.2);
+  }
+  boosts_ = RowVector::Ones(m);
+  if (sizes.boosts.size() == m && sizes.boosts.dot(counts) > 0)
+    boosts_ = sizes.boosts.unaryExpr([](double boost) { return std::cbrt(boost); });
   Matrix typical = Matrix::Zero(m, m);
-  for (std::size_t head = 0; count > 0 && head < heads.size(); ++head) {
+  for (std::size_t head = 0; cosine && count > 0 && head < heads.size(); ++head) {
     const Ridge& ridge = heads[head].leader();
     const double share = factors.data()[head] / factors.sum();
     add_scaled(typical, class_means(class_shares(ridge), explained_share(ridge, team)), share);
     add_to_rows(typical, ridge.baseline().data(), share);
   }
-  add_to_rows(typical, level_.data(), -1);
+  scale_columns(typical, gains.data());
+  add_to_rows(typical, level.data(), -1);
   scale_columns(typical, present.data());
   const Vector squares = row_squares(typical);
   directions_ = identity(m);
@@ -44,9 +91,13 @@ CosineDecoder::CosineDecoder(const std::vector<Head>& heads, const RowVector& fa
     if (present[c] == 0 || !(typical(c, c) > 1e-9)) continue;
     for (Index j = 0; j < m; ++j) directions_(c, j) = typical(c, j) / std::sqrt(squares[c]);
   }
+  offsets_ = level - product(level, directions_, Form::kTransposeRight, team);
+  scale_columns(directions_, gains.data());
+  scale_rows(directions_, last_gains.data());
+  scale_columns(offsets_, last_gains.data());
 }
 
-void CosineDecoder::decode(MatrixOut scores, Team& team) const {
+void Decoder::decode(MatrixOut scores, Team& team) const {
   const auto for_seen = [&](const auto& visit) {
     for (Index i = 0; i < scores.rows(); ++i) {
       for (Index c = 0; c < scores.cols(); ++c) {
@@ -55,9 +106,18 @@ void CosineDecoder::decode(MatrixOut scores, Team& team) const {
     }
   };
   Matrix centred = Matrix::Zero(scores.rows(), scores.cols());
-  for_seen([&](Index i, Index c) { centred(i, c) = scores(i, c) - level_[c]; });
+  for_seen([&](Index i, Index c) { centred(i, c) = scores(i, c); });
   const Matrix lengths = product(centred, directions_, Form::kTransposeRight, team);
-  for_seen([&](Index i, Index c) { scores(i, c) = lengths(i, c) + level_[c]; });
+  for_seen([&](Index i, Index c) { scores(i, c) = lengths(i, c) + offsets_[c]; });
+}
+
+void Decoder::boost(MatrixOut scores) const {
+  for (Index c = 0; c < scores.cols(); ++c) {
+    if (boosts_[c] == 0)
+      scores.col(c).setConstant(-HUGE_VAL);
+    else if (boosts_[c] != 1)
+      scores.col(c) *= boosts_[c];
+  }
 }
 
 }  // namespace kforward

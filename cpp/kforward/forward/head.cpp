@@ -183,6 +183,12 @@ LinearPredictor Head::linear_predictor(const Matrix* lookahead, Team& team) cons
           state_.settings().bytes.scale};
 }
 
+LinearPredictor Head::blank_predictor() const {
+  const Index width = state_.features();
+  return {Matrix(), Matrix::Zero(1, width), Matrix::Zero(1, state_.targets()),
+          SparseColumns(width, [](Index) { return true; }), state_.settings().bytes.scale};
+}
+
 Matrix Head::variance(const MatrixIn& rows, bool noisy, Team& team) const {
   // A few rows of no weight leave a short memory nothing to tell the noise by. Longer ones come
   // first.

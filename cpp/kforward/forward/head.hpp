@@ -49,6 +49,7 @@ class Head {
                  Team& team) const;
   // With the forward coefficients for a look-ahead batch, or plain ridge's for none.
   LinearPredictor linear_predictor(const Matrix* lookahead, Team& team) const;
+  LinearPredictor blank_predictor() const;  // To load into.
   // Whether k is 0, so that both ways predict the same.
   bool is_ridge() const { return is_plain() && k() == 0.0; }
 

@@ -23,7 +23,11 @@ LinearPredictor::LinearPredictor(Matrix theta, Matrix centre, Matrix baseline,
       baseline_(std::move(baseline)),
       columns_(std::move(columns)),
       scale_(std::move(scale)) {
-  if (!scale_) return;
+  fold_scale();
+}
+
+void LinearPredictor::fold_scale() {
+  if (!scale_ || theta_.size() == 0) return;
   const Index nodes = scale_->steps.size();
   byte_weights_ = transposed_.leftCols(nodes);
   byte_offsets_ = baseline_;
@@ -37,6 +41,21 @@ LinearPredictor::LinearPredictor(Matrix theta, Matrix centre, Matrix baseline,
 void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, MatrixMap out,
                               Scratch& scratch, Team& team) const {
   const Index count = scale_->steps.size(), m = out.cols(), n = out.rows();
+  if (rounded_) {
+    const LeftBytes left(nodes, byte_kernels().front());
+    const Index height = round_up(n, kTileRows);
+    for (Index first = 0; first < m; first += kTileColumns) {
+      Words sums = Words::Zero(height * kTileColumns);
+      left.add_product(0, height, rounded_->packed, first / kTileColumns, sums.data());
+      for (Index i = 0; i < n; ++i) {
+        for (Index t = first; t < std::min(m, first + kTileColumns); ++t) {
+          const auto sum = static_cast<std::int32_t>(sums[i * kTileColumns + t - first]);
+          out(i, t) = byte_offsets_(0, t) + rounded_->units[t] * sum;
+        }
+      }
+    }
+    return;
+  }
   const kernels::LinearMap direct{centre_.data() + count,
                                   kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
                                   byte_offsets_.data()};
@@ -56,6 +75,49 @@ void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, Matr
       kernels::add_bytes(kernels::block_of(nodes).row(i), count, 1, &widened(i, 0));
     add_product(out, widened, byte_weights_, Form::kTransposeRight, 1.0, team);
   }
+}
+
+void LinearPredictor::archive(Archive archive, bool compact, bool is_line) {
+  if (compact && scale_->steps.size() <= kDeepestProduct) return archive_compact(archive);
+  if (archive.loading()) theta_.resize(centre_.size(), baseline_.size());
+  archive.field("theta", theta_);
+  archive.field("centre", centre_);
+  archive.field("baseline", baseline_);
+  if (is_line) {
+    RowVector full(theta_.rows());
+    for (Index j = 0; j < full.size(); ++j) full[j] = columns_.is_full(j);
+    archive.field("full", full, 0);
+    columns_ = SparseColumns(full.size(), [&](Index j) { return full[j] > 0; });
+  }
+  transposed_ = transposed(theta_);
+  fold_scale();
+}
+
+// The offsets take up what rounding does to the mean row.
+void LinearPredictor::archive_compact(const Archive& archive) {
+  const Index nodes = scale_->steps.size(), m = baseline_.size();
+  std::vector<std::int8_t> bytes(static_cast<std::size_t>(nodes * m));
+  RowVector units(m);
+  byte_offsets_.conservativeResize(1, m);
+  if (rounded_) {
+    bytes = rounded_->bytes;
+    units = rounded_->units;
+  }
+  for (Index t = 0; !archive.loading() && !rounded_ && t < m; ++t) {
+    units[t] = std::max(kernels::largest_size(&byte_weights_(t, 0), nodes), 1e-300) / kLargestByte;
+    for (Index j = 0; j < nodes; ++j) {
+      const double whole = std::round(byte_weights_(t, j) / units[t]);
+      bytes.data()[j * m + t] = static_cast<std::int8_t>(whole);
+      const double mean = (centre_(0, j) - scale_->zeros[j]) / scale_->steps[j];
+      byte_offsets_(0, t) += mean * (byte_weights_(t, j) - whole * units[t]);
+    }
+  }
+  archive_bytes(archive, "theta", bytes);
+  archive.field("units", units, 0);
+  archive.field("offsets", byte_offsets_);
+  if (!archive.loading()) return;
+  RightBytes packed(ByteMatrix::Map(bytes.data(), nodes, m), byte_kernels().front());
+  rounded_ = std::make_shared<const Rounded>(Rounded{std::move(bytes), units, std::move(packed)});
 }
 
 Index LinearPredictor::block_rows(const Rows& rows) const {

@@ -22,8 +22,13 @@ class LinearPredictor {
                Team& team) const;
   // The rows to take at once.
   Index block_rows(const Rows& rows) const;
+  // If `compact`, the nodes are bytes with no inputs, and θ is rounded to bytes too. Only a
+  // line reads sparse rows.
+  void archive(Archive archive, bool compact, bool is_line);
 
  private:
+  void fold_scale();
+  void archive_compact(const Archive& archive);
   bool goes_by_entries(const Rows& rows) const {
     return rows.sparse() && 4 * columns_.full_count() < theta_.rows();
   }
@@ -34,6 +39,13 @@ class LinearPredictor {
   std::shared_ptr<const ByteScale> scale_;
   // The prediction is offsets + bytes·weightsᵀ + the part of the inputs.
   Matrix byte_weights_, byte_offsets_;
+  // Or the weights are bytes, with a unit for each target.
+  struct Rounded {
+    std::vector<std::int8_t> bytes;
+    RowVector units;
+    RightBytes packed;
+  };
+  std::shared_ptr<const Rounded> rounded_;
 };
 
 }  // namespace kforward

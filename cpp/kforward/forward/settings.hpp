@@ -5,6 +5,8 @@
 
 namespace kforward {
 
+constexpr double kSharpestOnEmbeddings = 3;
+
 struct KSettings {
   enum class Rule { kFixed, kAutomatic, kBayes, kSharedBayes };
 

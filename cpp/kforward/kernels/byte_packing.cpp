@@ -80,6 +80,19 @@ void ByteKernel::transpose(const Word* right, Index steps, Index strips, Word* l
   }
 }
 
+void ByteKernel::transpose_left(const Word* left, Index steps, Index rows, Word* right) const {
+  const Word flip = raised ? kRaise : 0;
+  for (Index top = 0; top < rows; top += kTileColumns) {
+    for (Index step = 0; step < steps; ++step) {
+      for (Index row = top; row < top + kTileColumns; row += kTileRows, right += kTileRows) {
+        Word band[kTileRows] = {};
+        if (row < rows) std::copy_n(left + row * steps + step * kTileRows, kTileRows, band);
+        for (int i = 0; i < kTileRows; ++i) right[i] = band[i] ^ flip;
+      }
+    }
+  }
+}
+
 // Raised bytes are added in pairs, in the two halves of a word.
 void find_excess(const Word* left, Index steps, Index rows, Word* excess) {
   for (Index row = 0; row < rows; row += kTileRows) {

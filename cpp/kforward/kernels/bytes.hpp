@@ -29,6 +29,8 @@ struct ByteKernel {
   void pack_left(ByteBlock values, Word* words) const;
   // The left operand that is the transpose of a right one.
   void transpose(const Word* right, Index steps, Index strips, Word* left) const;
+  // The other way, for a left operand of this many rows in whole bands.
+  void transpose_left(const Word* left, Index steps, Index rows, Word* right) const;
 
   const char* name;
   int group;

@@ -101,4 +101,23 @@ void centre_sums(double* row, Index count, double a, const double* as, double b,
   for (Index j = 0; j < count; ++j) row[j] = (row[j] - a * as[j]) * (b * bs[j]) + c * cs[j];
 }
 
+void add_column_sizes(BlockIn values, double* __restrict largest, double* __restrict squares) {
+  for (Index i = 0; i < values.rows; ++i) {
+    const double* const row = values.row(i);
+    for (Index j = 0; j < values.cols; ++j) {
+      const double size = std::abs(row[j]);
+      largest[j] = size > largest[j] ? size : largest[j];
+      squares[j] += size * size;
+    }
+  }
+}
+
+void round_to_bytes(BlockIn values, const double* __restrict units, Block<std::int8_t> out) {
+  for (Index i = 0, count = values.cols; i < values.rows; ++i) {
+    const double* __restrict const row = values.row(i);
+    std::int8_t* __restrict const to = out.row(i);
+    for (Index j = 0; j < count; ++j) to[j] = nearest_byte(row[j] / units[j]);
+  }
+}
+
 }  // namespace kforward::kernels

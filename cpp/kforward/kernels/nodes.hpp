@@ -46,4 +46,13 @@ void add_byte_dots(ByteBlock bytes, BlockIn weights, BlockOut out);
 void centre_sums(double* row, Index count, double a, const double* as, double b, const double* bs,
                  double c, const double* cs);
 
+// Ties go to the even number, as in rint(), which the oldest processors have no instruction for.
+static inline std::int8_t nearest_byte(double value) {
+  return static_cast<std::int8_t>(static_cast<int>((value + 0x1.8p52) - 0x1.8p52));
+}
+// For each column, raises `largest` to the size of its entries, and adds their squares.
+void add_column_sizes(BlockIn values, double* largest, double* squares);
+// Each value as the nearest multiple of its column's unit, which must fit a byte.
+void round_to_bytes(BlockIn values, const double* units, Block<std::int8_t> out);
+
 }  // namespace kforward::kernels

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "kforward/base/pages.hpp"
 #include "kforward/kernels/elementwise.hpp"
+#include "kforward/kernels/nodes.hpp"
 #include "kforward/kernels/steps.hpp"
 
 namespace kforward {
@@ -17,33 +19,40 @@ void archive_bytes(const Archive& archive, const std::string& name,
                    std::vector<std::int8_t>& bytes) {
   constexpr std::size_t kEach = 6;
   RowVector numbers = RowVector::Zero(static_cast<Index>((bytes.size() + kEach - 1) / kEach));
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
+  for (std::size_t i = 0; !archive.loading() && i < bytes.size(); ++i) {
     numbers[static_cast<Index>(i / kEach)] +=
         static_cast<double>(std::int64_t{bytes[i] + kLargestByte} << 8 * (i % kEach));
   }
   archive.field(name, numbers);
   if (!archive.loading()) return;
+  const std::size_t count = bytes.size();
+  bytes.resize(count + kEach);
+  std::int8_t* to = bytes.data();
   bool valid = true;
-  for (const double number : numbers) valid = valid && Archive::is_count(number);
-  for (std::size_t i = 0; valid && i < bytes.size(); ++i) {
-    const auto number = static_cast<std::int64_t>(numbers[static_cast<Index>(i / kEach)]);
-    const std::int64_t value = (number >> 8 * (i % kEach) & 0xff) - kLargestByte;
-    bytes[i] = static_cast<std::int8_t>(value);
-    valid = value <= kLargestByte;
+  for (const double number : numbers) {
+    valid &= number >= 0 && number < 0x1p48;
+    const auto whole = static_cast<std::int64_t>(valid ? number : 0);
+    valid &= static_cast<double>(whole) == number;
+    for (std::size_t i = 0; i < kEach; ++i)
+      *to++ = static_cast<std::int8_t>((whole >> 8 * i & 0xff) - kLargestByte);
   }
+  bytes.resize(count);
+  valid &= std::find(bytes.begin(), bytes.end(), std::int8_t{-128}) == bytes.end();
   archive.require(valid, name, "is out of range");
 }
 
+RightBytes::RightBytes(Index steps, Index width)
+    : steps_(steps), words_(large<Words>(steps * round_up(width, kTileColumns))) {}
+
 RightBytes::RightBytes(const BytesIn& values, const ByteKernel& kernel)
-    : steps_(kernel.steps_for(values.rows())),
-      words_(steps_ * round_up(values.cols(), kTileColumns)) {
+    : RightBytes(kernel.steps_for(values.rows()), values.cols()) {
   kernel.pack_right(kernels::block_of(values), words_.data());
 }
 
 LeftBytes::LeftBytes(const BytesIn& values, const ByteKernel& kernel)
     : kernel_(&kernel),
       steps_(kernel.steps_for(values.cols())),
-      words_(Words::Zero(steps_ * round_up(values.rows(), kTileRows))) {
+      words_(large_zeros<Words>(steps_ * round_up(values.rows(), kTileRows))) {
   kernel.pack_left(kernels::block_of(values), words_.data());
   find_excess();
 }
@@ -72,13 +81,79 @@ void LeftBytes::add_product(Index first, Index last, const RightBytes& right, In
   if (excess_.size() > 0) kernels::subtract_excess(excess_.data() + first, last - first, sums);
 }
 
+RightBytes LeftBytes::transposed() const {
+  const Index rows = words_.size() / steps_;
+  RightBytes right(steps_, rows);
+  kernel_->transpose_left(words_.data(), steps_, rows, right.words_.data());
+  return right;
+}
+
+Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team) {
+  constexpr Index kDigits = 3, kColumns = 8 * kTileColumns;  // The digits are of base 128.
+  require(rows.rows() <= kDeepestProduct, "The product is too deep.");
+  ByteMatrix digits(kDigits * left.rows(), left.cols());
+  Vector units(left.rows());
+  for (Index i = 0; i < left.rows(); ++i) {
+    units[i] = std::max(kernels::largest_size(&left(i, 0), left.cols()), 1e-300) / kLargestByte;
+    for (Index k = 0; k < left.cols(); ++k) {
+      double rest = left(i, k) / units[i];
+      for (Index d = 0; d < kDigits; ++d)
+        rest = 128 * (rest - (digits(kDigits * i + d, k) = kernels::nearest_byte(rest)));
+    }
+  }
+  const LeftBytes packed(digits, byte_kernels().front());
+  const Index height = round_up(digits.rows(), kTileRows);
+  Matrix out = large<Matrix>(left.rows(), rows.cols());
+  const double flops = kByteFlops * static_cast<double>(digits.size() * rows.cols());
+  team.run((rows.cols() + kColumns - 1) / kColumns, flops, [&](Index task) {
+    const Index first = task * kColumns, end = std::min(rows.cols(), first + kColumns);
+    const RightBytes right(rows.middleCols(first, end - first), byte_kernels().front());
+    for (Index column = first; column < end; column += kTileColumns) {
+      Words sums = Words::Zero(height * kTileColumns);
+      packed.add_product(0, height, right, (column - first) / kTileColumns, sums.data());
+      for (Index i = 0; i < left.rows(); ++i) {
+        for (Index j = 0; j < std::min<Index>(kTileColumns, end - column); ++j) {
+          double sum = 0;
+          for (Index d = kDigits - 1; d >= 0; --d)
+            sum = sum / 128 + static_cast<std::int32_t>(sums[(kDigits * i + d) * kTileColumns + j]);
+          out(i, column + j) = units[i] * sum;
+        }
+      }
+    }
+  });
+  return out;
+}
+
+void add_row_products(Matrix& out, const BytesIn& rows, double factor, Team& team) {
+  constexpr Index kHeight = 2 * kTileColumns;  // So many whole rows stay in the L2 cache.
+  const Index n = rows.rows(), tasks = (n + kHeight - 1) / kHeight;
+  for (Index first = 0; first < rows.cols(); first += kDeepestProduct) {
+    const Index depth = std::min(kDeepestProduct, rows.cols() - first);
+    const LeftBytes left(rows.middleCols(first, depth), byte_kernels().front());
+    const RightBytes right = left.transposed();
+    team.run(tasks, kByteFlops * static_cast<double>(n * n * depth / 2), [&](Index task) {
+      const Index top = (tasks - 1 - task) * kHeight, end = std::min(n, top + kHeight);
+      for (Index column = 0; column < end; column += kTileColumns) {
+        alignas(64) Word sums[kHeight * kTileColumns] = {};
+        left.add_product(top, round_up(end, kTileRows), right, column / kTileColumns, sums);
+        for (Index i = std::max(top, column); i < end; ++i) {
+          double* const to = &out(i, column);
+          const Word* const own = sums + (i - top) * kTileColumns;
+          for (Index j = 0, count = std::min<Index>(kTileColumns, i + 1 - column); j < count; ++j)
+            to[j] += factor * static_cast<std::int32_t>(own[j]);
+        }
+      }
+    });
+  }
+}
+
 std::int64_t ByteSquares::at(Index place) const {
   return (words_.size() > 0 ? static_cast<std::int32_t>(words_[place]) : 0) +
          (wide_.size() > 0 ? wide_[place] : 0);
 }
 
 void ByteSquares::make_room(Index rows) {
-  if (words_.size() == 0) words_.setZero(start_of(strips()));
+  if (words_.size() == 0) words_ = large_zeros<Words>(start_of(strips()));
   if (depth_ + rows > kDeepestProduct) {
     if (wide_.size() == 0) wide_.setZero(words_.size());
     for (Index i = 0; i < words_.size(); ++i) wide_[i] = at(i);
@@ -181,7 +256,7 @@ void ByteSquares::unpack(const RowVector& packed) {
                                 (kLargestByte * kLargestByte));
   const bool narrow = rows <= kDeepestProduct;
   depth_ = narrow ? static_cast<Index>(rows) : 0;
-  words_.setZero(start_of(strips()));
+  words_ = large_zeros<Words>(start_of(strips()));
   wide_.setZero(narrow ? 0 : words_.size());
   for (Index i = 0, from = 0; i < width_; ++i) {
     for (Index j = i; j < width_; ++j) {

@@ -37,6 +37,9 @@ class RightBytes {
   Index steps() const { return steps_; }
 
  private:
+  friend class LeftBytes;
+  RightBytes(Index steps, Index width);
+
   Index steps_;
   Words words_;
 };
@@ -47,6 +50,8 @@ class LeftBytes {
   LeftBytes(const BytesIn& values, const ByteKernel& kernel);
   // The transpose of a right operand of this many strips.
   LeftBytes(const RightBytes& right, Index strips, const ByteKernel& kernel);
+
+  RightBytes transposed() const;
 
   // sums += rows [first, last) of this · one strip of `right`. Both ends are multiples of
   // kTileRows, and `sums` is row-major.
@@ -60,6 +65,12 @@ class LeftBytes {
   Words words_;
   Words excess_;  // For each row, what a raised right operand adds to its products.
 };
+
+// left·rows, several times as fast, with each row of `left` rounded to 21 bits of its largest.
+Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team);
+
+// Adds factor·rows·rowsᵀ to the lower triangle of `out`.
+void add_row_products(Matrix& out, const BytesIn& rows, double factor, Team& team);
 
 // Σ qqᵀ over rows q, for any number of them. It takes no memory before its first row.
 class ByteSquares {

@@ -57,15 +57,17 @@ void solve_in_panels(BlockIn matrix, kernels::Triangle triangle, BlockOut b, Tea
              });
 }
 
-// Calls visit(a(j, i), strips(i, j)) for i ≤ j, a cache line of the strips at a time.
+// Calls visit(a(j, i), strips(i, j)) for i ≤ j, by squares that stay in the L1 cache.
 template <class Visit>
 void for_transposed(BlockOut a, const kernels::Strips& strips, const Visit& visit) {
-  for (Index first = 0; first < a.rows; first += kernels::kPadding) {
-    const Index end = std::min(a.rows, first + kernels::kPadding);
-    const BlockOut strip = strips.feature_strip(first / kernels::kStrip);
-    for (Index i = 0; i < end; ++i) {
-      for (Index j = std::max(i, first); j < end; ++j) {
-        visit(a.row(j)[i], strip.row(i)[j % kernels::kStrip]);
+  using kernels::kStrip;
+  for (Index left = 0; left < a.rows; left += kStrip) {
+    const BlockOut strip = strips.feature_strip(left / kStrip);
+    for (Index top = 0; top <= left; top += kStrip) {
+      for (Index j = left; j < std::min(a.rows, left + kStrip); ++j) {
+        double* const own = a.row(j);
+        for (Index i = top, end = std::min(j + 1, top + kStrip); i < end; ++i)
+          visit(own[i], strip.row(i)[j - left]);
       }
     }
   }
@@ -160,11 +162,11 @@ Matrix lower_times(const MatrixIn& lower, bool transposed, const MatrixIn& b, Te
   return out;
 }
 
-bool cholesky(Matrix& a, Team& team) {
+bool cholesky(Matrix& a, Team& team, Precision precision) {
   if (a.rows() == 0) return true;
   const StripMatrix upper(a.rows(), 0, 1.0);
   for_transposed(block_of(a), upper.view(), [](double from, double& to) { to = from; });
-  if (!kernels::cholesky(upper.view(), Precision::kDouble, team)) return false;
+  if (!kernels::cholesky(upper.view(), precision, team)) return false;
   for_transposed(block_of(a), upper.view(), [](double& to, double from) { to = from; });
   clear_above_diagonal(a);
   return true;

@@ -38,7 +38,7 @@ Matrix lower_times(const MatrixIn& lower, bool transposed, const MatrixIn& b, Te
 
 // Replaces A by lower triangular L with LLᵀ = A, reading the lower triangle. Returns false, with A
 // as it was, if A is not positive definite.
-[[nodiscard]] bool cholesky(Matrix& a, Team& team);
+[[nodiscard]] bool cholesky(Matrix& a, Team& team, Precision precision = Precision::kDouble);
 
 // B ← L⁻¹B and B ← L⁻ᵀB for lower triangular L.
 void solve_lower(const MatrixIn& lower, MatrixOut b, Team& team);

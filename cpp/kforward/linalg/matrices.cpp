@@ -1,5 +1,6 @@
 #include "kforward/linalg/matrices.hpp"
 
+#include "kforward/base/pages.hpp"
 #include "kforward/kernels/vectors.hpp"
 
 namespace kforward {
@@ -24,7 +25,19 @@ Matrix identity(Index size) {
   return square;
 }
 
-Matrix transposed(const MatrixIn& values) { return values.transpose(); }
+// By blocks, which stay in the cache.
+Matrix transposed(const MatrixIn& values) {
+  constexpr Index kSide = 32;
+  Matrix result = large<Matrix>(values.cols(), values.rows());
+  for (Index top = 0; top < values.rows(); top += kSide) {
+    const Index height = std::min(kSide, values.rows() - top);
+    for (Index left = 0; left < values.cols(); left += kSide) {
+      const Index width = std::min(kSide, values.cols() - left);
+      result.block(left, top, width, height) = values.block(top, left, height, width).transpose();
+    }
+  }
+  return result;
+}
 
 Matrix select_rows(const MatrixIn& from, const Selection& selection) {
   Matrix selected(static_cast<Index>(selection.size()), from.cols());
@@ -49,7 +62,7 @@ Matrix side_by_side(const MatrixIn& left, const MatrixIn& right) {
 }
 
 void enlarge(Matrix& values, Index rows, Index cols) {
-  Matrix larger = Matrix::Zero(rows, cols);
+  Matrix larger = large_zeros<Matrix>(rows, cols);
   for_each_entry(values, [&](double entry, Index i, Index j) { larger(i, j) = entry; });
   values = std::move(larger);
 }

@@ -1,5 +1,6 @@
 #include "kforward/linalg/strip_matrix.hpp"
 
+#include "kforward/base/pages.hpp"
 #include "kforward/kernels/elementwise.hpp"
 
 namespace kforward {
@@ -10,7 +11,8 @@ StripMatrix::StripMatrix(Index features, Index targets, double diagonal) : featu
   const Index height = round_up(features, kernels::kPivots);
   const Index last = kernels::strip_count(features) - 1;
   const Index last_width = round_up(kernels::strip_columns(last, features), kernels::kPadding);
-  triangle_.setZero(kernels::Strips::triangle_offset(last) + height * last_width);
+  triangle_ = large_zeros<decltype(triangle_)>(kernels::Strips::triangle_offset(last) +
+                                               height * last_width);
   rectangle_.setZero(height * round_up(targets, kernels::kPadding));
   residuals_.setZero(targets);
   for (Index j = 0; j < height; ++j) (*this)(j, j) = j < features ? diagonal : 1.0;

@@ -49,8 +49,11 @@ Selection padded_places(const FeatureMap& map, Index head) {
 Description Model::describe(const std::string& name, const Call& call) const {
   if (name == "layers" || name == "input_shares" || name == "input_scale")
     return pipeline_.map().describe(name);
+  if (name == "class_counts") return {pipeline_.class_counts()};
+  if (name == "familiarities") return {pipeline_.known_familiarities(call.team)};
   if (name == "head_weights")
     return {RowVector(pipeline_.weights().factors() / static_cast<double>(head_count()))};
+  require_heads();
   Description parts;
   for (Index h = 0; h < head_count(); ++h) {
     Matrix& own =
@@ -61,6 +64,7 @@ Description Model::describe(const std::string& name, const Call& call) const {
 }
 
 Matrix Model::learning_rate(Index head, const Rows* batch, Team& team) const {
+  require_heads();
   require(head >= 0 && head < head_count(), "The model has no such head.");
   const Head& own = pipeline_.head(head);
   own.state().solve(team);

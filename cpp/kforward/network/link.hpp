@@ -1,6 +1,6 @@
 // What turns the heads' scores into a model's answers. This class is a regressor's link, which
 // leaves their mean as it is. link.cpp has a classifier's two: the paper's mean of softmaxes (71),
-// and the mean score, perhaps decoded, with calibrated probabilities.
+// and the mean score, perhaps decoded, with calibrated probabilities. It also has that of tags.
 #pragma once
 
 #include "kforward/forward/calibration.hpp"
@@ -23,7 +23,7 @@ struct SeenClasses {
 
 // What a link has worked out from the heads.
 struct Readout {
-  std::shared_ptr<const CosineDecoder> decoder;
+  std::shared_ptr<const Decoder> decoder;
   std::optional<double> sharpness;  // Only where probabilities are wanted.
 };
 
@@ -33,10 +33,12 @@ class Link {
     void reset() {
       readout = {};
       predictors.clear();
+      familiarities.reset();
     }
 
     std::vector<LinearPredictor> predictors;  // Plain ridge's, for each head.
     Readout readout;
+    std::optional<Matrix> familiarities;
     Uncopied<SimulatedSharpness> simulation;
   };
 
@@ -46,8 +48,8 @@ class Link {
   // Whether its labels depend on the heads' state, and so must be read out again for each batch.
   virtual bool reads_heads() const { return false; }
   virtual bool is_calibrated() const { return false; }
-  virtual Readout read_out(const Heads&, bool /*probabilities*/, const KeptScores&, Cache&,
-                           Team&) const {
+  virtual Readout read_out(const Heads&, const ClassSizes&, bool /*probabilities*/,
+                           const KeptScores&, Cache&, Team&) const {
     return {};
   }
 

@@ -5,26 +5,6 @@
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
-namespace {
-
-// Whether unlearning took the scaled inputs' variances far from 1. A column that is often 0, such
-// as a rare pixel, always owes its scale to a few rows, so it counts only toward the total.
-bool has_left_its_scale(const Vector& before, const Vector& after, const Vector& zeros) {
-  for (Index j = 0; j < after.size(); ++j) {
-    const bool fell = after[j] > 1e-9 && after[j] < std::min(0.04, 0.7 * before[j]);
-    if (zeros[j] == 0 && (fell || after[j] > std::max(25.0, 1.5 * before[j]))) return true;
-  }
-  return after.cwiseMin(1.0).sum() < 0.2 * before.cwiseMin(1.0).sum();
-}
-
-[[noreturn]] void throw_rows_set_the_scale() {
-  throw std::invalid_argument(
-      "Cannot unlearn these rows: they set the network's input scale, which cannot change under "
-      "what it has learned. Fit a new model without them, and give it an input_scale to avoid "
-      "this.");
-}
-
-}  // namespace
 
 Model::Model(const ModelSettings& settings, ModelArrays arrays)
     : pipeline_(settings, std::move(arrays)),
@@ -82,6 +62,7 @@ void Model::learn(const Stream& stream, const Outputs& outputs, const Call& call
 
 bool Model::learn_stream(const Stream& stream, const Outputs& outputs, bool chooses_at_end,
                          const Call& call) {
+  require_heads();
   const Index total = stream.rows.rows();
   Span span{stream, 0, total, batch_rows(total), chooses_at_end};
   pipeline_.note_lone_row(total == 1);
@@ -301,88 +282,14 @@ void Model::merge(const Model& other, Team& team) {
   rows_seen_ += other.rows_seen_;
 }
 
-Selection Model::unlearn(const Stream& stream, const Call& call) {
-  refit_.value.reset();
-  const Index total = stream.rows.rows(), step = pipeline_.block_rows();
-  if (total >= rows_seen_) {
-    throw std::invalid_argument(
-        "Cannot unlearn " + std::to_string(total) + " rows from a model that has learned " +
-        std::to_string(rows_seen_) + ". To forget everything, start a new model.");
-  }
-  const Index held_before = warmup_.weighted();
-  const RowVector counts_before = pipeline_.class_counts();
-  const Vector variances_before = input_variances(call.team);
-  // With no other rows, the scale's centre less the new mean would give these back.
-  if (variances_before.size() > 0 && !pipeline_.map().learns_from_targets() &&
-      rows_seen_ - warmup_.skipped() == pipeline_.map().warmup_rows())
-    throw_rows_set_the_scale();
-  Vector zeros = Vector::Zero(features());
-  for (Index first = 0; first < total; first += step) {
-    call.team.poll();
-    const Batch block = read(stream, first, std::min(step, total - first));
-    kernels::count_zeros(kernels::block_of(block.rows), block.weights, 1, 1, zeros.data());
-    unlearn_block(block, call.team);
-  }
-  if (held_before > 0 && warmup_.weighted() == 0) throw_no_weight_left();
-  // Held rows are learned again as they first were. Otherwise the hedges forget the rows' errors.
-  const bool replays = warmup_.active();
-  if (!replays) {
-    pipeline_.prefer_ridge();
-  } else if (warmup_.is_whole()) {
-    begin_fit();
-    replay_warmup(true, call);
-    end_fit(learns_nodes(), call.team);
-  } else {
-    replay_warmup(false, call);
-  }
-  Selection kept;
-  for (Index c = 0; c < targets(); ++c) {
-    const double count = pipeline_.class_counts()[c];
-    require(
-        count >= 0,
-        "Cannot unlearn these rows: they hold more rows of a class than the model has learned.");
-    if (count > 0 || counts_before[c] == 0) kept.push_back(c);
-  }
-  if (static_cast<Index>(kept.size()) < targets()) select_targets(kept);
-  if (replays) return kept;
-  for (Index h = 0; h < head_count(); ++h)
-    pipeline_.head(h).state().check_after_unlearning(call.team);
-  if (has_left_its_scale(variances_before, input_variances(call.team), zeros))
-    throw_rows_set_the_scale();
-  pipeline_.review(call.team);
-  return kept;
-}
-
-// Of the scaled inputs, where the scale came from rows that can no longer be learned again.
-Vector Model::input_variances(Team& team) const {
-  const Index count = warmup_.active() ? 0 : pipeline_.map().estimated_inputs();
-  if (count == 0) return {};
-  pipeline_.head(0).state().solve(team);
-  const Ridge& ridge = pipeline_.head(0).leader();
-  return ridge.feature_squares(team).segment(pipeline_.map().shape(0).nodes, count) /
-         ridge.weight();
-}
-
-// During the warm-up it only drops the held rows, and the caller replays the rest.
-void Model::unlearn_block(const Batch& block, Team& team) {
-  if (!warmup_.active()) {
-    require(!pipeline_.map().keeps_any_of(select_rows(block.rows, block.weighted()), team),
-            "Cannot unlearn these rows: the network's nodes are centred on one of them, or "
-            "rank a column by its value, and would keep it. Fit a new model without them.");
-    warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
-    pipeline_.unlearn(block, team);
-    rows_seen_ -= block.size();
-    return;
-  }
-  for (Index i = 0; i < block.size(); ++i) {
-    if (warmup_.drop(block.part(i, 1))) continue;
-    require(block.weights[i] == 0 && warmup_.skipped() > 0,
-            "Cannot unlearn these rows: one of them was not learned with these values and weight.");
-    warmup_.skip(-1);
-  }
+void Model::archive_exported(Archive archive, Team& team) {
+  archive.count("rows_seen", rows_seen_);
+  if (archive.loading()) warmup_.finish();
+  pipeline_.archive_exported(archive, team);
 }
 
 void Model::archive(Archive archive) {
+  if (Team alone; settings().exported) return archive_exported(archive, alone);
   archive.count("rows_seen", rows_seen_);
   if (pipeline_.map().shape(0).nodes > 0) {
     warmup_.archive(archive.section("warmup"));

@@ -47,6 +47,19 @@ class Model final : public Copyable<Model> {
   // Returns the classes that remain, whose columns are the only ones kept.
   Selection unlearn(const Stream& stream, const Call& call);
 
+  // The two streams have the same rows. It returns what `unlearn` does. Call it on a copy, unless
+  // the weights stay and it relabels in place: quickly, wholly or not at all, and keeping each
+  // class.
+  Selection relabel(const Stream& old, const Stream& fresh, const Call& call);
+  bool relabels_in_place(const Stream& old);
+  // Keeps these classes. Rows of the others go too, where they are still held. Call it on a copy.
+  void keep_classes(const Selection& kept, const Call& call);
+  // Class c gives its rows to into[c], which must be its own. Those stay. Call it on a copy.
+  void join_classes(const Selection& into, const Call& call);
+  const Pipeline& pipeline() const { return pipeline_; }
+  void boost_classes(const RowVector& boosts) { pipeline_.boost_classes(boosts); }
+  void archive_exported(Archive archive, Team& team);
+
   // What the warm-up has fixed so far. A new model of the same settings that loads it takes it as
   // final, so that all such models can merge.
   void archive_nodes(Archive archive);
@@ -151,6 +164,15 @@ class Model final : public Copyable<Model> {
   void replay(const Copied& held, Index first, Index end, bool chooses_at_end, const Call& call);
   void replay_warmup(bool chooses_at_end, const Call& call);
 
+  void require_heads() const {
+    require(!settings().exported,
+            "An exported model only predicts. Use the model that it came from.");
+  }
+
+  // These are in model_edits.cpp.
+  Selection drop_emptied_classes(const RowVector& counts_before);
+  void follow_edit(const Call& call);
+  void learn_held_rows_again(const Call& call);
   Vector input_variances(Team& team) const;
   void unlearn_block(const Batch& block, Team& team);
 

@@ -140,7 +140,7 @@ void Pipeline::learn(const Batch& rows, Index batch_size, const Outputs& outputs
   for (Head& own : heads_.change_keeping_cache().all) own.state().prepare(team);
   Readout readout;
   if (outputs.probabilities || (outputs.any() && link_->reads_heads()))
-    readout = link_->read_out(*heads_, outputs.probabilities, kept_scores_, heads_.cache(), team);
+    readout = read_out(outputs.probabilities, team);
   const bool tiny = rows.size() * width() * size() < 256;  // Even counting its flops would show.
   if (!can_fail() && (tiny || flops(rows.size(), batch_size) < 1.5 * Team::kLongestHold)) {
     const Team::Hold hold(team);
@@ -185,7 +185,7 @@ void Pipeline::learn_heads(const Batch& rows, Index batch_size, const Outputs& o
     for (Index i = 0; outputs.ks && i < count; ++i) outputs.ks[i * size() + h] = ks[i];
   });
   if (answers) write_answers(rows.rows, sum, classes, readout, outputs, team);
-  count_classes(rows.targets, rows.weights, 1);
+  count_classes(rows, 1);
   if (settings_.head.forgetting != 1 && optimism_.rows > 0)
     optimism_.age += static_cast<double>(count);
 }
@@ -206,6 +206,16 @@ void Pipeline::count_classes(const MatrixIn& targets, const double* weights, dou
   }
 }
 
+void Pipeline::count_classes(const Batch& rows, double sign) {
+  count_classes(rows.targets, rows.weights, sign);
+  if (keeps_rows()) kept_rows_.count(rows, sign, class_counts_.sum());
+}
+
+Readout Pipeline::read_out(bool probabilities, Team& team) const {
+  return link_->read_out(*heads_, {class_counts_, boosts_}, probabilities, kept_scores_,
+                         heads_.cache(), team);
+}
+
 bool Pipeline::prefers_sums(Index rows) const {
   return std::all_of(heads_->all.begin(), heads_->all.end(),
                      [rows](const Head& own) { return own.state().prefers_sums(rows); });
@@ -215,7 +225,7 @@ void Pipeline::sum(const Batch& rows, Team& team) {
   kept_scores_.drop();
   for_each_head(rows, team,
                 [&](Index, Head& own, const Batch& features) { own.state().sum(features, team); });
-  count_classes(rows.targets, rows.weights, 1);
+  count_classes(rows, 1);
 }
 
 bool Pipeline::prefers_entries(const Rows& rows) const {
@@ -238,7 +248,7 @@ void Pipeline::hold(const Batch& rows, Team& team) {
     const Index batch_size = settings_.batch_size > 0 ? settings_.batch_size : rows.size();
     learn_heads(rows, batch_size, {}, {}, team);
   } else {
-    count_classes(rows.targets, rows.weights, 1);
+    count_classes(rows, 1);
   }
   state.hold({rows.rows, without_prior(rows, team), rows.weights}, team);
 }
@@ -262,7 +272,7 @@ void Pipeline::sum_bytes(const Batch& rows, Index sign, Team& team) {
                            [&](Index h, const BytesIn& nodes, const MatrixIn& inputs) {
                              heads[h].state().sum_bytes({nodes, inputs, rows.targets}, sign, team);
                            });
-  count_classes(rows.targets, rows.weights, static_cast<double>(sign));
+  count_classes(rows, static_cast<double>(sign));
 }
 
 void Pipeline::unlearn(const Batch& rows, Team& team) {
@@ -271,7 +281,7 @@ void Pipeline::unlearn(const Batch& rows, Team& team) {
   for_each_head(rows, team, [&](Index, Head& own, const Batch& features) {
     own.state().unlearn(features, team);
   });
-  count_classes(rows.targets, rows.weights, -1);
+  count_classes(rows, -1);
 }
 
 Index Pipeline::record_size() const {
@@ -325,9 +335,10 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
     require(rows.rows() == 1 && query.own_lookahead, "A record is for one row alone.");
     *record = static_cast<double>(head(0).state().has_rows() ? head(0).state().size() : 0);
   }
+  require(!settings_.exported || !(record || outputs.deviations),
+          "An exported model gives no deviations. Use the model that it came from.");
   for (const Head& own : heads_->all) own.state().solve(team);
-  const Readout readout =
-      link_->read_out(*heads_, query.probabilities, kept_scores_, heads_.cache(), team);
+  const Readout readout = read_out(query.probabilities, team);
   // Solving for θ costs as much as substituting one row for each target.
   const bool by_theta = is_ridge() && !record && !outputs.ks &&
                         (rows.rows() > settings_.targets || solves_for_lone_rows());
@@ -361,7 +372,7 @@ void Pipeline::predict(const Rows& rows, const Query& query, const Outputs& outp
 // wide.
 bool Pipeline::solves_for_lone_rows() const {
   if (!is_ridge()) return false;
-  if (settings_.head.wide) return true;
+  if (settings_.head.wide || settings_.exported) return true;
   return may_solve_for_lone_rows() &&
          (!learned_lone_row_ || (settings_.targets <= 2 && width() > 256));
 }
@@ -415,7 +426,8 @@ void Pipeline::score_heads(const MatrixIn& rows, const LinearPredictor* predicto
   };
   if (!head(0).state().settings().bytes.scale) {
     return map_->transform(rows, workspace_.value, team, [&](Index h, const MatrixIn& features) {
-      predictors[h].predict(Rows(head(h).state().masked(features)), scores_of(h), centred_, team);
+      predictors[h].predict(Rows(settings_.exported ? features : head(h).state().masked(features)),
+                            scores_of(h), centred_, team);
       take(h, scores_of(h));
     });
   }
@@ -515,6 +527,7 @@ void Pipeline::restart() {
   reset_weights();
   class_counts_.setZero();
   kept_scores_.drop();
+  kept_rows_ = {};
   block_rows_ = fitting_block_rows();
 }
 
@@ -524,6 +537,7 @@ void Pipeline::allow_held_rows(bool allowed, Team& team) {
 }
 
 void Pipeline::configure(const ModelSettings& settings, Team& team) {
+  require(!settings_.exported, "An exported model cannot change its settings.");
   const AlphaSettings old = settings_.head.alpha;
   settings_.batch_size = settings.batch_size;
   settings_.head.alpha = settings.head.alpha;
@@ -545,6 +559,7 @@ void Pipeline::merge(const Pipeline& other, Team& team) {
     heads_.change().all.data()[h].merge(other.head(h), team);
   }
   class_counts_ += other.class_counts_;
+  if (keeps_rows()) kept_rows_.merge(other.kept_rows_, class_counts_.sum());
   review(team);
 }
 
@@ -568,8 +583,14 @@ void Pipeline::select_features(const Selection& places, Team& team) {
   heads_.change() = std::move(heads);
   map_ = map;
   settings_.inputs += count;
+  if (keeps_rows()) kept_rows_.add_inputs(count);
   if (prior_.size() > 0) prior_ = select_rows(prior_, places);
   block_rows_ = fitting_block_rows();
+}
+
+Index Pipeline::drop_held_rows(const Selection& kept, Team& team) {
+  kept_scores_.drop();
+  return heads_.change().all.front().state().drop_held_rows(kept, team);
 }
 
 void Pipeline::select_targets(const Selection& selection) {
@@ -580,6 +601,8 @@ void Pipeline::select_targets(const Selection& selection) {
   for (Head& own : heads_.change().all) own.state().select_targets(selection);
   class_counts_ = select_columns(class_counts_, selection);
   kept_scores_.select_targets(selection);
+  kept_rows_.select_targets(selection);
+  boosts_.resize(0);
   settings_.targets = class_counts_.size();
 }
 
@@ -588,6 +611,8 @@ void Pipeline::archive(Archive archive) {
   archive.field("class_counts", class_counts_);
   archive.flag("lone_row", learned_lone_row_);
   kept_scores_.archive(archive.section("kept_scores"));
+  if (keeps_rows())
+    kept_rows_.archive(archive.section("kept_rows"), settings_.inputs, settings_.targets);
   Heads& heads = heads_.archived(archive.loading());
   heads.weights.archive(archive);
   for (std::size_t h = 0; h < heads.all.size(); ++h)

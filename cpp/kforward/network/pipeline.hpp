@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kforward/features/feature_map.hpp"
+#include "kforward/network/kept_rows.hpp"
 #include "kforward/network/link.hpp"
 
 namespace kforward {
@@ -70,6 +71,20 @@ class Pipeline {
   // While the model holds rows anyway, wide ridges may too, which saves time.
   void allow_held_rows(bool allowed, Team& team);
 
+  // These are in pipeline_serving.cpp. relabel() is short, and changes nothing if it throws.
+  bool can_relabel(const Batch& rows) const;
+  void relabel(const Batch& old, const MatrixIn& targets, Team& team);
+  void join_classes(Index from, Index to, Team& team);  // See Ridge.
+  void boost_classes(const RowVector& boosts);          // See Decoder. They are not saved.
+  // It is high for a row of a known class. The second has, in rising order, those of the kept rows
+  // when each is left out, and beside each its copies.
+  Vector familiarity(const Rows& rows, Team& team) const;
+  const Matrix& known_familiarities(Team& team) const;
+  // What plain ridge needs to predict. A new pipeline that loads it can do nothing else.
+  void archive_exported(Archive archive, Team& team);
+
+  // Removes any rows of other classes that the heads hold as they are. Returns how many.
+  Index drop_held_rows(const Selection& kept, Team& team);
   void configure(const ModelSettings& settings, Team& team);
   void merge(const Pipeline& other, Team& team);
   void select_features(const Selection& places, Team& team);
@@ -109,6 +124,10 @@ class Pipeline {
   void for_each_head(const Batch& rows, Team& team, const Take& take);
   MatrixIn without_prior(const Batch& rows, Team& team) const;
   void count_classes(const MatrixIn& targets, const double* weights, double sign);
+  void count_classes(const Batch& rows, double sign);
+  bool keeps_rows() const { return settings_.head.wide && settings_.classifier; }
+  Readout read_out(bool probabilities, Team& team) const;
+  Vector familiarity_of(MatrixMap scores, Team& team) const;
 
   bool is_plain_line() const { return is_linear() && prior_.size() == 0; }
   bool may_solve_for_lone_rows() const {
@@ -134,7 +153,9 @@ class Pipeline {
   Optimism optimism_;
   std::shared_ptr<const Link> link_;
   RowVector class_counts_;  // Rows of positive weight; all zero in a regressor.
+  RowVector boosts_;
   KeptScores kept_scores_;
+  KeptRows kept_rows_;
   bool allows_held_rows_;
   bool learned_lone_row_ = false;
   Index block_rows_;

@@ -10,8 +10,11 @@ namespace kforward {
 
 // For a classifier. See link.hpp.
 struct LinkSettings {
-  bool softmax = false;  // The paper's (71), in place of calibrated probabilities.
-  bool cosine = false;   // See forward/decoder.hpp.
+  bool softmax = false;     // The paper's (71), in place of calibrated probabilities.
+  bool cosine = false;      // See forward/decoder.hpp.
+  bool rebalances = false;  // Likewise.
+  bool boosts = false;      // Likewise.
+  bool tags = false;  // The targets are several labels a row, so it is no classifier to the rest.
   double sharpest = HUGE_VAL;
   bool only_scores = false;  // Nobody will ask for its probabilities.
 };
@@ -21,6 +24,7 @@ struct ModelSettings {
   Index targets = 1;     // A classifier has one for each class.
   Index batch_size = 1;  // 0 makes each call one batch.
   bool classifier = false;
+  bool exported = false;  // It is to load what only predicts.
   FeatureSettings features;
   HeadSettings head;
   LinkSettings link;
@@ -34,7 +38,8 @@ struct ModelSettings {
     // A class is confused with a few others, which a pooled covariance hides, so the calibration is
     // far too sure. On held-out rows of images and texts, with 2 to 100 classes and 3 to 400 rows
     // of each, the best γ was near this.
-    link.sharpest = 3;
+    link.sharpest = kSharpestOnEmbeddings;
+    link.boosts = true;
   }
 };
 

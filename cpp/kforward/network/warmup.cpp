@@ -58,12 +58,18 @@ void Warmup::hold(const Batch& rows, Index batch_size) {
   append_rows(held_, side_by_side(side_by_side(rows.rows, rows.targets), marks));
 }
 
+bool Warmup::has_at(Index place, const Batch& row) const {
+  const double* const own = held_.data() + place * held_.cols();
+  return weight(place) == *row.weights && std::equal(own, own + features_, row.rows.data()) &&
+         (weight(place) == 0 ||
+          std::equal(own + features_, own + held_.cols() - 2, row.targets.data()));
+}
+
 bool Warmup::drop(const Batch& row) {
   const Index last = held_.cols() - 1;
   for (Index i = size() - 1; i >= 0; --i) {
+    if (!has_at(i, row)) continue;
     double* const own = &held_(i, 0);
-    if (weight(i) != *row.weights || !std::equal(own, own + features_, row.rows.data())) continue;
-    if (weight(i) > 0 && !std::equal(own + features_, own + last - 1, row.targets.data())) continue;
     Index start = i;
     while (batch_size(start) == 0) --start;
     const double rest = --held_(start, last);
@@ -73,6 +79,18 @@ bool Warmup::drop(const Batch& row) {
     return true;
   }
   return false;
+}
+
+bool Warmup::relabel(const Batch& old, const MatrixIn& targets) {
+  std::vector<bool> changed(static_cast<std::size_t>(size()));
+  for (const Index row : old.weighted()) {
+    Index i = size() - 1;
+    while (i >= 0 && (changed[static_cast<std::size_t>(i)] || !has_at(i, old.part(row, 1)))) --i;
+    if (i < 0) return false;
+    changed[static_cast<std::size_t>(i)] = true;
+    held_.row(i).segment(features_, targets.cols()) = targets.row(row);
+  }
+  return true;
 }
 
 void Warmup::restart() {

@@ -48,6 +48,12 @@ class Warmup {
   void hold(const Batch& rows, Index batch_size);
   // Removes the latest held row with the values of this one. Returns false if there is none.
   bool drop(const Batch& row);
+  // Gives held rows these targets. Returns false, halfway, if one of them is not held.
+  bool relabel(const Batch& old, const MatrixIn& targets);
+
+  void join_classes(Index from, Index to) {
+    held_.col(features_ + to) += held_.col(features_ + from);
+  }
 
   void restart();
   void finish();
@@ -56,6 +62,7 @@ class Warmup {
   void archive(Archive archive);
 
  private:
+  bool has_at(Index place, const Batch& row) const;
   double weight(Index row) const { return held_(row, held_.cols() - 2); }
 
   std::vector<Index> points_;  // Rising from 1. There are none once the map is final.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kforward/base/pages.hpp"
+#include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 
 namespace kforward {
@@ -14,6 +16,46 @@ bool are_same_row(const ByteBatch& one, Index i, const ByteBatch& other, Index j
   };
   return same(one.nodes, other.nodes) && same(one.inputs, other.inputs) &&
          same(one.targets, other.targets);
+}
+
+// The lower triangle of the products of the rows' nodes, less their zeros. Nearly all nodes have
+// one step, so that is a product of bytes, which a narrow one corrects for the others.
+Matrix kernel_of(const BytesIn& rows, const RowVector& steps, Team& team) {
+  std::vector<double> sorted(steps.begin(), steps.end());
+  std::nth_element(sorted.begin(), sorted.begin() + steps.size() / 2, sorted.end());
+  const double usual = sorted.data()[steps.size() / 2];
+  Matrix kernel = large_zeros<Matrix>(rows.rows(), rows.rows());
+  add_row_products(kernel, rows, usual * usual, team);
+
+  Selection others;
+  for (Index j = 0; j < steps.size(); ++j) {
+    if (steps[j] != usual) others.push_back(j);
+  }
+  if (others.empty()) return kernel;
+  Matrix rest(rows.rows(), static_cast<Index>(others.size()));
+  for (Index i = 0; i < rest.rows(); ++i) {
+    for (Index k = 0; k < rest.cols(); ++k) rest(i, k) = rows(i, others.data()[k]);
+  }
+  Matrix scaled = rest;
+  scale_columns(scaled,
+                RowVector(select_columns(steps, others).array().square() - usual * usual).data());
+  add_lower_product(kernel, scaled, rest, Form::kTransposeRight, 1.0, team);
+  return kernel;
+}
+
+// From that of some rows to that of the centred rows. Only the lower triangle counts.
+void centre_kernel(Matrix& kernel) {
+  const Index n = kernel.rows();
+  Vector means = Vector::Zero(n);
+  for (Index i = 0; i < n; ++i) {
+    means[i] += kernel.row(i).head(i + 1).sum();
+    kernels::add_multiple(means.data(), 1, &kernel(i, 0), i);
+  }
+  means /= static_cast<double>(n);
+  const double all = means.sum() / static_cast<double>(n);
+  for (Index i = 0; i < n; ++i) {
+    kernel.row(i).head(i + 1).array() += all - means[i] - means.head(i + 1).transpose().array();
+  }
 }
 
 }  // namespace
@@ -91,26 +133,52 @@ Ridge ByteState::solve(const ByteSums& sums, double alpha, const Context& contex
   Ridge::Settings settings = context.base.settings();
   settings.alpha = alpha;
   if (sums.count() == 0) return context.base;
-  const auto nodes = static_cast<double>(sums.nodes());
   std::optional<Ridge> ridge;
-  if (wide_ && nodes > 2048 && alpha * nodes > 1e-3 * sums.scatter()) {
+  if (precision_for(sums, alpha) == Precision::kSingle)
     ridge = sums.solved(settings, Precision::kSingle, context.team);
-  }
   if (!ridge) ridge = sums.solved(settings, Precision::kDouble, context.team);
   if (!ridge) throw_indefinite_sums();
   ridge->merge(context.base, context.team);
   return std::move(*ridge);
 }
 
+// A factorisation's longest products may then be in single precision.
+Precision ByteState::precision_for(const ByteSums& sums, double alpha) const {
+  const auto nodes = static_cast<double>(sums.nodes());
+  return wide_ && nodes > 2048 && alpha * nodes > 1e-3 * sums.scatter() ? Precision::kSingle
+                                                                        : Precision::kDouble;
+}
+
+Ridge ByteState::solve_held_rows(const Context& context) const {
+  Ridge::Settings settings = context.base.settings();
+  settings.alpha = alpha_;
+  settings.most_held = most_held();
+  const Index n = recent_size();
+  if (n == 0) return Ridge(settings, Forgetting(1, 0));
+  const ByteBatch held = recent();
+  const ByteScale& scale = sums_->scale();
+  const RowVector means = sums_->means();
+  DualSolver::ByteRows rows{large<ByteMatrix>(n, sums_->nodes()),
+                            scale.zeros - means.head(sums_->nodes()), scale.steps};
+  rows.bytes = held.nodes;
+  Matrix targets = held.targets;
+  add_to_rows(targets, means.data() + sums_->nodes(), -1);
+  Matrix kernel = kernel_of(held.nodes, scale.steps, context.team);
+  centre_kernel(kernel);
+  DualSolver solver(std::move(rows), std::move(targets), std::move(kernel), alpha_,
+                    precision_for(*sums_, alpha_), context.team);
+  return Ridge(settings, NormalEquations(settings.features, std::move(solver), most_held()),
+               means.data(), static_cast<double>(n));
+}
+
 const Ridge& ByteState::solved(const Context& context) const {
   std::optional<Ridge>& ridge = sums_.cache();
   if (const double wanted = alpha(context); ridge && ridge->alpha() != wanted) ridge.reset();
-  if (!ridge && holds_all_) {
-    Ridge::Settings settings = context.base.settings();
-    settings.alpha = alpha_;
-    settings.most_held = most_held();
-    ridge.emplace(settings, Forgetting(1, 0));
-    learned_ = 0;
+  // An eighth more rows cost as much to add to the last solution as all of them do afresh.
+  if (holds_all_ && (!ridge || 8 * (recent_size() - learned_) > recent_size())) {
+    ridge.reset();
+    ridge = solve_held_rows(context);
+    together_ = learned_ = recent_size();
   } else if (!ridge) {
     ridge = solve(*sums_, alpha_, context);
     learned_ = recent_size();
@@ -150,21 +218,83 @@ void ByteState::remove(const ByteBatch& batch, Team& team) {
     forget_recent();
     return sums_.change().subtract(batch, team);
   }
-  const std::vector<std::int8_t> nodes = recent_nodes_;
+  Selection kept = after_first(recent_size(), {});
+  for (const Index at : held_places(batch)) kept.data()[at] = -1;
+  kept.erase(std::remove(kept.begin(), kept.end(), -1), kept.end());
+  keep_held_rows(kept, team);
+}
+
+// The latest held row that is the same, and another for each.
+Selection ByteState::held_places(const ByteBatch& batch) const {
+  const ByteBatch held = recent();
+  Selection left = after_first(held.size(), {}), places;
+  for (Index i = 0; i < batch.size(); ++i) {
+    const auto latest = std::find_if(left.rbegin(), left.rend(),
+                                     [&](Index at) { return are_same_row(held, at, batch, i); });
+    require(
+        latest != left.rend(),
+        "Cannot unlearn these rows: one of them was not learned with these values and this label.");
+    places.push_back(*latest);
+    left.erase(std::next(latest).base());
+  }
+  return places;
+}
+
+void ByteState::keep_held_rows(const Selection& kept, Team& team) {
+  const std::vector<std::int8_t> nodes = std::move(recent_nodes_);
   const Matrix inputs = recent_inputs_, targets = recent_targets_;
   const ByteBatch held{ByteMatrix::Map(nodes.data(), recent_size(), sums_->bytes()), inputs,
                        targets};
-  Selection kept;
-  for (Index at = 0; at < held.size(); ++at) kept.push_back(at);
-  for (Index i = 0; i < batch.size(); ++i) {
-    const auto latest = std::find_if(kept.rbegin(), kept.rend(),
-                                     [&](Index at) { return are_same_row(held, at, batch, i); });
-    if (latest == kept.rend()) throw_not_learned();
-    kept.erase(std::next(latest).base());
-  }
   forget_recent();
   for (const Index at : kept) remember(held.part(at, 1));
   sum_held_rows(team);
+}
+
+Index ByteState::drop_held_rows(const Selection& classes, Team& team) {
+  if (!holds_all_) return 0;
+  const Index before = recent_size();
+  const Vector is_kept = row_squares(select_columns(recent_targets_, classes));
+  keep_held_rows(Batch{recent_inputs_, recent_targets_, is_kept.data()}.weighted(), team);
+  return before - recent_size();
+}
+
+// The cached ridge can follow if it has every row, and the rows are few enough to repay that.
+void ByteState::relabel(const ByteBatch& old, const MatrixIn& targets, const Context& context) {
+  const Selection places = holds_all_ ? held_places(old) : Selection();
+  Matrix changes = targets;
+  add_scaled(changes, old.targets, -1);
+  if (!is_solved() || old.size() > sums_->nodes() / 16) {
+    sums_.change();
+    if (!holds_all_) forget_recent();
+  }
+  std::optional<Ridge>& ridge = sums_.cache();
+  Matrix held_changes = Matrix::Zero(holds_all_ ? recent_size() : 0, changes.cols());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    recent_targets_.row(places[i]) = targets.row(static_cast<Index>(i));
+    held_changes.row(places[i]) = changes.row(static_cast<Index>(i));
+  }
+  if (ridge && ridge->dual()) {
+    ridge->change_held_targets(std::move(held_changes), together_, context.team);
+  } else if (ridge) {
+    Matrix features(old.size(), ridge->settings().features);
+    sums_->scale().expand(old.nodes, old.inputs, features);
+    ridge->change_classes(features, changes, context.team);
+  }
+  sums_.change_keeping_cache().relabel(old, targets, context.team);
+}
+
+// The caller chooses λ again.
+void ByteState::join_classes(Index from, Index to, Team& team) {
+  std::optional<Ridge>& ridge = sums_.cache();
+  if (ridge && ridge->dual()) {
+    Matrix changes = Matrix::Zero(learned_, recent_targets_.cols());
+    changes.col(to) = recent_targets_.col(from).head(learned_);
+    ridge->change_held_targets(std::move(changes), together_, team);
+  } else if (ridge) {
+    ridge->join_classes(from, to, team);
+  }
+  recent_targets_.col(to) += recent_targets_.col(from);
+  sums_.change_keeping_cache().join_classes(from, to);
 }
 
 // What remains must be a sum of squares, with the targets as further columns.

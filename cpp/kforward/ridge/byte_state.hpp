@@ -16,8 +16,8 @@ class ByteState {
   struct Settings {
     std::shared_ptr<const ByteScale> scale;
     bool one_hot;  // Whether the targets are.
-    // A wide state holds its rows until they are a quarter of its nodes, so that few rows cost
-    // little, and factors in single precision where that keeps four digits.
+    // A wide state holds its rows until they are two thirds of its nodes, up to which solving on
+    // their side costs less, and factors in single precision where that keeps four digits.
     bool wide;
   };
   struct Context {
@@ -39,6 +39,12 @@ class ByteState {
   Ridge take_solved(const Context& context);
   bool is_solved() const { return sums_.cache() && !undecided_ && learned_ == recent_size(); }
 
+  // For a wide state of one-hot targets. It refuses rows that it should hold, and does not.
+  void relabel(const ByteBatch& old, const MatrixIn& targets, const Context& context);
+  void join_classes(Index from, Index to, Team& team);
+  // Of the rows that it holds, those of other classes. Returns how many.
+  Index drop_held_rows(const Selection& classes, Team& team);
+
   // These leave the state spoiled if they throw.
   void remove(const ByteBatch& batch, Team& team);
   void check_after_removal(const Context& context) const;
@@ -47,11 +53,15 @@ class ByteState {
   void archive(Archive archive, const Context& context);
 
  private:
-  Index most_held() const { return sums_->nodes() / 4; }
+  Index most_held() const { return 2 * sums_->nodes() / 3; }
   Index recent_size() const { return recent_targets_.rows(); }
   ByteBatch recent() const;
   void remember(const ByteBatch& batch);
   void forget_recent() const;
+  Selection held_places(const ByteBatch& batch) const;
+  void keep_held_rows(const Selection& kept, Team& team);
+  Precision precision_for(const ByteSums& sums, double alpha) const;
+  Ridge solve_held_rows(const Context& context) const;
   void sum_held_rows(Team& team);
   Ridge solve(const ByteSums& sums, double alpha, const Context& context) const;
 
@@ -63,7 +73,8 @@ class ByteState {
 
   mutable std::vector<std::int8_t> recent_nodes_;
   mutable Matrix recent_inputs_, recent_targets_;
-  mutable Index learned_ = 0;  // The recent rows that the cached ridge has.
+  mutable Index learned_ = 0;   // The recent rows that the cached ridge has.
+  mutable Index together_ = 0;  // Of those, the held rows that it was made from.
 };
 
 }  // namespace kforward

@@ -166,6 +166,18 @@ void ByteSums::add_with_leaves(const BytesIn& rows, const Matrix& values, double
   }
 }
 
+void ByteSums::relabel(const ByteBatch& old, const MatrixIn& targets, Team& team) {
+  add_reals({old.nodes, old.inputs, targets}, 1, team);
+  add_reals(old, -1, team);
+}
+
+void ByteSums::join_classes(Index from, Index to) {
+  for (RowVector* part : {&real_sums_, &real_squares_})
+    (*part)[inputs_ + to] += (*part)[inputs_ + from];
+  for (Matrix* part : {&with_nodes_, &with_inputs_})
+    part->row(inputs_ + to) += part->row(inputs_ + from);
+}
+
 // Each r becomes r + shift.
 void ByteSums::move_origin(const RowVector& origin) {
   RowVector shift(reals()), moved(reals());
@@ -207,6 +219,14 @@ void ByteSums::select_targets(const Selection& selection) {
   for (Matrix* part : {&with_nodes_, &with_inputs_}) *part = select_rows(*part, kept);
 }
 
+RowVector ByteSums::means() const {
+  RowVector all(nodes() + reals());
+  for (Index j = 0; j < nodes(); ++j)
+    all[j] = scale_->zeros[j] + scale_->steps[j] * node_sums_[j] / count_;
+  for (Index r = 0; r < reals(); ++r) all[nodes() + r] = origin_[r] + real_sums_[r] / count_;
+  return all;
+}
+
 double ByteSums::scatter() const {
   double total = 0;
   for (Index j = 0; count_ > 0 && j < nodes(); ++j) {
@@ -234,11 +254,11 @@ std::optional<Ridge> ByteSums::solved(const Ridge::Settings& settings, Precision
                                       Team& team) const {
   flush(team);
   const Index count = nodes(), features = count + inputs_, all = count + reals();
-  RowVector sums(all), steps(all), means(all);
+  const RowVector means = this->means();
+  RowVector sums(all), steps(all);
   for (Index j = 0; j < all; ++j) {
     sums[j] = j < count ? node_sums_[j] : real_sums_[j - count];
     steps[j] = j < count ? scale_->steps[j] : 1.0;
-    means[j] = (j < count ? scale_->zeros[j] : origin_[j - count]) + steps[j] * sums[j] / count_;
   }
   const double uncentred = settings.intercept ? 0 : count_;
   // Turns sums into entries, for the rows from `top` on and the columns from `left` on.
@@ -283,7 +303,7 @@ std::optional<Ridge> ByteSums::solved(const Ridge::Settings& settings, Precision
   std::optional<SqrtSolver> factor =
       SqrtSolver::from_sums(read_strip, cross, squares, precision, team);
   if (!factor) return std::nullopt;
-  return Ridge(settings, std::move(*factor), means.data(), count_);
+  return Ridge(settings, NormalEquations(features, std::move(*factor)), means.data(), count_);
 }
 
 void ByteSums::archive(Archive archive) {

@@ -51,6 +51,9 @@ class ByteSums {
   bool is_worth_flushing() const { return static_cast<Index>(waiting_.size()) >= 1024 * bytes(); }
 
   void subtract(const ByteBatch& batch, Team& team);
+  // For one-hot targets: these rows were learned, and now have those.
+  void relabel(const ByteBatch& old, const MatrixIn& targets, Team& team);
+  void join_classes(Index from, Index to);
   void merge(const ByteSums& other, Team& team);
   void select_targets(const Selection& selection);
   void clear() { *this = ByteSums(scale_, inputs(), targets(), one_hot_); }
@@ -65,7 +68,8 @@ class ByteSums {
   double peak_squares(Index target) const { return peaks_[inputs_ + target]; }
 
   double count() const { return count_; }
-  double scatter() const;  // Σ ‖x − x̄‖² over the nodes
+  RowVector means() const;  // Of [nodes, inputs, targets].
+  double scatter() const;   // Σ ‖x − x̄‖² over the nodes
   const ByteScale& scale() const { return *scale_; }
   Index nodes() const { return scale_->steps.size(); }
   Index bytes() const { return scale_->bytes(); }

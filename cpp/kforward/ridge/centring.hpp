@@ -50,6 +50,9 @@ class RunningMean {
     }
   }
 
+  void add_column(Index from, Index to) {
+    for (Matrix* part : {&origin_, &offset_}) (*part)(0, to) += (*part)(0, from);
+  }
   void select(const Selection& selection) {
     for (Matrix* part : {&origin_, &offset_}) *part = select_columns(*part, selection);
   }

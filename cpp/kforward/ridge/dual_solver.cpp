@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kforward/base/pages.hpp"
+#include "kforward/kernels/nodes.hpp"
 #include "kforward/kernels/vectors.hpp"
 #include "kforward/linalg/matrices.hpp"
 #include "kforward/linalg/random.hpp"
@@ -59,27 +61,87 @@ DualSolver::DualSolver(Matrix rows, Matrix targets, double alpha)
   solved_ = std::move(targets);
 }
 
+DualSolver::DualSolver(ByteRows rows, Matrix targets, Matrix kernel, double alpha,
+                       Precision precision, Team& team)
+    : DualSolver(rows.bytes.cols(), targets.cols(), alpha) {
+  size_ = rows.bytes.rows();
+  squares_ = diagonal_of(kernel).sum();
+  bytes_ = std::make_shared<const ByteRows>(std::move(rows));
+  if (precision == Precision::kDouble) drop_bytes();
+  lower_ = std::move(kernel);
+  // A smaller λ would be lost in the kernel's rounding.
+  add_to_diagonal(lower_, std::max(alpha, 1e-13 * squares_));
+  if (!cholesky(lower_, team, precision) && !cholesky(lower_, team))
+    throw NumericalError("The rows' kernel is indefinite. Use a larger alpha.");
+  solved_.setZero(size_, targets.cols());
+  add_to_targets(std::move(targets), team);
+}
+
+void DualSolver::add_to_targets(Matrix changes, Team& team) {
+  solve_lower(lower(), changes, team);
+  add_scaled(solved_.topRows(size_), changes, 1);
+  residual_ = alpha_ * column_squares(solved());
+}
+
 Matrix DualSolver::scaled(Matrix rows) const {
   scale_columns(rows, scales().data());
   return rows;
 }
 
-MatrixIn DualSolver::rows() const { return rows_.topRows(size_); }
+void DualSolver::widen(Index first, MatrixOut out) const {
+  for (Index i = 0; i < out.rows(); ++i) {
+    kernels::expand_bytes(&bytes_->bytes(first + i, 0), out.cols(), bytes_->zeros.data(),
+                          bytes_->steps.data(), &out(i, 0));
+  }
+}
+
+Matrix DualSolver::all_rows() const {
+  Matrix all = large<Matrix>(size_, sizes_.size());
+  widen(0, all.topRows(byte_rows()));
+  all.bottomRows(size_ - byte_rows()) = rows();
+  return all;
+}
+
+void DualSolver::drop_bytes() {
+  if (bytes_) rows_ = all_rows();
+  bytes_.reset();
+}
+
+MatrixIn DualSolver::rows() const { return rows_.topRows(size_ - byte_rows()); }
 MatrixIn DualSolver::lower() const { return lower_.topLeftCorner(size_, size_); }
 MatrixIn DualSolver::solved() const { return solved_.topRows(size_); }
 
 void DualSolver::reserve(Index count) {
-  if (size_ + count <= rows_.rows()) return;
-  const Index room = round_up(size_ + count + size_ / 8, 64);
-  enlarge(rows_, room, rows_.cols());
+  if (size_ + count <= byte_rows() + rows_.rows()) return;
+  const Index room = round_up(size_ + count + (size_ - byte_rows()) / 8 + byte_rows() / 32, 64);
+  enlarge(rows_, room - byte_rows(), rows_.cols());
   enlarge(lower_, room, room);
   enlarge(solved_, room, solved_.cols());
 }
 
 Matrix DualSolver::overlaps(const MatrixIn& rows, Team& team) const {
-  Matrix result = product(this->rows(), rows, Form::kTransposeRight, team);
+  Matrix result = Matrix::Zero(size_, rows.rows());
+  // For a lone row, the widened ones should stay in the cache.
+  Matrix block(std::min(byte_rows(), rows.rows() > 4 ? Index{384} : Index{8}), sizes_.size());
+  for (Index first = 0; first < byte_rows(); first += block.rows()) {
+    const Index count = std::min(block.rows(), byte_rows() - first);
+    widen(first, block.topRows(count));
+    add_product(result.middleRows(first, count), block.topRows(count), rows, Form::kTransposeRight,
+                1.0, team);
+  }
+  add_product(result.bottomRows(size_ - byte_rows()), this->rows(), rows, Form::kTransposeRight,
+              1.0, team);
   solve_lower(lower(), result, team);
   return result;
+}
+
+Matrix DualSolver::sums_of_bytes(const MatrixIn& shares, Team& team) const {
+  const Matrix by_column = transposed(shares.topRows(byte_rows()));
+  Matrix sums = rounded_product(by_column, bytes_->bytes, team);
+  scale_columns(sums, bytes_->steps.data());
+  for (Index t = 0; t < sums.rows(); ++t)
+    kernels::add_multiple(&sums(t, 0), by_column.row(t).sum(), bytes_->zeros.data(), sums.cols());
+  return sums;
 }
 
 // Each row that has weight extends L by one.
@@ -102,7 +164,7 @@ void DualSolver::learn(const Batch& batch, RowForecast before, const Projection*
       for (Index k = 0; k < known.rows(); ++k) *to++ = root * known(k, i);
       for (const Index* j = weighted.data(); to <= &lower_(size_, size_); ++j)
         *to++ = root * steps.lower(i, *j) / steps.roots[*j];
-      std::copy_n(&scaled(i, 0), scaled.cols(), &rows_(size_, 0));
+      std::copy_n(&scaled(i, 0), scaled.cols(), &rows_(size_ - byte_rows(), 0));
       std::copy_n(&steps.errors(i, 0), solved_.cols(), &solved_(size_++, 0));
     }
   }
@@ -122,7 +184,9 @@ Projection DualSolver::project(const MatrixIn& given, Team& team) const {
   Matrix known = overlaps(rows, team);
   Projection batch{product(known, solved(), Form::kTransposeLeft, team), {}, rows / alpha_};
   solve_lower_transposed(lower(), known, team);
-  add_product(batch.image, known, this->rows(), Form::kTransposeLeft, -1 / alpha_, team);
+  if (bytes_) add_scaled(batch.image, sums_of_bytes(known, team), -1 / alpha_);
+  add_product(batch.image, known.bottomRows(size_ - byte_rows()), this->rows(),
+              Form::kTransposeLeft, -1 / alpha_, team);
   batch.gram = symmetric_product(batch.image, rows, Form::kTransposeRight, team);
   batch.image = scaled(std::move(batch.image));
   return batch;
@@ -131,7 +195,10 @@ Projection DualSolver::project(const MatrixIn& given, Team& team) const {
 Matrix DualSolver::coefficients(Team& team) const {
   Matrix shares = solved();
   solve_lower_transposed(lower(), shares, team);
-  Matrix theta = product(rows(), shares, Form::kTransposeLeft, team);
+  Matrix theta =
+      bytes_ ? transposed(sums_of_bytes(shares, team)) : Matrix::Zero(sizes_.size(), shares.cols());
+  add_product(theta, rows(), shares.bottomRows(size_ - byte_rows()), Form::kTransposeLeft, 1.0,
+              team);
   scale_rows(theta, scales().data());
   return theta;
 }
@@ -180,6 +247,7 @@ std::optional<DualSolver::Refactored> DualSolver::at_alpha(double alpha, Matrix 
 }
 
 bool DualSolver::set_penalties(double alpha, const Vector& penalties, Team& team) {
+  drop_bytes();
   const Vector sizes = penalties / alpha;
   Vector changes = sizes_.cwiseQuotient(sizes);
   // Sizes that were measured again differ by rounding.
@@ -208,11 +276,12 @@ bool DualSolver::set_penalties(double alpha, const Vector& penalties, Team& team
 }
 
 Vector DualSolver::feature_squares() const {
-  return sizes_.cwiseProduct(column_squares(rows()).transpose());
+  return sizes_.cwiseProduct(
+      (bytes_ ? column_squares(all_rows()) : column_squares(rows())).transpose());
 }
 
 SqrtSolver DualSolver::factor(Team& team) const {
-  Matrix own = rows();
+  Matrix own = all_rows();
   scale_columns(own, Vector(sizes_.cwiseSqrt()).data());
   SqrtSolver made(penalties(), residual_.size());
   const Vector ones = Vector::Ones(size_);
@@ -221,6 +290,7 @@ SqrtSolver DualSolver::factor(Team& team) const {
 }
 
 void DualSolver::add_features(Index count, double alpha) {
+  drop_bytes();
   rows_ = with_zero_columns(rows_, count);
   sizes_.conservativeResize(rows_.cols());
   std::fill_n(sizes_.data() + sizes_.size() - count, count, alpha / alpha_);
@@ -232,7 +302,7 @@ void DualSolver::select_targets(const Selection& selection) {
 }
 
 void DualSolver::archive(Archive archive) {
-  Matrix held = rows(), factor = lower(), targets = solved();
+  Matrix held = all_rows(), factor = lower(), targets = solved();
   archive.number("alpha", alpha_, kSmallestAlpha * 1e-10);
   archive.field("sizes", sizes_, 1e-300);
   archive.rows("rows", held);

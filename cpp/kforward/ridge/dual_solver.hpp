@@ -9,8 +9,10 @@
 // so. Rows that it is made from are first mixed by a rotation, which changes neither ZᵀZ nor ZᵀY.
 #pragma once
 
+#include <memory>
 #include <optional>
 
+#include "kforward/linalg/bytes.hpp"
 #include "kforward/ridge/sqrt_solver.hpp"
 
 namespace kforward {
@@ -21,6 +23,15 @@ class DualSolver final : public Solver {
 
   // Takes all its rows and targets, times √w. Call set_penalties() before anything that solves.
   DualSolver(Matrix rows, Matrix targets, double alpha);
+
+  // Rows that stay as they are, with the lower triangle of ZZᵀ. It is ready to solve.
+  struct ByteRows {
+    ByteMatrix bytes;
+    RowVector zeros, steps;  // Z = zeros + steps·bytes
+  };
+  DualSolver(ByteRows rows, Matrix targets, Matrix kernel, double alpha, Precision precision,
+             Team& team);
+  void add_to_targets(Matrix changes, Team& team);  // A row for each of Z.
 
   // Weights may not be negative, and the sizes must be 1.
   void learn(const Batch& batch, RowForecast before, const Projection* known, Precision allowed,
@@ -61,7 +72,12 @@ class DualSolver final : public Solver {
   SqrtSolver factor(Team& team) const;  // The same state.
 
  private:
-  MatrixIn rows() const;  // Z
+  Index byte_rows() const { return bytes_ ? bytes_->bytes.rows() : 0; }
+  MatrixIn rows() const;  // Z, after those.
+  Matrix all_rows() const;
+  void widen(Index first, MatrixOut out) const;
+  Matrix sums_of_bytes(const MatrixIn& shares, Team& team) const;  // Their part of sharesᵀ·Z.
+  void drop_bytes();
   bool is_factored() const { return lower_.rows() >= size_; }
   Vector scales() const { return sizes_.cwiseSqrt().cwiseInverse(); }
   Matrix scaled(Matrix rows) const;  // In the units of Z.
@@ -74,6 +90,8 @@ class DualSolver final : public Solver {
   Vector sizes_;
   Index size_ = 0;
   double squares_ = 0;  // Of Z.
+  // In single precision, the rows that it was made from stay bytes, in an eighth of the room.
+  std::shared_ptr<const ByteRows> bytes_;
   // These have room for more rows.
   Matrix rows_;
   Matrix lower_;

@@ -25,6 +25,12 @@ NormalEquations::NormalEquations(SolverKind kind, Index features, Index targets,
 NormalEquations::NormalEquations(Index features, SqrtSolver factor)
     : features_(features), targets_(factor.residual().size()), form_(std::move(factor)) {}
 
+NormalEquations::NormalEquations(Index features, DualSolver rows, Index most_held)
+    : features_(features),
+      targets_(rows.residual().size()),
+      most_held_(most_held),
+      form_(std::move(rows)) {}
+
 const std::optional<SqrtSolver>& NormalEquations::cached_factor(Team& team) const {
   std::optional<SqrtSolver>& cached = form_.cache();
   if (!cached && dual()) cached = dual()->factor(team);

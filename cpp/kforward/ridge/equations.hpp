@@ -25,6 +25,7 @@ class NormalEquations {
   NormalEquations(SolverKind kind, Index features, Index targets, double alpha,
                   std::optional<Index> most_held);
   NormalEquations(Index features, SqrtSolver factor);
+  NormalEquations(Index features, DualSolver rows, Index most_held);
 
   // To read. The factor does not exist under Woodbury, here or below.
   const Solver& solver(Team& team) const;
@@ -40,6 +41,7 @@ class NormalEquations {
     if (!std::holds_alternative<SqrtSolver>(*form_)) become_factor(team);
     return std::get<SqrtSolver>(form_.change());
   }
+  DualSolver& held_rows() { return std::get<DualSolver>(form_.change()); }
   GramSums& as_sums(Team& team);
   void hold_at_most(Index rows, Team& team);
   // In place of a state that has no rows. The second must follow, and no more rows can join them.

@@ -63,11 +63,11 @@ Ridge::Ridge(const Settings& settings, const Forgetting& forgetting)
       peak_pivots_(Vector::Zero(settings.features)),
       peak_squares_(RowVector::Zero(settings.targets)) {}
 
-Ridge::Ridge(const Settings& settings, SqrtSolver factor, const double* means, double rows)
+Ridge::Ridge(const Settings& settings, NormalEquations equations, const double* means, double rows)
     : Ridge({settings.features, settings.targets, settings.alpha, settings.intercept,
              SolverKind::kSquareRoot, settings.precision, 0, settings.automatic},
             Forgetting(1, 0)) {
-  equations_.change() = NormalEquations(settings.features, std::move(factor));
+  equations_.change() = std::move(equations);
   start_means(means, means + settings.features);
   forgetting_.add(rows);
 }
@@ -417,6 +417,37 @@ void Ridge::unlearn(const Batch& batch, Team& team) {
   feature_mean_.rebase();
   target_mean_.rebase();
   if (!factor(team).is_definite()) throw_not_learned();
+}
+
+void Ridge::change_classes(const MatrixIn& rows, const MatrixIn& changes, Team& team) {
+  const RowVector before = target_mean(), sums = changes.colwise().sum();
+  target_mean_.move(sums, 1 / weight());
+  RowVector squares = sums;
+  if (settings_.intercept) squares -= weight() * (target_mean().cwiseAbs2() - before.cwiseAbs2());
+  equations_.change().as_factor(team).add_to_targets(centred(rows), changes, squares, team);
+}
+
+// A row that came later was centred on the mean of those before it; see centring.hpp.
+void Ridge::change_held_targets(Matrix changes, Index centred_together, Team& team) {
+  RowVector mean = changes.topRows(centred_together).colwise().mean();
+  add_to_rows(changes.topRows(centred_together), mean.data(), -1);
+  for (Index i = centred_together; i < changes.rows(); ++i) {
+    const double share = 1 / static_cast<double>(i + 1);
+    changes.row(i) -= mean;
+    mean += share * changes.row(i);
+    changes.row(i) *= std::sqrt(1 - share);
+  }
+  target_mean_.move(mean, 1);
+  equations_.change().held_rows().add_to_targets(std::move(changes), team);
+}
+
+void Ridge::join_classes(Index from, Index to, Team& team) {
+  if (weight() == 0) return;
+  const double product =
+      settings_.intercept ? -weight() * target_mean_.value(from) * target_mean_.value(to) : 0;
+  equations_.change().as_factor(team).add_target(from, to, product);
+  target_mean_.add_column(from, to);
+  peak_squares_[to] = std::max(peak_squares_[to], peak_squares_[from]);
 }
 
 void Ridge::check_after_unlearning(Team& team) const {

@@ -27,7 +27,7 @@ class Ridge {
 
   Ridge(const Settings& settings, const Forgetting& forgetting);
   // Of `rows` rows of weight 1, with these means of [x, y].
-  Ridge(const Settings& settings, SqrtSolver factor, const double* means, double rows);
+  Ridge(const Settings& settings, NormalEquations equations, const double* means, double rows);
 
   // Learns the rows in order. The forecast, valid until the next call, holds what each row would
   // have been told just before it was learned. `known` may hold project(centred(rows)).
@@ -96,6 +96,13 @@ class Ridge {
   void merge(const Ridge& other, Team& team);
   void unlearn(const Batch& batch, Team& team);
   void check_after_unlearning(Team& team) const;
+
+  // For one-hot targets, weights of 1 and no forgetting: `changes` are added to the targets of rows
+  // that were learned. The second takes a row for each that is held.
+  void change_classes(const MatrixIn& rows, const MatrixIn& changes, Team& team);
+  void change_held_targets(Matrix changes, Index centred_together, Team& team);
+  // Likewise, at any weights: class `to` gains the rows of `from`, which the caller then drops.
+  void join_classes(Index from, Index to, Team& team);
 
   // These replace penalties exactly, where every centred row has been 0: those of all features by
   // λ, and those of some by λ times their sizes.

@@ -143,6 +143,25 @@ Matrix SqrtSolver::root_targets() const {
   return root;
 }
 
+void SqrtSolver::add_to_targets(const MatrixIn& rows, const MatrixIn& changes,
+                                const RowVector& squares, Team& team) {
+  Matrix root = root_targets();
+  RowVector residuals = residual() + squares + column_squares(root);
+  add_product(root, root_of(rows, team), changes, Form::kTransposeLeft, 1.0, team);
+  residuals -= column_squares(root);
+  scale_rows(root, root_pivots().data());
+  s_.set_target_columns(root);
+  s_.residuals() = residuals;
+}
+
+void SqrtSolver::add_target(Index from, Index to, double product) {
+  const Matrix root = root_targets();
+  s_.residuals()[to] += residual()[from] + 2 * (product - root.col(from).dot(root.col(to)));
+  Matrix columns = s_.target_columns();
+  columns.col(to) += columns.col(from);
+  s_.set_target_columns(columns);
+}
+
 Matrix SqrtSolver::explained(Team& team) const {
   const Matrix root = root_targets();
   return symmetric_product(root, root, Form::kTransposeLeft, team);

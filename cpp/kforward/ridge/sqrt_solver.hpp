@@ -40,6 +40,11 @@ class SqrtSolver final : public Solver {
   void select_targets(const Selection& selection) override;
   void archive(Archive archive) override;
 
+  // For rows that it has learned, adds `changes` to their targets, and `squares` to Σ w·y².
+  void add_to_targets(const MatrixIn& rows, const MatrixIn& changes, const RowVector& squares,
+                      Team& team);
+  // Adds one target to another. `product` is Σ w·y·y of the two.
+  void add_target(Index from, Index to, double product);
   // Adds to the diagonal of A, in 2d³/3 flops.
   void shift_prior(const Vector& changes, Team& team);
   // Leaves a feature nothing but this prior. That is exact if it has been 0 in every row.

@@ -259,6 +259,11 @@ void RidgeState::select_targets(const Selection& selection) {
   if (bytes_) bytes_->select_targets(selection);
 }
 
+void RidgeState::join_classes(Index from, Index to, Team& team) {
+  for (Ridge& own : ridges_) own.join_classes(from, to, team);
+  if (bytes_) bytes_->join_classes(from, to, team);
+}
+
 void RidgeState::archive(Archive archive) {
   const Index width = features(), outputs = targets();
   RecordArchive::list(archive, "grid.states", variants_);

@@ -112,6 +112,14 @@ class RidgeState {
   void sum_bytes(const ByteBatch& batch, Index sign, Team& team);
   bool has_only_bytes() const { return settings_.bytes.scale && first().weight() == 0; }
 
+  // These too need that. See ByteState.
+  void relabel(const ByteBatch& old, const MatrixIn& targets, Team& team) {
+    bytes_->relabel(old, targets, byte_context(team));
+  }
+  Index drop_held_rows(const Selection& classes, Team& team) {
+    return bytes_ && has_only_bytes() ? bytes_->drop_held_rows(classes, team) : 0;
+  }
+
   void unlearn(const Batch& batch, Team& team);
   void check_after_unlearning(Team& team) const;
   void merge(const RidgeState& other, Team& team);
@@ -126,6 +134,7 @@ class RidgeState {
   // As for a Ridge. Returns the places of the variants that remain.
   Selection select_features(const Selection& places, Team& team);
   void select_targets(const Selection& selection);
+  void join_classes(Index from, Index to, Team& team);
   void archive(Archive archive);
 
  private:

@@ -117,10 +117,12 @@ void BufferedModel::add_classes(Index classes) {
 }
 
 void BufferedModel::archive(Archive archive) {
-  if (Team alone;
-      recipe_.nodes > 0 && !archive.loading() && model_.describe("layers", {alone}).empty())
-    layer_.resize(0, recipe_.nodes);
-  archive.rows("layer", layer_);
+  Team alone;
+  // A model with bumps loses its layer when its nodes are next fitted.
+  Matrix none(0, layer_.cols());
+  const bool is_gone =
+      recipe_.nodes > 0 && !archive.loading() && model_.describe("layers", {alone}).empty();
+  archive.rows("layer", is_gone ? none : layer_);
   archive.require(
       layer_.rows() == recipe_.width + 1 || (layer_.rows() == 0 && recipe_.relevant_rows > 0),
       "layer", "has the wrong shape");

@@ -216,7 +216,15 @@ NETWORK: Table = (ALPHA, *HEAD, *LAYERS, *COMMON)
 
 EMBEDDING_NODES = Parameter("n_nodes", 12288, Whole(), N_NODES.flag)
 EMBEDDING_DECODER = replace(DECODER, default="cosine")
-EMBEDDING: Table = (ALPHA, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
+REBALANCE = Parameter(
+    "rebalance",
+    True,
+    Switch(),
+    "Give small classes an equal chance. Default: yes.",
+    _ADJUSTABLE,
+    _FREE,
+)
+EMBEDDING: Table = (ALPHA, REBALANCE, EMBEDDING_NODES, BATCH_SIZE, RANDOM_STATE, *COMMON)
 
 # The sparse Gaussian process.
 
@@ -285,6 +293,7 @@ STREAM: Table = (TIME, BY, LAGS, STREAM_DELAY, RANDOM_STATE, N_JOBS)
 FAMILIES: Mapping[str, Table] = {
     "Linear and edRVFL": (ALPHA, K, *HEAD, *LABELS, *COMMON),
     "edRVFL": (*LAYERS, DECODER),
+    "Embeddings": (REBALANCE,),
     "Sparse GP": (*PROCESS, *COMMON),
     "Regressors": (ROBUST,),
 }

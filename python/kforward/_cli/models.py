@@ -135,6 +135,13 @@ def as_loaded(path: str, model: Model, metadata: object) -> Loaded:
     return Loaded(model, baselines)
 
 
+def require_teachable(model: Model, path: str) -> None:
+    if model._is_exported:
+        raise InputError(f"{shown(path)} is exported, so it only predicts. Use a saved model.")
+    if model._has_tags:
+        raise InputError(f"{shown(path)} has learned tags, which only Python can teach it.")
+
+
 def save(path: PathName, model: Model, schema: Schema, baselines: Baselines) -> None:
     model._encoder = cast(Encoder, model._encoder).with_schema(schema)
     saved = Loaded(model, baselines.export())

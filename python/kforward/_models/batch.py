@@ -24,6 +24,11 @@ O = TypeVar("O", bound=Outputs)  # noqa: E741
 Results: TypeAlias = list[NDArray[Any]]
 
 
+def row_count(rows: Any) -> int:
+    """Of what `Reader.read` gave."""
+    return len(rows) if isinstance(rows, Raw) else int(rows.shape[0])
+
+
 class Request(NamedTuple):
     """What a call asks for, beyond that its rows be learned."""
 
@@ -90,7 +95,7 @@ class Batch(Generic[O]):
         cls, call: Call[O], rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular
     ) -> Self:
         """A batch with all the rows, and the caller's targets and weights for those it keeps."""
-        count, skips = len(rows) if isinstance(rows, Raw) else rows.shape[0], call.settings.skips
+        count, skips = row_count(rows), call.settings.skips
         outputs, targets, no_target = call.kind.read(y, count, skips, call.known)
         weights, no_weight = arrays.read_weights(sample_weight, count, skips)
         added = 0

@@ -16,7 +16,7 @@ from kforward._base.plans import Settings
 from kforward._data.arrays import Floats
 from kforward._data.columns import Columns
 from kforward._models.batch import Batch, Results
-from kforward._models.outputs import Quick
+from kforward._models.outputs import Outputs, Quick
 from kforward._models.reader import Reader
 from kforward._store.saved import Saved
 
@@ -49,7 +49,16 @@ class Spec:
     settings: Settings
     reader: Reader
     n_outputs: int
-    classifier: bool
+    classifier: bool  # Whether a row has one class.
+    tags: bool = False  # Whether it has any number of them.
+    exported: bool = False  # Whether the model only predicts.
+
+    @classmethod
+    def of(
+        cls, settings: Settings, reader: Reader, outputs: Outputs, exported: bool = False
+    ) -> Self:
+        classifier = outputs.answer == "labels"
+        return cls(settings, reader, len(outputs), classifier, outputs.are_tags, exported)
 
     @property
     def plan(self) -> Plan:
@@ -66,7 +75,8 @@ class Spec:
     def options(self, **more: object) -> dict[str, object]:
         """As the core takes them; see cpp/kforward/base/options.hpp."""
         shape = {"n_features": self.columns.count, "n_outputs": self.n_outputs}
-        return {**self.plan, **shape, "classifier": self.classifier, **more}
+        rare = {name: True for name in ("tags", "exported") if getattr(self, name)}
+        return {**self.plan, **shape, "classifier": self.classifier, **rare, **more}
 
 
 @dataclass
@@ -149,6 +159,10 @@ class Body(ABC, Generic[Core]):
     def export(self) -> Saved:
         """The fixed parts. The core saves what it has learned."""
         return Saved()
+
+    def export_to_predict(self) -> Saved:
+        """With the core's part. Only a body of heads is asked."""
+        raise NotImplementedError
 
     def copy(self) -> Self:
         return replace(self, core=self.core.copy())

@@ -38,14 +38,27 @@ class ClassHistory:
     def factors(self) -> Floats:
         return np.asarray(self.table[_FACTOR])
 
+    @property
+    def has_weight(self) -> NDArray[np.bool_]:
+        return np.asarray(self.table[_WEIGHTED] > 0)
+
     def steady_factors(self) -> list[float]:
         """For each class, the factor with which one more row would change nothing here; MIXED if
         any would do."""
-        return list(np.where(self.table[_WEIGHTED] > 0, self.factors, NO_ROWS).tolist())
+        return list(np.where(self.has_weight, self.factors, NO_ROWS).tolist())
 
     def select(self, places: list[int]) -> "ClassHistory":
         """A place of -1 stands for a new class."""
         return ClassHistory(np.hstack([self.table, self.blank(1).table]).take(places, axis=1))
+
+    def grouped(self, groups: NDArray[Any]) -> "ClassHistory":
+        """Each class joins the one that ``groups`` names for it."""
+        table = self.blank(groups.max() + 1).table
+        for number, group in enumerate(groups):
+            table[:, [group]] = (
+                ClassHistory(table[:, [group]]) + ClassHistory(self.table[:, [number]])
+            ).table
+        return ClassHistory(table)
 
     def __add__(self, other: "ClassHistory") -> "ClassHistory":
         ours, theirs = self.factors, other.factors

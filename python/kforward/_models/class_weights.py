@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 from numbers import Number
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kforward._base.errors import InputError, Setting
 from kforward._data.arrays import Floats
@@ -19,10 +17,9 @@ def given_factors(class_weight: object, classes: Classes) -> Floats:
     return factors[:-1]
 
 
-def balanced_factors(numbers: NDArray[Any], weights: Floats | None, count: int) -> Floats:
-    totals = np.bincount(numbers, weights, count)
+def balanced_factors(totals: Floats) -> Floats:
     even = totals.sum() / max(1, np.count_nonzero(totals))
-    return np.asarray(np.divide(even, totals, out=np.zeros(count), where=totals > 0))
+    return np.asarray(np.divide(even, totals, out=np.zeros(len(totals)), where=totals > 0))
 
 
 def _kind(label: object) -> type:
@@ -61,7 +58,7 @@ def check_mergeable(given: Mapping[str, object], other: Mapping[str, object]) ->
         raise InputError(
             "merge cannot be exact with ",
             Setting("class_weight", "balanced"),
-            ", which weighs each model's rows by its own class shares. Use a dict of weights.",
+            ", which depends on each model's own class shares. Use a dict of weights.",
         )
     if (ours or {}) != (theirs or {}):
         raise InputError(

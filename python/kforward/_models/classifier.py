@@ -2,7 +2,7 @@
 linear or a network body."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,12 +14,14 @@ from kforward._base.hints import Self
 from kforward._data.arrays import Floats
 from kforward._data.frames import Tabular, as_array
 from kforward._data.labels import read_labels
-from kforward._models.batch import Results
+from kforward._models import class_edits, tags
+from kforward._models.batch import Results, row_count
 from kforward._models.class_weights import check_keys
 from kforward._models.estimator import Estimator
 from kforward._models.forward import ForwardEstimator
 from kforward._models.heads import Heads
 from kforward._models.labels import Labels
+from kforward._models.reader import Use
 from kforward._models.state import B
 
 L = TypeVar("L", bound=Labels)
@@ -94,7 +96,7 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
         answer = self._quick.predict(x)
         if answer is not None:
             return answer
-        found = self._predict_row(x, ["labels"])
+        found = self._predict_row(x, False)
         return found and found[1].one_answer(found[0][0])
 
     def predict_proba_one(self, x: Tabular) -> dict[Any, float]:
@@ -108,15 +110,15 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
         answer: dict[Any, float] | None = self._quick.detail(x)
         if answer is not None:
             return answer
-        if (found := self._predict_row(x, ["labels", "values"], probabilities=True)) is None:
-            return {}
-        ((number,), (values,)), classes = found
-        return {} if number < 0 else {classes.keys[c]: float(values[c]) for c in classes.order}
+        found = self._predict_row(x, True)
+        return found[1].by_class(found[0]) if found else {}
 
-    def _predict_row(self, x: Tabular, wanted: list[str], **query: Any) -> tuple[Results, L] | None:
+    def _predict_row(self, x: Tabular, detailed: bool) -> tuple[Results, L] | None:
         with self._lock:
             if self._state is not None:
-                return self._predict(self._one_row(x), wanted, **query)
+                classes = self._state.outputs
+                wanted = classes.details if detailed else [classes.answer]
+                return self._predict(self._one_row(x), wanted, probabilities=detailed)
             self._predict_by_prior(x)  # It checks the parameters and the row.
             return None
 
@@ -129,6 +131,11 @@ class BaseClassifier(ClassifierMixin, Estimator[B, L]):
 
 
 class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
+    def __sklearn_tags__(self) -> Any:
+        described = super().__sklearn_tags__()
+        described.classifier_tags.multi_label = True
+        return described
+
     def prequential(
         self,
         X: Tabular,
@@ -153,26 +160,28 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
         labels : ndarray of shape (n_rows,)
             Each from before its row was learned. A model's very first batch and skipped rows have
             no label yet, and get a value that is not in ``classes_``: -1 among numbers (lower, if
-            that is a class), "" among text, NaT among dates, and otherwise None.
+            that is a class), "" among text, NaT among dates, and otherwise None. Tags
+            are all 0 in the first batch, and -1 in a skipped row.
         probabilities : ndarray of shape (n_rows, n_classes)
             Only with ``return_proba``. In the order of ``classes_`` after the call; 0 for a class
             that had not been learned yet, and NaN in a row with no label yet.
         k : ndarray of shape (n_rows,), or (n_rows, n_layers) for a network
             Only with ``return_k``.
         """
-        wanted = ["labels"] + ["values"] * bool(return_proba) + ["ks"] * bool(return_k)
-        (numbers, *rest), classes = self._prequential(
-            X, y, sample_weight, wanted, delay, probabilities=bool(return_proba)
-        )
-        if return_proba:
-            rest[0] = classes.in_order(rest[0])
-            rest[0][numbers < 0] = np.nan
-        if return_k:
-            rest[-1] = self._by_row(rest[-1])
-        return (classes.decode(numbers), *rest) if rest else classes.decode(numbers)
+        with self._lock:
+            kind = tags.kind_of(y, None if self._state is None else self._state.outputs)
+            wanted = [*(kind.details if return_proba else [kind.answer]), *["ks"] * bool(return_k)]
+            results, classes = self._prequential(
+                X, y, sample_weight, wanted, delay, probabilities=bool(return_proba)
+            )
+        ks = [self._by_row(results.pop())] if return_k else []
+        answers = classes.decode_details(results) if return_proba else [classes.decode(*results)]
+        return (*answers, *ks) if return_proba or return_k else answers[0]
 
     def predict(self, X: Tabular, lookahead: Tabular = "row") -> NDArray[Any]:
         """The class with the highest score for each row; skipped rows as in `prequential`.
+
+        A model of tags gives a matrix of zeros and ones, with -1 in skipped rows.
 
         Parameters
         ----------
@@ -182,8 +191,9 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
             never affect each other. A batch gives the paper's weights for that batch. ``None``
             gives plain ridge.
         """
-        (numbers,), classes = self._look_ahead(X, lookahead, ["labels"])
-        return classes.decode(numbers)
+        with self._lock:
+            (answers,), classes = self._look_ahead(X, lookahead, [self._fitted().outputs.answer])
+        return classes.decode(answers)
 
     def decision_function(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
         """Scores, in the order of ``classes_``. The arguments are those of `predict`.
@@ -191,15 +201,11 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            With exactly two classes, shape (n_rows,): the second score less the first.
+            With exactly two classes, shape (n_rows,): the second score less the first. A tag's
+            score is positive where the tag is predicted.
         """
         (values,), classes = self._look_ahead(X, lookahead, ["values"])
-        scores = classes.in_order(values)
-        unseen = np.isneginf(scores)
-        if unseen.any():
-            lowest = np.where(unseen, 0.0, scores).min(axis=1, keepdims=True)
-            scores = np.where(unseen, lowest - 1, scores)
-        return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
+        return classes.shown_scores(values)
 
     def predict_proba(self, X: Tabular, lookahead: Tabular = "row") -> Floats:
         """Probabilities, in the order of ``classes_``. The arguments are those of `predict`.
@@ -217,3 +223,84 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
         """The logarithm of `predict_proba`; −∞ for a class that has no rows yet."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, lookahead))
+
+    def score(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
+        """The accuracy. Among tags it is the share of rows that have all theirs right."""
+        if (known := self._fitted().outputs).are_tags:  # They may come in another order.
+            y = known.read(y, y.shape[0] if hasattr(y, "shape") else len(y), False, known)[1]
+        return float(super().score(X, y, sample_weight))
+
+    # Editing the classes.
+
+    def relabel(
+        self, X: Tabular, old: Tabular, new: Tabular, sample_weight: Tabular = None
+    ) -> Self:
+        """Correct the labels of rows that were learned, as if they had come with the new ones.
+
+        It takes the settings that `unlearn` takes, and like it cannot always tell that a row was
+        never learned. A new label may be a new class, and a class leaves with its last row.
+
+        Parameters
+        ----------
+        X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
+        old, new : array-like of shape (n_rows,), or one label for all the rows
+        sample_weight : array-like of shape (n_rows,), optional
+            The weights that the rows were learned with.
+
+        Returns
+        -------
+        self
+            If the call fails, the model is as it was.
+        """
+        with self._lock:
+            state = self._current()
+            rows, reader = state.reader.read(X, state.settings, learn=True)
+            count = row_count(rows)
+            old, new = (class_edits.listed_labels(y, count, state.outputs) for y in (old, new))
+            batch = self._check_learned(rows, reader, old, sample_weight, Use.RELABEL)
+            with class_edits.as_relabelling():
+                class_edits.relabel(state, batch, new, self._adopt)
+            return self
+
+    def rename_classes(self, names: Mapping[Any, Any]) -> Self:
+        """Give classes other labels, also among the keys of ``class_weight``.
+
+        Parameters
+        ----------
+        names : dict
+            From each old label to its new one. Classes that get one label become one class, as if
+            their rows had come with it. That takes the settings that `unlearn` takes.
+
+        Returns
+        -------
+        self
+        """
+        with self._lock:
+            self.set_params(**class_edits.rename(self._current(), names, self._adopt))
+            return self
+
+    def drop_classes(self, labels: Tabular) -> Self:
+        """Stop predicting these classes. It needs none of their rows.
+
+        Their keys leave ``class_weight``, and their rows the model, if it still holds those.
+        Otherwise the rows stay in its sums, as rows of none of the remaining classes, and can no
+        longer be unlearned. To erase them, use `unlearn` instead.
+
+        Parameters
+        ----------
+        labels : array-like, or one label
+
+        Returns
+        -------
+        self
+        """
+        with self._lock:
+            old = self._current()
+            old.require_none_pending("drop classes")
+            if len(kept := class_edits.remaining(old.outputs, labels)) < len(old.outputs):
+                with old.draft() as state:
+                    state.body.core.keep_classes(kept)
+                    state.outputs = old.outputs.selected(kept)
+                    self._adopt(state)
+                self.set_params(**class_edits.weights_of(old, kept))
+            return self

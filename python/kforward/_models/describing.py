@@ -63,6 +63,8 @@ def summarise(model: Any, delay: int | str = 0) -> Summary:
     pending = model.n_pending_ if schema else 0
     if late := bool(delay or pending):
         result |= {"delay": delay, "n_pending": pending}
+    if model._is_exported:
+        result["exported"] = True
     if summary:
         result["report"] = as_json(summary)
     pairs = [
@@ -81,6 +83,7 @@ def summarise(model: Any, delay: int | str = 0) -> Summary:
     chosen = {n: value for n, value in result["parameters"].items() if value != defaults[n]}
     pairs += [
         ("Rows", f"{result['n_samples_seen']:,} learned"),
+        *[("Exported", "it only predicts")] * model._is_exported,
         *[("Delay", f"{worded_delay(delay)}; {pending:,} pending")] * late,
         ("Parameters", _settings(chosen) or "the defaults"),
         *[("In use", _settings(result["learned"]))] * bool(result["learned"]),

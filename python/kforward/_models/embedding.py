@@ -4,12 +4,15 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from kforward._base import parameters as p
+from kforward._base.errors import DamageError, InputError
+from kforward._base.hints import Self
 from kforward._base.parameters import Plan
 from kforward._data.arrays import Floats
 from kforward._models import layers
 from kforward._models.body import Spec
 from kforward._models.heads import Heads
-from kforward._models.network import Network
+from kforward._models.network import OTHER_LAYERS, Network, same_nodes
+from kforward._store.saved import Saved
 
 # A node is (w·x + b)²/4. The larger b is, the more the linear part of it counts.
 _BIAS_DEVIATION = 0.5
@@ -24,20 +27,23 @@ _FIXED: Plan = {
 }
 
 
-def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -> Floats:
-    """Columns of about length 1, in frames that each cover all directions evenly. They repeat each
-    other less than independent ones do. A frame is random signs mixed twice by a Hadamard matrix,
-    which is exact in integers, and so the same on every machine."""
+def _spread_directions(inputs: int, count: int, random: np.random.RandomState) -> list[Floats]:
+    """Directions of about length 1, in frames that each cover all directions evenly. They repeat
+    each other less than independent ones do.
+
+    A frame is some rows of H·diag(signs)·H, for a Hadamard matrix H, each with a sign of its own.
+    That is exact in integers, and so the same on every machine. Entry (i, k) of the product depends
+    only on i xor k, so a table and the rows' places in it say all; see embedding_nodes.hpp.
+    """
     side = 2 ** max(4, ((inputs - 1).bit_length() + 1) // 2)
-    small = hadamard(side, np.float64)  # The large one is its Kronecker square.
-    frames = np.empty((inputs, -(-count // side**2), side, side))
-    for frame in frames.swapaxes(0, 1):
-        rows, columns = np.divmod(random.permutation(side**2)[:inputs], side)
-        signs = random.choice([-1.0, 1.0], (side, side))
-        frame[:] = small @ (small[rows, :, None] * small[columns, None, :] * signs) @ small
-        frame *= random.choice([-1.0, 1.0], (inputs, 1, 1))
-    frames /= side * np.sqrt(inputs)
-    return frames.reshape(inputs, -1)[:, :count]
+    small = hadamard(side, np.float64)  # H is its Kronecker square.
+    tables, places = [], []
+    for _ in range(-(-count // side**2)):
+        rows = random.permutation(side**2)[:inputs]
+        table = (small @ random.choice([-1.0, 1.0], (side, side)) @ small).ravel()
+        tables.append(np.r_[table, -table] / (side * np.sqrt(inputs)))
+        places.append(rows + side**2 * random.choice([1.0, 0.0], inputs))
+    return [np.array(tables), np.array(places)]
 
 
 class Embedding(Network):
@@ -52,9 +58,23 @@ class Embedding(Network):
         """The core gives each row a mean square of 1, so w·x is about standard normal."""
         random, nodes = layers.random_numbers(spec), p.EMBEDDING_NODES.of(spec.plan)
         directions = _spread_directions(spec.columns.count, nodes, random)
-        return [np.vstack([directions, _BIAS_DEVIATION * random.standard_normal(nodes)])]
+        return [*directions, _BIAS_DEVIATION * random.standard_normal((1, nodes))]
+
+    @classmethod
+    def restore(cls, spec: Spec, saved: Saved) -> Self:
+        cls._check_saved_size(spec, saved)
+        if saved.arrays["layer.weights"].size < cls._sizes(spec)[2]:
+            raise DamageError("its layers have the wrong width")
+        return cls._made_of(spec, [], None)
+
+    def export(self) -> Saved:
+        return Saved()  # The core saves the layer.
+
+    def check_same(self, other: Self, plan: Plan) -> None:
+        if not same_nodes(self.core.fitted_nodes(), other.core.fitted_nodes()):
+            raise InputError(OTHER_LAYERS)
 
     @classmethod
     def _sizes(cls, spec: Spec) -> tuple[int, int, int]:
         nodes = p.EMBEDDING_NODES.of(spec.plan)
-        return 1, nodes, nodes * spec.columns.count
+        return 1, nodes, nodes * spec.columns.count // 6  # The layer is of bytes.

@@ -121,9 +121,9 @@ class EncodedReader(RawReader):
     ) -> tuple[Table, Reader]:
         if not isinstance(rows, Raw):
             return rows, self
-        fill, learn = self._gap_rule(settings), use is not Use.UNLEARN
+        fill, learn = self._gap_rule(settings), use in (Use.FIT, Use.LEARN)
         encoded = self.encoder.encode(rows, learn, False, fill, counted)
-        if learn:
+        if use is not Use.UNLEARN:
             return encoded.X, type(self)(encoded.encoder)
         complete = np.asarray(~np.isnan(encoded.X).any(axis=1))
         counted = complete if counted is None else complete & counted

@@ -72,7 +72,9 @@ class Estimator(Stateful[Learned[B, O]]):
         ----------
         X : array-like, dataframe or sparse matrix of shape (n_rows, n_features)
             A dataframe, a dict of columns or a list of dicts may have text, categories and times.
-        y : array-like of shape (n_rows,), or (n_rows, n_targets) for a regressor
+        y : array-like of shape (n_rows,), or (n_rows, n_targets)
+            For a linear classifier or a network, a matrix is of zeros and ones, and gives each row
+            several labels.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 2 counts as two such rows.
 
@@ -214,12 +216,14 @@ class Estimator(Stateful[Learned[B, O]]):
         rows, reader = self._parts.reader.read(row, settings, "x")
         reader = reader.encode(rows, settings, Use.LEARN, None)[1]
         rows, kept = reader.rows_to_predict(row, settings, "x")
-        means, deviation = self._parts.body.prior(self._parts.spec(settings, reader, 1), rows)
+        means, deviation = self._parts.body.prior(self._parts.first_spec(settings, reader), rows)
         mean = arrays.put_back(means, kept)[0]
         return mean, np.where(np.isnan(mean), np.nan, deviation)
 
     def _describe(self, name: str) -> list[Floats]:
         with self._lock:
+            if self._is_exported:
+                raise AttributeError("An exported model only predicts, and shows no weights.")
             return self._current().core.describe(name)
 
     def snapshot(self) -> Snapshot:
@@ -242,6 +246,8 @@ class Estimator(Stateful[Learned[B, O]]):
         >>> model.learn_one([2], 2).n_samples_seen_, served.n_samples_seen_
         (3, 2)
         """
+        if self._is_exported:  # Nothing can change it.
+            return Snapshot(self)
         twin = object.__new__(type(self))
         with self._lock:
             vars(twin).update(self._attributes())
@@ -254,13 +260,22 @@ class Estimator(Stateful[Learned[B, O]]):
             state.core.predict(row, ["values"])
             state = state.copy()
         # What copies do not carry, or only some predictions need.
-        detailed = ["values", "labels" if spec.classifier else "deviations"]
+        classifies = spec.classifier or spec.tags
+        detailed = ["values", *["labels"] * spec.classifier, *["deviations"] * (not classifies)]
         state.core.predict(row, ["values"], own_lookahead=False)
-        state.core.predict(row, detailed, probabilities=spec.classifier)
+        state.core.predict(row, detailed, probabilities=classifies)
         twin._adopt(state)
         return Snapshot(twin)
 
     # See interface.py.
+
+    @property
+    def _is_exported(self) -> bool:
+        return self._state is not None and self._state.exported
+
+    @property
+    def _has_tags(self) -> bool:
+        return self._state is not None and self._state.outputs.are_tags
 
     @property
     def _encoder(self) -> Encoder | None:

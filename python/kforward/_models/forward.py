@@ -10,6 +10,7 @@ import numpy as np
 from kforward._base import conflicts, plans
 from kforward._base.conflicts import Ability
 from kforward._base.errors import InputError, Setting
+from kforward._base.files import PathName
 from kforward._base.hints import Self
 from kforward._base.resources import require_memory
 from kforward._data.arrays import Floats
@@ -104,11 +105,8 @@ class ForwardEstimator(Estimator[Heads, O]):
         """
         with self._lock:
             old = self._current()
-            conflicts.require(old.plan, Ability.UNLEARN, "unlearn")
-            old.require_none_pending("unlearn")
-            call = Call(Request(use=Use.UNLEARN), old.settings, self._parts.outputs, old.outputs)
             rows, reader = old.reader.read(X, old.settings, learn=True)
-            batch = Batch.check(call, rows, reader, require_targets(y, old.settings), sample_weight)
+            batch = self._check_learned(rows, reader, y, sample_weight, Use.UNLEARN)
             if not batch.is_empty:
                 batch.set_targets(*old.outputs.prepare_removal(batch.targets, batch.weights))
                 batch.drop_skipped()
@@ -116,6 +114,33 @@ class ForwardEstimator(Estimator[Heads, O]):
                     _remove(state, batch)
                     self._adopt(state)
             return self
+
+    def _check_learned(
+        self, rows: Any, reader: Reader, y: Tabular, sample_weight: Tabular, use: Use
+    ) -> Batch[O]:
+        state, action = self._current(), use.name.lower()
+        conflicts.require(state.plan, Ability.UNLEARN, action)
+        state.require_none_pending(action)
+        call = Call(Request(use=use), state.settings, self._parts.outputs, state.outputs)
+        return Batch.check(call, rows, reader, require_targets(y, state.settings), sample_weight)
+
+    def export(self, path: PathName) -> None:
+        """Write a small file that only predicts, and holds no rows. `kforward.load` opens it.
+
+        It predicts as plain ridge does, which is ``predict(X, lookahead=None)``, and gives no
+        standard deviations. It is replaced atomically, as by `save`. Keep a saved model too, since
+        an exported one cannot learn.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
+        with self._lock:
+            state = self._current()
+            small: Any = object.__new__(type(self))
+            vars(small).update(self._attributes() | state.body.parameters_without_rows(state.spec))
+            small._load(state.export(to_predict=True))
+        small.save(path)
 
     # What was learned.
 
@@ -242,14 +267,18 @@ def _add(ours: Learned[Heads, O], theirs: Learned[Heads, O]) -> None:
 def _remove(state: Learned[Heads, O], batch: Batch[O]) -> None:
     """The state is a copy."""
     state.extreme |= batch.extreme
-    kept = state.body.core.unlearn(*batch.for_core())
-    state.outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
-    if places != list(range(len(kept))):
-        state.body.core.select_targets(places)
+    follow_removal(state, batch, state.body.core.unlearn(*batch.for_core()))
     if batch.reader.width < state.reader.width:
         _select_features(state, batch.reader)
     state.reader = batch.reader
     state.require_finite()
+
+
+def follow_removal(state: Learned[Heads, O], batch: Batch[O], kept: list[int]) -> None:
+    """The core has removed the batch, and ``kept`` these outputs."""
+    state.outputs, places = state.outputs.without(batch.targets, batch.weights, kept)
+    if places != list(range(len(kept))):
+        state.body.core.select_targets(places)
 
 
 def _select_features(state: Learned[Heads, O], reader: Reader) -> None:

@@ -52,6 +52,13 @@ class Heads(Body["native.Model"]):
         results = self.core.predict(for_core(rows), wanted, checked=False, **query)
         return require_numbers(results) if results else None
 
+    def export_to_predict(self) -> Saved:
+        return self.export() | Saved(arrays=self.core.exported_state())
+
+    def parameters_without_rows(self, spec: Spec) -> dict[str, object]:
+        """Values of the same effect for the parameters that hold rows."""
+        return {}
+
     def resize(self, count: int) -> None:
         old = self.core.output_count()
         self.core.select_targets([column if column < old else -1 for column in range(count)])
@@ -80,12 +87,17 @@ class Heads(Body["native.Model"]):
         # A state of a few rows is smaller than a matrix of its width.
         holds_rows = any(name.endswith(".dual.rows") for name in saved.arrays)
         needed = heads * width * (1 if holds_rows else width // 2 + spec.n_outputs)
+        if spec.exported:  # Six coefficients may share a number.
+            needed = heads * width * spec.n_outputs // 6
         if needed > sum(array.size for array in saved.arrays.values()):
             raise DamageError("it is too small for its own width")
-        cls.require_room(spec)
+        if not spec.exported:
+            cls.require_room(spec)
 
     def doubles_held(self, spec: Spec) -> int:
         heads, width, layers = self._sizes(spec)
+        if spec.exported:
+            return heads * width * spec.n_outputs + layers
         return heads * _states(spec.plan, width) * width * (width // 2 + spec.n_outputs) + layers
 
 

@@ -29,6 +29,14 @@ class Adaptable(Protocol):
         """Save, with any JSON-able metadata in the same atomic step. `info` shows the delay."""
 
     @property
+    def _is_exported(self) -> bool:
+        """Whether it only predicts."""
+
+    @property
+    def _has_tags(self) -> bool:
+        """Whether it is a classifier that gives a row several labels."""
+
+    @property
     def _encoder(self) -> Encoder | None:
         """What makes the features from raw rows, if anything. Only a fitted model takes one."""
 

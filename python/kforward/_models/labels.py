@@ -1,7 +1,7 @@
 """A classifier's outputs: one-hot columns, in the order in which the classes arrived."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from kforward._store.saved import Saved
 
 class Labels(Classes, Outputs):
     answer: ClassVar[str] = "labels"
+    details: ClassVar[tuple[str, ...]] = ("labels", "values")  # What `by_class` needs of the core.
 
     def __init__(
         self, labels: NDArray[Any] | None = None, history: ClassHistory | None = None
@@ -59,12 +60,11 @@ class Labels(Classes, Outputs):
     ) -> tuple[Self, NDArray[Any], Floats | None]:
         classes, numbers = self.encode(y)
         class_weight = given.get("class_weight")
+        class_weights.check_keys(class_weight, classes, whole)
         if not isinstance(class_weight, str):
-            factors = recorded = class_weights.given_factors(class_weight, classes)
-            class_weights.check_keys(class_weight, classes, whole)
+            factors = recorded = classes._row_factors(class_weight)
         elif whole:
-            factors = class_weights.balanced_factors(numbers, weights, len(classes))
-            recorded = np.full(len(classes), MIXED)  # They depend on all the other rows.
+            factors, recorded = classes._balancing(numbers, weights)
         else:
             raise InputError(
                 Setting("class_weight", "balanced"),
@@ -75,6 +75,14 @@ class Labels(Classes, Outputs):
         history = classes.history.with_rows(numbers, weights, recorded)
         return classes._with_history(history), numbers, weights
 
+    def _row_factors(self, class_weight: object) -> Floats:
+        return class_weights.given_factors(class_weight, self)
+
+    def _balancing(self, numbers: NDArray[Any], weights: Floats | None) -> tuple[Floats, Floats]:
+        """The factors, and how the history records them: they depend on all the other rows."""
+        totals = np.bincount(numbers, weights, len(self)).astype(np.float64)
+        return class_weights.balanced_factors(totals), np.full(len(self), MIXED)
+
     def after_first_rows(
         self, known: Self | None, targets: NDArray[Any], weights: Floats | None, given: Given
     ) -> Self:
@@ -83,10 +91,29 @@ class Labels(Classes, Outputs):
     def one_answer(self, answers: NDArray[np.int64]) -> object:
         return None if answers[0] < 0 else self.keys[answers[0]]
 
+    def by_class(self, details: Sequence[NDArray[Any]]) -> dict[Any, float]:
+        """One row's probabilities; none if it has no label."""
+        (number,), (values,) = details
+        return {} if number < 0 else {self.keys[c]: float(values[c]) for c in self.order}
+
+    def shown_scores(self, values: Floats) -> Floats:
+        """As `decision_function` gives them."""
+        scores = self.in_order(values)
+        if (unseen := np.isneginf(scores)).any():
+            lowest = np.where(unseen, 0.0, scores).min(axis=1, keepdims=True)
+            scores = np.where(unseen, lowest - 1, scores)
+        return scores[:, 1] - scores[:, 0] if len(self) == 2 else scores
+
+    def decode_details(self, details: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], Floats]:
+        """Labels and probabilities, which are NaN in a row with no label."""
+        probabilities = self.in_order(details[1])
+        probabilities[details[0] < 0] = np.nan
+        return self.decode(details[0]), probabilities
+
     def quick(self, core: Quick, given: Given) -> Quick:
         predict, learn, keys, numbers = core.predict, core.learn, self.keys, self.numbers
         class_weight, steady = given.get("class_weight"), self.history.steady_factors()
-        factors = class_weight if isinstance(class_weight, Mapping) else {}
+        factors = self._row_factors(class_weight).tolist()
 
         def predict_label(x: object) -> object:
             number = predict(x)
@@ -100,14 +127,14 @@ class Labels(Classes, Outputs):
 
         def learn_label(x: object, y: Any, weight: Any) -> bool | None:
             try:
-                number, factor = numbers[y], factors.get(y, 1.0)
+                factor = factors[number := numbers[y]]
                 if steady[number] != factor and steady[number] != MIXED:
                     return False
                 return learn(x, number, weight if factor == 1 else weight * factor)
             except (KeyError, TypeError):  # The checked path explains.
                 return False
 
-        if isinstance(class_weight, str) or (factors and self.instants):  # Keys need matching.
+        if isinstance(class_weight, str):
             return Quick(predict_label, detail=probabilities)
         return Quick(predict_label, learn_label, probabilities)
 
@@ -116,6 +143,8 @@ class Labels(Classes, Outputs):
         return ordered[1:] - ordered[:1] if len(self) == 2 else ordered
 
     def joined(self, other: Self) -> tuple[Self, list[int]]:
+        if other.are_tags:
+            raise InputError("Cannot merge: one model has learned tags, and the other classes.")
         classes = self.encode(other.labels)[0]
         places = other._places(classes)
         return classes._with_history(classes.history + other.history.select(places)), places
@@ -143,11 +172,14 @@ class Labels(Classes, Outputs):
         places = {number: place for place, number in enumerate(kept)}
         emptied = [number for number in range(len(self)) if number not in places]
         history, remaining = self.history.without_rows(targets, weights, emptied)
-        labels = self.labels[remaining]
+        classes = self._with_history(history).selected(remaining)
+        return classes, [places.get(number, -1) for number in remaining]
+
+    def selected(self, numbers: list[int]) -> Self:
+        labels = self.labels[numbers]
         if labels.dtype.kind in "SU":  # Its width would tell the length of a label that has left.
             labels = np.array(labels.tolist(), labels.dtype.kind)
-        classes = type(self)(labels, history.select(remaining))
-        return classes, [places.get(number, -1) for number in remaining]
+        return type(self)(labels, self.history.select(numbers))
 
     def export(self) -> Saved:
         return Saved(arrays={"classes": self.labels, "class_history": self.history.table})

@@ -19,6 +19,10 @@ from kforward._models.heads import Heads
 from kforward._store.saved import Saved
 from kforward._table.encoding import Encoder
 
+OTHER_LAYERS = (
+    "Cannot merge: the models have different random layers. Give both the same whole number as "
+    "random_state."
+)
 _OWN_NODES = (
     "Cannot merge: each of these networks has learned its own nodes. Give one the other's "
     "input_scale_ as its input_scale, which hands the nodes on; or use kforward.dask.fit; or give "
@@ -28,7 +32,7 @@ _OWN_NODES = (
 
 def sample_rows(plan: Plan) -> int:
     """The most rows that `fit` draws for the scale and the nodes; see features/feature_map.hpp."""
-    return p.N_WARMUP.of(plan) * (32 if learns_nodes(plan) else 1)
+    return p.N_WARMUP.of(plan) * (native.WARMUPS_IN_SAMPLE if learns_nodes(plan) else 1)
 
 
 def first_alpha(plan: Plan) -> float:
@@ -44,7 +48,7 @@ def scale_of(description: list[Floats]) -> layers.Scale:
     return description[0][0], description[1][0]
 
 
-def _same_nodes(one: Mapping[str, Floats], other: Mapping[str, Floats]) -> bool:
+def same_nodes(one: Mapping[str, Floats], other: Mapping[str, Floats]) -> bool:
     """Equal, up to the rounding in which instruction sets differ."""
     return one.keys() == other.keys() and all(
         part.shape == other[name].shape and np.allclose(part, other[name], rtol=1e-9, atol=1e-9)
@@ -68,7 +72,7 @@ class Network(Heads):
 
     @staticmethod
     def layout(plan: Plan) -> tuple[int, int]:
-        return p.N_LAYERS.of(plan), layers.node_count(plan, 2048)  # The most that "auto" takes.
+        return p.N_LAYERS.of(plan), layers.node_count(plan, native.MOST_AUTOMATIC_NODES)
 
     @staticmethod
     def per_head(values: Sequence[Any]) -> Any:
@@ -125,7 +129,8 @@ class Network(Heads):
             raise DamageError("it has too few layers")
         if layers.node_count(spec.plan, 0) > 2**20:  # Nothing so wide can have been made.
             raise DamageError("its layers have the wrong width")
-        cls.require_room(spec)
+        if not spec.exported:
+            cls.require_room(spec)
 
     @classmethod
     def _made_of(
@@ -143,6 +148,11 @@ class Network(Heads):
 
     def export(self) -> Saved:
         return Saved(arrays={f"layer{i}": w for i, w in enumerate(self.core.describe("layers"))})
+
+    def parameters_without_rows(self, spec: Spec) -> dict[str, object]:
+        given = spec.given.get("input_scale")
+        is_plain = given is None or np.isscalar(given) or isinstance(given, tuple)
+        return {} if is_plain else {"input_scale": self.scale()}
 
     def configure(self, spec: Spec) -> None:
         self.core.configure(spec.options(first_alpha=first_alpha(spec.plan)))
@@ -179,12 +189,9 @@ class Network(Heads):
         # Learned nodes have no random layers, and are compared below.
         pairs = zip(*(core.describe("layers") for core in cores), strict=False)
         if not all(np.allclose(ours, theirs, rtol=1e-12, atol=1e-15) for ours, theirs in pairs):
-            raise InputError(
-                "Cannot merge: the models have different random layers. Give both the same whole "
-                "number as random_state."
-            )
+            raise InputError(OTHER_LAYERS)
         warming_up = [core.warming_up() for core in cores]
-        if learned and (all(warming_up) or not _same_nodes(*(c.fitted_nodes() for c in cores))):
+        if learned and (all(warming_up) or not same_nodes(*(c.fitted_nodes() for c in cores))):
             raise InputError(_OWN_NODES)
         if (any(warming_up) and not learned) or not layers.same_scale(self.scale(), other.scale()):
             raise InputError(

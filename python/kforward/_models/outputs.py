@@ -32,6 +32,7 @@ class Outputs(Protocol):
     are for outputs that the first call fixes, and whose targets the core takes as they are."""
 
     answer: ClassVar[str]  # The core's name for the output that `predict` gives.
+    are_tags: ClassVar[bool] = False
 
     def __len__(self) -> int: ...
 
@@ -63,6 +64,14 @@ class Outputs(Protocol):
 
     def quick(self, core: Quick, given: Given) -> Quick:
         """The core's single-row calls, in the caller's terms."""
+
+    def check_changes(self, old: Given, new: Given) -> None:
+        """Refuse new values of parameters that act at once, if they cannot be meant."""
+        return
+
+    def inform(self, core: Any, given: Given) -> None:
+        """Tell the core what it needs of the parameters that may change at any call."""
+        return
 
     def by_output(self, values: Floats) -> Any:
         """An array whose first axis is the core's outputs, as callers expect it."""

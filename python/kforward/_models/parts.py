@@ -34,8 +34,9 @@ class ModelParts(Parts, Generic[B, O]):
     def settle(self, plan: Plan) -> Plan:
         return self.body.settle(plan)
 
-    def spec(self, settings: Settings, reader: Reader, n_outputs: int) -> Spec:
-        return Spec(settings, reader, n_outputs, self.outputs.answer == "labels")
+    def first_spec(self, settings: Settings, reader: Reader) -> Spec:
+        """Before the outputs are known."""
+        return Spec(settings, reader, 1, self.outputs.answer == "labels")
 
     def read(
         self,
@@ -50,7 +51,7 @@ class ModelParts(Parts, Generic[B, O]):
         rows, reader = (state or self).reader.read(X, settings, learn=True)
         if state is None and reader.width:
             # Already here, since merely looking through a very wide sparse X would take ages.
-            self.body.require_room(self.spec(settings, reader, 1), 1 if request.whole else None)
+            self.body.require_room(self.first_spec(settings, reader), 1 if request.whole else None)
         call = Call(request, settings, self.outputs, None if state is None else state.outputs)
         batch = self.batch.read(call, rows, reader, require_targets(y, settings), sample_weight)
         if request.delay:
@@ -65,20 +66,22 @@ class ModelParts(Parts, Generic[B, O]):
         settings, reader = batch.call.settings, batch.reader.origin or batch.reader
         if not reader.width:
             raise InputError("X gives no feature: each column has only gaps, or identifiers.")
-        spec = self.spec(settings, reader, len(batch.outputs))
+        spec = Spec.of(settings, reader, batch.outputs)
         self.body.require_room(spec, len(batch.targets) if batch.call.request.whole else None)
         warn_of_shares(batch.weights, settings.plan.get("alpha"))
         state = Learned(settings, reader, self.body.start(spec), batch.outputs)
         state.begin_call()
+        state.outputs.inform(state.core, settings.given)
         return state
 
     def restore(self, settings: Settings, saved: Saved) -> Learned[B, O]:
         rest = Saved(saved.values, dict(saved.arrays))  # Each part takes its own arrays out.
         reader, outputs = self.reader.restore(rest, settings), self.outputs.restore(rest)
-        body = self.body.restore(self.spec(settings, reader, len(outputs)), rest)
+        exported = bool(saved.values.get("exported"))
+        body = self.body.restore(Spec.of(settings, reader, outputs, exported), rest)
         body.core.load_state(rest.arrays)
         extreme = bool(saved.values["extreme"])
-        return Learned(settings, reader, body, outputs, extreme, checked=False)
+        return Learned(settings, reader, body, outputs, extreme, exported, checked=False)
 
     def no_results(self, name: str, batch: Batch[O]) -> NDArray[Any]:
         """What the core would give for no rows."""

@@ -25,6 +25,7 @@ class Use(Enum):
     FIT = auto()  # They are all that a new model learns.
     LEARN = auto()
     UNLEARN = auto()
+    RELABEL = auto()
 
 
 class Holder(Protocol):

@@ -4,8 +4,17 @@ import operator
 from typing import Any, NoReturn
 
 # Listed by what they may do, so that a new way to learn is refused without being named here.
-_READING = ("decision_function", "elbo", "eta", "eta_dagger", "forecast", "report", "score")
-_DESCRIBING = ("get_params", "save", "snapshot", "__sklearn_is_fitted__")
+_READING = (
+    "decision_function",
+    "elbo",
+    "eta",
+    "eta_dagger",
+    "forecast",
+    "is_known",
+    "report",
+    "score",
+)
+_DESCRIBING = ("export", "get_params", "save", "snapshot", "__sklearn_is_fitted__")
 
 
 def _only_reads(name: str) -> bool:
@@ -13,7 +22,7 @@ def _only_reads(name: str) -> bool:
 
 
 class Snapshot:
-    """What an estimator's ``snapshot`` returns: a read-only copy of it.
+    """What an estimator's ``snapshot`` returns, and `load` for an exported file: a read-only model.
 
     It has the estimator's predicting methods, ``score``, ``save``, ``get_params``, parameters and
     learned attributes. Whatever would change it raises `TypeError`.
@@ -24,6 +33,10 @@ class Snapshot:
     def __init__(self, model: object) -> None:
         """``model`` must have no other owner."""
         vars(self)["_model"] = model
+
+    @property
+    def _is_exported(self) -> bool:
+        return getattr(self._model, "_is_exported", False)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and not _only_reads(name):
@@ -42,6 +55,11 @@ class Snapshot:
         self._refuse(f"delete {name}")
 
     def _refuse(self, action: str) -> NoReturn:
+        if self._is_exported:
+            raise TypeError(
+                f"Cannot {action} on an exported model: it only predicts. Use the "
+                f"{type(self._model).__name__} that it came from, and then export it again."
+            )
         raise TypeError(
             f"Cannot {action} on a snapshot: it is read-only, and cannot learn. Use the "
             f"{type(self._model).__name__} that it came from, and then take a new snapshot."
@@ -55,7 +73,7 @@ class Snapshot:
         ]
 
     def __repr__(self) -> str:
-        return f"{self._model!r}.snapshot()"
+        return f"<exported {self._model!r}>" if self._is_exported else f"{self._model!r}.snapshot()"
 
     def __sizeof__(self) -> int:
         return int(self._model.__sizeof__())

@@ -32,6 +32,7 @@ class Learned(State, Generic[B, O]):
     body: B
     outputs: O
     extreme: bool = False  # Whether it has met values whose products may overflow.
+    exported: bool = False  # Whether it only predicts.
 
     @property
     def core(self) -> "native.Online":
@@ -44,8 +45,7 @@ class Learned(State, Generic[B, O]):
 
     @property
     def spec(self) -> Spec:
-        classifier = self.outputs.answer == "labels"
-        return Spec(self.settings, self.reader, len(self.outputs), classifier)
+        return Spec.of(self.settings, self.reader, self.outputs, self.exported)
 
     @property
     def rows_taken(self) -> int:
@@ -56,6 +56,8 @@ class Learned(State, Generic[B, O]):
 
     def quick(self, lock: AbstractContextManager[object]) -> Quick:
         self.core.quick = True
+        if self.checked:
+            self.outputs.inform(self.core, self.settings.given)
         if not self.checked or self.extreme:
             return CLOSED
         calls = self.reader.quick(self.body.quick(self.plan), self, lock)
@@ -135,6 +137,7 @@ class Learned(State, Generic[B, O]):
             if len(outputs) != len(self.outputs):
                 self.body.resize(len(outputs))
             self.outputs = outputs
+            outputs.inform(self.core, self.settings.given)
         except BaseException:  # Ctrl-C may come at any point, and the two must still agree.
             if self.core.output_count() == len(outputs):
                 self.outputs = outputs
@@ -161,6 +164,7 @@ class Learned(State, Generic[B, O]):
     def under(self, settings: Settings) -> Self:
         spec = replace(self.spec, settings=settings)
         self.body.check_arrays(spec)
+        self.outputs.check_changes(self.settings.given, settings.given)
         if settings.plan == self.plan:
             return super().under(settings)
         self.body.require_room(spec)
@@ -181,6 +185,10 @@ class Learned(State, Generic[B, O]):
                 "Call learn_pending() first."
             )
 
-    def export(self) -> Saved:
-        learned = Saved({"extreme": self.extreme}, self.core.save_state())
-        return self.outputs.export() | self.body.export() | super().export() | learned
+    def export(self, to_predict: bool = False) -> Saved:
+        """All of it, or only what predictions need."""
+        if to_predict or self.exported:
+            body = Saved({"exported": True}) | self.body.export_to_predict()
+        else:
+            body = self.body.export() | Saved(arrays=self.core.save_state())
+        return self.outputs.export() | super().export() | Saved({"extreme": self.extreme}) | body

@@ -47,6 +47,25 @@ def lift(record: Record, state: Saved) -> None:
                 arrays[f"{found[1]}.zeros"] = np.zeros((1, width))
                 arrays[f"{found[1]}.awake"] = np.ones((width, 1))
 
+    if record.estimator == "EmbeddingClassifier":
+        _lift_embedding(arrays)
+
+
+def _lift_embedding(arrays: dict[str, Floats]) -> None:
+    """Its layer was saved as it had been before rounding, and it kept no rows for is_known."""
+    del arrays["input_centre"], arrays["input_scale"]
+    layer = arrays.pop("layer0")
+    weights, biases = layer[:-1], layer[-1:]
+    units = np.maximum(np.abs(weights).max(axis=0, keepdims=True), 1e-15) / 127
+    needed = np.clip(np.abs(biases) + 4.5 * np.sqrt(np.sum(weights**2, axis=0)), 1e-9, 1e20)
+    power = np.ldexp(1.0, np.frexp(needed)[1] - 1)
+    raised = np.pad(np.rint(weights / units).ravel() + 127, (0, -weights.size % 6))
+    arrays["layer.weights"] = (raised.reshape(-1, 6) @ 256.0 ** np.arange(6))[None]
+    arrays["layer.units"], arrays["layer.biases"] = units, biases
+    arrays["layer.reaches"] = np.where(needed <= 1.5 * power, 1.5, 2.0) * power
+    for added, shape in (("zeros", (1, 1)), ("tallies", (0, 3)), ("directions", (1, 0))):
+        arrays[f"kept_rows.{added}"] = np.zeros(shape)
+
 
 def _add_penalties(arrays: dict[str, Floats], ridge: str) -> None:
     """Every feature had the same penalty."""

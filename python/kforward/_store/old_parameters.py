@@ -16,6 +16,7 @@ _ADDED: Mapping[str, Mapping[str, object]] = {
     "ForwardRegressor": {"robust": False},
     "EdRVFLRegressor": {**_NETWORK, "robust": False},
     "EdRVFLClassifier": {**_NETWORK, "decoder": "largest"},
+    "EmbeddingClassifier": {"rebalance": False},
     "SparseGPRegressor": {
         "shared_basis": True,
         "background": False,

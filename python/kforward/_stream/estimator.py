@@ -74,6 +74,6 @@ class StreamEstimator(Estimator[StreamBody, _Outputs]):
 
         def predict(X: Tabular) -> tuple[Any, ...]:
             rows = reader.rows_to_predict(X, state.settings)[0]
-            return outputs.in_detail(rollout.forecast(rows, outputs.details, level))
+            return outputs.decode_details(rollout.forecast(rows, outputs.details, level))
 
         return predict

@@ -40,14 +40,12 @@ class StreamTarget(Targets):
             targets = replace(targets, flat=True)
         return targets, values, missing
 
-    def in_detail(self, results: Results) -> tuple[Floats, ...]:
+    def decode_details(self, results: Results) -> tuple[Floats, ...]:
         """An array for each column of the core's outputs."""
         return tuple(np.ascontiguousarray(column) for part in results for column in part.T)
 
 
 class StreamLabels(Labels):
-    details: ClassVar = ("labels", "values")
-
     @classmethod
     def read(
         cls, y: object, rows: int, skip: bool, known: Self | None
@@ -74,8 +72,3 @@ class StreamLabels(Labels):
                 stacklevel=2,
             )
         return classes, numbers, weights
-
-    def in_detail(self, results: Results) -> tuple[NDArray[Any], Floats]:
-        """The labels, and the probabilities in the order of the sorted classes."""
-        numbers, values = results
-        return self.decode(numbers), np.where(numbers[:, None] < 0, np.nan, self.in_order(values))

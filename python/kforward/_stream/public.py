@@ -123,7 +123,7 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         level = None if level is None else _checked_level(level)
         wanted = moments(return_std)
         results, target = self._advance(X, y, sample_weight, wanted, delay, level)
-        values, *rest = target.in_detail(results)
+        values, *rest = target.decode_details(results)
         parts = (values, *rest[1:], rest[0]) if return_std else (values, *rest)
         return parts if len(parts) > 1 else parts[0]
 
@@ -147,7 +147,7 @@ class StreamRegressor(BaseRegressor[StreamBody, StreamTarget], StreamEstimator[S
         No lower bound is negative unless some target has been.
         """
         results, target = self._predict(X, (), level=_checked_level(level))
-        lower, upper = target.in_detail(results)
+        lower, upper = target.decode_details(results)
         return lower, upper
 
     def __sklearn_tags__(self) -> Any:
@@ -231,7 +231,7 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
             its first label is due, and NaN before any is.
         """
         results, classes = self._advance(X, y, sample_weight, StreamLabels.details, delay)
-        parts = classes.in_detail(results)
+        parts = classes.decode_details(results)
         return parts if return_proba else parts[0]
 
     def predict(self, X: Tabular) -> NDArray[Any]:
@@ -247,4 +247,4 @@ class StreamClassifier(BaseClassifier[StreamBody, StreamLabels], StreamEstimator
     def predict_proba(self, X: Tabular) -> Floats:
         """The probabilities behind `predict`, in the order of ``classes_``."""
         results, classes = self._predict(X, StreamLabels.details, own_lookahead=False)
-        return classes.in_detail(results)[1]
+        return classes.decode_details(results)[1]

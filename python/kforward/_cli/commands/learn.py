@@ -24,6 +24,8 @@ def learn(options: Learn) -> int:
     with transaction(outlives_readers=True) as files:
         model_file = ModelFile(options.model, files) if options.model else None
         saved = models.load(model_file.path) if model_file and model_file.exists else None
+        if saved:
+            models.require_teachable(saved.model, str(options.model))
         target = _resumed_target(saved, options) if saved else options.target
         if target is None:
             raise InputError("Name the column to predict with --target.")

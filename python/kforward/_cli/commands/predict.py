@@ -33,6 +33,8 @@ def predict(options: Predict) -> int:
     classifies = models.kind_of(model)[1] == "classification"
     if classifies and level is not None:
         raise InputError("--level is for regression; this model gives probabilities instead.")
+    if model._is_exported and level is not None:
+        raise InputError("--level needs a saved model: an exported one gives no intervals.")
     names = _class_columns(model) if classifies else _value_columns(model)
     if not is_stream:  # It gets only the rows that the file's reader has not skipped.
         model.set_params(on_missing="fill")
@@ -67,20 +69,24 @@ def predict(options: Predict) -> int:
 
 
 def _class_columns(model: models.Model) -> list[str]:
-    return ["prediction", *(f"probability_{label}" for label in model.classes_)]
+    answers = [f"tag_{tag}" for tag in model.classes_] if model._has_tags else ["prediction"]
+    return [*answers, *(f"probability_{label}" for label in model.classes_)]
 
 
 def _classes(model: models.Model, X: Raw) -> list[Values]:
-    return [model.predict(X), *model.predict_proba(X).T]
+    return [*model.predict(X).reshape(len(X), -1).T, *model.predict_proba(X).T]
 
 
 def _value_columns(model: models.Model) -> list[str]:
     targets = model._target_names()
     endings = [f"_{name}" for name in targets] if len(targets) > 1 else [""]
-    return [part + ending for ending in endings for part in ("prediction", "std", "lower", "upper")]
+    parts = ("prediction",) if model._is_exported else ("prediction", "std", "lower", "upper")
+    return [part + ending for ending in endings for part in parts]
 
 
 def _values(model: models.Model, X: Raw, level: float) -> list[Values]:
+    if model._is_exported:
+        return [*model.predict(X).reshape(len(X), -1).T]
     means, deviations = (part.reshape(len(X), -1).T for part in model.predict(X, return_std=True))
     reach = -NormalDist().inv_cdf((1 - level) / 2)
     return [
