@@ -1,6 +1,7 @@
 """The data sets: from the data folder, or else from their public sources."""
 
 import contextlib
+import runpy
 from pathlib import Path
 
 import data_sets
@@ -43,22 +44,41 @@ def uci(name: str) -> Labelled:
     return X, np.unique(labels, return_inverse=True)[1]
 
 
+def _train_and_test(path: Path) -> tuple[Labelled, Labelled]:
+    with np.load(path) as arrays:
+        train, test = (
+            (arrays[f"X_{part}"].astype(np.float32), arrays[f"y_{part}"].astype(int))
+            for part in ("train", "test")
+        )
+    return train, test
+
+
 def cifar_features(path: Path | None) -> tuple[Labelled, Labelled]:
     """The training and test rows."""
     made = common.ROOT / "build" / CIFAR_FEATURES
     places = [path] if path else [data_sets.DATA / CIFAR_FEATURES, made]
     for place in places:
         if place.exists():
-            with np.load(place) as arrays:
-                train, test = (
-                    (arrays[f"X_{part}"].astype(np.float32), arrays[f"y_{part}"].astype(int))
-                    for part in ("train", "test")
-                )
-            return train, test
+            return _train_and_test(place)
     raise SystemExit(
         f"{places[0]} does not exist. Set KFORWARD_DATA to a folder that has {CIFAR_FEATURES}, or "
         "make the features from the public images with: python -m benchmarks.paper.cifar_features"
     )
+
+
+def banking_embeddings() -> tuple[Labelled, Labelled]:
+    """The training and test rows, through all-MiniLM-L6-v2. They are kept for the next run."""
+    kept = common.ROOT / "build/banking77/minilm.npz"
+    if not kept.exists():
+        example = runpy.run_path(str(common.ROOT / "examples/add_intents.py"))
+        embed, arrays = example["load_embedder"](example["EMBEDDER"]), {}
+        for part in "train", "test":
+            texts, intents = example["load_banking77"](part)
+            arrays[f"X_{part}"] = embed(texts.tolist())
+            arrays[f"y_{part}"] = np.unique(intents, return_inverse=True)[1]
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(kept, **arrays)
+    return _train_and_test(kept)
 
 
 def blobs(rows: int, classes: int, features: int = 8) -> Labelled:
