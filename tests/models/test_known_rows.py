@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from embedding_oracle import embeddings, nodes_of
+from embedding_oracle import decoded, embeddings, expected_scores, nodes_of
 from helpers import assert_close, exported, snapshot
 from oracle import direct_solve
 from sklearn.base import clone
@@ -40,6 +40,17 @@ def test_the_thresholds_are_those_of_refits_that_each_leave_a_row_out(nodes, wei
         scores = F[row] @ theta + level
         expected.append(scores.max() / np.hypot(4 / 3, np.linalg.norm(np.minimum(scores, 0))))
     assert_close(model._describe("familiarities")[0][:, 0], np.sort(expected), 1e-7)
+
+
+def test_a_row_ranks_by_its_top_score_beside_the_usual_one_and_by_its_scatter():
+    X, y = embeddings(130)
+    model = kf.EmbeddingClassifier(128, random_state=0).fit(X[:100], y[:100])
+    (training, scores), y = expected_scores(model, X[:100], y[:100], X[100:]), y[:100]
+    own, tops = training[np.arange(100), y], decoded(training, y, scores, True)
+    usual = (np.bincount(y, own) + 20 * own.mean()) / (np.bincount(y) + 20)
+    scatter = np.hypot(4 / 5, np.linalg.norm(np.minimum(scores, 0), axis=1))
+    expected = tops.max(axis=1) / usual[tops.argmax(axis=1)] / scatter
+    assert_close(model._state.core.familiarity(X[100:]), expected)
 
 
 @pytest.mark.parametrize("nodes", [64, 512], ids=["summed", "held"])

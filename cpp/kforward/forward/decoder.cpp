@@ -22,10 +22,29 @@ Matrix class_means(const RowVector& shares, const Matrix& explained) {
   return means;
 }
 
+namespace {
+
+// A small class's is low for its size alone, which rebalancing has made up for. So each is drawn to
+// that of all the rows.
+RowVector own_scores(const Matrix& typical, const RowVector& counts) {
+  constexpr double kRowsForHalf = 20;
+  const RowVector own = diagonal_of(typical).transpose();
+  const double all = own.dot(counts) / std::max(1.0, counts.sum());
+  RowVector drawn(own.size());
+  for (Index c = 0; c < own.size(); ++c) {
+    const double value = (counts[c] * own[c] + kRowsForHalf * all) / (counts[c] + kRowsForHalf);
+    drawn[c] = value > 1e-9 ? value : 1.0;
+  }
+  return drawn;
+}
+
+}  // namespace
+
 Decoder::Decoder(Index targets)
     : directions_(identity(targets)),
       offsets_(RowVector::Zero(targets)),
-      boosts_(RowVector::Ones(targets)) {}
+      boosts_(RowVector::Ones(targets)),
+      typical_(boosts_) {}
 
 // For calibrated scores the best threshold for F1 is half of that F1, which grows about as the root
 // of a tag's level where it is present. Each tag's levels are first drawn halfway to those of all
@@ -54,6 +73,7 @@ void Decoder::archive(Archive archive) {
   archive.field("directions", directions_);
   archive.field("offsets", offsets_);
   archive.field("boosts", boosts_, 0);
+  archive.field("typical", typical_, 1e-300);
 }
 
 Decoder::Decoder(const std::vector<Head>& heads, const RowVector& factors, const ClassSizes& sizes,
@@ -81,6 +101,7 @@ Decoder::Decoder(const std::vector<Head>& heads, const RowVector& factors, const
     add_scaled(typical, class_means(class_shares(ridge), explained_share(ridge, team)), share);
     add_to_rows(typical, ridge.baseline().data(), share);
   }
+  typical_ = own_scores(typical, counts);
   scale_columns(typical, gains.data());
   add_to_rows(typical, level.data(), -1);
   scale_columns(typical, present.data());

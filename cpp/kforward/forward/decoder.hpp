@@ -49,13 +49,15 @@ class Decoder {
   void boost(MatrixOut scores) const;
 
   const Matrix& directions() const { return directions_; }  // A row for each class.
+  // The mean score of a class on its own rows, before decoding; 1 without the angles.
+  double typical(Index c) const { return typical_[c]; }
   bool rebalances() const { return rebalances_; }
   void archive(Archive archive);
 
  private:
   Matrix directions_;
   RowVector offsets_;  // The decoded scores are scores·directionsᵀ + offsets.
-  RowVector boosts_;
+  RowVector boosts_, typical_;
   bool rebalances_ = false;
 };
 

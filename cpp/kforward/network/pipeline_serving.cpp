@@ -46,9 +46,10 @@ void Pipeline::boost_classes(const RowVector& boosts) {
   heads_.cache().readout = {};
 }
 
-// A row of a known class has one large score, and the others near 0. An unknown one has no large
-// score; and as it lies where the model has few rows, its scores scatter below 0 too. That tells
-// only among many classes, hence the first term, which was chosen on held-out rows of 2 to 80.
+// A row of a known class has one score as large as that class's usually is, and the others near 0.
+// An unknown one has no large score; and as it lies where the model has few rows, its scores
+// scatter below 0 too. That tells only among many classes, hence the first term, which was chosen
+// on held-out rows of 2 to 80.
 Vector Pipeline::familiarity_of(MatrixMap scores, Team& team) const {
   const SeenClasses classes{class_counts_};
   const auto present = static_cast<double>((class_counts_.array() > 0).count());
@@ -58,9 +59,12 @@ Vector Pipeline::familiarity_of(MatrixMap scores, Team& team) const {
     for (Index c = 0; c < scores.cols(); ++c) found[i] += std::pow(std::min(0.0, scores(i, c)), 2);
   }
   link_->apply_to_head(scores, classes);
-  read_out(false, team).decoder->decode(scores, team);
-  for (Index i = 0; i < scores.rows(); ++i)
-    found[i] = scores.row(i).maxCoeff() / std::sqrt(found[i]);
+  const std::shared_ptr<const Decoder> decoder = read_out(false, team).decoder;
+  decoder->decode(scores, team);
+  for (Index i = 0, best = 0; i < scores.rows(); ++i) {
+    const double top = scores.row(i).maxCoeff(&best);
+    found[i] = top / (decoder->typical(best) * std::sqrt(found[i]));
+  }
   return found;
 }
 
