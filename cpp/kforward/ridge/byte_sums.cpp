@@ -86,6 +86,7 @@ void ByteSums::flush(Team& team) const {
   const Index count = static_cast<Index>(waiting_.size()) / bytes();
   add_squares(ByteMatrix::Map(waiting_.data(), count, bytes()), 1, team);
   waiting_.clear();
+  if (count > 2048) waiting_.shrink_to_fit();  // So many wait only once, while rows are held.
 }
 
 void ByteSums::add_squares(const BytesIn& rows, int sign, Team& team) const {
