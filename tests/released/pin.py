@@ -90,6 +90,7 @@ def estimators():
     linear, labels = kf.ForwardRegressor, kf.ForwardClassifier
     network, classes, gp = kf.EdRVFLRegressor, kf.EdRVFLClassifier, kf.SparseGPRegressor
     sample = data("frames")[0][:20]
+    exact = {**NETWORK, "precision": "double"}  # The tests' oracle does not round nodes to bytes.
     wide = {**NETWORK, "n_layers": 1, "n_nodes": 96, "input_scale": None}
     return {
         "linear": (linear(), "values", 60, streamed),
@@ -108,16 +109,18 @@ def estimators():
         "labels_late": (labels(), "labels", 60, with_late_labels),
         "labels": (labels("auto", class_weight={"high": 2.0}), "labels", 60, streamed),
         "labels_softmax": (labels(probability="softmax", batch_size=None), "labels", 60, fitted),
-        "network": (network(**NETWORK, n_warmup=20), "pairs", 60, streamed),
-        "network_warming_up": (network(**NETWORK, n_warmup=100), "values", 60, streamed),
+        "network": (network(**exact, n_warmup=20), "pairs", 60, streamed),
+        "network_warming_up": (network(**exact, n_warmup=100), "values", 60, streamed),
         "network_sample": (network(**NETWORK, input_scale=sample), "frames", 60, streamed),
         "network_drift": (network(**NETWORK, forgetting_factor="auto"), "values", 60, streamed),
-        "network_dask": (network(**NETWORK, k=0, n_warmup=50), "values", 120, on_dask),
+        "network_dask": (network(**exact, k=0, n_warmup=50), "values", 120, on_dask),
         "network_relevant": (network(**NETWORK, nodes="relevant"), "values", 150, fitted),
         "network_robust": (network(**NETWORK, n_warmup=20, robust=True), "values", 60, streamed),
-        "classes_cosine": (classes(**NETWORK, decoder="cosine"), "labels", 60, fitted),
+        "network_bytes_warming_up": (network(**NETWORK), "values", 60, streamed),
+        "classes_learned": (classes(**NETWORK, n_warmup=20), "labels", 200, streamed),
+        "classes_cosine": (classes(**exact, decoder="cosine"), "labels", 60, fitted),
         "classes": (classes(**NETWORK, input_scale=(0.0, 2.0)), "labels", 60, streamed),
-        "classes_warming_up": (classes(**NETWORK, n_warmup=100), "labels", 60, streamed),
+        "classes_warming_up": (classes(**exact, n_warmup=100), "labels", 60, streamed),
         "classes_bayes": (classes(**NETWORK, k="bayes", batch_size=5), "labels", 60, streamed),
         "classes_single": (classes(**NETWORK, precision="single"), "labels", 60, fitted),
         "classes_summed": (classes(**wide), "labels", 400, fitted),

@@ -36,8 +36,6 @@ def continued(source):
     name = source if isinstance(source, str) else source.stem
     model, kind, rows, teach = pin.estimators()[name] if name is source else ESTIMATORS[name]
     X, y = pin.data(kind)
-    if name is source and name in EXACT and hasattr(model, "nodes"):
-        model.set_params(precision="double")  # The oracle does not round nodes to bytes.
     model = teach(model, X[:rows], y[:rows]) if name is source else kf.load(source)
     model.prequential(X[rows : rows + 40], y[rows : rows + 40])
     model.partial_fit(X[rows + 40 : END], y[rows + 40 : END])
@@ -119,7 +117,7 @@ def test_an_adapter_for_river_has_its_rows_and_goes_on(path):
     if isinstance(model := adapter.estimator_, kf.ForwardRegressor):
         X, y = (part[:200] for part in pin.data("values"))
         X[:80, 2] = 0
-        assert_close(model.coef_, direct_solve(X, y, model.alpha_, None, True)[0][:, 0])
+        assert_close(model.coef_, direct_solve(X, y, model.penalties_, None, True)[0][:, 0])
 
 
 @pytest.mark.parametrize("source", stored_and_new(pin.COMMAND_LINE_MODELS))
