@@ -126,9 +126,9 @@ void Decoder::decode(MatrixOut scores, Team& team) const {
       }
     }
   };
-  Matrix centred = Matrix::Zero(scores.rows(), scores.cols());
-  for_seen([&](Index i, Index c) { centred(i, c) = scores(i, c); });
-  const Matrix lengths = product(centred, directions_, Form::kTransposeRight, team);
+  Matrix seen = Matrix::Zero(scores.rows(), scores.cols());
+  for_seen([&](Index i, Index c) { seen(i, c) = scores(i, c); });
+  const Matrix lengths = product(seen, directions_, Form::kTransposeRight, team);
   for_seen([&](Index i, Index c) { scores(i, c) = lengths(i, c) + offsets_[c]; });
 }
 

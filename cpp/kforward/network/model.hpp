@@ -170,6 +170,7 @@ class Model final : public Copyable<Model> {
   }
 
   // These are in model_edits.cpp.
+  bool change_targets(const Stream& old, const Stream& fresh, const Call& call);
   Selection drop_emptied_classes(const RowVector& counts_before);
   void follow_edit(const Call& call);
   void learn_held_rows_again(const Call& call);

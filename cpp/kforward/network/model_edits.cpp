@@ -66,32 +66,38 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
 
 bool Model::relabels_in_place(const Stream& old) {
   const Index total = old.rows.rows();
-  if (total > kMostRowsInPlace) return false;
+  if (!settings().head.wide || total > kMostRowsInPlace) return false;
   const Batch rows = read(old, 0, total);
   return pipeline_.can_relabel(rows) &&
          (column_squares(rows.targets).array() < pipeline_.class_counts().array().max(1.0)).all();
 }
 
 Selection Model::relabel(const Stream& old, const Stream& fresh, const Call& call) {
-  const Index total = old.rows.rows();
   const RowVector counts_before = pipeline_.class_counts();
-  Scratch scratch;
+  if (change_targets(old, fresh, call)) return drop_emptied_classes(counts_before);
+  learn(fresh, {}, call);  // In this order, even all the rows can change.
+  return unlearn(old, call);
+}
+
+// Only this way reads all the rows at once. Returns false, with nothing changed, where it is
+// closed.
+bool Model::change_targets(const Stream& old, const Stream& fresh, const Call& call) {
+  if (!settings().head.wide && !warmup_.active()) return false;
+  const Index total = old.rows.rows();
   const Batch rows = read(old, 0, total);
+  if (!std::equal(rows.weights, rows.weights + total, weights_of(fresh, 0, total))) return false;
+  Scratch scratch;
   const MatrixIn targets = fresh.targets.view(0, total, scratch);
-  const bool weighs_alike =
-      std::equal(rows.weights, rows.weights + total, weights_of(fresh, 0, total));
-  if (weighs_alike && pipeline_.can_relabel(rows)) {
+  if (pipeline_.can_relabel(rows)) {
     pipeline_.relabel(rows, targets, call.team);
-  } else if (weighs_alike && warmup_.active()) {
-    refit_.value.reset();
-    require(warmup_.relabel(rows, targets),
-            "Cannot relabel these rows: one of them was not learned with these values and weight.");
-    learn_held_rows_again(call);
-  } else {  // In this order, even all the rows can change.
-    learn(fresh, {}, call);
-    return unlearn(old, call);
+    return true;
   }
-  return drop_emptied_classes(counts_before);
+  if (!warmup_.active()) return false;
+  refit_.value.reset();
+  require(warmup_.relabel(rows, targets),
+          "Cannot relabel these rows: one of them was not learned with these values and weight.");
+  learn_held_rows_again(call);
+  return true;
 }
 
 Selection Model::drop_emptied_classes(const RowVector& counts_before) {

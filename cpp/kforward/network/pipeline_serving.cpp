@@ -8,8 +8,7 @@
 namespace kforward {
 
 bool Pipeline::can_relabel(const Batch& rows) const {
-  return keeps_rows() && head(0).state().has_only_bytes() && are_whole(rows.weights, rows.size()) &&
-         map_->suits_bytes(rows.rows);
+  return keeps_rows() && head(0).state().has_only_bytes() && are_whole(rows.weights, rows.size());
 }
 
 // Only the sums with the targets change, so the head keeps its factor, and its λ.

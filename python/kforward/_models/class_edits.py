@@ -49,10 +49,7 @@ def relabel(
     # A copy of a wide model would take longer than the edit.
     is_plain = fresh.outputs is state.outputs and old.weights is None and fresh.weights is None
     if is_plain and not old.extreme and state.body.core.relabels_in_place(rows, old.targets):
-        try:
-            state.body.core.relabel(*arguments)
-        finally:
-            adopt(state)
+        state.body.core.relabel(*arguments)
         return
     with state.draft() as edited:
         edited.extreme |= old.extreme or fresh.extreme

@@ -15,7 +15,7 @@ from kforward._data.columns import one_row
 from kforward._data.frames import NamedTable, Tabular
 from kforward._models.class_history import ClassHistory
 from kforward._models.labels import Labels
-from kforward._models.outputs import Given, Quick
+from kforward._models.outputs import Given, Outputs, Quick
 from kforward._models.targets import Targets
 from kforward._store.saved import Saved
 
@@ -67,6 +67,11 @@ class Tags(Labels):
     details: ClassVar[tuple[str, ...]] = ("values",)
     are_tags: ClassVar[bool] = True
 
+    # Unlike classes, tags neither come nor leave with rows.
+    after_first_rows = Outputs.after_first_rows
+    prepare_removal = Outputs.prepare_removal
+    without = Outputs.without
+
     def __init__(self, labels: NDArray[Any], history: ClassHistory | None = None) -> None:
         super().__init__(labels, history)
         self.order = np.arange(len(self))
@@ -108,11 +113,6 @@ class Tags(Labels):
             )
         return self, y, weights
 
-    def after_first_rows(
-        self, known: Self | None, targets: NDArray[Any], weights: Floats | None, given: Given
-    ) -> Self:
-        return self
-
     def decode(self, numbers: NDArray[Any], threshold: float = 0.0) -> NDArray[Any]:
         """From log-odds, by default. A skipped row gets -1."""
         return np.where(np.isnan(numbers), -1, numbers > threshold)
@@ -150,16 +150,6 @@ class Tags(Labels):
         if not other.are_tags or self.numbers.keys() != other.numbers.keys():
             raise InputError("Cannot merge: the models have not learned the same tags.")
         return self, other._places(self)
-
-    def prepare_removal(
-        self, y: NDArray[Any], weights: Floats | None
-    ) -> tuple[NDArray[Any], Floats | None]:
-        return y, weights
-
-    def without(
-        self, targets: NDArray[Any], weights: Floats | None, kept: list[int]
-    ) -> tuple[Self, list[int]]:
-        return self, kept
 
     def export(self) -> Saved:
         return super().export() | Saved({"tags": True})
