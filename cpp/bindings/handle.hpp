@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
@@ -75,8 +76,9 @@ struct Handle : Runner {
   }
 
   Online learner;
-  bool quick = true;  // False while a copy is about to replace this learner.
-  py::tuple names;    // The keys of a row that is a dict: distinct, and one for each feature.
+  bool quick = true;                // False while the single-row functions are out of date.
+  std::uint64_t latest_ticket = 0;  // See quick_rows.cpp.
+  py::tuple names;  // The keys of a row that is a dict: distinct, and one for each feature.
   Scratch row, target;
 };
 

@@ -23,7 +23,8 @@ using Names = std::vector<std::string>;
 
 // The arrays that are asked for by name, in that order.
 py::list allocate(const Online& learner, Index rows, const Names& wanted, Outputs& outputs);
-// The functions that predict, learn and detail a single row; see quick_rows.cpp.
+// The functions that predict, learn and detail a single row; see quick_rows.cpp. Earlier ones
+// decline every row from now on.
 py::tuple quick_functions(const py::object& owner);
 
 template <class Kind>

@@ -24,7 +24,7 @@ bool read_inputs(const Handle& self, py::handle x, double* row) {
 
 py::object predict_row(Handle& self, py::handle x) {
   const Online& model = self.learner;
-  if (!self.quick || self.busy || !model.answers_row_quickly()) return py::none();
+  if (!model.answers_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
   if (!read_inputs(self, x, row)) return py::none();
   Team team;
@@ -41,7 +41,7 @@ py::object predict_row(Handle& self, py::handle x) {
 // A classifier's probabilities, as a list; or a regressor's prediction and its deviation.
 py::object detail_row(Handle& self, py::handle x) {
   const Online& model = self.learner;
-  if (!self.quick || self.busy || !model.predicts_row_quickly()) return py::none();
+  if (!model.predicts_row_quickly()) return py::none();
   double* row = self.row.vector(model.features()).data();
   if (!read_inputs(self, x, row)) return py::none();
   Team team;
@@ -60,7 +60,7 @@ py::object detail_row(Handle& self, py::handle x) {
 
 bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weight) {
   Online& model = self.learner;
-  if (!self.quick || self.busy || !model.learns_row_quickly()) return false;
+  if (!model.learns_row_quickly()) return false;
   double* row = self.row.vector(model.features()).data();
   VectorMap target = self.target.vector(model.targets());
   double weight = 0;
@@ -88,8 +88,7 @@ bool learn_row(Handle& self, py::handle x, py::handle y, py::handle sample_weigh
 bool learn_rows(Handle& self, py::handle x, py::handle y) {
   constexpr Index kMostWork = 1 << 22, kMostRows = 1024;
   Online& model = self.learner;
-  if (!self.quick || self.busy || !model.learns_row_quickly() || model.classifies() ||
-      !model.learner().is_linear()) {
+  if (!model.learns_row_quickly() || model.classifies() || !model.learner().is_linear()) {
     return false;
   }
   const Index width = model.features() + model.targets();
@@ -105,12 +104,24 @@ bool learn_rows(Handle& self, py::handle x, py::handle y) {
   return true;
 }
 
+// Python wraps these functions with what it knew when it asked for them, such as the classes. A
+// thread may hold such a wrapper while another changes the model, so only the latest may act.
+struct Ticket {
+  py::object owner;
+  Handle& handle;
+  std::uint64_t number;
+
+  bool is_valid() const { return handle.quick && !handle.busy && number == handle.latest_ticket; }
+};
+
 // pybind11's dispatch costs as much as a narrow row does, so these are plain CPython functions
-// bound to a capsule that holds the model.
+// bound to a capsule that holds a ticket.
 template <class Body>
 PyObject* quick_call(PyObject* capsule, const Body& body) {
+  const Ticket& ticket = *static_cast<Ticket*>(PyCapsule_GetPointer(capsule, nullptr));
+  if (!ticket.is_valid()) return py::none().release().ptr();
   try {
-    return body(*static_cast<Handle*>(PyCapsule_GetPointer(capsule, nullptr))).release().ptr();
+    return body(ticket.handle).release().ptr();
   } catch (...) {
     py::detail::try_translate_exceptions();
     return nullptr;
@@ -152,11 +163,10 @@ py::tuple quick_functions(const py::object& owner) {
       {"learn_row", as_method(quick_learn), METH_FASTCALL, nullptr},
       {"detail_row", quick_detail, METH_O, nullptr},
       {"learn_rows", as_method(quick_learn_rows), METH_FASTCALL, nullptr}};
-  const auto capsule = py::reinterpret_steal<py::object>(PyCapsule_New(
-      owner.cast<Handle*>(), nullptr,
-      [](PyObject* dying) { Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(dying))); }));
-  if (!capsule) throw py::error_already_set();
-  PyCapsule_SetContext(capsule.ptr(), owner.inc_ref().ptr());
+  Handle& handle = owner.cast<Handle&>();
+  const py::capsule capsule(new Ticket{owner, handle, ++handle.latest_ticket},
+                            [](void* ticket) { delete static_cast<Ticket*>(ticket); });
+  handle.quick = true;
   const auto bind = [&](PyMethodDef& definition) {
     return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, capsule.ptr()));
   };

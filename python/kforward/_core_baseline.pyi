@@ -56,9 +56,9 @@ class Online:
         self,
     ) -> tuple[
         Callable[[object], Any],
-        Callable[[object, object, object], bool],
+        Callable[[object, object, object], bool | None],
         Callable[[object], Any],
-        Callable[[object, object], bool],
+        Callable[[object, object], bool | None],
     ]: ...
     def configure(self, options: Mapping[str, object], /) -> None: ...
     def describe(self, name: str, /) -> list[_Floats]: ...

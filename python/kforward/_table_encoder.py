@@ -132,9 +132,8 @@ class TableEncoder(TransformerMixin, Stateful[State]):
     def fit_transform(self, X: Tabular, y: object = None) -> Floats:
         """`fit`, and then `transform`."""
         raw = read_table(X)
-        state = self.fit(raw)._current()
-        features: Floats = state.reader.read(raw, state.settings)[0]
-        return features
+        with self._lock:
+            return self.fit(raw)._features(raw)
 
     def partial_fit(self, X: Tabular, y: object = None) -> "Self":
         """Go on learning, from any number of rows. If the call fails, nothing has changed.
@@ -164,7 +163,12 @@ class TableEncoder(TransformerMixin, Stateful[State]):
         ndarray of shape (n_rows, n_features_out)
             Every value is finite.
         """
-        state = self._current()
+        return self._features(X)
+
+    def _features(self, X: Tabular) -> Floats:
+        """scikit-learn wraps `transform` itself, for `set_output`."""
+        with self._lock:
+            state = self._current()
         features: Floats = state.reader.read(X, state.settings)[0]
         return features
 

@@ -181,8 +181,8 @@ class ForwardEstimator(Estimator[Heads, O]):
         """The ridge weights: a row for each target or class, and for each layer of a network."""
         with self._lock:
             heads, state = self._describe("coefficients"), self._fitted()
-        weights = state.body.per_head([state.outputs.by_output(each.T) for each in heads])
-        return NodeWeights(weights) if state.body.layout(state.plan)[1] else weights
+            weights = state.body.per_head([state.outputs.by_output(each.T) for each in heads])
+            return NodeWeights(weights) if state.body.layout(state.plan)[1] else weights
 
     @property
     def intercept_(self) -> Any:
@@ -239,9 +239,10 @@ class ForwardEstimator(Estimator[Heads, O]):
             old = self._current()
             reader = NumberReader(columns)
             old.body.require_room(replace(old.spec, reader=reader))
-            wider = replace(old.copy(), reader=reader)
-            wider.body.widen(wider.spec, columns.count - old.reader.width)
-            self._adopt(wider)
+            with old.draft() as wider:
+                wider.reader = reader
+                wider.body.widen(wider.spec, columns.count - old.reader.width)
+                self._adopt(wider)
             try:
                 yield
             finally:

@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 @dataclass
 class Learned(State, Generic[B, O]):
     """Whatever makes the single-row calls out of date sets ``core.quick`` to False. They then
-    decline every row, until the estimator has asked for new ones."""
+    decline every row, and go on doing so once the estimator has asked for new ones."""
 
     body: B
     outputs: O
@@ -55,12 +55,12 @@ class Learned(State, Generic[B, O]):
         self.core.threads = thread_count(cast("int | None", self.settings.given["n_jobs"]))
 
     def quick(self, lock: AbstractContextManager[object]) -> Quick:
-        self.core.quick = True
+        compiled = self.body.quick(self.plan)
         if self.checked:
             self.outputs.inform(self.core, self.settings.given)
         if not self.checked or self.extreme:
             return CLOSED
-        calls = self.reader.quick(self.body.quick(self.plan), self, lock)
+        calls = self.reader.quick(compiled, self, lock)
         return self.outputs.quick(calls, self.settings.given)
 
     # Learning.

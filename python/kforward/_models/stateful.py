@@ -86,10 +86,14 @@ class Stateful(BaseEstimator, Generic[S]):
                 setattr(self, name, value)
 
     def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if self._state is not None and not name.startswith("_"):
-            self._state.checked = False
-            self._quick = CLOSED
+        if name.startswith("_") or locks.ATTRIBUTE not in vars(self):  # Or it was never used.
+            super().__setattr__(name, value)
+            return
+        with self._lock:  # A call in progress would adopt a state that misses the change.
+            super().__setattr__(name, value)
+            if self._state is not None:
+                self._state.checked = False
+                self._quick = CLOSED
 
     def _settings(self, last: Settings | None = None) -> Settings:
         """The parameters, checked: for a new state, or for one that had the ``last`` settings."""

@@ -190,5 +190,6 @@ class RollingRegressor(BaseRegressor[Window, Targets]):
         return self._statistic("reason")
 
     def _statistic(self, name: str, description: str = "coefficients") -> Any:
-        records = Records(self._describe(description)[0], self.n_features_in_)
-        return self._fitted().outputs.by_output(np.array(getattr(records, name)))
+        with self._lock:
+            records = Records(self._describe(description)[0], self.n_features_in_)
+            return self._fitted().outputs.by_output(np.array(getattr(records, name)))
