@@ -4,7 +4,6 @@ import itertools
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +14,7 @@ import joblib
 import numpy as np
 import oracle
 import pytest
-from helpers import assert_close, class_data, linear_data, snapshot
+from helpers import assert_close, class_data, interrupt, linear_data, snapshot
 from sklearn.base import clone
 
 import kforward as kf
@@ -25,36 +24,20 @@ from kforward._base.resources import thread_count
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 
 
-@pytest.fixture
-def ctrl_c():
-    """Calls work() while another thread sends Ctrl-C, which it can only do without the GIL."""
-
-    def interrupt(work):
-        timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            work()
-        timer.join()
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield interrupt
-    signal.signal(signal.SIGINT, previous)
-
-
 def long_stream():
     return class_data(200_000, 3)
 
 
 @posix
 @pytest.mark.parametrize("k", [0, "auto"])
-def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c, k):
+def test_ctrl_c_keeps_a_prefix_and_only_its_classes(k):
     X, y = long_stream()
     y[-1] = 99
     model = kf.EdRVFLClassifier(
         1.0, k=k, n_layers=1, n_nodes=1500, input_scale=None, random_state=0
     )
     model.partial_fit(X[:1], y[:1])
-    ctrl_c(lambda: model.partial_fit(X[1:], y[1:]))
+    interrupt(lambda: model.partial_fit(X[1:], y[1:]))
     kept = model.n_samples_seen_
     assert 1 <= kept < len(X)
     prefix = clone(model).partial_fit(X[:kept], y[:kept])
@@ -64,11 +47,11 @@ def test_ctrl_c_keeps_a_prefix_and_only_its_classes(ctrl_c, k):
 
 @posix
 @pytest.mark.parametrize("method", ["fit", "score"])
-def test_ctrl_c_in_fit_or_predict_changes_nothing(ctrl_c, method):
+def test_ctrl_c_in_fit_or_predict_changes_nothing(method):
     X, y = long_stream()
     model = kf.EdRVFLRegressor(1.0, nodes="random", n_layers=1, n_nodes=2500).fit(X[:5], y[:5])
     before = snapshot(model)
-    ctrl_c(lambda: getattr(model, method)(X, y))
+    interrupt(lambda: getattr(model, method)(X, y))
     assert snapshot(model) == before
 
 
@@ -120,11 +103,11 @@ ONE_LONG_STEP = {
 
 @posix
 @pytest.mark.parametrize("step", ONE_LONG_STEP)
-def test_ctrl_c_in_the_middle_of_one_long_step_changes_nothing(ctrl_c, step):
+def test_ctrl_c_in_the_middle_of_one_long_step_changes_nothing(step):
     X, y = long_stream()
     model = wide().fit(X[:5], y[:5])
     before = snapshot(model)[1]
-    ctrl_c(lambda: ONE_LONG_STEP[step](model, X, y))
+    interrupt(lambda: ONE_LONG_STEP[step](model, X, y))
     assert snapshot(model)[1] == before
 
 

@@ -241,7 +241,7 @@ def test_the_units_do_not_matter(scale, shift):
     assert np.abs(made / best[test.index] - 1).mean() < 0.006
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="It has no interval timer.")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_ctrl_c_is_heard_and_changes_nothing(method, monkeypatch):
     # A signal that lands in tqdm's constructor leaves a bar that complains when it is collected.

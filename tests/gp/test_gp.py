@@ -2,18 +2,15 @@
 
 import copy
 import doctest
-import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, exported, load_regression, snapshot
+from helpers import assert_close, exported, interrupt, load_regression, snapshot
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
@@ -626,15 +623,7 @@ def test_ctrl_c_leaves_a_valid_model(method):
     X, y = waves(2_000_000)
     model = gp(64).partial_fit(X[:200], y[:200])
     expected = copy.deepcopy(model)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            getattr(model, method)(X, y)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
+    interrupt(lambda: getattr(model, method)(X, y), 0.2)
     kept = model.n_samples_seen_ - 200
     assert kept < (1 if method == "fit" else len(X))
     if kept:

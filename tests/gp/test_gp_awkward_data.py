@@ -1,14 +1,11 @@
 """Outliers, rounding noise, drift and extreme magnitudes do not ruin a sparse Gaussian process."""
 
-import os
 import pickle
-import signal
 import sys
-import threading
 
 import numpy as np
 import pytest
-from helpers import assert_close, snapshot
+from helpers import assert_close, interrupt, snapshot
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
@@ -237,13 +234,5 @@ def test_ctrl_c_within_a_step_loses_only_that_step():
     rows = np.random.default_rng(1).uniform(-2, 2, (1600, 6))
     model = kf.SparseGPRegressor(800, random_state=0).partial_fit(rows[1:], truth(rows[1:]))
     before = snapshot(model)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.learn_one(rows[0], 0.0)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
+    interrupt(lambda: model.learn_one(rows[0], 0.0), 0.1)
     assert snapshot(model) == before

@@ -1,11 +1,11 @@
 """Labels that come late or never, and what `prequential` gives beside its predictions."""
 
 import pickle
-import signal
+import sys
 
 import numpy as np
 import pytest
-from helpers import assert_close, class_data, exported, linear_data, snapshot
+from helpers import assert_close, class_data, exported, interrupt, linear_data, snapshot
 from late_oracle import late_stream
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -177,7 +177,7 @@ def test_a_call_with_no_delay_first_learns_what_is_pending(model, then):
     assert_close(getattr(model, answer)(X), getattr(prompt, answer)(X), 1e-7)
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a POSIX timer")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("kind", [kf.EdRVFLRegressor, kf.EdRVFLClassifier])
 def test_an_interrupted_call_can_be_resumed_where_it_stopped(kind):
     X, y = class_data(200_000, 3)
@@ -185,11 +185,7 @@ def test_an_interrupted_call_can_be_resumed_where_it_stopped(kind):
     model = kind(n_nodes=100, n_layers=1, k="auto", random_state=0)
     model.set_params(**{} if is_classifier(model) else {"robust": True})
     model.prequential(X[:2], y[:2], delay=9)
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
-    with pytest.raises(KeyboardInterrupt):
-        model.prequential(X[2:], y[2:], delay=9)
-    signal.signal(signal.SIGVTALRM, previous)
+    interrupt(lambda: model.prequential(X[2:], y[2:], delay=9), 0.2)
     taken = model.n_samples_seen_ + model.n_pending_
     assert 99 not in getattr(model, "classes_", [])
     expected = clone(model).prequential(X[: taken + 30], y[: taken + 30], delay=9)[taken:]

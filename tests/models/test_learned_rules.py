@@ -1,16 +1,13 @@
 """Learned nodes keep the rules of every estimator: cuts, saving, merging and refusals."""
 
 import copy
-import os
 import pickle
-import signal
 import sys
-import threading
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, exported, snapshot
+from helpers import assert_close, exported, interrupt, snapshot
 from sklearn.base import clone, is_classifier
 
 import kforward as kf
@@ -338,13 +335,5 @@ def test_ctrl_c_while_nodes_are_learned_leaves_the_model_as_it_was():
     model = kf.EdRVFLRegressor(1.0, **SMALL | {"n_warmup": 50_000, "n_nodes": 4096}, k=0)
     X, y = rows_for(model, 400_000)  # Their trees would take seconds.
     before = snapshot(model.partial_fit(X[:50], y[:50]))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            model.partial_fit(X[50:], y[50:])
-    finally:
-        timer.join()
-        signal.signal(signal.SIGINT, previous)
+    interrupt(lambda: model.partial_fit(X[50:], y[50:]), 0.3)
     assert snapshot(model) == before

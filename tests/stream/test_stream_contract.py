@@ -257,7 +257,7 @@ def test_a_saved_cell_that_its_field_cannot_hold_is_refused(name, column, value)
         core.copy().load_state(saved)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="It has no interval timer.")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_ctrl_c_is_heard_in_a_few_wide_rows(method):
     X = np.random.default_rng(0).normal(size=(200, 1500))

@@ -3,6 +3,8 @@
 import os
 import pickle
 import signal
+import sys
+import threading
 import time
 
 import data_sets
@@ -96,14 +98,34 @@ def rounded_features(model, X):
     return 1e30 / 2 * probe.fit(X, np.eye(len(X)), np.full(len(X), 2.0)).coef_
 
 
-def assert_hears_ctrl_c(work):
-    old = signal.signal(signal.SIGALRM, signal.default_int_handler)
+def interrupt(work, seconds=0.5):
+    """Calls work() until another thread sends Ctrl-C, which it can only do without the GIL.
+
+    Python drops a KeyboardInterrupt that lands in a finalizer, so that one is sent again.
+    """
+    timers, report = [], sys.unraisablehook
+
+    def send(delay):
+        timers.append(threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)))
+        timers[-1].start()
+
+    def on_dropped(dropped):
+        send(0.01) if dropped.exc_type is KeyboardInterrupt else report(dropped)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.unraisablehook = on_dropped
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.4)
-        start = time.process_time()
+        send(seconds)
         with pytest.raises(KeyboardInterrupt):
             work()
-        assert time.process_time() - start < 1.5
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
+        timers[-1].cancel()
+        timers[-1].join()
+        sys.unraisablehook = report
+        signal.signal(signal.SIGINT, previous)
+
+
+def assert_hears_ctrl_c(work):
+    start = time.process_time()
+    interrupt(work, 0.4)
+    assert time.process_time() - start < 1.5
