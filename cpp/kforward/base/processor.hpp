@@ -18,12 +18,12 @@ namespace kforward {
 
 // Not __builtin_cpu_supports, which finds no AVX in a Windows module that Zig has linked.
 // Returns EAX, EBX, ECX and EDX, or zeros on another kind of processor.
-inline std::array<unsigned, 4> processor_leaf([[maybe_unused]] unsigned leaf) {
+inline std::array<unsigned, 4> processor_leaf([[maybe_unused]] unsigned leaf, [[maybe_unused]] unsigned part = 0) {
   std::array<unsigned, 4> words{};
 #if defined(__x86_64__)
-  __cpuid_count(leaf, 0, words[0], words[1], words[2], words[3]);
+  __cpuid_count(leaf, part, words[0], words[1], words[2], words[3]);
 #elif defined(_M_X64)
-  __cpuidex(reinterpret_cast<int*>(words.data()), static_cast<int>(leaf), 0);
+  __cpuidex(reinterpret_cast<int*>(words.data()), static_cast<int>(leaf), static_cast<int>(part));
 #endif
   return words;
 }
@@ -46,6 +46,9 @@ inline unsigned saved_registers() {
 }
 
 inline bool has_vnni() { return (processor_leaf(7)[2] >> 11 & 1) != 0; }  // Given AVX-512.
+inline bool has_avx_vnni() {  // Given AVX2.
+  return processor_leaf(7)[0] >= 1 && (processor_leaf(7, 1)[0] >> 4 & 1) != 0;
+}
 
 // What the processor and the operating system both support, best first.
 inline std::vector<std::string> instruction_sets() {

@@ -41,30 +41,19 @@ void LinearPredictor::fold_scale() {
 void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, MatrixMap out,
                               Scratch& scratch, Team& team) const {
   const Index count = scale_->steps.size(), m = out.cols(), n = out.rows();
-  if (rounded_) {
-    const LeftBytes left(nodes, byte_kernels().front());
-    const Index height = round_up(n, kTileRows);
-    for (Index first = 0; first < m; first += kTileColumns) {
-      Words sums = Words::Zero(height * kTileColumns);
-      left.add_product(0, height, rounded_->packed, first / kTileColumns, sums.data());
-      for (Index i = 0; i < n; ++i) {
-        for (Index t = first; t < std::min(m, first + kTileColumns); ++t) {
-          const auto sum = static_cast<std::int32_t>(sums[i * kTileColumns + t - first]);
-          out(i, t) = byte_offsets_(0, t) + rounded_->units[t] * sum;
-        }
-      }
-    }
-    return;
-  }
-  const kernels::LinearMap direct{centre_.data() + count,
-                                  kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
-                                  byte_offsets_.data()};
-  for (Index i = 0; inputs.cols() == 0 && i < n; ++i) std::copy_n(direct.baseline, m, &out(i, 0));
-  if (inputs.cols() > 0)
+  for (Index i = 0; inputs.cols() == 0 && i < n; ++i) std::copy_n(byte_offsets_.data(), m, &out(i, 0));
+  if (inputs.cols() > 0) {
+    const kernels::LinearMap direct{centre_.data() + count,
+                                    kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
+                                    byte_offsets_.data()};
     kernels::apply_linear(direct, kernels::block_of(inputs), kernels::block_of(out));
+  }
   if (scale_->has_leaves()) {
     kernels::add_leaf_rows(kernels::block_of(nodes),
                            kernels::block_of(theta_).middle_rows(0, count), kernels::block_of(out));
+  } else if (byte_weights_.size() == 0 ||
+             (n >= 32 && count > 2048 && count <= kDeepestProduct && byte_kernels().front().group == 4)) {
+    add_rounded(nodes, out, team);
   } else if (m <= kMostFusedTargets || n <= 4) {
     kernels::add_byte_dots(kernels::block_of(nodes), kernels::block_of(byte_weights_),
                            kernels::block_of(out));
@@ -74,6 +63,30 @@ void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, Matr
     for (Index i = 0; i < n; ++i)
       kernels::add_bytes(kernels::block_of(nodes).row(i), count, 1, &widened(i, 0));
     add_product(out, widened, byte_weights_, Form::kTransposeRight, 1.0, team);
+  }
+}
+
+void LinearPredictor::add_rounded(const BytesIn& nodes, MatrixMap out, Team& team) const {
+  const ByteKernel& kernel = byte_kernels().front();
+  if (!rounded_) {
+    constexpr Index kDigits = 5;  // They keep nine decimal ones.
+    const Digits made(byte_weights_, kDigits);
+    rounded_ = std::make_shared<const Rounded>(
+        Rounded{{}, made.units, LeftBytes(made.bytes, kernel).transposed(), kDigits});
+  }
+  const LeftBytes left(nodes, kernel);
+  const Index height = round_up(out.rows(), kTileRows), digits = rounded_->digits;
+  const Index width = round_up(out.cols() * digits, kTileColumns);
+  Words products(out.rows() * width);
+  team.run(width / kTileColumns, kByteFlops * static_cast<double>(nodes.size() * width), [&](Index strip) {
+    Words sums = Words::Zero(height * kTileColumns);
+    left.add_product(0, height, rounded_->packed, strip, sums.data());
+    for (Index i = 0; i < out.rows(); ++i)
+      std::copy_n(&sums[i * kTileColumns], kTileColumns, &products[i * width + strip * kTileColumns]);
+  });
+  for (Index i = 0; i < out.rows(); ++i) {
+    for (Index t = 0; t < out.cols(); ++t)
+      out(i, t) += rounded_->units[t] * Digits::joined(&products[i * width + t * digits], 1, digits);
   }
 }
 
@@ -99,11 +112,12 @@ void LinearPredictor::archive_compact(const Archive& archive) {
   std::vector<std::int8_t> bytes(static_cast<std::size_t>(nodes * m));
   RowVector units(m);
   byte_offsets_.conservativeResize(1, m);
-  if (rounded_) {
-    bytes = rounded_->bytes;
+  const bool has_weights = byte_weights_.size() > 0;
+  if (!archive.loading() && !has_weights) {
+    bytes = rounded_->exported;
     units = rounded_->units;
   }
-  for (Index t = 0; !archive.loading() && !rounded_ && t < m; ++t) {
+  for (Index t = 0; !archive.loading() && has_weights && t < m; ++t) {
     units[t] = std::max(kernels::largest_size(&byte_weights_(t, 0), nodes), 1e-300) / kLargestByte;
     for (Index j = 0; j < nodes; ++j) {
       const double whole = std::round(byte_weights_(t, j) / units[t]);
@@ -117,7 +131,7 @@ void LinearPredictor::archive_compact(const Archive& archive) {
   archive.field("offsets", byte_offsets_);
   if (!archive.loading()) return;
   RightBytes packed(ByteMatrix::Map(bytes.data(), nodes, m), byte_kernels().front());
-  rounded_ = std::make_shared<const Rounded>(Rounded{std::move(bytes), units, std::move(packed)});
+  rounded_ = std::make_shared<const Rounded>(Rounded{std::move(bytes), units, std::move(packed), 1});
 }
 
 Index LinearPredictor::block_rows(const Rows& rows) const {

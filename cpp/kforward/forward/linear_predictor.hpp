@@ -28,6 +28,7 @@ class LinearPredictor {
 
  private:
   void fold_scale();
+  void add_rounded(const BytesIn& nodes, MatrixMap out, Team& team) const;
   void archive_compact(const Archive& archive);
   bool goes_by_entries(const Rows& rows) const {
     return rows.sparse() && 4 * columns_.full_count() < theta_.rows();
@@ -39,13 +40,15 @@ class LinearPredictor {
   std::shared_ptr<const ByteScale> scale_;
   // The prediction is offsets + bytes·weightsᵀ + the part of the inputs.
   Matrix byte_weights_, byte_offsets_;
-  // Or the weights are bytes, with a unit for each target.
+  // The same weights as `digits` bytes each, with a unit for each target. A wide model makes them
+  // when it first predicts many rows. An exported one has nothing else.
   struct Rounded {
-    std::vector<std::int8_t> bytes;
+    std::vector<std::int8_t> exported;
     RowVector units;
     RightBytes packed;
+    Index digits;
   };
-  std::shared_ptr<const Rounded> rounded_;
+  mutable std::shared_ptr<const Rounded> rounded_;
 };
 
 }  // namespace kforward

@@ -113,13 +113,6 @@ void find_excess(const Word* left, Index steps, Index rows, Word* excess) {
   }
 }
 
-void subtract_excess(const Word* excess, Index rows, Word* sums) {
-  for (Index row = 0; row < rows; ++row, sums += kTileColumns) {
-    const Word own = excess[row];
-    for (int j = 0; j < kTileColumns; ++j) sums[j] -= own;
-  }
-}
-
 void add_product(BlockOut out, BlockIn a, ByteBlock b, double scale) {
   constexpr Index kDepth = 128;  // So much of a strip stays in the L1 cache.
   alignas(64) double widened[kDepth * kTileColumns];

@@ -27,7 +27,7 @@ namespace kforward::kernels {
 namespace {
 
 // The sum of two products of bytes fits 16 bits, in which compilers vectorise this well.
-void add_tile_portably(const Word* left, const Word* right, Index steps, Word* tile) {
+void add_tile_portably(const Word* left, const Word* right, Index steps, const Word*, Word* tile) {
   for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
     std::int16_t low[kTileColumns], high[kTileColumns];
     for (int j = 0; j < kTileColumns; ++j) {
@@ -49,33 +49,59 @@ void add_tile_portably(const Word* left, const Word* right, Index steps, Word* t
 
 #ifdef __AVX2__
 
+int start_of(const Word* excess, int row) { return excess ? static_cast<int>(0 - excess[row]) : 0; }
+
+void prefetch_tile(const Word* tile) {
+  for (int at = 0; at < kTileRows * kTileColumns; at += 16)
+    _mm_prefetch(reinterpret_cast<const char*>(tile + at), _MM_HINT_T0);
+}
+
+struct Avx2Products {
+  static __m256i add(__m256i sums, __m256i right, __m256i left) {
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(left, right));
+  }
+};
+
+// Intel's processors for laptops and desktops have had VNNI without AVX-512 since 2021. These are
+// its instructions, in assembly, since no other code of this build may use them.
+#if (defined(__clang__) && __clang_major__ >= 15) || __GNUC__ >= 12
+#define KFORWARD_AVX_VNNI
+template <int kGroup>
+struct AvxVnniProducts {
+  static __m256i add(__m256i sums, __m256i right, __m256i left) {
+    if (kGroup == 4) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(right), "x"(left));
+    if (kGroup == 2) __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(right), "x"(left));
+    return sums;
+  }
+};
+#endif
+
+template <class Products>
 struct Avx2Row {
-  explicit Avx2Row(Word* at)
-      : place(reinterpret_cast<__m256i*>(at)),
-        first(_mm256_loadu_si256(place)),
-        second(_mm256_loadu_si256(place + 1)) {}
+  Avx2Row(const Word* excess, int row)
+      : first(_mm256_set1_epi32(start_of(excess, row))), second(first) {}
 
   void add(Word word, __m256i right_first, __m256i right_second) {
     const __m256i left = _mm256_set1_epi32(static_cast<int>(word));
-    first = _mm256_add_epi32(first, _mm256_madd_epi16(left, right_first));
-    second = _mm256_add_epi32(second, _mm256_madd_epi16(left, right_second));
+    first = Products::add(first, right_first, left);
+    second = Products::add(second, right_second, left);
   }
-  void store() const {
-    _mm256_storeu_si256(place, first);
-    _mm256_storeu_si256(place + 1, second);
+  void add_to(Word* at) const {
+    __m256i* const place = reinterpret_cast<__m256i*>(at);
+    _mm256_storeu_si256(place, _mm256_add_epi32(first, _mm256_loadu_si256(place)));
+    _mm256_storeu_si256(place + 1, _mm256_add_epi32(second, _mm256_loadu_si256(place + 1)));
   }
 
-  __m256i* place;
   __m256i first, second;
 };
 
 // A quarter of the tile at a time, which is what 16 registers hold.
-void add_tile_avx2(const Word* left, const Word* right, Index steps, Word* tile) {
+template <class Products>
+void add_tile_avx2(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile) {
+  prefetch_tile(tile);
   for (int column = 0; column < kTileColumns; column += 16) {
     for (int row = 0; row < kTileRows; row += 4) {
-      Word* corner = tile + row * kTileColumns + column;
-      Avx2Row r0(corner), r1(corner + kTileColumns), r2(corner + 2 * kTileColumns),
-          r3(corner + 3 * kTileColumns);
+      Avx2Row<Products> r0(excess, row), r1(excess, row + 1), r2(excess, row + 2), r3(excess, row + 3);
       const Word *a = left + row, *b = right + column;
       for (Index step = 0; step < steps; ++step, a += kTileRows, b += kTileColumns) {
         const __m256i first = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b));
@@ -85,7 +111,11 @@ void add_tile_avx2(const Word* left, const Word* right, Index steps, Word* tile)
         r2.add(a[2], first, second);
         r3.add(a[3], first, second);
       }
-      r0.store(), r1.store(), r2.store(), r3.store();
+      Word* corner = tile + row * kTileColumns + column;
+      r0.add_to(corner);
+      r1.add_to(corner + kTileColumns);
+      r2.add_to(corner + 2 * kTileColumns);
+      r3.add_to(corner + 3 * kTileColumns);
     }
   }
 }
@@ -100,14 +130,19 @@ void add_tile_avx2(const Word* left, const Word* right, Index steps, Word* tile)
 #define KFORWARD_VNNI
 #endif
 
+template <int kGroup>
 struct VnniRow {
-  KFORWARD_VNNI static __m512i add_products(__m512i sums, __m512i raised, __m512i left) {
+  VnniRow(const Word* excess, int row)
+      : first(_mm512_set1_epi32(start_of(excess, row))), second(first) {}
+
+  KFORWARD_VNNI static __m512i add_products(__m512i sums, __m512i right, __m512i left) {
 #if defined(__GNUC__) && !defined(__clang__)
     // With the intrinsic, GCC copies every sum to another register and back at each step.
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(raised), "v"(left));
+    if (kGroup == 4) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(right), "v"(left));
+    if (kGroup == 2) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(right), "v"(left));
     return sums;
 #else
-    return _mm512_dpbusd_epi32(sums, raised, left);
+    return kGroup == 4 ? _mm512_dpbusd_epi32(sums, right, left) : _mm512_dpwssd_epi32(sums, right, left);
 #endif
   }
   KFORWARD_VNNI void add(Word word, __m512i right_first, __m512i right_second) {
@@ -120,16 +155,15 @@ struct VnniRow {
     _mm512_storeu_si512(at + 16, _mm512_add_epi32(second, _mm512_loadu_si512(at + 16)));
   }
 
-  __m512i first = _mm512_setzero_si512();
-  __m512i second = _mm512_setzero_si512();
+  __m512i first, second;
 };
 
-KFORWARD_VNNI void add_tile_vnni(const Word* left, const Word* right, Index steps, Word* tile) {
-  for (int at = 0; at < kTileRows * kTileColumns; at += 16) {
-    _mm_prefetch(reinterpret_cast<const char*>(tile + at), _MM_HINT_T0);
-  }
-  VnniRow r0, r1, r2, r3, r4, r5, r6, r7;
+template <int kGroup>
+KFORWARD_VNNI void add_tile_vnni(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile) {
+  prefetch_tile(tile);
+  VnniRow<kGroup> r0(excess, 0), r1(excess, 1), r2(excess, 2), r3(excess, 3), r4(excess, 4), r5(excess, 5), r6(excess, 6), r7(excess, 7);
   for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+    _mm_prefetch(reinterpret_cast<const char*>(left + 16 * kTileRows), _MM_HINT_T0);
     const __m512i first = _mm512_loadu_si512(right), second = _mm512_loadu_si512(right + 16);
     r0.add(left[0], first, second);
     r1.add(left[1], first, second);
@@ -181,7 +215,7 @@ struct SdotRow {
 };
 
 // Eight columns at a time, whose sums take 16 of the 32 registers.
-KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index steps, Word* tile) {
+KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index steps, const Word*, Word* tile) {
   for (int column = 0; column < kTileColumns; column += 8) {
     SdotRow r0, r1, r2, r3, r4, r5, r6, r7;
     const Word *a = left, *b = right + column;
@@ -214,10 +248,17 @@ KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index step
 std::vector<ByteKernel> usable_kernels() {
   std::vector<ByteKernel> kernels;
 #ifdef __AVX512F__
-  if (has_vnni()) kernels.push_back({"vnni", 4, true, add_tile_vnni});
+  if (has_vnni()) kernels.push_back({"vnni", 4, true, add_tile_vnni<4>, add_tile_vnni<2>});
 #endif
 #ifdef __AVX2__
-  kernels.push_back({"avx2", 2, false, add_tile_avx2});
+  kernels.push_back({"avx2", 2, false, add_tile_avx2<Avx2Products>, add_tile_avx2<Avx2Products>});
+#endif
+#ifdef KFORWARD_AVX_VNNI
+  // Where AVX-512 could run, this build is asked for only to stand in for older processors.
+  if (has_avx_vnni()) {
+    kernels.insert(has_vnni() ? kernels.end() : kernels.begin(),
+                   {"avx_vnni", 4, true, add_tile_avx2<AvxVnniProducts<4>>, add_tile_avx2<AvxVnniProducts<2>>});
+  }
 #endif
 #ifdef KFORWARD_SDOT
   if (has_sdot()) kernels.push_back({"sdot", 4, false, add_tile_sdot});

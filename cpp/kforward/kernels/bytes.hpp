@@ -21,6 +21,9 @@ constexpr int kTileColumns = 32;
 using ByteBlock = Block<const std::int8_t>;
 
 struct ByteKernel {
+  // tile += leftᵀ·right, for a row-major tile. A raised kernel also takes any `excess` off each row.
+  using Tile = void (*)(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile);
+
   Index steps_for(Index depth) const { return (depth + group - 1) / group; }
 
   // A right operand is depth × width, in strips of kTileColumns. A left one is height × depth, in
@@ -35,19 +38,19 @@ struct ByteKernel {
   const char* name;
   int group;
   // Whether the right operand's entries are raised by 128, for an instruction that multiplies
-  // signed bytes by unsigned ones. The caller takes the excess off.
+  // signed bytes by unsigned ones.
   bool raised;
-  // tile += leftᵀ·right, for a row-major tile.
-  void (*add_tile)(const Word* left, const Word* right, Index steps, Word* tile);
+  Tile add_tile;
+  // The same for words of any two 16-bit numbers, if that is faster than single precision.
+  Tile add_shorts = nullptr;
 };
 
 // Those of this build that the processor can run, the fastest first.
 const std::vector<ByteKernel>& byte_kernels();
 
 // For each row of a left operand, what a raised right operand adds to its products: 128 times its
-// sum. The second takes that off the rows of a strip of products.
+// sum.
 void find_excess(const Word* left, Index steps, Index rows, Word* excess);
-void subtract_excess(const Word* excess, Index rows, Word* sums);
 
 // out += scale·a·b. Widening all of b at once would take longer than the product.
 void add_product(BlockOut out, BlockIn a, ByteBlock b, double scale);

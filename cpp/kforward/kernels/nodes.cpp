@@ -37,6 +37,19 @@ void split_into_bytes(const double* values, Index count, double factor, std::int
   }
 }
 
+void split_into_digits(const double* values, double unit, Block<std::int8_t> digits) {
+  constexpr Index kAtOnce = 256;
+  double rests[kAtOnce];
+  for (Index first = 0; first < digits.cols; first += kAtOnce) {
+    const Index count = std::min(kAtOnce, digits.cols - first);
+    for (Index j = 0; j < count; ++j) rests[j] = values[first + j] / unit;
+    for (Index d = 0; d < digits.rows; ++d) {
+      std::int8_t* __restrict const to = digits.row(d) + first;
+      for (Index j = 0; j < count; ++j) rests[j] = 128 * (rests[j] - (to[j] = nearest_byte(rests[j])));
+    }
+  }
+}
+
 void look_up(const NodeStrip& strip, const NodeStrip::Sums& sums, const float* units,
              Block<std::int8_t> nodes) {
   using Floats = Eigen::Array<float, kTileColumns, 1>;
@@ -59,8 +72,12 @@ void look_up(const NodeStrip& strip, const NodeStrip::Sums& sums, const float* u
     for (int j = 0; j < kTileColumns; ++j) places[i][j] = (places[i][j] & kLast) + starts[j];
   }
   for (Index i = 0; i < nodes.rows; ++i) {
-    std::int8_t* to = nodes.row(i);
-    for (int j = 0; j < kTileColumns; ++j) to[j] = tables[places[i][j]];
+    std::int8_t found[kTileColumns];  // One store, since the row may not be in the cache.
+#ifdef __GNUC__
+#pragma GCC unroll 32
+#endif
+    for (int j = 0; j < kTileColumns; ++j) found[j] = tables[places[i][j]];
+    std::copy_n(found, kTileColumns, nodes.row(i));
   }
 }
 

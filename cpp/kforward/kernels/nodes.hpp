@@ -36,6 +36,9 @@ struct NodeStrip {
 void look_up(const NodeStrip& strip, const NodeStrip::Sums& sums, const float* units,
              Block<std::int8_t> nodes);
 
+// values/unit = Σ digits(d, ·)/128ᵈ, which is at most 127 in size.
+void split_into_digits(const double* values, double unit, Block<std::int8_t> digits);
+
 // Adds each column's sum, and its sum of squares, `sign` times. There are fewer than 2¹⁷ rows.
 void add_column_sums(ByteBlock bytes, double sign, double* sums, double* squares);
 // to += factor·bytes

@@ -212,6 +212,7 @@ class Workspace {
       : heap_(size > kSmall ? new Line[static_cast<std::size_t>(size / kInLine + 1)] : nullptr) {}
 
   Scalar* data() { return heap_ ? reinterpret_cast<Scalar*>(heap_.get()) : stack_; }
+  const Scalar* data() const { return const_cast<Workspace*>(this)->data(); }
 
  private:
   static constexpr Index kSmall = 2048;

@@ -73,12 +73,12 @@ void LeftBytes::add_product(Index first, Index last, const RightBytes& right, In
                             Word* sums) const {
   for (Index step = 0; step < steps_; step += kStepsAtOnce) {
     for (Index row = first; row < last; row += kTileRows) {
+      const bool corrects = step == 0 && excess_.size() > 0;
       kernel_->add_tile(words_.data() + row * steps_ + step * kTileRows,
                         right.strip(strip) + step * kTileColumns,
-                        std::min(kStepsAtOnce, steps_ - step), sums + (row - first) * kTileColumns);
+                        std::min(kStepsAtOnce, steps_ - step), corrects ? &excess_[row] : nullptr, sums + (row - first) * kTileColumns);
     }
   }
-  if (excess_.size() > 0) kernels::subtract_excess(excess_.data() + first, last - first, sums);
 }
 
 RightBytes LeftBytes::transposed() const {
@@ -88,23 +88,22 @@ RightBytes LeftBytes::transposed() const {
   return right;
 }
 
-Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team) {
-  constexpr Index kDigits = 3, kColumns = 8 * kTileColumns;  // The digits are of base 128.
-  require(rows.rows() <= kDeepestProduct, "The product is too deep.");
-  ByteMatrix digits(kDigits * left.rows(), left.cols());
-  Vector units(left.rows());
-  for (Index i = 0; i < left.rows(); ++i) {
-    units[i] = std::max(kernels::largest_size(&left(i, 0), left.cols()), 1e-300) / kLargestByte;
-    for (Index k = 0; k < left.cols(); ++k) {
-      double rest = left(i, k) / units[i];
-      for (Index d = 0; d < kDigits; ++d)
-        rest = 128 * (rest - (digits(kDigits * i + d, k) = kernels::nearest_byte(rest)));
-    }
+Digits::Digits(const Matrix& rows, Index count)
+    : bytes(count * rows.rows(), rows.cols()), units(rows.rows()) {
+  for (Index i = 0; i < rows.rows(); ++i) {
+    units[i] = std::max(kernels::largest_size(&rows(i, 0), rows.cols()), 1e-300) / kLargestByte;
+    kernels::split_into_digits(&rows(i, 0), units[i], kernels::block_of(bytes).middle_rows(count * i, count));
   }
-  const LeftBytes packed(digits, byte_kernels().front());
-  const Index height = round_up(digits.rows(), kTileRows);
+}
+
+Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team) {
+  constexpr Index kDigits = 3, kColumns = 8 * kTileColumns;
+  require(rows.rows() <= kDeepestProduct, "The product is too deep.");
+  const Digits digits(left, kDigits);
+  const LeftBytes packed(digits.bytes, byte_kernels().front());
+  const Index height = round_up(digits.bytes.rows(), kTileRows);
   Matrix out = large<Matrix>(left.rows(), rows.cols());
-  const double flops = kByteFlops * static_cast<double>(digits.size() * rows.cols());
+  const double flops = kByteFlops * static_cast<double>(digits.bytes.size() * rows.cols());
   team.run((rows.cols() + kColumns - 1) / kColumns, flops, [&](Index task) {
     const Index first = task * kColumns, end = std::min(rows.cols(), first + kColumns);
     const RightBytes right(rows.middleCols(first, end - first), byte_kernels().front());
@@ -113,10 +112,7 @@ Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team) {
       packed.add_product(0, height, right, (column - first) / kTileColumns, sums.data());
       for (Index i = 0; i < left.rows(); ++i) {
         for (Index j = 0; j < std::min<Index>(kTileColumns, end - column); ++j) {
-          double sum = 0;
-          for (Index d = kDigits - 1; d >= 0; --d)
-            sum = sum / 128 + static_cast<std::int32_t>(sums[(kDigits * i + d) * kTileColumns + j]);
-          out(i, column + j) = units[i] * sum;
+          out(i, column + j) = digits.units[i] * Digits::joined(&sums[kDigits * i * kTileColumns + j], kTileColumns, kDigits);
         }
       }
     }

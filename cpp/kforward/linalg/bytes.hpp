@@ -66,6 +66,21 @@ class LeftBytes {
   Words excess_;  // For each row, what a raised right operand adds to its products.
 };
 
+// Each row of a matrix as `count` rows of bytes, which are its digits of base 128 in some unit.
+struct Digits {
+  Digits(const Matrix& rows, Index count);
+
+  // The value of the products with a row's digits, which lie `stride` apart.
+  static double joined(const Word* products, Index stride, Index count) {
+    double sum = 0;
+    while (count-- > 0) sum = sum / 128 + static_cast<std::int32_t>(products[count * stride]);
+    return sum;
+  }
+
+  ByteMatrix bytes;
+  RowVector units;
+};
+
 // left·rows, several times as fast, with each row of `left` rounded to 21 bits of its largest.
 Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team);
 

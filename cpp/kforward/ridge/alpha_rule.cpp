@@ -286,10 +286,7 @@ class ScatterRule final : public AlphaRule {
   std::optional<double> choose_by_scatter(const Scatter& scatter) const override {
     const auto [squares, freedom] = scatter;
     if (!(freedom > 0 && squares > 1e-6 * freedom)) return std::nullopt;
-    // Held-out accuracy is flat within a factor of four of this. Many rows can bear a smaller
-    // share.
-    const double share = std::clamp(20 / std::sqrt(freedom), 0.0625, 0.5);
-    return std::exp2(std::round(std::log2(share * squares / freedom)));
+    return std::exp2(std::round(std::log2(scatter.suitable_alpha())));
   }
 };
 
@@ -320,6 +317,11 @@ std::shared_ptr<const AlphaRule> AlphaRule::make(const AlphaSettings& given,
 std::optional<double> AlphaRule::choose(const Ridge& ridge, const Vector&, bool, Team& team) const {
   const std::optional<double> alpha = choose_by_scatter(Scatter::of(ridge, team));
   return alpha ? std::optional(*alpha * ridge.unit_weight()) : std::nullopt;
+}
+
+// Held-out accuracy is flat within a factor of four of this. Many rows can bear a smaller share.
+double Scatter::suitable_alpha() const {
+  return std::clamp(20 / std::sqrt(freedom), 0.0625, 0.5) * squares / freedom;
 }
 
 Scatter Scatter::of(const Ridge& ridge, Team& team) {

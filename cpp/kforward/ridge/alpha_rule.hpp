@@ -30,6 +30,7 @@ namespace kforward {
 
 // Σ w·‖x − x̄‖² in observations, and its degrees of freedom.
 struct Scatter {
+  double suitable_alpha() const;  // For embeddings.
   static Scatter of(const Ridge& ridge, Team& team);
 
   double squares;

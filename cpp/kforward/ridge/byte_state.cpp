@@ -134,19 +134,21 @@ Ridge ByteState::solve(const ByteSums& sums, double alpha, const Context& contex
   settings.alpha = alpha;
   if (sums.count() == 0) return context.base;
   std::optional<Ridge> ridge;
-  if (precision_for(sums, alpha) == Precision::kSingle)
-    ridge = sums.solved(settings, Precision::kSingle, context.team);
+  if (const Precision precision = precision_for(sums, alpha); precision != Precision::kDouble)
+    ridge = sums.solved(settings, precision, context.team);
   if (!ridge) ridge = sums.solved(settings, Precision::kDouble, context.team);
   if (!ridge) throw_indefinite_sums();
   ridge->merge(context.base, context.team);
   return std::move(*ridge);
 }
 
-// A factorisation's longest products may then be in single precision.
+// Of a factorisation's longest products. The larger λ is, the less their errors grow in the
+// solution. Shorts leave four digits down to half of the λ that "auto" aims at.
 Precision ByteState::precision_for(const ByteSums& sums, double alpha) const {
   const auto nodes = static_cast<double>(sums.nodes());
-  return wide_ && nodes > 2048 && alpha * nodes > 1e-3 * sums.scatter() ? Precision::kSingle
-                                                                        : Precision::kDouble;
+  if (!(wide_ && nodes > 2048 && alpha * nodes > 1e-3 * sums.scatter())) return Precision::kDouble;
+  const double aim = Scatter{sums.scatter(), sums.count() - 1}.suitable_alpha();
+  return alpha > aim / 2 ? Precision::kShort : Precision::kSingle;
 }
 
 Ridge ByteState::solve_held_rows(const Context& context) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kforward/base/pages.hpp"
 #include "kforward/kernels/nodes.hpp"
 #include "kforward/linalg/matrices.hpp"
 
@@ -56,6 +57,13 @@ ByteBatch ByteBatch::part(Index first, Index count) const {
 
 void ByteBatch::append_nodes_to(std::vector<std::int8_t>& bytes) const {
   const kernels::ByteBlock own = block_of(nodes);
+  if (const auto size = bytes.size() + static_cast<std::size_t>(nodes.size()); size > bytes.capacity()) {
+    std::vector<std::int8_t> larger;
+    larger.reserve(std::max(size, 2 * bytes.size()));
+    ask_for_huge_pages(larger.data(), larger.capacity());
+    larger.assign(bytes.begin(), bytes.end());
+    bytes = std::move(larger);
+  }
   for (Index i = 0; i < own.rows; ++i) bytes.insert(bytes.end(), own.row(i), own.row(i) + own.cols);
 }
 
