@@ -46,3 +46,15 @@ def test_past_the_overflow_of_32_bits(core, kernel):
     assert expected.max() > 2**32
     assert expected.min() < -(2**32)
     check(core, kernel, values[:1000], values[:140_000])
+
+
+@pytest.mark.parametrize(("core", "kernel"), KERNELS)
+@pytest.mark.parametrize("rows", [64, 77, 1100])
+@pytest.mark.parametrize("spread", [3, 8, 40])
+def test_wide_rows_of_squares_whose_pairs_never_sometimes_or_often_wrap(core, kernel, rows, spread):
+    values = spread * np.random.default_rng(0).standard_normal((rows, 1030)) ** 2
+    values = np.minimum(values, 254).round() - 127
+    if spread == 8:  # Both sums of one pair wrap, in the last column too.
+        values[:8] = -127
+        values[np.ix_([1, 5], [3, 1029])] = [[100, 20], [-10, 126]]
+    check(core, kernel, values, values[:3])

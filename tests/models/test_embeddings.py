@@ -50,10 +50,10 @@ def test_held_rows_and_sums_equal_a_direct_solve(rows):
 
 
 @pytest.mark.full_size
-@pytest.mark.parametrize("rows", [850, 1400])
-def test_a_wide_factor_in_single_precision_keeps_four_digits(rows):
+@pytest.mark.parametrize(("rows", "alpha"), [(850, "auto"), (1400, "auto"), (1400, 8.0)])
+def test_a_wide_factor_in_low_precision_keeps_four_digits(rows, alpha):
     X, y = embeddings(rows + 20)
-    model = kf.EmbeddingClassifier(2080, random_state=0, decoder="largest", rebalance=False)
+    model = kf.EmbeddingClassifier(2080, alpha, 0, decoder="largest", rebalance=False)
     scores = model.fit(X[:rows], y[:rows]).decision_function(X[rows:])
     assert_close(scores, expected_scores(model, X[:rows], y[:rows], X[rows:])[1], 1e-4)
     asked_first = clone(model).fit(X[:rows], y[:rows])
@@ -74,6 +74,13 @@ def test_a_wide_solution_follows_rows_and_edits_to_four_digits(rows):
     expected = clone(model).fit(X, np.where(y == 1, 2, y))
     assert_close(model.decision_function(-X), expected.decision_function(-X), 1e-4)
     assert_close(*(each._describe("familiarities")[0] for each in (model, expected)), 1e-4)
+
+
+def test_a_wide_model_scores_many_rows_as_it_does_a_few():
+    X, y = embeddings(100)
+    model = kf.EmbeddingClassifier(2080, random_state=0).fit(X[:50], y[:50])
+    few = [model.decision_function(part) for part in np.split(X[50:], 10)]
+    assert_close(model.decision_function(X[50:]), np.vstack(few), 1e-8)
 
 
 def test_few_rows_cost_little_and_many_are_not_kept(tmp_path):

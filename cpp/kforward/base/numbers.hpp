@@ -7,8 +7,8 @@ namespace kforward {
 
 using Index = std::ptrdiff_t;
 
-// Of the large products. The state is double in any case. Only a factorisation takes kShort, which is
-// 16-bit integers.
+// Of the large products. The state is double in any case. Only a factorisation takes kShort, which
+// is 16-bit integers.
 enum class Precision { kDouble, kSingle, kShort };
 
 // The state holds sums of weighted squares, which these limits keep finite.

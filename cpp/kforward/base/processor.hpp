@@ -18,7 +18,8 @@ namespace kforward {
 
 // Not __builtin_cpu_supports, which finds no AVX in a Windows module that Zig has linked.
 // Returns EAX, EBX, ECX and EDX, or zeros on another kind of processor.
-inline std::array<unsigned, 4> processor_leaf([[maybe_unused]] unsigned leaf, [[maybe_unused]] unsigned part = 0) {
+inline std::array<unsigned, 4> processor_leaf([[maybe_unused]] unsigned leaf,
+                                              [[maybe_unused]] unsigned part = 0) {
   std::array<unsigned, 4> words{};
 #if defined(__x86_64__)
   __cpuid_count(leaf, part, words[0], words[1], words[2], words[3]);
@@ -46,8 +47,14 @@ inline unsigned saved_registers() {
 }
 
 inline bool has_vnni() { return (processor_leaf(7)[2] >> 11 & 1) != 0; }  // Given AVX-512.
-inline bool has_avx_vnni() {  // Given AVX2.
+inline bool has_avx_vnni() {                                              // Given AVX2.
   return processor_leaf(7)[0] >= 1 && (processor_leaf(7, 1)[0] >> 4 & 1) != 0;
+}
+
+// AMD's Zen 5 and later have two adders of 512 bits beside their two multipliers.
+inline bool adds_beside_products() {
+  constexpr unsigned kAuth = 0x68747541;  // Of "AuthenticAMD".
+  return processor_leaf(0)[1] == kAuth && (processor_leaf(1)[0] >> 20 & 0xff) + 15 >= 26;
 }
 
 // What the processor and the operating system both support, best first.

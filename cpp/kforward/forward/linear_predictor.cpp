@@ -41,18 +41,19 @@ void LinearPredictor::fold_scale() {
 void LinearPredictor::predict(const BytesIn& nodes, const MatrixIn& inputs, MatrixMap out,
                               Scratch& scratch, Team& team) const {
   const Index count = scale_->steps.size(), m = out.cols(), n = out.rows();
-  for (Index i = 0; inputs.cols() == 0 && i < n; ++i) std::copy_n(byte_offsets_.data(), m, &out(i, 0));
+  for (Index i = 0; inputs.cols() == 0 && i < n; ++i)
+    std::copy_n(byte_offsets_.data(), m, &out(i, 0));
   if (inputs.cols() > 0) {
-    const kernels::LinearMap direct{centre_.data() + count,
-                                    kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
-                                    byte_offsets_.data()};
+    const kernels::LinearMap direct{
+        centre_.data() + count, kernels::block_of(transposed_).middle_cols(count, inputs.cols()),
+        byte_offsets_.data()};
     kernels::apply_linear(direct, kernels::block_of(inputs), kernels::block_of(out));
   }
   if (scale_->has_leaves()) {
     kernels::add_leaf_rows(kernels::block_of(nodes),
                            kernels::block_of(theta_).middle_rows(0, count), kernels::block_of(out));
-  } else if (byte_weights_.size() == 0 ||
-             (n >= 32 && count > 2048 && count <= kDeepestProduct && byte_kernels().front().group == 4)) {
+  } else if (byte_weights_.size() == 0 || (n >= 32 && count > 2048 && count <= kDeepestProduct &&
+                                           byte_kernels().front().group == 4)) {
     add_rounded(nodes, out, team);
   } else if (m <= kMostFusedTargets || n <= 4) {
     kernels::add_byte_dots(kernels::block_of(nodes), kernels::block_of(byte_weights_),
@@ -78,15 +79,18 @@ void LinearPredictor::add_rounded(const BytesIn& nodes, MatrixMap out, Team& tea
   const Index height = round_up(out.rows(), kTileRows), digits = rounded_->digits;
   const Index width = round_up(out.cols() * digits, kTileColumns);
   Words products(out.rows() * width);
-  team.run(width / kTileColumns, kByteFlops * static_cast<double>(nodes.size() * width), [&](Index strip) {
-    Words sums = Words::Zero(height * kTileColumns);
-    left.add_product(0, height, rounded_->packed, strip, sums.data());
-    for (Index i = 0; i < out.rows(); ++i)
-      std::copy_n(&sums[i * kTileColumns], kTileColumns, &products[i * width + strip * kTileColumns]);
-  });
+  team.run(width / kTileColumns, kByteFlops * static_cast<double>(nodes.size() * width),
+           [&](Index strip) {
+             Words sums = Words::Zero(height * kTileColumns);
+             left.add_product(0, height, rounded_->packed, strip, sums.data());
+             for (Index i = 0; i < out.rows(); ++i)
+               std::copy_n(&sums[i * kTileColumns], kTileColumns,
+                           &products[i * width + strip * kTileColumns]);
+           });
   for (Index i = 0; i < out.rows(); ++i) {
     for (Index t = 0; t < out.cols(); ++t)
-      out(i, t) += rounded_->units[t] * Digits::joined(&products[i * width + t * digits], 1, digits);
+      out(i, t) +=
+          rounded_->units[t] * Digits::joined(&products[i * width + t * digits], 1, digits);
   }
 }
 
@@ -131,7 +135,8 @@ void LinearPredictor::archive_compact(const Archive& archive) {
   archive.field("offsets", byte_offsets_);
   if (!archive.loading()) return;
   RightBytes packed(ByteMatrix::Map(bytes.data(), nodes, m), byte_kernels().front());
-  rounded_ = std::make_shared<const Rounded>(Rounded{std::move(bytes), units, std::move(packed), 1});
+  rounded_ =
+      std::make_shared<const Rounded>(Rounded{std::move(bytes), units, std::move(packed), 1});
 }
 
 Index LinearPredictor::block_rows(const Rows& rows) const {

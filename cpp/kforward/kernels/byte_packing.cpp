@@ -6,8 +6,6 @@
 namespace kforward::kernels {
 namespace {
 
-constexpr Word kRaise = 0x80808080;  // Adds 128 to each of four signed bytes, by exclusive or.
-
 template <int kGroup>
 Word word_of(const std::int8_t* first, Index stride) {
   constexpr int kBits = 32 / kGroup;

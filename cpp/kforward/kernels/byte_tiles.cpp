@@ -1,5 +1,5 @@
 #include "kforward/base/processor.hpp"
-#include "kforward/kernels/bytes.hpp"
+#include "kforward/kernels/byte_pairs.hpp"
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -97,11 +97,13 @@ struct Avx2Row {
 
 // A quarter of the tile at a time, which is what 16 registers hold.
 template <class Products>
-void add_tile_avx2(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile) {
+void add_tile_avx2(const Word* left, const Word* right, Index steps, const Word* excess,
+                   Word* tile) {
   prefetch_tile(tile);
   for (int column = 0; column < kTileColumns; column += 16) {
     for (int row = 0; row < kTileRows; row += 4) {
-      Avx2Row<Products> r0(excess, row), r1(excess, row + 1), r2(excess, row + 2), r3(excess, row + 3);
+      Avx2Row<Products> r0(excess, row), r1(excess, row + 1), r2(excess, row + 2),
+          r3(excess, row + 3);
       const Word *a = left + row, *b = right + column;
       for (Index step = 0; step < steps; ++step, a += kTileRows, b += kTileColumns) {
         const __m256i first = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b));
@@ -125,7 +127,7 @@ void add_tile_avx2(const Word* left, const Word* right, Index steps, const Word*
 
 // The first processors with AVX-512 lack VNNI, so only these functions may use it.
 #ifdef __GNUC__
-#define KFORWARD_VNNI __attribute__((target("avx512vnni")))
+#define KFORWARD_VNNI __attribute__((target("avx512vnni,avx512bw")))
 #else
 #define KFORWARD_VNNI
 #endif
@@ -142,13 +144,21 @@ struct VnniRow {
     if (kGroup == 2) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(right), "v"(left));
     return sums;
 #else
-    return kGroup == 4 ? _mm512_dpbusd_epi32(sums, right, left) : _mm512_dpwssd_epi32(sums, right, left);
+    return kGroup == 4 ? _mm512_dpbusd_epi32(sums, right, left)
+                       : _mm512_dpwssd_epi32(sums, right, left);
 #endif
   }
-  KFORWARD_VNNI void add(Word word, __m512i right_first, __m512i right_second) {
-    const __m512i left = _mm512_set1_epi32(static_cast<int>(word));
-    first = add_products(first, right_first, left);
-    second = add_products(second, right_second, left);
+  // `right` has two registers for each step.
+  KFORWARD_VNNI void add(const Word* left, const __m512i* right) {
+    const __m512i own = _mm512_set1_epi32(static_cast<int>(*left));
+    first = add_products(first, right[0], own);
+    second = add_products(second, right[1], own);
+  }
+  KFORWARD_VNNI void add_pair(const Word* left, const __m512i* right) {
+    const __m512i own = _mm512_set1_epi32(static_cast<int>(left[0]));
+    const __m512i next = _mm512_set1_epi32(static_cast<int>(left[kTileRows]));
+    first = add_products(first, _mm512_add_epi8(right[0], next), _mm512_add_epi8(right[2], own));
+    second = add_products(second, _mm512_add_epi8(right[1], next), _mm512_add_epi8(right[3], own));
   }
   void add_to(Word* at) const {
     _mm512_storeu_si512(at, _mm512_add_epi32(first, _mm512_loadu_si512(at)));
@@ -158,31 +168,33 @@ struct VnniRow {
   __m512i first, second;
 };
 
-template <int kGroup>
-KFORWARD_VNNI void add_tile_vnni(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile) {
+template <int kGroup, bool kPairs, int... kRows>
+KFORWARD_VNNI void add_rows_vnni(const Word* left, const Word* right, Index steps,
+                                 const Word* excess, Word* tile) {
   prefetch_tile(tile);
-  VnniRow<kGroup> r0(excess, 0), r1(excess, 1), r2(excess, 2), r3(excess, 3), r4(excess, 4), r5(excess, 5), r6(excess, 6), r7(excess, 7);
-  for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+  VnniRow<kGroup> rows[] = {{excess, kRows}...};
+  __m512i own[4];
+  const auto load = [&](int count) KFORWARD_VNNI {
     _mm_prefetch(reinterpret_cast<const char*>(left + 16 * kTileRows), _MM_HINT_T0);
-    const __m512i first = _mm512_loadu_si512(right), second = _mm512_loadu_si512(right + 16);
-    r0.add(left[0], first, second);
-    r1.add(left[1], first, second);
-    r2.add(left[2], first, second);
-    r3.add(left[3], first, second);
-    r4.add(left[4], first, second);
-    r5.add(left[5], first, second);
-    r6.add(left[6], first, second);
-    r7.add(left[7], first, second);
+    for (int i = 0; i < 2 * count; ++i, right += 16) own[i] = _mm512_loadu_si512(right);
+  };
+  for (; kPairs && steps >= kStepsToAPair;
+       steps -= kStepsToAPair, left += kStepsToAPair * kTileRows) {
+    load(2);
+    (rows[kRows].add_pair(left + kRows, own), ...);
+    load(2);
+    (rows[kRows].add(left + 2 * kTileRows + kRows, own), ...);
+    (rows[kRows].add(left + 3 * kTileRows + kRows, own + 2), ...);
   }
-  r0.add_to(tile);
-  r1.add_to(tile + kTileColumns);
-  r2.add_to(tile + 2 * kTileColumns);
-  r3.add_to(tile + 3 * kTileColumns);
-  r4.add_to(tile + 4 * kTileColumns);
-  r5.add_to(tile + 5 * kTileColumns);
-  r6.add_to(tile + 6 * kTileColumns);
-  r7.add_to(tile + 7 * kTileColumns);
+  for (; steps > 0; --steps, left += kTileRows) {
+    load(1);
+    (rows[kRows].add(left + kRows, own), ...);
+  }
+  (rows[kRows].add_to(tile + kRows * kTileColumns), ...);
 }
+
+template <int kGroup, bool kPairs = false>
+constexpr ByteKernel::Tile add_tile_vnni = add_rows_vnni<kGroup, kPairs, 0, 1, 2, 3, 4, 5, 6, 7>;
 
 #undef KFORWARD_VNNI
 #endif
@@ -215,7 +227,8 @@ struct SdotRow {
 };
 
 // Eight columns at a time, whose sums take 16 of the 32 registers.
-KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index steps, const Word*, Word* tile) {
+KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index steps, const Word*,
+                                 Word* tile) {
   for (int column = 0; column < kTileColumns; column += 8) {
     SdotRow r0, r1, r2, r3, r4, r5, r6, r7;
     const Word *a = left, *b = right + column;
@@ -248,7 +261,12 @@ KFORWARD_SDOT void add_tile_sdot(const Word* left, const Word* right, Index step
 std::vector<ByteKernel> usable_kernels() {
   std::vector<ByteKernel> kernels;
 #ifdef __AVX512F__
-  if (has_vnni()) kernels.push_back({"vnni", 4, true, add_tile_vnni<4>, add_tile_vnni<2>});
+  if (has_vnni()) {
+    kernels.push_back({"vnni", 4, true, add_tile_vnni<4>, add_tile_vnni<2>});
+    kernels.insert(
+        adds_beside_products() ? kernels.begin() : kernels.end(),
+        {"vnni_pairs", 4, true, add_tile_vnni<4>, add_tile_vnni<2>, add_tile_vnni<4, true>});
+  }
 #endif
 #ifdef __AVX2__
   kernels.push_back({"avx2", 2, false, add_tile_avx2<Avx2Products>, add_tile_avx2<Avx2Products>});
@@ -257,7 +275,8 @@ std::vector<ByteKernel> usable_kernels() {
   // Where AVX-512 could run, this build is asked for only to stand in for older processors.
   if (has_avx_vnni()) {
     kernels.insert(has_vnni() ? kernels.end() : kernels.begin(),
-                   {"avx_vnni", 4, true, add_tile_avx2<AvxVnniProducts<4>>, add_tile_avx2<AvxVnniProducts<2>>});
+                   {"avx_vnni", 4, true, add_tile_avx2<AvxVnniProducts<4>>,
+                    add_tile_avx2<AvxVnniProducts<2>>});
   }
 #endif
 #ifdef KFORWARD_SDOT

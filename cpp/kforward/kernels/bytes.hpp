@@ -15,14 +15,18 @@ namespace kforward::kernels {
 // Unsigned, so that sums wrap. A sum is right whenever its final value fits a signed word.
 using Word = std::uint32_t;
 
+constexpr Word kRaise = 0x80808080;  // Adds 128 to each of four signed bytes, by exclusive or.
+
 constexpr int kTileRows = 8;
 constexpr int kTileColumns = 32;
 
 using ByteBlock = Block<const std::int8_t>;
 
 struct ByteKernel {
-  // tile += leftᵀ·right, for a row-major tile. A raised kernel also takes any `excess` off each row.
-  using Tile = void (*)(const Word* left, const Word* right, Index steps, const Word* excess, Word* tile);
+  // tile += leftᵀ·right, for a row-major tile. A raised kernel also takes any `excess` off each
+  // row.
+  using Tile = void (*)(const Word* left, const Word* right, Index steps, const Word* excess,
+                        Word* tile);
 
   Index steps_for(Index depth) const { return (depth + group - 1) / group; }
 
@@ -43,6 +47,7 @@ struct ByteKernel {
   Tile add_tile;
   // The same for words of any two 16-bit numbers, if that is faster than single precision.
   Tile add_shorts = nullptr;
+  Tile add_paired = nullptr;  // See byte_pairs.hpp.
 };
 
 // Those of this build that the processor can run, the fastest first.

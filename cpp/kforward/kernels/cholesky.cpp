@@ -22,14 +22,17 @@ class Panel {
     bands.pack(strips_, from, to, top_, bottom_);
     const Index first = top_ / kStrip, count = strips_.count() - first;
     team.run((count + kStripsAtOnce - 1) / kStripsAtOnce,
-             2 * static_cast<double>((to - from) * (bottom_ - top_) * count * kStrip), [&](Index run) {
+             2 * static_cast<double>((to - from) * (bottom_ - top_) * count * kStrip),
+             [&](Index run) {
                const Index start = first + run * kStripsAtOnce;
-               subtract_from_strips(bands, from, to, start, std::min(strips_.count(), start + kStripsAtOnce));
+               subtract_from_strips(bands, from, to, start,
+                                    std::min(strips_.count(), start + kStripsAtOnce));
              });
   }
 
   template <class Bands>
-  void subtract_from_strips(const Bands& bands, Index from, Index to, Index first_strip, Index end) const {
+  void subtract_from_strips(const Bands& bands, Index from, Index to, Index first_strip,
+                            Index end) const {
     constexpr Index kRows = Bands::kRows, kDepth = Bands::kDepth;
     for (Index first = from; first < to; first += kDepth) {
       const Index depth = std::min(kDepth, to - first);

@@ -1,6 +1,6 @@
-// The products in a factorisation, in each precision. A panel's own columns in the rows above it are
-// packed as bands, a chunk of those rows at a time. A band times a strip's part of that chunk, which
-// is a `Right`, leaves the band's rows of the strip.
+// The products in a factorisation, in each precision. A panel's own columns in the rows above it
+// are packed as bands, a chunk of those rows at a time. A band times a strip's part of that chunk,
+// which is a `Right`, leaves the band's rows of the strip.
 #pragma once
 
 #include <cstring>
@@ -143,7 +143,8 @@ class ShortBands {
     alignas(64) double units[kStrip];
   };
 
-  explicit ShortBands(Index most_entries) : words_(most_entries / 2), units_(most_entries / kDepth) {}
+  explicit ShortBands(Index most_entries)
+      : words_(most_entries / 2), units_(most_entries / kDepth) {}
 
   // Whole chunks of whole strips.
   void pack(const Strips& strips, Index from, Index to, Index left, Index right) {

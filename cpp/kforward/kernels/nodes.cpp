@@ -45,7 +45,8 @@ void split_into_digits(const double* values, double unit, Block<std::int8_t> dig
     for (Index j = 0; j < count; ++j) rests[j] = values[first + j] / unit;
     for (Index d = 0; d < digits.rows; ++d) {
       std::int8_t* __restrict const to = digits.row(d) + first;
-      for (Index j = 0; j < count; ++j) rests[j] = 128 * (rests[j] - (to[j] = nearest_byte(rests[j])));
+      for (Index j = 0; j < count; ++j)
+        rests[j] = 128 * (rests[j] - (to[j] = nearest_byte(rests[j])));
     }
   }
 }

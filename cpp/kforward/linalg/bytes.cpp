@@ -71,14 +71,22 @@ void LeftBytes::find_excess() {
 
 void LeftBytes::add_product(Index first, Index last, const RightBytes& right, Index strip,
                             Word* sums) const {
+  const ByteKernel::Tile add_tile = pairing_ ? kernel_->add_paired : kernel_->add_tile;
   for (Index step = 0; step < steps_; step += kStepsAtOnce) {
     for (Index row = first; row < last; row += kTileRows) {
       const bool corrects = step == 0 && excess_.size() > 0;
-      kernel_->add_tile(words_.data() + row * steps_ + step * kTileRows,
-                        right.strip(strip) + step * kTileColumns,
-                        std::min(kStepsAtOnce, steps_ - step), corrects ? &excess_[row] : nullptr, sums + (row - first) * kTileColumns);
+      add_tile(words_.data() + row * steps_ + step * kTileRows,
+               right.strip(strip) + step * kTileColumns, std::min(kStepsAtOnce, steps_ - step),
+               corrects ? &excess_[row] : nullptr, sums + (row - first) * kTileColumns);
     }
   }
+  if (pairing_) pairing_->correct(first, last, strip, sums);
+}
+
+void LeftBytes::pair_with(const RightBytes& right, Index width) {
+  if (!kernel_->add_paired) return;
+  pairing_ = kernels::Pairing::of(right.strip(0), steps_, width, words_.data(), excess_.size(),
+                                  excess_.data());
 }
 
 RightBytes LeftBytes::transposed() const {
@@ -92,7 +100,8 @@ Digits::Digits(const Matrix& rows, Index count)
     : bytes(count * rows.rows(), rows.cols()), units(rows.rows()) {
   for (Index i = 0; i < rows.rows(); ++i) {
     units[i] = std::max(kernels::largest_size(&rows(i, 0), rows.cols()), 1e-300) / kLargestByte;
-    kernels::split_into_digits(&rows(i, 0), units[i], kernels::block_of(bytes).middle_rows(count * i, count));
+    kernels::split_into_digits(&rows(i, 0), units[i],
+                               kernels::block_of(bytes).middle_rows(count * i, count));
   }
 }
 
@@ -112,7 +121,9 @@ Matrix rounded_product(const Matrix& left, const BytesIn& rows, Team& team) {
       packed.add_product(0, height, right, (column - first) / kTileColumns, sums.data());
       for (Index i = 0; i < left.rows(); ++i) {
         for (Index j = 0; j < std::min<Index>(kTileColumns, end - column); ++j) {
-          out(i, column + j) = digits.units[i] * Digits::joined(&sums[kDigits * i * kTileColumns + j], kTileColumns, kDigits);
+          out(i, column + j) =
+              digits.units[i] *
+              Digits::joined(&sums[kDigits * i * kTileColumns + j], kTileColumns, kDigits);
         }
       }
     }
@@ -125,8 +136,9 @@ void add_row_products(Matrix& out, const BytesIn& rows, double factor, Team& tea
   const Index n = rows.rows(), tasks = (n + kHeight - 1) / kHeight;
   for (Index first = 0; first < rows.cols(); first += kDeepestProduct) {
     const Index depth = std::min(kDeepestProduct, rows.cols() - first);
-    const LeftBytes left(rows.middleCols(first, depth), byte_kernels().front());
+    LeftBytes left(rows.middleCols(first, depth), byte_kernels().front());
     const RightBytes right = left.transposed();
+    left.pair_with(right, n);
     team.run(tasks, kByteFlops * static_cast<double>(n * n * depth / 2), [&](Index task) {
       const Index top = (tasks - 1 - task) * kHeight, end = std::min(n, top + kHeight);
       for (Index column = 0; column < end; column += kTileColumns) {
@@ -166,8 +178,9 @@ void ByteSquares::add(const BytesIn& rows, int sign, Team& team) {
   for (Index first = 0; first < rows.rows(); first += most) {
     const BytesIn block = rows.middleRows(first, std::min(most, rows.rows() - first));
     const RightBytes right(block, *kernel_);
-    const LeftBytes left = sign > 0 ? LeftBytes(right, strips(), *kernel_)
-                                    : LeftBytes(RightBytes(-block, *kernel_), strips(), *kernel_);
+    LeftBytes left = sign > 0 ? LeftBytes(right, strips(), *kernel_)
+                              : LeftBytes(RightBytes(-block, *kernel_), strips(), *kernel_);
+    if (sign > 0) left.pair_with(right, width_);
     make_room(block.rows());
     const double flops = kByteFlops * static_cast<double>(block.rows() * words_.size());
     team.run((side + kHeight - 1) / kHeight, flops, [&](Index task) {

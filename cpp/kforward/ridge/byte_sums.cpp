@@ -57,7 +57,8 @@ ByteBatch ByteBatch::part(Index first, Index count) const {
 
 void ByteBatch::append_nodes_to(std::vector<std::int8_t>& bytes) const {
   const kernels::ByteBlock own = block_of(nodes);
-  if (const auto size = bytes.size() + static_cast<std::size_t>(nodes.size()); size > bytes.capacity()) {
+  if (const auto size = bytes.size() + static_cast<std::size_t>(nodes.size());
+      size > bytes.capacity()) {
     std::vector<std::int8_t> larger;
     larger.reserve(std::max(size, 2 * bytes.size()));
     ask_for_huge_pages(larger.data(), larger.capacity());
