@@ -233,6 +233,14 @@ def _series_like(X: Tabular, values: Any) -> Any:
     return nw.new_series("", values, backend=backend).to_native()
 
 
+def _frame_like(X: Tabular, values: Any, labels: list[Any]) -> Any:
+    backend = _frame(X).implementation
+    if backend.is_pandas_like():
+        return backend.to_native_namespace().DataFrame(values, X.index, labels)
+    columns = dict(zip(map(str, labels), values.T, strict=True))
+    return nw.from_dict(columns, backend=backend).to_native()
+
+
 class Regressor(_Adapter, base.Regressor):
     """A kforward regressor for river.
 
@@ -277,7 +285,7 @@ class Regressor(_Adapter, base.Regressor):
 class Classifier(_Adapter, base.Classifier):
     """A kforward classifier for river. New classes may come at any time.
 
-    Keys are treated as in `Regressor`.
+    Keys are treated as in `Regressor`. If the first ``y`` is a dict of bools, it learns those tags.
 
     Parameters
     ----------
@@ -305,6 +313,13 @@ class Classifier(_Adapter, base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
+    def predict_one(self, x: Row, **kwargs: object) -> Any:
+        """One row's label, or a dict of its tags. It is None before any learning."""
+        answer = _Adapter.predict_one(self, x)
+        if type(answer) is np.ndarray:
+            return dict(zip(self._labels(), (answer > 0).tolist(), strict=True))
+        return answer
+
     def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Any, float]:
         """The probability of each class; empty where `predict_one` gives None."""
         try:
@@ -315,10 +330,12 @@ class Classifier(_Adapter, base.Classifier):
             raise
 
     def predict_many(self, X: Tabular) -> Any:
-        """A series of labels, from the same library as the dataframe."""
+        """A series of labels, or a frame of tags, from the same library as the dataframe."""
         labels: Any = (
             self.estimator_.predict(self._table(X)) if self._is_fitted else [None] * len(X)
         )
+        if getattr(labels, "ndim", 1) == 2:
+            return _frame_like(X, labels > 0, self._labels())
         known = set(self._labels())
         if not known.issuperset(labels):  # river's "no label" is None.
             labels = [label if label in known else None for label in labels]
@@ -326,12 +343,9 @@ class Classifier(_Adapter, base.Classifier):
 
     def predict_proba_many(self, X: Tabular) -> Any:
         """A dataframe with a column for each class. Only pandas keeps names that are not text."""
-        table, labels, backend = self._table(X), self._labels(), _frame(X).implementation
+        table, labels = self._table(X), self._labels()
         values = self.estimator_.predict_proba(table) if labels else np.empty((len(X), 0))
-        if backend.is_pandas_like():
-            return backend.to_native_namespace().DataFrame(values, X.index, labels)
-        columns = dict(zip(map(str, labels), values.T, strict=True))
-        return nw.from_dict(columns, backend=backend).to_native()
+        return _frame_like(X, values, labels)
 
     def _labels(self) -> list[Any]:
         return label_keys(self.estimator_.classes_) if self._is_fitted else []

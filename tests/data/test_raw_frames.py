@@ -250,7 +250,7 @@ def test_a_category_leaves_with_its_last_row(method, tmp_path):
         model.unlearn(X.iloc[rows], y[rows], weights[rows])
     assert not holds(model, "ann@", tmp_path)
     assert_is_ridge(model, X[~hers], y[~hers], weights[~hers])
-    with pytest.raises(ValueError, match="Cannot unlearn"):
+    with pytest.raises(ValueError, match="Cannot take back"):
         model.unlearn(X[hers], y[hers])
 
 

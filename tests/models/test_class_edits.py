@@ -135,7 +135,7 @@ def test_a_refused_edit_changes_nothing(name):
 def test_a_model_that_holds_its_rows_refuses_a_wrong_old_label(name):
     X, y = rows()
     model = clone(MODELS[name]).fit(X, y)
-    with pytest.raises(ValueError, match=r"Cannot relabel.*not learned"):
+    with pytest.raises(ValueError, match=r"Cannot take back.*not learned"):
         model.relabel(X[y == "a"][:1], "b", "c")
 
 

@@ -240,7 +240,9 @@ def test_balanced_weights_add_nothing_to_rebalancing():
     y = np.minimum(y, 2)
     plain = kf.EmbeddingClassifier(256, random_state=0).fit(X, y)
     balanced = clone(plain).set_params(class_weight="balanced").fit(X, y)
-    assert_close(balanced.decision_function(X), plain.decision_function(X))
+    streamed = clone(balanced).partial_fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
+    for model in balanced, streamed:
+        assert_close(model.decision_function(X), plain.decision_function(X))
     assert_close(
         balanced.set_params(rebalance=False).decision_function(X),
         plain.set_params(rebalance=False).decision_function(X) * np.cbrt(smallness(y)),
@@ -260,4 +262,6 @@ def test_a_misspelt_class_weight_is_refused_before_the_next_prediction():
     for predict, rows in (model.predict, X), (model.predict_one, X[0]):
         with pytest.raises(ValueError, match="not among the classes"):
             predict(rows)
+    with pytest.raises(ValueError, match="0 for every class"):
+        model.set_params(class_weight=dict.fromkeys(range(5), 0)).fit(X, y)
     assert 1 not in model.set_params(class_weight={1: 0}).predict(X)

@@ -168,3 +168,20 @@ def test_dask_learns_tags(blank):
     X, Y = tagged(900)
     model = kf.dask.fit(clone(blank), da.from_array(X, (300, 24)), Y, scheduler="sync")
     assert np.mean(model.predict(X) == clone(blank).fit(X, Y).predict(X)) > 0.99
+
+
+def test_an_exported_file_grows_only_in_step_with_the_tags(tmp_path):
+    X, Y = tagged(60, 2000)
+    kf.ForwardClassifier().fit(X, Y).export(tmp_path / "small")
+    assert (tmp_path / "small").stat().st_size < 2 * 8 * X.shape[1] * Y.shape[1]
+
+
+def test_river_gets_tags_as_dicts_and_frames():
+    pytest.importorskip("river")
+    X, Y = tagged(60)
+    X, Y = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(Y > 0, columns=list("zyxw"))
+    model, rows = kf.river.Classifier(), X.to_dict("records")
+    for x, y in zip(rows, Y.to_dict("records"), strict=True):
+        model.learn_one(x, y)
+    assert [*map(model.predict_one, rows)] == Y.to_dict("records")
+    pd.testing.assert_frame_equal(model.predict_many(X), Y)

@@ -98,7 +98,7 @@ TagLevels tag_levels(const std::vector<Head>& heads, const RowVector& factors, T
   TagLevels levels{none, none, shares};
   for (std::size_t head = 0; heads.front().state().has_rows() && head < heads.size(); ++head) {
     const Ridge& ridge = heads[head].leader();
-    const Vector explained = diagonal_of(explained_share(ridge, team));
+    const RowVector explained = explained_share(ridge, team, Solver::Entries::kDiagonal);
     const double inflation = error_inflation(ridge, ridge.running_solution(team));
     const double part = factors.data()[head] / factors.sum();
     for (Index t = 0; t < shares.size(); ++t) {

@@ -10,8 +10,8 @@ RowVector class_shares(const Ridge& ridge) {
   return shares;
 }
 
-Matrix explained_share(const Ridge& ridge, Team& team) {
-  return 1 / (ridge.inflation() * ridge.weight()) * ridge.solver(team).explained(team);
+Matrix explained_share(const Ridge& ridge, Team& team, Solver::Entries entries) {
+  return 1 / (ridge.inflation() * ridge.weight()) * ridge.solver(team).explained(entries, team);
 }
 
 Matrix class_means(const RowVector& shares, const Matrix& explained) {
@@ -40,8 +40,8 @@ RowVector own_scores(const Matrix& typical, const RowVector& counts) {
 
 }  // namespace
 
-Decoder::Decoder(Index targets)
-    : directions_(identity(targets)),
+Decoder::Decoder(Index targets, bool are_tags)
+    : directions_(Matrix::Zero(are_tags ? 1 : targets, targets)),
       offsets_(RowVector::Zero(targets)),
       boosts_(RowVector::Ones(targets)),
       typical_(boosts_) {}
@@ -55,7 +55,7 @@ Decoder Decoder::for_tags(const TagLevels& levels) {
   const auto& [present, absent, shares] = levels;
   const RowVector parts = shares / std::max(shares.sum(), 1e-300);
   const double all_present = parts.dot(present), all_absent = parts.dot(absent);
-  Decoder made(shares.size());
+  Decoder made(shares.size(), true);
   for (Index t = 0; t < shares.size(); ++t) {
     const double variance = shares[t] * (1 - shares[t]);
     const double threshold = variance < 1e-12
@@ -63,8 +63,8 @@ Decoder Decoder::for_tags(const TagLevels& levels) {
                                  : kOfPresent * std::pow(present[t] * all_present, 0.25) +
                                        kOfAbsent * (absent[t] + all_absent) / 2;
     const double unexplained = std::max(0.05, 1 - (present[t] - absent[t]));
-    made.directions_(t, t) = kSlope / std::pow(std::max(variance, 1e-3) * unexplained, 0.25);
-    made.offsets_[t] = -threshold * made.directions_(t, t);
+    made.directions_(0, t) = kSlope / std::pow(std::max(variance, 1e-3) * unexplained, 0.25);
+    made.offsets_[t] = -threshold * made.directions_(0, t);
   }
   return made;
 }
@@ -119,6 +119,10 @@ Decoder::Decoder(const std::vector<Head>& heads, const RowVector& factors, const
 }
 
 void Decoder::decode(MatrixOut scores, Team& team) const {
+  if (directions_.rows() == 1) {
+    scale_columns(scores, directions_.data());
+    return add_to_rows(scores, offsets_.data());
+  }
   const auto for_seen = [&](const auto& visit) {
     for (Index i = 0; i < scores.rows(); ++i) {
       for (Index c = 0; c < scores.cols(); ++c) {

@@ -18,7 +18,8 @@ namespace kforward {
 // targets, column c of Σ w·uvᵀ = Aθ is the weight of class c times its mean row.
 Matrix class_means(const RowVector& shares, const Matrix& explained);
 // θᵀAθ for a unit of weight.
-Matrix explained_share(const Ridge& ridge, Team& team);
+Matrix explained_share(const Ridge& ridge, Team& team,
+                       Solver::Entries entries = Solver::Entries::kAll);
 // Of the weight. A class that forgetting has all but erased counts as empty.
 RowVector class_shares(const Ridge& ridge);
 
@@ -39,7 +40,7 @@ class Decoder {
   // For the mean of these heads' scores, each times its factor. It takes the angles if `cosine`.
   Decoder(const std::vector<Head>& heads, const RowVector& factors, const ClassSizes& sizes,
           bool rebalances, bool cosine, Team& team);
-  explicit Decoder(Index targets);  // It changes no score.
+  Decoder(Index targets, bool are_tags);  // To load into.
   // It gives each tag's log-odds, which are 0 at its threshold.
   static Decoder for_tags(const TagLevels& levels);
 
@@ -55,7 +56,7 @@ class Decoder {
   void archive(Archive archive);
 
  private:
-  Matrix directions_;
+  Matrix directions_;  // Tags do not mix, so they have only its diagonal, as one row.
   RowVector offsets_;  // The decoded scores are scores·directionsᵀ + offsets.
   RowVector boosts_, typical_;
   bool rebalances_ = false;

@@ -21,7 +21,7 @@ bool has_left_its_scale(const Vector& before, const Vector& after, const Vector&
 
 [[noreturn]] void throw_rows_set_the_scale() {
   throw std::invalid_argument(
-      "Cannot unlearn these rows: they set the network's input scale, which cannot change under "
+      "Cannot take back these rows: they set the network's input scale, which cannot change under "
       "what it has learned. Fit a new model without them, and give it an input_scale to avoid "
       "this.");
 }
@@ -33,7 +33,7 @@ Selection Model::unlearn(const Stream& stream, const Call& call) {
   const Index total = stream.rows.rows(), step = pipeline_.block_rows();
   if (total >= rows_seen_) {
     throw std::invalid_argument(
-        "Cannot unlearn " + std::to_string(total) + " rows from a model that has learned " +
+        "Cannot take back " + std::to_string(total) + " rows from a model that has learned " +
         std::to_string(rows_seen_) + ". To forget everything, start a new model.");
   }
   const Index held_before = warmup_.weighted();
@@ -95,7 +95,7 @@ bool Model::change_targets(const Stream& old, const Stream& fresh, const Call& c
   if (!warmup_.active()) return false;
   refit_.value.reset();
   require(warmup_.relabel(rows, targets),
-          "Cannot relabel these rows: one of them was not learned with these values and weight.");
+          "Cannot take back these rows: one of them was not learned with these values and weight.");
   learn_held_rows_again(call);
   return true;
 }
@@ -106,7 +106,7 @@ Selection Model::drop_emptied_classes(const RowVector& counts_before) {
     const double count = pipeline_.class_counts()[c];
     require(
         count >= 0,
-        "Cannot unlearn these rows: they hold more rows of a class than the model has learned.");
+        "Cannot take back these rows: they hold more rows of a class than the model has learned.");
     if (count > 0 || counts_before[c] == 0) kept.push_back(c);
   }
   if (static_cast<Index>(kept.size()) < targets()) select_targets(kept);
@@ -173,7 +173,7 @@ Vector Model::input_variances(Team& team) const {
 void Model::unlearn_block(const Batch& block, Team& team) {
   if (!warmup_.active()) {
     require(!pipeline_.map().keeps_any_of(select_rows(block.rows, block.weighted()), team),
-            "Cannot unlearn these rows: the network's nodes are centred on one of them, or "
+            "Cannot take back these rows: the network's nodes are centred on one of them, or "
             "rank a column by its value, and would keep it. Fit a new model without them.");
     warmup_.skip(-std::count(block.weights, block.weights + block.size(), 0.0));
     pipeline_.unlearn(block, team);
@@ -182,8 +182,9 @@ void Model::unlearn_block(const Batch& block, Team& team) {
   }
   for (Index i = 0; i < block.size(); ++i) {
     if (warmup_.drop(block.part(i, 1))) continue;
-    require(block.weights[i] == 0 && warmup_.skipped() > 0,
-            "Cannot unlearn these rows: one of them was not learned with these values and weight.");
+    require(
+        block.weights[i] == 0 && warmup_.skipped() > 0,
+        "Cannot take back these rows: one of them was not learned with these values and weight.");
     warmup_.skip(-1);
   }
 }

@@ -20,7 +20,7 @@ void Pipeline::relabel(const Batch& old, const MatrixIn& targets, Team& team) {
   for (Index c = 0; c < leaving.size(); ++c) {
     require(
         leaving[c] <= class_counts_[c],
-        "Cannot relabel these rows: they hold more rows of a class than the model has learned.");
+        "Cannot take back these rows: they hold more rows of a class than the model has learned.");
   }
   if (places.empty()) return;
   const Team::Hold hold(team);
@@ -140,7 +140,7 @@ void Pipeline::archive_exported(Archive archive, Team& team) {
   const Index m = settings_.targets;
   const Readout readout = loading ? Readout{} : read_out(true, team);
   const auto decoder = !decodes  ? nullptr
-                       : loading ? std::make_shared<Decoder>(m)
+                       : loading ? std::make_shared<Decoder>(m, settings_.link.tags)
                                  : std::make_shared<Decoder>(*readout.decoder);
   if (decoder) decoder->archive(archive.section("decoder"));
   double sharpness = readout.sharpness.value_or(1);

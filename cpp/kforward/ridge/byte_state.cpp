@@ -233,9 +233,9 @@ Selection ByteState::held_places(const ByteBatch& batch) const {
   for (Index i = 0; i < batch.size(); ++i) {
     const auto latest = std::find_if(left.rbegin(), left.rend(),
                                      [&](Index at) { return are_same_row(held, at, batch, i); });
-    require(
-        latest != left.rend(),
-        "Cannot unlearn these rows: one of them was not learned with these values and this label.");
+    require(latest != left.rend(),
+            "Cannot take back these rows: one of them was not learned with these values and this "
+            "label.");
     places.push_back(*latest);
     left.erase(std::next(latest).base());
   }

@@ -212,10 +212,9 @@ Matrix DualSolver::inverse(Team& team) const {
 }
 
 // θᵀAθ = YᵀY − λTᵀT.
-Matrix DualSolver::explained(Team& team) const {
-  const Matrix given = targets(team);
-  Matrix result = symmetric_product(given, given, Form::kTransposeLeft, team);
-  add_symmetric_product(result, solved(), solved(), Form::kTransposeLeft, -alpha_, team);
+Matrix DualSolver::explained(Entries entries, Team& team) const {
+  Matrix result = square_of(targets(team), entries, team);
+  add_scaled(result, square_of(solved(), entries, team), -alpha_);
   return result;
 }
 

@@ -40,7 +40,7 @@ class DualSolver final : public Solver {
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix coefficients(Team& team) const override;
   Matrix inverse(Team& team) const override;
-  Matrix explained(Team& team) const override;
+  Matrix explained(Entries entries, Team& team) const override;
   const RowVector& residual() const override { return residual_; }
   void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;

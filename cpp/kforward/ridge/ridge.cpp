@@ -35,19 +35,19 @@ double power_of_two_above(double value) {
 
 void throw_not_learned() {
   throw std::invalid_argument(
-      "Cannot unlearn these rows: what would remain is not the state of any data set. They were "
+      "Cannot take back these rows: what would remain is not the state of any data set. They were "
       "not learned with these values and weights, or are so large that they hide the other rows.");
 }
 
 void throw_rows_dwarf_the_rest() {
   throw NumericalError(
-      "Cannot unlearn these rows: they dwarf what would remain, so the result would lose its "
+      "Cannot take back these rows: they dwarf what would remain, so the result would lose its "
       "digits. Fit a new model without them.");
 }
 
 void throw_no_weight_left() {
   throw std::invalid_argument(
-      "Cannot unlearn these rows: they carry all the weight that the model has learned, or "
+      "Cannot take back these rows: they carry all the weight that the model has learned, or "
       "more. To forget everything, start a new model.");
 }
 
@@ -399,9 +399,9 @@ void Ridge::merge(const Ridge& other, Team& team) {
 }
 
 Vector Ridge::target_squares(Team& team) const {
-  Vector squares = diagonal_of(solver(team).explained(team));
-  for (Index j = 0; j < squares.size(); ++j) squares[j] += solver(team).residual()[j];
-  return squares;
+  RowVector squares = solver(team).explained(Solver::Entries::kDiagonal, team);
+  squares += solver(team).residual();
+  return squares.transpose();
 }
 
 void Ridge::unlearn(const Batch& batch, Team& team) {

@@ -5,6 +5,11 @@
 
 namespace kforward {
 
+Matrix Solver::square_of(const MatrixIn& root, Entries entries, Team& team) {
+  if (entries == Entries::kDiagonal) return column_squares(root);
+  return symmetric_product(root, root, Form::kTransposeLeft, team);
+}
+
 void Solver::add_rows(const Batch& batch, Team& team) {
   Matrix signal(batch.size(), batch.targets.cols());
   Vector leverage(batch.size());

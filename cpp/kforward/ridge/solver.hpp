@@ -48,7 +48,9 @@ class Solver {
 
   virtual Matrix coefficients(Team& team) const = 0;  // θ, d × m
   virtual Matrix inverse(Team& team) const = 0;       // η†, d × d
-  virtual Matrix explained(Team& team) const = 0;     // θᵀAθ, m × m
+  // θᵀAθ, m × m; or its diagonal as a row, which costs m times less.
+  enum class Entries { kAll, kDiagonal };
+  virtual Matrix explained(Entries entries, Team& team) const = 0;
 
   // Σ w·(y − xᵀθ)² + λ‖θ‖², for each target.
   virtual const RowVector& residual() const = 0;
@@ -67,6 +69,8 @@ class Solver {
   Solver() = default;
   Solver(const Solver&) = default;
   Solver& operator=(const Solver&) = default;
+
+  static Matrix square_of(const MatrixIn& root, Entries entries, Team& team);  // Of rootᵀ·root.
 };
 
 // The recursion (9), row by row, on a batch's b × b matrix G = noise·H and its signal. With G as it

@@ -162,9 +162,8 @@ void SqrtSolver::add_target(Index from, Index to, double product) {
   s_.set_target_columns(columns);
 }
 
-Matrix SqrtSolver::explained(Team& team) const {
-  const Matrix root = root_targets();
-  return symmetric_product(root, root, Form::kTransposeLeft, team);
+Matrix SqrtSolver::explained(Entries entries, Team& team) const {
+  return square_of(root_targets(), entries, team);
 }
 
 // Learns d rows of which row i is zero before column i. fill(i, row) writes the rest of it.

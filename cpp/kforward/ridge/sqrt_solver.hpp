@@ -34,7 +34,7 @@ class SqrtSolver final : public Solver {
   Matrix gain(const Projection& batch, const MatrixIn& z, Team& team) const override;
   Matrix coefficients(Team& team) const override;
   Matrix inverse(Team& team) const override;
-  Matrix explained(Team& team) const override;
+  Matrix explained(Entries entries, Team& team) const override;
   const RowVector& residual() const override { return s_.residuals(); }
   void add_features(Index count, double alpha) override;
   void select_targets(const Selection& selection) override;

@@ -89,12 +89,12 @@ Projection WoodburySolver::project(const MatrixIn& rows, Team& team) const {
   return batch;
 }
 
-Matrix WoodburySolver::explained(Team& team) const {
+Matrix WoodburySolver::explained(Entries entries, Team& team) const {
   Matrix lower = eta_;
   if (!cholesky(lower, team)) throw_lost_definiteness();
   Matrix root = theta_;
   solve_lower(lower, root, team);
-  return symmetric_product(root, root, Form::kTransposeLeft, team);
+  return square_of(root, entries, team);
 }
 
 void WoodburySolver::add_features(Index count, double alpha) {

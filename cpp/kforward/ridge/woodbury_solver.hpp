@@ -17,7 +17,7 @@ class WoodburySolver final : public Solver {
   Projection project(const MatrixIn& rows, Team& team) const override;
   Matrix coefficients(Team&) const override { return theta_; }
   Matrix inverse(Team&) const override { return eta_; }
-  Matrix explained(Team& team) const override;
+  Matrix explained(Entries entries, Team& team) const override;
   const RowVector& residual() const override { return residual_; }
   void throw_if_cause() const override;
   void add_features(Index count, double alpha) override;

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kforward._base.errors import InputError, Setting
+from kforward._base.hints import Self
 from kforward._data.arrays import Floats
 from kforward._models import class_weights
 from kforward._models.class_history import NO_ROWS
@@ -16,6 +18,17 @@ from kforward._models.tags import LabelsOrTags
 class BoostedLabels(LabelsOrTags):
     """A stored model may have classes whose rows were weighed. Those go on in that way, and a boost
     makes up only the difference."""
+
+    def prepare(
+        self, y: NDArray[Any], weights: Floats | None, given: Given, whole: bool
+    ) -> tuple[Self, NDArray[Any], Floats | None]:
+        class_weight = given["class_weight"]
+        # Beside rebalancing, "balanced" does nothing, and so needs no other rows.
+        is_idle = class_weight == "balanced" and bool(given["rebalance"])
+        prepared = super().prepare(y, weights, given, whole or is_idle)
+        if whole and not class_weights.given_factors(class_weight, prepared[0]).any():
+            raise InputError(Setting("class_weight"), " is 0 for every class, which leaves none.")
+        return prepared
 
     def _row_factors(self, class_weight: object) -> Floats:
         return self._steady_factors(super()._row_factors(class_weight))

@@ -1,7 +1,6 @@
 """Edits of a classifier's labels: of some rows, and of whole classes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -57,17 +56,6 @@ def relabel(
         follow_removal(edited, old, edited.body.core.relabel(*arguments))
         edited.require_finite()
         adopt(edited)
-
-
-@contextmanager
-def as_relabelling() -> Iterator[None]:
-    """Its checks are those of `unlearn`, and name that."""
-    try:
-        yield
-    except ValueError as error:
-        if not str(error).startswith("Cannot unlearn"):
-            raise
-        raise InputError(str(error).replace("unlearn", "relabel", 1)) from None
 
 
 def _numbers(classes: Labels, labels: Tabular, action: str) -> list[int]:

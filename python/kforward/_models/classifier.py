@@ -258,8 +258,7 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
             count = row_count(rows)
             old, new = (class_edits.listed_labels(y, count, state.outputs) for y in (old, new))
             batch = self._check_learned(rows, reader, old, sample_weight, Use.RELABEL)
-            with class_edits.as_relabelling():
-                class_edits.relabel(state, batch, new, self._adopt)
+            class_edits.relabel(state, batch, new, self._adopt)
             return self
 
     def rename_classes(self, names: Mapping[Any, Any]) -> Self:

@@ -156,7 +156,7 @@ class Labels(Classes, Outputs):
         factors = classes.history.factors
         if len(classes) > len(self):
             label = classes.keys[len(self)]
-            raise InputError(f"Cannot unlearn rows of the class {label!r}: it was never learned.")
+            raise InputError(f"Cannot take back rows of the class {label!r}: it was never learned.")
         if len(mixed := numbers[factors[numbers] == MIXED]):
             raise InputError(
                 f"unlearn cannot be exact for the class {self.keys[mixed[0]]!r}: ",

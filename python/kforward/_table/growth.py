@@ -167,4 +167,6 @@ def require_categories(column: Category) -> None:
 
 
 def _refusal(column: Input, fault: str) -> InputError:
-    return InputError(f"Cannot unlearn: column {shown(column.name)} {fault}.", column=column.name)
+    return InputError(
+        f"Cannot take back these rows: column {shown(column.name)} {fault}.", column=column.name
+    )
