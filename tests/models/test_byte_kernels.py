@@ -51,10 +51,13 @@ def test_past_the_overflow_of_32_bits(core, kernel):
 @pytest.mark.parametrize(("core", "kernel"), KERNELS)
 @pytest.mark.parametrize("rows", [64, 77, 1100])
 @pytest.mark.parametrize("spread", [3, 8, 40])
-def test_wide_rows_of_squares_whose_pairs_never_sometimes_or_often_wrap(core, kernel, rows, spread):
+def test_wide_rows_of_squares_whose_short_sums_never_sometimes_or_often_overflow(
+    core, kernel, rows, spread
+):
     values = spread * np.random.default_rng(0).standard_normal((rows, 1030)) ** 2
     values = np.minimum(values, 254).round() - 127
     if spread == 8:  # Both sums of one pair wrap, in the last column too.
         values[:8] = -127
         values[np.ix_([1, 5], [3, 1029])] = [[100, 20], [-10, 126]]
+        values[32:64, 40:42] = -20  # No byte is large, but their sums pass 16 bits.
     check(core, kernel, values, values[:3])

@@ -1,5 +1,7 @@
+#include <algorithm>
+
 #include "kforward/base/processor.hpp"
-#include "kforward/kernels/byte_pairs.hpp"
+#include "kforward/kernels/byte_shortcuts.hpp"
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -120,6 +122,88 @@ void add_tile_avx2(const Word* left, const Word* right, Index steps, const Word*
       r3.add_to(corner + 3 * kTileColumns);
     }
   }
+}
+
+// A quarter of a tile, for two raised operands.
+class SmallQuarter {
+ public:
+  static constexpr Index kSteps = 8;
+
+  // In 16 bits, which saturate. It needs left bytes under 128, and returns whether all has fitted.
+  bool try_shorts(const Word* left, const Word* right) {
+    each([&](int at) { sums_[at] = _mm256_setzero_si256(); });
+#ifdef __GNUC__
+#pragma GCC unroll 8
+#endif
+    for (Index step = 0; step < kSteps; ++step, left += kTileRows, right += kTileColumns) {
+      each([&](int at) {
+        sums_[at] = _mm256_adds_epi16(
+            sums_[at], _mm256_maddubs_epi16(load(right + at % 2 * 8), spread(left[at / 2])));
+      });
+    }
+    __m256i most = _mm256_setzero_si256();
+    each([&](int at) {
+      most = _mm256_max_epi16(most, sums_[at]);
+      sums_[at] = _mm256_madd_epi16(sums_[at], _mm256_set1_epi16(1));
+    });
+    return _mm256_movemask_epi8(_mm256_cmpeq_epi16(most, _mm256_set1_epi16(INT16_MAX))) == 0;
+  }
+
+  void sum_words(const Word* left, const Word* right, Index steps) {
+    each([&](int at) { sums_[at] = _mm256_setzero_si256(); });
+    const __m256i even = _mm256_set1_epi16(0xff);
+    for (Index step = 0; step < steps; ++step, left += kTileRows, right += kTileColumns) {
+      each([&](int at) {
+        const __m256i a = spread(left[at / 2]), b = load(right + at % 2 * 8);
+        sums_[at] =
+            Avx2Products::add(sums_[at], _mm256_and_si256(a, even), _mm256_and_si256(b, even));
+        sums_[at] = Avx2Products::add(sums_[at], _mm256_srli_epi16(a, 8), _mm256_srli_epi16(b, 8));
+      });
+    }
+  }
+
+  void add_to(Word* corner) const {
+    each([&](int at) {
+      Word* const to = corner + at / 2 * kTileColumns + at % 2 * 8;
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_add_epi32(sums_[at], load(to)));
+    });
+  }
+
+  static __m256i load(const Word* at) {
+    return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at));
+  }
+
+ private:
+  static __m256i spread(Word word) { return _mm256_set1_epi32(static_cast<int>(word)); }
+  template <class Work>
+  static void each(const Work& work) {
+    work(0), work(1), work(2), work(3), work(4), work(5), work(6), work(7);
+  }
+
+  __m256i sums_[8];
+};
+
+void add_small_tile_avx2(const Word* left, const Word* right, Index steps, const Word* excess,
+                         Word* tile) {
+  constexpr Index kSteps = SmallQuarter::kSteps;
+  alignas(32) Word sums[kTileRows * kTileColumns];
+  prefetch_tile(tile);
+  for (int row = 0; row < kTileRows; ++row)
+    std::fill_n(sums + row * kTileColumns, kTileColumns, static_cast<Word>(start_of(excess, row)));
+  for (; steps > 0; steps -= kSteps, left += kSteps * kTileRows, right += kSteps * kTileColumns) {
+    __m256i bits = _mm256_set1_epi8(steps < kSteps ? -1 : 0);
+    for (Index step = 0; steps >= kSteps && step < kSteps; ++step)
+      bits = _mm256_or_si256(bits, SmallQuarter::load(left + step * kTileRows));
+    const auto large = static_cast<unsigned>(_mm256_movemask_epi8(bits));  // Four bits a row.
+    for (int at = 0; at < 4; ++at) {
+      const int row = at % 2 * 4, column = at / 2 * 16;
+      SmallQuarter quarter;
+      if ((large >> 4 * row & 0xffff) != 0 || !quarter.try_shorts(left + row, right + column))
+        quarter.sum_words(left + row, right + column, std::min(steps, kSteps));
+      quarter.add_to(sums + row * kTileColumns + column);
+    }
+  }
+  for (int at = 0; at < kTileRows * kTileColumns; ++at) tile[at] += sums[at];
 }
 
 #endif
@@ -269,7 +353,9 @@ std::vector<ByteKernel> usable_kernels() {
   }
 #endif
 #ifdef __AVX2__
-  kernels.push_back({"avx2", 2, false, add_tile_avx2<Avx2Products>, add_tile_avx2<Avx2Products>});
+  static constexpr ByteKernel kSmall{"", 4, true, nullptr, nullptr, add_small_tile_avx2};
+  kernels.push_back({"avx2", 2, false, add_tile_avx2<Avx2Products>, add_tile_avx2<Avx2Products>,
+                     nullptr, &kSmall});
 #endif
 #ifdef KFORWARD_AVX_VNNI
   // Where AVX-512 could run, this build is asked for only to stand in for older processors.

@@ -47,7 +47,10 @@ struct ByteKernel {
   Tile add_tile;
   // The same for words of any two 16-bit numbers, if that is faster than single precision.
   Tile add_shorts = nullptr;
-  Tile add_paired = nullptr;  // See byte_pairs.hpp.
+  // See byte_shortcuts.hpp. A kernel takes its shortcut by pairs, unless it is another's
+  // `for_small`. That kind has no other tile, and raises both operands.
+  Tile add_shortcut = nullptr;
+  const ByteKernel* for_small = nullptr;
 };
 
 // Those of this build that the processor can run, the fastest first.

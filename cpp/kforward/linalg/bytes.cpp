@@ -13,6 +13,11 @@ namespace {
 // This much of a strip is 32 kB, and stays in the L1 cache while bands pass by it.
 constexpr Index kStepsAtOnce = 256;
 
+const ByteKernel& kernel_to_square(const BytesIn& rows, const ByteKernel& usual) {
+  return usual.for_small && kernels::are_mostly_small(kernels::block_of(rows)) ? *usual.for_small
+                                                                               : usual;
+}
+
 }  // namespace
 
 void archive_bytes(const Archive& archive, const std::string& name,
@@ -71,7 +76,7 @@ void LeftBytes::find_excess() {
 
 void LeftBytes::add_product(Index first, Index last, const RightBytes& right, Index strip,
                             Word* sums) const {
-  const ByteKernel::Tile add_tile = pairing_ ? kernel_->add_paired : kernel_->add_tile;
+  const ByteKernel::Tile add_tile = shortcut_ ? kernel_->add_shortcut : kernel_->add_tile;
   for (Index step = 0; step < steps_; step += kStepsAtOnce) {
     for (Index row = first; row < last; row += kTileRows) {
       const bool corrects = step == 0 && excess_.size() > 0;
@@ -80,13 +85,17 @@ void LeftBytes::add_product(Index first, Index last, const RightBytes& right, In
                corrects ? &excess_[row] : nullptr, sums + (row - first) * kTileColumns);
     }
   }
-  if (pairing_) pairing_->correct(first, last, strip, sums);
+  if (shortcut_) shortcut_->correct(first, last, strip, sums);
 }
 
-void LeftBytes::pair_with(const RightBytes& right, Index width) {
-  if (!kernel_->add_paired) return;
-  pairing_ = kernels::Pairing::of(right.strip(0), steps_, width, words_.data(), excess_.size(),
-                                  excess_.data());
+void LeftBytes::prepare_square(const RightBytes& right, Index width) {
+  using kernels::Shortcut;
+  if (!kernel_->add_tile) {
+    shortcut_ = Shortcut::by_raising(steps_, words_.data(), excess_.size(), excess_.data());
+  } else if (kernel_->add_shortcut) {
+    shortcut_ = Shortcut::by_pairs(right.strip(0), steps_, width, words_.data(), excess_.size(),
+                                   excess_.data());
+  }
 }
 
 RightBytes LeftBytes::transposed() const {
@@ -136,9 +145,9 @@ void add_row_products(Matrix& out, const BytesIn& rows, double factor, Team& tea
   const Index n = rows.rows(), tasks = (n + kHeight - 1) / kHeight;
   for (Index first = 0; first < rows.cols(); first += kDeepestProduct) {
     const Index depth = std::min(kDeepestProduct, rows.cols() - first);
-    LeftBytes left(rows.middleCols(first, depth), byte_kernels().front());
+    LeftBytes left(rows.middleCols(first, depth), kernel_to_square(rows, byte_kernels().front()));
     const RightBytes right = left.transposed();
-    left.pair_with(right, n);
+    left.prepare_square(right, n);
     team.run(tasks, kByteFlops * static_cast<double>(n * n * depth / 2), [&](Index task) {
       const Index top = (tasks - 1 - task) * kHeight, end = std::min(n, top + kHeight);
       for (Index column = 0; column < end; column += kTileColumns) {
@@ -174,13 +183,14 @@ void ByteSquares::make_room(Index rows) {
 void ByteSquares::add(const BytesIn& rows, int sign, Team& team) {
   // A task's bands stay in the L2 cache while the strips pass by them.
   constexpr Index kHeight = 384;
-  const Index most = kStepsAtOnce * kernel_->group, side = strips() * kTileColumns;
+  const ByteKernel& kernel = sign > 0 ? kernel_to_square(rows, *kernel_) : *kernel_;
+  const Index most = kStepsAtOnce * kernel.group, side = strips() * kTileColumns;
   for (Index first = 0; first < rows.rows(); first += most) {
     const BytesIn block = rows.middleRows(first, std::min(most, rows.rows() - first));
-    const RightBytes right(block, *kernel_);
-    LeftBytes left = sign > 0 ? LeftBytes(right, strips(), *kernel_)
-                              : LeftBytes(RightBytes(-block, *kernel_), strips(), *kernel_);
-    if (sign > 0) left.pair_with(right, width_);
+    const RightBytes right(block, kernel);
+    LeftBytes left = sign > 0 ? LeftBytes(right, strips(), kernel)
+                              : LeftBytes(RightBytes(-block, kernel), strips(), kernel);
+    if (sign > 0) left.prepare_square(right, width_);
     make_room(block.rows());
     const double flops = kByteFlops * static_cast<double>(block.rows() * words_.size());
     team.run((side + kHeight - 1) / kHeight, flops, [&](Index task) {

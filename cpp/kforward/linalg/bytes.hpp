@@ -3,7 +3,7 @@
 
 #include "kforward/base/archive.hpp"
 #include "kforward/base/team.hpp"
-#include "kforward/kernels/byte_pairs.hpp"
+#include "kforward/kernels/byte_shortcuts.hpp"
 
 namespace kforward {
 
@@ -54,7 +54,7 @@ class LeftBytes {
   RightBytes transposed() const;
   // May speed up products with `right`, which is its transpose and this wide. It serves no other
   // afterwards.
-  void pair_with(const RightBytes& right, Index width);
+  void prepare_square(const RightBytes& right, Index width);
 
   // sums += rows [first, last) of this · one strip of `right`. Both ends are multiples of
   // kTileRows, and `sums` is row-major.
@@ -67,7 +67,7 @@ class LeftBytes {
   Index steps_;
   Words words_;
   Words excess_;  // For each row, what a raised right operand adds to its products.
-  std::optional<kernels::Pairing> pairing_;
+  std::optional<kernels::Shortcut> shortcut_;
 };
 
 // Each row of a matrix as `count` rows of bytes, which are its digits of base 128 in some unit.

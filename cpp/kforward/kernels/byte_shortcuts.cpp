@@ -1,4 +1,4 @@
-#include "kforward/kernels/byte_pairs.hpp"
+#include "kforward/kernels/byte_shortcuts.hpp"
 
 #include <algorithm>
 #include <array>
@@ -53,8 +53,19 @@ std::vector<std::vector<Index>> suspects(const Word* right, Index steps, Index w
 
 }  // namespace
 
+bool are_mostly_small(ByteBlock values) {
+  if (std::min(values.rows, values.cols) < 256) return false;  // Padding is not small.
+  constexpr Index kSample = 8;
+  Index squares = 0;
+  for (Index k = 0; k < kSample; ++k) {
+    const std::int8_t* const row = values.row(k * values.rows / kSample);
+    for (Index j = 0; j < values.cols; ++j) squares += (row[j] + 128) * (row[j] + 128);
+  }
+  return squares < 600 * kSample * values.cols;
+}
+
 // The kernel takes the first bracket as unsigned, and the second, less 128, as signed.
-bool Pairing::find_wraps(const Word* right, Index steps, Index width) {
+bool Shortcut::find_wraps(const Word* right, Index steps, Index width) {
   // In checks of two suspects, so much work would take half of the gain. A wrap costs a hundred.
   Index allowed = steps * width * width / 3000;
   const std::vector<std::vector<Index>> columns = suspects(right, steps, width);
@@ -80,10 +91,10 @@ bool Pairing::find_wraps(const Word* right, Index steps, Index width) {
   return true;
 }
 
-std::optional<Pairing> Pairing::of(const Word* right, Index steps, Index width, Word* left,
-                                   Index height, Word* excess) {
+std::optional<Shortcut> Shortcut::by_pairs(const Word* right, Index steps, Index width, Word* left,
+                                           Index height, Word* excess) {
   if (width < 1024 || steps < 16) return std::nullopt;  // These passes would take the gain.
-  Pairing made(width);
+  Shortcut made(width);
   if (!made.find_wraps(right, steps, width)) return std::nullopt;
   for (Index column = 0; column < width; column += kTileColumns) {
     Word products[kStepBytes] = {}, seconds[kStepBytes] = {};
@@ -110,7 +121,16 @@ std::optional<Pairing> Pairing::of(const Word* right, Index steps, Index width, 
   return made;
 }
 
-void Pairing::correct(Index first, Index last, Index strip, Word* sums) const {
+Shortcut Shortcut::by_raising(Index steps, Word* left, Index height, const Word* excess) {
+  Shortcut made(height);
+  made.column_excess_.resize(static_cast<std::size_t>(made.side_));
+  for (Index j = 0; j < height; ++j)
+    made.column_excess_.data()[j] = excess[j] + static_cast<Word>(128 * 128 * 4 * steps);
+  for (Index at = 0; at < steps * height; ++at) left[at] ^= kRaise;
+  return made;
+}
+
+void Shortcut::correct(Index first, Index last, Index strip, Word* sums) const {
   Word excess[kTileColumns];
   std::copy_n(column_excess_.data() + strip * kTileColumns, kTileColumns, excess);
   for (Index i = 0; i < last - first; ++i) {
