@@ -18,6 +18,9 @@ MODELS = {
     "network": kf.EdRVFLClassifier(2.0, input_scale=None, **RANDOM),
     "bytes": kf.EdRVFLClassifier(2.0, input_scale=None, precision="int8", **RANDOM),
     "warming_up": kf.EdRVFLClassifier(n_nodes=32, random_state=0),
+    "weighed_warming_up": kf.EdRVFLClassifier(
+        n_nodes=32, random_state=0, class_weight={"a": 2.0, "c": 0.5}
+    ),
     "held": kf.EmbeddingClassifier(256, random_state=0),
     "summed": kf.EmbeddingClassifier(64, random_state=0, class_weight={"a": 2.0}),
 }
@@ -96,6 +99,20 @@ def test_relabelling_raw_rows_leaves_their_categories():
     model.relabel(frame[:2], y[:2], right[:2])
     expected = clone(model).partial_fit(frame, right)
     assert_close(model.decision_function(frame), expected.decision_function(frame))
+
+
+@pytest.mark.parametrize(
+    ("cells", "pattern"), [({"x": np.nan}, "has a gap"), ({"shop": "west"}, "'west' in more rows")]
+)
+def test_relabelling_refuses_raw_rows_whose_features_are_not_the_learned_ones(cells, pattern):
+    X, y = rows()
+    frame = pd.DataFrame({"x": X[:, 0], "shop": ["north", "south", "east"] * 40})
+    frame.loc[5, "x"] = np.nan
+    model = kf.ForwardClassifier(1.0, k=0, on_missing="fill").partial_fit(frame, y)
+    before = snapshot(model)
+    with pytest.raises(ValueError, match=pattern):
+        model.relabel(frame[5:6].assign(**{"x": 1.0} | cells), y[5], "new")
+    assert snapshot(model) == before
 
 
 def test_a_network_with_learned_nodes_hears_the_correction():
@@ -213,3 +230,23 @@ def test_a_dropped_label_is_gone_from_the_file(name, tmp_path):
     model.fit(X, y.astype(str)).drop_classes(["confidential"]).save(tmp_path / "m")
     content = (tmp_path / "m").read_bytes()
     assert b"confidential" not in content.replace(b"\0", b"")
+
+
+@pytest.mark.parametrize("name", ["linear", "summed"])
+def test_the_last_class_cannot_be_unlearned_after_the_others_are_dropped(name):
+    X, y = rows()
+    model = clone(MODELS[name]).partial_fit(X, y).drop_classes(["b", "c", "d"])
+    before = snapshot(model)
+    with pytest.raises(ValueError, match="no class would have any left"):
+        model.unlearn(X[y == "a"], y[y == "a"])
+    assert snapshot(model) == before
+
+
+@pytest.mark.parametrize("label", [7, (1, 2)])
+def test_labels_of_mixed_types_are_scored(label):
+    X, y = rows()
+    model = kf.ForwardClassifier().fit(X[:20], y[:20])
+    weights, right = np.arange(120.0), model.predict(X) == y
+    renamed = [label if old == "a" else old for old in y]
+    score = model.rename_classes({"a": label}).score(X, renamed, weights)
+    assert score == pytest.approx(np.average(right, weights=weights))

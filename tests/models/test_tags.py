@@ -101,6 +101,25 @@ def test_a_stream_of_named_tags_equals_rows_by_turns(blank):
 
 
 @pytest.mark.parametrize(
+    "names", [[30, 10, 20], [2, 0, 1], [0, 1, 2], ["a", 1, 2.0], [("a", 1), ("a", 2), ("b", 1)]]
+)
+def test_tags_are_matched_by_names_that_are_not_text(names, tmp_path):
+    X, Y = tagged(60, 3)
+    frame = pd.DataFrame(Y, columns=names)
+    model = kf.ForwardClassifier(1.0, k=0).fit(X[:20], frame[:20])
+    model.save(tmp_path / "model")
+    model = kf.load(tmp_path / "model").partial_fit(X[20:40], frame.iloc[20:40, ::-1])
+    model.partial_fit(X[40:50], Y[40:50]).partial_fit(X[50:58], frame[50:58])
+    model.learn_one(X[58], dict(zip(names[::-1], Y[58, ::-1], strict=True)))
+    model.learn_one(X[59], frame.iloc[59, ::-1])
+    assert model.classes_.tolist() == names
+    assert_close(model.coef_, direct_solve(X, Y, 1.0, None, True)[0].T)
+    if names != [0, 1, 2]:  # Those may be only places.
+        with pytest.raises(ValueError, match="has the unknown columns"):
+            model.partial_fit(X, pd.DataFrame(Y, columns=[7, 8, 9]))
+
+
+@pytest.mark.parametrize(
     "blank", [kf.ForwardClassifier(1.0, k=0), kf.EmbeddingClassifier(128, random_state=0)]
 )
 @pytest.mark.parametrize("rows", [60, 200])

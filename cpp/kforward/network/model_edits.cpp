@@ -85,16 +85,18 @@ bool Model::change_targets(const Stream& old, const Stream& fresh, const Call& c
   if (!settings().head.wide && !warmup_.active()) return false;
   const Index total = old.rows.rows();
   const Batch rows = read(old, 0, total);
-  if (!std::equal(rows.weights, rows.weights + total, weights_of(fresh, 0, total))) return false;
   Scratch scratch;
   const MatrixIn targets = fresh.targets.view(0, total, scratch);
-  if (pipeline_.can_relabel(rows)) {
+  const double* const begin = rows.weights;
+  const double* const weights = weights_of(fresh, 0, total);
+  if (std::equal(begin, begin + total, weights) && pipeline_.can_relabel(rows)) {
     pipeline_.relabel(rows, targets, call.team);
     return true;
   }
-  if (!warmup_.active()) return false;
+  const auto count_alike = [](double a, double b) { return (a > 0) == (b > 0); };
+  if (!warmup_.active() || !std::equal(begin, begin + total, weights, count_alike)) return false;
   refit_.value.reset();
-  require(warmup_.relabel(rows, targets),
+  require(warmup_.relabel(rows, targets, weights),
           "Cannot take back these rows: one of them was not learned with these values and weight.");
   learn_held_rows_again(call);
   return true;
@@ -109,6 +111,8 @@ Selection Model::drop_emptied_classes(const RowVector& counts_before) {
         "Cannot take back these rows: they hold more rows of a class than the model has learned.");
     if (count > 0 || counts_before[c] == 0) kept.push_back(c);
   }
+  require(!kept.empty(),
+          "Cannot take back these rows: no class would have any left. Start a new model instead.");
   if (static_cast<Index>(kept.size()) < targets()) select_targets(kept);
   return kept;
 }

@@ -81,7 +81,7 @@ bool Warmup::drop(const Batch& row) {
   return false;
 }
 
-bool Warmup::relabel(const Batch& old, const MatrixIn& targets) {
+bool Warmup::relabel(const Batch& old, const MatrixIn& targets, const double* weights) {
   std::vector<bool> changed(static_cast<std::size_t>(size()));
   for (const Index row : old.weighted()) {
     Index i = size() - 1;
@@ -89,6 +89,7 @@ bool Warmup::relabel(const Batch& old, const MatrixIn& targets) {
     if (i < 0) return false;
     changed[static_cast<std::size_t>(i)] = true;
     held_.row(i).segment(features_, targets.cols()) = targets.row(row);
+    held_(i, held_.cols() - 2) = weights[row];
   }
   return true;
 }

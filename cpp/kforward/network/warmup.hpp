@@ -48,8 +48,8 @@ class Warmup {
   void hold(const Batch& rows, Index batch_size);
   // Removes the latest held row with the values of this one. Returns false if there is none.
   bool drop(const Batch& row);
-  // Gives held rows these targets. Returns false, halfway, if one of them is not held.
-  bool relabel(const Batch& old, const MatrixIn& targets);
+  // Gives held rows these targets and weights. Returns false, halfway, if one of them is not held.
+  bool relabel(const Batch& old, const MatrixIn& targets, const double* weights);
 
   void join_classes(Index from, Index to) {
     held_.col(features_ + to) += held_.col(features_ + from);

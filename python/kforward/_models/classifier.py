@@ -226,9 +226,16 @@ class Classifier(BaseClassifier[Heads, Labels], ForwardEstimator[Labels]):
 
     def score(self, X: Tabular, y: Tabular, sample_weight: Tabular = None) -> float:
         """The accuracy. Among tags it is the share of rows that have all theirs right."""
-        if (known := self._fitted().outputs).are_tags:  # They may come in another order.
-            y = known.read(y, y.shape[0] if hasattr(y, "shape") else len(y), False, known)[1]
-        return float(super().score(X, y, sample_weight))
+        from sklearn.metrics import accuracy_score  # It is slow to import.
+
+        known, predicted = self._fitted().outputs, self.predict(X)
+        if known.are_tags:  # They may come in another order.
+            y = known.read(y, len(predicted), False, known)[1]
+        elif known.labels.dtype == object and {*map(type, known.keys)} != {str}:
+            # scikit-learn cannot sort such labels.
+            classes, y = known.encode(known.read(y, len(predicted), False, known)[1])
+            predicted = classes.encode(predicted)[1]
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     # Editing the classes.
 

@@ -123,12 +123,14 @@ class EncodedReader(RawReader):
             return rows, self
         fill, learn = self._gap_rule(settings), use in (Use.FIT, Use.LEARN)
         encoded = self.encoder.encode(rows, learn, False, fill, counted)
-        if use is not Use.UNLEARN:
+        if use not in (Use.UNLEARN, Use.RELABEL):
             return encoded.X, type(self)(encoded.encoder)
         complete = np.asarray(~np.isnan(encoded.X).any(axis=1))
         counted = complete if counted is None else complete & counted
         narrows = "n_layers" not in settings.plan  # A network's nodes need all of their inputs.
-        return encoded.X, type(self)(self.encoder.without(rows, counted, narrows))
+        # It refuses rows whose features are not those that were learned.
+        without = self.encoder.without(rows, counted, narrows)
+        return encoded.X, type(self)(without) if use is Use.UNLEARN else self
 
     def to_predict(self, X: Tabular, settings: Settings, name: str) -> Table:
         return self.encoder.encode(X, keyed=False, fill=self._gap_rule(settings)).X

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 from scipy import sparse
 
 from kforward._base.errors import InputError, Setting
 from kforward._base.hints import Self
-from kforward._data.arrays import Floats, Mask
-from kforward._data.columns import one_row
-from kforward._data.frames import NamedTable, Tabular
+from kforward._data.arrays import Floats, Mask, is_missing
+from kforward._data.columns import column_order, one_row
+from kforward._data.frames import NamedTable, Tabular, column_names
+from kforward._data.labels import as_label_array
 from kforward._models.class_history import ClassHistory
 from kforward._models.labels import Labels
 from kforward._models.outputs import Given, Outputs, Quick
@@ -38,6 +39,13 @@ def kind_of(y: Tabular, known: Labels | None) -> type[Labels]:
     return Tags if is_matrix else Labels
 
 
+def _names(y: Tabular) -> list[Any] | None:
+    """Unlike a feature, a tag may have any name that a class may."""
+    names = y.columns.tolist() if is_pandas_dataframe(y) else list(column_names(y) or ())
+    are_labels = len(set(names)) == len(names) > 0 and not any(map(is_missing, names))
+    return names if are_labels else None
+
+
 class LabelsOrTags(Labels):
     """One label a row, unless the first y is a matrix."""
 
@@ -51,8 +59,9 @@ class LabelsOrTags(Labels):
 
     @staticmethod
     def as_batch(y: Any) -> object:
-        is_named = (isinstance(y, Mapping) or is_pandas_series(y)) and len(y) > 1
-        return one_row(y, "y") if is_named else [y]
+        if (isinstance(y, Mapping) or is_pandas_series(y)) and len(y) > 1:
+            return NamedTable(one_row([tag for _, tag in y.items()], "y").values, tuple(y.keys()))
+        return [y]
 
     @classmethod
     def restore(cls, saved: Saved) -> Any:
@@ -80,22 +89,27 @@ class Tags(Labels):
     def read(
         cls, y: Tabular, rows: int, skip: bool, known: Self | None
     ) -> tuple[Self, NDArray[Any], Mask | None]:
+        names = _names(y)
         try:
             y = y.toarray() if sparse.issparse(y) else y
-            columns = None if known is None else known._as_targets()
+            columns = None if known is None else Targets(len(known), False, None)
             targets, table, missing = Targets.read(y, rows, skip, columns)
         except (TypeError, ValueError) as error:
             raise InputError(f"{error} {_MATRIX}", row=getattr(error, "row", None)) from None
         if (wrong := (table != 0) & (table != 1) & np.isfinite(table)).any():
             row = int(wrong.any(axis=1).argmax())
             raise InputError(f"y has {table[wrong][0]:g} at row {row}. {_MATRIX}", row=row)
-        is_named = targets.names and len(set(targets.names)) == targets.count
-        labels = np.array(targets.names) if is_named else np.arange(targets.count)
-        return known or cls(labels), table, missing
+        if known is None:
+            return cls(as_label_array(names or range(targets.count))), table, missing
+        order = known._order_among(names)
+        return known, table if order is None else table[:, order], missing
 
-    def _as_targets(self) -> Targets:
-        names = tuple(key for key in self.keys if isinstance(key, str))
-        return Targets(len(self), False, names if len(names) == len(self) else None)
+    def _order_among(self, names: list[Any] | None) -> list[int] | None:
+        """0, 1, 2 and so on are only places, unless the other side has the same numbers."""
+        keys: list[Any] = self.keys
+        if names is None or ([*range(len(keys))] in (names, keys) and {*names} != {*keys}):
+            return None
+        return column_order(names, keys, "y")
 
     def declared(self, labels: NDArray[Any]) -> Self:
         if len(labels) != len(self):
