@@ -93,8 +93,8 @@ def embeddings(avx2: bool) -> Iterator[Row]:
         return f"{ours / peer['peak']:.2f} ({ours:.2f} GB, {peer['peak']:.2f} GB)"
 
     yield "CIFAR-100, RanPAC's head: ACC", "", accuracy([peer])
-    yield "`EmbeddingClassifier()`: ACC", "≥ 74.0", accuracy(wide)
-    yield "its learning and one test, beside RanPAC's", "" if avx2 else "≥ 1.7", speed(wide, "once")
+    yield "`EmbeddingClassifier()`: ACC", "≥ 74.16", accuracy(wide)
+    yield "its learning and one test, beside RanPAC's", "" if avx2 else "≥ 2", speed(wide, "once")
     yield "its peak memory", "≤ 1.25", memory(wide)
     yield f"with {EQUAL_WIDTH} nodes: ACC", "≥ 72.85", accuracy(equal)
     yield "its learning and one test", "≥ 1.7" if avx2 else "≥ 4", speed(equal, "once")
